@@ -1,0 +1,51 @@
+# Every target sets up what it needs. Only Python 3.11+ and a C++20 compiler must be there already.
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip install --quiet
+NATIVE := $(shell find src -name '*.cpp' -o -name '*.h')
+
+.PHONY: stress test lint format bench build clean
+
+stress: build
+	$(BIN)/plait stress
+
+test: build $(VENV)/.group-test
+	$(BIN)/python -m pytest
+
+bench: build
+	$(BIN)/python benchmarks/against_numpy.py
+
+lint: build $(VENV)/.group-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	@$(BIN)/clang-format --dry-run --Werror $(NATIVE)
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	@echo "Native includes run one way:"
+	! grep -rnE '#include "(ops|ndarray)/' src/plait/engine
+	! grep -rnE '#include "ndarray/' src/plait/ops
+
+format: $(VENV)/.group-lint
+	$(BIN)/ruff check --fix-only --quiet .
+	$(BIN)/ruff format --quiet .
+	@$(BIN)/clang-format -i $(NATIVE)
+
+build: $(VENV)/.built
+
+clean:
+	rm -rf $(VENV) build
+
+$(VENV)/.created:
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) 'pip>=25.1'
+	touch $@
+
+$(VENV)/.group-%: pyproject.toml $(VENV)/.created
+	$(PIP) --group $*
+	touch $@
+
+$(VENV)/.built: $(NATIVE) CMakeLists.txt $(VENV)/.group-build
+	@echo "Compiling the core; the first time takes a minute or two."
+	PATH="$(abspath $(BIN)):$$PATH" $(PIP) --no-build-isolation --editable .
+	touch $@

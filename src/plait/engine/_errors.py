@@ -1,0 +1,39 @@
+"""Plait's errors. Each is a `PlaitError`, and also the built-in error that fits."""
+
+
+class PlaitError(RuntimeError):
+    """The base of every error that Plait raises."""
+
+    __module__ = "plait"
+
+
+class ArgumentError(PlaitError, ValueError):
+    """A shape, attribute or setting has a value that cannot be used."""
+
+
+class ArgumentTypeError(PlaitError, TypeError):
+    """An argument has the wrong type or dtype."""
+
+
+class AxisError(ArgumentError, IndexError):
+    """An array has no such axis."""
+
+
+class RangeError(ArgumentError, OverflowError):
+    """A number or a size does not fit its type."""
+
+
+class BoundsError(PlaitError, IndexError):
+    """An index is out of range."""
+
+
+class AllocationError(PlaitError, MemoryError):
+    """There is no memory for an array."""
+
+
+class DeviceError(PlaitError):
+    """A device cannot be used."""
+
+
+class WaitTimeoutError(PlaitError, TimeoutError):
+    """The work did not finish in the time allowed. It is still queued."""

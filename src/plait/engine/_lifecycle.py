@@ -1,0 +1,78 @@
+"""Starting the engine, and seeing it through fork and exit (P8)."""
+
+import atexit
+import os
+import sys
+import threading
+from pathlib import Path
+
+from plait import _core
+from plait.engine import _errors
+from plait.engine._failures import raise_failure, report
+from plait.engine._settings import settings
+
+INLINE_LIMIT_NS = 4000.0
+"""A ready task that is estimated to cost no more than this runs on the thread that submits it.
+`benchmarks/inline_limit.py` measures the choice."""
+
+SMALLEST_CACHE_BYTES = 64 * 2**20
+"""The pool keeps as much freed memory as the backlog may hold, and at least this."""
+
+
+def start() -> None:
+    package = Path(__file__).parent.parent
+    _core.lend(
+        raise_failure=raise_failure,
+        start_thread=_start_thread,
+        internal_paths=tuple(f"{package / name}{os.sep}" for name in ("engine", "ops", "ndarray")),
+        **{name: kind for name, kind in vars(_errors).items() if isinstance(kind, type)},
+    )
+    cache_bytes = max(settings.backlog_bytes, SMALLEST_CACHE_BYTES)
+    _core.configure(settings.threads, settings.backlog_bytes, cache_bytes, settings.sync)
+    _core.swap_inline_limit(INLINE_LIMIT_NS)
+    atexit.register(_shut_down)
+    os.register_at_fork(after_in_child=_after_fork)
+    _hook_multiprocessing()
+
+
+def _start_thread(lane: _core.Lane) -> bool:
+    thread = threading.Thread(target=_core.serve, args=(lane,), name=f"plait-{lane.name}")
+    thread.daemon = True  # the exit hook waits for their work instead
+    try:
+        thread.start()
+    except RuntimeError:  # the system has none to give, or Python is shutting down
+        return False
+    return True
+
+
+def _shut_down() -> None:
+    try:
+        _core.shut_down()
+    finally:
+        for failure in _core.unraised_failures():
+            failure.set_exit_report(report(failure).encode(errors="backslashreplace").decode())
+
+
+def _after_fork() -> None:
+    for closure, failure in _core.disown_jobs():
+        closure.disown(failure)
+    _hook_multiprocessing()
+
+
+def _hook_multiprocessing() -> None:
+    """A forked `multiprocessing` child skips `atexit`, and runs only that package's finalisers."""
+    util = sys.modules.get("multiprocessing.util")
+    if util is None:
+        return
+
+    def finish() -> None:
+        _shut_down()
+        if _core.report_unraised_failures():
+            sys.exit(1)
+
+    def register(_: object) -> None:
+        if util.process.parent_process() is not None:
+            util.Finalize(None, finish, exitpriority=sys.maxsize)
+
+    register(None)  # Plait is being imported in the child, or else
+    util.register_after_fork(_core, register)  # the child is about to clear its finalisers

@@ -1,0 +1,52 @@
+"""The settings that the engine reads from the environment, once, at import."""
+
+import math
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from plait.engine._errors import ArgumentError
+
+MOST_THREADS = 1024
+LARGEST_BACKLOG_MB = 2**24
+
+
+class Settings(NamedTuple):
+    sync: bool
+    threads: int
+    backlog_bytes: int
+
+
+def read_settings(environ: Mapping[str, str]) -> Settings:
+    naive = environ.get("MXNET_ENGINE_TYPE") == "NaiveEngine"
+    mode = environ.get("PLAIT_ENGINE", "").strip() or ("sync" if naive else "threaded")
+    if mode not in ("threaded", "sync"):
+        raise ArgumentError(f"PLAIT_ENGINE must be 'threaded' or 'sync', not {mode!r}")
+    threads = _whole_number(environ, "PLAIT_NUM_THREADS", 1, MOST_THREADS)
+    backlog_mb = _whole_number(environ, "PLAIT_BACKLOG_MB", 1, LARGEST_BACKLOG_MB)
+    return Settings(mode == "sync", threads or usable_cores(), (backlog_mb or 256) * 2**20)
+
+
+def usable_cores(quota_file: Path = Path("/sys/fs/cgroup/cpu.max")) -> int:
+    """The cores that this process may run on, or fewer if its container has a CPU quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    try:
+        quota, period = map(int, quota_file.read_text().split())
+    except (OSError, ValueError):  # no such control group, or its quota is "max"
+        return cores or 1
+    return min(cores or 1, math.ceil(quota / period))
+
+
+def _whole_number(environ: Mapping[str, str], name: str, lowest: int, highest: int) -> int | None:
+    text = environ.get(name, "").strip()
+    if not text:
+        return None
+    if not (text.isdecimal() and lowest <= int(text) <= highest):
+        raise ArgumentError(
+            f"{name} must be a whole number from {lowest} to {highest}, not {text!r}"
+        )
+    return int(text)
+
+
+settings = read_settings(os.environ)

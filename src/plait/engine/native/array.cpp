@@ -1,0 +1,147 @@
+#include "engine/native/array.h"
+
+#include "engine/native/numpy.h"
+
+namespace plait {
+namespace {
+
+const Layout& layout_of(PyObject* self) { return *reinterpret_cast<Array*>(self)->layout; }
+
+// Takes over one handle to `variable`.
+nb::object make_array(nb::handle array_class, Variable& variable, const Layout& layout,
+                      int64_t offset) {
+  auto* type = reinterpret_cast<PyTypeObject*>(array_class.ptr());
+  auto* array = reinterpret_cast<Array*>(type->tp_alloc(type, 0));
+  if (!array) {
+    --variable.handles;
+    scheduler.release(variable);
+    throw nb::python_error();
+  }
+  layout.inc_ref();
+  array->variable = &variable;
+  array->layout = &layout;
+  array->offset = offset;
+  return nb::steal(&array->ob_base);
+}
+
+void dealloc(PyObject* self) {
+  auto* array = reinterpret_cast<Array*>(self);
+  --array->variable->handles;
+  scheduler.release(*array->variable);
+  array->layout->dec_ref();
+  PyTypeObject* type = Py_TYPE(self);
+  type->tp_free(self);
+  Py_DECREF(type);
+}
+
+PyGetSetDef properties[] = {
+    {"shape", [](PyObject* self, void*) { return Py_NewRef(layout_of(self).shape_tuple.ptr()); },
+     nullptr, "The size of each axis.", nullptr},
+    {"ndim", [](PyObject* self, void*) { return PyLong_FromSize_t(layout_of(self).shape.size()); },
+     nullptr, "The number of axes.", nullptr},
+    {"size", [](PyObject* self, void*) { return PyLong_FromLongLong(layout_of(self).size); },
+     nullptr, "The number of elements.", nullptr},
+    {"context", [](PyObject* self, void*) { return Py_NewRef(layout_of(self).context.ptr()); },
+     nullptr, "The device that holds the array.", nullptr},
+    {"_dtype", [](PyObject* self, void*) { return Py_NewRef(layout_of(self).dtype.ptr()); },
+     nullptr, nullptr, nullptr},
+    {},
+};
+
+PyType_Slot slots[] = {
+    {Py_tp_dealloc, reinterpret_cast<void*>(dealloc)},
+    {Py_tp_getset, properties},
+    {},
+};
+
+PyType_Spec spec = {"plait._core.Array", sizeof(Array), 0,
+                    Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+                    slots};
+
+void drop_view(PyObject* capsule) {
+  auto* variable = static_cast<Variable*>(PyCapsule_GetPointer(capsule, nullptr));
+  --variable->views;
+  scheduler.release(*variable);
+}
+
+nb::object allocate(nb::handle array_class, nb::handle description) {
+  nb::object array = Array::fresh(array_class, *Layout::of(description));
+  try {
+    Array::from(array)->variable->allocate();
+  } catch (const Fault& fault) {
+    refuse(fault.error_class, "array: " + fault.message);
+  }
+  return array;
+}
+
+nb::object adopt(nb::handle array_class, nb::handle host, nb::handle description) {
+  const LayoutRef layout = Layout::of(description);
+  char* first = PyArray_BYTES(reinterpret_cast<PyArrayObject*>(host.ptr()));
+  Variable* variable = Variable::for_foreign_array(first + layout->lowest,
+                                                   layout->end - layout->lowest, Kept(host.ptr()));
+  return make_array(array_class, *variable, *layout, -layout->lowest);
+}
+
+nb::object expose(nb::handle object) {
+  const Array* array = Array::from(object);
+  if (!array || !array->variable->is_free_for(Mode::update)) {
+    throw nb::value_error("only a computed array that no task uses can be exposed");
+  }
+  return numpy_view(*array->variable, *array->layout, array->offset, /*writable=*/true);
+}
+
+}  // namespace
+
+nb::object Array::fresh(nb::handle array_class, const Layout& layout) {
+  return make_array(array_class, *Variable::for_array(*layout.device->memory, layout.bytes()),
+                    layout, 0);
+}
+
+nb::object Array::view(nb::handle array_class, const Layout& layout, int64_t offset) const {
+  ++variable->handles;
+  return make_array(array_class, *variable, layout, offset);
+}
+
+Variable* variable_of(nb::handle object) {
+  if (const Array* array = Array::from(object)) return array->variable;
+  return nb::isinstance<Var>(object) ? nb::cast<Var&>(object).variable : nullptr;
+}
+
+nb::object numpy_view(Variable& variable, const Layout& layout, int64_t offset, bool writable) {
+  nb::object base = checked(PyCapsule_New(&variable, nullptr, drop_view));
+  scheduler.add_view(variable);
+  nb::object view = checked(PyArray_NewFromDescr(
+      &PyArray_Type, reinterpret_cast<PyArray_Descr*>(Py_NewRef(layout.dtype.ptr())),
+      static_cast<int>(layout.shape.size()),
+      reinterpret_cast<const npy_intp*>(layout.shape.begin()),
+      reinterpret_cast<const npy_intp*>(layout.strides.begin()), variable.data() + offset,
+      writable ? NPY_ARRAY_WRITEABLE : 0, nullptr));
+  if (PyArray_SetBaseObject(reinterpret_cast<PyArrayObject*>(view.ptr()), base.release().ptr())) {
+    throw nb::python_error();
+  }
+  return view;
+}
+
+void bind_arrays(nb::module_& module) {
+  nb::object type = checked(PyType_FromSpec(&spec));
+  module.attr("Array") = type;
+  Array::type = reinterpret_cast<PyTypeObject*>(type.release().ptr());
+  module.attr("MAX_AXES") = kMaxAxes;
+
+  nb::class_<Var>(module, "Var", nb::is_final(), nb::is_weak_referenceable(),
+                  "Orders tasks on anything that is not an array, such as a file or a list.")
+      .def(nb::init<>());
+
+  nb::class_<Memory>(module, "Memory");
+  module.attr("host_memory") = nb::cast<Memory*>(&host_pool, nb::rv_policy::reference);
+  nb::class_<Device>(module, "Device")
+      .def(nb::init<>())
+      .def("_set_memory", [](Device& device, Memory& memory) { device.memory = &memory; })
+      .def("_seed", [](Device& device, uint64_t key) { device.generator = {key, 0}; });
+
+  module.def("allocate", allocate);
+  module.def("adopt", adopt);
+  module.def("expose", expose);
+}
+
+}  // namespace plait

@@ -1,0 +1,54 @@
+// The Python objects through which users name variables: Array, the base of every array class, and
+// Var. Array is written against the C API because one is made and dropped in nearly every call.
+#pragma once
+
+#include "engine/native/layout.h"
+#include "engine/native/scheduler.h"
+
+namespace plait {
+
+struct Array {
+  PyObject ob_base;
+  Variable* variable;
+  const Layout* layout;
+  int64_t offset;
+
+  static inline PyTypeObject* type = nullptr;
+
+  static Array* from(nb::handle object) {
+    // Array classes derive from this one directly, which spares most calls the general test.
+    const bool is_array =
+        Py_TYPE(object.ptr())->tp_base == type || PyObject_TypeCheck(object.ptr(), type);
+    return is_array ? reinterpret_cast<Array*>(object.ptr()) : nullptr;
+  }
+
+  // A contiguous array on new storage, which is not allocated yet.
+  static nb::object fresh(nb::handle array_class, const Layout& layout);
+
+  // Another array on this one's storage.
+  nb::object view(nb::handle array_class, const Layout& layout, int64_t offset) const;
+
+  bool is_whole_storage() const { return layout->bytes() == variable->bytes(); }
+};
+
+class Var {
+ public:
+  Var() = default;
+  Var(const Var&) = delete;
+  ~Var() {
+    --variable->handles;
+    scheduler.release(*variable);
+  }
+
+  Variable* const variable = Variable::bare();
+};
+
+// The variable of an array or a Var, or else null.
+Variable* variable_of(nb::handle object);
+
+// A NumPy array on allocated host storage, which it keeps alive. Nothing orders its use.
+nb::object numpy_view(Variable& variable, const Layout& layout, int64_t offset, bool writable);
+
+void bind_arrays(nb::module_& module);
+
+}  // namespace plait

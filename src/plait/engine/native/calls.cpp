@@ -1,0 +1,234 @@
+#include "engine/native/calls.h"
+
+#include <frameobject.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+
+#include "engine/native/array.h"
+#include "engine/native/jobs.h"
+
+namespace plait {
+namespace {
+
+// Only a thread with the GIL can run Python's signal handlers, so a waiter comes up this often.
+constexpr auto kSignalInterval = std::chrono::milliseconds(50);
+
+constexpr double kLongestTimeout = 1e9;  // seconds; beyond this the clock's count would overflow
+
+[[noreturn]] void refuse_in_task(const std::string& what) {
+  refuse("PlaitError", what +
+                           ": not allowed inside a task. Work on the views that the closure is "
+                           "given, or return a Future for work that finishes later");
+}
+
+void begin_wait(const char* what) {
+  if (this_thread.in_task) refuse_in_task(what);
+}
+
+[[noreturn]] void raise_failure(const FailurePtr& failure) {
+  call(lent("raise_failure"), FailureHandle{failure});
+  throw std::logic_error("a failure was not raised");
+}
+
+// Runs a reserved task on this thread if it is ready, or once it is if `wait` is set. Otherwise,
+// and if interrupted, leaves it to its lane.
+void run_reserved(Ticket& ticket, Lane lane, bool wait) try {
+  if (wait) wait_until([&] { return !ticket.task || ticket.task->state != Task::State::waiting; });
+  if (Task* task = scheduler.redeem(ticket, /*run=*/true)) {
+    run_job(*task);
+  } else if (!wait) {
+    ensure_thread(lane);
+  }
+} catch (const nb::python_error&) {
+  scheduler.redeem(ticket, /*run=*/false);
+  ensure_thread(lane);
+  throw;
+}
+
+// Waits for the tasks that write the variables, or for all that use them, and raises their failure.
+bool wait_for(nb::tuple objects, bool readers_too, std::optional<double> timeout) {
+  begin_wait("wait");
+  Clock::time_point deadline = Clock::time_point::max();
+  if (timeout && *timeout < kLongestTimeout) {
+    deadline =
+        Clock::now() + std::chrono::ceil<Clock::duration>(std::chrono::duration<double>(*timeout));
+  }
+
+  std::vector<const Variable*> variables;
+  std::vector<Condition> conditions;
+  for (nb::handle object : objects) {
+    const Variable* variable = variable_of(object);
+    if (!variable) throw nb::type_error("expected an array or a Var");
+    if (variable->is_free_for(readers_too ? Mode::update : Mode::read)) continue;
+    variables.push_back(variable);
+    conditions.push_back(readers_too ? scheduler.uses_finished(*variable)
+                                     : scheduler.writes_finished(*variable));
+  }
+  if (variables.empty()) return true;
+  for (const Condition& condition : conditions) {
+    if (!wait_until(condition, deadline)) return false;
+  }
+
+  std::vector<FailurePtr> failures;
+  scheduler.with_ledger([&](Ledger&, Sequence now) {
+    for (const Variable* variable : variables) {
+      if (variable->taint) variable->taint->collect(now, failures);
+    }
+  });
+  graveyard.clear();
+  if (!failures.empty()) raise_failure(failures.front());
+  return true;
+}
+
+// Returns the failures not raised before, with their original exceptions, and how many more there
+// were. All of them now count as raised.
+nb::tuple wait_for_all() {
+  begin_wait("waitall");
+  const Sequence horizon = drain();
+  const Ledger::Report report = scheduler.with_ledger(
+      [&](Ledger& ledger, Sequence now) { return ledger.claim_all(horizon, now); });
+  nb::list failures;
+  for (const auto& [failure, original] : report.entries) {
+    failures.append(nb::make_tuple(FailureHandle{failure}, nb::handle(original.or_none())));
+  }
+  return nb::make_tuple(failures, report.unlisted);
+}
+
+nb::object claim(const FailureHandle& handle) {
+  const Kept original = scheduler.with_ledger(
+      [&](Ledger& ledger, Sequence now) { return ledger.claim(handle.failure, now); });
+  return nb::borrow(original.or_none());
+}
+
+nb::dict stats() {
+  const Counters counters = scheduler.counters();
+  const HostPool::Usage memory = host_pool.usage();
+  nb::dict result;
+  result["inline"] = callers.ran_inline;
+  result["on_workers"] = counters.on_workers;
+  result["on_waiters"] = counters.on_waiters;
+  result["references"] = counters.references;
+  result["closures"] = counters.closures;
+  result["skipped"] = counters.skipped;
+  result["failed"] = counters.failed;
+  result["pending"] = counters.pending;
+  result["slowed"] = callers.slowed;
+  result["waiting_threads"] = counters.waiting_threads;
+  result["backlog_bytes"] = counters.backlog_bytes;
+  result["bytes_in_use"] = memory.in_use;
+  result["bytes_cached"] = memory.cached;
+  return result;
+}
+
+void bind_failures(nb::module_& module) {
+  using Self = const FailureHandle&;
+  nb::class_<FailureHandle>(module, "Failure")
+      .def_prop_ro("task_name", [](Self self) { return self.failure->cause->task_name; })
+      .def_prop_ro("site", [](Self self) { return describe(self.failure->cause->site); })
+      .def_prop_ro("error_class", [](Self self) { return self.failure->cause->fault.error_class; })
+      .def_prop_ro("message", [](Self self) { return self.failure->cause->fault.message; })
+      .def_prop_ro("replica",
+                   [](Self self) { return nb::borrow(self.failure->cause->replica.or_none()); })
+      .def("claim", claim)
+      .def("set_exit_report",
+           [](Self self, std::string text) { self.failure->exit_report = std::move(text); });
+}
+
+}  // namespace
+
+// The collector may run a finaliser in the middle of a closure. That is no fault of either.
+void check_not_in_task(nb::handle what) {
+  if (!is_in_callback(this_thread.task_base)) refuse_in_task(nb::str(what).c_str());
+}
+
+bool run_inline(const Program& program, const Accesses& accesses, Scalars& scalars) try {
+  const Frame frame(program, accesses, scalars.data());
+  for (const auto& step : program.steps) {
+    for (int64_t chunk = 0; chunk < step->chunks; ++chunk) step->run(frame.slots(), chunk);
+  }
+  ++callers.ran_inline;
+  return true;
+} catch (const Fault&) {
+  return false;
+}
+
+void wait_for_room() {
+  // The work that would make room may need this very thread, or a lock that it holds.
+  if (!scheduler.is_backlog_full() || this_thread.serves_lane || this_thread.in_task ||
+      is_in_callback()) {
+    return;
+  }
+  ++callers.slowed;
+  wait_until(scheduler.backlog_eased());
+}
+
+void submit(std::unique_ptr<Task> task) {
+  const Lane lane = task->lane;
+  bool sync = callers.always_sync || this_thread.sync;
+  if (this_thread.in_task) sync = false;  // the new task may depend on the one that is running
+  if (!sync && lane == Lane::closure && !ensure_thread(lane)) sync = !this_thread.in_task;
+
+  task->site = find_call_site();
+  if (!sync && lane != Lane::reference) return scheduler.submit(std::move(task));
+
+  const auto ticket = task->ticket = std::make_shared<Ticket>();
+  ticket->reserved = lane != Lane::kernel;
+  scheduler.submit(std::move(task));
+  if (lane != Lane::kernel) run_reserved(*ticket, lane, sync);
+  if (!sync) return;
+  wait_until([&] { return !ticket->task; });
+  if (ticket->failure) raise_failure(ticket->failure);
+}
+
+bool wait_until(const Condition& done, Clock::time_point deadline) {
+  if (scheduler.wait(done, Clock::time_point::min(), /*help=*/false)) return true;
+  const bool help = deadline == Clock::time_point::max();  // a kernel could overrun a deadline
+  for (Clock::time_point now = Clock::now(); now < deadline; now = Clock::now()) {
+    {
+      const WithoutGil unlocked;
+      if (scheduler.wait(done, std::min(deadline, now + kSignalInterval), help)) return true;
+    }
+    if (PyErr_CheckSignals() < 0) throw nb::python_error();
+    if (Task* task = scheduler.take(Lane::reference)) run_job(*task);
+  }
+  return false;
+}
+
+Sequence drain() {
+  const Sequence horizon = scheduler.with_ledger([](Ledger&, Sequence now) { return now; });
+  wait_until(scheduler.all_finished(horizon));
+  graveyard.clear();
+  return horizon;
+}
+
+void bind_calls(nb::module_& module) {
+  bind_failures(module);
+  module.def("lend", lend);
+  module.def("configure", [](int threads, int64_t backlog_bytes, int64_t cache_bytes, bool sync) {
+    scheduler.configure(threads, backlog_bytes);
+    host_pool.set_cache_limit(cache_bytes);
+    callers.always_sync = sync;
+  });
+  module.def("swap_inline_limit",
+             [](double ns) { return std::exchange(callers.inline_limit, ns); });
+  module.def("swap_sync", [](bool sync) { return std::exchange(this_thread.sync, sync); });
+  module.def("begin_call", [](nb::str what) { begin_call(this_thread, what); });
+  module.def("check_may_wait", begin_wait);
+  module.def("wait_for", wait_for, nb::arg(), nb::arg(), nb::arg().none());
+  module.def("wait_for_all", wait_for_all);
+  module.def("stats", stats);
+  module.def("call_site", [] { return describe(find_call_site()); });
+
+  // Contexts live for ever, so the thread need not own its default.
+  module.def("set_default_context",
+             [](nb::handle context) { this_thread.context = context.ptr(); });
+
+  // A frame that shows the same source in a traceback, but holds no variables.
+  module.def("blank_frame", [](nb::handle code) {
+    return checked(reinterpret_cast<PyObject*>(
+        PyFrame_New(PyThreadState_Get(), reinterpret_cast<PyCodeObject*>(code.ptr()),
+                    nb::dict().ptr(), nullptr)));
+  });
+}
+
+}  // namespace plait

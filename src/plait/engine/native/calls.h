@@ -1,0 +1,62 @@
+// The caller's side of the engine: submitting, waiting and raising, with the GIL held.
+#pragma once
+
+#include <optional>
+
+#include "engine/native/python.h"
+#include "engine/native/scheduler.h"
+
+namespace plait {
+
+// Guarded by the GIL.
+struct CallerState {
+  bool always_sync = false;
+  double inline_limit = 0;  // the most that a task run by its submitter may cost, in nanoseconds
+  int64_t ran_inline = 0;
+  int64_t slowed = 0;
+};
+inline CallerState callers;
+
+// How Python holds a failure.
+struct FailureHandle {
+  FailurePtr failure;
+};
+
+// To be called first by an operator or `push`. It refuses one inside a task, and runs finalisers.
+void check_not_in_task(nb::handle what);
+inline void begin_call(const ThreadState& thread, nb::handle what) {
+  if (thread.in_task) [[unlikely]] {
+    check_not_in_task(what);
+  }
+  graveyard.clear();
+}
+
+// A cheap task whose variables are all free needs no place in the queues, and no lock: no queued
+// task conflicts with it, and while we hold the GIL none can be added (I6).
+inline bool can_run_inline(const Program& program, const Accesses& accesses) {
+  return program.cost <= callers.inline_limit &&
+         std::ranges::all_of(accesses, [](const Access& access) {
+           return access.variable->is_free_for(access.mode);
+         });
+}
+
+// Returns false after a fault, which has changed no existing array. The caller then submits the
+// task, so that it fails again the ordinary way and running inline never moves an error.
+bool run_inline(const Program& program, const Accesses& accesses, Scalars& scalars);
+
+// Blocks while queued work holds too much memory (P6).
+void wait_for_room();
+
+// In sync mode, returns once the task has finished, and raises its failure.
+void submit(std::unique_ptr<Task> task);
+
+// Blocks until `done`, helping with queued work. Returns false at the deadline, and throws on
+// Ctrl-C.
+bool wait_until(const Condition& done, Clock::time_point deadline = Clock::time_point::max());
+
+// Waits for all the tasks submitted so far. Returns the number of the first that it did not.
+Sequence drain();
+
+void bind_calls(nb::module_& module);
+
+}  // namespace plait

@@ -1,0 +1,252 @@
+#include "engine/native/jobs.h"
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+
+#include <cstring>
+
+#include "engine/native/array.h"
+#include "engine/native/calls.h"
+#include "engine/native/numpy.h"
+
+namespace plait {
+namespace {
+
+// About what the Python objects of one queued closure take, its Future above all.
+constexpr int64_t kClosureBytes = 2048;
+
+uint64_t fork_count = 0;
+
+// The threads of a lane that are free to take its next task.
+int& spare_threads(Lane lane) {
+  static int counts[2];
+  return counts[static_cast<size_t>(lane)];
+}
+
+// The Python side of a task. For a closure, it is how Python reports the outcome.
+struct Job {
+  nb::object body;
+  std::vector<Window> inputs, outputs;
+  Task* started = nullptr;
+  uint64_t started_at_fork = 0;
+
+  // Null once it has finished, and in a child, which has dealt with the task already.
+  Task* task() const { return started_at_fork == fork_count ? started : nullptr; }
+
+  nb::list views(const std::vector<Window>& windows, bool writable) const {
+    nb::list result;
+    for (const auto& [index, layout] : windows) {
+      const Access& access = task()->accesses[index];
+      result.append(numpy_view(*access.variable, *layout, access.offset, writable));
+    }
+    return result;
+  }
+
+  void finish() {
+    if (Task* finished = task()) scheduler.finish(*finished);
+    started = nullptr;
+    host_pool.trim();
+  }
+};
+
+void attach(Task& task, Job job) { task.job = Kept(nb::cast(std::move(job)).ptr()); }
+
+// Copies contiguous elements into an array, and returns the end of those that it read.
+const char* store(const char* from, char* to, const Layout& layout, size_t axis, int64_t bytes) {
+  if (axis == layout.shape.size()) {
+    std::memmove(to, from, bytes);
+    return from + bytes;
+  }
+  const int64_t count = layout.shape[axis];
+  if (bytes / count == layout.itemsize && layout.strides[axis] == layout.itemsize) {
+    return store(from, to, layout, layout.shape.size(), bytes);
+  }
+  for (int64_t i = 0; i < count; ++i) {
+    from = store(from, to + i * layout.strides[axis], layout, axis + 1, bytes / count);
+  }
+  return from;
+}
+
+// No Python code runs here, so neither Ctrl-C nor a fork can find the outputs half written.
+void store_results(const Job& job, nb::handle results) {
+  Accesses& accesses = job.task()->accesses;
+  for (const Window& output : job.outputs) accesses[output.access].variable->allocate();
+  for (size_t i = 0; i < job.outputs.size(); ++i) {
+    const auto& [index, layout] = job.outputs[i];
+    if (layout->size == 0) continue;
+    auto* result = reinterpret_cast<PyArrayObject*>(PyList_GET_ITEM(results.ptr(), i));
+    store(PyArray_BYTES(result), accesses[index].variable->data() + accesses[index].offset, *layout,
+          0, layout->bytes());
+  }
+}
+
+void run_reference(Job& job) {
+  try {
+    const Scalars& scalars = job.task()->scalars;
+    const nb::bytes scalar_bytes(scalars.begin(), scalars.size() * sizeof(uint64_t));
+    const InsideTask inside;
+    const nb::object results = call(job.body, job.views(job.inputs, false), scalar_bytes);
+    if (job.task()) store_results(job, results);
+  } catch (Fault& fault) {
+    scheduler.fail(*job.task(), std::move(fault));
+  } catch (const nb::python_error& error) {
+    if (!job.task()) throw;
+    const char* error_class = error.matches(PyExc_MemoryError)     ? "AllocationError"
+                              : error.matches(lent("BoundsError")) ? "BoundsError"
+                                                                   : nullptr;
+    // On a user's thread, anything else may come from a signal handler, and is for that user.
+    if (!error_class && !this_thread.serves_lane) {
+      scheduler.give_back(*std::exchange(job.started, nullptr));
+      ensure_thread(Lane::reference);
+      throw;
+    }
+    scheduler.fail(*job.task(),
+                   {error_class ? error_class : "PlaitError", nb::str(error.value()).c_str()});
+  }
+  job.finish();
+}
+
+// The Python code catches what the user's function raises. Only an interrupt can get past it.
+void run_closure(Job& job, nb::handle handle) try {
+  call(job.body, handle);
+} catch (const nb::python_error&) {
+  if (Task* task = job.task(); task && task->failures.empty()) {
+    const FailurePtr failure = scheduler.fail(*task, {"PlaitError", "interrupted"});
+    scheduler.with_ledger([&](Ledger& ledger, Sequence now) { ledger.claim(failure, now); });
+  }
+  job.finish();
+  throw;
+}
+
+// The body of a lane's thread. A task is taken only with the GIL in hand, so tasks start in order
+// of priority, and a chain of them runs on one thread without letting go of it.
+void serve(Lane lane) {
+  this_thread.serves_lane = true;
+  const uint64_t forks_before = fork_count;
+  const bool runs_closures = lane == Lane::closure;
+  int& spare = spare_threads(lane);
+  ++spare;
+  for (;;) {
+    graveyard.clear();
+    // A closure may block for ever, so another thread must be left for the next one.
+    if (runs_closures && spare == 1 && scheduler.has_work(lane)) call(lent("start_thread"), lane);
+    Task* task = scheduler.take(lane);
+    if (!task) {
+      const WithoutGil unlocked;
+      scheduler.await_work(lane);
+      continue;
+    }
+    if (runs_closures) --spare;
+    try {
+      // The spare thread may itself have taken a task while this one was starting it.
+      if (runs_closures) ensure_thread(lane);
+      run_job(*task);
+    } catch (nb::python_error& error) {
+      error.discard_as_unraisable("a Plait closure thread");
+    }
+    if (fork_count != forks_before) return;
+    if (runs_closures) {
+      ++spare;
+      scheduler.closure_returned();
+    }
+  }
+}
+
+void push(nb::handle body, nb::tuple reads, nb::tuple writes, int priority, std::string name) {
+  begin_call(this_thread, nb::str("push"));
+  wait_for_room();
+
+  Job job{nb::borrow(body), {}, {}};
+  Accesses accesses;
+  for (const Mode mode : {Mode::read, Mode::update}) {
+    for (nb::handle object : mode == Mode::read ? reads : writes) {
+      Variable* variable = variable_of(object);
+      if (!variable) throw nb::type_error("expected an array or a Var");
+      const Array* array = Array::from(object);
+      if (array) {
+        (mode == Mode::read ? job.inputs : job.outputs).push_back({accesses.size(), array->layout});
+      }
+      accesses.push_back(make_access(variable, array ? array->offset : 0, 0, mode));
+    }
+  }
+  auto program = std::make_shared<Program>();
+  program->name = std::move(name);
+  auto task = std::make_unique<Task>(Lane::closure, std::move(program), accesses);
+  task->priority = priority;
+  task->weight += kClosureBytes;
+  attach(*task, std::move(job));
+  submit(std::move(task));
+}
+
+std::optional<FailureHandle> failure_of(const Job& job) {
+  const Task* task = job.task();
+  if (!task || task->failures.empty()) return {};
+  return FailureHandle{task->failures.front()};
+}
+
+}  // namespace
+
+void attach_reference(Task& task, nb::handle reference, std::vector<Window> inputs,
+                      std::vector<Window> outputs) {
+  attach(task, {nb::borrow(reference), std::move(inputs), std::move(outputs)});
+}
+
+void run_job(Task& task) {
+  const nb::object handle = nb::borrow(task.job.get());
+  Job& job = nb::cast<Job&>(handle);
+  job.started = &task;
+  job.started_at_fork = fork_count;
+  if (task.lane == Lane::closure) {
+    run_closure(job, handle);
+  } else {
+    run_reference(job);
+  }
+}
+
+bool ensure_thread(Lane lane) {
+  return spare_threads(lane) > 0 || nb::cast<bool>(call(lent("start_thread"), lane));
+}
+
+nb::list disown_jobs() {
+  ++fork_count;
+  this_thread.in_task = this_thread.serves_lane = false;
+  spare_threads(Lane::closure) = 0;
+  const bool had_reference_thread = std::exchange(spare_threads(Lane::reference), 0) > 0;
+
+  nb::list closures;
+  for (const auto& [job, failure] : scheduler.disown_closures()) {
+    closures.append(
+        nb::make_tuple(nb::cast<Job&>(nb::handle(job.get())).body, FailureHandle{failure}));
+  }
+  if (had_reference_thread && scheduler.counters().pending > 0) ensure_thread(Lane::reference);
+  return closures;
+}
+
+void bind_jobs(nb::module_& module) {
+  nb::enum_<Lane>(module, "Lane")
+      .value("reference", Lane::reference)
+      .value("closure", Lane::closure);
+
+  nb::class_<Job>(module, "Job")
+      .def_prop_ro("is_running", [](const Job& job) { return job.task() != nullptr; })
+      .def_prop_ro("failure", failure_of)
+      .def_prop_ro("site", [](const Job& job) { return describe(job.task()->site); })
+      .def("read_views", [](const Job& job) { return job.views(job.inputs, false); })
+      .def("write_views", [](const Job& job) { return job.views(job.outputs, true); })
+      .def("call",
+           [](const Job&, nb::handle function, nb::tuple views) {
+             const InsideTask inside;
+             return apply(function, views);
+           })
+      .def("fail",
+           [](const Job& job, nb::handle original, nb::handle replica) {
+             return FailureHandle{scheduler.fail(*job.task(), {"PlaitError", {}},
+                                                 Kept(replica.ptr()), Kept(original.ptr()))};
+           })
+      .def("finish", &Job::finish);
+
+  module.def("push", push);
+  module.def("serve", serve);
+}
+
+}  // namespace plait

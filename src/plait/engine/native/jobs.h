@@ -1,0 +1,31 @@
+// Tasks that run Python code, and the threads that serve their lanes. All of it needs the GIL.
+#pragma once
+
+#include "engine/native/layout.h"
+#include "engine/native/task.h"
+
+namespace plait {
+
+// One of a task's accesses, as an array.
+struct Window {
+  size_t access;
+  LayoutRef layout;
+};
+
+// Makes `task` run a reference: `reference(views of inputs, scalar bytes)` returns a contiguous
+// NumPy array for each output, which the engine then stores.
+void attach_reference(Task& task, nb::handle reference, std::vector<Window> inputs,
+                      std::vector<Window> outputs);
+
+// Runs a task that this thread has taken. A closure may still be unfinished afterwards.
+void run_job(Task& task);
+
+// Sees to it that a thread will serve the lane. Returns false if none can be started.
+bool ensure_thread(Lane lane);
+
+// In a forked child: forgets the parent's threads, and returns its closures with their failures.
+nb::list disown_jobs();
+
+void bind_jobs(nb::module_& module);
+
+}  // namespace plait

@@ -1,0 +1,25 @@
+#include "engine/native/kept.h"
+
+#include "engine/native/python.h"
+
+namespace plait {
+
+void Graveyard::bury(PyObject* object) {
+  std::lock_guard lock(mutex_);
+  objects_.push_back(object);
+  occupied_.store(true, std::memory_order_relaxed);
+}
+
+void Graveyard::drop_all() {
+  std::vector<PyObject*> objects;
+  {
+    std::lock_guard lock(mutex_);
+    objects.swap(objects_);
+    occupied_.store(false, std::memory_order_relaxed);
+  }
+  ParkOnThreadExit guard;
+  for (PyObject* object : objects) Py_DECREF(object);
+  guard.dismiss();
+}
+
+}  // namespace plait

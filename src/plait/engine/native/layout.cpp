@@ -1,0 +1,88 @@
+#include "engine/native/layout.h"
+
+#include <unordered_map>
+
+#include "engine/native/numpy.h"
+
+namespace plait {
+namespace {
+
+auto& interned = *new std::unordered_multimap<uint64_t, const Layout*>;
+
+// A stride that is never stepped along gets the value that it has in a contiguous array. Then two
+// layouts of the same elements are equal, and contiguity can be tested by comparing strides.
+void normalise(const Dims& shape, Dims& strides, int64_t itemsize) {
+  const bool is_empty = std::ranges::find(shape, 0) != shape.end();
+  int64_t contiguous = itemsize;
+  for (size_t axis = shape.size(); axis-- > 0;) {
+    if (is_empty || shape[axis] == 1) strides[axis] = contiguous;
+    contiguous *= std::max<int64_t>(shape[axis], 1);
+  }
+}
+
+}  // namespace
+
+Dims dims_from(nb::handle sequence) {
+  Dims dims;
+  for (nb::handle item : sequence) dims.push_back(nb::cast<int64_t>(item));
+  return dims;
+}
+
+nb::tuple tuple_from(const Dims& dims) {
+  nb::list items;
+  for (const int64_t item : dims) items.append(item);
+  return nb::tuple(items);
+}
+
+LayoutRef Layout::get(const Dims& shape, Dims strides, nb::handle dtype, nb::handle context) {
+  const int64_t itemsize = PyDataType_ELSIZE(reinterpret_cast<PyArray_Descr*>(dtype.ptr()));
+  normalise(shape, strides, itemsize);
+
+  SmallVector<uint64_t, 16> words;
+  for (nb::handle object : {dtype, context}) words.push_back(std::bit_cast<uint64_t>(object.ptr()));
+  for (const int64_t size : shape) words.push_back(size);
+  for (const int64_t stride : strides) words.push_back(stride);
+  const uint64_t hash = hash_words(words);
+
+  for (auto [entry, end] = interned.equal_range(hash); entry != end; ++entry) {
+    const Layout& known = *entry->second;
+    if (known.dtype.is(dtype) && known.context.is(context) &&
+        std::ranges::equal(known.shape, shape) && std::ranges::equal(known.strides, strides)) {
+      return &known;
+    }
+  }
+
+  auto* layout = new Layout;
+  LayoutRef result = layout;
+  layout->hash_ = hash;
+  layout->shape = shape;
+  layout->strides = strides;
+  layout->dtype = nb::borrow(dtype);
+  layout->context = nb::borrow(context);
+  layout->device = nb::cast<Device*>(context);
+  layout->itemsize = layout->end = itemsize;
+  layout->size = 1;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    layout->size *= shape[axis];
+    (strides[axis] < 0 ? layout->lowest : layout->end) += (shape[axis] - 1) * strides[axis];
+  }
+  if (layout->size == 0) layout->lowest = layout->end = 0;
+  layout->shape_tuple = tuple_from(shape);
+  interned.emplace(hash, layout);
+  return result;
+}
+
+LayoutRef Layout::of(nb::handle description) {
+  return get(dims_from(description.attr("shape")), dims_from(description.attr("strides")),
+             description.attr("dtype"), description.attr("context"));
+}
+
+Layout::~Layout() {
+  for (auto [entry, end] = interned.equal_range(hash_); entry != end; ++entry) {
+    if (entry->second != this) continue;
+    interned.erase(entry);
+    return;
+  }
+}
+
+}  // namespace plait

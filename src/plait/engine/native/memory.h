@@ -1,0 +1,68 @@
+// Where array data lives: the interface that a device offers, and the host's pool.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <mutex>
+
+namespace plait {
+
+inline constexpr int64_t kAlignment = 64;
+
+class Memory {
+ public:
+  virtual ~Memory() = default;
+
+  // Returns null if there is no room.
+  virtual char* allocate(int64_t bytes) = 0;
+
+  // Called under the scheduler's lock, so it must be quick and must not call back.
+  virtual void release(char* data, int64_t bytes) = 0;
+};
+
+// Keeps freed blocks by size class. Large blocks from malloc come with fresh pages, and faulting
+// those in costs more than most kernels do.
+class HostPool final : public Memory {
+ public:
+  struct Usage {
+    int64_t in_use, cached;
+  };
+
+  char* allocate(int64_t bytes) override;
+  void release(char* data, int64_t bytes) override;
+
+  // Frees what is cached beyond the limit. Apart from `release`, because unmapping is slow.
+  void trim() {
+    if (is_overfull()) shrink_to(cache_limit_);
+  }
+  bool is_overfull() const { return cached_.load(std::memory_order_relaxed) > cache_limit_; }
+
+  void set_cache_limit(int64_t bytes) { cache_limit_ = bytes; }
+  Usage usage();
+  std::mutex& mutex() { return mutex_; }
+
+ private:
+  struct FreeBlock {
+    FreeBlock* next;
+  };
+  struct Shelf {
+    FreeBlock* top = nullptr;
+    int64_t block_bytes = 0;
+    uint64_t last_used = 0;
+  };
+
+  char* pop(Shelf& shelf);
+  void shrink_to(int64_t bytes);
+
+  std::mutex mutex_;
+  std::array<Shelf, 4 * 64> shelves_;
+  uint64_t clock_ = 0;
+  int64_t in_use_ = 0;
+  std::atomic<int64_t> cached_ = 0;
+  int64_t cache_limit_ = 0;
+};
+
+inline HostPool& host_pool = *new HostPool;
+
+}  // namespace plait

@@ -1,0 +1,107 @@
+// The engine's dealings with the interpreter: the GIL, calls back into Python, errors and frames.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <new>
+#include <string>
+
+#include "engine/native/kept.h"
+
+namespace plait {
+
+namespace nb = nanobind;
+
+// What a thread has set for its own calls.
+struct ThreadState {
+  bool sync;                 // inside `with engine.sync()`
+  bool serves_lane;          // one of the engine's own Python threads
+  bool in_task;              // running a closure or a reference
+  PyFrameObject* task_base;  // the frame that was on top when that task began
+  PyObject* context;         // the innermost `with context`, if any
+  PyObject* dispatch_hook;
+};
+
+inline thread_local ThreadState this_thread;
+
+// At shutdown, Python before 3.14 ends a daemon thread that asks for the GIL by unwinding its
+// stack. Our destructors would then touch Python objects without the GIL, or abort the process. The
+// C API throws nothing else, so this guard, put around a C API call, parks such a thread for good.
+class ParkOnThreadExit {
+ public:
+  ~ParkOnThreadExit() {
+    if (armed_) park();
+  }
+  void dismiss() { armed_ = false; }
+
+ private:
+  [[noreturn]] static void park();
+  bool armed_ = true;
+};
+
+class WithoutGil {
+ public:
+  WithoutGil() : state_(PyEval_SaveThread()) {}
+  ~WithoutGil() { resume(state_); }
+
+ private:
+  static void resume(PyThreadState* state);
+  PyThreadState* state_;
+};
+
+// Marks the calling thread as running a task's Python code.
+class InsideTask {
+ public:
+  InsideTask();
+  ~InsideTask();
+
+ private:
+  bool was_in_task_;
+  PyFrameObject* outer_base_;
+};
+
+// Takes over a new reference from the C API, and throws if it is null.
+inline nb::object checked(PyObject* result) {
+  if (!result) throw nb::python_error();
+  return nb::steal(result);
+}
+
+nb::object vectorcall(nb::handle function, PyObject* const* args, size_t count, PyObject* keywords);
+nb::object apply(nb::handle function, nb::handle args, nb::handle kwargs = {});
+
+template <class... Args>
+nb::object call(nb::handle function, Args&&... args) {
+  return apply(function, nb::make_tuple(std::forward<Args>(args)...));
+}
+
+// The functions and error classes that the Python side lends to this one, by name.
+void lend(nb::kwargs objects);
+nb::handle lent(const char* name);
+
+[[noreturn]] void refuse(const char* error_class, const std::string& message);
+std::string show(nb::handle object);
+
+// The innermost frame outside the package.
+CallSite find_call_site();
+// For Python: the code object or None, and the offset in it.
+nb::tuple describe(const CallSite& site);
+
+// Whether a finaliser or a Future's callback is running on this thread, above `base` if given.
+bool is_in_callback(PyFrameObject* base = nullptr);
+
+// Runs `body`, which returns an nb::object, as a C API entry point.
+template <class Body>
+PyObject* entry_point(Body body) {
+  try {
+    return body().release().ptr();
+  } catch (nb::python_error& error) {
+    error.restore();
+  } catch (const std::bad_alloc&) {
+    PyErr_SetString(lent("AllocationError").ptr(), "out of memory");
+  } catch (const std::exception& error) {
+    PyErr_SetString(PyExc_SystemError, error.what());
+  }
+  return nullptr;
+}
+
+}  // namespace plait

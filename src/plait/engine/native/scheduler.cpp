@@ -1,0 +1,211 @@
+// How tasks enter and leave the scheduler.
+#include "engine/native/scheduler.h"
+
+namespace plait {
+namespace {
+
+// The lock is held for much less time than it takes to sleep and be woken.
+constexpr int kLockSpins = 100;
+
+// Closures often sleep or do I/O, so more of them may run than there are cores.
+constexpr int kFewestClosureThreads = 16;
+
+}  // namespace
+
+void Scheduler::configure(int threads, int64_t backlog_limit) {
+  const Lock held = lock();
+  threads_ = threads;
+  closure_limit_ = std::max(kFewestClosureThreads, 2 * threads);
+  backlog_limit_ = backlog_limit;
+}
+
+Scheduler::Lock Scheduler::lock() {
+  Lock held(mutex_, std::defer_lock);
+  relock(held);
+  return held;
+}
+
+void Scheduler::relock(Lock& held) {
+  for (int i = 0; i < kLockSpins; ++i) {
+    if (held.try_lock()) return;
+    relax_cpu();
+  }
+  held.lock();
+}
+
+void Scheduler::settle() {
+  recruit();
+  wake_waiters();
+}
+
+void Scheduler::submit(std::unique_ptr<Task> submitted) {
+  const Lock held = lock();
+  Task& task = *submitted.release();
+  task.sequence = next_sequence_++;
+  task.older = newest_;
+  (newest_ ? newest_->newer : oldest_) = &task;
+  newest_ = &task;
+  if (task.ticket) task.ticket->task = &task;
+  ++counters_.pending;
+  add_to_backlog(task.weight);
+
+  // Failures that were raised no longer matter to an idle variable, but keep calls from inlining.
+  for (const Access& access : task.accesses) {
+    Variable& variable = *access.variable;
+    if (!variable.is_idle() || !variable.taint || variable.taint->ruin) continue;
+    variable.taint->miss_write(task.sequence, {});
+    if (variable.taint->missed.empty()) variable.taint.reset();
+  }
+
+  task.join_variables();  // I2
+  if (task.obstacles == 0 && !admit(task)) retire(task);
+  settle();
+}
+
+// Places a task that has all its variables. Returns false if it has nothing to run.
+bool Scheduler::admit(Task& task) {
+  if (task.inherited) return false;
+  task.inherit_failures(ledger_);
+  if (!task.failures.empty()) {
+    ++counters_.skipped;
+    if (task.lane != Lane::closure) return false;  // a closure still has a Future to tell
+  }
+  if (task.ticket && task.ticket->reserved) {
+    task.state = Task::State::reserved;
+  } else {
+    offer(task);
+  }
+  return true;
+}
+
+void Scheduler::offer(Task& task) {
+  task.state = Task::State::offered;
+  if (task.lane != Lane::kernel) {
+    python_lane(task.lane).offered.insert(&task);
+    return;
+  }
+  task.pieces = task.count_pieces();
+  task.pieces_taken = task.pieces_done = 0;
+  open_pieces_ += task.pieces;
+  kernels_.insert(&task);
+}
+
+// Retires a task and, without recursing, all that are skipped because of it.
+// Returns a kernel task that this made ready, if there is one.
+Task* Scheduler::retire(Task& finished) {
+  Task* successor = nullptr;
+  const auto on_grant = [&](Task& task) {
+    if (--task.obstacles > 0) return;
+    if (!admit(task)) {
+      retiring_.push_back(&task);
+    } else if (!successor && task.lane == Lane::kernel) {
+      successor = &task;
+    }
+  };
+
+  retiring_.push_back(&finished);
+  while (!retiring_.empty()) {
+    const std::unique_ptr<Task> task(retiring_.back());
+    retiring_.pop_back();
+    task->mark_outputs();  // I3
+
+    for (Access& access : task->accesses) {
+      if (!access.queued) continue;
+      Variable& variable = *access.variable;
+      const bool is_last_use = variable.first() == variable.last();
+      const bool dies = is_last_use && variable.orphaned;
+      if (is_last_use && std::exchange(variable.in_backlog, false)) {
+        add_to_backlog(-variable.footprint());
+      }
+      variable.leave(access, on_grant);
+      if (dies) variable.destroy();  // I5
+    }
+
+    (task->older ? task->older->newer : oldest_) = task->newer;
+    (task->newer ? task->newer->older : newest_) = task->older;
+    --counters_.pending;
+    add_to_backlog(-task->weight);
+    if (Ticket* ticket = task->ticket.get()) {
+      ticket->task = nullptr;
+      if (!task->failures.empty()) ticket->failure = task->failures.front();
+    }
+  }
+  return successor;
+}
+
+FailurePtr Scheduler::fail(Task& task, Fault fault, Kept replica, Kept original) {
+  const Lock held = lock();
+  ++counters_.failed;
+  task.half_written = task.lane == Lane::closure;
+  task.fail(ledger_, std::move(fault), std::move(replica), std::move(original));
+  return task.failures.front();
+}
+
+void Scheduler::finish(Task& task) {
+  const Lock held = lock();
+  const bool was_skipped = !task.failures.empty() && !task.half_written;
+  if (task.lane == Lane::reference) {
+    ++counters_.references;
+  } else if (!was_skipped) {
+    ++counters_.closures;
+  }
+  retire(task);
+  settle();
+}
+
+Task* Scheduler::redeem(Ticket& ticket, bool run) {
+  const Lock held = lock();
+  ticket.reserved = false;
+  Task* task = ticket.task;
+  if (!task || task->state != Task::State::reserved) return nullptr;
+  if (run) {
+    task->state = Task::State::running;
+    return task;
+  }
+  offer(*task);
+  settle();
+  return nullptr;
+}
+
+void Scheduler::give_back(Task& task) {
+  const Lock held = lock();
+  offer(task);
+  settle();
+}
+
+void Scheduler::release(Variable& variable) {
+  if (variable.handles > 0) return;
+  if (!variable.is_idle()) {
+    const Lock held = lock();
+    if (!variable.is_idle()) {
+      variable.orphaned = variable.views == 0;
+      if (!std::exchange(variable.in_backlog, true)) add_to_backlog(variable.footprint());
+      return;
+    }
+  }
+  if (variable.views > 0) return;
+  variable.destroy();  // I5
+  host_pool.trim();
+}
+
+void Scheduler::add_view(Variable& variable) {
+  if (variable.views++ > 0 || variable.handles > 0) return;
+  const Lock held = lock();
+  variable.orphaned = false;
+}
+
+// Sizes that no machine has are capped, so that the sum cannot overflow before they are refused.
+void Scheduler::add_to_backlog(int64_t bytes) {
+  constexpr int64_t kCap = int64_t{1} << 46;
+  backlog_.store(backlog_.load(std::memory_order_relaxed) + std::clamp(bytes, -kCap, kCap),
+                 std::memory_order_relaxed);
+}
+
+Counters Scheduler::counters() {
+  const Lock held = lock();
+  Counters now = counters_;
+  now.backlog_bytes = backlog_;
+  return now;
+}
+
+}  // namespace plait

@@ -1,0 +1,177 @@
+// The scheduler: which task may run, and on which thread. It runs no Python code.
+//
+// A task is *waiting* for its variables, then *offered* on its lane (or *reserved* for its
+// submitter), then *running*, and is deleted when it *retires*. A skipped task retires at once.
+//
+//   I1  Conflicting accesses are granted in submission order.
+//   I2  A task joins all its variables in one step, so the oldest unfinished task waits for none.
+//   I3  Each task retires exactly once, and marks its outputs before it leaves their queues.
+//   I4  No thread sleeps while there is work that it should take, or after its wait is over:
+//       whoever changes any state calls `settle` before letting go of the lock.
+//   I5  A variable is destroyed only when no handle, view or task refers to it.
+//   I6  Only the GIL's holder submits.
+//
+// One lock guards all of it. It is taken after the GIL, and its holder never waits for the GIL. The
+// locks of the pool and the graveyard are taken after it, and nothing is taken after those.
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <functional>
+#include <mutex>
+#include <set>
+
+#include "engine/native/task.h"
+
+namespace plait {
+
+using Clock = std::chrono::steady_clock;
+using Condition = std::function<bool()>;  // evaluated under the lock, by any thread
+
+struct Counters {
+  int64_t on_workers = 0, on_waiters = 0, references = 0, closures = 0, skipped = 0, failed = 0;
+  int64_t pending = 0, backlog_bytes = 0, waiting_threads = 0;
+};
+
+class Scheduler {
+ public:
+  void configure(int threads, int64_t backlog_limit);
+
+  // ---- scheduler.cpp: tasks in and out
+
+  void submit(std::unique_ptr<Task> task);
+
+  // For the running task of a Python lane. `fail` gives the failure, and `finish` retires it.
+  FailurePtr fail(Task& task, Fault fault, Kept replica = {}, Kept original = {});
+  void finish(Task& task);
+
+  // Ends a reservation. Returns the task, now running, if it is ready and `run` is true.
+  Task* redeem(Ticket& ticket, bool run);
+  // Offers a running reference again, after its thread was interrupted.
+  void give_back(Task& task);
+
+  // For the GIL's holder, when it has taken a variable's last handle or view, or added a view.
+  void release(Variable& variable);
+  void add_view(Variable& variable);
+
+  bool is_backlog_full() const { return backlog_.load(std::memory_order_relaxed) > backlog_limit_; }
+  Counters counters();
+
+  // Runs `action(ledger, next submission number)` under the lock.
+  template <class Action>
+  auto with_ledger(Action action) {
+    const Lock held = lock();
+    return action(ledger_, next_sequence_);
+  }
+
+  // ---- waiters.cpp: threads that wait, and the Python lanes
+
+  // Blocks, without the GIL, until `done` or the deadline, or until a reference needs a thread.
+  // Meanwhile it runs kernels, if `help` is set.
+  bool wait(const Condition& done, Clock::time_point deadline, bool help);
+
+  // Conditions for `wait`, about the tasks submitted so far.
+  Condition all_finished(Sequence horizon);
+  Condition uses_finished(const Variable& variable);
+  Condition writes_finished(const Variable& variable);
+  Condition backlog_eased();
+  Condition closure_threads_idle();
+
+  // Blocks, without the GIL, until the lane has work.
+  void await_work(Lane lane);
+  bool has_work(Lane lane);
+  // The next task, now running, if any. A closure's thread then owes a call to `closure_returned`.
+  Task* take(Lane lane);
+  void closure_returned();
+
+  // ---- process.cpp: fork and exit
+
+  void pause();
+  void before_fork();
+  void after_fork_in_parent();
+  void after_fork_in_child();
+  // Fails the closures that a child inherited, and returns each one's job and failure.
+  std::vector<std::pair<Kept, FailurePtr>> disown_closures();
+
+ private:
+  using Lock = std::unique_lock<std::mutex>;
+
+  struct Urgency {
+    bool operator()(const Task* a, const Task* b) const {
+      return a->priority != b->priority ? a->priority > b->priority : a->sequence < b->sequence;
+    }
+  };
+  using Queue = std::set<Task*, Urgency>;
+
+  struct Waiter {
+    const Condition* done;
+    std::condition_variable wake;
+    bool woken = false;
+  };
+
+  struct PythonLane {
+    Queue offered;
+    std::condition_variable wake;
+    bool summoned = false;  // a thread is on its way, and will summon the next if need be
+  };
+
+  Lock lock();
+  void relock(Lock& held);
+  void settle();
+
+  bool admit(Task& task);
+  void offer(Task& task);
+  Task* retire(Task& task);
+  void add_to_backlog(int64_t bytes);
+
+  // ---- workers.cpp: kernel threads
+  bool can_work() const { return open_pieces_ > 0 && busy_ < threads_ && pauses_ == 0; }
+  Task* work_on(Task& task, Lock& held, bool as_worker);
+  void recruit();
+  void spin(Lock& held);
+  [[noreturn]] void serve_kernels();
+
+  PythonLane& python_lane(Lane lane) { return python_lanes_[static_cast<size_t>(lane)]; }
+  Task* next_on(Lane lane);
+  void wake_waiters();
+
+  int threads_ = 1;
+  int closure_limit_ = 1;
+  int64_t backlog_limit_ = 0;
+
+  std::mutex mutex_;
+  Sequence next_sequence_ = 0;
+  Task* oldest_ = nullptr;
+  Task* newest_ = nullptr;
+  std::vector<Task*> retiring_;
+  std::atomic<int64_t> backlog_ = 0;
+  Ledger ledger_;
+  Counters counters_;
+
+  Queue kernels_;
+  int64_t open_pieces_ = 0;
+  int busy_ = 0;       // threads in a kernel, waiters included
+  int workers_ = 0;    // started
+  int searching_ = 0;  // awake or woken, and about to look for work
+  int sleeping_ = 0;
+  int wake_ups_ = 0;
+  int pauses_ = 0;
+  std::condition_variable wake_worker_;
+  alignas(kAlignment) std::atomic<bool> work_in_sight_ = false;  // for a worker that spins
+
+  alignas(kAlignment) std::vector<Waiter*> waiters_;
+  PythonLane python_lanes_[2];
+  int running_closures_ = 0;
+};
+
+inline Scheduler& scheduler = *new Scheduler;
+
+inline void relax_cpu() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+}  // namespace plait

@@ -1,0 +1,83 @@
+#include "engine/native/task.h"
+
+namespace plait {
+
+void Task::join_variables() {
+  // Writes go first, so that a variable used twice is joined once, in the stronger mode.
+  for (const bool writes : {true, false}) {
+    for (Access& access : accesses) {
+      const Access* last = access.variable->last();
+      if (access.writes() != writes || (last && last->task == this)) continue;
+      access.task = this;
+      access.variable->join(access);
+      obstacles += !access.granted;
+    }
+  }
+}
+
+void Task::inherit_failures(Ledger& ledger) {
+  for (const Access& access : accesses) {
+    const auto& taint = access.variable->taint;
+    if (taint && access.needs_old_data()) taint->collect(sequence, failures);
+  }
+  if (failures.empty()) return;
+
+  // If all of them were raised before this call, nothing would show that a closure was skipped or
+  // that a sound array missed a write. Such a task fails anew, for the same cause.
+  const auto is_news = [&](const FailurePtr& failure) { return failure->is_news_to(sequence); };
+  const auto is_silent = [&](const Access& access) { return access.writes() && !ruins(access); };
+  if (std::ranges::none_of(failures, is_news) &&
+      (lane == Lane::closure || std::ranges::any_of(accesses, is_silent))) {
+    failures = {std::make_shared<Failure>(failures.front()->cause, sequence)};
+    ledger.record(failures.front());
+  }
+}
+
+void Task::fail(Ledger& ledger, Fault fault, Kept replica, Kept original) {
+  auto cause =
+      std::make_shared<Cause>(program->name, std::move(site), std::move(fault), std::move(replica));
+  failures = {std::make_shared<Failure>(std::move(cause), sequence)};
+  ledger.record(failures.front(), std::move(original));
+}
+
+bool Task::ruins(const Access& access) const {
+  const Variable& variable = *access.variable;
+  return access.mode == Mode::create || (half_written && variable.is_array()) ||
+         (variable.taint && variable.taint->ruin);
+}
+
+void Task::mark_outputs() {
+  for (const Access& access : accesses) {
+    if (!access.writes()) continue;
+    std::unique_ptr<Taint>& taint = access.variable->taint;
+    if (failures.empty()) {
+      if (taint) taint.reset();
+    } else if (ruins(access)) {
+      taint = std::make_unique<Taint>(failures.front());
+    } else {
+      if (!taint) taint = std::make_unique<Taint>();
+      taint->miss_write(sequence, failures);
+    }
+  }
+}
+
+int64_t Task::count_pieces() const { return progress ? program->steps[progress->step]->chunks : 1; }
+
+std::optional<Fault> Task::run_piece(int64_t piece) try {
+  const auto& steps = program->steps;
+  if (pieces > 1) {
+    steps[progress->step]->run(progress->frame.slots(), piece);
+    return {};
+  }
+  if (!progress) progress = std::make_unique<Progress>(*program, accesses, scalars);
+  for (size_t& step = progress->step; step < steps.size() && steps[step]->chunks == 1; ++step) {
+    steps[step]->run(progress->frame.slots(), 0);
+  }
+  return {};
+} catch (Fault& fault) {
+  return std::move(fault);
+} catch (const std::bad_alloc&) {
+  return out_of_memory(sizeof(Progress));
+}
+
+}  // namespace plait

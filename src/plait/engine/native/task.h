@@ -1,0 +1,93 @@
+// A unit of queued work, and the rules by which failures pass through it.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "engine/native/program.h"
+
+namespace plait {
+
+enum class Lane : uint8_t {
+  reference,  // our own Python code
+  closure,    // a user's
+  kernel,     // native, without the GIL
+};
+
+using Accesses = SmallVector<Access, 3>;
+using Scalars = SmallVector<uint64_t, 4>;
+
+// How a submitter follows its own task, which is deleted when it finishes.
+// Guarded by the scheduler's lock.
+struct Ticket {
+  Task* task = nullptr;   // null once finished
+  bool reserved = false;  // the submitter means to run it, so no lane gets it
+  FailurePtr failure;
+};
+
+// The state of a kernel task that has started.
+struct Progress {
+  Progress(const Program& program, const Accesses& accesses, Scalars& scalars)
+      : frame(program, accesses, scalars.data()) {}
+
+  Frame frame;
+  size_t step = 0;
+};
+
+struct Task {
+  enum class State : uint8_t { waiting, reserved, offered, running };
+
+  Task(Lane lane, std::shared_ptr<const Program> program, const Accesses& accesses)
+      : lane(lane), program(std::move(program)), accesses(accesses) {}
+
+  // Joins the queue of each variable, and counts in `obstacles` those that it must wait for.
+  void join_variables();
+
+  // Once nothing is in its way: gathers the failures of its inputs. Any means that it is skipped.
+  void inherit_failures(Ledger& ledger);
+
+  void fail(Ledger& ledger, Fault fault, Kept replica = {}, Kept original = {});
+
+  // Marks what it wrote as good, or as failed.
+  void mark_outputs();
+
+  // A kernel task is handed out in pieces: the chunks of a step that has several, or else, as one
+  // piece, the allocation and all the steps up to the next such step.
+  int64_t count_pieces() const;
+  std::optional<Fault> run_piece(int64_t piece);
+  bool is_computed() const { return progress && progress->step == program->steps.size(); }
+
+  // Fixed at submission.
+  Lane lane;
+  int priority = 0;
+  int64_t weight = sizeof(Task);  // its share of the backlog
+  std::shared_ptr<const Program> program;
+  Accesses accesses;
+  Scalars scalars;
+  Kept job;  // the Python side of a closure or reference
+  CallSite site;
+  std::shared_ptr<Ticket> ticket;
+
+  // Guarded by the scheduler's lock.
+  Sequence sequence = 0;
+  Task* older = nullptr;
+  Task* newer = nullptr;
+  State state = State::waiting;
+  bool ran_on_worker = false;
+  bool half_written = false;  // it failed, and may have changed its arrays before that
+  bool inherited = false;     // a closure of the parent process, which will never run here
+  uint32_t obstacles = 0;
+  int64_t pieces = 0, pieces_taken = 0, pieces_done = 0;
+  std::unique_ptr<std::pair<int64_t, Fault>>
+      first_fault;                   // of the lowest piece, whichever ran first
+  std::vector<FailurePtr> failures;  // oldest first
+
+  // Changed only by a thread that has the task to itself.
+  std::unique_ptr<Progress> progress;
+
+ private:
+  bool ruins(const Access& access) const;
+};
+
+}  // namespace plait

@@ -1,0 +1,110 @@
+// Python's threads in the scheduler: those that wait for results, and those that serve a lane.
+#include "engine/native/scheduler.h"
+
+namespace plait {
+
+// The thread that makes a change tests the conditions, so a waiter is not woken for every task.
+void Scheduler::wake_waiters() {
+  const bool reference_offered = !python_lane(Lane::reference).offered.empty();
+  for (Waiter* waiter : waiters_) {
+    if (waiter->woken || !(reference_offered || (*waiter->done)())) continue;
+    waiter->woken = true;
+    waiter->wake.notify_one();
+  }
+  for (const Lane which : {Lane::reference, Lane::closure}) {
+    PythonLane& lane = python_lane(which);
+    const bool was_summoned = std::exchange(lane.summoned, next_on(which) != nullptr);
+    if (lane.summoned && !was_summoned) lane.wake.notify_one();
+  }
+}
+
+bool Scheduler::wait(const Condition& done, Clock::time_point deadline, bool help) {
+  Lock held = lock();
+  ++counters_.waiting_threads;
+  bool is_done;
+  while (!(is_done = done()) && !next_on(Lane::reference) && Clock::now() < deadline) {
+    if (can_work() && (help || workers_ == 0)) {
+      work_on(**kernels_.begin(), held, /*as_worker=*/false);
+      continue;
+    }
+    Waiter waiter{&done, {}};
+    waiters_.push_back(&waiter);
+    settle();
+    waiter.wake.wait_until(held, deadline, [&] { return waiter.woken; });
+    std::erase(waiters_, &waiter);
+  }
+  --counters_.waiting_threads;
+  settle();
+  held.unlock();
+  host_pool.trim();
+  return is_done;
+}
+
+Condition Scheduler::all_finished(Sequence horizon) {
+  return [this, horizon] { return !oldest_ || oldest_->sequence >= horizon; };
+}
+
+Condition Scheduler::uses_finished(const Variable& variable) {
+  const Lock held = lock();
+  return [&variable, horizon = next_sequence_] {
+    return !variable.first() || variable.first()->task->sequence >= horizon;
+  };
+}
+
+Condition Scheduler::writes_finished(const Variable& variable) {
+  const Lock held = lock();
+  return [&variable, count = variable.writes_submitted()] {
+    return variable.writes_finished() >= count;
+  };
+}
+
+// Resuming at half the limit lets a submitter queue a run of tasks for each wait. But the rest may
+// be held up by a closure, so any room is enough once the kernels have run dry.
+Condition Scheduler::backlog_eased() {
+  return [this] {
+    const bool kernels_idle = open_pieces_ == 0 && busy_ == 0;
+    return backlog_ <= (kernels_idle ? backlog_limit_ : backlog_limit_ / 2);
+  };
+}
+
+Condition Scheduler::closure_threads_idle() {
+  return [this] { return running_closures_ == 0; };
+}
+
+// The oldest unfinished task is let past the limit, whatever its priority (P1).
+Task* Scheduler::next_on(Lane lane) {
+  const Queue& offered = python_lane(lane).offered;
+  if (offered.empty()) return nullptr;
+  if (lane == Lane::reference || running_closures_ < closure_limit_) return *offered.begin();
+  return oldest_->lane == lane && oldest_->state == Task::State::offered ? oldest_ : nullptr;
+}
+
+void Scheduler::await_work(Lane lane) {
+  Lock held = lock();
+  python_lane(lane).wake.wait(held, [&] { return next_on(lane) != nullptr; });
+}
+
+bool Scheduler::has_work(Lane lane) {
+  const Lock held = lock();
+  return next_on(lane) != nullptr;
+}
+
+Task* Scheduler::take(Lane lane) {
+  const Lock held = lock();
+  Task* task = next_on(lane);
+  if (!task) return nullptr;
+  task->state = Task::State::running;
+  python_lane(lane).offered.erase(task);
+  python_lane(lane).summoned = false;
+  running_closures_ += lane == Lane::closure;
+  settle();
+  return task;
+}
+
+void Scheduler::closure_returned() {
+  const Lock held = lock();
+  --running_closures_;
+  settle();
+}
+
+}  // namespace plait

@@ -1,0 +1,135 @@
+// The threads that run kernels.
+//
+// Why no wake-up is lost (I4): a worker counts in `searching_` from when it is started, woken or
+// runs dry until it has looked for work under the lock, and it sleeps only if that look found none.
+// So `recruit` may rely on each searcher to see whatever has been offered by now.
+#include <pthread.h>
+#include <signal.h>
+
+#include <thread>
+
+#include "engine/native/scheduler.h"
+
+namespace plait {
+namespace {
+
+// About what it costs to put a thread to sleep and wake it again.
+constexpr auto kSpinTime = std::chrono::microseconds(50);
+
+// A worker follows a chain, whose data is in its cache, for this many tasks. Then it goes back to
+// the front of the queue, so that an endless chain cannot starve older work.
+constexpr int kLongestStreak = 32;
+
+// Starts a thread that leaves signals to Python's threads, and so interrupts their system calls.
+template <class Body>
+bool start_worker(Body body) {
+  sigset_t blocked, previous;
+  sigfillset(&blocked);
+  for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGPROF}) sigdelset(&blocked, fault);
+  pthread_sigmask(SIG_BLOCK, &blocked, &previous);
+  bool started = true;
+  try {
+    std::thread(body).detach();
+  } catch (const std::exception&) {
+    started = false;  // waiters run the kernels, and a later call tries again
+  }
+  pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+  return started;
+}
+
+}  // namespace
+
+void Scheduler::recruit() {
+  if (const bool in_sight = can_work(); in_sight != work_in_sight_) {
+    work_in_sight_.store(in_sight, std::memory_order_relaxed);
+  }
+  if (!can_work()) return;
+  for (const int64_t wanted = std::min<int64_t>(open_pieces_, threads_ - busy_);
+       searching_ < wanted; ++searching_) {
+    if (sleeping_ > 0) {
+      --sleeping_;
+      ++wake_ups_;
+      wake_worker_.notify_one();
+    } else if (workers_ < threads_ && start_worker([this] { serve_kernels(); })) {
+      ++workers_;
+    } else {
+      return;
+    }
+  }
+}
+
+// Runs one piece of an offered task, letting go of the lock meanwhile. Returns an offered task that
+// is best done next, if there is one. The caller goes on working or settles.
+Task* Scheduler::work_on(Task& task, Lock& held, bool as_worker) {
+  const int64_t piece = task.pieces_taken++;
+  if (task.pieces_taken == task.pieces) {
+    task.state = Task::State::running;
+    kernels_.erase(&task);
+  }
+  task.ran_on_worker |= as_worker;
+  --open_pieces_;
+  ++busy_;
+  settle();
+
+  held.unlock();
+  host_pool.trim();
+  std::optional<Fault> fault = task.run_piece(piece);
+  relock(held);
+
+  --busy_;
+  if (fault && (!task.first_fault || piece < task.first_fault->first)) {
+    task.first_fault = std::make_unique<std::pair<int64_t, Fault>>(piece, std::move(*fault));
+  }
+  if (++task.pieces_done < task.pieces) return nullptr;
+
+  if (task.first_fault) {
+    ++counters_.failed;
+    task.fail(ledger_, std::move(task.first_fault->second));
+  } else {
+    if (task.pieces > 1) ++task.progress->step;
+    if (!task.is_computed()) {
+      offer(task);
+      return &task;
+    }
+  }
+  ++(task.ran_on_worker ? counters_.on_workers : counters_.on_waiters);
+  return retire(task);
+}
+
+// Watches for work without the lock. One spinner is enough; more would take cores from the caller.
+void Scheduler::spin(Lock& held) {
+  const bool alone = searching_ == 1;
+  held.unlock();
+  host_pool.trim();
+  const auto until = Clock::now() + kSpinTime;
+  while (alone && !work_in_sight_.load(std::memory_order_relaxed) && Clock::now() < until) {
+    relax_cpu();
+  }
+  relock(held);
+}
+
+void Scheduler::serve_kernels() {
+#ifdef __linux__
+  pthread_setname_np(pthread_self(), "plait-worker");
+#endif
+  Lock held = lock();
+  for (;;) {
+    --searching_;
+    if (!can_work()) {
+      ++sleeping_;
+      wake_worker_.wait(held, [this] { return wake_ups_ > 0; });
+      --wake_ups_;
+      continue;
+    }
+    Task* next = nullptr;
+    for (int streak = 1; can_work(); ++streak) {
+      if (!next || streak % kLongestStreak == 0) next = *kernels_.begin();
+      next = work_on(*next, held, /*as_worker=*/true);
+    }
+    ++searching_;
+    settle();
+    spin(held);
+  }
+}
+
+}  // namespace plait

@@ -1,0 +1,94 @@
+"""Arrays from host data."""
+
+import numbers
+from typing import Any
+
+import numpy as np
+
+from plait import _core
+from plait.engine._context import Context, cpu, driver_of
+from plait.engine._errors import ArgumentError, ArgumentTypeError, PlaitError, RangeError
+from plait.ndarray._array import HostArray, NDArray
+from plait.ops import attributes, copies
+from plait.ops.binding import bind
+from plait.ops.dtypes import DType, convert, float32, float64
+from plait.ops.specs import Output, Spec, check_rank
+
+_astype = bind(copies.astype, NDArray)
+_as_in_context = bind(copies.as_in_context, NDArray)
+
+
+def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> NDArray:
+    """A new array with a copy of the values of a list, number, NumPy array or NDArray.
+
+    The dtype is float32 unless given, whatever the source's, except that an NDArray keeps its own.
+    """
+    _core.begin_call("array")
+    is_ours = isinstance(source_array, NDArray)
+    try:
+        context = attributes.context_of(ctx)
+        driver_of(context)
+        dtype = attributes.dtype_of(dtype, source_array._dtype if is_ours else float32)
+    except PlaitError as error:
+        raise type(error)(f"array: {error}") from None
+    result: NDArray = (
+        _as_in_context(_astype(source_array, dtype), context)
+        if is_ours
+        else capture(as_numbers(source_array, "array: the source"), dtype, context, source_array)
+    )
+    return result
+
+
+def as_numbers(source: object, what: str) -> HostArray:
+    """Host data as a NumPy array of bools, integers or floats."""
+    try:
+        values = np.asarray(source)
+    except PlaitError:  # from an NDArray in a list
+        raise
+    except ValueError as error:
+        raise ArgumentError(f"{what} is not rectangular: {error}") from None
+    if values.dtype == object and all(isinstance(item, numbers.Real) for item in values.flat):
+        try:
+            return values.astype(float64)
+        except OverflowError:
+            raise RangeError(f"{what} has an integer too large for any dtype") from None
+    if values.dtype.kind not in "biuf":
+        kinds = sorted({type(item).__name__ for item in values.flat[:100]}) or [str(values.dtype)]
+        raise ArgumentTypeError(f"{what} must hold real numbers, but has {', '.join(kinds)}")
+    return values
+
+
+def capture(values: HostArray, dtype: DType, context: Context, source: object = None) -> NDArray:
+    """Copies `values` now, so that the caller may change them afterwards (P7).
+
+    They are cast as by `astype`, but if `source` is made of Python numbers, those must fit.
+    """
+    check_rank(values.shape)
+    if isinstance(source, list | tuple | range | int | float):
+        _check_fit(values, dtype)
+    driver_of(context)
+    result = _core.allocate(NDArray, Output(values.shape, dtype).as_spec(context, 0))
+    with np.errstate(all="ignore"):
+        is_defined = values.dtype.kind != "f" or dtype.kind not in "iu"
+        np.copyto(
+            _core.expose(result), values if is_defined else convert(np, values, dtype), "unsafe"
+        )
+    return result
+
+
+def adopt(values: HostArray) -> NDArray:
+    """An array on the very memory of `values`, which only Plait may use afterwards."""
+    dtype = attributes.dtype_of(values.dtype)
+    if not (values.flags.aligned and values.flags.writeable):
+        raise ArgumentError("only aligned, writable memory can be adopted")
+    driver_of(cpu())
+    return _core.adopt(NDArray, values, Spec(values.shape, values.strides, dtype, cpu(), 0))
+
+
+def _check_fit(values: HostArray, dtype: DType) -> None:
+    if dtype.kind not in "iu" or values.size == 0:
+        return
+    limits = np.iinfo(dtype)
+    for extreme in (values.min().item(), values.max().item()):
+        if not limits.min - 1 < extreme < limits.max + 1:
+            raise RangeError(f"array: {extreme} is outside the range of {dtype}")

@@ -1,0 +1,121 @@
+"""Keys with arrays, lists or masks in them. The core handles basic keys, and passes on the rest."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from plait import _core
+from plait.engine._errors import ArgumentTypeError, BoundsError
+from plait.ndarray._array import HostArray, NDArray
+from plait.ndarray._host import as_numbers, capture
+from plait.ops import copies, indexing
+from plait.ops.binding import bind
+from plait.ops.dtypes import DType, bool_, float64, int64
+from plait.ops.specs import Shape
+
+_take_points = bind(indexing.take_points, NDArray)
+_put_points = bind(indexing.put_points, NDArray)
+_assign = bind(copies.assign, NDArray)
+
+
+class Selection(NamedTuple):
+    """A key, as the view that its basic parts give and the points there that its arrays pick."""
+
+    view: NDArray
+    indices: list[NDArray]
+    axes: Shape
+    labels: Shape
+    at: int
+
+
+def _get(array: NDArray, key: object) -> Any:
+    return _take_points(*_select(array, key))
+
+
+def _set(array: NDArray, key: object, value: object) -> None:
+    view, *points = _select(array, key)
+    if not isinstance(value, NDArray | int | float | np.number | np.bool):
+        values = as_numbers(value, "assign: the value")
+        value = capture(values, array._dtype, array.context, source=value)
+    if points[0]:
+        _put_points(view, value, *points)
+    else:
+        _assign(view, value)
+
+
+get_item = _core.make_indexer("index", False, bind(copies.selection, NDArray), _get)
+set_item = _core.make_indexer("assign", True, _assign, _set)
+
+
+def _select(array: NDArray, key: object) -> Selection:
+    items = [_read(item) for item in (key if isinstance(key, tuple) else (key,))]
+    unnamed = array.ndim - sum(map(_axes_named, items))
+    if unnamed < 0:
+        raise BoundsError(
+            f"index: {array.ndim - unnamed} indices are too many for shape {array.shape}"
+        )
+
+    basic: list[object] = []
+    indices: list[NDArray] = []
+    axes: list[int] = []
+    labels: list[int] = []
+    advanced: list[tuple[int, int]] = []  # the place in the key, and in the view
+    axis = view_axis = 0
+    for place, item in enumerate(items):
+        named = unnamed if item is Ellipsis else _axes_named(item)
+        is_array = isinstance(item, NDArray | np.ndarray)
+        if is_array or isinstance(item, int):
+            advanced.append((place, view_axis))
+        if is_array:
+            basic += [slice(None)] * named
+            indices += _index_arrays(item, array, axis)
+            axes += range(view_axis, view_axis + named)
+            labels += range(axis, axis + named)
+        else:
+            basic.append(item)
+        axis += named
+        view_axis += 1 if item is None else 0 if isinstance(item, int) else named
+
+    # As in NumPy, the picked axes stay in place if the arrays and integers stand together.
+    together = advanced and advanced[-1][0] - advanced[0][0] == len(advanced) - 1
+    view = _core.select(array, tuple(basic))
+    return Selection(view, indices, tuple(axes), tuple(labels), advanced[0][1] if together else 0)
+
+
+def _read(item: object) -> Any:
+    """One part of a key as an int, slice, None, ellipsis, NDArray of numbers or NumPy array."""
+    if item is None or item is Ellipsis or isinstance(item, slice):
+        return item
+    if isinstance(item, int | np.integer) and not isinstance(item, bool):
+        return int(item)
+    if isinstance(item, NDArray) and item._dtype != bool_:
+        return item
+    # A mask decides the shape of the result, so an NDArray that is one is waited for here.
+    if isinstance(item, NDArray | np.ndarray | list | tuple | range):
+        values = as_numbers(item, "index: a list")
+        if values.ndim > 0 or values.dtype != bool_:
+            return values
+    raise ArgumentTypeError(
+        "index: a key is made of integers, slices, None, an ellipsis, lists and arrays, "
+        f"not {'a single bool' if isinstance(item, NDArray | np.ndarray) else repr(item)}"
+    )
+
+
+def _axes_named(item: object) -> int:
+    if isinstance(item, np.ndarray) and item.dtype == bool_:
+        return item.ndim
+    return 0 if item is None or item is Ellipsis else 1
+
+
+def _index_arrays(item: NDArray | HostArray, array: NDArray, axis: int) -> list[NDArray]:
+    if isinstance(item, NDArray):
+        return [item]
+    if item.dtype != bool_:
+        dtype: DType = int64 if np.can_cast(item.dtype, int64) else float64
+        return [capture(item, dtype, array.context)]
+    covered = array.shape[axis : axis + item.ndim]
+    if item.shape != covered:
+        raise BoundsError(
+            f"index: a mask of shape {item.shape} cannot cover axes of shape {covered}"
+        )
+    return [capture(positions, int64, array.context) for positions in item.nonzero()]

@@ -1,0 +1,7 @@
+"""The operators, each declared once. Internal: users reach them through `plait.nd`.
+
+specs, plans   what a rule is given, and what it returns
+declaration    the record of an operator; `binding` makes it callable, through `compiler`
+steps, cpu     the steps that kernels are written in, and how the CPU does them
+the others     one family of operators each
+"""

@@ -1,0 +1,129 @@
+"""Makes an operator callable. This Python runs only for a call whose plan is not in the cache."""
+
+import inspect
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from plait import _core
+from plait.engine._errors import ArgumentError, ArgumentTypeError, PlaitError, RangeError
+from plait.ops.attributes import array
+from plait.ops.compiler import compile_plan
+from plait.ops.declaration import Operator
+from plait.ops.dtypes import DType
+from plait.ops.specs import Number, Spec, Target
+
+Parameter = inspect.Parameter
+
+
+def bind(
+    operator: Operator, array_class: type[_core.Array], *, use_reference: bool = False
+) -> _core.Function:
+    """The function that runs `operator` and returns arrays of `array_class`."""
+    planner = _Planner(operator, use_reference)
+    parameters = [*planner.signature.parameters.values()]
+    named = [p for p in parameters if p.kind != Parameter.VAR_POSITIONAL]
+    function = _core.make_operator(
+        operator.name,
+        planner,
+        {p.name: getattr(p.annotation, "__metadata__", [_core.Role.attribute])[0] for p in named},
+        sum(p.kind == Parameter.POSITIONAL_OR_KEYWORD for p in named),
+        array_class,
+    )
+    function.__name__ = function.__qualname__ = operator.name
+    function.__doc__ = operator.rule.__doc__
+    function.__signature__ = inspect.Signature(
+        [p.replace(annotation=Parameter.empty) for p in parameters]
+    )
+    return function
+
+
+class _Planner:
+    """Runs a rule, after the checks and keywords that are common to all operators."""
+
+    def __init__(self, operator: Operator, use_reference: bool) -> None:
+        self.operator = operator
+        self.use_reference = use_reference
+        own = inspect.signature(operator.rule).parameters
+        self.arrays = [
+            (position, name)
+            for position, (name, p) in enumerate(own.items())
+            if p.annotation in (Spec, Target)
+            and p.default is p.empty
+            and p.kind != p.VAR_POSITIONAL
+        ]
+        self.adds_out = operator.takes_out and "out" not in own
+        common = [Parameter("out", Parameter.KEYWORD_ONLY, default=None, annotation=Target)]
+        label = Parameter("name", Parameter.KEYWORD_ONLY, default=None)
+        self.signature = inspect.Signature([*own.values(), *common * self.adds_out, label])
+        self.keywords = frozenset(self.signature.parameters)
+
+    def __call__(self, first_new_slot: int, /, *args: Any, **kwargs: Any) -> _core.Plan:
+        name = self.operator.name
+        try:
+            if not self.keywords.issuperset(kwargs):
+                self._drop_unknown(kwargs)
+            kwargs.pop("name", None)  # it labels MXNet's symbols, and means nothing for arrays
+            out = kwargs.pop("out", None) if self.adds_out else None
+            for position, parameter in self.arrays:
+                if position < len(args):
+                    array(parameter, args[position])
+                elif parameter in kwargs:
+                    array(parameter, kwargs[parameter])
+            plan = self.operator.rule(*args, **kwargs)
+            return compile_plan(name, plan, out, first_new_slot, self.use_reference)
+        except PlaitError as error:
+            raise type(error)(f"{name}: {error}") from None
+        except TypeError:
+            try:
+                self.signature.bind(*args, **kwargs)
+            except TypeError as error:
+                raise ArgumentTypeError(f"{name}: {error}") from None
+            raise
+
+    def _drop_unknown(self, kwargs: dict[str, Any]) -> None:
+        for keyword in sorted(kwargs.keys() - self.keywords):
+            if not self.operator.ignores_unknown_keywords:
+                known = ", ".join(self.signature.parameters)
+                raise ArgumentTypeError(f"unknown keyword {keyword!r}; the parameters are {known}")
+            warn(f"{self.operator.name}: the keyword {keyword!r} is ignored")
+            del kwargs[keyword]
+
+
+def warn(message: str) -> None:
+    """Warns at the user's line, however deep in Plait the caller is."""
+    code, _ = _core.call_site()
+    frame, level = sys._getframe(), 1
+    while frame.f_code is not code and frame.f_back is not None:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)
+
+
+# The core calls these when one of a call's numbers does not suit its plan.
+
+
+def _refuse_number(name: str, number: float, dtype: DType) -> NoReturn:
+    raise RangeError(
+        f"{name}: {number} is outside the range of {dtype}, the dtype that it is needed in"
+    )
+
+
+def _warn_of_lost_fraction(name: str, number: float, dtype: DType) -> None:
+    warn(
+        f"{name}: {number} becomes {int(number)}, since the dtype is {dtype}. "
+        "Convert with .astype to keep the fraction"
+    )
+
+
+def _refuse_by_guard(name: str, message: str, numbers: Sequence[float]) -> NoReturn:
+    raise ArgumentError(f"{name}: {message.format(*numbers)}")
+
+
+_core.lend(
+    Spec=Spec,
+    Number=Number,
+    refuse_number=_refuse_number,
+    warn_of_lost_fraction=_warn_of_lost_fraction,
+    refuse_by_guard=_refuse_by_guard,
+)

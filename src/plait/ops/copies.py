@@ -1,0 +1,115 @@
+"""Copies between arrays, dtypes and contexts, and assignment."""
+
+from collections.abc import Iterator
+from types import ModuleType
+from typing import Annotated, Any
+
+from plait import _core
+from plait.engine._context import Context, cpu
+from plait.ops import attributes
+from plait.ops.declaration import declare
+from plait.ops.dtypes import DTYPES, DType, convert, float64
+from plait.ops.plans import Plan, Scalar, View, Writes
+from plait.ops.samples import Call, Data, arrays, call
+from plait.ops.specs import Operand, Output, Shape, Spec, Target, check_assignable
+from plait.ops.steps import Steps
+
+
+def stretched(xp: ModuleType, values: Any, shape: Shape, dtype: DType) -> Any:
+    """For references: what assigning `values` to an array of that shape and dtype would store."""
+    without_extra_axes = values.reshape(values.shape[max(values.ndim - len(shape), 0) :])
+    return xp.broadcast_to(convert(xp, without_extra_axes, dtype), shape)
+
+
+def copying(
+    source: Spec | Scalar, shape: Shape, dtype: DType, context: Context | None = None
+) -> Plan:
+    """The plan that broadcasts and converts `source`."""
+
+    def reference(xp: ModuleType, source: Any) -> Any:
+        return stretched(xp, source, shape, dtype)
+
+    def kernel(steps: Steps, source: Spec, out: Spec) -> None:
+        steps.copy(source, out)
+
+    outputs = [Output(shape, dtype)]
+    return Plan([source], outputs, reference, kernel, Writes.ELEMENTWISE, context=context)
+
+
+def _one_array() -> Iterator[Call]:
+    return map(call, arrays())
+
+
+def _conversions() -> Iterator[Call]:
+    for dtype in DTYPES:
+        yield from (call(Data((3, 301), source), dtype) for source in DTYPES)
+    yield from (call(data, float64) for data in arrays())
+
+
+@declare(_one_array, ignores_unknown_keywords=True)
+def copy(data: Spec) -> Plan:
+    """A copy on the same context."""
+    return copying(data, data.shape, data.dtype)
+
+
+@declare(_conversions)
+def cast(data: Spec, dtype: Any) -> Plan:
+    """A copy in another dtype. Floats become integers by truncation, and NaN becomes 0."""
+    return copying(data, data.shape, attributes.dtype_of(dtype))
+
+
+@declare(_conversions, takes_out=False)
+def astype(data: Spec, dtype: Any, copy: Any = True) -> Plan | View:
+    """A copy in another dtype. With `copy=False`, the array itself if it has that dtype."""
+    if not attributes.flag("copy", copy) and attributes.dtype_of(dtype) == data.dtype:
+        return View(data)
+    return cast.rule(data, dtype)
+
+
+@declare(lambda: (call(data, cpu(1)) for data in arrays()), takes_out=False)
+def as_in_context(data: Spec, context: Any) -> Plan | View:
+    """The array itself if it is on `context`, and otherwise a copy there."""
+    if not isinstance(context, Context):
+        raise attributes.wrong_type("context", "a Context, such as plait.cpu()", context)
+    if context is data.context:
+        return View(data)
+    return copying(data, data.shape, data.dtype, context)
+
+
+def _copyto_samples() -> Iterator[Call]:
+    for data in arrays():
+        yield call(data, cpu(1))
+        yield call(data, Data(data.shape, float64))
+
+
+@declare(_copyto_samples, takes_out=False)
+def copyto(data: Spec, other: Annotated[Spec | Context, _core.Role.target]) -> Plan:
+    """Copy into an array of the same shape, of any dtype, or to a new array on a context."""
+    if isinstance(other, Context):
+        return copying(data, data.shape, data.dtype, other)
+    if not isinstance(other, Spec):
+        raise attributes.wrong_type("other", "an array or a Context", other)
+    return copying(data, data.shape, other.dtype)._replace(into=other)
+
+
+def _assignments() -> Iterator[Call]:
+    for data in arrays():
+        yield call(data, 1)
+        yield call(data, Data((1, *data.shape[1:]), float64))
+
+
+@declare(_assignments, takes_out=False)
+def assign(target: Target, value: Operand) -> Plan:
+    """Write a number, or broadcast and convert an array, to all of `target`."""
+    source = attributes.operand("the value", value, target.dtype)
+    if isinstance(source, Spec):
+        check_assignable(source.shape, target.shape)
+    return copying(source, target.shape, target.dtype)._replace(into=target)
+
+
+@declare(_one_array, takes_out=False)
+def selection(view: Spec) -> Plan | View:
+    """What basic indexing gives in MXNet: a view if that is contiguous, and never of no axes."""
+    if not view.is_contiguous:
+        return copying(view, view.shape, view.dtype)
+    return View(view, None if view.shape else (1,))

@@ -1,0 +1,125 @@
+"""The steps on the CPU: native kernels, NumPy's own inner loops, and BLAS."""
+
+import importlib.util
+import math
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from plait import _core
+from plait.engine._errors import PlaitError
+from plait.ops.dtypes import DType, float16, int64, uint8
+from plait.ops.specs import Spec
+from plait.ops.steps import Cells, Steps
+
+# The ufuncs whose loops we borrow, with the nanoseconds that each takes for a byte of output. None
+# of them can raise. Integer `power` can, and is not asked for.
+NUMPY_LOOPS = {
+    **dict.fromkeys(("add", "subtract", "multiply", "negative", "absolute", "floor"), 0.05),
+    **dict.fromkeys(("bitwise_and", "bitwise_or", "bitwise_xor", "invert"), 0.05),
+    "divide": 0.08,
+    "exp": 0.25,
+    "tanh": 0.3,
+    "power": 1.0,
+    "floor_divide": 3.0,
+}
+FLOAT16_COST = 6.0  # more for an element, since NumPy converts each one in software
+
+SUM_RUN = 2**16  # elements of a row that one thread sums, pairwise
+SUM_ROWS = 128  # rows that are added in turn, so this bounds the rounding error of a column
+
+TOPK_SEGMENT = 2**16  # the shortest part of a row that is worth ranking apart
+TOPK_PIECES = 16  # rows, or parts of rows, that are enough to keep the threads busy
+
+
+class CpuSteps(Steps):
+    def __init__(self, cells: Cells) -> None:
+        super().__init__(cells)
+        self.laid: list[_core.Step] = []
+
+    def copy(self, source: Spec, out: Spec) -> None:
+        self._map(_cast_loop(source.dtype, out.dtype), (source,), out)
+
+    def elementwise(self, function: str, inputs: tuple[Spec, ...], out: Spec) -> None:
+        self._map(_element_loop(function, out.dtype), inputs, out)
+
+    def locate(
+        self, indices: Spec, axis: int, size: int, stride: int, offsets: Spec, add: bool
+    ) -> None:
+        self._map(
+            _core.locate_loop(indices.dtype, axis, size, stride, not add), (indices,), offsets
+        )
+
+    def gather(self, source: Spec, offsets: Spec, out: Spec) -> None:
+        self._map(_core.gather_loop(out.dtype), (source, offsets), out)
+
+    def scatter(self, source: Spec, offsets: Spec, out: Spec) -> None:
+        self._map(_core.scatter_loop(out.dtype), (source, offsets), out)
+
+    def arange(self, start: Spec, step: Spec, out: Spec) -> None:
+        self.laid.append(_core.arange_step(start, step, out))
+
+    def random(self, distribution: str, seed: Spec, a: Spec, b: Spec, out: Spec) -> None:
+        self.laid.append(_core.random_step(distribution, seed, a, b, out))
+
+    def sum(self, data: Spec, out: Spec) -> None:
+        outer, _, inner = data.shape
+        block = SUM_RUN if inner == 1 else SUM_ROWS
+        while (blocks := -(-data.shape[1] // block)) > 1:
+            totals = self.scratch((outer, blocks, inner), out.dtype)
+            self.laid.append(_core.sum_step(data, totals, block))
+            data = totals
+        self.laid.append(_core.sum_step(data, out, block))
+
+    def topk(self, data: Spec, ascending: bool, values: Spec, positions: Spec) -> None:
+        if values.size == 0:
+            return
+        (outer, length, inner), k = data.shape, values.shape[1]
+
+        def rank(data: Spec, labels: Spec | None, values: Spec, positions: Spec) -> None:
+            step = _core.topk_step(data, labels, values, positions, k, ascending, self._workspace)
+            self.laid.append(step)
+
+        labels = None
+        segments = min(length // max(TOPK_SEGMENT, 64 * k), TOPK_PIECES // (outer * inner))
+        if segments > 1:
+            shape = (outer, segments * k, inner)
+            candidates, labels = self.scratch(shape, data.dtype), self.scratch(shape, int64)
+            rank(data, None, candidates, labels)
+            data = candidates
+        rank(data, labels, values, positions)
+
+    def matmul(self, a: Spec, b: Spec, out: Spec) -> None:
+        _load_blas()
+        self.laid.append(_core.gemm_step(a, b, out))
+
+    def _map(self, loop: _core.Loop, inputs: tuple[Spec, ...], out: Spec) -> None:
+        self.laid.append(_core.map_step(loop, *[i.broadcast_to(out.shape) for i in inputs], out))
+
+    def _workspace(self, *sizes: int) -> Spec:
+        return self.scratch((math.prod(sizes),), uint8)
+
+
+_cast_loop = cache(_core.cast_loop)
+
+
+@cache
+def _element_loop(function: str, dtype: DType) -> _core.Loop:
+    if function not in NUMPY_LOOPS:
+        return _core.own_loop(function, dtype)
+    ufunc = getattr(np, function)
+    cost = NUMPY_LOOPS[function] * dtype.itemsize + FLOAT16_COST * (dtype == float16)
+    return _core.numpy_loop(
+        ufunc, ufunc.types.index(f"{dtype.char * ufunc.nin}->{dtype.char}"), cost
+    )
+
+
+@cache
+def _load_blas() -> None:
+    package = importlib.util.find_spec("scipy_openblas32")
+    folder = Path(package.origin).parent / "lib" if package and package.origin else None
+    libraries = sorted(folder.glob("libscipy_openblas*")) if folder else []
+    if not libraries:
+        raise PlaitError("matrix products need OpenBLAS: pip install scipy-openblas32")
+    _core.load_blas(str(libraries[0]))

@@ -1,0 +1,40 @@
+"""The element types."""
+
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+DType = np.dtype[Any]
+
+float16, float32, float64 = FLOATS = (np.dtype("f2"), np.dtype("f4"), np.dtype("f8"))
+int8, int32, int64, uint8 = INTEGERS = (
+    np.dtype("i1"),
+    np.dtype("i4"),
+    np.dtype(np.int64),
+    np.dtype("u1"),
+)
+bool_ = np.dtype("?")
+
+NUMERIC: tuple[DType, ...] = (*FLOATS, *INTEGERS)
+DTYPES: tuple[DType, ...] = (*NUMERIC, bool_)
+
+
+def names(dtypes: tuple[DType, ...]) -> str:
+    return ", ".join(dtype.name for dtype in dtypes)
+
+
+def largest_exact_integer(dtype: DType) -> int:
+    """Every integer from 0 to this one is a value of `dtype`."""
+    return 2 << np.finfo(dtype).nmant if dtype.kind == "f" else int(np.iinfo(dtype).max)
+
+
+def convert(xp: ModuleType, values: Any, dtype: DType) -> Any:
+    """Plait's cast. Unlike NumPy's, it defines what NaN and large floats become as integers."""
+    if values.dtype.kind != "f" or dtype.kind not in "iu":
+        return values.astype(dtype)
+    wide = np.iinfo(int64 if dtype == int64 else int32)
+    values = values.astype(float64)
+    inside = xp.where(xp.abs(values) < -float(wide.min), values, 0).astype(wide.dtype)
+    inside = xp.where(values >= -float(wide.min), wide.dtype.type(wide.max), inside)
+    return xp.where(values <= float(wide.min), wide.dtype.type(wide.min), inside).astype(dtype)

@@ -1,0 +1,133 @@
+// Matrix products by a private, single-threaded OpenBLAS, on tiles that our own threads share.
+// BLAS's own threads would give other bits for another thread count (P5), and can hang a fork (P8).
+#include <dlfcn.h>
+#include <nanobind/stl/string.h>
+
+#include <cstdlib>
+#include <optional>
+
+#include "ops/native/kernels/kernels.h"
+
+namespace plait {
+namespace {
+
+// Each tile packs its own rows and columns of the operands, so smaller tiles repeat more work.
+constexpr int64_t kTileSide = 512;
+constexpr double kSplitAboveCost = 200'000;
+
+constexpr int kRowMajor = 101, kAsIs = 111, kTransposed = 112;  // from the CBLAS standard
+
+template <class T>
+using GemmFunction = void (*)(int order, int a_form, int b_form, int m, int n, int k, T alpha,
+                              const T* a, int lda, const T* b, int ldb, T beta, T* c, int ldc);
+
+struct Blas {
+  template <class T>
+  static inline GemmFunction<T> gemm = nullptr;
+  static inline int (*get_threads)() = nullptr;
+  static inline void (*set_threads)(int) = nullptr;
+};
+
+// Opens the file itself, because importing its package would make its symbols global.
+void load_blas(const std::string& path) {
+  // The library starts its threads as it loads, unless the environment tells it not to.
+  constexpr const char* kSetting = "OPENBLAS_NUM_THREADS";
+  std::optional<std::string> previous;
+  if (const char* value = std::getenv(kSetting)) previous = value;
+  setenv(kSetting, "1", 1);
+  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  previous ? setenv(kSetting, previous->c_str(), 1) : unsetenv(kSetting);
+
+  const auto find = [&]<class F>(F& function, const char* name) {
+    function = reinterpret_cast<F>(library ? dlsym(library, name) : nullptr);
+    if (!function) refuse("PlaitError", std::string("cannot load OpenBLAS: ") + dlerror());
+  };
+  find(Blas::gemm<float>, "scipy_cblas_sgemm");
+  find(Blas::gemm<double>, "scipy_cblas_dgemm");
+  find(Blas::get_threads, "scipy_openblas_get_num_threads");
+  find(Blas::set_threads, "scipy_openblas_set_num_threads");
+}
+
+// A stack of matrices, each with unit stride along its rows or its columns. Strides are in
+// elements.
+struct Matrices {
+  Matrices(nb::handle spec, int64_t itemsize) : place(spec) {
+    const Dims shape = shape_of(spec), strides = strides_of(spec);
+    batch_stride = strides[0] / itemsize;
+    row_stride = strides[1] / itemsize;
+    column_stride = strides[2] / itemsize;
+    const bool as_is =
+        (column_stride == 1 || shape[2] == 1) && (row_stride >= shape[2] || shape[1] == 1);
+    form = as_is ? kAsIs : kTransposed;
+    leading = static_cast<int>(as_is ? (shape[1] == 1 ? shape[2] : row_stride)
+                                     : (shape[2] == 1 ? shape[1] : column_stride));
+  }
+
+  template <class T>
+  T* at(char* const* slots, int64_t batch, int64_t row, int64_t column) const {
+    return place.in<T>(slots) + batch * batch_stride + row * row_stride + column * column_stride;
+  }
+
+  Place place;
+  int64_t batch_stride, row_stride, column_stride;
+  int form, leading;
+};
+
+// (batch, m, k) times (batch, k, n), none of them empty.
+template <class T>
+class Gemm final : public RangeKernel {
+ public:
+  Gemm(nb::handle a, nb::handle b, nb::handle c)
+      : a_(a, sizeof(T)), b_(b, sizeof(T)), c_(c, sizeof(T)) {
+    const Dims shape = shape_of(c);
+    m_ = shape[1];
+    n_ = shape[2];
+    k_ = shape_of(a)[2];
+    tile_rows_ = ceil_div(m_, ceil_div(m_, kTileSide));
+    tile_columns_ = ceil_div(n_, ceil_div(n_, kTileSide));
+    // A costly product that fits one tile is still worth four, so that it can use several cores.
+    while (shape[0] * row_tiles() * column_tiles() < 4 && tile_cost() > kSplitAboveCost) {
+      int64_t& longer = tile_rows_ >= tile_columns_ ? tile_rows_ : tile_columns_;
+      if (longer < 128) break;
+      longer = ceil_div(longer, 2);
+    }
+    cut(shape[0] * row_tiles() * column_tiles(), tile_cost());
+  }
+
+ private:
+  int64_t row_tiles() const { return ceil_div(m_, tile_rows_); }
+  int64_t column_tiles() const { return ceil_div(n_, tile_columns_); }
+
+  double tile_cost() const {
+    const auto m = static_cast<double>(tile_rows_), n = static_cast<double>(tile_columns_);
+    return 100 + static_cast<double>(k_) * sizeof(T) * (m * n * 0.008 + (m + n) * 0.04);
+  }
+
+  void run_range(char* const* slots, int64_t begin, int64_t end) const override {
+    if (Blas::get_threads() != 1) Blas::set_threads(1);  // threadpoolctl finds private copies too
+    for (int64_t tile = begin; tile < end; ++tile) {
+      const int64_t column = tile % column_tiles() * tile_columns_;
+      const int64_t row = tile / column_tiles() % row_tiles() * tile_rows_;
+      const int64_t batch = tile / column_tiles() / row_tiles();
+      Blas::gemm<T>(kRowMajor, a_.form, b_.form, static_cast<int>(std::min(tile_rows_, m_ - row)),
+                    static_cast<int>(std::min(tile_columns_, n_ - column)), static_cast<int>(k_), 1,
+                    a_.at<T>(slots, batch, row, 0), a_.leading, b_.at<T>(slots, batch, 0, column),
+                    b_.leading, 0, c_.at<T>(slots, batch, row, column), c_.leading);
+    }
+  }
+
+  Matrices a_, b_, c_;
+  int64_t m_, n_, k_, tile_rows_, tile_columns_;
+};
+
+}  // namespace
+
+void bind_gemm(nb::module_& module) {
+  module.def("load_blas", load_blas);
+  module.def("gemm_step", [](nb::handle a, nb::handle b, nb::handle c) {
+    return dtype_of(c) == DType::float32 ? make_step<Gemm<float>>(a, b, c)
+                                         : make_step<Gemm<double>>(a, b, c);
+  });
+}
+
+}  // namespace plait

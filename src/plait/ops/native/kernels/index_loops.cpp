@@ -1,0 +1,89 @@
+// Indexing by arrays, in two steps. `locate` checks every index and turns it into a byte offset.
+// Only then do `gather` and `scatter` touch data, so a bad index can neither stray nor half write
+// (P3).
+#include <charconv>
+#include <cstring>
+
+#include "ops/native/kernels/loop.h"
+
+namespace plait {
+namespace {
+
+struct IndexedAxis {
+  int64_t number, size, stride;
+  bool is_first;  // of those that make up the offset
+};
+
+template <class T>
+[[noreturn, gnu::noinline]] void refuse_index(T index, const IndexedAxis& axis) {
+  char text[32];
+  const std::string shown =
+      index != index ? "nan" : std::string(text, std::to_chars(text, std::end(text), index).ptr);
+  throw Fault{"BoundsError", "index " + shown + " is out of range for axis " +
+                                 std::to_string(axis.number) + " of size " +
+                                 std::to_string(axis.size)};
+}
+
+// Operands: indices, offsets. A float is truncated, and a negative index counts from the end.
+template <class T>
+void locate(char** data, const npy_intp* count, const npy_intp* strides, void* extra) {
+  const IndexedAxis axis = *static_cast<const IndexedAxis*>(extra);
+  char *const indices = data[0], *const offsets = data[1];
+  const npy_intp n = *count, index_stride = strides[0], offset_stride = strides[1];
+  for (npy_intp i = 0; i < n; ++i) {
+    const Value<T> given = element_at<T>(indices, index_stride, i);
+    if constexpr (Floating<T>) {
+      if (!(std::fabs(given) < 0x1p63f)) refuse_index(given, axis);
+    }
+    auto index = static_cast<int64_t>(given);
+    if (index < 0) index += axis.size;
+    if (index < 0 || index >= axis.size) refuse_index(given, axis);
+    int64_t& offset = element_at<int64_t>(offsets, offset_stride, i);
+    offset = (axis.is_first ? 0 : offset) + index * axis.stride;
+  }
+}
+
+// Operands: source, offsets, destination. The offsets apply to the destination in a scatter, and to
+// the source in a gather. That operand has a stride of zero along the axes that the offsets vary
+// on.
+template <size_t Bytes, bool Scatters>
+void transfer(char** data, const npy_intp* count, const npy_intp* strides, void*) {
+  char *const from = data[0], *const offsets = data[1], *const to = data[2];
+  const npy_intp n = *count, from_stride = strides[0], offset_stride = strides[1],
+                 to_stride = strides[2];
+  const auto copy = [=](npy_intp i, size_t bytes) {
+    const int64_t offset = element_at<int64_t>(offsets, offset_stride, i);
+    std::memcpy(to + i * to_stride + (Scatters ? offset : 0),
+                from + i * from_stride + (Scatters ? 0 : offset), bytes);
+  };
+  if (offset_stride == 0 && from_stride == Bytes && to_stride == Bytes) return copy(0, n * Bytes);
+  for (npy_intp i = 0; i < n; ++i) copy(i, Bytes);
+}
+
+Loop locate_loop(nb::handle dtype, int64_t number, int64_t size, int64_t stride, bool is_first) {
+  return with_type(dtype_from(dtype), [&]<class T>() -> Loop {
+    if constexpr (std::is_same_v<T, Bool>) {
+      throw std::invalid_argument("bool is not an index dtype");
+    } else {
+      return {locate<T>, 1.5, std::make_shared<IndexedAxis>(number, size, stride, is_first)};
+    }
+  });
+}
+
+// A scatter goes in order, so that the last of several writes to one place wins.
+template <bool Scatters>
+Loop transfer_loop(nb::handle dtype) {
+  return with_type(dtype_from(dtype), []<class T>() {
+    return Loop{transfer<sizeof(T), Scatters>, 2, nullptr, /*in_order=*/Scatters};
+  });
+}
+
+}  // namespace
+
+void bind_index_loops(nb::module_& module) {
+  module.def("locate_loop", locate_loop);
+  module.def("gather_loop", transfer_loop<false>);
+  module.def("scatter_loop", transfer_loop<true>);
+}
+
+}  // namespace plait

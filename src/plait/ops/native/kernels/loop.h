@@ -1,0 +1,24 @@
+// The inner loop of a map: one operation along one axis, in the convention of NumPy's ufunc loops,
+// so that NumPy's loops and ours are interchangeable. The output is the last operand.
+#pragma once
+
+#include "ops/native/kernels/kernels.h"
+
+namespace plait {
+
+struct Loop {
+  using Function = void (*)(char** data, const npy_intp* count, const npy_intp* strides,
+                            void* extra);
+
+  Function function;
+  double cost;  // nanoseconds for an element, when the operands are contiguous
+  std::shared_ptr<void> extra = nullptr;
+  bool in_order = false;  // elements must be visited in row-major order, by one thread
+};
+
+template <class T>
+T& element_at(char* data, npy_intp stride, npy_intp i) {
+  return *reinterpret_cast<T*>(data + i * stride);
+}
+
+}  // namespace plait

@@ -1,0 +1,87 @@
+// The way of a call: read the arguments, find their plan or ask Python for one, and launch it.
+#include "ops/native/function.h"
+#include "ops/native/plan_cache.h"
+
+namespace plait {
+namespace {
+
+PlanCache& plans = *new PlanCache;
+int64_t plans_made = 0;
+
+class Operator final : public Callable {
+ public:
+  Operator(Signature signature, nb::object planner, nb::object array_class)
+      : signature_(std::make_shared<Signature>(std::move(signature))),
+        planner_(std::move(planner)),
+        array_class_(std::move(array_class)) {}
+
+  nb::object call(const RawCall& raw, const ThreadState& thread) const override {
+    const Arguments arguments(*signature_, raw, thread.context);
+    const PlanCache::Entry* entry = arguments.is_cacheable ? plans.find(arguments.key) : nullptr;
+    if (!entry) return plan_and_launch(raw, thread);
+    const nb::object keep_alive = entry->plan_object;  // the entry may go if the launch blocks
+    return entry->plan->launch(arguments, array_class_);
+  }
+
+ private:
+  [[gnu::noinline]] nb::object plan_and_launch(const RawCall& given,
+                                               const ThreadState& thread) const {
+    const nb::tuple frozen = freeze(given);
+    const RawCall raw{PySequence_Fast_ITEMS(frozen.ptr()), given.positional, given.keywords};
+    const Arguments arguments(*signature_, raw, thread.context);
+
+    const nb::tuple described = arguments.for_rule(raw);
+    SmallVector<PyObject*, 8> args;
+    const nb::int_ first_new_slot(kFirstArraySlot + arguments.arrays.size());
+    args.push_back(first_new_slot.ptr());
+    for (nb::handle item : described) args.push_back(item.ptr());
+    const nb::object plan_object =
+        vectorcall(planner_, args.data(), raw.positional + 1, raw.keywords);
+    const Plan& plan = nb::cast<const Plan&>(plan_object);
+    ++plans_made;
+
+    if (arguments.is_cacheable) remember(arguments, plan, plan_object);
+    return plan.launch(arguments, array_class_);
+  }
+
+  void remember(const Arguments& arguments, const Plan& plan, nb::handle plan_object) const {
+    auto entry = std::make_unique<PlanCache::Entry>();
+    entry->key.assign(arguments.key.begin(), arguments.key.end());
+    entry->plan = &plan;
+    entry->plan_object = nb::borrow(plan_object);
+    entry->signature = signature_;
+    for (PyObject* object : arguments.identities()) entry->objects.push_back(nb::borrow(object));
+    for (const Array* array : arguments.arrays) entry->layouts.emplace_back(array->layout);
+    plans.insert(std::move(entry));
+  }
+
+  std::shared_ptr<const Signature> signature_;
+  nb::object planner_;
+  nb::object array_class_;
+};
+
+nb::object make_operator(nb::str name, nb::object planner, nb::dict roles, size_t positional,
+                         nb::object array_class) {
+  Signature signature{{}, positional, roles.contains("ctx")};
+  for (auto [parameter, role] : roles) {
+    signature.parameters.push_back({nb::borrow(parameter), nb::cast<Role>(role)});
+  }
+  return make_function(
+      std::move(name),
+      std::make_unique<Operator>(std::move(signature), std::move(planner), std::move(array_class)));
+}
+
+}  // namespace
+
+void bind_operators(nb::module_& module) {
+  nb::enum_<Role>(module, "Role")
+      .value("attribute", Role::attribute)
+      .value("operand", Role::operand)
+      .value("target", Role::target);
+  module.def("make_operator", make_operator);
+  module.attr("PLAN_CACHE_CAPACITY") = PlanCache::kSets * PlanCache::kWays;
+  module.def("plans_made", [] { return plans_made; });
+  module.def("plans_cached", [] { return plans.size(); });
+}
+
+}  // namespace plait

@@ -1,0 +1,164 @@
+#include "ops/native/plan.h"
+
+#include <nanobind/stl/string.h>
+
+#include "engine/native/calls.h"
+#include "engine/native/jobs.h"
+#include "ops/native/kernels/kernels.h"
+#include "ops/native/numbers.h"
+
+namespace plait {
+namespace {
+
+// The call's arrays and then the new ones, which it owns.
+class CallArrays : public SmallVector<Array*, 8> {
+ public:
+  explicit CallArrays(const Arguments& arguments) : borrowed_(arguments.arrays.size()) {
+    for (Array* array : arguments.arrays) push_back(array);
+  }
+  ~CallArrays() {
+    for (size_t i = borrowed_; i < size(); ++i) Py_DECREF((*this)[i]);
+  }
+
+ private:
+  size_t borrowed_;
+};
+
+template <class T>
+bool holds(const Plan::Guard& guard, const Scalars& scalars) {
+  const T lower = std::bit_cast<T>(scalars[guard.lower]);
+  const T upper = std::bit_cast<T>(scalars[guard.upper]);
+  return guard.strict ? lower < upper : lower <= upper;
+}
+
+void set_program(Plan& plan, std::string name, nb::list steps, size_t slots,
+                 int64_t scratch_bytes) {
+  auto program = std::make_shared<Program>();
+  program->name = std::move(name);
+  program->slots = slots;
+  program->scratch_bytes = scratch_bytes;
+  for (nb::handle item : steps) {
+    const auto& kernel = nb::cast<const Step&>(item).kernel;
+    if (kernel->chunks == 0) continue;
+    program->steps.push_back(kernel);
+    program->cost += kernel->cost;
+  }
+  plan.program = std::move(program);
+}
+
+void add_cell(Plan& plan, int number, nb::handle dtype, nb::handle constant) {
+  const DType type = dtype_from(dtype);
+  plan.cells.push_back({number, type, nb::borrow(dtype),
+                        number < 0 ? pack_number(constant, type, dtype, "constant") : 0});
+}
+
+}  // namespace
+
+void Plan::pack_scalars(const Arguments& arguments, Scalars& scalars) const {
+  for (const Cell& cell : cells) {
+    scalars.push_back(cell.number < 0 ? cell.constant
+                                      : pack_number(arguments.numbers[cell.number], cell.dtype,
+                                                    cell.numpy_dtype, program->name));
+  }
+  for (const Guard& guard : guards) {
+    const bool is_real = cells[guard.lower].dtype == DType::float64;
+    if (is_real ? holds<double>(guard, scalars) : holds<int64_t>(guard, scalars)) continue;
+    nb::list numbers;
+    for (PyObject* number : arguments.numbers) numbers.append(nb::handle(number));
+    call(lent("refuse_by_guard"), program->name, guard.message, numbers);
+  }
+}
+
+void Plan::enqueue(std::span<Array* const> arrays, const Accesses& accesses,
+                   const Scalars& scalars) const {
+  const Lane lane = reference.is_none() ? Lane::kernel : Lane::reference;
+  auto task = std::make_unique<Task>(lane, program, accesses);
+  task->scalars = scalars;
+  if (lane == Lane::reference) {
+    std::vector<Window> inputs, outputs;
+    for (size_t i = 0; i < uses.size(); ++i) {
+      const Window window{i, arrays[uses[i].array]->layout};
+      (uses[i].mode == Mode::read ? inputs : outputs).push_back(window);
+    }
+    attach_reference(*task, reference, std::move(inputs), std::move(outputs));
+  }
+  submit(std::move(task));
+}
+
+nb::object Plan::launch(const Arguments& arguments, nb::handle array_class) const {
+  CallArrays arrays(arguments);
+  if (program) {
+    Scalars scalars;
+    pack_scalars(arguments, scalars);
+    for (const LayoutRef& layout : new_arrays) {
+      arrays.push_back(Array::from(Array::fresh(array_class, *layout).release()));
+    }
+
+    Accesses accesses;
+    for (auto [index, mode] : uses) {
+      const Array& array = *arrays[index];
+      if (mode == Mode::overwrite && !array.is_whole_storage()) mode = Mode::update;
+      accesses.push_back(make_access(array.variable, array.offset, kFirstArraySlot + index, mode));
+    }
+
+    // From this test to the end of an inline run, nothing may let go of the GIL.
+    const bool is_inline = reference.is_none() && can_run_inline(*program, accesses);
+    if (!is_inline) wait_for_room();
+    if (draws_on) {
+      scalars[0] = draws_on->generator.key;
+      scalars[1] = draws_on->generator.draws++;
+    }
+    if (!is_inline || !run_inline(*program, accesses, scalars)) {
+      if (is_inline) wait_for_room();
+      enqueue(arrays, accesses, scalars);
+    }
+  }
+
+  const auto build = [&](const Result& result) {
+    Array& array = *arrays[result.array];
+    return result.view ? array.view(array_class, *result.view, array.offset)
+                       : nb::borrow(&array.ob_base);
+  };
+  if (results.size() == 1) return build(results.front());
+  nb::list several;
+  for (const Result& result : results) several.append(build(result));
+  return several;
+}
+
+void bind_plans(nb::module_& module) {
+  module.attr("SCALAR_SLOT") = kScalarSlot;
+  module.attr("SCRATCH_SLOT") = kScratchSlot;
+  module.attr("FIRST_ARRAY_SLOT") = kFirstArraySlot;
+
+  nb::class_<Plan>(module, "Plan")
+      .def("__init__", [](Plan* self) { new (self) Plan{.reference = nb::none()}; })
+      .def("set_program", set_program)
+      .def("add_cell", add_cell)
+      .def("add_read",
+           [](Plan& plan, size_t slot) {
+             plan.uses.push_back({slot - kFirstArraySlot, Mode::read});
+           })
+      .def("add_target",
+           [](Plan& plan, size_t slot) {
+             plan.uses.push_back({slot - kFirstArraySlot, Mode::overwrite});
+           })
+      .def("add_new_array",
+           [](Plan& plan, size_t slot, nb::handle description) {
+             plan.uses.push_back({slot - kFirstArraySlot, Mode::create});
+             plan.new_arrays.push_back(Layout::of(description));
+           })
+      .def("add_guard",
+           [](Plan& plan, size_t lower, size_t upper, bool strict, nb::object message) {
+             plan.guards.push_back({lower, upper, strict, std::move(message)});
+           })
+      .def("add_result",
+           [](Plan& plan, size_t slot) { plan.results.push_back({slot - kFirstArraySlot, {}}); })
+      .def("add_view",
+           [](Plan& plan, size_t slot, nb::handle description) {
+             plan.results.push_back({slot - kFirstArraySlot, Layout::of(description)});
+           })
+      .def("draw_on", [](Plan& plan, Device& device) { plan.draws_on = &device; })
+      .def_rw("reference", &Plan::reference);
+}
+
+}  // namespace plait

@@ -1,0 +1,71 @@
+"""What a rule returns."""
+
+from collections.abc import Callable, Sequence
+from enum import Enum, auto
+from typing import Any, NamedTuple
+
+from plait.engine._context import Context
+from plait.ops.dtypes import DType
+from plait.ops.specs import Number, Output, Shape, Spec
+
+
+class Scalar(NamedTuple):
+    """An input that is one element: a number from the call, or a constant, as a `dtype`."""
+
+    source: Number | float
+    dtype: DType
+
+
+class Seed:
+    """An input of two int64: the key of the device's generator, and the number of this draw."""
+
+
+Input = Spec | Scalar | Seed
+
+
+class Guard(NamedTuple):
+    """`lower <= upper`, or `<` if strict, checked on every call. Both are int64 or both float64.
+
+    In `message`, `{0}` stands for the call's first number, and so on.
+    """
+
+    lower: Scalar
+    upper: Scalar
+    strict: bool
+    message: str
+
+
+class Writes(Enum):
+    """How a kernel writes its output, which decides when it needs copies to be safe (P7)."""
+
+    CONTIGUOUS = auto()
+    """All of a contiguous array that overlaps no input."""
+    ELEMENTWISE = auto()
+    """Each element of any array, from the same element of each input. That may be the output."""
+    SOME = auto()
+    """Some elements of any array, which is also its first input and overlaps no other."""
+
+
+class Plan(NamedTuple):
+    """The meaning of one call."""
+
+    inputs: Sequence[Input]
+    outputs: Sequence[Output]
+    reference: Callable[..., Any]
+    """`reference(xp, *inputs)` returns the output, or a tuple of them, and changes nothing."""
+    kernel: Callable[..., None] | None = None
+    """`kernel(steps, *inputs, *outputs)` is given a Spec for each, and lays down native steps.
+    Without one, the reference is what runs."""
+    writes: Writes = Writes.CONTIGUOUS
+    into: Spec | None = None
+    """An argument that takes the output in place of a new array."""
+    context: Context | None = None
+    """Where the output goes, if not beside the first input."""
+    guards: Sequence[Guard] = ()
+
+
+class View(NamedTuple):
+    """A result that is a contiguous argument under another shape, or with none, that argument."""
+
+    base: Spec
+    shape: Shape | None = None

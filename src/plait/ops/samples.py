@@ -1,0 +1,47 @@
+"""Example calls, which each operator declares. The conformance test is generated from them."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+from plait.ops.dtypes import DTYPES, DType, float32
+from plait.ops.specs import Shape
+
+
+class Data(NamedTuple):
+    """Stands for an array of arbitrary values, with the awkward ones of its dtype unless `tame`."""
+
+    shape: Shape
+    dtype: DType = float32
+    tame: bool = False
+
+
+class Indices(NamedTuple):
+    """Stands for an array of valid indices, negative ones too, into an axis of size `limit`."""
+
+    shape: Shape
+    limit: int
+    dtype: DType = float32
+
+
+class Call(NamedTuple):
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+
+Samples = Callable[[], Iterable[Call]]
+
+SMALL_SHAPES: tuple[Shape, ...] = ((), (0,), (1,), (7,), (3, 0, 2), (2, 3, 5), (5, 67))
+
+LARGE_SHAPE = (3, 331, 1013)
+"""Large enough that any kernel is cut into chunks, and odd, so that they end in mid-row."""
+
+
+def call(*args: Any, **kwargs: Any) -> Call:
+    return Call(args, kwargs)
+
+
+def arrays(dtypes: Iterable[DType] = DTYPES, tame: bool = False) -> Iterator[Data]:
+    """Each small shape in each dtype, and the large shape in the first two."""
+    for position, dtype in enumerate(dtypes):
+        for shape in (*SMALL_SHAPES, LARGE_SHAPE) if position < 2 else SMALL_SHAPES:
+            yield Data(shape, dtype, tame)

@@ -1,0 +1,122 @@
+"""The few steps that all kernels are composed of. A back end is an implementation of these.
+
+A step is laid down when a plan is made, and runs each time it is launched.
+"""
+
+from abc import ABC, abstractmethod
+
+from plait import _core
+from plait.engine._context import Context
+from plait.engine._errors import RangeError
+from plait.ops.dtypes import DType
+from plait.ops.plans import Scalar
+from plait.ops.specs import MOST_BYTES, Number, Output, Shape, Spec
+
+CELL_BYTES = 8
+SCRATCH_ALIGNMENT = 64
+
+
+class Cells:
+    """The words in which a task carries its scalars."""
+
+    def __init__(self, plan: _core.Plan, context: Context) -> None:
+        self.context = context
+        self._plan = plan
+        self._count = 0
+
+    def add(self, scalar: Scalar) -> int:
+        source, dtype = scalar
+        if isinstance(source, Number):
+            self._plan.add_cell(source.position, dtype, 0)
+        else:
+            self._plan.add_cell(-1, dtype, source)
+        self._count += 1
+        return self._count - 1
+
+    def spec(self, scalar: Scalar) -> Spec:
+        offset = self.add(scalar) * CELL_BYTES
+        return Spec((), (), scalar.dtype, self.context, _core.SCALAR_SLOT, offset)
+
+
+class Steps(ABC):
+    def __init__(self, cells: Cells) -> None:
+        self._cells = cells
+        self.scratch_bytes = 0
+
+    def scratch(self, shape: Shape, dtype: DType) -> Spec:
+        """A contiguous array that lasts as long as the task runs."""
+        spec = Output(shape, dtype).as_spec(
+            self._cells.context, _core.SCRATCH_SLOT, self.scratch_bytes
+        )
+        # Always with a gap, since NumPy's loops take another path for operands that touch.
+        self.scratch_bytes += (
+            spec.size * dtype.itemsize // SCRATCH_ALIGNMENT + 1
+        ) * SCRATCH_ALIGNMENT
+        if self.scratch_bytes > MOST_BYTES:
+            raise RangeError(f"it would need {self.scratch_bytes} bytes of working memory")
+        return spec
+
+    def constant(self, value: float, dtype: DType) -> Spec:
+        return self._cells.spec(Scalar(value, dtype))
+
+    def copy_of(self, data: Spec, dtype: DType | None = None) -> Spec:
+        result = self.scratch(data.shape, data.dtype if dtype is None else dtype)
+        self.copy(data, result)
+        return result
+
+    def contiguous(self, data: Spec, dtype: DType | None = None) -> Spec:
+        """`data` itself if it is contiguous and has that dtype, and otherwise such a copy."""
+        if data.is_contiguous and (dtype is None or dtype == data.dtype):
+            return data
+        return self.copy_of(data, dtype)
+
+    @abstractmethod
+    def copy(self, source: Spec, out: Spec) -> None:
+        """Broadcasts and converts. Any strides."""
+
+    @abstractmethod
+    def elementwise(self, function: str, inputs: tuple[Spec, ...], out: Spec) -> None:
+        """Broadcasts the inputs, which have the output's dtype. Any strides."""
+
+    @abstractmethod
+    def locate(
+        self, indices: Spec, axis: int, size: int, stride: int, offsets: Spec, add: bool
+    ) -> None:
+        """Checks indices, and sets or adds to int64 `offsets` their distances in bytes.
+
+        The only step that can fail. `axis` is for the message.
+        """
+
+    @abstractmethod
+    def gather(self, source: Spec, offsets: Spec, out: Spec) -> None:
+        """Copies each element from its offset beyond its place in `source`. All have one shape."""
+
+    @abstractmethod
+    def scatter(self, source: Spec, offsets: Spec, out: Spec) -> None:
+        """Copies each element to its offset beyond its place in `out`. The last to a place wins."""
+
+    @abstractmethod
+    def arange(self, start: Spec, step: Spec, out: Spec) -> None:
+        """Fills a contiguous vector. The scalars are both int64 or both float64."""
+
+    @abstractmethod
+    def random(self, distribution: str, seed: Spec, a: Spec, b: Spec, out: Spec) -> None:
+        """Fills `out`. Each pair of parameters serves an equal run of it. All are contiguous."""
+
+    @abstractmethod
+    def sum(self, data: Spec, out: Spec) -> None:
+        """Sums contiguous (outer, length, inner) into contiguous (outer, 1, inner).
+
+        float16 is summed into float32, bool into int64, and every other dtype into itself.
+        """
+
+    @abstractmethod
+    def topk(self, data: Spec, ascending: bool, values: Spec, positions: Spec) -> None:
+        """Ranks contiguous (outer, length, inner) into two contiguous (outer, k, inner)."""
+
+    @abstractmethod
+    def matmul(self, a: Spec, b: Spec, out: Spec) -> None:
+        """(batch, m, k) times (batch, k, n), in float32 or float64, with no size 0.
+
+        The output is contiguous. So is each input, as it is or with its last two axes swapped.
+        """

@@ -1,0 +1,1 @@
+"""The stress suite behind `plait stress`. Its Python names are internal."""

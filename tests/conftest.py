@@ -1,0 +1,39 @@
+import os
+import random
+
+import numpy as np
+import pytest
+
+import plait
+from plait import _core
+
+SEED = int(os.environ.get("PLAIT_TEST_SEED", random.randrange(2**31)))
+
+
+def pytest_report_header():
+    return f"seed: {SEED} (set PLAIT_TEST_SEED to repeat a run)"
+
+
+@pytest.fixture
+def rng():
+    print(f"PLAIT_TEST_SEED={SEED}")
+    return np.random.default_rng(SEED)
+
+
+@pytest.fixture(autouse=True)
+def no_failure_is_left_behind():
+    """Also makes a late failure count against the test that caused it."""
+    plait.random.seed(SEED)
+    yield
+    plait.nd.waitall()
+
+
+@pytest.fixture(params=["inline", "queued"])
+def either_path(request):
+    """Runs a test with cheap operators inline, as usual, and with every one on the queue."""
+    if request.param == "inline":
+        yield
+        return
+    previous = _core.swap_inline_limit(-1)
+    yield
+    _core.swap_inline_limit(previous)
