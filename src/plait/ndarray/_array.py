@@ -26,7 +26,7 @@ class NDArray(_core.Array):
     __array_priority__ = 1000.0  # so NumPy leaves `numpy_value + self` to us
     stype = "default"
 
-    # Operators, which _methods.py binds once this class exists.
+    # Operators, which _operators.py binds once this class exists.
     __getitem__: ClassVar[_core.Function]
     __setitem__: ClassVar[_core.Function]
     copy: ClassVar[_core.Function]

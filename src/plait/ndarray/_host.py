@@ -11,7 +11,7 @@ from plait.engine._errors import ArgumentError, ArgumentTypeError, PlaitError, R
 from plait.ndarray._array import HostArray, NDArray
 from plait.ops import attributes, copies
 from plait.ops.binding import bind
-from plait.ops.dtypes import DType, convert, float32, float64
+from plait.ops.dtypes import DType, convert, float32, float64, largest_exact_integer
 from plait.ops.specs import Output, Spec, check_rank
 
 _astype = bind(copies.astype, NDArray)
@@ -31,12 +31,19 @@ def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> N
         dtype = attributes.dtype_of(dtype, source_array._dtype if is_ours else float32)
     except PlaitError as error:
         raise type(error)(f"array: {error}") from None
-    result: NDArray = (
-        _as_in_context(_astype(source_array, dtype), context)
-        if is_ours
-        else capture(as_numbers(source_array, "array: the source"), dtype, context, source_array)
-    )
+    if not is_ours:
+        values = as_numbers(source_array, "array: the source")
+        return capture("array", values, dtype, context, source_array)
+    result: NDArray = _as_in_context(_astype(source_array, dtype), context)
     return result
+
+
+array.__module__ = NDArray.__module__  # pickles refer to it, so it goes by its public name
+
+
+def pickled(data: NDArray) -> tuple[Any, ...]:
+    """As in MXNet, an array comes back on cpu(0), which every process has."""
+    return array, (data.asnumpy(), cpu(), data._dtype.name)
 
 
 def as_numbers(source: object, what: str) -> HostArray:
@@ -58,14 +65,20 @@ def as_numbers(source: object, what: str) -> HostArray:
     return values
 
 
-def capture(values: HostArray, dtype: DType, context: Context, source: object = None) -> NDArray:
+def capture(
+    name: str, values: HostArray, dtype: DType, context: Context, source: object = None
+) -> NDArray:
     """Copies `values` now, so that the caller may change them afterwards (P7).
 
     They are cast as by `astype`, but if `source` is made of Python numbers, those must fit.
+    Errors go under the operator's `name`.
     """
-    check_rank(values.shape)
-    if isinstance(source, list | tuple | range | int | float):
-        _check_fit(values, dtype)
+    try:
+        check_rank(values.shape)
+        if dtype.kind in "iu" and isinstance(source, list | tuple | range | int | float):
+            values = _fitted(source, values, dtype)
+    except PlaitError as error:
+        raise type(error)(f"{name}: {error}") from None
     driver_of(context)
     result = _core.allocate(NDArray, Output(values.shape, dtype).as_spec(context, 0))
     with np.errstate(all="ignore"):
@@ -85,10 +98,17 @@ def adopt(values: HostArray) -> NDArray:
     return _core.adopt(NDArray, values, Spec(values.shape, values.strides, dtype, cpu(), 0))
 
 
-def _check_fit(values: HostArray, dtype: DType) -> None:
-    if dtype.kind not in "iu" or values.size == 0:
-        return
+def _fitted(source: object, values: HostArray, dtype: DType) -> HostArray:
+    """The `values` read from `source`, checked against the range of an integer dtype."""
+    if values.size == 0:
+        return values
+    extremes = [values.min().item(), values.max().item()]
+    if values.dtype.kind == "f" and max(map(abs, extremes)) >= largest_exact_integer(float64):
+        # Among floats, or beyond 64 bits, NumPy has rounded the integers. Read them as they are.
+        values = np.array(source, object)
+        extremes = [item.item() if isinstance(item, np.generic) else item for item in values.flat]
     limits = np.iinfo(dtype)
-    for extreme in (values.min().item(), values.max().item()):
+    for extreme in extremes:
         if not limits.min - 1 < extreme < limits.max + 1:
-            raise RangeError(f"array: {extreme} is outside the range of {dtype}")
+            raise RangeError(f"{extreme} is outside the range of {dtype}")
+    return values

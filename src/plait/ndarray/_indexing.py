@@ -36,7 +36,7 @@ def _set(array: NDArray, key: object, value: object) -> None:
     view, *points = _select(array, key)
     if not isinstance(value, NDArray | int | float | np.number | np.bool):
         values = as_numbers(value, "assign: the value")
-        value = capture(values, array._dtype, array.context, source=value)
+        value = capture("assign", values, array._dtype, array.context, source=value)
     if points[0]:
         _put_points(view, value, *points)
     else:
@@ -112,10 +112,10 @@ def _index_arrays(item: NDArray | HostArray, array: NDArray, axis: int) -> list[
         return [item]
     if item.dtype != bool_:
         dtype: DType = int64 if np.can_cast(item.dtype, int64) else float64
-        return [capture(item, dtype, array.context)]
+        return [capture("index", item, dtype, array.context)]
     covered = array.shape[axis : axis + item.ndim]
     if item.shape != covered:
         raise BoundsError(
             f"index: a mask of shape {item.shape} cannot cover axes of shape {covered}"
         )
-    return [capture(positions, int64, array.context) for positions in item.nonzero()]
+    return [capture("index", positions, int64, array.context) for positions in item.nonzero()]

@@ -2,6 +2,7 @@
 
 from plait import _core
 from plait.ndarray._array import NDArray
+from plait.ndarray._host import pickled
 from plait.ndarray._indexing import get_item, set_item
 from plait.ops import arranging, copies, elementwise, products, ranking, reduction, reshaping
 from plait.ops.binding import bind
@@ -63,6 +64,7 @@ def add_methods() -> None:
     """Setting `__eq__` here, after the class is made, leaves arrays hashable by identity."""
     NDArray.__getitem__ = get_item
     NDArray.__setitem__ = set_item
+    NDArray.__reduce__ = pickled  # type: ignore[assignment]
     for name, operator in _METHODS.items():
         method = function(operator)
         method.__name__, method.__qualname__ = name, f"NDArray.{name}"
