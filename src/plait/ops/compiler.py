@@ -47,8 +47,10 @@ def compile_plan(
 
     cells = Cells(native, context)
     inputs = [_place(item, cells, native) for item in plan.inputs]
+    guarded = dict.fromkeys(side for guard in plan.guards for side in (guard.lower, guard.upper))
+    cell_of = {side: cells.add(side) for side in guarded}
     for lower, upper, strict, message in plan.guards:
-        native.add_guard(cells.add(lower), cells.add(upper), strict, message)
+        native.add_guard(cell_of[lower], cell_of[upper], strict, message)
 
     steps = CpuSteps(cells)
     if plan.kernel is None or use_reference:

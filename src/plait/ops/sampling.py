@@ -86,8 +86,15 @@ def uniform(
     If the bounds are arrays, each pair of them gets a block of `shape` draws.
     """
     plan = _draw("uniform", {"low": low, "high": high}, (shape, ctx, dtype, out), FLOATS, None)
-    message = "low must not be above high, got low={0} and high={1}"
-    return plan._replace(guards=_require(low, "<=", high, float64, message))
+    limits = np.finfo(plan.outputs[0].dtype)
+    largest, unfit = float(limits.max), f"is outside the finite range of {limits.dtype}"
+    disordered = "low must not be above high, got low={0} and high={1}"
+    guards = [
+        *_require(low, "<=", high, float64, disordered),
+        *_require(-largest, "<=", low, float64, f"low={{1}} {unfit}"),
+        *_require(high, "<=", largest, float64, f"high={{0}} {unfit}"),
+    ]
+    return plan._replace(guards=guards)
 
 
 @declare(_float_samples, exact=False)
