@@ -30,7 +30,12 @@ def wrong_type(name: str, expected: str, value: object) -> ArgumentTypeError:
 
 
 def literal(value: Any) -> Any:
-    """MXNet passes attributes as text, so `axis="1"` and `shape="(2, 3)"` work there."""
+    """MXNet passes attributes as text, so `axis="1"` and `shape="(2, 3)"` work there.
+
+    So does a NumPy array of no axes, which prints as a number.
+    """
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        return value.item()
     if not isinstance(value, str):
         return value
     try:

@@ -14,8 +14,8 @@ from plait.ops.copies import copying
 from plait.ops.declaration import declare
 from plait.ops.dtypes import DTYPES, FLOATS, NUMERIC, DType, float32, float64, int64
 from plait.ops.plans import Plan, Scalar
-from plait.ops.samples import Call, arrays, call
-from plait.ops.specs import Operand, OptionalTarget, Output, Shape, Spec
+from plait.ops.samples import Call, Data, arrays, call
+from plait.ops.specs import Operand, OptionalTarget, Output, Shape, Spec, check_assignable
 from plait.ops.steps import Steps
 
 
@@ -42,7 +42,10 @@ def new_array(
 
 def _filled(value: object, shape: Any, ctx: Any, dtype: Any, out: Spec | None) -> Plan:
     shape, dtype, context = new_array(shape, ctx, dtype, out)
-    return copying(attributes.scalar("val", value, dtype), shape, dtype, context)._replace(into=out)
+    if isinstance(value, Spec):
+        check_assignable(value.shape, shape)
+    source = value if isinstance(value, Spec) else attributes.scalar("val", value, dtype)
+    return copying(source, shape, dtype, context)._replace(into=out)
 
 
 def _check_dense(stype: object) -> None:
@@ -79,11 +82,19 @@ def ones(shape: Any, ctx: Any = None, dtype: Any = None, *, out: OptionalTarget 
     return _filled(1, shape, ctx, dtype, out)
 
 
-@declare(lambda: (call(data.shape, 1, dtype=data.dtype) for data in arrays()))
+def _fillings() -> Iterator[Call]:
+    yield from (call(data.shape, 1, dtype=data.dtype) for data in arrays())
+    yield from (call((2, 7), Data((7,), dtype)) for dtype in DTYPES)
+
+
+@declare(_fillings)
 def full(
     shape: Any, val: Operand, ctx: Any = None, dtype: Any = None, out: OptionalTarget = None
 ) -> Plan:
-    """An array with every element `val`. The dtype is float32 unless given."""
+    """An array filled with `val`, a number or an array to broadcast.
+
+    The dtype is float32 unless given.
+    """
     return _filled(val, shape, ctx, dtype, out)
 
 
