@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from plait import _core
 from plait.engine._context import Context, driver_of
-from plait.engine._errors import ArgumentTypeError, RangeError
+from plait.engine._errors import ArgumentTypeError, PlaitError, RangeError
 from plait.engine._failures import add_note, exception_for, quote, replicate
 from plait.engine._future import TaskFuture
 
@@ -108,20 +108,15 @@ class Closure:
         try:
             writes = job.write_views()
             views = (*(_apart_from(writes, view) for view in job.read_views()), *writes)
-            result = job.call(self.fn, views)
+            result = self.fn(*views)
         except BaseException as error:
             ours = error.__traceback__
             self._fail(job, error.with_traceback(ours.tb_next if ours else None))
             return
         if isinstance(result, Future):
-            result.add_done_callback(lambda inner: self._follow(job, inner, views))
+            result.add_done_callback(lambda inner: job.call(self._follow, job, inner, views))
         else:
             self._succeed(job, result, views)
-
-    def disown(self, failure: _core.Failure) -> None:
-        """In a forked child: fails the Future, without the parent's callbacks or locks."""
-        TaskFuture.__init__(self.future)
-        self.future._fail(failure, exception_for(failure))
 
     def _follow(self, job: _core.Job, inner: Future[Any], views: tuple[View, ...]) -> None:
         try:
@@ -139,12 +134,38 @@ class Closure:
             self._fail(job, error)
         else:
             if job.is_running:
-                self.future.set_result(result)
+                _succeeding[job] = self.future, result
+                try:
+                    self.future.set_result(result)
+                finally:
+                    _succeeding.pop(job, None)
 
     def _fail(self, job: _core.Job, error: BaseException) -> None:
-        if job.is_running:
-            add_note(error, f"In the task {self.name!r}, pushed at:\n{quote(job.site)}")
-            self.future._fail(job.fail(error, replicate(error)), error)
+        if not job.is_running:
+            return
+        note = f"In the task {self.name!r}, pushed at:\n{quote(job.site)}"
+        try:
+            add_note(error, note)
+            replica = replicate(error)
+        except Exception:  # an exception class can break any rule, but must not be lost for it
+            replica = PlaitError(f"the closure raised {type(error).__name__}. {note}")
+        self.future._fail(job.fail(error, replica), error)
+
+
+# The closures that are telling their Futures of a result. Whoever has seen it may fork at once.
+_succeeding: dict[_core.Job, tuple[TaskFuture[Any], object]] = {}
+
+
+def settle_closures_in_child() -> None:
+    """After a fork: ends each inherited closure, without the parent's callbacks or locks."""
+    while _succeeding:
+        job, (future, result) = _succeeding.popitem()
+        job.finish()
+        TaskFuture.__init__(future)
+        future.set_result(result)
+    for closure, failure in _core.disown_jobs():
+        TaskFuture.__init__(closure.future)
+        closure.future._fail(failure, exception_for(failure))
 
 
 def _apart_from(writes: list[View], read: View) -> View:

@@ -4,7 +4,9 @@ import copy
 import linecache
 import traceback
 from types import CodeType, TracebackType
-from typing import NoReturn
+from typing import Any, NoReturn
+
+import numpy as np
 
 from plait import _core
 from plait.engine import _errors
@@ -70,7 +72,8 @@ def replicate(error: BaseException, depth: int = 8) -> BaseException:
 
     # Set on the base class, since an exception may forbid assignment, as a frozen dataclass does.
     assign = BaseException.__setattr__
-    assign(twin, "args", error.args)
+    assign(twin, "args", tuple(map(_without_storage, error.args)))
+    vars(twin).update({name: _without_storage(value) for name, value in vars(twin).items()})
     for link in ("__cause__", "__context__"):
         if depth > 0 and (linked := getattr(error, link)) is not None:
             assign(twin, link, replicate(linked, depth // 2))
@@ -83,6 +86,12 @@ def replicate(error: BaseException, depth: int = 8) -> BaseException:
 def add_note(error: BaseException, note: str) -> None:
     """As `add_note`, also for an exception that forbids assignment."""
     BaseException.__setattr__(error, "__notes__", [*getattr(error, "__notes__", ()), note])
+
+
+def _without_storage(value: object) -> object:
+    if isinstance(value, _core.Array):
+        return f"<array of shape {value.shape}>"
+    return value.copy() if isinstance(value, np.ndarray) and value.base is not None else value
 
 
 def _copy(error: BaseException) -> BaseException:

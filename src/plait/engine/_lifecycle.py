@@ -1,13 +1,16 @@
 """Starting the engine, and seeing it through fork and exit (P8)."""
 
 import atexit
+import gc
 import os
 import sys
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 from plait import _core
 from plait.engine import _errors
+from plait.engine._closures import settle_closures_in_child
 from plait.engine._failures import raise_failure, report
 from plait.engine._settings import settings
 
@@ -31,6 +34,7 @@ def start() -> None:
     _core.configure(settings.threads, settings.backlog_bytes, cache_bytes, settings.sync)
     _core.swap_inline_limit(INLINE_LIMIT_NS)
     atexit.register(_shut_down)
+    _hook_thread_pools()
     os.register_at_fork(after_in_child=_after_fork)
     _hook_multiprocessing()
 
@@ -54,9 +58,25 @@ def _shut_down() -> None:
 
 
 def _after_fork() -> None:
-    for closure, failure in _core.disown_jobs():
-        closure.disown(failure)
+    settle_closures_in_child()
     _hook_multiprocessing()
+
+
+def _hook_thread_pools() -> None:
+    """Python closes thread pools before `atexit`, so closures that may use one must finish sooner.
+
+    Without a pool we do not wait so early, since an `atexit` hook may be what lets a closure end.
+    """
+    with suppress(RuntimeError):  # Python is shutting down already
+        # This registers the pools' own hook, and the hooks run in reverse order.
+        from concurrent.futures import ThreadPoolExecutor
+
+        def drain() -> None:
+            objects = gc.get_objects() if _core.stats()["pending"] else []
+            if any(issubclass(type(item), ThreadPoolExecutor) for item in objects):
+                _core.drain()
+
+        threading._register_atexit(drain)  # type: ignore[attr-defined]
 
 
 def _hook_multiprocessing() -> None:
@@ -65,14 +85,14 @@ def _hook_multiprocessing() -> None:
     if util is None:
         return
 
-    def finish() -> None:
-        _shut_down()
+    def set_status() -> None:
         if _core.report_unraised_failures():
             sys.exit(1)
 
     def register(_: object) -> None:
         if util.process.parent_process() is not None:
-            util.Finalize(None, finish, exitpriority=sys.maxsize)
+            util.Finalize(None, _shut_down, exitpriority=sys.maxsize)
+            util.Finalize(None, set_status, exitpriority=-sys.maxsize)  # last, as it ends the rest
 
     register(None)  # Plait is being imported in the child, or else
     util.register_after_fork(_core, register)  # the child is about to clear its finalisers

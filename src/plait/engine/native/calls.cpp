@@ -22,7 +22,7 @@ constexpr double kLongestTimeout = 1e9;  // seconds; beyond this the clock's cou
 }
 
 void begin_wait(const char* what) {
-  if (this_thread.in_task) refuse_in_task(what);
+  if (this_thread.task) refuse_in_task(what);
 }
 
 [[noreturn]] void raise_failure(const FailurePtr& failure) {
@@ -30,19 +30,59 @@ void begin_wait(const char* what) {
   throw std::logic_error("a failure was not raised");
 }
 
+// While a thread waits to run its own task, a signal handler can start another wait on top of that
+// one. The task must then go to its lane, since the inner wait may depend on it.
+struct Reservation {
+  Ticket* ticket;
+  Lane lane;
+
+  void give_up() const {
+    scheduler.redeem(*ticket, /*run=*/false);
+    ensure_thread(lane);
+  }
+};
+thread_local const Reservation* waiting_reservation = nullptr;
+
+bool block_until(const Condition& done, Clock::time_point deadline) {
+  if (scheduler.wait(done, Clock::time_point::min(), /*help=*/false)) return true;
+  const bool help = deadline == Clock::time_point::max();  // other work could overrun a deadline
+  for (Clock::time_point now = Clock::now(); now < deadline; now = Clock::now()) {
+    {
+      const WithoutGil unlocked;
+      if (scheduler.wait(done, std::min(deadline, now + kSignalInterval), help)) return true;
+    }
+    if (PyErr_CheckSignals() < 0) throw nb::python_error();
+    if (Task* task = help ? scheduler.take(Lane::reference) : nullptr) run_job(*task);
+  }
+  return false;
+}
+
+void give_up_waiting_reservation() {
+  if (const Reservation* outer = std::exchange(waiting_reservation, nullptr)) outer->give_up();
+}
+
 // Runs a reserved task on this thread if it is ready, or once it is if `wait` is set. Otherwise,
 // and if interrupted, leaves it to its lane.
-void run_reserved(Ticket& ticket, Lane lane, bool wait) try {
-  if (wait) wait_until([&] { return !ticket.task || ticket.task->state != Task::State::waiting; });
+void run_reserved(const Reservation& reservation, bool wait) {
+  Ticket& ticket = *reservation.ticket;
+  if (wait) {
+    try {
+      give_up_waiting_reservation();
+      waiting_reservation = &reservation;
+      block_until([&] { return !ticket.task || ticket.task->state != Task::State::waiting; },
+                  Clock::time_point::max());
+      waiting_reservation = nullptr;
+    } catch (const nb::python_error&) {
+      waiting_reservation = nullptr;
+      reservation.give_up();
+      throw;
+    }
+  }
   if (Task* task = scheduler.redeem(ticket, /*run=*/true)) {
     run_job(*task);
   } else if (!wait) {
-    ensure_thread(lane);
+    ensure_thread(reservation.lane);
   }
-} catch (const nb::python_error&) {
-  scheduler.redeem(ticket, /*run=*/false);
-  ensure_thread(lane);
-  throw;
 }
 
 // Waits for the tasks that write the variables, or for all that use them, and raises their failure.
@@ -138,7 +178,7 @@ void bind_failures(nb::module_& module) {
 
 // The collector may run a finaliser in the middle of a closure. That is no fault of either.
 void check_not_in_task(nb::handle what) {
-  if (!is_in_callback(this_thread.task_base)) refuse_in_task(nb::str(what).c_str());
+  if (!is_in_callback(this_thread.task->base)) refuse_in_task(nb::str(what).c_str());
 }
 
 bool run_inline(const Program& program, const Accesses& accesses, Scalars& scalars) try {
@@ -152,21 +192,21 @@ bool run_inline(const Program& program, const Accesses& accesses, Scalars& scala
   return false;
 }
 
-void wait_for_room() {
+void wait_for_room(bool is_ready_kernel) {
   // The work that would make room may need this very thread, or a lock that it holds.
-  if (!scheduler.is_backlog_full() || this_thread.serves_lane || this_thread.in_task ||
+  if (!scheduler.is_backlog_full() || this_thread.serves_lane || this_thread.task ||
       is_in_callback()) {
     return;
   }
   ++callers.slowed;
-  wait_until(scheduler.backlog_eased());
+  wait_until(scheduler.backlog_eased(is_ready_kernel));
 }
 
 void submit(std::unique_ptr<Task> task) {
   const Lane lane = task->lane;
   bool sync = callers.always_sync || this_thread.sync;
-  if (this_thread.in_task) sync = false;  // the new task may depend on the one that is running
-  if (!sync && lane == Lane::closure && !ensure_thread(lane)) sync = !this_thread.in_task;
+  if (this_thread.task) sync = false;  // the new task may depend on the one that is running
+  if (!sync && lane == Lane::closure && !ensure_thread(lane)) sync = !this_thread.task;
 
   task->site = find_call_site();
   if (!sync && lane != Lane::reference) return scheduler.submit(std::move(task));
@@ -174,24 +214,15 @@ void submit(std::unique_ptr<Task> task) {
   const auto ticket = task->ticket = std::make_shared<Ticket>();
   ticket->reserved = lane != Lane::kernel;
   scheduler.submit(std::move(task));
-  if (lane != Lane::kernel) run_reserved(*ticket, lane, sync);
+  if (lane != Lane::kernel) run_reserved({ticket.get(), lane}, sync);
   if (!sync) return;
   wait_until([&] { return !ticket->task; });
   if (ticket->failure) raise_failure(ticket->failure);
 }
 
 bool wait_until(const Condition& done, Clock::time_point deadline) {
-  if (scheduler.wait(done, Clock::time_point::min(), /*help=*/false)) return true;
-  const bool help = deadline == Clock::time_point::max();  // a kernel could overrun a deadline
-  for (Clock::time_point now = Clock::now(); now < deadline; now = Clock::now()) {
-    {
-      const WithoutGil unlocked;
-      if (scheduler.wait(done, std::min(deadline, now + kSignalInterval), help)) return true;
-    }
-    if (PyErr_CheckSignals() < 0) throw nb::python_error();
-    if (Task* task = scheduler.take(Lane::reference)) run_job(*task);
-  }
-  return false;
+  give_up_waiting_reservation();
+  return block_until(done, deadline);
 }
 
 Sequence drain() {

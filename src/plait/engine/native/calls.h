@@ -25,7 +25,7 @@ struct FailureHandle {
 // To be called first by an operator or `push`. It refuses one inside a task, and runs finalisers.
 void check_not_in_task(nb::handle what);
 inline void begin_call(const ThreadState& thread, nb::handle what) {
-  if (thread.in_task) [[unlikely]] {
+  if (thread.task) [[unlikely]] {
     check_not_in_task(what);
   }
   graveyard.clear();
@@ -33,19 +33,19 @@ inline void begin_call(const ThreadState& thread, nb::handle what) {
 
 // A cheap task whose variables are all free needs no place in the queues, and no lock: no queued
 // task conflicts with it, and while we hold the GIL none can be added (I6).
-inline bool can_run_inline(const Program& program, const Accesses& accesses) {
-  return program.cost <= callers.inline_limit &&
-         std::ranges::all_of(accesses, [](const Access& access) {
-           return access.variable->is_free_for(access.mode);
-         });
+inline bool is_cheap(const Program& program) { return program.cost <= callers.inline_limit; }
+inline bool are_free(const Accesses& accesses) {
+  return std::ranges::all_of(
+      accesses, [](const Access& access) { return access.variable->is_free_for(access.mode); });
 }
 
 // Returns false after a fault, which has changed no existing array. The caller then submits the
 // task, so that it fails again the ordinary way and running inline never moves an error.
 bool run_inline(const Program& program, const Accesses& accesses, Scalars& scalars);
 
-// Blocks while queued work holds too much memory (P6).
-void wait_for_room();
+// Blocks while queued work holds too much memory (P6). A kernel that is ready is held back only by
+// other kernels: it will not stay in the backlog, and the work that is there may be waiting for it.
+void wait_for_room(bool is_ready_kernel);
 
 // In sync mode, returns once the task has finished, and raises its failure.
 void submit(std::unique_ptr<Task> task);

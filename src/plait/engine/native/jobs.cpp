@@ -45,7 +45,9 @@ struct Job {
   void finish() {
     if (Task* finished = task()) scheduler.finish(*finished);
     started = nullptr;
+    InsideTask::leave(this);
     host_pool.trim();
+    body.reset();  // a traceback can lead from there back here, which the collector cannot see
   }
 };
 
@@ -84,7 +86,7 @@ void run_reference(Job& job) {
   try {
     const Scalars& scalars = job.task()->scalars;
     const nb::bytes scalar_bytes(scalars.begin(), scalars.size() * sizeof(uint64_t));
-    const InsideTask inside;
+    const InsideTask inside(&job);
     const nb::object results = call(job.body, job.views(job.inputs, false), scalar_bytes);
     if (job.task()) store_results(job, results);
   } catch (Fault& fault) {
@@ -108,11 +110,15 @@ void run_reference(Job& job) {
 
 // The Python code catches what the user's function raises. Only an interrupt can get past it.
 void run_closure(Job& job, nb::handle handle) try {
-  call(job.body, handle);
+  const nb::object body = job.body;
+  const InsideTask inside(&job);
+  call(body, handle);
 } catch (const nb::python_error&) {
   if (Task* task = job.task(); task && task->failures.empty()) {
     const FailurePtr failure = scheduler.fail(*task, {"PlaitError", "interrupted"});
-    scheduler.with_ledger([&](Ledger& ledger, Sequence now) { ledger.claim(failure, now); });
+    if (!this_thread.serves_lane) {  // the caller gets the interrupt in its place
+      scheduler.with_ledger([&](Ledger& ledger, Sequence now) { ledger.claim(failure, now); });
+    }
   }
   job.finish();
   throw;
@@ -127,7 +133,6 @@ void serve(Lane lane) {
   int& spare = spare_threads(lane);
   ++spare;
   for (;;) {
-    graveyard.clear();
     // A closure may block for ever, so another thread must be left for the next one.
     if (runs_closures && spare == 1 && scheduler.has_work(lane)) call(lent("start_thread"), lane);
     Task* task = scheduler.take(lane);
@@ -144,6 +149,7 @@ void serve(Lane lane) {
     } catch (nb::python_error& error) {
       error.discard_as_unraisable("a Plait closure thread");
     }
+    graveyard.clear();  // finalisers may block too, so this thread is not yet spare
     if (fork_count != forks_before) return;
     if (runs_closures) {
       ++spare;
@@ -154,7 +160,7 @@ void serve(Lane lane) {
 
 void push(nb::handle body, nb::tuple reads, nb::tuple writes, int priority, std::string name) {
   begin_call(this_thread, nb::str("push"));
-  wait_for_room();
+  wait_for_room(/*is_ready_kernel=*/false);
 
   Job job{nb::borrow(body), {}, {}};
   Accesses accesses;
@@ -209,7 +215,8 @@ bool ensure_thread(Lane lane) {
 
 nb::list disown_jobs() {
   ++fork_count;
-  this_thread.in_task = this_thread.serves_lane = false;
+  this_thread.task = nullptr;
+  this_thread.serves_lane = false;
   spare_threads(Lane::closure) = 0;
   const bool had_reference_thread = std::exchange(spare_threads(Lane::reference), 0) > 0;
 
@@ -234,9 +241,9 @@ void bind_jobs(nb::module_& module) {
       .def("read_views", [](const Job& job) { return job.views(job.inputs, false); })
       .def("write_views", [](const Job& job) { return job.views(job.outputs, true); })
       .def("call",
-           [](const Job&, nb::handle function, nb::tuple views) {
-             const InsideTask inside;
-             return apply(function, views);
+           [](const Job& job, nb::handle function, nb::args args) {
+             const InsideTask inside(&job);
+             return apply(function, args);
            })
       .def("fail",
            [](const Job& job, nb::handle original, nb::handle replica) {

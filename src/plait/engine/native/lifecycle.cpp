@@ -77,6 +77,7 @@ void bind_lifecycle(nb::module_& module) {
   std::atexit([] { set_exit_status(0, nullptr); });  // here the program's own status is unknown
 #endif
 
+  module.def("drain", [] { drain(); });
   module.def("shut_down", shut_down);
   module.def("unraised_failures", unraised_failures);
   module.def("report_unraised_failures", [] {

@@ -17,7 +17,7 @@ void Scheduler::pause() {
   const Condition quiet = [this] { return busy_ == 0; };
   Lock held = lock();
   ++pauses_;
-  Waiter waiter{&quiet, {}};
+  Waiter waiter{&quiet};
   waiters_.push_back(&waiter);
   while (!quiet()) {
     waiter.woken = false;

@@ -51,16 +51,6 @@ void ParkOnThreadExit::park() {
   guard.dismiss();
 }
 
-InsideTask::InsideTask() : was_in_task_(this_thread.in_task), outer_base_(this_thread.task_base) {
-  this_thread.task_base = PyEval_GetFrame();
-  this_thread.in_task = true;
-}
-
-InsideTask::~InsideTask() {
-  this_thread.in_task = was_in_task_;
-  this_thread.task_base = outer_base_;
-}
-
 nb::object vectorcall(nb::handle function, PyObject* const* args, size_t count,
                       PyObject* keywords) {
   ParkOnThreadExit guard;

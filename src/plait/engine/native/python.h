@@ -12,13 +12,14 @@ namespace plait {
 
 namespace nb = nanobind;
 
+class InsideTask;
+
 // What a thread has set for its own calls.
 struct ThreadState {
-  bool sync;                 // inside `with engine.sync()`
-  bool serves_lane;          // one of the engine's own Python threads
-  bool in_task;              // running a closure or a reference
-  PyFrameObject* task_base;  // the frame that was on top when that task began
-  PyObject* context;         // the innermost `with context`, if any
+  bool sync;               // inside `with engine.sync()`
+  bool serves_lane;        // one of the engine's own Python threads
+  const InsideTask* task;  // the innermost closure or reference that it is running, if any
+  PyObject* context;       // the innermost `with context`, if any
   PyObject* dispatch_hook;
 };
 
@@ -49,15 +50,24 @@ class WithoutGil {
   PyThreadState* state_;
 };
 
-// Marks the calling thread as running a task's Python code.
+// Marks the calling thread as running Python code for a job that holds its variables.
 class InsideTask {
  public:
-  InsideTask();
-  ~InsideTask();
+  explicit InsideTask(const void* job) : job_(job) { this_thread.task = this; }
+  InsideTask(const InsideTask&) = delete;
+  ~InsideTask() { this_thread.task = outer_; }
+
+  // Ends the mark early, if it is for `job`.
+  static void leave(const void* job) {
+    const InsideTask*& task = this_thread.task;
+    while (task && task->job_ == job) task = task->outer_;
+  }
+
+  PyFrameObject* const base = PyEval_GetFrame();  // the frame that was on top at the start
 
  private:
-  bool was_in_task_;
-  PyFrameObject* outer_base_;
+  const void* job_;
+  const InsideTask* outer_ = this_thread.task;
 };
 
 // Takes over a new reference from the C API, and throws if it is null.

@@ -66,15 +66,15 @@ class Scheduler {
 
   // ---- waiters.cpp: threads that wait, and the Python lanes
 
-  // Blocks, without the GIL, until `done` or the deadline, or until a reference needs a thread.
-  // Meanwhile it runs kernels, if `help` is set.
+  // Blocks, without the GIL, until `done` or the deadline. If `help` is set, it runs kernels
+  // meanwhile, and returns early when there is a reference to run.
   bool wait(const Condition& done, Clock::time_point deadline, bool help);
 
   // Conditions for `wait`, about the tasks submitted so far.
   Condition all_finished(Sequence horizon);
   Condition uses_finished(const Variable& variable);
   Condition writes_finished(const Variable& variable);
-  Condition backlog_eased();
+  Condition backlog_eased(bool or_kernels_idle);
   Condition closure_threads_idle();
 
   // Blocks, without the GIL, until the lane has work.
@@ -105,6 +105,7 @@ class Scheduler {
 
   struct Waiter {
     const Condition* done;
+    bool helps = false;
     std::condition_variable wake;
     bool woken = false;
   };

@@ -7,7 +7,7 @@ namespace plait {
 void Scheduler::wake_waiters() {
   const bool reference_offered = !python_lane(Lane::reference).offered.empty();
   for (Waiter* waiter : waiters_) {
-    if (waiter->woken || !(reference_offered || (*waiter->done)())) continue;
+    if (waiter->woken || !((waiter->helps && reference_offered) || (*waiter->done)())) continue;
     waiter->woken = true;
     waiter->wake.notify_one();
   }
@@ -22,12 +22,12 @@ bool Scheduler::wait(const Condition& done, Clock::time_point deadline, bool hel
   Lock held = lock();
   ++counters_.waiting_threads;
   bool is_done;
-  while (!(is_done = done()) && !next_on(Lane::reference) && Clock::now() < deadline) {
+  while (!(is_done = done()) && !(help && next_on(Lane::reference)) && Clock::now() < deadline) {
     if (can_work() && (help || workers_ == 0)) {
       work_on(**kernels_.begin(), held, /*as_worker=*/false);
       continue;
     }
-    Waiter waiter{&done, {}};
+    Waiter waiter{&done, help};
     waiters_.push_back(&waiter);
     settle();
     waiter.wake.wait_until(held, deadline, [&] { return waiter.woken; });
@@ -60,10 +60,10 @@ Condition Scheduler::writes_finished(const Variable& variable) {
 
 // Resuming at half the limit lets a submitter queue a run of tasks for each wait. But the rest may
 // be held up by a closure, so any room is enough once the kernels have run dry.
-Condition Scheduler::backlog_eased() {
-  return [this] {
-    const bool kernels_idle = open_pieces_ == 0 && busy_ == 0;
-    return backlog_ <= (kernels_idle ? backlog_limit_ : backlog_limit_ / 2);
+Condition Scheduler::backlog_eased(bool or_kernels_idle) {
+  return [this, or_kernels_idle] {
+    if (open_pieces_ > 0 || busy_ > 0) return backlog_ <= backlog_limit_ / 2;
+    return or_kernels_idle || backlog_ <= backlog_limit_;
   };
 }
 

@@ -14,12 +14,23 @@ struct IndexedAxis {
   bool is_first;  // of those that make up the offset
 };
 
+// With the fewest digits that identify it, and with an exponent only if it is enormous.
+template <class T>
+std::string index_text(T index) {
+  if constexpr (std::is_integral_v<T>) {
+    return std::to_string(index);
+  } else {
+    if (std::isnan(index)) return "nan";
+    char text[64];
+    const bool is_plain = std::fabs(index) >= 1e-4 && std::fabs(index) < 1e16;
+    const auto format = is_plain ? std::chars_format::fixed : std::chars_format::general;
+    return {text, std::to_chars(text, std::end(text), index, format).ptr};
+  }
+}
+
 template <class T>
 [[noreturn, gnu::noinline]] void refuse_index(T index, const IndexedAxis& axis) {
-  char text[32];
-  const std::string shown =
-      index != index ? "nan" : std::string(text, std::to_chars(text, std::end(text), index).ptr);
-  throw Fault{"BoundsError", "index " + shown + " is out of range for axis " +
+  throw Fault{"BoundsError", "index " + index_text(index) + " is out of range for axis " +
                                  std::to_string(axis.number) + " of size " +
                                  std::to_string(axis.size)};
 }

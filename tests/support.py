@@ -1,0 +1,92 @@
+"""Tools for forcing a schedule, and for running a program in a process of its own."""
+
+import os
+import subprocess
+import sys
+import textwrap
+import threading
+import time
+from concurrent.futures import Future
+from pathlib import Path
+
+from plait import engine, nd
+
+DEADLINE = 30
+ROOT = Path(__file__).parent.parent
+
+
+class Gate:
+    """A closure that holds its variables, and a thread, until it is opened."""
+
+    def __init__(self, reads=(), writes=(), **options):
+        self._entered, self._open = threading.Event(), threading.Event()
+        self.future = engine.push(self._hold, reads, writes, **options)
+
+    def _hold(self, *views):
+        self._entered.set()
+        assert self._open.wait(2 * DEADLINE), "the gate was never opened"
+
+    def wait_until_entered(self):
+        assert self._entered.wait(DEADLINE), f"the gate never started: {engine.stats()}"
+        return self
+
+    def open(self):
+        self._open.set()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        self.open()
+
+
+def until(condition):
+    """Blocks until something that another thread is bound to do has happened."""
+    deadline = time.monotonic() + DEADLINE
+    while not condition():
+        assert time.monotonic() < deadline, f"stuck: {engine.stats()}"
+        time.sleep(0.001)
+
+
+def until_a_thread_waits():
+    until(lambda: engine.stats()["waiting_threads"] > 0)
+
+
+def in_thread(function, *args):
+    future = Future()
+
+    def run():
+        try:
+            future.set_result(function(*args))
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future
+
+
+def failing(index=9):
+    """An array of shape (1,) that fails late, with an IndexError that names `index`."""
+    return nd.gather_nd(nd.arange(3), nd.array([[index]]))
+
+
+PRELUDE = """\
+import os, sys, threading, time
+import numpy as np
+import plait as mx
+from plait import engine, nd
+from support import DEADLINE, Gate, failing, in_thread, until, until_a_thread_waits
+"""
+
+
+def run_python(*arguments, status=0, **settings):
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith(("PLAIT_", "MXNET_"))}
+    environment = {**inherited, "PYTHONPATH": str(ROOT / "tests"), **settings}
+    command = [sys.executable, "-X", "faulthandler", *map(str, arguments)]
+    result = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=100)
+    assert result.returncode == status, f"{result.stdout}\n{result.stderr}"
+    return result
+
+
+def run_script(body, *, before_import="", **options):
+    return run_python("-c", f"{before_import}\n{PRELUDE}{textwrap.dedent(body)}", **options)
