@@ -4,6 +4,8 @@ VENV := .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet
 NATIVE := $(shell find src -name '*.cpp' -o -name '*.h')
+FORMATTED := $(NATIVE) $(shell find src tests -name '*.cu' -o -name '*.cuh') \
+             $(shell find tests -name '*.cpp' -o -name '*.h')
 
 .PHONY: stress test lint format bench build clean
 
@@ -19,7 +21,7 @@ bench: build
 lint: build $(VENV)/.group-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	@$(BIN)/clang-format --dry-run --Werror $(NATIVE)
+	@$(BIN)/clang-format --dry-run --Werror $(FORMATTED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	@echo "Native includes run one way:"
@@ -29,7 +31,7 @@ lint: build $(VENV)/.group-lint
 format: $(VENV)/.group-lint
 	$(BIN)/ruff check --fix-only --quiet .
 	$(BIN)/ruff format --quiet .
-	@$(BIN)/clang-format -i $(NATIVE)
+	@$(BIN)/clang-format -i $(FORMATTED)
 
 build: $(VENV)/.built
 

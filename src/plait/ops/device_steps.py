@@ -1,0 +1,128 @@
+"""The steps on a GPU. Those that the array library does well are written here, against `xp`.
+
+The others are left to `cuda.steps`, which has kernels for them, and to `simulated_steps`.
+"""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from plait.ops.dtypes import DType, int64
+from plait.ops.specs import Spec
+from plait.ops.steps import Cells, Steps
+
+REPORT_SLOT = -1
+REPORT_BYTES = 16
+
+BAD_OFFSET = -(2**63)
+"""What `locate` leaves for a bad index. A gather then gives zero, and a scatter writes nothing."""
+
+OWN_FUNCTIONS = ("modulo", "truncated_divide", "floor_divide")
+"""Element-wise functions for which CuPy has nothing with exactly our meaning."""
+
+
+class Frame(Protocol):
+    """The memory of one run of a plan."""
+
+    xp: Any
+
+    def array(self, spec: Spec) -> Any:
+        """An `xp` array, or for one of the task's scalars, a NumPy scalar."""
+
+    def address(self, spec: Spec) -> int:
+        """Where an array starts on the device. The task's scalars are not there."""
+
+    def scalars(self, spec: Spec) -> np.ndarray[Any, Any]:
+        """The values of a Spec in the scalar slot, which is on the host."""
+
+
+Step = Callable[[Frame], None]
+
+
+class IndexCheck(NamedTuple):
+    """Where a `locate` step reports, and what is needed to word its failure.
+
+    The report is two int64, zero at first. After a bad index, the first is 1 more than the lowest
+    flat position that has one, and the second starts with the bytes of the index there.
+    """
+
+    report: Spec
+    dtype: DType
+    axis: int
+    size: int
+
+
+class DeviceSteps(Steps):
+    def __init__(self, cells: Cells) -> None:
+        super().__init__(cells)
+        self.laid: list[Step] = []
+        self.checks: list[IndexCheck] = []
+        self.checked_after = 0  # how many steps it takes for all the checks to be made
+
+    def copy(self, source: Spec, out: Spec) -> None:
+        if out.size == 0:
+            return
+        source = source.broadcast_to(out.shape)
+        if source.dtype.kind == "f" and out.dtype.kind in "iu":
+            self.own_elementwise("to_integer", (source,), out)
+        else:
+            self.laid.append(lambda f: f.xp.copyto(f.array(out), f.array(source), casting="unsafe"))
+
+    def elementwise(self, function: str, inputs: tuple[Spec, ...], out: Spec) -> None:
+        if out.size == 0:
+            return
+        inputs = tuple(each.broadcast_to(out.shape) for each in inputs)
+        if function in OWN_FUNCTIONS:
+            self.own_elementwise(function, inputs, out)
+        else:
+            self.laid.append(
+                lambda f: getattr(f.xp, function)(*map(f.array, inputs), out=f.array(out))
+            )
+
+    def locate(
+        self, indices: Spec, axis: int, size: int, stride: int, offsets: Spec, add: bool
+    ) -> None:
+        if offsets.size == 0:
+            return
+        at = REPORT_BYTES * len(self.checks)
+        report = Spec((2,), (int64.itemsize,), int64, offsets.context, REPORT_SLOT, at)
+        self.checks.append(IndexCheck(report, indices.dtype, axis, size))
+        self.own_locate(indices.broadcast_to(offsets.shape), size, stride, offsets, add, report)
+        self.checked_after = len(self.laid)
+
+    def arange(self, start: Spec, step: Spec, out: Spec) -> None:
+        def run(f: Frame) -> None:
+            values = f.xp.arange(out.size, dtype=start.dtype) * f.array(step)
+            f.xp.add(values, f.array(start), out=f.array(out), casting="unsafe")
+
+        if out.size:
+            self.laid.append(run)
+
+    def sum(self, data: Spec, out: Spec) -> None:
+        def run(f: Frame) -> None:
+            f.xp.sum(f.array(data), axis=1, dtype=out.dtype, out=f.array(out), keepdims=True)
+
+        if data.size:
+            self.laid.append(run)
+        else:
+            self.copy(self.constant(0, out.dtype), out)
+
+    def matmul(self, a: Spec, b: Spec, out: Spec) -> None:
+        if out.shape[0] == 1:  # for plain matrices, CuPy calls cuBLAS with no copy
+            a, b, out = a.row(0), b.row(0), out.row(0)
+        self.laid.append(lambda f: f.xp.matmul(f.array(a), f.array(b), out=f.array(out)))
+
+    @abstractmethod
+    def own_elementwise(self, function: str, inputs: tuple[Spec, ...], out: Spec) -> None:
+        """One of OWN_FUNCTIONS, or "to_integer", the cast that `dtypes.convert` defines.
+
+        All have one shape, which is not empty, and any strides. An input may be a scalar.
+        """
+
+    @abstractmethod
+    def own_locate(
+        self, indices: Spec, size: int, stride: int, offsets: Spec, add: bool, report: Spec
+    ) -> None:
+        """`offsets` is contiguous and not empty, and `indices` has its shape. BAD_OFFSET stays."""
