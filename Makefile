@@ -7,7 +7,7 @@ NATIVE := $(shell find src -name '*.cpp' -o -name '*.h')
 FORMATTED := $(NATIVE) $(shell find src tests -name '*.cu' -o -name '*.cuh') \
              $(shell find tests -name '*.cpp' -o -name '*.h')
 
-.PHONY: stress test lint format bench build clean
+.PHONY: stress test lint format bench gpu-check build clean
 
 stress: build
 	$(BIN)/plait stress
@@ -17,6 +17,11 @@ test: build $(VENV)/.group-test
 
 bench: build
 	$(BIN)/python benchmarks/against_numpy.py
+
+# This one downloads nothing. It uses .venv if there is one, and else what $(PYTHON) has installed.
+GPU_PYTHON ?= $(firstword $(wildcard $(BIN)/python) $(PYTHON))
+gpu-check:
+	$(GPU_PYTHON) scripts/gpu_check.py $(STAGES)
 
 lint: build $(VENV)/.group-lint
 	$(BIN)/ruff check .

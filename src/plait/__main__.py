@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 
 import plait
+from plait import doctor
 from plait.stress import command as stress
 
 
@@ -15,6 +16,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     stress.add_options(
         commands.add_parser(
             "stress", help="check the engine under load", description=stress.__doc__
+        )
+    )
+    doctor.add_options(
+        commands.add_parser(
+            "doctor", help="show versions, devices and settings", description=doctor.__doc__
         )
     )
     options = parser.parse_args(arguments)

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from plait.engine._devices.driver import Bytes, DeviceFault, Event, Stream
-from plait.engine._errors import AllocationError
+from plait.engine._errors import AllocationError, DeviceError
 
 T = TypeVar("T")
 
@@ -64,8 +64,14 @@ class CudaDriver:
         # A pool keeps a free list for each stream, and trusts that stream to order the reuse of
         # its blocks. Ours are all allocated on a stream that never has work, and come back only
         # when idle. So there is one list, and any stream may use a block from it at once.
-        with self._device:
-            self._idle = cupy.cuda.Stream(non_blocking=True)
+        try:
+            with self._device:
+                self._idle = cupy.cuda.Stream(non_blocking=True)
+        except self._runtime.CUDARuntimeError as error:  # this is where the context is made
+            raise DeviceError(
+                f"gpu({device_id}) cannot be used: CUDA cannot open it ({error}). `nvidia-smi` "
+                "shows whether another process has filled or reserved it"
+            ) from error
 
     def new_stream(self) -> Stream:
         return self._run(self._idle, lambda: self._cuda.Stream(non_blocking=True))
