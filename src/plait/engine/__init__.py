@@ -13,7 +13,8 @@ def stats() -> dict[str, int]:
     """Counters for this process, without waiting for anything.
 
     Finished so far: kernels run `inline`, `on_workers` or wholly `on_waiters`, operators run in
-    Python (`references`), and `closures`. Tasks that `failed`, or were `skipped` because of that.
+    Python (`references`) or `on_gpus`, and `closures`.
+    Tasks that `failed`, or were `skipped` because of that.
     Calls that were `slowed` by the backlog limit.
 
     At this moment: `pending` tasks, `waiting_threads`, `backlog_bytes`, and the memory pool's

@@ -4,19 +4,20 @@ import inspect
 import operator
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
+from types import TracebackType
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from plait import _core
-from plait.engine._context import Context, driver_of
+from plait.engine._context import Context
 from plait.engine._errors import ArgumentTypeError, PlaitError, RangeError
 from plait.engine._failures import add_note, exception_for, quote, replicate
 from plait.engine._future import TaskFuture
+from plait.engine._stages import Stage, stage_for
+from plait.engine._views import View, apart_from, unshared
 
 Variable = _core.Array | _core.Var
-View = NDArray[Any]
 
 
 def push(
@@ -35,6 +36,8 @@ def push(
     and waits are refused there. If `fn` returns a `concurrent.futures.Future`, the task keeps its
     variables, but no thread, until that finishes.
 
+    If the arrays are on a GPU, or `ctx` is one, the views are CuPy's and its stream is current.
+
     Of the closures that are ready, those of higher `priority` start first. `name` labels the task
     in errors. Returns a Future of what `fn` returns, which can also be awaited.
     """
@@ -49,20 +52,19 @@ def push(
         name = str(getattr(fn, "__name__", type(fn).__name__))
     elif not isinstance(name, str):
         raise ArgumentTypeError(f"push: name must be a string, not {name!r}")
-    if ctx is not None:
-        if not isinstance(ctx, Context):
-            raise ArgumentTypeError(f"push: ctx must be a Context, not {ctx!r}")
-        driver_of(ctx)
+    if ctx is not None and not isinstance(ctx, Context):
+        raise ArgumentTypeError(f"push: ctx must be a Context, not {ctx!r}")
     if not isinstance(priority, int | np.integer):
         raise ArgumentTypeError(f"push: priority must be an integer, not {priority!r}")
     if not -(2**31) <= priority < 2**31:
         raise RangeError(f"push: priority must fit 32 bits, got {priority}")
 
+    reads, writes = variables(reads, "push: reads"), variables(writes, "push: writes")
     future: TaskFuture[Any] = TaskFuture()
     _core.push(
-        Closure(fn, name, future),
-        variables(reads, "push: reads"),
-        variables(writes, "push: writes"),
+        Closure(fn, name, stage_for(reads + writes, ctx), future),
+        reads,
+        writes,
         operator.index(priority),
         name.encode(errors="backslashreplace").decode(),
     )
@@ -88,10 +90,12 @@ def variables(given: Iterable[Variable], what: str) -> tuple[Variable, ...]:
 class Closure:
     """Runs a user's function for the core, and carries its outcome to the Future."""
 
-    __slots__ = ("fn", "future", "name", "running")
+    __slots__ = ("fn", "future", "name", "running", "stage")
 
-    def __init__(self, fn: Callable[..., Any], name: str, future: TaskFuture[Any]) -> None:
-        self.fn, self.name, self.future = fn, name, future
+    def __init__(
+        self, fn: Callable[..., Any], name: str, stage: Stage, future: TaskFuture[Any]
+    ) -> None:
+        self.fn, self.name, self.stage, self.future = fn, name, stage, future
 
         # The first callback runs after the Future is done and before the user's callbacks. So
         # whoever sees the task finished sees the Future done, and callbacks hold no variables.
@@ -106,17 +110,19 @@ class Closure:
             self.future._fail(failure, exception_for(failure))
             return
         try:
-            writes = job.write_views()
-            views = (*(_apart_from(writes, view) for view in job.read_views()), *writes)
-            result = self.fn(*views)
+            reads, writes = self.stage.enter(job)
+            views = (*reads, *writes)
+            result = self.stage.run(self._call, reads, writes)
         except BaseException as error:
-            ours = error.__traceback__
-            self._fail(job, error.with_traceback(ours.tb_next if ours else None))
+            self._fail(job, error.with_traceback(_from_users_code(error.__traceback__)))
             return
         if isinstance(result, Future):
             result.add_done_callback(lambda inner: job.call(self._follow, job, inner, views))
         else:
             self._succeed(job, result, views)
+
+    def _call(self, reads: list[View], writes: list[View]) -> Any:
+        return self.fn(*[apart_from(self.stage.xp, writes, view) for view in reads], *writes)
 
     def _follow(self, job: _core.Job, inner: Future[Any], views: tuple[View, ...]) -> None:
         try:
@@ -129,8 +135,9 @@ class Closure:
     def _succeed(self, job: _core.Job, result: object, views: tuple[View, ...]) -> None:
         try:
             if result is not None and views:
-                result = _unshared(result, views, set())
-        except Exception as error:
+                result = self.stage.run(unshared, self.stage.xp, result, views)
+            self.stage.leave()
+        except BaseException as error:
             self._fail(job, error)
         else:
             if job.is_running:
@@ -142,6 +149,9 @@ class Closure:
 
     def _fail(self, job: _core.Job, error: BaseException) -> None:
         if not job.is_running:
+            return
+        if (failure := self.stage.own_failure(error)) is not None:
+            self.future._fail(failure, exception_for(failure))
             return
         note = f"In the task {self.name!r}, pushed at:\n{quote(job.site)}"
         try:
@@ -168,31 +178,9 @@ def settle_closures_in_child() -> None:
         closure.future._fail(failure, exception_for(failure))
 
 
-def _apart_from(writes: list[View], read: View) -> View:
-    """A read that overlaps a write sees a copy, as if it had been read first (P7)."""
-    if not any(np.may_share_memory(read, write) for write in writes):
-        return read
-    snapshot = read.copy()
-    snapshot.flags.writeable = False
-    return snapshot
-
-
-def _unshared(result: Any, views: tuple[View, ...], enclosing: set[int]) -> Any:
-    """`result`, with copies of the arrays in it that later tasks could change."""
-    if isinstance(result, np.ndarray | memoryview):
-        if not any(np.may_share_memory(result, view) for view in views):
-            return result
-        return result.copy() if isinstance(result, np.ndarray) else np.array(result).data
-    if not isinstance(result, tuple | list | dict) or id(result) in enclosing:
-        return result
-
-    enclosing = enclosing | {id(result)}
-    old = list(result.values() if isinstance(result, dict) else result)
-    new = [_unshared(item, views, enclosing) for item in old]
-    if all(map(operator.is_, old, new)):
-        return result
-    if isinstance(result, dict):
-        twin = result.copy()
-        twin.update(zip(result, new, strict=True))
-        return twin
-    return getattr(result, "_make", type(result))(new)  # a named tuple has `_make`
+def _from_users_code(frames: TracebackType | None) -> TracebackType | None:
+    """The traceback below the call of the user's function, if it got that far."""
+    entry = frames
+    while entry is not None and entry.tb_frame.f_code is not Closure._call.__code__:
+        entry = entry.tb_next
+    return entry.tb_next if entry else frames

@@ -5,7 +5,6 @@ import threading
 from typing import Any, ClassVar, Self, SupportsIndex
 
 from plait import _core
-from plait.engine._drivers import Driver, open_driver
 from plait.engine._errors import ArgumentError, ArgumentTypeError
 
 _TYPE_IDS = {"cpu": 1, "gpu": 2}
@@ -25,7 +24,6 @@ class Context(_core.Device):
     _common_seed: ClassVar[int] = 0
 
     _name: tuple[str, int]
-    _driver: Driver | None
 
     def __new__(cls, device_type: "str | Context", device_id: SupportsIndex = 0) -> "Context":
         if isinstance(device_type, Context):
@@ -37,8 +35,8 @@ class Context(_core.Device):
             raise ArgumentError(f"Context: the device number cannot be negative, got {device_id}")
         if name not in cls._known:
             context = super().__new__(Context)
-            _core.Device.__init__(context)
-            context._name, context._driver = name, None
+            _core.Device.__init__(context, device_type == "gpu")
+            context._name = name
             context._follow_common_seed()
             cls._known.setdefault(name, context)
         return cls._known[name]
@@ -95,15 +93,6 @@ def gpu(device_id: int = 0) -> Context:
 def current_context() -> Context:
     """Where this thread makes arrays when no `ctx` is given."""
     return _defaults.stack[-1]
-
-
-def driver_of(context: Context) -> Driver:
-    """Opens the device on its first use."""
-    if context._driver is None:
-        driver = open_driver(*context._name)
-        context._set_memory(driver.memory)
-        context._driver = driver
-    return context._driver
 
 
 def seed(seed_state: int, ctx: Context | str = "all") -> None:

@@ -11,6 +11,7 @@ from pathlib import Path
 from plait import _core
 from plait.engine import _errors
 from plait.engine._closures import settle_closures_in_child
+from plait.engine._devices.device import disown_devices, new_block, wait_for_blocks
 from plait.engine._failures import raise_failure, report
 from plait.engine._settings import settings
 
@@ -27,6 +28,9 @@ def start() -> None:
     _core.lend(
         raise_failure=raise_failure,
         start_thread=_start_thread,
+        main_thread=threading.main_thread().ident,
+        new_block=new_block,
+        wait_for_blocks=wait_for_blocks,
         internal_paths=tuple(f"{package / name}{os.sep}" for name in ("engine", "ops", "ndarray")),
         **{name: kind for name, kind in vars(_errors).items() if isinstance(kind, type)},
     )
@@ -59,6 +63,7 @@ def _shut_down() -> None:
 
 def _after_fork() -> None:
     settle_closures_in_child()
+    disown_devices()
     _hook_multiprocessing()
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from plait.engine._errors import ArgumentError
 
 MOST_THREADS = 1024
+MOST_SIMULATED_GPUS = 64
 LARGEST_BACKLOG_MB = 2**24
 
 
@@ -16,6 +17,7 @@ class Settings(NamedTuple):
     sync: bool
     threads: int
     backlog_bytes: int
+    simulated_gpus: int
 
 
 def read_settings(environ: Mapping[str, str]) -> Settings:
@@ -25,7 +27,10 @@ def read_settings(environ: Mapping[str, str]) -> Settings:
         raise ArgumentError(f"PLAIT_ENGINE must be 'threaded' or 'sync', not {mode!r}")
     threads = _whole_number(environ, "PLAIT_NUM_THREADS", 1, MOST_THREADS)
     backlog_mb = _whole_number(environ, "PLAIT_BACKLOG_MB", 1, LARGEST_BACKLOG_MB)
-    return Settings(mode == "sync", threads or usable_cores(), (backlog_mb or 256) * 2**20)
+    simulated = _whole_number(environ, "PLAIT_SIMULATE_GPUS", 0, MOST_SIMULATED_GPUS)
+    return Settings(
+        mode == "sync", threads or usable_cores(), (backlog_mb or 256) * 2**20, simulated or 0
+    )
 
 
 def usable_cores(quota_file: Path = Path("/sys/fs/cgroup/cpu.max")) -> int:

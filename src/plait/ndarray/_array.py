@@ -7,10 +7,12 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from plait import _core
-from plait.engine._context import Context
+from plait.engine._context import Context, cpu
 from plait.engine._errors import ArgumentError, ArgumentTypeError
 
 HostArray = np.ndarray[Any, Any]
+
+_HOST = cpu()
 
 
 class NDArray(_core.Array):
@@ -30,6 +32,8 @@ class NDArray(_core.Array):
     __getitem__: ClassVar[_core.Function]
     __setitem__: ClassVar[_core.Function]
     copy: ClassVar[_core.Function]
+    copyto: ClassVar[_core.Function]
+    as_in_context: ClassVar[_core.Function]
     transpose: ClassVar[_core.Function]
 
     @property
@@ -57,7 +61,7 @@ class NDArray(_core.Array):
         """A NumPy copy of the values."""
         # Copying is a task like any other, so a write from another thread cannot tear it.
         _core.check_may_wait("reading an array")
-        snapshot = self.copy()
+        snapshot = self.copyto(_HOST)
         snapshot.wait_to_read()
         return _core.expose(snapshot)
 

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from plait import _core
-from plait.engine._context import Context, cpu, driver_of
+from plait.engine._context import Context, cpu
+from plait.engine._devices.device import open_device
 from plait.engine._errors import ArgumentError, ArgumentTypeError, PlaitError, RangeError
 from plait.ndarray._array import HostArray, NDArray
 from plait.ops import attributes, copies
@@ -27,7 +28,7 @@ def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> N
     is_ours = isinstance(source_array, NDArray)
     try:
         context = attributes.context_of(ctx)
-        driver_of(context)
+        open_device(context)
         dtype = attributes.dtype_of(dtype, source_array._dtype if is_ours else float32)
     except PlaitError as error:
         raise type(error)(f"array: {error}") from None
@@ -79,14 +80,15 @@ def capture(
             values = _fitted(source, values, dtype)
     except PlaitError as error:
         raise type(error)(f"{name}: {error}") from None
-    driver_of(context)
-    result = _core.allocate(NDArray, Output(values.shape, dtype).as_spec(context, 0))
+    host = context if context.device_type == "cpu" else cpu()
+    result: NDArray = _core.allocate(NDArray, Output(values.shape, dtype).as_spec(host, 0))
     with np.errstate(all="ignore"):
         is_defined = values.dtype.kind != "f" or dtype.kind not in "iu"
         np.copyto(
             _core.expose(result), values if is_defined else convert(np, values, dtype), "unsafe"
         )
-    return result
+    moved: NDArray = _as_in_context(result, context)
+    return moved
 
 
 def adopt(values: HostArray) -> NDArray:
@@ -94,7 +96,6 @@ def adopt(values: HostArray) -> NDArray:
     dtype = attributes.dtype_of(values.dtype)
     if not (values.flags.aligned and values.flags.writeable):
         raise ArgumentError("only aligned, writable memory can be adopted")
-    driver_of(cpu())
     return _core.adopt(NDArray, values, Spec(values.shape, values.strides, dtype, cpu(), 0))
 
 

@@ -38,6 +38,8 @@ def _set(array: NDArray, key: object, value: object) -> None:
         values = as_numbers(value, "assign: the value")
         value = capture("assign", values, array._dtype, array.context, source=value)
     if points[0]:
+        if isinstance(value, NDArray):
+            value = value.as_in_context(array.context)
         _put_points(view, value, *points)
     else:
         _assign(view, value)
@@ -109,7 +111,7 @@ def _axes_named(item: object) -> int:
 
 def _index_arrays(item: NDArray | HostArray, array: NDArray, axis: int) -> list[NDArray]:
     if isinstance(item, NDArray):
-        return [item]
+        return [item.as_in_context(array.context)]
     if item.dtype != bool_:
         dtype: DType = int64 if np.can_cast(item.dtype, int64) else float64
         return [capture("index", item, dtype, array.context)]

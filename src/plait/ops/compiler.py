@@ -1,19 +1,20 @@
 """Turns what a rule returned into the plan that the core launches and caches."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from plait import _core
-from plait.engine._context import driver_of
+from plait.engine._context import Context
+from plait.engine._devices.device import open_device
 from plait.engine._errors import ArgumentError, ArgumentTypeError
 from plait.ops.attributes import array
 from plait.ops.cpu import CpuSteps
 from plait.ops.dtypes import int64
-from plait.ops.plans import Input, Plan, Scalar, View, Writes
-from plait.ops.specs import APART, IDENTICAL, Output, Spec, check_rank
-from plait.ops.steps import Cells, Steps
+from plait.ops.launches import plan_launch
+from plait.ops.plans import Input, Plan, Scalar, View
+from plait.ops.references import host_reference
+from plait.ops.specs import APART, Output, Spec, check_rank
+from plait.ops.steps import Cells
 
 
 def compile_plan(
@@ -31,7 +32,7 @@ def compile_plan(
     arrays = [item for item in plan.inputs if isinstance(item, Spec)]
     targets = _targets(out if plan.into is None else plan.into, plan.outputs)
     context = targets[0].context if targets else plan.context or arrays[0].context
-    driver = driver_of(context)
+    on_gpu = _check_devices(plan, context, arrays + targets)
     for item in arrays:
         native.add_read(item.slot)
 
@@ -53,12 +54,27 @@ def compile_plan(
         native.add_guard(cell_of[lower], cell_of[upper], strict, message)
 
     steps = CpuSteps(cells)
-    if plan.kernel is None or use_reference:
-        native.reference = _runner(plan.reference, driver.xp, inputs, outputs)
+    if on_gpu:
+        launch = plan_launch(plan, use_reference, cells, inputs, outputs, bool(targets))
+        native.run_on_gpu(launch, launch.size)
+    elif plan.kernel is None or use_reference:
+        native.reference = host_reference(plan.reference, inputs, outputs)
     else:
-        _lay_steps(steps, plan.kernel, plan.writes, inputs, outputs)
+        steps.lay(plan.kernel, plan.writes, inputs, outputs)
     native.set_program(name, steps.laid, first_new_slot + len(outputs), steps.scratch_bytes)
     return native
+
+
+def _check_devices(plan: Plan, context: Context, arrays: Sequence[Spec]) -> bool:
+    """Returns whether a GPU is involved. CPU contexts are all one device, and so they mix."""
+    devices = {open_device(each): each for each in (*(a.context for a in arrays), context)}
+    if len(devices) > 1 and not plan.moves:
+        first, second, *_ = devices.values()
+        raise ArgumentError(
+            f"the arrays must be on one device, but {first} and {second} are both used. "
+            "Move one with as_in_context"
+        )
+    return any(devices)
 
 
 def _targets(out: Any, outputs: Sequence[Output]) -> list[Spec]:
@@ -90,56 +106,3 @@ def _place(item: Input, cells: Cells, native: _core.Plan) -> Spec:
     key, _ = (cells.spec(Scalar(0, int64)) for _ in range(2))
     assert key.offset == 0, "a Seed comes before any Scalar"
     return key.view((2,), (int64.itemsize,))
-
-
-def _lay_steps(
-    steps: Steps,
-    kernel: Callable[..., None],
-    writes: Writes,
-    inputs: list[Spec],
-    outputs: list[Spec],
-) -> None:
-    """Lays down a kernel, with the copies that make its operands what `writes` promises it."""
-
-    def is_safe(item: Spec) -> bool:
-        if any(item.slot == output.slot for output in outputs):
-            return writes is not Writes.CONTIGUOUS
-        return item.overlap == APART or (item.overlap == IDENTICAL and writes is Writes.ELEMENTWISE)
-
-    inputs = [item if is_safe(item) else steps.copy_of(item) for item in inputs]
-    direct = [
-        steps.scratch(o.shape, o.dtype)
-        if writes is Writes.CONTIGUOUS and not o.is_contiguous
-        else o
-        for o in outputs
-    ]
-    kernel(steps, *inputs, *direct)
-    for stand_in, output in zip(direct, outputs, strict=True):
-        if stand_in is not output:
-            steps.copy(stand_in, output)
-
-
-def _runner(
-    reference: Callable[..., Any], xp: Any, inputs: list[Spec], outputs: list[Spec]
-) -> Callable[[list[Any], bytes], list[Any]]:
-    """Adapts a reference to the core, which passes the arrays and the scalars apart."""
-
-    def run(views: list[Any], scalars: bytes) -> list[Any]:
-        arrays = iter(views)
-        operands = [
-            np.ndarray(item.shape, item.dtype, scalars, item.offset)
-            if item.slot == _core.SCALAR_SLOT
-            else next(arrays)
-            for item in inputs
-        ]
-        with np.errstate(all="ignore"):
-            results = reference(xp, *operands)
-        results = results if isinstance(results, tuple) else (results,)
-        arrays_out = [np.asarray(result, order="C") for result in results]
-        found = [(result.shape, result.dtype) for result in arrays_out]
-        if found != [(output.shape, output.dtype) for output in outputs]:
-            raise AssertionError(f"the reference gave {found}, but the rule promised {outputs}")
-        # A result may be a view of an input, which storing the results would change.
-        return [result if result.flags.owndata else result.copy() for result in arrays_out]
-
-    return run

@@ -33,7 +33,9 @@ def copying(
         steps.copy(source, out)
 
     outputs = [Output(shape, dtype)]
-    return Plan([source], outputs, reference, kernel, Writes.ELEMENTWISE, context=context)
+    return Plan(
+        [source], outputs, reference, kernel, Writes.ELEMENTWISE, context=context, moves=True
+    )
 
 
 def _one_array() -> Iterator[Call]:

@@ -9,7 +9,9 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from plait import _core
 from plait.ops.dtypes import DType, int64
+from plait.ops.references import checked_results
 from plait.ops.specs import Spec
 from plait.ops.steps import Cells, Steps
 
@@ -33,6 +35,9 @@ class Frame(Protocol):
 
     def address(self, spec: Spec) -> int:
         """Where an array starts on the device. The task's scalars are not there."""
+
+    def slot_addresses(self) -> list[int]:
+        """Where each slot starts, from the scalars' on."""
 
     def scalars(self, spec: Spec) -> np.ndarray[Any, Any]:
         """The values of a Spec in the scalar slot, which is on the host."""
@@ -113,6 +118,28 @@ class DeviceSteps(Steps):
         if out.shape[0] == 1:  # for plain matrices, CuPy calls cuBLAS with no copy
             a, b, out = a.row(0), b.row(0), out.row(0)
         self.laid.append(lambda f: f.xp.matmul(f.array(a), f.array(b), out=f.array(out)))
+
+    def reference(
+        self, function: Callable[..., Any], inputs: list[Spec], outputs: list[Spec]
+    ) -> None:
+        """Runs an operator's reference on the device."""
+        inputs = [self._on_device(item) for item in inputs]
+
+        def run(f: Frame) -> None:
+            results = function(f.xp, *map(f.array, inputs))
+            for result, out in zip(checked_results(results, outputs), outputs, strict=True):
+                f.xp.copyto(f.array(out), result)
+
+        if any(out.size for out in outputs):
+            self.laid.append(run)
+
+    def _on_device(self, item: Spec) -> Spec:
+        if item.slot != _core.SCALAR_SLOT:
+            return item
+        copy = self.scratch((item.size,), item.dtype)
+        for i in range(item.size):
+            self.copy(item.reshape(item.size).row(i), copy.row(i))
+        return copy.reshape(*item.shape)
 
     @abstractmethod
     def own_elementwise(self, function: str, inputs: tuple[Spec, ...], out: Spec) -> None:

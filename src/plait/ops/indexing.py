@@ -6,6 +6,7 @@ yet at the call, so the kernel checks them all before it touches any data (P3).
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -27,6 +28,9 @@ from plait.ops.specs import (
     replaced,
 )
 from plait.ops.steps import Steps
+
+# The references raise for a bad index, so they need its value. On a GPU, the kernels are what run.
+_plan = partial(Plan, reference_needs_host=True)
 
 
 class Points(NamedTuple):
@@ -137,7 +141,7 @@ def gather_nd(data: Spec, indices: Spec) -> Plan:
     def kernel(steps: Steps, data: Spec, indices: Spec, out: Spec) -> None:
         steps.gather(*points.locate(steps, data, _rows(indices)), out)
 
-    return Plan([data, indices], [Output(points.selected, data.dtype)], reference, kernel)
+    return _plan([data, indices], [Output(points.selected, data.dtype)], reference, kernel)
 
 
 def _scatter_nd_samples() -> Iterator[Call]:
@@ -168,7 +172,7 @@ def scatter_nd(data: Spec, indices: Spec, shape: Any) -> Plan:
         steps.copy(steps.constant(0, out.dtype), out)
         steps.scatter(data, offsets, places)
 
-    return Plan([data, indices], [Output(shape, data.dtype)], reference, kernel)
+    return _plan([data, indices], [Output(shape, data.dtype)], reference, kernel)
 
 
 def _gather_samples() -> Iterator[Call]:
@@ -214,7 +218,7 @@ def gather(data: Spec, axis: Any, index: Spec) -> Plan:
         steps.locate(index, axis, whole[axis], strides[axis], offsets, add=False)
         steps.gather(data.view(picked, replaced(strides, axis, 0)), offsets, out.reshape(*picked))
 
-    return Plan([data, index], [Output(index.shape, data.dtype)], reference, kernel)
+    return _plan([data, index], [Output(index.shape, data.dtype)], reference, kernel)
 
 
 def _by_arrays(
@@ -251,7 +255,7 @@ def take_points(data: Spec, indices: Sequence[Spec], axes: Shape, labels: Shape,
         *indices, out = specs
         steps.gather(*points.locate(steps, data, indices), out.reshape(*points.selected))
 
-    return Plan([data, *indices], [Output(shape, data.dtype)], reference, kernel)
+    return _plan([data, *indices], [Output(shape, data.dtype)], reference, kernel)
 
 
 def _put_samples() -> Iterator[Call]:
@@ -283,4 +287,4 @@ def put_points(
         steps.scatter(values, offsets, places)
 
     outputs = [Output(target.shape, target.dtype)]
-    return Plan([target, source, *indices], outputs, reference, kernel, Writes.SOME, into=target)
+    return _plan([target, source, *indices], outputs, reference, kernel, Writes.SOME, into=target)

@@ -62,6 +62,10 @@ class Plan(NamedTuple):
     context: Context | None = None
     """Where the output goes, if not beside the first input."""
     guards: Sequence[Guard] = ()
+    moves: bool = False
+    """Whether it only copies its one input, which may then be on another device."""
+    reference_needs_host: bool = False
+    """Whether the reference would block on a GPU. If it is what runs, the data goes by the host."""
 
 
 class View(NamedTuple):

@@ -49,6 +49,10 @@ class Spec:
         return len(self.shape)
 
     @property
+    def bytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
     def is_contiguous(self) -> bool:
         expected = self.dtype.itemsize
         for size, stride in zip(reversed(self.shape), reversed(self.strides), strict=True):

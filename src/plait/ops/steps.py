@@ -4,13 +4,14 @@ A step is laid down when a plan is made, and runs each time it is launched.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 from plait import _core
 from plait.engine._context import Context
 from plait.engine._errors import RangeError
 from plait.ops.dtypes import DType
-from plait.ops.plans import Scalar
-from plait.ops.specs import MOST_BYTES, Number, Output, Shape, Spec
+from plait.ops.plans import Scalar, Writes
+from plait.ops.specs import APART, IDENTICAL, MOST_BYTES, Number, Output, Shape, Spec
 
 CELL_BYTES = 8
 SCRATCH_ALIGNMENT = 64
@@ -43,15 +44,36 @@ class Steps(ABC):
         self._cells = cells
         self.scratch_bytes = 0
 
+    def lay(
+        self, kernel: Callable[..., None], writes: Writes, inputs: list[Spec], outputs: list[Spec]
+    ) -> None:
+        """Lays down a kernel, with the copies that make its operands what `writes` promises it."""
+        is_plain = writes is Writes.CONTIGUOUS
+
+        def is_safe(item: Spec) -> bool:
+            if any(item.slot == output.slot for output in outputs):
+                return not is_plain
+            return item.overlap in (
+                (APART, IDENTICAL) if writes is Writes.ELEMENTWISE else (APART,)
+            )
+
+        inputs = [item if is_safe(item) else self.copy_of(item) for item in inputs]
+        direct = [
+            self.scratch(o.shape, o.dtype) if is_plain and not o.is_contiguous else o
+            for o in outputs
+        ]
+        kernel(self, *inputs, *direct)
+        for stand_in, output in zip(direct, outputs, strict=True):
+            if stand_in is not output:
+                self.copy(stand_in, output)
+
     def scratch(self, shape: Shape, dtype: DType) -> Spec:
         """A contiguous array that lasts as long as the task runs."""
         spec = Output(shape, dtype).as_spec(
             self._cells.context, _core.SCRATCH_SLOT, self.scratch_bytes
         )
         # Always with a gap, since NumPy's loops take another path for operands that touch.
-        self.scratch_bytes += (
-            spec.size * dtype.itemsize // SCRATCH_ALIGNMENT + 1
-        ) * SCRATCH_ALIGNMENT
+        self.scratch_bytes += (spec.bytes // SCRATCH_ALIGNMENT + 1) * SCRATCH_ALIGNMENT
         if self.scratch_bytes > MOST_BYTES:
             raise RangeError(f"it would need {self.scratch_bytes} bytes of working memory")
         return spec

@@ -43,6 +43,9 @@ PyGetSetDef properties[] = {
      nullptr, "The number of elements.", nullptr},
     {"context", [](PyObject* self, void*) { return Py_NewRef(layout_of(self).context.ptr()); },
      nullptr, "The device that holds the array.", nullptr},
+    {"_strides",
+     [](PyObject* self, void*) { return tuple_from(layout_of(self).strides).release().ptr(); },
+     nullptr, nullptr, nullptr},
     {"_dtype", [](PyObject* self, void*) { return Py_NewRef(layout_of(self).dtype.ptr()); },
      nullptr, nullptr, nullptr},
     {},
@@ -84,8 +87,8 @@ nb::object adopt(nb::handle array_class, nb::handle host, nb::handle description
 
 nb::object expose(nb::handle object) {
   const Array* array = Array::from(object);
-  if (!array || !array->variable->is_free_for(Mode::update)) {
-    throw nb::value_error("only a computed array that no task uses can be exposed");
+  if (!array || !array->variable->data() || !array->variable->is_free_for(Mode::update)) {
+    throw nb::value_error("only a computed host array that no task uses can be exposed");
   }
   return numpy_view(*array->variable, *array->layout, array->offset, /*writable=*/true);
 }
@@ -93,8 +96,8 @@ nb::object expose(nb::handle object) {
 }  // namespace
 
 nb::object Array::fresh(nb::handle array_class, const Layout& layout) {
-  return make_array(array_class, *Variable::for_array(*layout.device->memory, layout.bytes()),
-                    layout, 0);
+  const auto make = layout.device->is_gpu ? Variable::for_gpu_array : Variable::for_host_array;
+  return make_array(array_class, *make(layout.bytes()), layout, 0);
 }
 
 nb::object Array::view(nb::handle array_class, const Layout& layout, int64_t offset) const {
@@ -132,11 +135,8 @@ void bind_arrays(nb::module_& module) {
                   "Orders tasks on anything that is not an array, such as a file or a list.")
       .def(nb::init<>());
 
-  nb::class_<Memory>(module, "Memory");
-  module.attr("host_memory") = nb::cast<Memory*>(&host_pool, nb::rv_policy::reference);
   nb::class_<Device>(module, "Device")
-      .def(nb::init<>())
-      .def("_set_memory", [](Device& device, Memory& memory) { device.memory = &memory; })
+      .def("__init__", [](Device* self, bool is_gpu) { new (self) Device{is_gpu, {}}; })
       .def("_seed", [](Device& device, uint64_t key) { device.generator = {key, 0}; });
 
   module.def("allocate", allocate);

@@ -85,6 +85,23 @@ void run_reserved(const Reservation& reservation, bool wait) {
   }
 }
 
+// The tasks on these variables have been launched. This waits for the GPUs to run them, and returns
+// the failures that came of it, or nothing at the deadline.
+std::optional<std::vector<FailurePtr>> wait_on_gpus(const std::vector<const Variable*>& variables,
+                                                    bool readers_too, Clock::time_point deadline) {
+  nb::list blocks;
+  for (const Variable* variable : variables) {
+    if (variable->is_on_gpu() && variable->owner.get())
+      blocks.append(nb::handle(variable->owner.get()));
+  }
+  if (blocks.size() == 0) return std::vector<FailurePtr>();
+  const std::chrono::duration<double> left = deadline - Clock::now();
+  const nb::object failures =
+      call(lent("wait_for_blocks"), blocks, readers_too, std::min(left.count(), kLongestTimeout));
+  if (failures.is_none()) return {};
+  return failures_from(failures);
+}
+
 // Waits for the tasks that write the variables, or for all that use them, and raises their failure.
 bool wait_for(nb::tuple objects, bool readers_too, std::optional<double> timeout) {
   begin_wait("wait");
@@ -99,7 +116,8 @@ bool wait_for(nb::tuple objects, bool readers_too, std::optional<double> timeout
   for (nb::handle object : objects) {
     const Variable* variable = variable_of(object);
     if (!variable) throw nb::type_error("expected an array or a Var");
-    if (variable->is_free_for(readers_too ? Mode::update : Mode::read)) continue;
+    const Mode mode = readers_too ? Mode::update : Mode::read;
+    if (variable->is_free_for(mode) && !variable->is_on_gpu()) continue;
     variables.push_back(variable);
     conditions.push_back(readers_too ? scheduler.uses_finished(*variable)
                                      : scheduler.writes_finished(*variable));
@@ -109,8 +127,13 @@ bool wait_for(nb::tuple objects, bool readers_too, std::optional<double> timeout
     if (!wait_until(condition, deadline)) return false;
   }
 
+  const std::optional<std::vector<FailurePtr>> on_gpus =
+      wait_on_gpus(variables, readers_too, deadline);
+  if (!on_gpus) return false;
+
   std::vector<FailurePtr> failures;
   scheduler.with_ledger([&](Ledger&, Sequence now) {
+    for (const FailurePtr& failure : *on_gpus) Taint{failure}.collect(now, failures);
     for (const Variable* variable : variables) {
       if (variable->taint) variable->taint->collect(now, failures);
     }
@@ -148,6 +171,7 @@ nb::dict stats() {
   result["on_workers"] = counters.on_workers;
   result["on_waiters"] = counters.on_waiters;
   result["references"] = counters.references;
+  result["on_gpus"] = counters.on_gpus;
   result["closures"] = counters.closures;
   result["skipped"] = counters.skipped;
   result["failed"] = counters.failed;
@@ -175,6 +199,12 @@ void bind_failures(nb::module_& module) {
 }
 
 }  // namespace
+
+std::vector<FailurePtr> failures_from(nb::handle handles) {
+  std::vector<FailurePtr> failures;
+  for (nb::handle item : handles) failures.push_back(nb::cast<const FailureHandle&>(item).failure);
+  return failures;
+}
 
 // The collector may run a finaliser in the middle of a closure. That is no fault of either.
 void check_not_in_task(nb::handle what) {
@@ -210,6 +240,11 @@ void submit(std::unique_ptr<Task> task) {
 
   task->site = find_call_site();
   if (!sync && lane != Lane::reference) return scheduler.submit(std::move(task));
+  if (this_thread.task) {  // a finaliser must not start a launch in the middle of another
+    scheduler.submit(std::move(task));
+    ensure_thread(lane);
+    return;
+  }
 
   const auto ticket = task->ticket = std::make_shared<Ticket>();
   ticket->reserved = lane != Lane::kernel;

@@ -21,6 +21,7 @@ inline CallerState callers;
 struct FailureHandle {
   FailurePtr failure;
 };
+std::vector<FailurePtr> failures_from(nb::handle handles);
 
 // To be called first by an operator or `push`. It refuses one inside a task, and runs finalisers.
 void check_not_in_task(nb::handle what);

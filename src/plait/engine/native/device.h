@@ -3,8 +3,6 @@
 
 #include <cstdint>
 
-#include "engine/native/memory.h"
-
 namespace plait {
 
 // A counter-based generator. A draw takes its number at the call, so draws need no ordering among
@@ -16,7 +14,7 @@ struct Generator {
 
 // Guarded by the GIL.
 struct Device {
-  Memory* memory = nullptr;  // set by the driver, before any array is made here
+  bool is_gpu;
   Generator generator;
 };
 

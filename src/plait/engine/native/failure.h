@@ -18,7 +18,7 @@ inline constexpr Sequence kNever = UINT64_MAX;
 
 // Thrown by a kernel. `error_class` names one of Plait's Python error classes.
 struct Fault {
-  const char* error_class;
+  std::string error_class;
   std::string message;
 };
 

@@ -3,6 +3,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 
+#include <csignal>
 #include <cstring>
 
 #include "engine/native/array.h"
@@ -23,7 +24,15 @@ int& spare_threads(Lane lane) {
   return counts[static_cast<size_t>(lane)];
 }
 
-// The Python side of a task. For a closure, it is how Python reports the outcome.
+nb::handle block_of(Variable& variable, const Layout& layout) {
+  if (!variable.owner.get()) {
+    Kept block(call(lent("new_block"), layout.context, variable.bytes()).ptr());
+    if (!variable.owner.get()) variable.owner = std::move(block);  // two readers may get here
+  }
+  return variable.owner.get();
+}
+
+// The Python side of a task. For a closure or a GPU task, it is how Python reports the outcome.
 struct Job {
   nb::object body;
   std::vector<Window> inputs, outputs;
@@ -33,13 +42,26 @@ struct Job {
   // Null once it has finished, and in a child, which has dealt with the task already.
   Task* task() const { return started_at_fork == fork_count ? started : nullptr; }
 
+  // A NumPy view of each host array. For one on a GPU: its block, its offset there, and whether the
+  // task depends on what the block holds.
   nb::list views(const std::vector<Window>& windows, bool writable) const {
     nb::list result;
     for (const auto& [index, layout] : windows) {
       const Access& access = task()->accesses[index];
-      result.append(numpy_view(*access.variable, *layout, access.offset, writable));
+      if (access.variable->is_on_gpu()) {
+        result.append(nb::make_tuple(block_of(*access.variable, *layout), access.offset,
+                                     access.needs_old_data()));
+      } else {
+        access.variable->allocate();
+        result.append(numpy_view(*access.variable, *layout, access.offset, writable));
+      }
     }
     return result;
+  }
+
+  nb::bytes scalar_bytes() const {
+    const Scalars& scalars = task()->scalars;
+    return nb::bytes(scalars.begin(), scalars.size() * sizeof(uint64_t));
   }
 
   void finish() {
@@ -84,13 +106,11 @@ void store_results(const Job& job, nb::handle results) {
 
 void run_reference(Job& job) {
   try {
-    const Scalars& scalars = job.task()->scalars;
-    const nb::bytes scalar_bytes(scalars.begin(), scalars.size() * sizeof(uint64_t));
     const InsideTask inside(&job);
-    const nb::object results = call(job.body, job.views(job.inputs, false), scalar_bytes);
+    const nb::object results = call(job.body, job.views(job.inputs, false), job.scalar_bytes());
     if (job.task()) store_results(job, results);
   } catch (Fault& fault) {
-    scheduler.fail(*job.task(), std::move(fault));
+    scheduler.fail(*job.task(), std::move(fault), /*half_written=*/false);
   } catch (const nb::python_error& error) {
     if (!job.task()) throw;
     const char* error_class = error.matches(PyExc_MemoryError)     ? "AllocationError"
@@ -103,25 +123,61 @@ void run_reference(Job& job) {
       throw;
     }
     scheduler.fail(*job.task(),
-                   {error_class ? error_class : "PlaitError", nb::str(error.value()).c_str()});
+                   {error_class ? error_class : "PlaitError", nb::str(error.value()).c_str()},
+                   /*half_written=*/false);
   }
   job.finish();
 }
 
-// The Python code catches what the user's function raises. Only an interrupt can get past it.
-void run_closure(Job& job, nb::handle handle) try {
+// For a closure or a launch, whose Python code catches errors. Only an interrupt can get past it.
+void run_body(Job& job, nb::handle handle) try {
   const nb::object body = job.body;
   const InsideTask inside(&job);
   call(body, handle);
 } catch (const nb::python_error&) {
   if (Task* task = job.task(); task && task->failures.empty()) {
-    const FailurePtr failure = scheduler.fail(*task, {"PlaitError", "interrupted"});
+    const FailurePtr failure =
+        scheduler.fail(*task, {"PlaitError", "interrupted"}, /*half_written=*/true);
     if (!this_thread.serves_lane) {  // the caller gets the interrupt in its place
       scheduler.with_ledger([&](Ledger& ledger, Sequence now) { ledger.claim(failure, now); });
     }
   }
   job.finish();
   throw;
+}
+
+// Holds back Ctrl-C on the main thread, the only one that it interrupts.
+class DeferredInterrupt {
+ public:
+  DeferredInterrupt() {
+    static const auto main_thread = nb::cast<unsigned long>(lent("main_thread"));
+    if (PyThread_get_thread_ident() != main_thread) return;
+    struct sigaction defer = {};
+    defer.sa_handler = [](int) { arrived_ = true; };
+    defer.sa_flags = SA_RESTART;
+    sigaction(SIGINT, &defer, &previous_.emplace());
+  }
+  ~DeferredInterrupt() {
+    if (!previous_) return;
+    sigaction(SIGINT, &*previous_, nullptr);
+    if (arrived_.exchange(false)) raise(SIGINT);
+  }
+
+ private:
+  static inline std::atomic<bool> arrived_ = false;
+  std::optional<struct sigaction> previous_;
+};
+
+// A launch is brief and never waits. It could not start over, so it is not interrupted.
+void run_launch(Job& job, nb::handle handle) {
+  const DeferredInterrupt deferred;
+  if (PyErr_CheckSignals() < 0) {  // one that came just before
+    const nb::python_error error;
+    scheduler.give_back(*std::exchange(job.started, nullptr));
+    ensure_thread(Lane::reference);
+    throw error;
+  }
+  run_body(job, handle);
 }
 
 // The body of a lane's thread. A task is taken only with the GIL in hand, so tasks start in order
@@ -203,7 +259,9 @@ void run_job(Task& task) {
   job.started = &task;
   job.started_at_fork = fork_count;
   if (task.lane == Lane::closure) {
-    run_closure(job, handle);
+    run_body(job, handle);
+  } else if (task.on_gpu) {
+    run_launch(job, handle);
   } else {
     run_reference(job);
   }
@@ -239,21 +297,45 @@ void bind_jobs(nb::module_& module) {
       .def_prop_ro("failure", failure_of)
       .def_prop_ro("site", [](const Job& job) { return describe(job.task()->site); })
       .def("read_views", [](const Job& job) { return job.views(job.inputs, false); })
-      .def("write_views", [](const Job& job) { return job.views(job.outputs, true); })
+      .def("write_views",
+           [](const Job& job) {
+             try {
+               return job.views(job.outputs, true);
+             } catch (const Fault& fault) {
+               refuse(fault.error_class, fault.message);
+             }
+           })
       .def("call",
            [](const Job& job, nb::handle function, nb::args args) {
              const InsideTask inside(&job);
              return apply(function, args);
            })
+      .def("fault",
+           [](const Job& job, std::string error_class, std::string message, bool half_written) {
+             return FailureHandle{scheduler.fail(
+                 *job.task(), {std::move(error_class), std::move(message)}, half_written)};
+           })
+      .def("skip",
+           [](const Job& job, nb::handle failures) {
+             scheduler.skip(*job.task(), failures_from(failures));
+           })
+      .def("launched", [](const Job& job) { scheduler.launched(*job.task()); })
+      .def_prop_ro("scalars", &Job::scalar_bytes)
       .def("fail",
            [](const Job& job, nb::handle original, nb::handle replica) {
              return FailureHandle{scheduler.fail(*job.task(), {"PlaitError", {}},
-                                                 Kept(replica.ptr()), Kept(original.ptr()))};
+                                                 /*half_written=*/true, Kept(replica.ptr()),
+                                                 Kept(original.ptr()))};
            })
       .def("finish", &Job::finish);
 
   module.def("push", push);
   module.def("serve", serve);
+  // For a thread that finishes GPU tasks. Were a finaliser to wait there, it might wait for ever.
+  module.def("call_as_task", [](nb::handle function) {
+    const InsideTask inside(nullptr);
+    call(function);
+  });
 }
 
 }  // namespace plait

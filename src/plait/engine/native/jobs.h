@@ -13,7 +13,8 @@ struct Window {
 };
 
 // Makes `task` run a reference: `reference(views of inputs, scalar bytes)` returns a contiguous
-// NumPy array for each output, which the engine then stores.
+// NumPy array for each output, which the engine then stores. For a task on a GPU, it is instead
+// `launch(job)`, which reports through the job.
 void attach_reference(Task& task, nb::handle reference, std::vector<Window> inputs,
                       std::vector<Window> outputs);
 

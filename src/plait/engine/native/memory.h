@@ -1,4 +1,4 @@
-// Where array data lives: the interface that a device offers, and the host's pool.
+// The pool of host memory.
 #pragma once
 
 #include <array>
@@ -10,27 +10,18 @@ namespace plait {
 
 inline constexpr int64_t kAlignment = 64;
 
-class Memory {
- public:
-  virtual ~Memory() = default;
-
-  // Returns null if there is no room.
-  virtual char* allocate(int64_t bytes) = 0;
-
-  // Called under the scheduler's lock, so it must be quick and must not call back.
-  virtual void release(char* data, int64_t bytes) = 0;
-};
-
 // Keeps freed blocks by size class. Large blocks from malloc come with fresh pages, and faulting
 // those in costs more than most kernels do.
-class HostPool final : public Memory {
+class HostPool {
  public:
   struct Usage {
     int64_t in_use, cached;
   };
 
-  char* allocate(int64_t bytes) override;
-  void release(char* data, int64_t bytes) override;
+  // Returns null if there is no room.
+  char* allocate(int64_t bytes);
+  // Quick enough to call under the scheduler's lock.
+  void release(char* data, int64_t bytes);
 
   // Frees what is cached beyond the limit. Apart from `release`, because unmapping is slow.
   void trim() {

@@ -61,21 +61,24 @@ std::vector<std::pair<Kept, FailurePtr>> Scheduler::disown_closures() {
   const Lock held = lock();
   std::vector<std::pair<Kept, FailurePtr>> disowned;
   std::vector<Task*> holding_variables;
-  python_lane(Lane::closure).offered.clear();
+  for (PythonLane& lane : python_lanes_) lane.offered.clear();
 
   for (Task* task = oldest_; task; task = task->newer) {
     if (task->ticket) task->ticket->reserved = false;
     const bool has_started = task->state != Task::State::waiting;
-    if (task->lane == Lane::reference) {
+    if (task->lane == Lane::kernel || task->inherited) continue;
+    if (task->lane == Lane::reference && !task->on_gpu) {
       if (has_started) offer(*task);  // it changes nothing until it finishes, so it can start over
-    } else if (task->lane == Lane::closure && !task->inherited) {
-      task->inherited = task->half_written = true;
-      task->fail(ledger_, {"PlaitError",
-                           "the process forked before this closure finished, so its results exist "
-                           "only in the parent; wait for it before forking"});
-      disowned.emplace_back(std::move(task->job), task->failures.front());
-      if (has_started) holding_variables.push_back(task);
+      continue;
     }
+    const bool is_closure = task->lane == Lane::closure;
+    task->inherited = task->half_written = true;
+    task->fail(ledger_, {"PlaitError", std::string("the process forked before this ") +
+                                           (is_closure ? "closure" : "GPU operator") +
+                                           " finished, so its results exist only in the parent; "
+                                           "wait for it before forking"});
+    if (is_closure) disowned.emplace_back(std::move(task->job), task->failures.front());
+    if (has_started) holding_variables.push_back(task);
   }
   // This does not settle: a child that never uses the engine should start no threads.
   for (Task* task : holding_variables) retire(*task);

@@ -76,8 +76,8 @@ nb::handle lent(const char* name) {
   return object;
 }
 
-void refuse(const char* error_class, const std::string& message) {
-  PyErr_SetString(lent(error_class).ptr(), message.c_str());
+void refuse(const std::string& error_class, const std::string& message) {
+  PyErr_SetString(lent(error_class.c_str()).ptr(), message.c_str());
   throw nb::python_error();
 }
 

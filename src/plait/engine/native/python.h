@@ -88,7 +88,7 @@ nb::object call(nb::handle function, Args&&... args) {
 void lend(nb::kwargs objects);
 nb::handle lent(const char* name);
 
-[[noreturn]] void refuse(const char* error_class, const std::string& message);
+[[noreturn]] void refuse(const std::string& error_class, const std::string& message);
 std::string show(nb::handle object);
 
 // The innermost frame outside the package.

@@ -90,10 +90,9 @@ void Scheduler::offer(Task& task) {
   kernels_.insert(&task);
 }
 
-// Retires a task and, without recursing, all that are skipped because of it.
-// Returns a kernel task that this made ready, if there is one.
-Task* Scheduler::retire(Task& finished) {
-  Task* successor = nullptr;
+// Lists in `retiring_` the tasks that are skipped because of this one, and sets `successor` to a
+// kernel task that it makes ready, unless that is set already.
+void Scheduler::leave_variables(Task& leaving, Task*& successor) {
   const auto on_grant = [&](Task& task) {
     if (--task.obstacles > 0) return;
     if (!admit(task)) {
@@ -103,24 +102,34 @@ Task* Scheduler::retire(Task& finished) {
     }
   };
 
-  retiring_.push_back(&finished);
+  leaving.mark_outputs();  // I3
+  for (Access& access : leaving.accesses) {
+    if (!access.queued) continue;
+    Variable& variable = *access.variable;
+    const bool is_last_use = variable.first() == variable.last();
+    const bool dies = is_last_use && variable.orphaned;
+    if (is_last_use && std::exchange(variable.in_backlog, false)) {
+      add_to_backlog(-variable.footprint());
+    }
+    variable.leave(access, on_grant);
+    if (dies) variable.destroy();  // I5
+  }
+  leaving.accesses.resize(0);
+}
+
+// Retires a task and, without recursing, all that are skipped because of it.
+// Returns a kernel task that this made ready, if there is one.
+Task* Scheduler::retire(Task& task) {
+  retiring_.push_back(&task);
+  return retire_listed();
+}
+
+Task* Scheduler::retire_listed() {
+  Task* successor = nullptr;
   while (!retiring_.empty()) {
     const std::unique_ptr<Task> task(retiring_.back());
     retiring_.pop_back();
-    task->mark_outputs();  // I3
-
-    for (Access& access : task->accesses) {
-      if (!access.queued) continue;
-      Variable& variable = *access.variable;
-      const bool is_last_use = variable.first() == variable.last();
-      const bool dies = is_last_use && variable.orphaned;
-      if (is_last_use && std::exchange(variable.in_backlog, false)) {
-        add_to_backlog(-variable.footprint());
-      }
-      variable.leave(access, on_grant);
-      if (dies) variable.destroy();  // I5
-    }
-
+    leave_variables(*task, successor);
     (task->older ? task->older->newer : oldest_) = task->newer;
     (task->newer ? task->newer->older : newest_) = task->older;
     --counters_.pending;
@@ -133,10 +142,11 @@ Task* Scheduler::retire(Task& finished) {
   return successor;
 }
 
-FailurePtr Scheduler::fail(Task& task, Fault fault, Kept replica, Kept original) {
+FailurePtr Scheduler::fail(Task& task, Fault fault, bool half_written, Kept replica,
+                           Kept original) {
   const Lock held = lock();
   ++counters_.failed;
-  task.half_written = task.lane == Lane::closure;
+  task.half_written = half_written;
   task.fail(ledger_, std::move(fault), std::move(replica), std::move(original));
   return task.failures.front();
 }
@@ -145,11 +155,25 @@ void Scheduler::finish(Task& task) {
   const Lock held = lock();
   const bool was_skipped = !task.failures.empty() && !task.half_written;
   if (task.lane == Lane::reference) {
-    ++counters_.references;
+    ++(task.on_gpu ? counters_.on_gpus : counters_.references);
   } else if (!was_skipped) {
     ++counters_.closures;
   }
   retire(task);
+  settle();
+}
+
+void Scheduler::skip(Task& task, std::span<const FailurePtr> failures) {
+  const Lock held = lock();
+  ++counters_.skipped;
+  task.inherit_failures(ledger_, failures);
+}
+
+void Scheduler::launched(Task& task) {
+  const Lock held = lock();
+  Task* successor = nullptr;
+  leave_variables(task, successor);
+  retire_listed();
   settle();
 }
 

@@ -2,6 +2,8 @@
 //
 // A task is *waiting* for its variables, then *offered* on its lane (or *reserved* for its
 // submitter), then *running*, and is deleted when it *retires*. A skipped task retires at once.
+// A GPU task may leave its variables sooner, when it is *launched*: streams keep the order from
+// then.
 //
 //   I1  Conflicting accesses are granted in submission order.
 //   I2  A task joins all its variables in one step, so the oldest unfinished task waits for none.
@@ -29,7 +31,8 @@ using Clock = std::chrono::steady_clock;
 using Condition = std::function<bool()>;  // evaluated under the lock, by any thread
 
 struct Counters {
-  int64_t on_workers = 0, on_waiters = 0, references = 0, closures = 0, skipped = 0, failed = 0;
+  int64_t on_workers = 0, on_waiters = 0, references = 0, on_gpus = 0, closures = 0, skipped = 0,
+          failed = 0;
   int64_t pending = 0, backlog_bytes = 0, waiting_threads = 0;
 };
 
@@ -42,8 +45,11 @@ class Scheduler {
   void submit(std::unique_ptr<Task> task);
 
   // For the running task of a Python lane. `fail` gives the failure, and `finish` retires it.
-  FailurePtr fail(Task& task, Fault fault, Kept replica = {}, Kept original = {});
+  FailurePtr fail(Task& task, Fault fault, bool half_written, Kept replica = {},
+                  Kept original = {});
   void finish(Task& task);
+  void skip(Task& task, std::span<const FailurePtr> failures);
+  void launched(Task& task);
 
   // Ends a reservation. Returns the task, now running, if it is ready and `run` is true.
   Task* redeem(Ticket& ticket, bool run);
@@ -55,6 +61,7 @@ class Scheduler {
   void add_view(Variable& variable);
 
   bool is_backlog_full() const { return backlog_.load(std::memory_order_relaxed) > backlog_limit_; }
+  int64_t backlog_limit() const { return backlog_limit_; }
   Counters counters();
 
   // Runs `action(ledger, next submission number)` under the lock.
@@ -90,7 +97,8 @@ class Scheduler {
   void before_fork();
   void after_fork_in_parent();
   void after_fork_in_child();
-  // Fails the closures that a child inherited, and returns each one's job and failure.
+  // Fails the closures and GPU tasks that a child inherited. Returns each closure's job and
+  // failure.
   std::vector<std::pair<Kept, FailurePtr>> disown_closures();
 
  private:
@@ -122,6 +130,8 @@ class Scheduler {
 
   bool admit(Task& task);
   void offer(Task& task);
+  void leave_variables(Task& task, Task*& successor);
+  Task* retire_listed();
   Task* retire(Task& task);
   void add_to_backlog(int64_t bytes);
 

@@ -15,7 +15,8 @@ void Task::join_variables() {
   }
 }
 
-void Task::inherit_failures(Ledger& ledger) {
+void Task::inherit_failures(Ledger& ledger, std::span<const FailurePtr> more) {
+  for (const FailurePtr& failure : more) Taint{failure}.collect(sequence, failures);
   for (const Access& access : accesses) {
     const auto& taint = access.variable->taint;
     if (taint && access.needs_old_data()) taint->collect(sequence, failures);

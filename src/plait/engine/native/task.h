@@ -45,7 +45,8 @@ struct Task {
   void join_variables();
 
   // Once nothing is in its way: gathers the failures of its inputs. Any means that it is skipped.
-  void inherit_failures(Ledger& ledger);
+  // A GPU task may learn of `more` later, from checks that were still running on the device.
+  void inherit_failures(Ledger& ledger, std::span<const FailurePtr> more = {});
 
   void fail(Ledger& ledger, Fault fault, Kept replica = {}, Kept original = {});
 
@@ -60,6 +61,7 @@ struct Task {
 
   // Fixed at submission.
   Lane lane;
+  bool on_gpu = false;
   int priority = 0;
   int64_t weight = sizeof(Task);  // its share of the backlog
   std::shared_ptr<const Program> program;
@@ -76,7 +78,7 @@ struct Task {
   State state = State::waiting;
   bool ran_on_worker = false;
   bool half_written = false;  // it failed, and may have changed its arrays before that
-  bool inherited = false;     // a closure of the parent process, which will never run here
+  bool inherited = false;     // a parent process's closure or GPU task, which will never run here
   uint32_t obstacles = 0;
   int64_t pieces = 0, pieces_taken = 0, pieces_done = 0;
   std::unique_ptr<std::pair<int64_t, Fault>>

@@ -8,26 +8,28 @@ constexpr int64_t kEmbeddedBytes = 512;
 
 }  // namespace
 
-Variable* Variable::for_array(Memory& memory, int64_t bytes) {
-  if (bytes > kEmbeddedBytes || &memory != &host_pool) {
-    return new Variable(nullptr, bytes, &memory);
-  }
+Variable* Variable::for_host_array(int64_t bytes) {
+  if (bytes > kEmbeddedBytes) return new Variable(Kind::pooled, nullptr, bytes);
   auto* block = static_cast<char*>(operator new(sizeof(Variable) + kAlignment + bytes));
   char* end_of_header = block + sizeof(Variable);
   char* data = end_of_header + -reinterpret_cast<uintptr_t>(end_of_header) % kAlignment;
-  return new (block) Variable(data, bytes, nullptr);
+  return new (block) Variable(Kind::in_place, data, bytes);
 }
 
 Variable* Variable::for_foreign_array(char* data, int64_t bytes, Kept owner) {
-  auto* variable = new Variable(data, bytes, nullptr);
-  variable->owner_ = std::move(owner);
+  auto* variable = new Variable(Kind::in_place, data, bytes);
+  variable->owner = std::move(owner);
   return variable;
 }
 
-Variable* Variable::bare() { return new Variable(nullptr, 0, nullptr); }
+Variable* Variable::for_gpu_array(int64_t bytes) {
+  return new Variable(Kind::on_gpu, nullptr, bytes);
+}
+
+Variable* Variable::bare() { return new Variable(Kind::bare, nullptr, 0); }
 
 void Variable::destroy() {
-  if (memory_ && data_) memory_->release(data_, bytes_);
+  if (kind_ == Kind::pooled && data_) host_pool.release(data_, bytes_);
   this->~Variable();
   operator delete(this);
 }

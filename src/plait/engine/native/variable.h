@@ -46,20 +46,24 @@ inline Access make_access(Variable* variable, int64_t offset, size_t slot, Mode 
 class Variable {
  public:
   // Data is allocated when the first writer starts, unless it is small enough to share our block.
-  static Variable* for_array(Memory& memory, int64_t bytes);
+  static Variable* for_host_array(int64_t bytes);
+  // Its memory is a Python object, the `owner`, which is made when a task first needs it.
+  static Variable* for_gpu_array(int64_t bytes);
   // Storage that `owner`, an object of another library, keeps alive.
   static Variable* for_foreign_array(char* data, int64_t bytes, Kept owner);
   static Variable* bare();
   void destroy();
 
-  bool is_array() const { return data_ || memory_; }
+  bool is_array() const { return kind_ != Kind::bare; }
+  bool is_on_gpu() const { return kind_ == Kind::on_gpu; }
   char* data() const { return data_; }
   int64_t bytes() const { return bytes_; }
   int64_t footprint() const { return bytes_ + static_cast<int64_t>(sizeof(Variable)); }
 
   // Throws a Fault if there is no room.
   void allocate() {
-    if (!data_ && memory_ && !(data_ = memory_->allocate(bytes_))) throw out_of_memory(bytes_);
+    if (data_ || kind_ != Kind::pooled) return;
+    if (!(data_ = host_pool.allocate(bytes_))) throw out_of_memory(bytes_);
   }
 
   // These need no lock. Only the GIL's holder submits, so for that thread a true answer stays true.
@@ -81,6 +85,7 @@ class Variable {
   // Guarded by the GIL: the Python objects that keep this alive.
   uint32_t handles = 1;  // arrays and Vars, which can submit more work
   uint32_t views = 0;    // NumPy arrays, which cannot
+  Kept owner;            // of memory that is not ours to free
 
   // Guarded by the scheduler's lock.
   bool in_backlog = false;  // no handle is left, so its memory is held for queued work
@@ -88,18 +93,18 @@ class Variable {
   std::unique_ptr<Taint> taint;
 
  private:
-  Variable(char* data, int64_t bytes, Memory* memory)
-      : data_(data), bytes_(bytes), memory_(memory) {}
+  enum class Kind : uint8_t { bare, pooled, in_place, on_gpu };
+
+  Variable(Kind kind, char* data, int64_t bytes) : kind_(kind), data_(data), bytes_(bytes) {}
 
   // Only ever changed under the lock, so there is no need for an atomic read-modify-write.
   static void add(std::atomic<uint32_t>& count, int change) {
     count.store(count.load(std::memory_order_relaxed) + change, std::memory_order_release);
   }
 
+  Kind kind_;
   char* data_;
   int64_t bytes_;
-  Memory* memory_;  // null unless the data is, or will be, from there
-  Kept owner_;
 
   Access* first_ = nullptr;
   Access* last_ = nullptr;

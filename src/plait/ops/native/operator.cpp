@@ -80,6 +80,7 @@ void bind_operators(nb::module_& module) {
       .value("target", Role::target);
   module.def("make_operator", make_operator);
   module.attr("PLAN_CACHE_CAPACITY") = PlanCache::kSets * PlanCache::kWays;
+  module.def("forget_plans", [] { plans.clear(); });
   module.def("plans_made", [] { return plans_made; });
   module.def("plans_cached", [] { return plans.size(); });
 }

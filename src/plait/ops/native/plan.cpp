@@ -10,6 +10,9 @@
 namespace plait {
 namespace {
 
+// About what the Python objects and the event of one launched task take.
+constexpr int64_t kLaunchBytes = 4096;
+
 // The call's arrays and then the new ones, which it owns.
 class CallArrays : public SmallVector<Array*, 8> {
  public:
@@ -74,6 +77,10 @@ void Plan::enqueue(std::span<Array* const> arrays, const Accesses& accesses,
   const Lane lane = reference.is_none() ? Lane::kernel : Lane::reference;
   auto task = std::make_unique<Task>(lane, program, accesses);
   task->scalars = scalars;
+  task->on_gpu = on_gpu;
+  // A GPU's memory is taken at the launch, long before the work is done. The cap lets a few tasks
+  // be in flight however large they are.
+  if (on_gpu) task->weight += kLaunchBytes + std::min(gpu_bytes, scheduler.backlog_limit() / 4);
   if (lane == Lane::reference) {
     std::vector<Window> inputs, outputs;
     for (size_t i = 0; i < uses.size(); ++i) {
@@ -102,7 +109,7 @@ nb::object Plan::launch(const Arguments& arguments, nb::handle array_class) cons
     }
 
     // From this test to the end of an inline run, nothing may let go of the GIL.
-    const bool is_ready = are_free(accesses);
+    const bool is_ready = !on_gpu && are_free(accesses);
     const bool is_inline = is_ready && reference.is_none() && is_cheap(*program);
     if (!is_inline) wait_for_room(is_ready);
     if (draws_on) {
@@ -159,6 +166,12 @@ void bind_plans(nb::module_& module) {
              plan.results.push_back({slot - kFirstArraySlot, Layout::of(description)});
            })
       .def("draw_on", [](Plan& plan, Device& device) { plan.draws_on = &device; })
+      .def("run_on_gpu",
+           [](Plan& plan, nb::object launch, int64_t bytes) {
+             plan.reference = std::move(launch);
+             plan.on_gpu = true;
+             plan.gpu_bytes = bytes;
+           })
       .def_rw("reference", &Plan::reference);
 }
 

@@ -41,6 +41,8 @@ struct Plan {
 
   std::shared_ptr<const Program> program;  // null if the results are only views
   nb::object reference;                    // None if the program has native steps instead
+  bool on_gpu = false;                     // if so, `reference` launches the task
+  int64_t gpu_bytes = 0;                   // about what a launch allocates
   std::vector<Use> uses;
   std::vector<LayoutRef> new_arrays;
   std::vector<Cell> cells;

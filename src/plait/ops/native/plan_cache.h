@@ -42,6 +42,12 @@ class PlanCache {
     set.entries[way].swap(entry);  // the old one dies last, since that may run Python code
   }
 
+  void clear() {
+    for (Set& set : sets_) {
+      for (auto& entry : set.entries) size_ -= std::exchange(entry, nullptr) != nullptr;
+    }
+  }
+
   size_t size() const { return size_; }
 
  private:

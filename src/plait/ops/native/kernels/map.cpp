@@ -103,8 +103,15 @@ class Map final : public RangeKernel {
 }  // namespace
 
 void bind_map(nb::module_& module) {
-  nb::class_<Step>(module, "Step").def_prop_ro("chunks", [](const Step& step) {
-    return step.kernel->chunks;
+  // `run` is for the simulated GPU, whose memory is the host's.
+  nb::class_<Step>(module, "Step").def("run", [](const Step& step, nb::handle addresses) {
+    const Dims slots = dims_from(addresses);
+    std::vector<char*> pointers;
+    for (const int64_t address : slots) pointers.push_back(reinterpret_cast<char*>(address));
+    const WithoutGil unlocked;
+    for (int64_t chunk = 0; chunk < step.kernel->chunks; ++chunk) {
+      step.kernel->run(pointers.data(), chunk);
+    }
   });
   nb::class_<Loop>(module, "Loop");
   module.def("map_step",

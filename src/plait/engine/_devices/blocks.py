@@ -1,0 +1,112 @@
+"""Device memory: the block of each array, and the pool that reuses it.
+
+An array's memory goes back to the pool as soon as its last task is launched. That is safe because
+the allocation keeps its marks, so the next owner's first write waits for them like any other (S1).
+"""
+
+from collections import defaultdict, deque
+from typing import TYPE_CHECKING
+
+from plait.engine._devices.driver import Driver
+from plait.engine._devices.signals import Verdict
+from plait.engine._devices.streams import LOCK, Allocation, Mark, Stream
+from plait.engine._errors import AllocationError
+
+if TYPE_CHECKING:
+    from plait.engine._devices.device import Device
+
+SMALLEST_ALLOCATION = 512
+SEARCH_DEPTH = 8
+
+
+class Block:
+    """An array's storage on a GPU. It gets its memory when it is first written."""
+
+    __slots__ = ("allocation", "device", "size", "verdict")
+
+    def __init__(self, device: "Device", size: int) -> None:
+        self.device, self.size = device, size
+        self.allocation: Allocation | None = None
+        self.verdict: Verdict | None = None
+
+    @property
+    def memory(self) -> Allocation:
+        assert self.allocation is not None
+        return self.allocation
+
+    def __del__(self) -> None:
+        if self.allocation is not None:
+            self.device.pool.release(self.allocation)
+
+
+class Pool:
+    def __init__(self, driver: Driver, cache_limit: int) -> None:
+        self._driver = driver
+        self._cache_limit = cache_limit
+        self._released: deque[Allocation] = deque()
+        self._shelves: defaultdict[int, deque[Allocation]] = defaultdict(deque)
+        self._cached = 0
+
+    def release(self, allocation: Allocation) -> None:
+        """Takes no lock, since it can be called in the middle of anything."""
+        self._released.append(allocation)
+
+    def allocate(self, size: int, stream: Stream) -> Allocation | Mark:
+        """Memory to be written on `stream`. If the device is full, a mark that may free some."""
+        size = _size_class(size)
+        with LOCK:
+            self._shelve_released()
+            # Memory that another stream is using would tie this one to it, so that comes second.
+            if found := self._take(size, stream if self._cached <= self._cache_limit else None):
+                return found
+            self._free_finished(down_to=self._cache_limit)
+            try:
+                return Allocation(self._driver.allocate(size), size)
+            except MemoryError:
+                return self._take(size, None) or self._allocate_when_full(size)
+
+    def _shelve_released(self) -> None:
+        while self._released:
+            allocation = self._released.popleft()
+            self._shelves[allocation.size].append(allocation)
+            self._cached += allocation.size
+
+    def _take(self, size: int, only_used_by: Stream | None) -> Allocation | None:
+        shelf = self._shelves[size]
+        newest = range(len(shelf) - 1, max(len(shelf) - SEARCH_DEPTH, 0), -1)
+        for position in (0, *newest) if shelf else ():
+            allocation = shelf[position]
+            if only_used_by is None or all(
+                m.stream is only_used_by for m in allocation.unfinished()
+            ):
+                del shelf[position]
+                self._cached -= size
+                allocation.is_recycled = True
+                return allocation
+        return None
+
+    def _free_finished(self, down_to: int) -> None:
+        for size, shelf in self._shelves.items():
+            if self._cached <= down_to:
+                return
+            for allocation in [each for each in shelf if not any(each.unfinished())]:
+                shelf.remove(allocation)
+                self._cached -= size
+                self._driver.free(allocation.buffer)
+
+    def _allocate_when_full(self, size: int) -> Allocation | Mark:
+        # Listed first, so that one that finishes meanwhile is either freed or waited for.
+        busy = [m for shelf in self._shelves.values() for each in shelf for m in each.unfinished()]
+        self._free_finished(down_to=0)
+        try:
+            return Allocation(self._driver.allocate(size), size)
+        except MemoryError:
+            if busy:
+                return busy[0]
+            raise AllocationError(f"cannot allocate {size} bytes") from None
+
+
+def _size_class(size: int) -> int:
+    """Four classes to each doubling, as on the host."""
+    step = max(SMALLEST_ALLOCATION, 1 << max(size.bit_length() - 3, 0))
+    return max(-(-size // step), 1) * step

@@ -1,0 +1,126 @@
+"""An open GPU: its driver, streams and memory."""
+
+import atexit
+import itertools
+import threading
+import time
+from collections.abc import Iterable, Sequence
+
+from plait import _core
+from plait.engine._context import Context
+from plait.engine._devices.blocks import Block, Pool
+from plait.engine._devices.driver import Driver
+from plait.engine._devices.signals import Signal, Verdict
+from plait.engine._devices.streams import Stream
+from plait.engine._errors import DeviceError
+from plait.engine._settings import settings
+
+COMPUTE_STREAMS = 4
+
+
+class Device:
+    def __init__(self, context: Context, driver: Driver, simulated: bool) -> None:
+        self.context, self.driver, self.simulated = context, driver, simulated
+        self.name = f"simulated {context}" if simulated else str(context)
+        self.pool = Pool(driver, settings.backlog_bytes)
+        self.compute = [Stream(driver, f"plait-{context}-{n}") for n in range(COMPUTE_STREAMS)]
+        self.copy_in = Stream(driver, f"plait-{context}-in")
+        self.copy_out = Stream(driver, f"plait-{context}-out")
+        self.failure: _core.Failure | None = None
+        """Set by a fault, after which nothing on the device can be run or read."""
+        self._turns = itertools.cycle(self.compute)
+
+    def choose_stream(self, blocks: Iterable[Block]) -> Stream:
+        """A chain stays on its stream. A fork, or work with no past, takes the next in turn."""
+        for block in blocks:
+            mark = block.allocation.write if block.allocation else None
+            if mark and mark.number == mark.stream.marks and mark.stream in self.compute:
+                return mark.stream
+        return next(self._turns)
+
+
+_devices: dict[Context, Device] = {}
+_opening = threading.RLock()
+_inherited: list[Device] = []
+"""A parent process's devices. They are kept, because freeing their memory would call the driver."""
+
+
+def num_gpus() -> int:
+    """How many GPUs this process can use. If it is 0, `plait doctor` says why."""
+    if _inherited:
+        return 0
+    if settings.simulated_gpus:
+        return settings.simulated_gpus
+    from plait.engine._devices.probe import count_devices
+
+    return count_devices()
+
+
+def open_device(context: Context) -> Device | None:
+    """The GPU that `context` names, or None for the host. Raises if it cannot be used."""
+    if context.device_type == "cpu":
+        return None
+    if context not in _devices:
+        _check_not_forked(context)
+        with _opening:
+            if context not in _devices:
+                _devices[context] = Device(
+                    context, _open_driver(context), bool(settings.simulated_gpus)
+                )
+    return _devices[context]
+
+
+def _open_driver(context: Context) -> Driver:
+    """The imports wait until now, so that a program that uses no GPU pays nothing for them."""
+    if count := settings.simulated_gpus:
+        from plait.engine._devices.simulated import SimulatedDriver
+
+        if context.device_id >= count:
+            raise DeviceError(
+                f"{context} cannot be used: PLAIT_SIMULATE_GPUS={count} simulates only "
+                f"gpu(0) to gpu({count - 1})"
+            )
+        return SimulatedDriver(f"simulated {context}")
+
+    from plait.engine._devices.cuda import CudaDriver
+    from plait.engine._devices.probe import open_cupy
+
+    driver = CudaDriver(open_cupy(context.device_id), context.device_id)
+    atexit.register(_core.drain)  # registered after CuPy's exit hooks, so it runs before them
+    return driver
+
+
+def _check_not_forked(context: Context) -> None:
+    if _inherited:
+        raise DeviceError(
+            f"{context} cannot be used: this process was forked after its parent had used a GPU, "
+            "which CUDA does not survive. Start it with multiprocessing's 'spawn' method"
+        )
+
+
+def disown_devices() -> None:
+    """In a forked child. Cached plans go too, so that a call on a GPU is checked again."""
+    if _devices:
+        _inherited.extend(_devices.values())
+        _devices.clear()
+        _core.forget_plans()
+
+
+def new_block(context: Context, size: int) -> Block:
+    return Block(_devices[context], size)
+
+
+def wait_for_blocks(
+    blocks: Sequence[Block], readers_too: bool, timeout: float
+) -> list[_core.Failure] | None:
+    """Waits for the launched work on these. Returns its failures, or None if time ran out."""
+    _check_not_forked(blocks[0].device.context)
+    deadline = time.monotonic() + timeout
+    verdicts = [block.verdict for block in blocks if block.verdict]
+    signals: list[Signal] = [*verdicts]
+    for block in blocks:
+        signals += block.allocation.unfinished(readers_too) if block.allocation else ()
+    if not all(signal.wait(deadline - time.monotonic()) for signal in signals):
+        return None
+    outcomes: list[Verdict | Device] = [*verdicts, *(block.device for block in blocks)]
+    return [outcome.failure for outcome in outcomes if outcome.failure is not None]

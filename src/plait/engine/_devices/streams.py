@@ -1,0 +1,110 @@
+"""The order of work on GPUs.
+
+Each piece of device memory remembers its last write and its last read on each stream. New work
+waits for those that it conflicts with, by an event, and only if they are on another stream.
+
+S1  Conflicting uses of an allocation are ordered, whichever arrays owned it at the time.
+S2  A stream's marks are numbered, recorded and fired in one order.
+S3  Every mark fires, also after a device fault.
+"""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from queue import SimpleQueue
+
+from plait import _core
+from plait.engine._devices.driver import Buffer, Driver, Event
+from plait.engine._devices.signals import Signal
+
+LOCK = threading.Lock()
+"""Guards every stream, allocation and pool. No kernel is launched under it, and nothing waits."""
+
+
+class Mark(Signal):
+    """A point in a stream. It fires once the host has seen the device reach it."""
+
+    __slots__ = ("event", "number", "on_fault", "stream")
+
+    def __init__(
+        self, stream: "Stream", number: int, event: Event, on_fault: Callable[[Exception], None]
+    ) -> None:
+        super().__init__()
+        self.stream, self.number, self.event = stream, number, event
+        self.on_fault: Callable[[Exception], None] | None = on_fault
+
+
+class Allocation:
+    """Device memory, with the uses that may not have finished. It outlives the arrays in it."""
+
+    __slots__ = ("buffer", "is_recycled", "reads", "size", "write")
+
+    def __init__(self, buffer: Buffer, size: int) -> None:
+        self.buffer, self.size = buffer, size
+        self.write: Mark | None = None
+        self.reads: dict[Stream, Mark] = {}
+        self.is_recycled = False
+
+    def unfinished(self, reads_too: bool = True) -> Iterator[Mark]:
+        marks = (self.write, *self.reads.values()) if reads_too else (self.write,)
+        return (mark for mark in marks if mark is not None and not mark.done)
+
+
+class Stream:
+    def __init__(self, driver: Driver, name: str) -> None:
+        self.driver = driver
+        self.handle = driver.new_stream()
+        self.marks = 0
+        self._waited_for: dict[Stream, int] = {}
+        self._in_flight: SimpleQueue[Mark] = SimpleQueue()
+        watcher = threading.Thread(target=_core.call_as_task, args=(self._watch,), name=name)
+        watcher.daemon = True
+        watcher.start()
+
+    def follow(self, reads: Sequence[Allocation], writes: Sequence[Allocation]) -> None:
+        """Orders whatever is put on this stream next after the uses that it conflicts with."""
+        with LOCK:
+            newest: dict[Stream, Mark] = {}
+            for allocations, is_written in ((reads, False), (writes, True)):
+                for allocation in allocations:
+                    for mark in allocation.unfinished(reads_too=is_written):
+                        if mark.number >= newest.get(mark.stream, mark).number:
+                            newest[mark.stream] = mark
+            for other, mark in newest.items():
+                if other is not self and mark.number > self._waited_for.get(other, 0):
+                    self.driver.wait(self.handle, mark.event)
+                    self._waited_for[other] = mark.number
+            for allocation in writes:
+                if allocation.is_recycled:
+                    allocation.is_recycled = False
+                    self.driver.recycle(self.handle, allocation.buffer)
+
+    def mark(
+        self,
+        reads: Sequence[Allocation],
+        writes: Sequence[Allocation],
+        on_fault: Callable[[Exception], None],
+    ) -> Mark:
+        """Records that what is on this stream so far uses these allocations."""
+        with LOCK:
+            mark = Mark(self, self.marks + 1, self.driver.record(self.handle), on_fault)
+            self.marks += 1
+            for allocation in reads:
+                allocation.reads[self] = mark
+            for allocation in writes:
+                allocation.write, allocation.reads = mark, {}
+            self._in_flight.put(mark)
+        return mark
+
+    def _watch(self) -> None:
+        """A thread waits for each event, since CUDA's own callbacks never come after a fault."""
+        while True:
+            self._await(self._in_flight.get())
+
+    def _await(self, mark: Mark) -> None:
+        on_fault, mark.on_fault = mark.on_fault, None  # a mark may outlive its task by far
+        try:
+            self.driver.synchronize(mark.event)
+        except Exception as error:
+            if on_fault is not None:
+                on_fault(error)
+        mark.fire()

@@ -1,0 +1,161 @@
+"""A task's life on a GPU: launched as soon as its predecessors are, and finished much later.
+
+Its work is written as a generator that yields each signal it must wait for. The thread that starts
+it runs it as far as it can, and whichever thread fires a signal resumes it. So no caller waits.
+"""
+
+import threading
+from collections.abc import Callable, Generator, Iterable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from plait import _core
+from plait.engine._devices.blocks import Block
+from plait.engine._devices.device import Device
+from plait.engine._devices.driver import DeviceFault
+from plait.engine._devices.signals import Signal, Verdict
+from plait.engine._devices.streams import Mark, Stream
+
+T = TypeVar("T")
+Waits = Generator[Signal, None, T]
+
+_breaking = threading.Lock()
+
+
+class Resident(NamedTuple):
+    """One of a task's arrays that is on a GPU."""
+
+    block: Block
+    offset: int
+    needs_old_data: bool
+
+
+class Skipped(Exception):
+    """The task depends on failures that were found only after it had its variables."""
+
+    def __init__(self, failures: Sequence[_core.Failure]) -> None:
+        self.failures = failures
+
+
+class DeviceTask:
+    def __init__(self, job: _core.Job, devices: Sequence[Device]) -> None:
+        self.job = job
+        self.devices = devices
+        self.inputs: list[Any] = []
+        """Residents, and NumPy views of host arrays. They are let go when the task is launched."""
+        self.outputs: list[Any] = []
+        self.is_writing = False
+        """Set once an error could leave an existing array half written."""
+        self._verdicts: list[Verdict] = []
+        self._own_verdict: Verdict | None = None
+
+    def begin(self) -> None:
+        self.check_devices()
+        self.inputs, self.outputs = (
+            [Resident(*item) if isinstance(item, tuple) else item for item in views]
+            for views in (self.job.read_views(), self.job.write_views())
+        )
+        used = [item for item in self.inputs + self.outputs if isinstance(item, Resident)]
+        verdicts = {item.block.verdict: None for item in used if item.needs_old_data}
+        self._verdicts = [each for each in verdicts if each and (each.failure or not each.done)]
+        if any(verdict.failure for verdict in self._verdicts) and not self.has_doubts():
+            self._raise_failures()
+
+    def has_doubts(self) -> bool:
+        return not all(verdict.done for verdict in self._verdicts)
+
+    def await_verdicts(self) -> Waits[None]:
+        """Waits until the inputs are known to be sound, and otherwise skips the task."""
+        yield from self._verdicts
+        self._raise_failures()
+        self._verdicts = []
+
+    def allocate(self, blocks: Iterable[Block], stream: Stream) -> Waits[None]:
+        for block in blocks:
+            while block.allocation is None:
+                found = block.device.pool.allocate(block.size, stream)
+                if isinstance(found, Mark):
+                    yield found
+                else:
+                    block.allocation = found
+
+    def issue(
+        self,
+        device: Device,
+        stream: Stream,
+        reads: Sequence[Block],
+        writes: Sequence[Block],
+        work: Callable[[], None],
+    ) -> Mark:
+        """Has `work` put things on `stream`, in order with all other uses of the blocks."""
+        read, written = [b.memory for b in reads], [b.memory for b in writes]
+        stream.follow(read, written)
+        try:
+            work()
+        finally:  # whatever it did put there still uses them
+            mark = stream.mark(read, written, lambda error: self._break_down(device, error))
+        return mark
+
+    def launched(self, may_fail: bool = False) -> None:
+        """Lets the task's successors be launched. Its outputs carry any doubt about its inputs."""
+        verdict = self._verdicts[0] if self._verdicts else None
+        if may_fail or len(self._verdicts) > 1:
+            verdict = self._own_verdict = Verdict()
+        for output in self.outputs:
+            output.block.verdict = verdict
+        self.inputs, self.outputs = [], []
+        self.job.launched()
+
+    def check_devices(self) -> None:
+        if failures := [device.failure for device in self.devices if device.failure]:
+            raise Skipped(failures)
+
+    def conclude(self, error: BaseException) -> _core.Failure:
+        """Records why the task stopped."""
+        if isinstance(error, DeviceFault):
+            self._break_down(self.devices[-1], error)
+            error = Skipped([device.failure for device in self.devices if device.failure])
+        if self.job.failure is None:
+            if isinstance(error, Skipped):
+                self.job.skip(error.failures)
+            else:
+                self.job.fault(*self._describe(error), self.is_writing)
+        assert self.job.failure is not None
+        return self.job.failure
+
+    def drive(self, work: Waits[None]) -> None:
+        """Runs `work` until it must wait, and has it resumed then. At its end the task finishes."""
+        try:
+            if self.job.is_running:
+                for signal in work:
+                    if not signal.done:
+                        signal.then(lambda: self.drive(work))
+                        return
+                self.check_devices()
+        except Exception as error:
+            self.conclude(error)
+        if self._own_verdict is not None:
+            self._own_verdict.failure = self.job.failure
+            self._own_verdict.fire()
+        self.inputs, self.outputs = [], []
+        self.job.finish()
+
+    def _raise_failures(self) -> None:
+        if failures := [verdict.failure for verdict in self._verdicts if verdict.failure]:
+            raise Skipped(failures)
+
+    def _describe(self, error: BaseException) -> tuple[str, str]:
+        if isinstance(error, IndexError):
+            return "BoundsError", str(error)
+        kind = "AllocationError" if isinstance(error, MemoryError) else "DeviceError"
+        return kind, f"on {self.devices[-1].name}: {error}"
+
+    def _break_down(self, device: Device, error: BaseException) -> None:
+        """The first task to meet a fault fails with it, and all others are skipped for that."""
+        with _breaking:
+            if device.failure is None and self.job.is_running:
+                device.failure = self.job.failure or self.job.fault(
+                    "DeviceError",
+                    f"{device.name} has failed, and cannot be used again in this process: {error}. "
+                    "The cause may be an earlier task. To find it, run with PLAIT_ENGINE=sync",
+                    self.is_writing,
+                )

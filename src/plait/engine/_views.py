@@ -1,0 +1,41 @@
+"""Keeps a closure's views from sharing memory where that would be a race."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+View = Any
+"""A NumPy array, or a CuPy one."""
+
+
+def apart_from(xp: Any, writes: list[View], read: View) -> View:
+    """A read that overlaps a write sees a copy, as if it had been read first (P7)."""
+    if not any(xp.may_share_memory(read, write) for write in writes):
+        return read
+    snapshot = read.copy()
+    if xp is np:
+        snapshot.flags.writeable = False
+    return snapshot
+
+
+def unshared(
+    xp: Any, result: Any, views: tuple[View, ...], enclosing: frozenset[int] = frozenset()
+) -> Any:
+    """`result`, with copies of the arrays in it that later tasks could change."""
+    if isinstance(result, xp.ndarray) or (xp is np and isinstance(result, memoryview)):
+        if not any(xp.may_share_memory(result, view) for view in views):
+            return result
+        return np.array(result).data if isinstance(result, memoryview) else result.copy()
+    if not isinstance(result, tuple | list | dict) or id(result) in enclosing:
+        return result
+
+    old = list(result.values() if isinstance(result, dict) else result)
+    new = [unshared(xp, item, views, enclosing | {id(result)}) for item in old]
+    if all(map(operator.is_, old, new)):
+        return result
+    if isinstance(result, dict):
+        twin = result.copy()
+        twin.update(zip(result, new, strict=True))
+        return twin
+    return getattr(result, "_make", type(result))(new)  # a named tuple has `_make`

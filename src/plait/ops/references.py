@@ -1,0 +1,43 @@
+"""Running an operator's reference."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from plait import _core
+from plait.ops.specs import Spec
+
+HostReference = Callable[[list[Any], bytes], list[Any]]
+
+
+def host_reference(
+    reference: Callable[..., Any], inputs: Sequence[Spec], outputs: Sequence[Spec]
+) -> HostReference:
+    """Adapts a reference to the core, which passes the arrays and the scalars apart."""
+
+    def run(views: list[Any], scalars: bytes) -> list[Any]:
+        arrays = iter(views)
+        operands = [
+            read_scalars(item, scalars) if item.slot == _core.SCALAR_SLOT else next(arrays)
+            for item in inputs
+        ]
+        with np.errstate(all="ignore"):
+            results = checked_results(reference(np, *operands), outputs)
+        contiguous = [np.asarray(result, order="C") for result in results]
+        # A result may be a view of an input, which storing the results would change.
+        return [result if result.flags.owndata else result.copy() for result in contiguous]
+
+    return run
+
+
+def read_scalars(spec: Spec, scalars: bytes) -> np.ndarray[Any, Any]:
+    return np.ndarray(spec.shape, spec.dtype, scalars, spec.offset, spec.strides)
+
+
+def checked_results(returned: Any, outputs: Sequence[Spec]) -> tuple[Any, ...]:
+    results = returned if isinstance(returned, tuple) else (returned,)
+    found = [(result.shape, result.dtype) for result in results]
+    if found != [(output.shape, output.dtype) for output in outputs]:
+        raise AssertionError(f"the reference gave {found}, but the rule promised {outputs}")
+    return results
