@@ -139,7 +139,7 @@ def test_work_that_the_backlog_waits_for_is_not_held_back_by_it():
         unrelated.wait_to_read()
         def load():
             until_a_thread_waits()
-            return (unrelated * 2).asnumpy()[0]
+            return (nd.tanh(unrelated * 0) + 2).asnumpy()[0]
         loaded = engine.push(lambda _: in_thread(load), writes=[x])
         for _ in range(10):
             x = x + 1

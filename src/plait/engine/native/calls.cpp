@@ -192,14 +192,14 @@ bool run_inline(const Program& program, const Accesses& accesses, Scalars& scala
   return false;
 }
 
-void wait_for_room(bool is_ready_kernel) {
+void wait_for_room(const Accesses* of_operator) {
   // The work that would make room may need this very thread, or a lock that it holds.
   if (!scheduler.is_backlog_full() || this_thread.serves_lane || this_thread.task ||
       is_in_callback()) {
     return;
   }
   ++callers.slowed;
-  wait_until(scheduler.backlog_eased(is_ready_kernel));
+  wait_until(scheduler.backlog_eased(of_operator));
 }
 
 void submit(std::unique_ptr<Task> task) {

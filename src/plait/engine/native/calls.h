@@ -43,9 +43,10 @@ inline bool are_free(const Accesses& accesses) {
 // task, so that it fails again the ordinary way and running inline never moves an error.
 bool run_inline(const Program& program, const Accesses& accesses, Scalars& scalars);
 
-// Blocks while queued work holds too much memory (P6). A kernel that is ready is held back only by
-// other kernels: it will not stay in the backlog, and the work that is there may be waiting for it.
-void wait_for_room(bool is_ready_kernel);
+// Blocks while queued work holds too much memory (P6). An operator gives its accesses, and is let
+// through once it could start at once: it will not stay in the backlog, and the work that is there
+// may be waiting for it.
+void wait_for_room(const Accesses* of_operator = nullptr);
 
 // In sync mode, returns once the task has finished, and raises its failure.
 void submit(std::unique_ptr<Task> task);

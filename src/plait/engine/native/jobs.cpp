@@ -160,7 +160,7 @@ void serve(Lane lane) {
 
 void push(nb::handle body, nb::tuple reads, nb::tuple writes, int priority, std::string name) {
   begin_call(this_thread, nb::str("push"));
-  wait_for_room(/*is_ready_kernel=*/false);
+  wait_for_room();
 
   Job job{nb::borrow(body), {}, {}};
   Accesses accesses;

@@ -74,7 +74,7 @@ class Scheduler {
   Condition all_finished(Sequence horizon);
   Condition uses_finished(const Variable& variable);
   Condition writes_finished(const Variable& variable);
-  Condition backlog_eased(bool or_kernels_idle);
+  Condition backlog_eased(const Accesses* or_could_start);
   Condition closure_threads_idle();
 
   // Blocks, without the GIL, until the lane has work.

@@ -64,10 +64,10 @@ class Variable {
 
   // These need no lock. Only the GIL's holder submits, so for that thread a true answer stays true.
   bool is_idle() const { return accesses_.load(std::memory_order_acquire) == 0; }
-  bool is_free_for(Mode mode) const {
-    return (mode == Mode::read ? writes_ : accesses_).load(std::memory_order_acquire) == 0 &&
-           !taint;
+  bool would_grant(Mode mode) const {
+    return (mode == Mode::read ? writes_ : accesses_).load(std::memory_order_acquire) == 0;
   }
+  bool is_free_for(Mode mode) const { return would_grant(mode) && !taint; }
 
   // The queue, guarded by the scheduler's lock.
   void join(Access& access);

@@ -60,10 +60,14 @@ Condition Scheduler::writes_finished(const Variable& variable) {
 
 // Resuming at half the limit lets a submitter queue a run of tasks for each wait. But the rest may
 // be held up by a closure, so any room is enough once the kernels have run dry.
-Condition Scheduler::backlog_eased(bool or_kernels_idle) {
-  return [this, or_kernels_idle] {
+Condition Scheduler::backlog_eased(const Accesses* or_could_start) {
+  return [this, or_could_start] {
     if (open_pieces_ > 0 || busy_ > 0) return backlog_ <= backlog_limit_ / 2;
-    return or_kernels_idle || backlog_ <= backlog_limit_;
+    const auto is_unopposed = [](const Access& access) {
+      return access.variable->would_grant(access.mode);
+    };
+    return backlog_ <= backlog_limit_ ||
+           (or_could_start && std::ranges::all_of(*or_could_start, is_unopposed));
   };
 }
 

@@ -102,15 +102,14 @@ nb::object Plan::launch(const Arguments& arguments, nb::handle array_class) cons
     }
 
     // From this test to the end of an inline run, nothing may let go of the GIL.
-    const bool is_ready = are_free(accesses);
-    const bool is_inline = is_ready && reference.is_none() && is_cheap(*program);
-    if (!is_inline) wait_for_room(is_ready);
+    const bool is_inline = reference.is_none() && is_cheap(*program) && are_free(accesses);
+    if (!is_inline) wait_for_room(&accesses);
     if (draws_on) {
       scalars[0] = draws_on->generator.key;
       scalars[1] = draws_on->generator.draws++;
     }
     if (!is_inline || !run_inline(*program, accesses, scalars)) {
-      if (is_inline) wait_for_room(is_ready);
+      if (is_inline) wait_for_room(&accesses);
       enqueue(arrays, accesses, scalars);
     }
   }
