@@ -9,10 +9,14 @@ import time
 from concurrent.futures import Future
 from pathlib import Path
 
+import plait
 from plait import engine, nd
 
 DEADLINE = 30
 ROOT = Path(__file__).parent.parent
+
+ON_HARDWARE = os.environ.get("PLAIT_TEST_DEVICE") == "gpu"
+GPU_SETTINGS = {} if ON_HARDWARE else {"PLAIT_SIMULATE_GPUS": "2"}
 
 
 class Gate:
@@ -53,11 +57,12 @@ def until_a_thread_waits():
 
 
 def in_thread(function, *args):
-    future = Future()
+    future, context = Future(), plait.current_context()
 
     def run():
         try:
-            future.set_result(function(*args))
+            with context:
+                future.set_result(function(*args))
         except BaseException as error:
             future.set_exception(error)
 
@@ -89,4 +94,9 @@ def run_python(*arguments, status=0, **settings):
 
 
 def run_script(body, *, before_import="", **options):
-    return run_python("-c", f"{before_import}\n{PRELUDE}{textwrap.dedent(body)}", **options)
+    """The script has the default context that the test has."""
+    prelude = PRELUDE
+    if plait.current_context().device_type == "gpu":
+        prelude += "mx.gpu().__enter__()\n"
+        options = {**GPU_SETTINGS, **options}
+    return run_python("-c", f"{before_import}\n{prelude}{textwrap.dedent(body)}", **options)

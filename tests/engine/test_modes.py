@@ -75,9 +75,9 @@ def test_sync_mode_from_the_environment(setting):
 
 
 def test_defaults_and_precedence():
-    assert read_settings({}) == (False, usable_cores(), 256 * 2**20)
+    assert read_settings({}) == (False, usable_cores(), 256 * 2**20, 0)
     assert not read_settings({"PLAIT_ENGINE": "threaded", "MXNET_ENGINE_TYPE": "NaiveEngine"}).sync
-    assert read_settings({"PLAIT_NUM_THREADS": " 7", "PLAIT_BACKLOG_MB": "2"})[1:] == (7, 2**21)
+    assert read_settings({"PLAIT_NUM_THREADS": " 7", "PLAIT_BACKLOG_MB": "2"})[1:3] == (7, 2**21)
 
 
 @pytest.mark.parametrize(
@@ -86,6 +86,7 @@ def test_defaults_and_precedence():
         ("PLAIT_ENGINE", "naive", "'threaded' or 'sync'"),
         ("PLAIT_NUM_THREADS", "0", "from 1 to 1024"),
         ("PLAIT_NUM_THREADS", "two", "from 1 to 1024"),
+        ("PLAIT_SIMULATE_GPUS", "yes", "from 0 to 64"),
         ("PLAIT_BACKLOG_MB", "-5", "whole number from 1"),
         ("PLAIT_BACKLOG_MB", "1e99", "whole number from 1"),
     ],

@@ -8,6 +8,9 @@ import time
 from typing import Any
 
 from plait import engine
+from plait.engine._context import Context, cpu, gpu
+from plait.engine._devices.device import num_gpus, open_device
+from plait.engine._errors import DeviceError
 from plait.engine._settings import settings
 from plait.stress.pipeline import SCENARIOS, Pipeline
 
@@ -19,6 +22,7 @@ COLUMNS = {
     "inline": "inline",
     "on_workers": "on workers",
     "on_waiters": "on waiters",
+    "on_gpus": "on GPUs",
     "closures": "checks",
 }
 
@@ -28,33 +32,57 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         "--seconds", type=_duration, default=6.0, help="how long to submit work for (default: 6)"
     )
     parser.add_argument("--seed", type=int, help="for the random data (default: a new one)")
+    parser.add_argument(
+        "--device", choices=("cpu", "gpu"), default="cpu", help="gpu uses every GPU (default: cpu)"
+    )
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
     parser.set_defaults(run=run)
 
 
 def run(options: argparse.Namespace) -> int:
     seed = secrets.randbelow(2**31) if options.seed is None else options.seed
-    scenarios = [_measure(each, options.seconds / len(SCENARIOS), seed) for each in SCENARIOS]
+    on_gpus = options.device == "gpu"
+    contexts = [gpu(i) for i in range(max(num_gpus(), 1))] if on_gpus else [cpu()]
+    try:
+        for context in contexts:
+            open_device(context)
+    except DeviceError as error:
+        print(
+            json.dumps({"ok": False, "scenarios": [], "errors": [str(error)]})
+            if options.json
+            else error
+        )
+        return 1
+    simulated = on_gpus and bool(settings.simulated_gpus)
+    if simulated:
+        from plait.engine._devices.simulated import simulator
+
+        simulator.random.seed(seed)
+
+    seconds = options.seconds / len(SCENARIOS)
+    scenarios = [_measure(scenario, seconds, seed, contexts) for scenario in SCENARIOS]
     errors = []
-    if not settings.sync and not any(scenario["on_workers"] for scenario in scenarios):
+    if not (on_gpus or settings.sync or any(scenario["on_workers"] for scenario in scenarios)):
         errors.append("no task ran on a worker, so the threaded engine was not tested")
     report = {
         "ok": not errors and all(scenario["ok"] for scenario in scenarios),
         "seed": seed,
         "engine": "sync" if settings.sync else "threaded",
         "threads": settings.threads,
+        "devices": [str(context) for context in contexts],
+        "simulated": simulated,
         "scenarios": scenarios,
         "errors": errors,
     }
-    print(json.dumps(report, indent=2) if options.json else _table(report, options.seconds))
+    print(json.dumps(report, indent=2) if options.json else _table(report, options))
     return 0 if report["ok"] else 1
 
 
-def _measure(scenario: Pipeline, seconds: float, seed: int) -> Report:
+def _measure(scenario: Pipeline, seconds: float, seed: int, contexts: list[Context]) -> Report:
     before, start = engine.stats(), time.monotonic()
-    passes, errors = scenario.run(seconds, seed)
+    passes, errors = scenario.run(seconds, seed, contexts)
     after = engine.stats()
-    places = ("inline", "on_workers", "on_waiters", "references", "closures")
+    places = ("inline", "on_workers", "on_waiters", "references", "on_gpus", "closures")
     tasks = {place: after[place] - before[place] for place in places}
     return {
         "name": scenario.name,
@@ -68,9 +96,12 @@ def _measure(scenario: Pipeline, seconds: float, seed: int) -> Report:
     }
 
 
-def _table(report: Report, seconds: float) -> str:
+def _table(report: Report, options: argparse.Namespace) -> str:
+    devices = "simulated " * report["simulated"] + ", ".join(report["devices"])
     lines = [
-        "plait stress: {engine} engine, {threads} threads, seed {seed}".format_map(report),
+        "plait stress on {}: {engine} engine, {threads} threads, seed {seed}".format(
+            devices, **report
+        ),
         "",
         f"{'scenario':16}" + "".join(f"{title:>12}" for title in COLUMNS.values()) + "  result",
     ]
@@ -82,7 +113,10 @@ def _table(report: Report, seconds: float) -> str:
         errors += [f"{scenario['name']}: {error}" for error in scenario["errors"]]
     if report["ok"]:
         return "\n".join([*lines, "", "Every result matched NumPy."])
-    replay = f"FAILED. To run it again: plait stress --seed {report['seed']} --seconds {seconds:g}"
+    replay = (
+        f"FAILED. To run it again: plait stress --seed {report['seed']} "
+        f"--seconds {options.seconds:g} --device {options.device}"
+    )
     return "\n".join([*lines, "", *errors, replay])
 
 

@@ -1,6 +1,7 @@
 """The scenario that detectors run: decode a heat map with topk and gather_nd, and never wait."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 
 from plait import engine
 from plait import ndarray as nd
+from plait.engine._context import Context, cpu
 from plait.engine._context import seed as seed_generators
 
 HostArray = np.ndarray[Any, Any]
@@ -46,8 +48,11 @@ class Pipeline:
     shape: tuple[int, int, int, int]
     k: int
 
-    def run(self, seconds: float, seed: int) -> tuple[int, list[str]]:
-        """Loops for `seconds`. Returns the number of passes, and what went wrong."""
+    def run(self, seconds: float, seed: int, contexts: Sequence[Context]) -> tuple[int, list[str]]:
+        """Loops for `seconds`. Returns the number of passes, and what went wrong.
+
+        Each pass draws on one of the contexts, and decodes on the next.
+        """
         faults: list[str] = []
         checked = 0
         tally = engine.Var()
@@ -64,8 +69,9 @@ class Pipeline:
         passes, deadline = 0, time.monotonic() + seconds
         try:
             while passes == 0 or time.monotonic() < deadline:
-                heat = nd.random.uniform(0, 10, self.shape)
-                reads = [heat, *peaks(heat, self.k)]
+                here, there = (contexts[(passes + i) % len(contexts)] for i in range(2))
+                heat = nd.random.uniform(0, 10, self.shape, ctx=here).as_in_context(there)
+                reads = [x.as_in_context(cpu()) for x in (heat, *peaks(heat, self.k))]
                 engine.push(partial(record, passes), reads, writes=[tally], name="check")
                 passes += 1
             engine.waitall()

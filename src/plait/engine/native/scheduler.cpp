@@ -70,6 +70,7 @@ bool Scheduler::admit(Task& task) {
     ++counters_.skipped;
     if (task.lane != Lane::closure) return false;  // a closure still has a Future to tell
   }
+  gpu_operators_ += task.is_admitted_to_gpu = task.on_gpu;
   if (task.ticket && task.ticket->reserved) {
     task.state = Task::State::reserved;
   } else {
@@ -133,6 +134,7 @@ Task* Scheduler::retire_listed() {
     (task->older ? task->older->newer : oldest_) = task->newer;
     (task->newer ? task->newer->older : newest_) = task->older;
     --counters_.pending;
+    gpu_operators_ -= task->is_admitted_to_gpu;
     add_to_backlog(-task->weight);
     if (Ticket* ticket = task->ticket.get()) {
       ticket->task = nullptr;

@@ -81,7 +81,7 @@ class Scheduler {
   Condition all_finished(Sequence horizon);
   Condition uses_finished(const Variable& variable);
   Condition writes_finished(const Variable& variable);
-  Condition backlog_eased(bool or_kernels_idle);
+  Condition backlog_eased(const Accesses* or_could_start);
   Condition closure_threads_idle();
 
   // Blocks, without the GIL, until the lane has work.
@@ -161,9 +161,10 @@ class Scheduler {
 
   Queue kernels_;
   int64_t open_pieces_ = 0;
-  int busy_ = 0;       // threads in a kernel, waiters included
-  int workers_ = 0;    // started
-  int searching_ = 0;  // awake or woken, and about to look for work
+  int64_t gpu_operators_ = 0;  // that have their variables, or had them, and are not finished
+  int busy_ = 0;               // threads in a kernel, waiters included
+  int workers_ = 0;            // started
+  int searching_ = 0;          // awake or woken, and about to look for work
   int sleeping_ = 0;
   int wake_ups_ = 0;
   int pauses_ = 0;

@@ -76,6 +76,7 @@ struct Task {
   Task* older = nullptr;
   Task* newer = nullptr;
   State state = State::waiting;
+  bool is_admitted_to_gpu = false;
   bool ran_on_worker = false;
   bool half_written = false;  // it failed, and may have changed its arrays before that
   bool inherited = false;     // a parent process's closure or GPU task, which will never run here

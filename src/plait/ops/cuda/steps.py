@@ -1,0 +1,145 @@
+"""The steps that need kernels of our own. How each kernel works is told in `kernels/`."""
+
+from plait.ops.cuda.arguments import geometry, input_of, rows
+from plait.ops.cuda.compiling import Compiler, type_name, word_name
+from plait.ops.cuda.launch import Argument, Launch, Work
+from plait.ops.device_steps import DeviceSteps
+from plait.ops.dtypes import DType, float64, int64, uint8
+from plait.ops.specs import Spec
+from plait.ops.steps import Cells
+
+DISTRIBUTIONS = {"uniform": "Uniform", "normal": "Normal", "randint": "Integers"}
+
+SLOTS_PER_WRITER = 2  # a hash table that is half empty has short probes
+
+TOPK_SEGMENT = 8192  # the shortest part of a row that is worth a block of its own
+TOPK_BLOCKS = 1024  # rows, or parts of rows, that are enough to keep a device busy
+TOPK_SHRINK = 4  # selecting is worth a launch only if it keeps less than one in so many
+TOPK_MOST_SELECTED = 2**28  # keeps a segment within the kernel's 32-bit counts
+FIRST_RUN = 128  # so few are sorted in one launch, by comparing each with all the others
+MERGED_RUNS = 4  # in each later launch
+
+
+class CudaSteps(DeviceSteps):
+    def __init__(self, cells: Cells, compiler: Compiler) -> None:
+        super().__init__(cells)
+        self._compiler = compiler
+
+    def own_elementwise(self, function: str, inputs: tuple[Spec, ...], out: Spec) -> None:
+        dtypes = (inputs[0].dtype, out.dtype) if function == "to_integer" else (out.dtype,)
+        name = f"elementwise::{function}<{', '.join(map(type_name, dtypes))}>"
+        self._launch(name, Work(out.size), geometry(*inputs, out), *map(input_of, inputs), out)
+
+    def own_locate(
+        self, indices: Spec, size: int, stride: int, offsets: Spec, add: bool, report: Spec
+    ) -> None:
+        name = f"indexing::locate<{type_name(indices.dtype)}>"
+        arguments = geometry(indices), input_of(indices), size, stride, offsets, add, report
+        self._launch(name, Work(offsets.size), *arguments)
+
+    def gather(self, source: Spec, offsets: Spec, out: Spec) -> None:
+        if out.size == 0:
+            return
+        source, offsets = source.broadcast_to(out.shape), offsets.broadcast_to(out.shape)
+        arguments = geometry(source, offsets, out), input_of(source), input_of(offsets), out
+        self._launch(f"indexing::gather<{word_name(out.dtype)}>", Work(out.size), *arguments)
+
+    def scatter(self, source: Spec, offsets: Spec, out: Spec) -> None:
+        if out.size == 0:
+            return
+        source, offsets = source.broadcast_to(out.shape), offsets.broadcast_to(out.shape)
+        has_lost, is_refused = self._compete(offsets, out)
+        self._launch(
+            f"scattering::write<{word_name(out.dtype)}>",
+            Work(out.size),
+            geometry(source, offsets, out, has_lost.broadcast_to(out.shape)),
+            *(input_of(source), input_of(offsets), out, has_lost, is_refused),
+        )
+
+    def random(self, distribution: str, seed: Spec, a: Spec, b: Spec, out: Spec) -> None:
+        if out.size == 0:
+            return
+        element = type_name(out.dtype)
+        self._launch(
+            f"sampling::draw<sampling::{DISTRIBUTIONS[distribution]}<{element}>, {element}>",
+            Work(-(-out.size // _drawn_together(distribution, out.dtype))),
+            *map(input_of, (seed.row(0), seed.row(1), a, b)),
+            *(out.size // a.size, out, out.size),
+        )
+
+    def topk(self, data: Spec, ascending: bool, values: Spec, positions: Spec) -> None:
+        if values.size == 0:
+            return
+        best, labels = self._select(data, values.shape[1], ascending)
+        self._sort(best, labels, ascending, values, positions)
+
+    def _compete(self, offsets: Spec, out: Spec) -> tuple[Spec, Spec]:
+        """Finds which writers are overwritten, and whether any has a bad offset."""
+        # Along an axis that moves through `out` at one offset, a whole slice wins or loses.
+        for axis in range(out.ndim):
+            if offsets.strides[axis] == 0 and out.strides[axis] != 0:
+                offsets, out = offsets.narrow(axis, 0, 1), out.narrow(axis, 0, 1)
+        writers, slots = out.size, SLOTS_PER_WRITER * out.size
+
+        # In one piece, so that one launch clears it all.
+        words = self.scratch((1 + slots + -(-writers // int64.itemsize),), int64)
+        is_refused, table = words.narrow(0, 0, 1), words.narrow(0, 1, slots)
+        flags = words.row(1 + slots)
+        has_lost = Spec((writers,), (1,), uint8, flags.context, flags.slot, flags.offset)
+
+        self._launch("scattering::clear", Work(words.size), words, words.size)
+        arguments = geometry(offsets, out), input_of(offsets), table, slots, has_lost, is_refused
+        self._launch("scattering::compete", Work(writers), *arguments)
+        return has_lost.reshape(*out.shape), is_refused
+
+    def _select(self, data: Spec, k: int, ascending: bool) -> tuple[Spec, Spec | None]:
+        """Cuts each row down to a few elements, among which are its best k, and their positions."""
+        outer, length, inner = data.shape
+        count = outer * inner
+        position_digits = -(-(length - 1).bit_length() // 8)
+        labels = None
+        while length > max(FIRST_RUN, TOPK_SHRINK * k) and k <= TOPK_MOST_SELECTED:
+            worthwhile = length // max(TOPK_SEGMENT, TOPK_SHRINK * k)
+            segments = max(min(worthwhile, TOPK_BLOCKS // count), 1 + length // 2**31)
+            length = segments * k
+            kept = self._candidates(count, length, data.dtype)
+            self._launch(
+                f"ranking::select<{type_name(data.dtype)}>",
+                Work(count * segments, per_block=True),
+                *(rows(data, labels), rows(*kept), k, ascending, position_digits),
+            )
+            data, labels = kept
+        return data, labels
+
+    def _sort(
+        self, data: Spec, labels: Spec | None, ascending: bool, values: Spec, positions: Spec
+    ) -> None:
+        """Sorts each row, and keeps as much of it as `values` has room for."""
+        outer, length, inner = data.shape
+        runs = [1, FIRST_RUN]
+        while runs[-1] < length:
+            runs.append(runs[-1] * MERGED_RUNS)
+        passes = len(runs) - 1
+        spare = [
+            self._candidates(outer * inner, length, data.dtype) for _ in range(min(passes - 1, 2))
+        ]
+
+        name, source = f"ranking::merge<{type_name(data.dtype)}>", rows(data, labels)
+        for i in range(passes):
+            target = rows(values, positions) if i == passes - 1 else rows(*spare[i % 2])
+            self._launch(name, Work(data.size), source, target, runs[i], runs[i + 1], ascending)
+            source = target
+
+    def _candidates(self, count: int, length: int, dtype: DType) -> tuple[Spec, Spec]:
+        """Room for values and their positions. Each row is contiguous, whatever the data's are."""
+        return self.scratch((count, length, 1), dtype), self.scratch((count, length, 1), int64)
+
+    def _launch(self, name: str, work: Work, *arguments: Argument) -> None:
+        self.laid.append(Launch(self._compiler, name, work, arguments))
+
+
+def _drawn_together(distribution: str, dtype: DType) -> int:
+    """How many elements come from one block of the cipher, and so from one thread."""
+    if distribution == "uniform":
+        return 2 if dtype == float64 else 4
+    return 2 if distribution == "normal" else 1

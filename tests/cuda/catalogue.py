@@ -1,0 +1,84 @@
+"""Every kernel that the product can ask for, found by running each step with each dtype."""
+
+from functools import cache
+
+import numpy as np
+
+import plait
+from plait import _core
+from plait.ops.cuda import CudaSteps
+from plait.ops.cuda.compiling import namespace_of
+from plait.ops.device_steps import OWN_FUNCTIONS
+from plait.ops.dtypes import DTYPES, FLOATS, INTEGERS, NUMERIC, float64, int64
+from plait.ops.steps import Cells
+
+
+def new_cells():
+    return Cells(_core.Plan(), plait.cpu())
+
+
+class Recorder:
+    """A compiler, and a frame, that only note the launches."""
+
+    def __init__(self, max_threads_per_block=1024):
+        self.launches = []
+        self._limit = max_threads_per_block
+
+    def kernel(self, name):
+        def launch(grid, block, args):
+            self.launches.append((name, grid, block, args))
+
+        launch.max_threads_per_block = self._limit
+        return launch
+
+    def address(self, spec):
+        return 2**40 + spec.offset
+
+    def scalars(self, spec):
+        return np.zeros(spec.shape, spec.dtype)
+
+    def run(self, steps):
+        for step in steps.laid:
+            step(self)
+        return self.launches
+
+
+def lay_every_step(steps, length):
+    def array(dtype):
+        return steps.scratch((length,), dtype)
+
+    seed = steps.scratch((2,), int64)
+    for dtype in NUMERIC:
+        steps.locate(array(dtype), 0, 5, 4, array(int64), add=False)
+        for function in OWN_FUNCTIONS:
+            if function != "truncated_divide" or dtype in INTEGERS:
+                steps.elementwise(function, (array(dtype), array(dtype)), array(dtype))
+    for dtype in DTYPES:
+        steps.gather(array(dtype), array(int64), array(dtype))
+        steps.scatter(array(dtype), array(int64), array(dtype))
+        best = (steps.scratch((1, min(length, 1), 1), each) for each in (dtype, int64))
+        steps.topk(array(dtype).reshape(1, length, 1), False, *best)
+    for dtype in FLOATS:
+        steps.random("uniform", seed, array(dtype), array(dtype), array(dtype))
+        steps.random("normal", seed, array(float64), array(float64), array(dtype))
+        for integer in INTEGERS:
+            steps.copy(array(dtype), array(integer))
+    for dtype in INTEGERS:
+        steps.random("randint", seed, array(int64), array(int64), array(dtype))
+
+
+def launches_of_every_step(length, **limit):
+    recorder = Recorder(**limit)
+    steps = CudaSteps(new_cells(), recorder)
+    lay_every_step(steps, length)
+    return recorder.run(steps)
+
+
+@cache
+def kernels():
+    """The name of each kernel, with the arguments of one launch of it."""
+    return {name: args for name, _, _, args in launches_of_every_step(1000)}
+
+
+def namespaces():
+    return sorted(set(map(namespace_of, kernels())))
