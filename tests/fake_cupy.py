@@ -176,6 +176,7 @@ def _cupy(machine):
             dst, src, size, stream, (dstDevice, srcDevice)
         ),
         streamQuery=lambda stream: machine.status,
+        getDevice=lambda: current.device,
         getDeviceCount=get_device_count,
         getDeviceProperties=lambda device: card,
         driverGetVersion=lambda: machine.driver,

@@ -13,7 +13,11 @@ from plait.engine._devices import simulated_names as names
 from plait.engine._devices.simulated_xp import DeviceArray, xp
 
 FUNCTIONS = names.NEEDS_NO_ARRAY | names.NEEDS_AN_ARRAY
-SOURCES = sorted((ROOT / "src/plait/ops").rglob("*.py"))
+SOURCES = [
+    *sorted((ROOT / "src/plait").rglob("*.py")),
+    ROOT / "benchmarks/gpu.py",
+    ROOT / "tests/devices/test_hardware.py",
+]
 
 
 def public(namespace):
@@ -78,9 +82,8 @@ def mistakes(source):
                 yield from (f"{name}({keyword}=)" for keyword in given - keywords(real))
 
 
-@pytest.mark.parametrize("path", SOURCES, ids=lambda path: f"{path.parent.name}/{path.name}")
-def test_operators_use_only_what_cupy_has(path):
-    assert set(mistakes(path.read_text())) == set()
+def test_our_code_uses_only_what_cupy_has():
+    assert [(path.name, wrong) for path in SOURCES for wrong in mistakes(path.read_text())] == []
 
 
 @pytest.mark.parametrize(

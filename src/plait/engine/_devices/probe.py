@@ -137,6 +137,7 @@ def _installed_wheels() -> Iterator[str]:
 def _count(cupy: Any) -> int:
     try:
         devices: int = cupy.cuda.runtime.getDeviceCount()
+        cupy.cuda.runtime.getDevice()  # in a forked child, the count may be the parent's, cached
     except Exception as error:
         raise _explain(cupy, error) from error
     if devices == 0:
