@@ -17,6 +17,11 @@ def new_cells():
     return Cells(_core.Plan(), plait.cpu())
 
 
+def row_length(rows):
+    """That of a packed `Rows`."""
+    return np.frombuffer(rows, "i8")[3]
+
+
 class Recorder:
     """A compiler, and a frame, that only note the launches."""
 

@@ -27,13 +27,13 @@ def test_a_launch_keeps_to_the_limits_however_large_the_arrays(limit):
         assert sum(arg.nbytes for arg in args) <= 4096  # all that CUDA 12.0 allows
         if "select" in name:
             source, target, k = args[:3]
-            assert source["length"] / (target["length"] // k) < 2**32 - 1
+            assert catalogue.row_length(source) / (catalogue.row_length(target) // k) < 2**32 - 1
 
 
 def test_arguments_are_of_the_kinds_that_cupy_passes_unchanged():
     for args in catalogue.kernels().values():
         for arg in args:
-            is_struct = type(arg) is np.ndarray and arg.size == 1 and arg.dtype.names
+            is_struct = type(arg) is np.ndarray and arg.size == 1 and arg.dtype.kind == "V"
             assert is_struct or type(arg) in (np.int64, np.uint64)
 
 
@@ -50,8 +50,8 @@ def test_a_geometry_has_room_for_any_array_and_no_needless_axes():
     assert arguments.MOST_AXES >= _core.MAX_AXES
     array = CudaSteps(catalogue.new_cells(), None).scratch((2, 3, 1, 4), float32)
     row = array.row(0).row(0).broadcast_to(array.shape)
-    assert arguments.geometry(array, array)["rank"] == 1
-    assert arguments.geometry(array, row)["axes"]["size"][:3].tolist() == [6, 4, 0]
+    assert arguments.merged_axes(array, array) == [(24, (4, 4))]
+    assert arguments.merged_axes(array, row) == [(6, (16, 0)), (4, (4, 4))]
 
 
 def test_a_kernel_is_compiled_when_first_needed_and_once_for_each_device():

@@ -13,6 +13,7 @@ from plait.ops.cuda import compiling, launch
 from . import catalogue
 
 REGISTERS_PER_BLOCK = 65_536
+ADDED_BY_CUPY = ("-ftz=true", "--device-as-default-execution-space")
 TARGETS = [(arch, *debug) for arch in ("-arch=sm_80", "-arch=sm_90") for debug in ((), ("-G",))]
 
 
@@ -24,7 +25,7 @@ class Compiled(NamedTuple):
 
 def compile_file(namespace, target):
     names = [name for name in catalogue.kernels() if compiling.namespace_of(name) == namespace]
-    options = (*assemble_cupy_compiler_options(compiling.OPTIONS), "-ftz=true", *target)
+    options = (*assemble_cupy_compiler_options(compiling.OPTIONS), *ADDED_BY_CUPY, *target)
     program = nvrtc.createProgram(compiling.source(namespace), f"{namespace}.cu", (), ())
     try:
         for name in names:

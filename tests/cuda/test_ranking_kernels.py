@@ -4,7 +4,7 @@ import pytest
 from plait.ops.cuda import CudaSteps, steps
 from plait.ops.dtypes import DTYPES, bool_, float32, float64, int8, int64
 
-from .catalogue import Recorder, new_cells
+from .catalogue import Recorder, new_cells, row_length
 from .values import any_bits, assert_same, assert_same_bytes, edges
 
 
@@ -68,5 +68,5 @@ def test_one_long_row_uses_many_blocks_and_is_never_sorted(k):
     laid.topk(data, False, laid.scratch((1, k, 1), float32), laid.scratch((1, k, 1), int64))
     launches = recorder.run(laid)
     assert launches[0][1][0] >= 250
-    sorted_lengths = [args[0]["length"] for name, _, _, args in launches if "merge" in name]
+    sorted_lengths = [row_length(args[0]) for name, _, _, args in launches if "merge" in name]
     assert max(sorted_lengths) <= max(steps.FIRST_RUN, steps.TOPK_SHRINK * k)
