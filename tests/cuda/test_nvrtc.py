@@ -57,6 +57,8 @@ def target(request):
 
 @pytest.fixture(scope="module")
 def compiled(target):
+    # As the probe does. Threads that race to load NVRTC leave it unable to find its builtins.
+    nvrtc.getVersion()
     with ThreadPoolExecutor(2) as pool:
         files = pool.map(lambda each: compile_file(each, target), catalogue.namespaces())
         return {name: kernel for file in files for name, kernel in file.items()}
