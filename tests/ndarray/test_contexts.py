@@ -55,20 +55,20 @@ CREATORS = {
 
 
 @pytest.mark.parametrize("name", CREATORS)
-def test_creating_on_a_gpu_is_refused(name):
+def test_creating_on_a_missing_gpu_is_refused(name):
     create = CREATORS[name]
     create()
-    for ctx in (gpu(3), "gpu(3)"):
-        with raises(RuntimeError, name.split()[0], "gpu(3)", "CPU only"):
+    for ctx in (gpu(99), "gpu(99)"):
+        with raises(RuntimeError, name.split()[0], "gpu(99)", "cannot be used"):
             create(ctx=ctx)
-    with gpu(3), raises(RuntimeError, "gpu(3)", "CPU only"):
+    with gpu(99), raises(RuntimeError, "gpu(99)", "cannot be used"):
         create()
 
 
 @pytest.mark.parametrize("method", ["as_in_context", "copyto"])
-def test_moving_to_a_gpu_is_refused(method):
-    with raises(RuntimeError, method, "gpu(0)", "CPU only"):
-        getattr(nd.ones(1), method)(gpu())
+def test_moving_to_a_missing_gpu_is_refused(method):
+    with raises(RuntimeError, method, "gpu(99)", "cannot be used"):
+        getattr(nd.ones(1), method)(gpu(99))
 
 
 def test_host_arrays_still_work_under_a_gpu_default():

@@ -34,7 +34,9 @@ def check(operator, rng, function, layouts, to_out=False):
             expected = run(reference, values, contiguous)
         for layout in layouts:
             out = [layout(np.full(e.shape, 77).astype(e.dtype)) for e in expected] if to_out else []
-            found = run(function, values, layout, **({"out": out} if out else {}))
+            found = run(
+                function, values, layout, **({"out": out if out[1:] else out[0]} if out else {})
+            )
             for array, wanted in zip(found, expected, strict=True):
                 moved = wanted.context != mx.cpu()
                 assert array.context == (wanted.context if moved else mx.current_context())

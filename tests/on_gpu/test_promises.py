@@ -10,8 +10,24 @@ from engine import (
     test_order,
 )
 
-# What these check exists only on the host. The GPU's side of each is in tests/devices.
-HOST_ONLY = set()
+HOST_ONLY = {
+    # About workers, BLAS and the host's pool.
+    "test_a_large_operator_is_shared_out_and_a_small_one_runs_inline",
+    "test_kernels_run_while_another_thread_keeps_the_gil",
+    "test_an_operator_written_in_python_runs_behind_a_gate_with_no_waiter",
+    "test_a_waiter_that_is_helping_stops_long_before_the_work_does",
+    "test_an_idle_engine_has_every_thread_asleep",
+    "test_our_blas_is_private_and_starts_no_threads",
+    "test_the_pool_reuses_blocks_and_keeps_only_so_many",
+    # CuPy has no read-only arrays and no memoryview.
+    "test_a_read_view_cannot_be_written",
+    "test_a_result_that_shares_memory_is_copied",
+    # Sized for the host's lighter tasks, or using a signal that a launch does not hold back.
+    # tests/devices has the GPU's form of each.
+    "test_long_queues_do_not_recurse",
+    "test_a_loop_that_keeps_failing_stays_bounded",
+    "test_interrupts_at_arbitrary_moments_leave_nothing_stuck",
+}
 
 for module in (
     test_order,

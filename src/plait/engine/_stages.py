@@ -1,5 +1,6 @@
 """Where a user's closure runs: on the host, or on a stream of a GPU."""
 
+import weakref
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -57,6 +58,8 @@ class GpuStage(Stage):
             self._device.driver.view(item.block.memory.buffer, item.offset, *layout)
             for item, layout in zip(used, self._layouts, strict=True)
         ]
+        for view, item in zip(views, used, strict=True):
+            weakref.finalize(view, id, item.block).atexit = False  # holds the block for the view
         return views[: len(task.inputs)], views[len(task.inputs) :]
 
     def run(self, function: Callable[..., Any], *args: Any) -> Any:

@@ -78,10 +78,10 @@ def capture(
         check_rank(values.shape)
         if dtype.kind in "iu" and isinstance(source, list | tuple | range | int | float):
             values = _fitted(source, values, dtype)
+        host = context if context.device_type == "cpu" else cpu()
+        result = _core.allocate(NDArray, Output(values.shape, dtype).as_spec(host, 0))
     except PlaitError as error:
         raise type(error)(f"{name}: {error}") from None
-    host = context if context.device_type == "cpu" else cpu()
-    result: NDArray = _core.allocate(NDArray, Output(values.shape, dtype).as_spec(host, 0))
     with np.errstate(all="ignore"):
         is_defined = values.dtype.kind != "f" or dtype.kind not in "iu"
         np.copyto(

@@ -46,6 +46,7 @@ class DeviceFrame:
     ) -> None:
         self.xp = driver.xp
         self.places = places
+        self._views: dict[object, Any] = {}
         self._driver, self._scalars = driver, scalars
 
     def array(self, spec: Spec) -> Any:
@@ -54,7 +55,12 @@ class DeviceFrame:
         buffer, offset = self.places[spec.slot]
         if spec.size == 0:  # it may start beyond the end of its storage
             return self.xp.empty(spec.shape, spec.dtype)
-        return self._driver.view(buffer, offset + spec.offset, spec.shape, spec.strides, spec.dtype)
+        # CuPy copies an input that overlaps the output, unless the two are the very same object.
+        place = buffer, offset + spec.offset, spec.shape, spec.strides, spec.dtype
+        key = id(buffer), *place[1:]
+        if key not in self._views:
+            self._views[key] = self._driver.view(*place)
+        return self._views[key]
 
     def address(self, spec: Spec) -> int:
         return self._start_of(spec.slot) + spec.offset

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from plait import _core
-from plait.ops.dtypes import DType, int64
+from plait.ops.dtypes import DType, float32, float64, int64
 from plait.ops.references import checked_results
 from plait.ops.specs import Spec
 from plait.ops.steps import Cells, Steps
@@ -19,7 +19,10 @@ REPORT_SLOT = -1
 REPORT_BYTES = 16
 
 BAD_OFFSET = -(2**63)
-"""What `locate` leaves for a bad index. A gather then gives zero, and a scatter writes nothing."""
+"""What `locate` leaves for a bad index. A gather gives zero there, and a scatter does nothing."""
+
+LONGEST_NARROW_SUM = 128
+"""A column may be added up term by term, so a longer one is summed in float64."""
 
 OWN_FUNCTIONS = ("modulo", "truncated_divide", "floor_divide")
 """Element-wise functions for which CuPy has nothing with exactly our meaning."""
@@ -109,10 +112,14 @@ class DeviceSteps(Steps):
         def run(f: Frame) -> None:
             f.xp.sum(f.array(data), axis=1, dtype=out.dtype, out=f.array(out), keepdims=True)
 
-        if data.size:
-            self.laid.append(run)
-        else:
+        if data.size == 0:
             self.copy(self.constant(0, out.dtype), out)
+        elif out.dtype == float32 and data.shape[2] > 1 and data.shape[1] > LONGEST_NARROW_SUM:
+            wide = self.scratch(out.shape, float64)
+            self.sum(data, wide)
+            self.copy(wide, out)
+        else:
+            self.laid.append(run)
 
     def matmul(self, a: Spec, b: Spec, out: Spec) -> None:
         if out.shape[0] == 1:  # for plain matrices, CuPy calls cuBLAS with no copy

@@ -24,9 +24,10 @@ class Launch(ABC):
     def __init__(self, inputs: Sequence[Spec], outputs: Sequence[Spec], in_place: bool) -> None:
         self.arrays = [item for item in inputs if item.slot != _core.SCALAR_SLOT]
         self.outputs, self.in_place = outputs, in_place
-        found = (open_device(item.context) for item in (*self.arrays, *outputs))
+        found = [open_device(item.context) for item in (*self.arrays, *outputs)]
         self.devices = [device for device in dict.fromkeys(found) if device]
-        self.size = sum(output.bytes for output in outputs)
+        by_copy = len(set(found)) > 1
+        self.size = 0 if in_place and not by_copy else sum(output.bytes for output in outputs)
         """About how much memory a run takes."""
 
     def __call__(self, job: _core.Job) -> None:
@@ -35,7 +36,9 @@ class Launch(ABC):
 
     def _begin_and_run(self, task: DeviceTask) -> Waits[None]:
         task.begin()
-        if self.in_place:  # zeros from a bad index must never reach an existing array
+        # Zeros from a bad index must never reach an existing array. And a task that is skipped
+        # anyway must carry the same failures whenever their checks come in.
+        if self.in_place or task.is_skipped():
             yield from task.await_verdicts()
         yield from self.run(task)
         task.check_devices()

@@ -61,7 +61,8 @@ class SimulatedSteps(DeviceSteps):
         def run(f: Frame) -> None:
             values = _host(f, source.broadcast_to(out.shape))
             memory, positions, is_valid = _reach(f, out, offsets)
-            memory[positions] = np.broadcast_to(values, out.shape)[is_valid]
+            if is_valid.all():
+                memory[positions] = np.broadcast_to(values, out.shape).reshape(-1)
 
         if out.size:
             self.laid.append(run)

@@ -4,6 +4,7 @@ An array's memory goes back to the pool as soon as its last task is launched. Th
 the allocation keeps its marks, so the next owner's first write waits for them like any other (S1).
 """
 
+import weakref
 from collections import defaultdict, deque
 from typing import TYPE_CHECKING
 
@@ -22,7 +23,7 @@ SEARCH_DEPTH = 8
 class Block:
     """An array's storage on a GPU. It gets its memory when it is first written."""
 
-    __slots__ = ("allocation", "device", "size", "verdict")
+    __slots__ = ("__weakref__", "allocation", "device", "size", "verdict")
 
     def __init__(self, device: "Device", size: int) -> None:
         self.device, self.size = device, size
@@ -34,40 +35,40 @@ class Block:
         assert self.allocation is not None
         return self.allocation
 
-    def __del__(self) -> None:
-        if self.allocation is not None:
-            self.device.pool.release(self.allocation)
-
 
 class Pool:
     def __init__(self, driver: Driver, cache_limit: int) -> None:
         self._driver = driver
         self._cache_limit = cache_limit
-        self._released: deque[Allocation] = deque()
+        self._lent: dict[weakref.ref[Block], Allocation] = {}
+        self._released: deque[weakref.ref[Block]] = deque()
         self._shelves: defaultdict[int, deque[Allocation]] = defaultdict(deque)
         self._cached = 0
 
-    def release(self, allocation: Allocation) -> None:
-        """Takes no lock, since it can be called in the middle of anything."""
-        self._released.append(allocation)
-
-    def allocate(self, size: int, stream: Stream) -> Allocation | Mark:
-        """Memory to be written on `stream`. If the device is full, a mark that may free some."""
-        size = _size_class(size)
+    def fill(self, block: Block, stream: Stream) -> Mark | None:
+        """Gives a block memory to write on `stream`, or else returns a mark to try again at."""
         with LOCK:
             self._shelve_released()
-            # Memory that another stream is using would tie this one to it, so that comes second.
-            if found := self._take(size, stream if self._cached <= self._cache_limit else None):
+            found = self._find(_size_class(block.size), stream)
+            if isinstance(found, Mark):
                 return found
-            self._free_finished(down_to=self._cache_limit)
-            try:
-                return Allocation(self._driver.allocate(size), size)
-            except MemoryError:
-                return self._take(size, None) or self._allocate_when_full(size)
+            # Not a `__del__`: a block can die anywhere, and bytecode there would swallow Ctrl-C.
+            block.allocation = self._lent[weakref.ref(block, self._released.append)] = found
+            return None
+
+    def _find(self, size: int, stream: Stream) -> Allocation | Mark:
+        # Memory that another stream is using would tie this one to it, so that comes second.
+        if found := self._take(size, stream if self._cached <= self._cache_limit else None):
+            return found
+        self._free_finished(down_to=self._cache_limit)
+        try:
+            return Allocation(self._driver.allocate(size), size)
+        except MemoryError:
+            return self._take(size, None) or self._allocate_when_full(size)
 
     def _shelve_released(self) -> None:
         while self._released:
-            allocation = self._released.popleft()
+            allocation = self._lent.pop(self._released.popleft())
             self._shelves[allocation.size].append(allocation)
             self._cached += allocation.size
 

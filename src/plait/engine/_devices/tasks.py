@@ -57,26 +57,22 @@ class DeviceTask:
         used = [item for item in self.inputs + self.outputs if isinstance(item, Resident)]
         verdicts = {item.block.verdict: None for item in used if item.needs_old_data}
         self._verdicts = [each for each in verdicts if each and (each.failure or not each.done)]
-        if any(verdict.failure for verdict in self._verdicts) and not self.has_doubts():
-            self._raise_failures()
 
-    def has_doubts(self) -> bool:
-        return not all(verdict.done for verdict in self._verdicts)
+    def is_skipped(self) -> bool:
+        return self.job.failure is not None or any(each.failure for each in self._verdicts)
 
     def await_verdicts(self) -> Waits[None]:
         """Waits until the inputs are known to be sound, and otherwise skips the task."""
         yield from self._verdicts
-        self._raise_failures()
+        if self.is_skipped():
+            raise Skipped([verdict.failure for verdict in self._verdicts if verdict.failure])
         self._verdicts = []
 
     def allocate(self, blocks: Iterable[Block], stream: Stream) -> Waits[None]:
         for block in blocks:
             while block.allocation is None:
-                found = block.device.pool.allocate(block.size, stream)
-                if isinstance(found, Mark):
-                    yield found
-                else:
-                    block.allocation = found
+                if busy := block.device.pool.fill(block, stream):
+                    yield busy
 
     def issue(
         self,
@@ -114,11 +110,10 @@ class DeviceTask:
         if isinstance(error, DeviceFault):
             self._break_down(self.devices[-1], error)
             error = Skipped([device.failure for device in self.devices if device.failure])
-        if self.job.failure is None:
-            if isinstance(error, Skipped):
-                self.job.skip(error.failures)
-            else:
-                self.job.fault(*self._describe(error), self.is_writing)
+        if isinstance(error, Skipped):
+            self.job.skip(error.failures)
+        elif self.job.failure is None:
+            self.job.fault(*self._describe(error), self.is_writing)
         assert self.job.failure is not None
         return self.job.failure
 
@@ -131,23 +126,25 @@ class DeviceTask:
                         signal.then(lambda: self.drive(work))
                         return
                 self.check_devices()
-        except Exception as error:
+        except BaseException as error:
             self.conclude(error)
+            if not isinstance(error, Exception):  # from a signal handler, and meant for the caller
+                self._finish()
+                raise
+        self._finish()
+
+    def _finish(self) -> None:
         if self._own_verdict is not None:
             self._own_verdict.failure = self.job.failure
             self._own_verdict.fire()
         self.inputs, self.outputs = [], []
         self.job.finish()
 
-    def _raise_failures(self) -> None:
-        if failures := [verdict.failure for verdict in self._verdicts if verdict.failure]:
-            raise Skipped(failures)
-
     def _describe(self, error: BaseException) -> tuple[str, str]:
         if isinstance(error, IndexError):
             return "BoundsError", str(error)
         kind = "AllocationError" if isinstance(error, MemoryError) else "DeviceError"
-        return kind, f"on {self.devices[-1].name}: {error}"
+        return kind, f"on {self.devices[-1].name}: {str(error) or type(error).__name__}"
 
     def _break_down(self, device: Device, error: BaseException) -> None:
         """The first task to meet a fault fails with it, and all others are skipped for that."""

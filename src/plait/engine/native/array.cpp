@@ -69,11 +69,7 @@ void drop_view(PyObject* capsule) {
 
 nb::object allocate(nb::handle array_class, nb::handle description) {
   nb::object array = Array::fresh(array_class, *Layout::of(description));
-  try {
-    Array::from(array)->variable->allocate();
-  } catch (const Fault& fault) {
-    refuse(fault.error_class, "array: " + fault.message);
-  }
+  allocate_or_refuse(*Array::from(array)->variable);
   return array;
 }
 
@@ -108,6 +104,12 @@ nb::object Array::view(nb::handle array_class, const Layout& layout, int64_t off
 Variable* variable_of(nb::handle object) {
   if (const Array* array = Array::from(object)) return array->variable;
   return nb::isinstance<Var>(object) ? nb::cast<Var&>(object).variable : nullptr;
+}
+
+void allocate_or_refuse(Variable& variable) try {
+  variable.allocate();
+} catch (const Fault& fault) {
+  refuse(fault.error_class, fault.message);
 }
 
 nb::object numpy_view(Variable& variable, const Layout& layout, int64_t offset, bool writable) {

@@ -46,6 +46,9 @@ class Var {
 // The variable of an array or a Var, or else null.
 Variable* variable_of(nb::handle object);
 
+// Allocates host storage for a caller that is running Python, and so raises if there is no room.
+void allocate_or_refuse(Variable& variable);
+
 // A NumPy array on allocated host storage, which it keeps alive. Nothing orders its use.
 nb::object numpy_view(Variable& variable, const Layout& layout, int64_t offset, bool writable);
 

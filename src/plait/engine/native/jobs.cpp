@@ -52,7 +52,7 @@ struct Job {
         result.append(nb::make_tuple(block_of(*access.variable, *layout), access.offset,
                                      access.needs_old_data()));
       } else {
-        access.variable->allocate();
+        allocate_or_refuse(*access.variable);
         result.append(numpy_view(*access.variable, *layout, access.offset, writable));
       }
     }
@@ -297,14 +297,7 @@ void bind_jobs(nb::module_& module) {
       .def_prop_ro("failure", failure_of)
       .def_prop_ro("site", [](const Job& job) { return describe(job.task()->site); })
       .def("read_views", [](const Job& job) { return job.views(job.inputs, false); })
-      .def("write_views",
-           [](const Job& job) {
-             try {
-               return job.views(job.outputs, true);
-             } catch (const Fault& fault) {
-               refuse(fault.error_class, fault.message);
-             }
-           })
+      .def("write_views", [](const Job& job) { return job.views(job.outputs, true); })
       .def("call",
            [](const Job& job, nb::handle function, nb::args args) {
              const InsideTask inside(&job);
@@ -319,7 +312,12 @@ void bind_jobs(nb::module_& module) {
            [](const Job& job, nb::handle failures) {
              scheduler.skip(*job.task(), failures_from(failures));
            })
-      .def("launched", [](const Job& job) { scheduler.launched(*job.task()); })
+      .def(
+          "launched",
+          [](const Job& job) {
+            scheduler.launched(*job.task());
+            graveyard.clear();  // so that the blocks of dropped arrays are back for the next launch
+          })
       .def_prop_ro("scalars", &Job::scalar_bytes)
       .def("fail",
            [](const Job& job, nb::handle original, nb::handle replica) {

@@ -68,7 +68,8 @@ bool Scheduler::admit(Task& task) {
   task.inherit_failures(ledger_);
   if (!task.failures.empty()) {
     ++counters_.skipped;
-    if (task.lane != Lane::closure) return false;  // a closure still has a Future to tell
+    // A closure still has a Future to tell, and a GPU task may have more failures to learn of.
+    if (task.lane != Lane::closure && !task.on_gpu) return false;
   }
   gpu_operators_ += task.is_admitted_to_gpu = task.on_gpu;
   if (task.ticket && task.ticket->reserved) {
@@ -167,7 +168,7 @@ void Scheduler::finish(Task& task) {
 
 void Scheduler::skip(Task& task, std::span<const FailurePtr> failures) {
   const Lock held = lock();
-  ++counters_.skipped;
+  counters_.skipped += task.failures.empty();
   task.inherit_failures(ledger_, failures);
 }
 
