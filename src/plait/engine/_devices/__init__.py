@@ -2,6 +2,7 @@
 
     driver               the interface; `cuda` and `simulated` implement it
     probe                why a CUDA device cannot be used
+    device               an open GPU
     streams, blocks      the order of work on a device, and the reuse of its memory
     tasks                how a task of the engine is launched, and later finished
 """
