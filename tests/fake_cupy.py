@@ -27,7 +27,7 @@ class CUDADriverError(RuntimeError):
 class Current(threading.local):
     def __init__(self):
         self.devices = [0]
-        self.streams = defaultdict(lambda: [None])
+        self.streams = defaultdict(lambda: None)
 
     @property
     def device(self):
@@ -35,7 +35,7 @@ class Current(threading.local):
 
     @property
     def stream(self):
-        return self.streams[self.device][-1]
+        return self.streams[self.device]
 
 
 class Machine:
@@ -46,7 +46,6 @@ class Machine:
         self.streams = {}
         self.owners = {}  # the device of each block, by its range of addresses
         self.spare_bytes = 2**20
-        self.temporary_bytes = 0  # in the default pool's free lists
         self.cupy = _cupy(self)
 
     def check(self):
@@ -79,17 +78,18 @@ def _cupy(machine):
             self.ptr, self._device, self._waits = len(machine.streams) + 1, current.device, []
             machine.streams[self.ptr] = self
 
-        def __enter__(self):
+        def use(self):
             assert current.device == self._device, "the stream is another device's"
-            current.streams[self._device].append(self)
-
-        def __exit__(self, *args):
-            current.streams[self._device].pop()
+            current.streams[self._device] = self
 
         def wait_event(self, event):
             machine.check()
             assert event._stream, "an event that was never recorded holds nothing back"
             self._waits.append(event)
+
+    def get_current_stream():
+        device = current.device
+        return current.stream or SimpleNamespace(use=lambda: current.streams.pop(device))
 
     class Event:
         def __init__(self, block=False, disable_timing=False):
@@ -137,10 +137,6 @@ def _cupy(machine):
                 machine.owners[range(start, start + size)] = current.device
             return MemoryPointer(Lease(free_list.pop(), free_list), 0)
 
-        def free_all_blocks(self):
-            machine.spare_bytes += machine.temporary_bytes
-            machine.temporary_bytes = 0
-
     class PinnedMemoryPool:
         def malloc(self, size):
             machine.check()
@@ -185,6 +181,7 @@ def _cupy(machine):
         Device=Device,
         Stream=Stream,
         Event=Event,
+        get_current_stream=get_current_stream,
         MemoryPointer=MemoryPointer,
         MemoryPool=MemoryPool,
         PinnedMemoryPool=PinnedMemoryPool,
@@ -192,6 +189,7 @@ def _cupy(machine):
         driver=SimpleNamespace(CUDADriverError=CUDADriverError, get_build_version=lambda: 13020),
         nvrtc=SimpleNamespace(getVersion=lambda: (13, 0)),
     )
+    pool = MemoryPool()
     return SimpleNamespace(
-        __version__="14.0.0", cuda=cuda, ndarray=Array, get_default_memory_pool=lambda: MemoryPool()
+        __version__="14.0.0", cuda=cuda, ndarray=Array, get_default_memory_pool=lambda: pool
     )

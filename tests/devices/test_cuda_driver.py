@@ -137,12 +137,9 @@ def test_the_real_cupy_makes_the_view_that_is_asked_for(driver, offset, shape, s
     assert (view.data.ptr, view.data.device_id, view.data.mem) == (address + offset, 1, memory)
 
 
-def test_cupys_spare_memory_is_released_before_giving_up(machine, driver):
-    machine.spare_bytes, machine.temporary_bytes = 0, 100
-    driver.allocate(100)
+def test_a_full_card_is_a_memory_error(machine, driver):
     with pytest.raises(MemoryError):
-        driver.allocate(1)
-    assert issubclass(cupy.cuda.memory.OutOfMemoryError, MemoryError)
+        driver.allocate(machine.spare_bytes + 1)
 
 
 def test_running_out_of_pinned_memory_is_a_memory_error(machine, driver):

@@ -1,7 +1,12 @@
 """Index checks that are still pending, device faults, and the process's own accidents."""
 
+import gc
+import weakref
+from concurrent.futures import Future
+from functools import partial
+
 import pytest
-from support import DEADLINE, failing, run_script
+from support import DEADLINE, failing, in_thread, run_script, until
 
 import plait as mx
 from plait import engine, nd
@@ -153,16 +158,56 @@ def test_a_loop_that_keeps_failing_holds_on_to_nothing():
         import gc
         with mx.gpu():
             weights, data, index = nd.ones(1), nd.ones(3), nd.array([[9]])
-        def objects_after(count):
-            for _ in range(count):
-                weights.__iadd__(nd.gather_nd(data, index))
+        for _ in range(2500):
+            weights.__iadd__(nd.gather_nd(data, index))
+        def alive():
             mx._core.drain()
             gc.collect()
-            return len(gc.get_objects())
-        early = objects_after(500)
-        assert objects_after(2000) - early < 1500
+            kinds = "Block", "DeviceTask", "Verdict"
+            return [item for item in gc.get_objects() if type(item).__name__ in kinds]
+        until(lambda: len(alive()) == 3)  # the blocks of the three arrays
+        assert alive()[0].device.driver.bytes_allocated <= 2 << 20
         os._exit(0)
         """,
         PLAIT_SIMULATE_GPUS="1",
         PLAIT_BACKLOG_MB="1",
     )
+
+
+def test_a_fault_of_the_sender_does_not_break_the_receiver(gpu):
+    x, healthy = nd.ones(2), nd.ones(2, ctx=mx.gpu(1))
+    nd.waitall()
+    gpu.driver.fault = "an illegal memory access"
+    with pytest.raises(mx.PlaitError, match=r"simulated gpu\(0\) has failed"):
+        x.as_in_context(mx.gpu(1)).asnumpy()
+    assert healthy.tolist() == [1, 1]
+
+
+def test_staging_memory_outlives_a_launch_that_fails_halfway(gpu, monkeypatch):
+    data, index, held = nd.ones(3), nd.zeros((1, 1)), []
+    nd.waitall()
+
+    def download(stream, buffer, offset, out):
+        held.append(weakref.ref(out))
+        raise MemoryError("no room")
+
+    with simulator.stalled(), monkeypatch.context() as patch:
+        patch.setattr(gpu.driver, "download", download)
+        result = nd.gather_nd(data, index)
+        gc.collect()
+        assert held[0]() is not None
+    with pytest.raises(MemoryError, match="no room"):
+        result.asnumpy()
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_returned_future_covers_the_work_put_on_the_stream_meanwhile(gpu, fails):
+    inner = Future()
+    outer = engine.push(lambda _: inner, writes=[nd.zeros(2)])
+    until(lambda: inner._done_callbacks)
+    with simulator.stalled():
+        marks = sum(stream.marks for stream in gpu.compute)
+        in_thread(inner.cancel if fails else partial(inner.set_result, None)).result(DEADLINE)
+        assert sum(stream.marks for stream in gpu.compute) == marks + 1
+        assert not outer.done()
+    assert (outer.exception(DEADLINE) is not None) == fails

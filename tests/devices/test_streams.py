@@ -255,3 +255,11 @@ def test_the_stress_suite_does_not_fall_back_to_the_cpu():
         CUDA_VISIBLE_DEVICES="",
     )
     assert result.stdout.startswith("gpu(0) cannot be used")
+
+
+def test_a_full_device_also_waits_for_memory_that_only_a_copy_holds(gpu):
+    gpu.driver.capacity = 6 << 20
+    with simulator.stalled():
+        on_host = nd.ones(1 << 20).as_in_context(mx.cpu())
+        second = nd.full(1 << 20, 2)
+    assert (on_host[0].item(), second[0].item()) == (1, 2)

@@ -22,11 +22,9 @@ HOST_ONLY = {
     # CuPy has no read-only arrays and no memoryview.
     "test_a_read_view_cannot_be_written",
     "test_a_result_that_shares_memory_is_copied",
-    # Sized for the host's lighter tasks, or using a signal that a launch does not hold back.
-    # tests/devices has the GPU's form of each.
+    # Sized for the host's lighter tasks. tests/devices has the GPU's form of each.
     "test_long_queues_do_not_recurse",
     "test_a_loop_that_keeps_failing_stays_bounded",
-    "test_interrupts_at_arbitrary_moments_leave_nothing_stuck",
 }
 
 for module in (

@@ -4,6 +4,7 @@ import inspect
 import operator
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
+from functools import partial
 from types import TracebackType
 from typing import Any
 
@@ -102,7 +103,7 @@ class Closure:
         # It refers to nothing that refers to the Future: a cycle would delay freeing results.
         running: list[_core.Job] = []
         self.running = running
-        future.add_done_callback(lambda _: running.pop().finish())
+        future.add_done_callback(lambda _: stage.finish(running.pop()))
 
     def __call__(self, job: _core.Job) -> None:
         self.running.append(job)
@@ -114,45 +115,52 @@ class Closure:
             views = (*reads, *writes)
             result = self.stage.run(self._call, reads, writes)
         except BaseException as error:
-            self._fail(job, error.with_traceback(_from_users_code(error.__traceback__)))
+            self._end(job, None, error.with_traceback(_from_users_code(error.__traceback__)), True)
             return
         if isinstance(result, Future):
-            result.add_done_callback(lambda inner: job.call(self._follow, job, inner, views))
+            result.add_done_callback(lambda inner: job.call(self._keep, job, inner.result, views))
         else:
-            self._succeed(job, result, views)
+            self._keep(job, lambda: result, views, may_block=True)
 
     def _call(self, reads: list[View], writes: list[View]) -> Any:
         return self.fn(*[apart_from(self.stage.xp, writes, view) for view in reads], *writes)
 
-    def _follow(self, job: _core.Job, inner: Future[Any], views: tuple[View, ...]) -> None:
+    def _keep(
+        self,
+        job: _core.Job,
+        get: Callable[[], Any],
+        views: tuple[View, ...],
+        may_block: bool = False,
+    ) -> None:
+        """Takes the result. A thread that merely finished a returned Future must not be blocked."""
         try:
-            result = inner.result()
-        except BaseException as error:
-            self._fail(job, error)
-        else:
-            self._succeed(job, result, views)
-
-    def _succeed(self, job: _core.Job, result: object, views: tuple[View, ...]) -> None:
-        try:
+            result = get()
             if result is not None and views:
                 result = self.stage.run(unshared, self.stage.xp, result, views)
-            self.stage.leave()
         except BaseException as error:
-            self._fail(job, error)
+            self._end(job, None, error, may_block)
         else:
-            if job.is_running:
-                _succeeding[job] = self.future, result
-                try:
-                    self.future.set_result(result)
-                finally:
-                    _succeeding.pop(job, None)
+            self._end(job, result, None, may_block)
 
-    def _fail(self, job: _core.Job, error: BaseException) -> None:
-        if not job.is_running:
-            return
+    def _end(
+        self, job: _core.Job, result: object, error: BaseException | None, may_block: bool
+    ) -> None:
+        if job.is_running:
+            self.stage.leave(partial(self._tell, job, result, error), error is None, may_block)
+
+    def _tell(self, job: _core.Job, result: object, error: BaseException | None) -> None:
         if (failure := self.stage.own_failure(error)) is not None:
             self.future._fail(failure, exception_for(failure))
-            return
+        elif error is not None:
+            self._fail(job, error)
+        else:
+            _succeeding[job] = self.future, result
+            try:
+                self.future.set_result(result)
+            finally:
+                _succeeding.pop(job, None)
+
+    def _fail(self, job: _core.Job, error: BaseException) -> None:
         note = f"In the task {self.name!r}, pushed at:\n{quote(job.site)}"
         try:
             add_note(error, note)

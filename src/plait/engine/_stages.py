@@ -2,16 +2,19 @@
 
 import weakref
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from plait import _core
 from plait.engine._context import Context
+from plait.engine._devices.blocks import Block
 from plait.engine._devices.device import Device, open_device
 from plait.engine._devices.driver import DeviceFault
-from plait.engine._devices.streams import Mark
+from plait.engine._devices.signals import Signal
 from plait.engine._devices.tasks import DeviceTask, Skipped
 from plait.engine._errors import ArgumentError
 from plait.engine._views import View
@@ -29,12 +32,16 @@ class Stage:
     def run(self, function: Callable[..., Any], *args: Any) -> Any:
         return function(*args)
 
-    def leave(self) -> None:
-        """Returns once what was run has been done."""
+    def leave(self, then: Callable[[], None], succeeded: bool, may_block: bool) -> None:
+        """Calls `then` once all that the closure started has been done."""
+        then()
 
-    def own_failure(self, error: BaseException) -> _core.Failure | None:
-        """The task's failure, if `error` is not the closure's doing."""
+    def own_failure(self, error: BaseException | None) -> _core.Failure | None:
+        """The task's failure, if it has one that is not the closure's doing."""
         return None
+
+    def finish(self, job: _core.Job) -> None:
+        job.finish()
 
 
 class GpuStage(Stage):
@@ -45,13 +52,14 @@ class GpuStage(Stage):
         self._device = device
         self._layouts = [(array.shape, array._strides, array._dtype) for array in arrays]
         self._has_vars = has_vars
-        self._mark: Mark | None = None
+        self._finished = Signal()
 
     def enter(self, job: _core.Job) -> tuple[list[View], list[View]]:
         task = self._task = DeviceTask(job, [self._device])
         task.begin()
         for verdict in task.await_verdicts():
             verdict.wait()
+        self._device.pool.trim()  # the closure may want memory from CuPy
         used = task.inputs + task.outputs
         self._stream = self._device.choose_stream(item.block for item in used)
         views = [
@@ -63,29 +71,52 @@ class GpuStage(Stage):
         return views[: len(task.inputs)], views[len(task.inputs) :]
 
     def run(self, function: Callable[..., Any], *args: Any) -> Any:
-        task, driver, results = self._task, self._device.driver, []
-        reads, writes = ([item.block for item in items] for items in (task.inputs, task.outputs))
-        buffers = ([block.memory.buffer for block in blocks] for blocks in (reads, writes))
+        results = []
 
         def work() -> None:
-            results.append(driver.call(self._stream.handle, partial(function, *args), *buffers))
+            buffers = ([block.memory.buffer for block in blocks] for blocks in self._blocks())
+            call = partial(function, *args)
+            results.append(self._device.driver.call(self._stream.handle, call, *buffers))
 
-        task.is_writing = True
-        self._mark = task.issue(self._device, self._stream, reads, writes, work)
+        self._task.is_writing = True
+        self._issue(work)
         return results[0]
 
-    def leave(self) -> None:
-        if not self._has_vars:  # a Var has no marks, so only finishing can order what follows on it
-            self._task.launched()
-        if self._mark is not None:
-            self._mark.wait()
-        self._task.check_devices()
+    def leave(self, then: Callable[[], None], succeeded: bool, may_block: bool) -> None:
+        task = self._task
+        with suppress(DeviceFault):  # it is on record, and `own_failure` finds it
+            if task.last_mark and not may_block:
+                self._issue(lambda: None)  # covers what was launched while its Future was pending
+            # A Var has no marks, so only finishing can order what follows on it.
+            if succeeded and not self._has_vars:
+                for block in chain(*self._blocks()):
+                    block.closures = (*(c for c in block.closures if not c.done), self._finished)
+                task.launched()
+        if task.last_mark is None:
+            then()
+        elif may_block:  # better, since the Future's callbacks then run where they can wait
+            task.last_mark.wait()
+            then()
+        else:
+            task.last_mark.then(then)
 
-    def own_failure(self, error: BaseException) -> _core.Failure | None:
-        is_ours = isinstance(error, Skipped | DeviceFault) or self._task.job.failure is not None
-        failure = self._task.conclude(error) if is_ours else None
-        self._task.inputs, self._task.outputs = [], []
-        return failure
+    def own_failure(self, error: BaseException | None) -> _core.Failure | None:
+        task = self._task
+        task.inputs, task.outputs = [], []
+        if self._device.failure is not None:
+            error = Skipped([self._device.failure])
+        return task.conclude(error) if isinstance(error, Skipped) else None
+
+    def finish(self, job: _core.Job) -> None:
+        job.finish()
+        self._finished.fire()
+
+    def _blocks(self) -> tuple[list[Block], list[Block]]:
+        task = self._task
+        return [item.block for item in task.inputs], [item.block for item in task.outputs]
+
+    def _issue(self, work: Callable[[], None]) -> None:
+        self._task.issue(self._device, self._stream, *self._blocks(), work)
 
 
 _HOST = Stage()

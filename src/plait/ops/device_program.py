@@ -97,12 +97,13 @@ class Run:
         own = {
             slot: Resident(Block(device, size), 0, False) for slot, size in sizes.items() if size
         }
+        self._staging: list[Bytes] = []
         self._slots = {**reads, **writes, **own}
         self._reads = [item.block for item in reads.values()]
         self._writes = [item.block for item in (*writes.values(), *own.values())]
 
     def allocate(self) -> Waits[None]:
-        yield from self._task.allocate(self._writes, self._stream)
+        yield from self._task.allocate(self._device, self._writes, self._stream)
         places = {
             slot: (item.block.memory.buffer, item.offset) for slot, item in self._slots.items()
         }
@@ -116,7 +117,9 @@ class Run:
                 action()
 
         reads = [*self._reads, *also_reads]
-        return self._task.issue(self._device, self._stream, reads, self._writes, work)
+        return self._task.issue(
+            self._device, self._stream, reads, self._writes, work, self._staging
+        )
 
     def place_of(self, spec: Spec) -> tuple[Block, int]:
         block, offset, _ = self._slots[spec.slot]
@@ -143,6 +146,7 @@ class Run:
             block, offset = self.place_of(out)
             self._device.driver.upload(self._stream.handle, source, block.memory.buffer, offset)
 
+        self._staging.append(source)
         return action if source.size else lambda: None
 
     def download(self, source: Spec, out: Bytes) -> Callable[[], None]:
@@ -150,6 +154,7 @@ class Run:
             block, offset = self.place_of(source)
             self._device.driver.download(self._stream.handle, block.memory.buffer, offset, out)
 
+        self._staging.append(out)
         return action if out.size else lambda: None
 
     def copy_from_peer(self, source: Block, offset: int, out: Spec) -> Callable[[], None]:

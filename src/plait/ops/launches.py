@@ -142,7 +142,7 @@ class ByHost(Launch):
         if stored:
             del values, value, item
             task.launched()
-            yield from (mark for mark, _ in stored)
+            yield from stored
 
 
 class BetweenGpus(Launch):

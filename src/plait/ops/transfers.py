@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from plait.engine._devices.device import Device, open_device
-from plait.engine._devices.driver import Bytes
 from plait.engine._devices.streams import Mark
 from plait.engine._devices.tasks import DeviceTask, Resident, Waits
 from plait.ops.device_program import Run, pinned, steps_for
@@ -52,13 +51,12 @@ class Inbound:
         yield from run.allocate()
         return run
 
-    def store(self, task: DeviceTask, values: Any, resident: Resident) -> Waits[tuple[Mark, Bytes]]:
-        """Returns the mark of the copy, and the staging memory that must be kept until then."""
+    def store(self, task: DeviceTask, values: Any, resident: Resident) -> Waits[Mark]:
         staging = pinned(self.device, self.landing.bytes)
         np.copyto(staging.view(values.dtype).reshape(values.shape), values)
         run = yield from self.start(task, resident)
         task.is_writing = True
-        return run.issue(run.upload(staging, self.landing), run.compute(self.steps.laid)), staging
+        return run.issue(run.upload(staging, self.landing), run.compute(self.steps.laid))
 
 
 def _device_of(spec: Spec) -> Device:

@@ -4,13 +4,15 @@ An array's memory goes back to the pool as soon as its last task is launched. Th
 the allocation keeps its marks, so the next owner's first write waits for them like any other (S1).
 """
 
+import threading
 import weakref
 from collections import defaultdict, deque
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from plait.engine._devices.driver import Driver
-from plait.engine._devices.signals import Verdict
-from plait.engine._devices.streams import LOCK, Allocation, Mark, Stream
+from plait.engine._devices.signals import Signal, Verdict
+from plait.engine._devices.streams import Allocation, Mark, Stream
 from plait.engine._errors import AllocationError
 
 if TYPE_CHECKING:
@@ -23,12 +25,14 @@ SEARCH_DEPTH = 8
 class Block:
     """An array's storage on a GPU. It gets its memory when it is first written."""
 
-    __slots__ = ("__weakref__", "allocation", "device", "size", "verdict")
+    __slots__ = ("__weakref__", "allocation", "closures", "device", "size", "verdict")
 
     def __init__(self, device: "Device", size: int) -> None:
         self.device, self.size = device, size
         self.allocation: Allocation | None = None
         self.verdict: Verdict | None = None
+        self.closures: tuple[Signal, ...] = ()
+        """Those that were launched on it. Each fires once its Future is done."""
 
     @property
     def memory(self) -> Allocation:
@@ -44,17 +48,26 @@ class Pool:
         self._released: deque[weakref.ref[Block]] = deque()
         self._shelves: defaultdict[int, deque[Allocation]] = defaultdict(deque)
         self._cached = 0
+        self._lock = threading.Lock()
+        self.last_in_line: Signal | None = None
+        """While the device is full, tasks take turns, so that none is starved by later ones."""
 
     def fill(self, block: Block, stream: Stream) -> Mark | None:
         """Gives a block memory to write on `stream`, or else returns a mark to try again at."""
-        with LOCK:
+        with self._lock:
             self._shelve_released()
             found = self._find(_size_class(block.size), stream)
             if isinstance(found, Mark):
                 return found
             # Not a `__del__`: a block can die anywhere, and bytecode there would swallow Ctrl-C.
             block.allocation = self._lent[weakref.ref(block, self._released.append)] = found
+            self._free_finished(down_to=self._cache_limit)
             return None
+
+    def trim(self) -> None:
+        with self._lock:
+            self._shelve_released()
+            self._free_finished(down_to=self._cache_limit)
 
     def _find(self, size: int, stream: Stream) -> Allocation | Mark:
         # Memory that another stream is using would tie this one to it, so that comes second.
@@ -97,7 +110,9 @@ class Pool:
 
     def _allocate_when_full(self, size: int) -> Allocation | Mark:
         # Listed first, so that one that finishes meanwhile is either freed or waited for.
-        busy = [m for shelf in self._shelves.values() for each in shelf for m in each.unfinished()]
+        # One that is lent counts too, since a task may be all that holds it.
+        allocations = chain(self._lent.values(), *self._shelves.values())
+        busy = [mark for allocation in allocations for mark in allocation.unfinished()]
         self._free_finished(down_to=0)
         try:
             return Allocation(self._driver.allocate(size), size)

@@ -4,6 +4,7 @@ Nothing here hands CUDA a Python callback, which can deadlock with the GIL and i
 after a fault. Nor is `Event.done` used, since it reports a fault as "not yet".
 """
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -50,11 +51,14 @@ class CudaDriver:
     """Implements `Driver`. Each call leaves the thread's current device and stream as they were."""
 
     def __init__(self, cupy: Any, device_id: int) -> None:
+        # Without fixed workspaces, cuBLAS may round differently when several streams use it (P5).
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         self.xp = cupy
         self._cuda, self._runtime = cupy.cuda, cupy.cuda.runtime
         self._id = device_id
         self._device = cupy.cuda.Device(device_id)
-        self._pool = cupy.cuda.MemoryPool()
+        # CuPy's temporaries come from this pool too, so each side can have what the other frees.
+        self._pool = cupy.get_default_memory_pool()
         self._pinned_pool = cupy.cuda.PinnedMemoryPool()
 
         # A pool takes a block back as soon as its last reference dies, even if kernels still use
@@ -86,7 +90,7 @@ class CudaDriver:
         self._run(self._idle, event.synchronize)
 
     def allocate(self, size: int) -> Buffer:
-        pointer = self._run(self._idle, self._malloc, size)
+        pointer = self._run(self._idle, self._pool.malloc, size)
         buffer = Buffer(pointer, pointer.ptr, self._id)
         self._lent.add(buffer)
         return buffer
@@ -155,22 +159,20 @@ class CudaDriver:
         event.record(stream)
         return event
 
-    def _malloc(self, size: int) -> Any:
-        try:
-            return self._pool.malloc(size)
-        except MemoryError:
-            # Our pool has given up its own spare blocks, but not those of CuPy's temporaries.
-            self.xp.get_default_memory_pool().free_all_blocks()
-        return self._pool.malloc(size)
-
     def _copy(self, stream: Stream, to: int, source: int, size: int, kind: int) -> None:
         self._run(stream, self._runtime.memcpyAsync, to, source, size, kind, stream.ptr)
 
     def _run(self, stream: Stream, function: Callable[..., T], *args: Any) -> T:
         """Calls `function` with this device and `stream` current, and translates CUDA's errors."""
         try:
-            with self._device, stream:
-                return function(*args)
+            with self._device:
+                # Not `with stream`, whose exit forgets a stream that the caller chose by `use`.
+                callers = self._cuda.get_current_stream()
+                stream.use()
+                try:
+                    return function(*args)
+                finally:
+                    callers.use()
         except RuntimeError as error:
             status = self._status_behind(error)
             if status in FATAL:

@@ -120,6 +120,7 @@ def wait_for_blocks(
     signals: list[Signal] = [*verdicts]
     for block in blocks:
         signals += block.allocation.unfinished(readers_too) if block.allocation else ()
+        signals += block.closures if readers_too else ()
     if not all(signal.wait(deadline - time.monotonic()) for signal in signals):
         return None
     outcomes: list[Verdict | Device] = [*verdicts, *(block.device for block in blocks)]

@@ -16,21 +16,20 @@ from plait import _core
 from plait.engine._devices.driver import Buffer, Driver, Event
 from plait.engine._devices.signals import Signal
 
+OnFault = Callable[[Exception], None]
+
 LOCK = threading.Lock()
-"""Guards every stream, allocation and pool. No kernel is launched under it, and nothing waits."""
+"""Guards all marks. No kernel is launched under it, and nothing waits."""
 
 
 class Mark(Signal):
     """A point in a stream. It fires once the host has seen the device reach it."""
 
-    __slots__ = ("event", "number", "on_fault", "stream")
+    __slots__ = ("event", "number", "stream")
 
-    def __init__(
-        self, stream: "Stream", number: int, event: Event, on_fault: Callable[[Exception], None]
-    ) -> None:
+    def __init__(self, stream: "Stream", number: int, event: Event) -> None:
         super().__init__()
         self.stream, self.number, self.event = stream, number, event
-        self.on_fault: Callable[[Exception], None] | None = on_fault
 
 
 class Allocation:
@@ -55,7 +54,7 @@ class Stream:
         self.handle = driver.new_stream()
         self.marks = 0
         self._waited_for: dict[Stream, int] = {}
-        self._in_flight: SimpleQueue[Mark] = SimpleQueue()
+        self._in_flight: SimpleQueue[tuple[Mark, OnFault, object]] = SimpleQueue()
         watcher = threading.Thread(target=_core.call_as_task, args=(self._watch,), name=name)
         watcher.daemon = True
         watcher.start()
@@ -82,29 +81,28 @@ class Stream:
         self,
         reads: Sequence[Allocation],
         writes: Sequence[Allocation],
-        on_fault: Callable[[Exception], None],
+        on_fault: OnFault,
+        staging: object,
     ) -> Mark:
-        """Records that what is on this stream so far uses these allocations."""
+        """Records that what is on this stream so far uses these, and keeps `staging` until then."""
         with LOCK:
-            mark = Mark(self, self.marks + 1, self.driver.record(self.handle), on_fault)
+            mark = Mark(self, self.marks + 1, self.driver.record(self.handle))
             self.marks += 1
             for allocation in reads:
                 allocation.reads[self] = mark
             for allocation in writes:
                 allocation.write, allocation.reads = mark, {}
-            self._in_flight.put(mark)
+            self._in_flight.put((mark, on_fault, staging))
         return mark
 
     def _watch(self) -> None:
         """A thread waits for each event, since CUDA's own callbacks never come after a fault."""
         while True:
-            self._await(self._in_flight.get())
+            self._await(*self._in_flight.get())
 
-    def _await(self, mark: Mark) -> None:
-        on_fault, mark.on_fault = mark.on_fault, None  # a mark may outlive its task by far
+    def _await(self, mark: Mark, on_fault: OnFault, staging: object) -> None:
         try:
             self.driver.synchronize(mark.event)
         except Exception as error:
-            if on_fault is not None:
-                on_fault(error)
+            on_fault(error)
         mark.fire()

@@ -6,6 +6,7 @@ it runs it as far as it can, and whichever thread fires a signal resumes it. So 
 
 import threading
 from collections.abc import Callable, Generator, Iterable, Sequence
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from plait import _core
@@ -45,6 +46,7 @@ class DeviceTask:
         self.outputs: list[Any] = []
         self.is_writing = False
         """Set once an error could leave an existing array half written."""
+        self.last_mark: Mark | None = None
         self._verdicts: list[Verdict] = []
         self._own_verdict: Verdict | None = None
 
@@ -68,11 +70,23 @@ class DeviceTask:
             raise Skipped([verdict.failure for verdict in self._verdicts if verdict.failure])
         self._verdicts = []
 
-    def allocate(self, blocks: Iterable[Block], stream: Stream) -> Waits[None]:
-        for block in blocks:
-            while block.allocation is None:
-                if busy := block.device.pool.fill(block, stream):
-                    yield busy
+    def allocate(self, device: Device, blocks: Iterable[Block], stream: Stream) -> Waits[None]:
+        pool, turn = device.pool, None
+        try:
+            for block in blocks:
+                while block.allocation is None:
+                    ahead = None if turn else pool.last_in_line
+                    obstacle = ahead if ahead and not ahead.done else pool.fill(block, stream)
+                    if obstacle is not None:
+                        if turn is None:
+                            turn = pool.last_in_line = Signal()
+                        yield obstacle
+        except DeviceFault as error:
+            self._break_down(device, error)
+            raise
+        finally:
+            if turn is not None:
+                turn.fire()
 
     def issue(
         self,
@@ -81,14 +95,20 @@ class DeviceTask:
         reads: Sequence[Block],
         writes: Sequence[Block],
         work: Callable[[], None],
+        staging: object = None,
     ) -> Mark:
         """Has `work` put things on `stream`, in order with all other uses of the blocks."""
         read, written = [b.memory for b in reads], [b.memory for b in writes]
-        stream.follow(read, written)
+        on_fault = partial(self._break_down, device)
         try:
-            work()
-        finally:  # whatever it did put there still uses them
-            mark = stream.mark(read, written, lambda error: self._break_down(device, error))
+            stream.follow(read, written)
+            try:
+                work()
+            finally:  # whatever it did put there still uses them
+                mark = self.last_mark = stream.mark(read, written, on_fault, staging)
+        except DeviceFault as error:
+            on_fault(error)
+            raise
         return mark
 
     def launched(self, may_fail: bool = False) -> None:
@@ -108,7 +128,8 @@ class DeviceTask:
     def conclude(self, error: BaseException) -> _core.Failure:
         """Records why the task stopped."""
         if isinstance(error, DeviceFault):
-            self._break_down(self.devices[-1], error)
+            if not any(device.failure for device in self.devices):
+                self._break_down(self.devices[-1], error)
             error = Skipped([device.failure for device in self.devices if device.failure])
         if isinstance(error, Skipped):
             self.job.skip(error.failures)

@@ -6,6 +6,7 @@
 
 #include "engine/native/array.h"
 #include "engine/native/jobs.h"
+#include "engine/native/lanes.h"
 
 namespace plait {
 namespace {

@@ -3,11 +3,12 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 
-#include <csignal>
 #include <cstring>
 
 #include "engine/native/array.h"
 #include "engine/native/calls.h"
+#include "engine/native/deferred_signals.h"
+#include "engine/native/lanes.h"
 #include "engine/native/numpy.h"
 
 namespace plait {
@@ -15,14 +16,6 @@ namespace {
 
 // About what the Python objects of one queued closure take, its Future above all.
 constexpr int64_t kClosureBytes = 2048;
-
-uint64_t fork_count = 0;
-
-// The threads of a lane that are free to take its next task.
-int& spare_threads(Lane lane) {
-  static int counts[2];
-  return counts[static_cast<size_t>(lane)];
-}
 
 nb::handle block_of(Variable& variable, const Layout& layout) {
   if (!variable.owner.get()) {
@@ -146,31 +139,9 @@ void run_body(Job& job, nb::handle handle) try {
   throw;
 }
 
-// Holds back Ctrl-C on the main thread, the only one that it interrupts.
-class DeferredInterrupt {
- public:
-  DeferredInterrupt() {
-    static const auto main_thread = nb::cast<unsigned long>(lent("main_thread"));
-    if (PyThread_get_thread_ident() != main_thread) return;
-    struct sigaction defer = {};
-    defer.sa_handler = [](int) { arrived_ = true; };
-    defer.sa_flags = SA_RESTART;
-    sigaction(SIGINT, &defer, &previous_.emplace());
-  }
-  ~DeferredInterrupt() {
-    if (!previous_) return;
-    sigaction(SIGINT, &*previous_, nullptr);
-    if (arrived_.exchange(false)) raise(SIGINT);
-  }
-
- private:
-  static inline std::atomic<bool> arrived_ = false;
-  std::optional<struct sigaction> previous_;
-};
-
 // A launch is brief and never waits. It could not start over, so it is not interrupted.
 void run_launch(Job& job, nb::handle handle) {
-  const DeferredInterrupt deferred;
+  const DeferredSignals deferred;
   if (PyErr_CheckSignals() < 0) {  // one that came just before
     const nb::python_error error;
     scheduler.give_back(*std::exchange(job.started, nullptr));
@@ -178,40 +149,6 @@ void run_launch(Job& job, nb::handle handle) {
     throw error;
   }
   run_body(job, handle);
-}
-
-// The body of a lane's thread. A task is taken only with the GIL in hand, so tasks start in order
-// of priority, and a chain of them runs on one thread without letting go of it.
-void serve(Lane lane) {
-  this_thread.serves_lane = true;
-  const uint64_t forks_before = fork_count;
-  const bool runs_closures = lane == Lane::closure;
-  int& spare = spare_threads(lane);
-  ++spare;
-  for (;;) {
-    // A closure may block for ever, so another thread must be left for the next one.
-    if (runs_closures && spare == 1 && scheduler.has_work(lane)) call(lent("start_thread"), lane);
-    Task* task = scheduler.take(lane);
-    if (!task) {
-      const WithoutGil unlocked;
-      scheduler.await_work(lane);
-      continue;
-    }
-    if (runs_closures) --spare;
-    try {
-      // The spare thread may itself have taken a task while this one was starting it.
-      if (runs_closures) ensure_thread(lane);
-      run_job(*task);
-    } catch (nb::python_error& error) {
-      error.discard_as_unraisable("a Plait closure thread");
-    }
-    graveyard.clear();  // finalisers may block too, so this thread is not yet spare
-    if (fork_count != forks_before) return;
-    if (runs_closures) {
-      ++spare;
-      scheduler.closure_returned();
-    }
-  }
 }
 
 void push(nb::handle body, nb::tuple reads, nb::tuple writes, int priority, std::string name) {
@@ -267,17 +204,8 @@ void run_job(Task& task) {
   }
 }
 
-bool ensure_thread(Lane lane) {
-  return spare_threads(lane) > 0 || nb::cast<bool>(call(lent("start_thread"), lane));
-}
-
 nb::list disown_jobs() {
-  ++fork_count;
-  this_thread.task = nullptr;
-  this_thread.serves_lane = false;
-  spare_threads(Lane::closure) = 0;
-  const bool had_reference_thread = std::exchange(spare_threads(Lane::reference), 0) > 0;
-
+  const bool had_reference_thread = forget_threads();
   nb::list closures;
   for (const auto& [job, failure] : scheduler.disown_closures()) {
     closures.append(
@@ -288,10 +216,6 @@ nb::list disown_jobs() {
 }
 
 void bind_jobs(nb::module_& module) {
-  nb::enum_<Lane>(module, "Lane")
-      .value("reference", Lane::reference)
-      .value("closure", Lane::closure);
-
   nb::class_<Job>(module, "Job")
       .def_prop_ro("is_running", [](const Job& job) { return job.task() != nullptr; })
       .def_prop_ro("failure", failure_of)
@@ -325,10 +249,13 @@ void bind_jobs(nb::module_& module) {
                                                  /*half_written=*/true, Kept(replica.ptr()),
                                                  Kept(original.ptr()))};
            })
-      .def("finish", &Job::finish);
+      .def("finish", [](Job& job) {
+        const bool on_gpu = job.task() && job.task()->on_gpu;
+        job.finish();
+        if (on_gpu) graveyard.clear();  // likewise
+      });
 
   module.def("push", push);
-  module.def("serve", serve);
   // For a thread that finishes GPU tasks. Were a finaliser to wait there, it might wait for ever.
   module.def("call_as_task", [](nb::handle function) {
     const InsideTask inside(nullptr);

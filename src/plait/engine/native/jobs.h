@@ -1,4 +1,4 @@
-// Tasks that run Python code, and the threads that serve their lanes. All of it needs the GIL.
+// Tasks that run Python code. All of it needs the GIL.
 #pragma once
 
 #include "engine/native/layout.h"
@@ -20,9 +20,6 @@ void attach_reference(Task& task, nb::handle reference, std::vector<Window> inpu
 
 // Runs a task that this thread has taken. A closure may still be unfinished afterwards.
 void run_job(Task& task);
-
-// Sees to it that a thread will serve the lane. Returns false if none can be started.
-bool ensure_thread(Lane lane);
 
 // In a forked child: forgets the parent's threads, and returns its closures with their failures.
 nb::list disown_jobs();

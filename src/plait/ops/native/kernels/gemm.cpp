@@ -30,6 +30,7 @@ struct Blas {
 
 // Opens the file itself, because importing its package would make its symbols global.
 void load_blas(const std::string& path) {
+  if (Blas::set_threads) return;  // two threads may ask, and workers may be using it by now
   // The library starts its threads as it loads, unless the environment tells it not to.
   constexpr const char* kSetting = "OPENBLAS_NUM_THREADS";
   std::optional<std::string> previous;

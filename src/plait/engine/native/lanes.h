@@ -1,0 +1,20 @@
+// The Python threads that serve the lanes of closures and references. All of it needs the GIL.
+#pragma once
+
+#include "engine/native/python.h"
+#include "engine/native/task.h"
+
+namespace plait {
+
+// How many forks lie between the first process and this one.
+inline uint64_t fork_count = 0;
+
+// Sees to it that a thread will serve the lane. Returns false if none can be started.
+bool ensure_thread(Lane lane);
+
+// In a forked child. Returns whether the parent had a thread for references.
+bool forget_threads();
+
+void bind_lanes(nb::module_& module);
+
+}  // namespace plait
