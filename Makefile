@@ -28,7 +28,7 @@ lint: build $(VENV)/.group-lint
 	$(BIN)/ruff format --check .
 	@$(BIN)/clang-format --dry-run --Werror $(FORMATTED)
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 	@echo "Native includes run one way:"
 	! grep -rnE '#include "(ops|ndarray)/' src/plait/engine
 	! grep -rnE '#include "ndarray/' src/plait/ops
