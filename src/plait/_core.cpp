@@ -6,6 +6,7 @@
 #include "engine/native/lanes.h"
 #include "engine/native/lifecycle.h"
 #include "engine/native/numpy.h"
+#include "engine/native/trace.h"
 #include "ndarray/native/indexer.h"
 #include "ops/native/function.h"
 #include "ops/native/kernels/kernels.h"
@@ -16,9 +17,10 @@ NB_MODULE(_core, module) {
   if (_import_array() < 0) throw nb::python_error();
   nb::set_leak_warnings(false);  // contexts and cached plans live as long as the process
 
-  for (auto bind : {bind_arrays, bind_calls, bind_jobs, bind_lanes, bind_lifecycle, bind_functions,
-                    bind_operators, bind_plans, bind_map, bind_element_loops, bind_index_loops,
-                    bind_arange, bind_random, bind_sum, bind_topk, bind_gemm, bind_indexers}) {
+  for (auto bind :
+       {bind_arrays, bind_calls, bind_jobs, bind_lanes, bind_lifecycle, bind_trace, bind_functions,
+        bind_operators, bind_plans, bind_map, bind_element_loops, bind_index_loops, bind_arange,
+        bind_random, bind_sum, bind_topk, bind_gemm, bind_indexers}) {
     bind(module);
   }
 }

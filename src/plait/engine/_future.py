@@ -23,7 +23,8 @@ class TaskFuture(Future[T]):
     def exception(self, timeout: float | None = None) -> BaseException | None:
         if not self.done():
             _core.check_may_wait("waiting for a Future")
-        error = super().exception(timeout)
+            _core.call_blocking("future", super().exception, timeout)
+        error = super().exception()
         if self._failure is not None:
             self._failure.claim()
         return error

@@ -29,6 +29,7 @@ def start() -> None:
         raise_failure=raise_failure,
         start_thread=_start_thread,
         main_thread=threading.main_thread().ident,
+        threads=threading._active,  # type: ignore[attr-defined]
         new_block=new_block,
         wait_for_blocks=wait_for_blocks,
         internal_paths=tuple(f"{package / name}{os.sep}" for name in ("engine", "ops", "ndarray")),

@@ -23,9 +23,9 @@ class Device:
         self.context, self.driver, self.simulated = context, driver, simulated
         self.name = f"simulated {context}" if simulated else str(context)
         self.pool = Pool(driver, settings.backlog_bytes)
-        self.compute = [Stream(driver, f"plait-{context}-{n}") for n in range(COMPUTE_STREAMS)]
-        self.copy_in = Stream(driver, f"plait-{context}-in")
-        self.copy_out = Stream(driver, f"plait-{context}-out")
+        self.compute = [Stream(driver, f"{self.name} stream {n}") for n in range(COMPUTE_STREAMS)]
+        self.copy_in = Stream(driver, f"{self.name} copy in")
+        self.copy_out = Stream(driver, f"{self.name} copy out")
         self.failure: _core.Failure | None = None
         """Set by a fault, after which nothing on the device can be run or read."""
         self._turns = itertools.cycle(self.compute)

@@ -50,13 +50,13 @@ class Allocation:
 
 class Stream:
     def __init__(self, driver: Driver, name: str) -> None:
-        self.driver = driver
+        self.driver, self.name = driver, name
         self.handle = driver.new_stream()
         self.marks = 0
         self._waited_for: dict[Stream, int] = {}
         self._in_flight: SimpleQueue[tuple[Mark, OnFault, object]] = SimpleQueue()
-        watcher = threading.Thread(target=_core.call_as_task, args=(self._watch,), name=name)
-        watcher.daemon = True
+        watcher = threading.Thread(target=_core.call_as_task, args=(self._watch,))
+        watcher.name, watcher.daemon = f"plait-{name}", True
         watcher.start()
 
     def follow(self, reads: Sequence[Allocation], writes: Sequence[Allocation]) -> None:

@@ -102,6 +102,7 @@ class DeviceTask:
         on_fault = partial(self._break_down, device)
         try:
             stream.follow(read, written)
+            self.job.trace_launch(stream.name)
             try:
                 work()
             finally:  # whatever it did put there still uses them

@@ -124,6 +124,7 @@ bool wait_for(nb::tuple objects, bool readers_too, std::optional<double> timeout
                                      : scheduler.writes_finished(*variable));
   }
   if (variables.empty()) return true;
+  const Blocked blocked(readers_too ? "wait" : "read");
   for (const Condition& condition : conditions) {
     if (!wait_until(condition, deadline)) return false;
   }
@@ -148,6 +149,7 @@ bool wait_for(nb::tuple objects, bool readers_too, std::optional<double> timeout
 // were. All of them now count as raised.
 nb::tuple wait_for_all() {
   begin_wait("waitall");
+  const Blocked blocked("waitall");
   const Sequence horizon = drain();
   const Ledger::Report report = scheduler.with_ledger(
       [&](Ledger& ledger, Sequence now) { return ledger.claim_all(horizon, now); });
@@ -185,6 +187,14 @@ nb::dict stats() {
   return result;
 }
 
+[[gnu::always_inline]] inline void run_steps(const Program& program, const Accesses& accesses,
+                                             Scalars& scalars) {
+  const Frame frame(program, accesses, scalars.data());
+  for (const auto& step : program.steps) {
+    for (int64_t chunk = 0; chunk < step->chunks; ++chunk) step->run(frame.slots(), chunk);
+  }
+}
+
 void bind_failures(nb::module_& module) {
   using Self = const FailureHandle&;
   nb::class_<FailureHandle>(module, "Failure")
@@ -212,10 +222,14 @@ void check_not_in_task(nb::handle what) {
   if (!is_in_callback(this_thread.task->base)) refuse_in_task(nb::str(what).c_str());
 }
 
-bool run_inline(const Program& program, const Accesses& accesses, Scalars& scalars) try {
-  const Frame frame(program, accesses, scalars.data());
-  for (const auto& step : program.steps) {
-    for (int64_t chunk = 0; chunk < step->chunks; ++chunk) step->run(frame.slots(), chunk);
+bool run_inline(const Program& program, const Accesses& accesses, Scalars& scalars,
+                SlotArrays arrays) try {
+  if (is_tracing) [[unlikely]] {
+    const Instant start = instant_now();
+    run_steps(program, accesses, scalars);
+    trace_inline(program, accesses, arrays, start);
+  } else {
+    run_steps(program, accesses, scalars);
   }
   ++callers.ran_inline;
   return true;
@@ -230,16 +244,20 @@ void wait_for_room(const Accesses* of_operator) {
     return;
   }
   ++callers.slowed;
+  const Blocked blocked("backlog");
   wait_until(scheduler.backlog_eased(of_operator));
 }
 
-void submit(std::unique_ptr<Task> task) {
+void submit(std::unique_ptr<Task> task, SlotArrays arrays) {
   const Lane lane = task->lane;
   bool sync = callers.always_sync || this_thread.sync;
   if (this_thread.task) sync = false;  // the new task may depend on the one that is running
   if (!sync && lane == Lane::closure && !ensure_thread(lane)) sync = !this_thread.task;
 
   task->site = find_call_site();
+  if (is_tracing) [[unlikely]] {
+    trace_submission(*task, arrays);
+  }
   if (!sync && lane != Lane::reference) return scheduler.submit(std::move(task));
   if (this_thread.task) {  // a finaliser must not start a launch in the middle of another
     scheduler.submit(std::move(task));
@@ -250,8 +268,9 @@ void submit(std::unique_ptr<Task> task) {
   const auto ticket = task->ticket = std::make_shared<Ticket>();
   ticket->reserved = lane != Lane::kernel;
   scheduler.submit(std::move(task));
-  if (lane != Lane::kernel) run_reserved({ticket.get(), lane}, sync);
-  if (!sync) return;
+  if (!sync) return run_reserved({ticket.get(), lane}, /*wait=*/false);
+  const Blocked blocked("sync");
+  if (lane != Lane::kernel) run_reserved({ticket.get(), lane}, /*wait=*/true);
   wait_until([&] { return !ticket->task; });
   if (ticket->failure) raise_failure(ticket->failure);
 }

@@ -5,6 +5,7 @@
 
 #include "engine/native/python.h"
 #include "engine/native/scheduler.h"
+#include "engine/native/trace.h"
 
 namespace plait {
 
@@ -42,7 +43,8 @@ inline bool are_free(const Accesses& accesses) {
 
 // Returns false after a fault, which has changed no existing array. The caller then submits the
 // task, so that it fails again the ordinary way and running inline never moves an error.
-bool run_inline(const Program& program, const Accesses& accesses, Scalars& scalars);
+bool run_inline(const Program& program, const Accesses& accesses, Scalars& scalars,
+                SlotArrays arrays);
 
 // Blocks while queued work holds too much memory (P6). An operator gives its accesses, and is let
 // through once it could start at once: it will not stay in the backlog, and the work that is there
@@ -50,7 +52,7 @@ bool run_inline(const Program& program, const Accesses& accesses, Scalars& scala
 void wait_for_room(const Accesses* of_operator = nullptr);
 
 // In sync mode, returns once the task has finished, and raises its failure.
-void submit(std::unique_ptr<Task> task);
+void submit(std::unique_ptr<Task> task, SlotArrays arrays);
 
 // Blocks until `done`, helping with queued work. Returns false at the deadline, and throws on
 // Ctrl-C.

@@ -57,7 +57,25 @@ struct Job {
     return nb::bytes(scalars.begin(), scalars.size() * sizeof(uint64_t));
   }
 
+  Timeline* timeline() const { return task() ? task()->timeline.get() : nullptr; }
+
+  // For a trace, just before the task lets go of its variables.
+  void stamp(Instant Timeline::* moment) const {
+    if (Timeline* traced = timeline()) {
+      traced->end_run();
+      traced->*moment = instant_now();
+    }
+  }
+
+  // Leaves a task that was interrupted before it changed anything to its lane.
+  void give_back() {
+    if (Timeline* traced = timeline()) traced->end_run();
+    scheduler.give_back(*std::exchange(started, nullptr));
+    ensure_thread(Lane::reference);
+  }
+
   void finish() {
+    stamp(&Timeline::finished);
     if (Task* finished = task()) scheduler.finish(*finished);
     started = nullptr;
     InsideTask::leave(this);
@@ -111,8 +129,7 @@ void run_reference(Job& job) {
                                                                    : nullptr;
     // On a user's thread, anything else may come from a signal handler, and is for that user.
     if (!error_class && !this_thread.serves_lane) {
-      scheduler.give_back(*std::exchange(job.started, nullptr));
-      ensure_thread(Lane::reference);
+      job.give_back();
       throw;
     }
     scheduler.fail(*job.task(),
@@ -144,8 +161,7 @@ void run_launch(Job& job, nb::handle handle) {
   const DeferredSignals deferred;
   if (PyErr_CheckSignals() < 0) {  // one that came just before
     const nb::python_error error;
-    scheduler.give_back(*std::exchange(job.started, nullptr));
-    ensure_thread(Lane::reference);
+    job.give_back();
     throw error;
   }
   run_body(job, handle);
@@ -157,15 +173,18 @@ void push(nb::handle body, nb::tuple reads, nb::tuple writes, int priority, std:
 
   Job job{nb::borrow(body), {}, {}};
   Accesses accesses;
+  SmallVector<Array*, 8> arrays;
   for (const Mode mode : {Mode::read, Mode::update}) {
     for (nb::handle object : mode == Mode::read ? reads : writes) {
       Variable* variable = variable_of(object);
       if (!variable) throw nb::type_error("expected an array or a Var");
-      const Array* array = Array::from(object);
+      Array* array = Array::from(object);
       if (array) {
         (mode == Mode::read ? job.inputs : job.outputs).push_back({accesses.size(), array->layout});
       }
-      accesses.push_back(make_access(variable, array ? array->offset : 0, 0, mode));
+      accesses.push_back(
+          make_access(variable, array ? array->offset : 0, kFirstArraySlot + arrays.size(), mode));
+      arrays.push_back(array);
     }
   }
   auto program = std::make_shared<Program>();
@@ -174,7 +193,7 @@ void push(nb::handle body, nb::tuple reads, nb::tuple writes, int priority, std:
   task->priority = priority;
   task->weight += kClosureBytes;
   attach(*task, std::move(job));
-  submit(std::move(task));
+  submit(std::move(task), arrays);
 }
 
 std::optional<FailureHandle> failure_of(const Job& job) {
@@ -195,6 +214,7 @@ void run_job(Task& task) {
   Job& job = nb::cast<Job&>(handle);
   job.started = &task;
   job.started_at_fork = fork_count;
+  if (task.timeline) task.timeline->begin_run();
   if (task.lane == Lane::closure) {
     run_body(job, handle);
   } else if (task.on_gpu) {
@@ -202,6 +222,7 @@ void run_job(Task& task) {
   } else {
     run_reference(job);
   }
+  if (Timeline* unfinished = job.timeline()) unfinished->end_run();
 }
 
 nb::list disown_jobs() {
@@ -239,9 +260,15 @@ void bind_jobs(nb::module_& module) {
       .def(
           "launched",
           [](const Job& job) {
+            job.stamp(&Timeline::launched);
             scheduler.launched(*job.task());
             graveyard.clear();  // so that the blocks of dropped arrays are back for the next launch
           })
+      .def("trace_launch",
+           [](const Job& job, const char* stream) {
+             if (Timeline* traced = job.timeline())
+               traced->launches.push_back({stream, instant_now()});
+           })
       .def_prop_ro("scalars", &Job::scalar_bytes)
       .def("fail",
            [](const Job& job, nb::handle original, nb::handle replica) {

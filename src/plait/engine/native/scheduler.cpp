@@ -141,6 +141,10 @@ Task* Scheduler::retire_listed() {
       ticket->task = nullptr;
       if (!task->failures.empty()) ticket->failure = task->failures.front();
     }
+    if (Timeline* timeline = task->timeline.get()) {
+      timeline->retired = instant_now();
+      if (!task->failures.empty()) timeline->failure = task->failures.front();
+    }
   }
   return successor;
 }
@@ -175,6 +179,7 @@ void Scheduler::skip(Task& task, std::span<const FailurePtr> failures) {
 void Scheduler::launched(Task& task) {
   const Lock held = lock();
   Task* successor = nullptr;
+  task.is_launched = true;
   leave_variables(task, successor);
   retire_listed();
   settle();
@@ -233,6 +238,28 @@ Counters Scheduler::counters() {
   Counters now = counters_;
   now.backlog_bytes = backlog_;
   return now;
+}
+
+std::vector<Scheduler::Unfinished> Scheduler::unfinished(size_t limit) {
+  const Lock held = lock();
+  std::vector<Unfinished> found;
+  for (const Task* task = oldest_; task && found.size() < limit; task = task->newer) {
+    found.push_back({task->sequence,
+                     task->program->name,
+                     task->lane,
+                     task->on_gpu,
+                     task->state,
+                     task->is_launched,
+                     {Kept(task->site.code.get()), task->site.instruction}});
+    for (const Access& access : task->accesses) {
+      if (!access.queued || access.granted) continue;
+      for (const Access* other = access.earlier; other; other = other->earlier) {
+        if (access.writes() || other->writes())
+          found.back().in_its_way.push_back(other->task->sequence);
+      }
+    }
+  }
+  return found;
 }
 
 }  // namespace plait

@@ -64,6 +64,19 @@ class Scheduler {
   int64_t backlog_limit() const { return backlog_limit_; }
   Counters counters();
 
+  struct Unfinished {
+    Sequence sequence;
+    std::string name;
+    Lane lane;
+    bool on_gpu;
+    Task::State state;
+    bool is_launched;
+    CallSite site;
+    std::vector<Sequence> in_its_way;
+  };
+  // The oldest `limit` tasks. For the GIL's holder.
+  std::vector<Unfinished> unfinished(size_t limit);
+
   // Runs `action(ledger, next submission number)` under the lock.
   template <class Action>
   auto with_ledger(Action action) {

@@ -39,6 +39,7 @@ void Task::fail(Ledger& ledger, Fault fault, Kept replica, Kept original) {
       std::make_shared<Cause>(program->name, std::move(site), std::move(fault), std::move(replica));
   failures = {std::make_shared<Failure>(std::move(cause), sequence)};
   ledger.record(failures.front(), std::move(original));
+  if (timeline) timeline->failed_itself = true;
 }
 
 bool Task::ruins(const Access& access) const {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/native/program.h"
+#include "engine/native/timeline.h"
 
 namespace plait {
 
@@ -70,6 +71,7 @@ struct Task {
   Kept job;  // the Python side of a closure or reference
   CallSite site;
   std::shared_ptr<Ticket> ticket;
+  std::shared_ptr<Timeline> timeline;  // null unless it is traced
 
   // Guarded by the scheduler's lock.
   Sequence sequence = 0;
@@ -77,6 +79,7 @@ struct Task {
   Task* newer = nullptr;
   State state = State::waiting;
   bool is_admitted_to_gpu = false;
+  bool is_launched = false;
   bool ran_on_worker = false;
   bool half_written = false;  // it failed, and may have changed its arrays before that
   bool inherited = false;     // a parent process's closure or GPU task, which will never run here

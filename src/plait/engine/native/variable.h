@@ -87,6 +87,8 @@ class Variable {
   uint32_t views = 0;    // NumPy arrays, which cannot
   Kept owner;            // of memory that is not ours to free
 
+  uint64_t trace_id = 0;  // guarded by the GIL, and given when a trace first sees it
+
   // Guarded by the scheduler's lock.
   bool in_backlog = false;  // no handle is left, so its memory is held for queued work
   bool orphaned = false;    // no view either, so the last task destroys it

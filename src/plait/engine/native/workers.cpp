@@ -73,8 +73,12 @@ Task* Scheduler::work_on(Task& task, Lock& held, bool as_worker) {
 
   held.unlock();
   host_pool.trim();
+  Timeline* const timeline = task.timeline.get();
+  const Instant start = timeline ? instant_now() : 0;
   std::optional<Fault> fault = task.run_piece(piece);
+  const Instant end = timeline ? instant_now() : 0;
   relock(held);
+  if (timeline) timeline->add_piece(start, end);
 
   --busy_;
   if (fault && (!task.first_fault || piece < task.first_fault->first)) {

@@ -89,7 +89,7 @@ void Plan::enqueue(std::span<Array* const> arrays, const Accesses& accesses,
     }
     attach_reference(*task, reference, std::move(inputs), std::move(outputs));
   }
-  submit(std::move(task));
+  submit(std::move(task), arrays);
 }
 
 nb::object Plan::launch(const Arguments& arguments, nb::handle array_class) const {
@@ -115,7 +115,7 @@ nb::object Plan::launch(const Arguments& arguments, nb::handle array_class) cons
       scalars[0] = draws_on->generator.key;
       scalars[1] = draws_on->generator.draws++;
     }
-    if (!is_inline || !run_inline(*program, accesses, scalars)) {
+    if (!is_inline || !run_inline(*program, accesses, scalars, arrays)) {
       if (is_inline) wait_for_room(&accesses);
       enqueue(arrays, accesses, scalars);
     }
