@@ -7,8 +7,13 @@ from typing import Any, ClassVar, Self, SupportsIndex
 from plait import _core
 from plait.engine._errors import ArgumentError, ArgumentTypeError
 
-_TYPE_IDS = {"cpu": 1, "gpu": 2}
+_TYPE_IDS = {"cpu": 1, "gpu": 2, "cpu_pinned": 3, "cpu_shared": 5}
 _KEY_SPACING = 0x9E3779B97F4A7C15  # keeps the devices' keys far from those of other small seeds
+
+
+class _CurrentContext:
+    def __get__(self, instance: object, owner: type) -> "Context":
+        return current_context()
 
 
 class Context(_core.Device):
@@ -18,6 +23,10 @@ class Context(_core.Device):
     """
 
     __module__ = "plait"
+
+    devstr2type: ClassVar[dict[str, int]] = dict(_TYPE_IDS)
+    devtype2str: ClassVar[dict[int, str]] = {number: name for name, number in _TYPE_IDS.items()}
+    default_ctx = _CurrentContext()
 
     # There is one object for each device, for ever, so the core can compare them by address.
     _known: ClassVar[dict[tuple[str, int], "Context"]] = {}
@@ -29,7 +38,9 @@ class Context(_core.Device):
         if isinstance(device_type, Context):
             return device_type
         if not isinstance(device_type, str) or device_type not in _TYPE_IDS:
-            raise ArgumentError(f"Context: the type must be 'cpu' or 'gpu', not {device_type!r}")
+            raise ArgumentError(
+                f"Context: the type must be one of {', '.join(_TYPE_IDS)}, not {device_type!r}"
+            )
         name = device_type, _whole(device_id, "Context: the device number")
         if name[1] < 0:
             raise ArgumentError(f"Context: the device number cannot be negative, got {device_id}")
@@ -85,6 +96,11 @@ def cpu(device_id: int = 0) -> Context:
     return Context("cpu", device_id)
 
 
+def cpu_pinned(device_id: int = 0) -> Context:
+    """Another context on the host. Its memory is ordinary: a copy to a GPU pins what it needs."""
+    return Context("cpu_pinned", device_id)
+
+
 def gpu(device_id: int = 0) -> Context:
     """A CUDA device."""
     return Context("gpu", device_id)
@@ -93,6 +109,14 @@ def gpu(device_id: int = 0) -> Context:
 def current_context() -> Context:
     """Where this thread makes arrays when no `ctx` is given."""
     return _defaults.stack[-1]
+
+
+def set_default_context(ctx: Context) -> None:
+    """Make `ctx` this thread's default, until the end of the `with` block of a context, if any."""
+    if not isinstance(ctx, Context):
+        raise ArgumentTypeError(f"set_default_context: ctx must be a Context, not {ctx!r}")
+    _defaults.stack[-1] = ctx
+    _core.set_default_context(ctx)
 
 
 def seed(seed_state: int, ctx: Context | str = "all") -> None:

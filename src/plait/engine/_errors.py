@@ -37,3 +37,29 @@ class DeviceError(PlaitError):
 
 class WaitTimeoutError(PlaitError, TimeoutError):
     """The work did not finish in the time allowed. It is still queued."""
+
+
+class FormatError(PlaitError, ValueError):
+    """A file is corrupt, or of another kind."""
+
+
+class FileError(OSError, PlaitError):
+    """A file cannot be read or written."""
+
+
+class MissingFileError(FileError, FileNotFoundError):
+    """There is no such file or folder."""
+
+
+class FilePermissionError(FileError, PermissionError):
+    """This user may not use the file."""
+
+
+class FolderError(FileError, IsADirectoryError):
+    """A folder is where a file should be."""
+
+
+def file_error(error: OSError, function: str, path: str) -> FileError:
+    """The system's error as one of Plait's."""
+    kinds = (kind for kind in FileError.__subclasses__() if type(error) in kind.__bases__)
+    return next(kinds, FileError)(error.errno, f"{function}: {error.strerror}", path)

@@ -4,6 +4,9 @@ from plait.engine import waitall as waitall
 from plait.ndarray import _operators
 from plait.ndarray import random as random
 from plait.ndarray._array import NDArray as NDArray
+from plait.ndarray._files import load as load
+from plait.ndarray._files import load_frombuffer as load_frombuffer
+from plait.ndarray._files import save as save
 from plait.ndarray._host import array as array
 from plait.ndarray._operators import function as _function
 from plait.ops import arranging as _arranging

@@ -78,7 +78,7 @@ def capture(
         check_rank(values.shape)
         if dtype.kind in "iu" and isinstance(source, list | tuple | range | int | float):
             values = _fitted(source, values, dtype)
-        host = context if context.device_type == "cpu" else cpu()
+        host = cpu() if context.device_type == "gpu" else context
         result = _core.allocate(NDArray, Output(values.shape, dtype).as_spec(host, 0))
     except PlaitError as error:
         raise type(error)(f"{name}: {error}") from None

@@ -58,7 +58,7 @@ def num_gpus() -> int:
 
 def open_device(context: Context) -> Device | None:
     """The GPU that `context` names, or None for the host. Raises if it cannot be used."""
-    if context.device_type == "cpu":
+    if context.device_type != "gpu":
         return None
     if context not in _devices:
         _check_not_forked(context)

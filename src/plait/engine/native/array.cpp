@@ -89,6 +89,15 @@ nb::object expose(nb::handle object) {
   return numpy_view(*array->variable, *array->layout, array->offset, /*writable=*/true);
 }
 
+// Pickle makes an object before it reads the contents. Nothing else may be using either array.
+void exchange(nb::handle one, nb::handle other) {
+  if (!Array::from(one) || !Array::from(other)) throw nb::type_error("expected two arrays");
+  auto &a = *reinterpret_cast<Array*>(one.ptr()), &b = *reinterpret_cast<Array*>(other.ptr());
+  std::swap(a.variable, b.variable);
+  std::swap(a.layout, b.layout);
+  std::swap(a.offset, b.offset);
+}
+
 }  // namespace
 
 nb::object Array::fresh(nb::handle array_class, const Layout& layout) {
@@ -144,6 +153,7 @@ void bind_arrays(nb::module_& module) {
   module.def("allocate", allocate);
   module.def("adopt", adopt);
   module.def("expose", expose);
+  module.def("exchange", exchange);
 }
 
 }  // namespace plait
