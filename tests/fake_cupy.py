@@ -137,6 +137,12 @@ def _cupy(machine):
                 machine.owners[range(start, start + size)] = current.device
             return MemoryPointer(Lease(free_list.pop(), free_list), 0)
 
+        def free_all_blocks(self):
+            for (device, _, size), free_list in self._free.items():
+                if device == current.device:
+                    machine.spare_bytes += size * len(free_list)
+                    free_list.clear()
+
     class PinnedMemoryPool:
         def malloc(self, size):
             machine.check()
@@ -171,6 +177,7 @@ def _cupy(machine):
         memcpyPeerAsync=lambda dst, dstDevice, src, srcDevice, size, stream: copy(
             dst, src, size, stream, (dstDevice, srcDevice)
         ),
+        memGetInfo=lambda: (machine.spare_bytes, card["totalGlobalMem"]),
         streamQuery=lambda stream: machine.status,
         getDevice=lambda: current.device,
         getDeviceCount=get_device_count,

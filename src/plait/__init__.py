@@ -2,10 +2,10 @@
 
 import sys as _sys
 
-from plait import base, context, engine, ndarray, random
+from plait import _mxnet, base, compat, context, engine, ndarray, random
 from plait import ndarray as nd
 from plait.base import MXNetError, PlaitError
-from plait.context import Context, cpu, current_context, gpu
+from plait.context import Context, cpu, cpu_pinned, current_context, gpu
 
 __version__ = "0.1.0"
 
@@ -14,8 +14,10 @@ __all__ = [
     "MXNetError",
     "PlaitError",
     "base",
+    "compat",
     "context",
     "cpu",
+    "cpu_pinned",
     "current_context",
     "engine",
     "gpu",
@@ -27,3 +29,7 @@ __all__ = [
 # So that `from plait.nd import zeros` works, and finds the same modules.
 _sys.modules["plait.nd"] = nd
 _sys.modules["plait.nd.random"] = nd.random
+
+_sys.meta_path.append(_mxnet.Finder(__name__))
+_mxnet.explain_missing_attributes(nd.NDArray)
+__getattr__ = _mxnet.module_getattr(__name__)

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 import plait
-from plait import doctor
+from plait import _run, doctor
 from plait.stress import command as stress
 
 
@@ -22,6 +22,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         commands.add_parser(
             "doctor", help="show versions, devices and settings", description=doctor.__doc__
         )
+    )
+    _run.add_options(
+        commands.add_parser("run", help="run a script written for MXNet", description=_run.__doc__)
     )
     options = parser.parse_args(arguments)
     try:

@@ -206,3 +206,11 @@ def test_the_real_cupy_gives_statuses_as_the_driver_expects():
     assert cupy.cuda.runtime.CUDARuntimeError(700).status == 700
     assert issubclass(cupy.cuda.runtime.CUDARuntimeError, RuntimeError)
     assert issubclass(cupy.cuda.driver.CUDADriverError, RuntimeError)
+
+
+def test_freed_memory_counts_as_free_once_it_is_released(driver):
+    free, total = driver.memory_info()
+    driver.free(driver.allocate(512))
+    assert driver.memory_info() == (free - 512, total)
+    driver.release_unused()
+    assert driver.memory_info() == (free, total)

@@ -41,7 +41,7 @@ class Context(_core.Device):
             raise ArgumentError(
                 f"Context: the type must be one of {', '.join(_TYPE_IDS)}, not {device_type!r}"
             )
-        name = device_type, _whole(device_id, "Context: the device number")
+        name = device_type, whole(device_id, "Context: the device number")
         if name[1] < 0:
             raise ArgumentError(f"Context: the device number cannot be negative, got {device_id}")
         if name not in cls._known:
@@ -66,6 +66,12 @@ class Context(_core.Device):
     @property
     def device_typeid(self) -> int:
         return _TYPE_IDS[self.device_type]
+
+    def empty_cache(self) -> None:
+        """Give up a GPU's memory that no array or unfinished task uses. On the host, do nothing."""
+        from plait.engine._devices.device import empty_cache  # which imports this module
+
+        empty_cache(self)
 
     def __repr__(self) -> str:
         return f"{self.device_type}({self.device_id})"
@@ -125,7 +131,7 @@ def seed(seed_state: int, ctx: Context | str = "all") -> None:
     With `ctx="all"`, devices with different numbers get different sequences. A single context gets
     a sequence that depends on `seed_state` alone. A new process starts as after `seed(0)`.
     """
-    state = _whole(seed_state, "seed: the state")
+    state = whole(seed_state, "seed: the state")
     if isinstance(ctx, Context):
         ctx._seed(state % 2**64)
     elif isinstance(ctx, str) and ctx == "all":
@@ -136,7 +142,7 @@ def seed(seed_state: int, ctx: Context | str = "all") -> None:
         raise ArgumentTypeError(f"seed: ctx must be a Context or 'all', not {ctx!r}")
 
 
-def _whole(value: SupportsIndex, what: str) -> int:
+def whole(value: SupportsIndex, what: str) -> int:
     try:
         return operator.index(value)
     except TypeError:

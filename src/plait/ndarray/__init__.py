@@ -1,5 +1,6 @@
 """`plait.nd`: arrays and operators with MXNet's meaning."""
 
+from plait import _mxnet
 from plait.engine import waitall as waitall
 from plait.ndarray import _operators
 from plait.ndarray import random as random
@@ -63,3 +64,5 @@ gather = _function(_indexing.gather)
 gather_nd = _function(_indexing.gather_nd)
 scatter_nd = _function(_indexing.scatter_nd)
 topk = _function(_ranking.topk)
+
+__getattr__ = _mxnet.module_getattr(__name__)

@@ -64,10 +64,10 @@ class Pool:
             self._free_finished(down_to=self._cache_limit)
             return None
 
-    def trim(self) -> None:
+    def trim(self, wholly: bool = False) -> None:
         with self._lock:
             self._shelve_released()
-            self._free_finished(down_to=self._cache_limit)
+            self._free_finished(down_to=0 if wholly else self._cache_limit)
 
     def _find(self, size: int, stream: Stream) -> Allocation | Mark:
         # Memory that another stream is using would tie this one to it, so that comes second.

@@ -99,6 +99,13 @@ class CudaDriver:
         self._lent.remove(buffer)
         buffer.pointer = None
 
+    def memory_info(self) -> tuple[int, int]:
+        free, total = self._run(self._idle, self._runtime.memGetInfo)
+        return free, total
+
+    def release_unused(self) -> None:
+        self._run(self._idle, self._pool.free_all_blocks)
+
     def recycle(self, stream: Stream, buffer: Buffer) -> None:
         pass
 

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterable, Sequence
 
 from plait import _core
-from plait.engine._context import Context
+from plait.engine._context import Context, gpu
 from plait.engine._devices.blocks import Block, Pool
 from plait.engine._devices.driver import Driver
 from plait.engine._devices.signals import Signal, Verdict
@@ -54,6 +54,19 @@ def num_gpus() -> int:
     from plait.engine._devices.probe import count_devices
 
     return count_devices()
+
+
+def gpu_memory_info(device_id: int = 0) -> tuple[int, int]:
+    """The bytes that are free on a GPU, and all that it has. Cached memory is not free."""
+    device = open_device(gpu(device_id))
+    assert device is not None
+    return device.driver.memory_info()
+
+
+def empty_cache(context: Context) -> None:
+    if device := _devices.get(context):
+        device.pool.trim(wholly=True)
+        device.driver.release_unused()
 
 
 def open_device(context: Context) -> Device | None:

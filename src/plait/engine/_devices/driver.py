@@ -23,7 +23,7 @@ class DeviceFault(DeviceError):
 
 
 class Driver(Protocol):
-    """One device. Only `synchronize` waits for it; work on a stream happens later, in order."""
+    """One device. Work on a stream happens later, in order. A method that waits says so."""
 
     xp: Any
     """The array library: CuPy, or a stand-in for it."""
@@ -45,6 +45,12 @@ class Driver(Protocol):
 
     def free(self, buffer: Buffer) -> None:
         """Takes back a buffer whose every use the host has seen finish."""
+
+    def memory_info(self) -> tuple[int, int]:
+        """The bytes that are free, and all that the device has."""
+
+    def release_unused(self) -> None:
+        """Lets other processes have what has been freed. It may wait for the device."""
 
     def recycle(self, stream: Stream, buffer: Buffer) -> None:
         """Notes that, from this point of `stream`, the buffer has a new owner and no contents."""

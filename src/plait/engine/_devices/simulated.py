@@ -168,6 +168,12 @@ class SimulatedDriver:
         buffer.bytes.fill(POISON)
         self.bytes_allocated -= buffer.bytes.size
 
+    def memory_info(self) -> tuple[int, int]:
+        return self.capacity - self.bytes_allocated, self.capacity
+
+    def release_unused(self) -> None:
+        pass
+
     def recycle(self, stream: Stream, buffer: Buffer) -> None:
         simulator.enqueue(
             stream, lambda: buffer.bytes.fill(POISON), writes=[buffer], write_action="reuse"

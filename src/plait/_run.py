@@ -1,0 +1,41 @@
+"""Runs a script as `python` would, except that `import mxnet` gives Plait."""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+from typing import NoReturn
+
+from plait import _mxnet
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [options] (script | -m module) [argument ...]"
+    parser.allow_abbrev = False  # or a script's own `--s` could be refused as ambiguous
+    parser.add_argument("--sync", action="store_true", help="finish each call before it returns")
+    parser.add_argument("--debug", action="store_true", help="as --sync, and check every kernel")
+    parser.add_argument("-m", action="store_true", dest="is_module", help="run a module")
+    parser.add_argument("program", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+    parser.set_defaults(run=run, refuse=parser.error)
+
+
+def settings_for(options: argparse.Namespace) -> dict[str, str]:
+    """Each option is a variable of the environment, so it holds in child processes too."""
+    settings = {}
+    if options.sync:
+        settings["PLAIT_ENGINE"] = "sync"
+    if options.debug:
+        settings["PLAIT_DEBUG"] = "1"
+    return settings
+
+
+def run(options: argparse.Namespace) -> NoReturn:
+    """Becomes a new Python, which has read no settings and has none of our frames on its stack."""
+    program = options.program[1:] if options.program[:1] == ["--"] else options.program
+    if not program:
+        options.refuse("name a script, or -m and a module")
+    folders = [str(Path(_mxnet.__file__).with_name("path")), os.environ.get("PYTHONPATH")]
+    search_path = os.pathsep.join(filter(None, folders))
+    environment = {**os.environ, **settings_for(options), "PYTHONPATH": search_path}
+    command = [sys.executable, "-m" if options.is_module else "--", *program]
+    os.execve(sys.executable, command, environment)

@@ -1,0 +1,87 @@
+"""Names that MXNet has: those that Plait lacks, and the small ones that it keeps."""
+
+import importlib
+import pickle
+from operator import attrgetter
+
+import pytest
+from gpus import simulated_gpus
+from support import run_python
+
+import plait as mx
+from plait import engine, nd
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "gluon",
+        "sym",
+        "ndarray.sparse",
+        "ndarray.ftml_update",
+        "ndarray.NDArray.tostype",
+        "test_utils.check_symbolic_forward",
+    ],
+)
+def test_a_name_that_only_mxnet_has_is_explained(name):
+    with pytest.raises(AttributeError, match=rf"^MXNet has mxnet.{name}, .* docs/mxnet\.md"):
+        attrgetter(name)(mx)
+
+
+def test_a_missing_method_is_explained_and_costs_the_others_nothing():
+    with pytest.raises(AttributeError, match=r"MXNet has .*\.tostype"):
+        nd.ones(1).tostype("csr")
+    assert not hasattr(nd.NDArray, "__getattr__")
+
+
+@pytest.mark.parametrize("owner", [mx, nd, nd.random, nd.ones(1)], ids=type)
+def test_a_typo_gets_the_ordinary_error(owner):
+    with pytest.raises(AttributeError, match=r"' (object )?has no attribute 'zeroes'$") as caught:
+        owner.zeroes  # noqa: B018
+    assert (caught.value.name, caught.value.obj is owner) == ("zeroes", True)  # for "Did you mean"
+
+
+def test_imports_are_explained_with_no_install():
+    with pytest.raises(ImportError, match=r"MXNet has mxnet\.gluon"):
+        from plait import gluon  # noqa: F401
+    with pytest.raises(ImportError, match=r"^No module named"):
+        importlib.import_module("plait.nd.zeros")
+
+
+def test_importing_plait_leaves_the_rest_for_later():
+    code = """if True:
+        import sys, plait
+        assert "plait.test_utils" not in sys.modules and "mxnet" not in sys.modules
+        assert plait._mxnet._names.cache_info().currsize == 1  # those of NDArray
+        assert plait.test_utils.same(1, 1) and plait.nd.ndarray.NDArray is plait.nd.NDArray
+    """
+    run_python("-c", code)
+
+
+def test_cpu_pinned_is_a_context_on_the_host():
+    pinned = mx.cpu_pinned(1)
+    assert (repr(pinned), pinned.device_typeid) == ("cpu_pinned(1)", 3)
+    assert pickle.loads(pickle.dumps(pinned)) is pinned is not mx.cpu(1)
+    with pinned, simulated_gpus():
+        x = nd.array([1, 2]) + nd.ones(2, mx.cpu())
+        assert x.context is mx.Context.default_ctx is pinned
+        assert (x.as_in_context(mx.gpu()) * 2).as_in_context(pinned).tolist() == [4, 6]
+    assert mx.Context.devtype2str[mx.Context.devstr2type["cpu_pinned"]] == "cpu_pinned"
+
+
+def test_a_gpus_cached_memory_is_free_after_empty_cache():
+    with simulated_gpus():
+        free, total = mx.context.gpu_memory_info(1)
+        nd.ones(1024, mx.gpu(1))
+        nd.waitall()
+        assert mx.context.gpu_memory_info(1)[0] <= free - 4096
+        mx.gpu(1).empty_cache()
+        assert mx.context.gpu_memory_info(1) == (free, total)
+
+
+def test_the_bulk_size_is_remembered():
+    with engine.bulk(8):
+        assert engine.set_bulk_size(3) == 8
+    assert engine.set_bulk_size(0) == 0
+    with pytest.raises(TypeError, match="must be an integer"):
+        engine.set_bulk_size("many")
