@@ -19,6 +19,13 @@ target_link_libraries(_core PRIVATE Python::NumPy Threads::Threads ${CMAKE_DL_LI
 target_compile_options(_core PRIVATE -Wall -Wextra -Wno-missing-field-initializers
                                      -ffp-contract=off -fno-trapping-math -fno-math-errno)
 
+# The same routines are built for each instruction set, and one is chosen at run time.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(vector src/plait/ops/native/kernels/vector)
+  set_property(SOURCE ${vector}/avx2.cpp PROPERTY COMPILE_OPTIONS -mavx2 -mfma)
+  set_property(SOURCE ${vector}/avx512.cpp PROPERTY COMPILE_OPTIONS -mavx512f -mavx512dq)
+endif()
+
 if(PLAIT_SANITIZE)
   target_compile_options(_core PRIVATE -fsanitize=${PLAIT_SANITIZE} -fno-sanitize-recover=all -g -O1)
   target_link_options(_core PRIVATE -fsanitize=${PLAIT_SANITIZE})

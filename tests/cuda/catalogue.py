@@ -10,7 +10,7 @@ from plait.ops.cuda import CudaSteps
 from plait.ops.cuda.compiling import namespace_of
 from plait.ops.device_steps import OWN_FUNCTIONS
 from plait.ops.dtypes import DTYPES, FLOATS, INTEGERS, NUMERIC, float64, int64
-from plait.ops.steps import Cells
+from plait.ops.steps import ACTIVATIONS, SOFTMAXES, Cells
 
 
 def new_cells():
@@ -66,6 +66,12 @@ def lay_every_step(steps, length):
     for dtype in FLOATS:
         steps.random("uniform", seed, array(dtype), array(dtype), array(dtype))
         steps.random("normal", seed, array(float64), array(float64), array(dtype))
+        data = array(dtype).reshape(1, length, 1)
+        for suffix, inputs in (("", (data,)), ("_backward", (data, data))):
+            for function in ACTIVATIONS:
+                steps.activation(function + suffix, inputs, data)
+            for function in SOFTMAXES:
+                steps.softmax(function + suffix, inputs, None, 1, data)
         for integer in INTEGERS:
             steps.copy(array(dtype), array(integer))
     for dtype in INTEGERS:

@@ -85,9 +85,20 @@ def test_parameters_are_as_wide_as_the_packed_arguments(compiled):
 def test_no_kernel_has_an_instruction_that_flushes_subnormals(compiled):
     # Both are inside CUDA's `log`: a first guess, and a test for log(0). Its argument is >= 2^-53.
     in_log = {"rcp.approx.ftz.f64", "setp.eq.ftz.f32"}
+    # Its `exp` and `log1p` pick a range by the upper half of a double, read as a float.
+    in_exp = {"abs.ftz.f32", "setp.geu.ftz.f32", "setp.lt.ftz.f32"}
+    # Its `tanh` finds a power of two in float, and only for arguments that are not small.
+    in_tanh = {"cvt.rn.ftz.f32.f64", "mul.rn.ftz.f32", "ex2.approx.ftz.f32", "cvt.ftz.f64.f32"}
+    allowed = {
+        "Normal": in_log,
+        "Sigmoid": in_exp,
+        "Tanh": in_exp | in_tanh | {"rcp.approx.ftz.f64"},
+        "Softrelu": in_exp | in_log | {"setp.gt.ftz.f32"},
+        "Softmax": in_exp | in_log,
+    }
     for name, kernel in compiled.items():
         found = set(re.findall(r"\S+\.ftz\S*", kernel.ptx))
-        assert found <= (in_log if "Normal" in name else set()), name
+        assert found <= next((allowed[part] for part in allowed if part in name), set()), name
 
 
 def test_no_multiply_and_add_in_a_uniform_draw_can_be_fused(compiled):

@@ -9,7 +9,7 @@ import numpy as np
 
 from plait import _core
 from plait.engine._errors import PlaitError
-from plait.ops.dtypes import DType, float16, int64, uint8
+from plait.ops.dtypes import DType, float16, float32, int64, uint8
 from plait.ops.specs import Spec
 from plait.ops.steps import Cells, Steps
 
@@ -19,8 +19,6 @@ NUMPY_LOOPS = {
     **dict.fromkeys(("add", "subtract", "multiply", "negative", "absolute", "floor"), 0.05),
     **dict.fromkeys(("bitwise_and", "bitwise_or", "bitwise_xor", "invert"), 0.05),
     "divide": 0.08,
-    "exp": 0.25,
-    "tanh": 0.3,
     "power": 1.0,
     "floor_divide": 3.0,
 }
@@ -32,8 +30,14 @@ SUM_ROWS = 128  # rows that are added in turn, so this bounds the rounding error
 TOPK_SEGMENT = 2**16  # the shortest part of a row that is worth ranking apart
 TOPK_PIECES = 16  # rows, or parts of rows, that are enough to keep the threads busy
 
+SOFTMAX_COLUMNS = 64  # that one thread normalises together
+SOFTMAX_WHOLE = 2**18  # the most elements that it takes whole; a cut costs a second exponential
+SOFTMAX_SEGMENT = 2**15  # the fewest in a part of them
+
 
 class CpuSteps(Steps):
+    instruction_set = _core.instruction_sets()[0]
+
     def __init__(self, cells: Cells) -> None:
         super().__init__(cells)
         self.laid: list[_core.Step] = []
@@ -42,7 +46,46 @@ class CpuSteps(Steps):
         self._map(_cast_loop(source.dtype, out.dtype), (source,), out)
 
     def elementwise(self, function: str, inputs: tuple[Spec, ...], out: Spec) -> None:
-        self._map(_element_loop(function, out.dtype), inputs, out)
+        if function in ("exp", "tanh"):  # ours are quicker than NumPy's
+            self.activation(function, inputs, out)
+        else:
+            self._map(_element_loop(function, out.dtype), inputs, out)
+
+    def activation(self, function: str, inputs: tuple[Spec, ...], out: Spec) -> None:
+        if out.dtype == float16:
+            wide = tuple(self.copy_of(each, float32) for each in inputs)
+            self.activation(function, wide, wide[0])
+            self.copy(wide[0], out)
+        else:
+            self._map(_vector_loop(self.instruction_set, function, out.dtype), inputs, out)
+
+    def softmax(
+        self, function: str, inputs: tuple[Spec, ...], lengths: Spec | None, scale: float, out: Spec
+    ) -> None:
+        if out.size == 0:
+            return
+        outer, length, inner = out.shape
+        needs_turning = lengths is not None and inner > 1  # only a contiguous row can be cut short
+        if needs_turning or out.dtype == float16:
+            axes = (0, 2, 1) if needs_turning else (0, 1, 2)
+            shape = (outer * inner, length, 1) if needs_turning else out.shape
+            dtype, out = np.promote_types(out.dtype, float32), out.transpose(*axes)
+            inputs = tuple(self.copy_of(i.transpose(*axes), dtype).reshape(*shape) for i in inputs)
+            result = self.scratch(out.shape, dtype)
+            self.softmax(function, inputs, lengths, scale, result.reshape(*shape))
+            self.copy(result, out)
+            return
+
+        summaries = None
+        tile = length * min(inner, SOFTMAX_COLUMNS)
+        if lengths is None and tile > SOFTMAX_WHOLE:
+            # Each segment reads the summaries of all, so they must be few beside its length.
+            segments = min(tile // SOFTMAX_SEGMENT, math.isqrt(length) // 4)
+            summaries = self.scratch((2, outer, segments, inner), out.dtype)
+        head = inputs[0] if len(inputs) == 2 else None
+        self.laid += _core.softmax_steps(
+            self.instruction_set, function, scale, head, inputs[-1], lengths, summaries, out
+        )
 
     def locate(
         self, indices: Spec, axis: int, size: int, stride: int, offsets: Spec, add: bool
@@ -102,6 +145,7 @@ class CpuSteps(Steps):
 
 
 _cast_loop = cache(_core.cast_loop)
+_vector_loop = cache(_core.vector_loop)
 
 
 @cache

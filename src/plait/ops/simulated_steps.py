@@ -21,6 +21,14 @@ class SimulatedSteps(DeviceSteps):
         else:
             self._as_on_cpu(lambda cpu: cpu.elementwise(function, inputs, out))
 
+    def activation(self, function: str, inputs: tuple[Spec, ...], out: Spec) -> None:
+        self._as_on_cpu(lambda cpu: cpu.activation(function, inputs, out))
+
+    def softmax(
+        self, function: str, inputs: tuple[Spec, ...], lengths: Spec | None, scale: float, out: Spec
+    ) -> None:
+        self._as_on_cpu(lambda cpu: cpu.softmax(function, inputs, lengths, scale, out))
+
     def random(self, distribution: str, seed: Spec, a: Spec, b: Spec, out: Spec) -> None:
         self._as_on_cpu(lambda cpu: cpu.random(distribution, seed, a, b, out))
 

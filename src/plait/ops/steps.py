@@ -16,6 +16,9 @@ from plait.ops.specs import APART, IDENTICAL, MOST_BYTES, Number, Output, Shape,
 CELL_BYTES = 8
 SCRATCH_ALIGNMENT = 64
 
+ACTIVATIONS = ("relu", "sigmoid", "tanh", "softrelu", "softsign")
+SOFTMAXES = ("softmax", "log_softmax")
+
 
 class Cells:
     """The words in which a task carries its scalars."""
@@ -99,6 +102,23 @@ class Steps(ABC):
     @abstractmethod
     def elementwise(self, function: str, inputs: tuple[Spec, ...], out: Spec) -> None:
         """Broadcasts the inputs, which have the output's dtype. Any strides."""
+
+    @abstractmethod
+    def activation(self, function: str, inputs: tuple[Spec, ...], out: Spec) -> None:
+        """One of ACTIVATIONS of (data,), or with "_backward", its gradient from (head, data).
+
+        All have one shape and one floating dtype. Any strides.
+        """
+
+    @abstractmethod
+    def softmax(
+        self, function: str, inputs: tuple[Spec, ...], lengths: Spec | None, scale: float, out: Spec
+    ) -> None:
+        """One of SOFTMAXES of (data,) times `scale`, or with "_backward", from (head, result).
+
+        All are contiguous (outer, length, inner), of one floating dtype, and `out` is apart. With
+        contiguous int64 `lengths`, one for each row, the rest of a row is left out and gives zeros.
+        """
 
     @abstractmethod
     def locate(

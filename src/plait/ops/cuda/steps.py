@@ -1,8 +1,12 @@
 """The steps that need kernels of our own. How each kernel works is told in `kernels/`."""
 
+import math
+
+import numpy as np
+
 from plait.ops.cuda.arguments import geometry, input_of, rows
 from plait.ops.cuda.compiling import Compiler, type_name, word_name
-from plait.ops.cuda.launch import Argument, Launch, Work
+from plait.ops.cuda.launch import MOST_THREADS, Argument, Launch, Work
 from plait.ops.device_steps import DeviceSteps
 from plait.ops.dtypes import DType, float64, int64, uint8
 from plait.ops.specs import Spec
@@ -19,6 +23,12 @@ TOPK_MOST_SELECTED = 2**28  # keeps a segment within the kernel's 32-bit counts
 FIRST_RUN = 128  # so few are sorted in one launch, by comparing each with all the others
 MERGED_RUNS = 4  # in each later launch
 
+WARP = 32  # neighbouring columns that make a full memory transaction
+SOFTMAX_SHARE = 4  # the elements of a row for which another thread joins in
+SOFTMAX_RUN = 16  # the fewest elements that each thread must have in a segment
+SOFTMAX_THREADS = 2**18  # enough to keep a device busy
+WHOLE, SUMMARISE, FINISH = range(3)  # `softmax::Phase`
+
 
 class CudaSteps(DeviceSteps):
     def __init__(self, cells: Cells, compiler: Compiler) -> None:
@@ -29,6 +39,36 @@ class CudaSteps(DeviceSteps):
         dtypes = (inputs[0].dtype, out.dtype) if function == "to_integer" else (out.dtype,)
         name = f"elementwise::{function}<{', '.join(map(type_name, dtypes))}>"
         self._launch(name, Work(out.size), geometry(*inputs, out), *map(input_of, inputs), out)
+
+    def activation(self, function: str, inputs: tuple[Spec, ...], out: Spec) -> None:
+        if out.size:
+            name = _directed("activations", function, out.dtype)
+            self._launch(name, Work(out.size), geometry(*inputs, out), *map(input_of, inputs), out)
+
+    def softmax(
+        self, function: str, inputs: tuple[Spec, ...], lengths: Spec | None, scale: float, out: Spec
+    ) -> None:
+        if out.size == 0:
+            return
+        outer, length, inner = out.shape
+        team = min(
+            1 << ((length - 1) // SOFTMAX_SHARE).bit_length(), MOST_THREADS // min(inner, WARP)
+        )
+        threads = outer * inner * team
+        # Each segment reads the summaries of all, so they must be few beside its length.
+        worthwhile = min(length // (team * SOFTMAX_RUN), math.isqrt(length) // 4)
+        segments = max(min(worthwhile, SOFTMAX_THREADS // threads), 1)
+        summaries = self.scratch((outer, segments, inner, 2), float64) if segments > 1 else 0
+        for phase in (SUMMARISE, FINISH) if segments > 1 else (WHOLE,):
+            self._launch(
+                _directed("softmax", function, out.dtype),
+                Work(threads * segments),
+                *(outer, length, inner, segments, team, phase),
+                lengths or 0,
+                summaries,
+                np.float64(scale).view(np.int64),
+                *(*inputs, out),
+            )
 
     def own_locate(
         self, indices: Spec, size: int, stride: int, offsets: Spec, add: bool, report: Spec
@@ -136,6 +176,14 @@ class CudaSteps(DeviceSteps):
 
     def _launch(self, name: str, work: Work, *arguments: Argument) -> None:
         self.laid.append(Launch(self._compiler, name, work, arguments))
+
+
+def _directed(namespace: str, function: str, dtype: DType) -> str:
+    """The forward or backward kernel of a function. That of "log_softmax" takes `LogSoftmax`."""
+    forward = function.removesuffix("_backward")
+    kernel = "forward" if function == forward else "backward"
+    struct = forward.title().replace("_", "")
+    return f"{namespace}::{kernel}<{namespace}::{struct}, {type_name(dtype)}>"
 
 
 def _drawn_together(distribution: str, dtype: DType) -> int:

@@ -92,6 +92,7 @@ void bind_arange(nb::module_& module);
 void bind_random(nb::module_& module);
 void bind_sum(nb::module_& module);
 void bind_topk(nb::module_& module);
+void bind_activations(nb::module_& module);
 void bind_gemm(nb::module_& module);
 
 }  // namespace plait

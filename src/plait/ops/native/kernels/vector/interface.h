@@ -1,0 +1,59 @@
+// What each instruction set offers. `routines.h` is compiled once for each of them.
+//
+// No file in this folder may use a function that other files could share, such as the standard
+// library's: the linker might keep the copy that needs AVX-512.
+#pragma once
+
+#include <cstdint>
+
+namespace plait::vector {
+
+// Over contiguous elements, each of which is computed alone. The output may be an input.
+// Only a backward function has a `head`, the gradient of its forward function's result.
+template <class T>
+struct ElementRoutine {
+  const char* name;
+  void (*run)(const T* data, const T* head, T* out, int64_t count);
+  double cost;  // nanoseconds for a byte of output
+};
+
+// A long axis is cut into segments. One step summarises each, and the next one finishes each from
+// all the summaries.
+enum class Phase { whole, summarise, finish };
+
+inline constexpr int64_t kTileColumns = 64;
+
+// Contiguous (outer, length, inner) arrays that do not overlap, normalised along the middle axis.
+// An item of work is one segment of one tile of columns.
+template <class T>
+struct SoftmaxWork {
+  Phase phase;
+  int64_t length, inner, segments;
+  T sign, scale;           // of the data; `scale` is positive and finite
+  const T *data, *head;    // for a backward function, `data` is the forward one's result
+  const int64_t* lengths;  // if given, how much of each row counts; then inner = segments = 1
+  T *peaks, *totals;       // (outer, segments, inner)
+  T* out;
+};
+
+template <class T>
+struct SoftmaxRoutine {
+  const char* name;
+  void (*run)(const SoftmaxWork<T>& work, int64_t first_item, int64_t end_item);
+  double cost;  // nanoseconds for a byte of output
+};
+
+template <class T>
+struct Routines {
+  ElementRoutine<T> elements[11];
+  SoftmaxRoutine<T> softmaxes[4];
+};
+
+struct InstructionSet {
+  Routines<float> float32;
+  Routines<double> float64;
+};
+
+extern const InstructionSet kBaseline, kAvx2, kAvx512;
+
+}  // namespace plait::vector
