@@ -19,7 +19,9 @@ def awkward_values(dtype):
 
 def data_values(data, rng):
     """Tame floats are positive, so no sum of them cancels and relative errors mean something."""
-    shape, dtype, tame = data
+    shape, dtype, tame, prepare = data
+    if prepare:
+        return np.asarray(prepare(data_values(Data(shape, dtype, tame), rng)), dtype)
     if dtype.kind == "b":
         return np.asarray(rng.random(shape) < 0.5)
     if dtype.kind != "f":

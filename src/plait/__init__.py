@@ -2,7 +2,7 @@
 
 import sys as _sys
 
-from plait import _mxnet, base, compat, context, engine, ndarray, random
+from plait import _mxnet, autograd, base, compat, context, engine, ndarray, random
 from plait import ndarray as nd
 from plait.base import MXNetError, PlaitError
 from plait.context import Context, cpu, cpu_pinned, current_context, gpu
@@ -13,6 +13,7 @@ __all__ = [
     "Context",
     "MXNetError",
     "PlaitError",
+    "autograd",
     "base",
     "compat",
     "context",
@@ -28,7 +29,8 @@ __all__ = [
 
 # So that `from plait.nd import zeros` works, and finds the same modules.
 _sys.modules["plait.nd"] = nd
-_sys.modules["plait.nd.random"] = nd.random
+for _name in ("contrib", "image", "linalg", "random"):
+    _sys.modules[f"plait.nd.{_name}"] = getattr(nd, _name)
 
 _sys.meta_path.append(_mxnet.Finder(__name__))
 _mxnet.explain_missing_attributes(nd.NDArray)

@@ -3,7 +3,7 @@ import pytest
 
 from plait.ops.device_steps import BAD_OFFSET
 from plait.ops.dtypes import DTYPES, NUMERIC, float32, int64
-from plait.ops.indexing import Points
+from plait.ops.families.indexing import Points
 
 from .values import any_bits, assert_same, assert_same_bytes, edges
 

@@ -1,7 +1,7 @@
 import numpy as np
 
-from plait.ops import philox
 from plait.ops.dtypes import FLOATS, INTEGERS, float64, int64
+from plait.ops.families import philox
 
 from .values import any_bits, assert_same, edges
 

@@ -4,7 +4,7 @@ from checks import FLOATS, INTEGERS, assert_holds
 
 import plait
 from plait import nd
-from plait.ops.philox import philox
+from plait.ops.families.philox import philox
 
 N = 200_000
 SIGMAS = 6  # a sound generator fails one such check in 500 million

@@ -23,7 +23,8 @@ def strided(values):
 def run(function, values, layout, **extra):
     args, kwargs = mapped(values, np.ndarray, layout)
     mx.random.seed(7, mx.current_context())
-    return as_list(function(*args, **kwargs, **extra))
+    with mx.autograd.train_mode():
+        return as_list(function(*args, **kwargs, **extra))
 
 
 def check(operator, rng, function, layouts, to_out=False):

@@ -1,27 +1,17 @@
 """Every kernel against its reference, on the samples that its operator declares."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 from materialise import LAYOUTS, contiguous, mapped, strided, with_values
 from plait.nd import NDArray
 
 import plait
-from plait.ops import elementwise
 from plait.ops.binding import bind
 from plait.ops.declaration import OPERATORS
+from plait.ops.families import elementwise
 from plait.ops.samples import Data, call
-
-# Relative errors allowed to inexact operators, in units of the dtype's epsilon.
-EPSILONS = {
-    # NumPy's vector and scalar loops are each within a few units in the last place.
-    **dict.fromkeys(("exp", "tanh", "power"), 4),
-    # The terms are positive, and at most a few hundred roundings in a row add up as a random walk.
-    **dict.fromkeys(("sum", "dot", "matmul"), 16),
-    # Two maths libraries, for a logarithm, a root and a sine.
-    "normal": 8,
-}
-
-WRITES_FIRST_ARGUMENT = ("assign", "index assignment")
 
 
 def each(operators):
@@ -33,7 +23,7 @@ def as_list(result):
 
 
 def run(function, values, layout, **extra):
-    """Calls `function` on fresh arrays. Returns the results, having checked the other arrays."""
+    """Calls `function` on fresh arrays. Returns the results, then the arrays that it updated."""
     given = []
 
     def place(host):
@@ -42,12 +32,12 @@ def run(function, values, layout, **extra):
 
     args, kwargs = mapped(values, np.ndarray, place)
     plait.random.seed(7)
-    results = as_list(function(*args, **kwargs, **extra))
-    writes = function.__name__ in (*WRITES_FIRST_ARGUMENT, "copyto")
+    with plait.autograd.train_mode():
+        results = as_list(function(*args, **kwargs, **extra))
     for array, host in given:
-        if not (writes and array is results[0]):
+        if array._version == 0:
             assert array.asnumpy().tobytes() == host.tobytes(), "an input was changed"
-    return results
+    return results + [array for array, _ in given if array._version and array is not results[0]]
 
 
 def assert_agree(operator, found, expected, where):
@@ -57,15 +47,14 @@ def assert_agree(operator, found, expected, where):
         assert (a.shape, a.dtype) == (b.shape, b.dtype), where
         if a.tobytes() == b.tobytes():
             continue
-        if operator.exact or a.dtype.kind != "f":
+        if not operator.epsilons or a.dtype.kind != "f":
             np.testing.assert_array_equal(a, b, err_msg=where)
             assert (np.signbit(a) == np.signbit(b))[a == 0].all(), f"signs of zeros: {where}"
             continue
         limits = np.finfo(a.dtype)
         # float16 is computed in float32 or better, so only its last rounding can differ.
-        units = 1 if a.dtype == np.float16 else EPSILONS[operator.name]
-        # A normal draw is a sum that can cancel, so its error is relative to the largest term.
-        floor = limits.eps * np.abs(b).max() if operator.name == "normal" else 0
+        units = 1 if a.dtype == np.float16 else operator.epsilons
+        floor = limits.eps * np.abs(b[np.isfinite(b)]).max(initial=0) * operator.cancels
         np.testing.assert_allclose(
             a.astype(np.float64),
             b.astype(np.float64),
@@ -97,11 +86,13 @@ def test_out_receives_the_result(operator, rng):
         values = with_values(sample, rng)
         expected = run(function, values, contiguous)
         for layout in (contiguous, strided):
-            targets = [layout(np.full(e.shape, 77).astype(e.dtype)) for e in expected]
+            targets = [
+                layout(np.full(e.shape, 77).astype(e.dtype)) for e in expected if not e._version
+            ]
             out = targets if len(targets) > 1 else targets[0]
             results = run(function, values, contiguous, out=out)
-            assert list(map(id, results)) == list(map(id, targets))
-            assert_agree(operator, targets, expected, f"{layout.__name__} out, {sample}")
+            assert list(map(id, results[: len(targets)])) == list(map(id, targets))
+            assert_agree(operator, results, expected, f"{layout.__name__} out, {sample}")
 
 
 @each(OPERATORS.values())
@@ -110,8 +101,10 @@ def test_operator_declares_samples_and_a_docstring(operator):
     assert operator.rule.__doc__
 
 
-def test_exactly_the_inexact_operators_have_a_tolerance():
-    assert set(EPSILONS) == {name for name, operator in OPERATORS.items() if not operator.exact}
+def test_no_two_operators_share_a_name():
+    for kind in ("spellings", "methods"):
+        names = Counter(name for each in OPERATORS.values() for name in getattr(each, kind).split())
+        assert [name for name, count in names.items() if count > 1] == []
 
 
 def subtracts(steps, lhs, rhs, out):

@@ -14,8 +14,8 @@ import pytest
 import plait
 from plait import PlaitError, _core, nd
 from plait.ndarray._host import adopt
-from plait.ops import elementwise, reshaping
 from plait.ops.binding import bind
+from plait.ops.families import elementwise, reshaping
 
 
 def grid():

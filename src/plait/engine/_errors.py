@@ -31,6 +31,10 @@ class AllocationError(PlaitError, MemoryError):
     """There is no memory for an array."""
 
 
+class AutogradError(PlaitError):
+    """A gradient cannot be recorded or computed."""
+
+
 class DeviceError(PlaitError):
     """A device cannot be used."""
 

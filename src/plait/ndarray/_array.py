@@ -1,7 +1,7 @@
 """NDArray: an array with MXNet's meaning."""
 
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -53,6 +53,10 @@ class NDArray(_core.Array):
         transposed: NDArray = self.transpose() if self.ndim > 1 else self
         return transposed
 
+    def detach(self) -> Self:
+        """A view of the same elements, through which no gradient flows."""
+        return _core.alias(self)
+
     def wait_to_read(self) -> None:
         """Block until the writes submitted so far have finished."""
         _core.wait_for((self,), False, None)
@@ -61,7 +65,7 @@ class NDArray(_core.Array):
         """A NumPy copy of the values."""
         # Copying is a task like any other, so a write from another thread cannot tear it.
         _core.check_may_wait("reading an array")
-        snapshot = self.copyto(_HOST)
+        snapshot = self.detach().copyto(_HOST)
         snapshot.wait_to_read()
         return _core.expose(snapshot)
 

@@ -10,9 +10,10 @@ from plait.engine._context import Context, cpu
 from plait.engine._devices.device import open_device
 from plait.engine._errors import ArgumentError, ArgumentTypeError, PlaitError, RangeError
 from plait.ndarray._array import HostArray, NDArray
-from plait.ops import attributes, copies
+from plait.ops import attributes
 from plait.ops.binding import bind
 from plait.ops.dtypes import DType, convert, float32, float64, largest_exact_integer
+from plait.ops.families import copies
 from plait.ops.specs import Output, Spec, check_rank
 
 _astype = bind(copies.astype, NDArray)

@@ -8,9 +8,10 @@ from plait import _core
 from plait.engine._errors import ArgumentTypeError, BoundsError
 from plait.ndarray._array import HostArray, NDArray
 from plait.ndarray._host import as_numbers, capture
-from plait.ops import copies, indexing
+from plait.ndarray._recording import is_tracked, partial_write
 from plait.ops.binding import bind
 from plait.ops.dtypes import DType, bool_, float64, int64
+from plait.ops.families import copies, indexing
 from plait.ops.specs import Shape
 
 _take_points = bind(indexing.take_points, NDArray)
@@ -37,6 +38,10 @@ def _set(array: NDArray, key: object, value: object) -> None:
     if not isinstance(value, NDArray | int | float | np.number | np.bool):
         values = as_numbers(value, "assign: the value")
         value = capture("assign", values, array._dtype, array.context, source=value)
+    if _core.is_recording() and is_tracked(value):
+        if points[0] or (view.shape, view._strides) != (array.shape, array._strides):
+            raise partial_write("assign")
+        view = array  # which must be what takes the value's place in the graph
     if points[0]:
         if isinstance(value, NDArray):
             value = value.as_in_context(array.context)

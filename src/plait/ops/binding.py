@@ -3,14 +3,15 @@
 import inspect
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, NoReturn
 
 from plait import _core
 from plait.engine._errors import ArgumentError, ArgumentTypeError, PlaitError, RangeError
 from plait.ops.attributes import array
 from plait.ops.compiler import compile_plan
-from plait.ops.declaration import Operator
+from plait.ops.declaration import OPERATORS, Operator
 from plait.ops.dtypes import DType
 from plait.ops.specs import Number, Spec, Target
 
@@ -21,7 +22,7 @@ def bind(
     operator: Operator, array_class: type[_core.Array], *, use_reference: bool = False
 ) -> _core.Function:
     """The function that runs `operator` and returns arrays of `array_class`."""
-    planner = _Planner(operator, use_reference)
+    planner = _Planner(operator, functions(array_class, use_reference), use_reference)
     parameters = [*planner.signature.parameters.values()]
     named = [p for p in parameters if p.kind != Parameter.VAR_POSITIONAL]
     function = _core.make_operator(
@@ -32,6 +33,7 @@ def bind(
         array_class,
     )
     function.__name__ = function.__qualname__ = operator.name
+    function._operator = operator
     function.__doc__ = operator.rule.__doc__
     function.__signature__ = inspect.Signature(
         [p.replace(annotation=Parameter.empty) for p in parameters]
@@ -39,11 +41,30 @@ def bind(
     return function
 
 
+class Functions:
+    """Every operator by its name: the `F` of gradients and compositions."""
+
+    def __init__(self, array_class: type[_core.Array], use_reference: bool) -> None:
+        self._options = array_class, use_reference
+
+    def __getattr__(self, name: str) -> _core.Function:
+        if name not in OPERATORS:
+            raise AttributeError(f"there is no operator {name!r}")
+        array_class, use_reference = self._options
+        function = bind(OPERATORS[name], array_class, use_reference=use_reference)
+        setattr(self, name, function)
+        return function
+
+
+functions: Callable[..., Functions] = cache(Functions)
+
+
 class _Planner:
     """Runs a rule, after the checks and keywords that are common to all operators."""
 
-    def __init__(self, operator: Operator, use_reference: bool) -> None:
+    def __init__(self, operator: Operator, F: Functions, use_reference: bool) -> None:
         self.operator = operator
+        self.F = F
         self.use_reference = use_reference
         own = inspect.signature(operator.rule).parameters
         self.arrays = [
@@ -59,7 +80,7 @@ class _Planner:
         self.signature = inspect.Signature([*own.values(), *common * self.adds_out, label])
         self.keywords = frozenset(self.signature.parameters)
 
-    def __call__(self, first_new_slot: int, /, *args: Any, **kwargs: Any) -> _core.Plan:
+    def __call__(self, counts: tuple[int, int], /, *args: Any, **kwargs: Any) -> _core.Plan:
         name = self.operator.name
         try:
             if not self.keywords.issuperset(kwargs):
@@ -72,7 +93,7 @@ class _Planner:
                 elif parameter in kwargs:
                     array(parameter, kwargs[parameter])
             plan = self.operator.rule(*args, **kwargs)
-            return compile_plan(name, plan, out, first_new_slot, self.use_reference)
+            return compile_plan(name, plan, out, counts, self.F, self.use_reference)
         except PlaitError as error:
             raise type(error)(f"{name}: {error}") from None
         except TypeError:

@@ -8,43 +8,82 @@ from plait.engine._context import Context
 from plait.engine._devices.device import open_device
 from plait.engine._errors import ArgumentError, ArgumentTypeError
 from plait.ops.attributes import array
+from plait.ops.compositions import Composed
 from plait.ops.cpu import CpuSteps
 from plait.ops.dtypes import int64
+from plait.ops.gradients import Gradient, derive, unchanged
 from plait.ops.launches import plan_launch
-from plait.ops.plans import Input, Plan, Scalar, View
+from plait.ops.plans import Composition, Input, Meaning, Plan, Scalar, View
 from plait.ops.references import host_reference
 from plait.ops.specs import APART, Output, Spec, check_rank
 from plait.ops.steps import Cells
 
 
 def compile_plan(
-    name: str, plan: Plan | View, out: Any, first_new_slot: int, use_reference: bool
+    name: str, plan: Meaning, out: Any, counts: tuple[int, int], F: Any, use_reference: bool
 ) -> _core.Plan:
+    """`counts` are those of the call's arrays and numbers, and `F` has the other operators."""
     native = _core.Plan()
     if isinstance(plan, View):
-        if plan.shape is None:
-            native.add_result(plan.base.slot)
-        else:
-            check_rank(plan.shape)
-            native.add_view(plan.base.slot, plan.base.reshape(*plan.shape))
-        return native
+        _compile_view(native, name, plan, counts)
+    elif isinstance(plan, Composition):
+        _compile_composition(native, plan, out, F)
+    else:
+        _compile_task(native, name, plan, out, counts, use_reference)
+    return native
 
+
+def _compile_view(native: _core.Plan, name: str, view: View, counts: tuple[int, int]) -> None:
+    base, shape = view
+    if shape is None:
+        native.add_result(base.slot)
+        return
+    check_rank(shape)
+    result = base.reshape(*shape)
+    native.add_view(base.slot, result)
+    native.derivative = derive(name, [Gradient(base, unchanged)], [], [result], counts)
+
+
+def _compile_composition(native: _core.Plan, plan: Composition, out: Any, F: Any) -> None:
     arrays = [item for item in plan.inputs if isinstance(item, Spec)]
-    targets = _targets(out if plan.into is None else plan.into, plan.outputs)
+    targets = _targets(out, plan.outputs, plan.updates)
+    context = (targets or arrays)[0].context
+    _check_devices(context, arrays + targets)
+    for output in plan.outputs:
+        check_rank(output.shape)
+        output.as_spec(context, 0)  # refuses one that is too large
+    native.composition = Composed(plan, F, targets, context)
+
+
+def _compile_task(
+    native: _core.Plan,
+    name: str,
+    plan: Plan,
+    out: Any,
+    counts: tuple[int, int],
+    use_reference: bool,
+) -> None:
+    arrays = [item for item in plan.inputs if isinstance(item, Spec)]
+    targets = _targets(out if plan.into is None else plan.into, plan.outputs, plan.updates)
     context = targets[0].context if targets else plan.context or arrays[0].context
-    on_gpu = _check_devices(plan, context, arrays + targets)
+    on_gpu = _check_devices(context, arrays + targets, plan.moves)
     for item in arrays:
         native.add_read(item.slot)
 
-    outputs = list(targets)
+    first_new_slot = _core.FIRST_ARRAY_SLOT + counts[0]
+    results = list(targets)
     for target in targets:
         native.add_target(target.slot)
     for slot, output in enumerate(() if targets else plan.outputs, first_new_slot):
         check_rank(output.shape)
-        outputs.append(output.as_spec(context, slot))
-        native.add_new_array(slot, outputs[-1])
-    for spec in outputs:
+        results.append(output.as_spec(context, slot))
+        native.add_new_array(slot, results[-1])
+    for spec in plan.updates:
+        native.add_target(spec.slot)
+    for spec in results:
         native.add_result(spec.slot)
+    outputs, written = [*results, *plan.updates], [*targets, *plan.updates]
+    native.derivative = derive(name, plan.gradients, written, results, counts)
 
     cells = Cells(native, context)
     inputs = [_place(item, cells, native) for item in plan.inputs]
@@ -55,20 +94,19 @@ def compile_plan(
 
     steps = CpuSteps(cells)
     if on_gpu:
-        launch = plan_launch(plan, use_reference, cells, inputs, outputs, bool(targets))
+        launch = plan_launch(plan, use_reference, cells, inputs, outputs, bool(written))
         native.run_on_gpu(launch, launch.size)
     elif plan.kernel is None or use_reference:
         native.reference = host_reference(plan.reference, inputs, outputs)
     else:
         steps.lay(plan.kernel, plan.writes, inputs, outputs)
-    native.set_program(name, steps.laid, first_new_slot + len(outputs), steps.scratch_bytes)
-    return native
+    native.set_program(name, steps.laid, first_new_slot + len(results), steps.scratch_bytes)
 
 
-def _check_devices(plan: Plan, context: Context, arrays: Sequence[Spec]) -> bool:
+def _check_devices(context: Context, arrays: Sequence[Spec], may_differ: bool = False) -> bool:
     """Returns whether a GPU is involved. CPU contexts are all one device, and so they mix."""
     devices = {open_device(each): each for each in (*(a.context for a in arrays), context)}
-    if len(devices) > 1 and not plan.moves:
+    if len(devices) > 1 and not may_differ:
         first, second, *_ = devices.values()
         raise ArgumentError(
             f"the arrays must be on one device, but {first} and {second} are both used. "
@@ -77,7 +115,9 @@ def _check_devices(plan: Plan, context: Context, arrays: Sequence[Spec]) -> bool
     return any(devices)
 
 
-def _targets(out: Any, outputs: Sequence[Output]) -> list[Spec]:
+def _targets(out: Any, outputs: Sequence[Output], updates: Sequence[Spec]) -> list[Spec]:
+    if any(spec.overlap != APART for spec in updates):
+        raise ArgumentError("an array that is updated in place overlaps another that is written")
     if out is None:
         return []
     targets = [array("out", item) for item in (out if isinstance(out, tuple) else (out,))]

@@ -1,23 +1,33 @@
 """An operator is declared once. Its function, methods, `out=` form and tests all come from that."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from plait.ops.plans import Plan, View
+from plait.ops.plans import Meaning, Plan
 from plait.ops.samples import Samples
 from plait.ops.specs import Operand, Target
 
-Rule = Callable[..., Plan | View]
+Rule = Callable[..., Meaning]
 
 
 class Operator(NamedTuple):
     name: str
+    """In errors, and on the `F` that gradients and compositions are given."""
     rule: Rule
     """A pure function from Specs, Numbers and attributes to a plan. It makes every check that does
     not need values (P2). Its signature and docstring are the operator's."""
     samples: Samples
-    exact: bool = True
-    """Whether kernel and reference must agree to the bit, or may round differently."""
+    spellings: str
+    """Its names in `nd`, with spaces between, such as "random.normal random_normal"."""
+    methods: str = ""
+    """Its names on NDArray."""
+    epsilons: float = 0
+    """How far apart a kernel and the reference may round, relative to each element of the result
+    and in units of its dtype's epsilon. With 0 they must agree to the bit."""
+    cancels: bool = False
+    """Whether terms of both signs meet, so that errors are relative to the largest element."""
+    true_gradient: bool = True
+    """False if what it passes back is on purpose not its derivative."""
     takes_out: bool = True
     ignores_unknown_keywords: bool = False
     """MXNet does so for operators with no attributes. We warn."""
@@ -27,15 +37,18 @@ OPERATORS: dict[str, Operator] = {}
 
 
 def declare(
-    samples: Samples, *, name: str | None = None, **options: bool
+    samples: Samples, *, name: str | None = None, spellings: str | None = None, **options: Any
 ) -> Callable[[Rule], Operator]:
-    """Declares a rule as an operator, under the rule's own name unless given one."""
+    """Declares a rule as an operator. The name is the rule's, and the spelling the name, unless
+    they are given. With `spellings=""` it is internal."""
 
     def register(rule: Rule) -> Operator:
-        operator = Operator(name or rule.__name__, rule, samples, **options)
-        assert operator.name not in OPERATORS
-        OPERATORS[operator.name] = operator
-        return operator
+        own = name or rule.__name__
+        assert own not in OPERATORS
+        OPERATORS[own] = Operator(
+            own, rule, samples, own if spellings is None else spellings, **options
+        )
+        return OPERATORS[own]
 
     return register
 
@@ -43,7 +56,7 @@ def declare(
 def reflected(operator: Operator) -> Operator:
     """The form of a binary operator for `number + array`."""
 
-    def rule(rhs: Operand, lhs: Operand) -> Plan | View:
+    def rule(rhs: Operand, lhs: Operand) -> Meaning:
         return operator.rule(lhs, rhs)
 
     return operator._replace(rule=rule, takes_out=False)

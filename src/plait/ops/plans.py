@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from plait.engine._context import Context
 from plait.ops.dtypes import DType
+from plait.ops.gradients import Gradient
 from plait.ops.specs import Number, Output, Shape, Spec
 
 
@@ -66,6 +67,11 @@ class Plan(NamedTuple):
     """Whether it only copies its one input, which may then be on another device."""
     reference_needs_host: bool = False
     """Whether the reference would block on a GPU. If it is what runs, the data goes by the host."""
+    gradients: Sequence[Gradient] = ()
+    """The gradient of an input that has none here is zero."""
+    updates: Sequence[Spec] = ()
+    """Arguments that are changed in place, such as an optimiser's state. The reference returns
+    their new values, and the kernel is given them, after the outputs."""
 
 
 class View(NamedTuple):
@@ -73,3 +79,21 @@ class View(NamedTuple):
 
     base: Spec
     shape: Shape | None = None
+
+
+class Composition(NamedTuple):
+    """A call that is made of other operators' calls, which also give it its gradient."""
+
+    inputs: Sequence[object]
+    """Each Spec reaches `compute` as an array, and each Number as a number."""
+    outputs: Sequence[Output]
+    compute: Callable[..., Any]
+    """`compute(F, *inputs)` returns the output, or a tuple of them, and changes nothing. `F` has
+    the operators. Each output is reshaped and converted to what `outputs` says."""
+    widens: bool = False
+    """Whether float16 inputs reach `compute` as float32."""
+    updates: Sequence[Spec] = ()
+    """As in a Plan. Autograd does not record these writes."""
+
+
+Meaning = Plan | View | Composition

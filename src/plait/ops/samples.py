@@ -13,6 +13,8 @@ class Data(NamedTuple):
     shape: Shape
     dtype: DType = float32
     tame: bool = False
+    prepare: Callable[[Any], Any] | None = None
+    """Turns arbitrary NumPy values into valid ones, such as a matrix that can be inverted."""
 
 
 class Indices(NamedTuple):

@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from plait import engine
-from plait import ndarray as nd
+from plait import engine, ndarray
 from plait.engine._context import Context, cpu
 from plait.engine._context import seed as seed_generators
+
+nd: Any = ndarray  # its operators are made at import, so a type checker does not see them
 
 HostArray = np.ndarray[Any, Any]
 
 
-def peaks(heat: nd.NDArray, k: int) -> tuple[nd.NDArray, nd.NDArray]:
+def peaks(heat: Any, k: int) -> tuple[Any, Any]:
     """The top `k` scores of each class, and the same again, looked up by their coordinates."""
     batch, classes, _, width = heat.shape
     scores, at = nd.topk(nd.reshape(heat, (0, 0, -1)), k=k, ret_typ="both")

@@ -5,7 +5,8 @@
 namespace plait {
 namespace {
 
-const Layout& layout_of(PyObject* self) { return *reinterpret_cast<Array*>(self)->layout; }
+Array& array_of(PyObject* self) { return *reinterpret_cast<Array*>(self); }
+const Layout& layout_of(PyObject* self) { return *array_of(self).layout; }
 
 // Takes over one handle to `variable`.
 nb::object make_array(nb::handle array_class, Variable& variable, const Layout& layout,
@@ -24,8 +25,21 @@ nb::object make_array(nb::handle array_class, Variable& variable, const Layout& 
   return nb::steal(&array->ob_base);
 }
 
+// The collector reaches these through the array classes, which are Python's.
+int traverse(PyObject* self, visitproc visit, void* arg) {
+  Py_VISIT(Py_TYPE(self));
+  Py_VISIT(array_of(self).origin);
+  return 0;
+}
+
+int clear(PyObject* self) {
+  Py_CLEAR(array_of(self).origin);
+  return 0;
+}
+
 void dealloc(PyObject* self) {
   auto* array = reinterpret_cast<Array*>(self);
+  clear(self);
   --array->variable->handles;
   scheduler.release(*array->variable);
   array->layout->dec_ref();
@@ -48,11 +62,37 @@ PyGetSetDef properties[] = {
      nullptr, nullptr, nullptr},
     {"_dtype", [](PyObject* self, void*) { return Py_NewRef(layout_of(self).dtype.ptr()); },
      nullptr, nullptr, nullptr},
+    {"_storage", [](PyObject* self, void*) { return PyLong_FromVoidPtr(array_of(self).variable); },
+     nullptr, nullptr, nullptr},
+    {"_is_whole",
+     [](PyObject* self, void*) { return PyBool_FromLong(array_of(self).is_whole_storage()); },
+     nullptr, nullptr, nullptr},
+    {"_version",
+     [](PyObject* self, void*) {
+       return PyLong_FromUnsignedLongLong(array_of(self).variable->version);
+     },
+     nullptr, nullptr, nullptr},
+    {"_last_writer",
+     [](PyObject* self, void*) {
+       return PyUnicode_FromString(array_of(self).variable->last_writer);
+     },
+     nullptr, nullptr, nullptr},
+    {"_origin",
+     [](PyObject* self, void*) {
+       return Py_NewRef(array_of(self).origin ? array_of(self).origin : Py_None);
+     },
+     [](PyObject* self, PyObject* origin, void*) {
+       Py_XSETREF(array_of(self).origin, origin == Py_None ? nullptr : Py_XNewRef(origin));
+       return 0;
+     },
+     nullptr, nullptr},
     {},
 };
 
 PyType_Slot slots[] = {
     {Py_tp_dealloc, reinterpret_cast<void*>(dealloc)},
+    {Py_tp_traverse, reinterpret_cast<void*>(traverse)},
+    {Py_tp_clear, reinterpret_cast<void*>(clear)},
     {Py_tp_getset, properties},
     {},
 };
@@ -79,6 +119,14 @@ nb::object adopt(nb::handle array_class, nb::handle host, nb::handle description
   Variable* variable = Variable::for_foreign_array(first + layout->lowest,
                                                    layout->end - layout->lowest, Kept(host.ptr()));
   return make_array(array_class, *variable, *layout, -layout->lowest);
+}
+
+// The same elements as another object, which autograd knows nothing of.
+nb::object alias(nb::handle object, nb::handle array_class) {
+  const Array* array = Array::from(object);
+  if (!array) throw nb::type_error("expected an array");
+  return array->view(array_class.is_none() ? object.type() : array_class, *array->layout,
+                     array->offset);
 }
 
 nb::object expose(nb::handle object) {
@@ -152,6 +200,7 @@ void bind_arrays(nb::module_& module) {
 
   module.def("allocate", allocate);
   module.def("adopt", adopt);
+  module.def("alias", alias, nb::arg(), nb::arg() = nb::none());
   module.def("expose", expose);
   module.def("exchange", exchange);
 }

@@ -12,6 +12,7 @@ struct Array {
   Variable* variable;
   const Layout* layout;
   int64_t offset;
+  PyObject* origin;  // its place in autograd's graph, or null
 
   static inline PyTypeObject* type = nullptr;
 

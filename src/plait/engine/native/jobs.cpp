@@ -182,6 +182,7 @@ void push(nb::handle body, nb::tuple reads, nb::tuple writes, int priority, std:
       if (array) {
         (mode == Mode::read ? job.inputs : job.outputs).push_back({accesses.size(), array->layout});
       }
+      if (mode == Mode::update) variable->count_write("a pushed closure");
       accesses.push_back(
           make_access(variable, array ? array->offset : 0, kFirstArraySlot + arrays.size(), mode));
       arrays.push_back(array);

@@ -16,7 +16,9 @@ class InsideTask;
 
 // What a thread has set for its own calls.
 struct ThreadState {
-  bool sync;               // inside `with engine.sync()`
+  bool sync;       // inside `with engine.sync()`
+  bool recording;  // autograd's two modes
+  bool training;
   bool serves_lane;        // one of the engine's own Python threads
   const InsideTask* task;  // the innermost closure or reference that it is running, if any
   PyObject* context;       // the innermost `with context`, if any

@@ -89,6 +89,11 @@ class Variable {
 
   uint64_t trace_id = 0;  // guarded by the GIL, and given when a trace first sees it
 
+  // Guarded by the GIL: the writes called for so far, by which autograd tells that a value is gone.
+  uint64_t version = 0;
+  const char* last_writer = "";
+  void count_write(const char* writer) { ++version, last_writer = writer; }
+
   // Guarded by the scheduler's lock.
   bool in_backlog = false;  // no handle is left, so its memory is held for queued work
   bool orphaned = false;    // no view either, so the last task destroys it

@@ -110,7 +110,18 @@ nb::object select(nb::handle self, PyObject* const& key) {
   if (shape.size() == 0 && layout.shape.size() == 0) return nb::borrow(self);
 
   const LayoutRef selected = Layout::get(shape, strides, layout.dtype, layout.context);
-  return array->view(self.type(), *selected, array->offset + (selected->size > 0 ? offset : 0));
+  nb::object view =
+      array->view(self.type(), *selected, array->offset + (selected->size > 0 ? offset : 0));
+  if (array->origin && this_thread.recording) {
+    call(lent("record_selection"), self, nb::handle(key), view);
+  }
+  return view;
+}
+
+// A value that needs no converting, and whose assignment autograd need not hear of.
+bool is_plain_value(PyObject* value, const ThreadState& thread) {
+  const Array* array = Array::from(value);
+  return array ? !(array->origin && thread.recording) : classify_number(value).has_value();
 }
 
 // `__getitem__(self, key)` or `__setitem__(self, key, value)`.
@@ -119,10 +130,10 @@ class Indexer final : public Callable {
   Indexer(bool assigns, nb::object on_view, nb::object otherwise)
       : assigns_(assigns), on_view_(std::move(on_view)), otherwise_(std::move(otherwise)) {}
 
-  nb::object call(const RawCall& raw, const ThreadState&) const override {
+  nb::object call(const RawCall& raw, const ThreadState& thread) const override {
     const size_t given = raw.positional;
     const bool is_plain = given == 2u + assigns_ && raw.size() == given &&
-                          (!assigns_ || Array::from(raw.args[2]) || classify_number(raw.args[2]));
+                          (!assigns_ || is_plain_value(raw.args[2], thread));
     const nb::object view = is_plain ? select(raw.args[0], raw.args[1]) : nb::object();
     if (!view.is_valid()) return vectorcall(otherwise_, raw.args, given, raw.keywords);
     if (!assigns_ && view.is(raw.args[0])) return view;

@@ -51,9 +51,9 @@ nb::object frozen(PyObject* value, int depth) {
 
 }  // namespace
 
-Arguments::Arguments(const Signature& signature, const RawCall& call, PyObject* default_context) {
-  key.push_back(address(&signature));
-  if (signature.uses_default_context) key.push_back(address(default_context));
+Arguments::Arguments(const Signature& signature, const RawCall& call, const ThreadState& thread) {
+  key.push_back(address(&signature) | thread.training);
+  if (signature.uses_default_context) key.push_back(address(thread.context));
 
   for (size_t i = 0; i < call.size(); ++i) {
     Role role = Role::attribute;
@@ -82,7 +82,7 @@ Arguments::Arguments(const Signature& signature, const RawCall& call, PyObject* 
   }
 
   // An overlap changes the plan (P7). Having it in the key spares each plan a guard for it.
-  for (size_t i = 0; targets_.size() > 0 && i < arrays.size(); ++i) {
+  for (size_t i = 0; has_targets() && i < arrays.size(); ++i) {
     key.push_back(static_cast<uint64_t>(overlap_of(i)));
   }
 }

@@ -41,7 +41,7 @@ using Key = SmallVector<uint64_t, 32>;
 class Arguments {
  public:
   // Runs no Python code. The key means nothing unless `is_cacheable`.
-  Arguments(const Signature& signature, const RawCall& call, PyObject* default_context);
+  Arguments(const Signature& signature, const RawCall& call, const ThreadState& thread);
   Arguments(const Arguments&) = delete;
   ~Arguments();
 
@@ -51,6 +51,8 @@ class Arguments {
 
   // The objects whose addresses are in the key, which a cache must keep alive.
   std::span<PyObject* const> identities() const { return identities_; }
+
+  bool has_targets() const { return targets_.size() > 0; }
 
   Key key;
   bool is_cacheable = true;

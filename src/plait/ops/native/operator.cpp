@@ -1,6 +1,7 @@
 // The way of a call: read the arguments, find their plan or ask Python for one, and launch it.
 #include "ops/native/function.h"
 #include "ops/native/plan_cache.h"
+#include "ops/native/recording.h"
 
 namespace plait {
 namespace {
@@ -16,24 +17,32 @@ class Operator final : public Callable {
         array_class_(std::move(array_class)) {}
 
   nb::object call(const RawCall& raw, const ThreadState& thread) const override {
-    const Arguments arguments(*signature_, raw, thread.context);
+    const Arguments arguments(*signature_, raw, thread);
     const PlanCache::Entry* entry = arguments.is_cacheable ? plans.find(arguments.key) : nullptr;
     if (!entry) return plan_and_launch(raw, thread);
     const nb::object keep_alive = entry->plan_object;  // the entry may go if the launch blocks
-    return entry->plan->launch(arguments, array_class_);
+    return run(*entry->plan, arguments, thread);
   }
 
  private:
+  nb::object run(const Plan& plan, const Arguments& arguments, const ThreadState& thread) const {
+    if (plan.composition.is_valid()) return run_composition(plan, arguments);
+    if (is_recorded(arguments, thread) && plan.derivative.is_valid()) {
+      return launch_recorded(plan, arguments, array_class_);
+    }
+    return plan.launch(arguments, array_class_);
+  }
+
   [[gnu::noinline]] nb::object plan_and_launch(const RawCall& given,
                                                const ThreadState& thread) const {
     const nb::tuple frozen = freeze(given);
     const RawCall raw{PySequence_Fast_ITEMS(frozen.ptr()), given.positional, given.keywords};
-    const Arguments arguments(*signature_, raw, thread.context);
+    const Arguments arguments(*signature_, raw, thread);
 
     const nb::tuple described = arguments.for_rule(raw);
     SmallVector<PyObject*, 8> args;
-    const nb::int_ first_new_slot(kFirstArraySlot + arguments.arrays.size());
-    args.push_back(first_new_slot.ptr());
+    const nb::tuple counts = nb::make_tuple(arguments.arrays.size(), arguments.numbers.size());
+    args.push_back(counts.ptr());
     for (nb::handle item : described) args.push_back(item.ptr());
     const nb::object plan_object =
         vectorcall(planner_, args.data(), raw.positional + 1, raw.keywords);
@@ -41,7 +50,7 @@ class Operator final : public Callable {
     ++plans_made;
 
     if (arguments.is_cacheable) remember(arguments, plan, plan_object);
-    return plan.launch(arguments, array_class_);
+    return run(plan, arguments, thread);
   }
 
   void remember(const Arguments& arguments, const Plan& plan, nb::handle plan_object) const {

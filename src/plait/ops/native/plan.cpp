@@ -2,6 +2,8 @@
 
 #include <nanobind/stl/string.h>
 
+#include <set>
+
 #include "engine/native/calls.h"
 #include "engine/native/jobs.h"
 #include "ops/native/kernels/kernels.h"
@@ -36,6 +38,8 @@ bool holds(const Plan::Guard& guard, const Scalars& scalars) {
 
 void set_program(Plan& plan, std::string name, nb::list steps, size_t slots,
                  int64_t scratch_bytes) {
+  static auto& names = *new std::set<std::string>;
+  plan.writer = names.insert(name).first->c_str();
   auto program = std::make_shared<Program>();
   program->name = std::move(name);
   program->slots = slots;
@@ -104,7 +108,10 @@ nb::object Plan::launch(const Arguments& arguments, nb::handle array_class) cons
     Accesses accesses;
     for (auto [index, mode] : uses) {
       const Array& array = *arrays[index];
-      if (mode == Mode::overwrite && !array.is_whole_storage()) mode = Mode::update;
+      if (mode == Mode::overwrite) {
+        array.variable->count_write(writer);
+        if (!array.is_whole_storage()) mode = Mode::update;
+      }
       accesses.push_back(make_access(array.variable, array.offset, kFirstArraySlot + index, mode));
     }
 
@@ -171,6 +178,8 @@ void bind_plans(nb::module_& module) {
              plan.on_gpu = true;
              plan.gpu_bytes = bytes;
            })
+      .def_rw("derivative", &Plan::derivative)
+      .def_rw("composition", &Plan::composition)
       .def_rw("reference", &Plan::reference);
 }
 

@@ -53,7 +53,7 @@ def _samples() -> Iterator[Call]:
         yield call(Data((300_007,), tame=True), 0, k, "both", ascending)
 
 
-@declare(_samples)
+@declare(_samples, methods="topk")
 def topk(
     data: Spec,
     axis: Any = -1,

@@ -10,9 +10,9 @@ import numpy as np
 from plait.engine._context import Context
 from plait.engine._errors import ArgumentError, RangeError
 from plait.ops import attributes
-from plait.ops.copies import copying
 from plait.ops.declaration import declare
 from plait.ops.dtypes import DTYPES, FLOATS, NUMERIC, DType, float32, float64, int64
+from plait.ops.families.copies import copying
 from plait.ops.plans import Plan, Scalar
 from plait.ops.samples import Call, Data, arrays, call
 from plait.ops.specs import Operand, OptionalTarget, Output, Shape, Spec, check_assignable
@@ -98,13 +98,13 @@ def full(
     return _filled(val, shape, ctx, dtype, out)
 
 
-@declare(lambda: map(call, arrays()), ignores_unknown_keywords=True)
+@declare(lambda: map(call, arrays()), methods="zeros_like", ignores_unknown_keywords=True)
 def zeros_like(data: Spec) -> Plan:
     """Zeros, with the shape, dtype and context of `data`."""
     return _filled(0, data.shape, data.context, data.dtype, None)
 
 
-@declare(lambda: map(call, arrays()), ignores_unknown_keywords=True)
+@declare(lambda: map(call, arrays()), methods="ones_like", ignores_unknown_keywords=True)
 def ones_like(data: Spec) -> Plan:
     """Ones, with the shape, dtype and context of `data`."""
     return _filled(1, data.shape, data.context, data.dtype, None)

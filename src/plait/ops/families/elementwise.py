@@ -5,9 +5,10 @@ from types import ModuleType
 from typing import Any
 
 from plait.ops import attributes
-from plait.ops.copies import copying
 from plait.ops.declaration import Operator, declare
 from plait.ops.dtypes import DTYPES, INTEGERS, NUMERIC, DType, bool_, convert, float64
+from plait.ops.families.copies import copying
+from plait.ops.gradients import RESULT, Gradient, unchanged
 from plait.ops.plans import Plan, Writes
 from plait.ops.samples import Call, Data, arrays, call
 from plait.ops.specs import Operand, Output, Spec, broadcast_shapes
@@ -32,7 +33,8 @@ def _binary(
     dtypes: tuple[DType, ...] = DTYPES,
     *,
     for_integers: Implementation | None = None,
-    exact: bool = True,
+    gradients: Callable[[Operand, Operand], list[Gradient]] = lambda lhs, rhs: [],
+    **options: Any,
 ) -> Operator:
     def rule(lhs: Operand, rhs: Operand) -> Plan:
         given = [side for side in (lhs, rhs) if isinstance(side, Spec)]
@@ -42,12 +44,14 @@ def _binary(
         output = Output(broadcast_shapes([side.shape for side in given]), dtype)
         function, reference = for_integers if for_integers and dtype.kind != "f" else usual
         if function is None:
-            return Plan(inputs, [output], reference)
+            return Plan(inputs, [output], reference, gradients=gradients(lhs, rhs))
 
         def kernel(steps: Steps, lhs: Spec, rhs: Spec, out: Spec) -> None:
             steps.elementwise(function, (lhs, rhs), out)
 
-        return Plan(inputs, [output], reference, kernel, Writes.ELEMENTWISE)
+        return Plan(
+            inputs, [output], reference, kernel, Writes.ELEMENTWISE, gradients=gradients(lhs, rhs)
+        )
 
     def samples() -> Iterator[Call]:
         for data in arrays(dtypes):
@@ -60,7 +64,7 @@ def _binary(
                 yield call(number, Data((131,), dtype))
 
     rule.__doc__ = f"{doc} Either side may be a number; arrays broadcast and must share a dtype."
-    return declare(samples, name=name, exact=exact, ignores_unknown_keywords=True)(rule)
+    return declare(samples, name=name, ignores_unknown_keywords=True, **options)(rule)
 
 
 def _unary(
@@ -71,6 +75,8 @@ def _unary(
     *,
     floats_only: bool = False,
     keeps_integers: bool = False,
+    gradients: Callable[[Spec], list[Gradient]] = lambda data: [],
+    **options: Any,
 ) -> Operator:
     """If the function is for `floats_only`, integers go through float64 and are then truncated."""
 
@@ -90,13 +96,22 @@ def _unary(
         attributes.check_dtype("data", data.dtype, dtypes)
         if keeps_integers and data.dtype.kind != "f":
             return copying(data, data.shape, data.dtype)
-        return Plan([data], [Output(data.shape, data.dtype)], reference, kernel, Writes.ELEMENTWISE)
+        return Plan(
+            [data],
+            [Output(data.shape, data.dtype)],
+            reference,
+            kernel,
+            Writes.ELEMENTWISE,
+            gradients=gradients(data),
+        )
 
     def samples() -> Iterator[Call]:
         return map(call, arrays(dtypes))
 
     rule.__doc__ = doc
-    return declare(samples, name=name, exact=not floats_only, ignores_unknown_keywords=True)(rule)
+    return declare(
+        samples, name=name, epsilons=4 * floats_only, ignores_unknown_keywords=True, **options
+    )(rule)
 
 
 def _truncated_divide(xp: ModuleType, a: Any, b: Any) -> Any:
@@ -115,18 +130,41 @@ def _integer_power(xp: ModuleType, base: Any, exponent: Any) -> Any:
     return xp.where((exponent < 0) & (xp.abs(base) != 1), xp.zeros_like(power), power)
 
 
-add = _binary("add", "The sum.", _as_numpy("add"))
-subtract = _binary("subtract", "The difference.", _as_numpy("subtract"), NUMERIC)
-multiply = _binary("multiply", "The product.", _as_numpy("multiply"))
+add = _binary(
+    "add",
+    "The sum.",
+    _as_numpy("add"),
+    gradients=lambda a, b: [Gradient(a, unchanged), Gradient(b, unchanged)],
+)
+subtract = _binary(
+    "subtract",
+    "The difference.",
+    _as_numpy("subtract"),
+    NUMERIC,
+    gradients=lambda a, b: [Gradient(a, unchanged), Gradient(b, lambda F, head: -head)],
+)
+multiply = _binary(
+    "multiply",
+    "The product.",
+    _as_numpy("multiply"),
+    gradients=lambda a, b: [
+        Gradient(a, lambda F, head, b: head * b, b),
+        Gradient(b, lambda F, head, a: head * a, a),
+    ],
+)
 divide = _binary(
     "divide",
     "The quotient. For integers it is truncated toward zero, and division by zero gives 0.",
     _as_numpy("divide"),
     NUMERIC,
     for_integers=("truncated_divide", _truncated_divide),
+    gradients=lambda a, b: [
+        Gradient(a, lambda F, head, b: head / b, b),
+        Gradient(b, lambda F, head, a, b: -(head / b) * (a / b), a, b),
+    ],
 )
 floor_divide = _binary(
-    "floor_divide", "The quotient, rounded down.", _as_numpy("floor_divide"), NUMERIC
+    "floor_divide", "The quotient, rounded down.", _as_numpy("floor_divide"), NUMERIC, spellings=""
 )
 modulo = _binary(
     "modulo",
@@ -140,25 +178,53 @@ power = _binary(
     _as_numpy("power"),
     NUMERIC,
     for_integers=(None, _integer_power),
-    exact=False,
+    epsilons=4,
 )
 
-equal = _binary("equal", "1 where equal, else 0.", _as_numpy("equal"))
-not_equal = _binary("not_equal", "1 where not equal, else 0.", _as_numpy("not_equal"))
-greater = _binary("greater", "1 where `lhs > rhs`, else 0.", _as_numpy("greater"))
+equal = _binary("equal", "1 where equal, else 0.", _as_numpy("equal"), methods="__eq__")
+not_equal = _binary(
+    "not_equal", "1 where not equal, else 0.", _as_numpy("not_equal"), methods="__ne__"
+)
+greater = _binary("greater", "1 where `lhs > rhs`, else 0.", _as_numpy("greater"), methods="__gt__")
 greater_equal = _binary(
-    "greater_equal", "1 where `lhs >= rhs`, else 0.", _as_numpy("greater_equal")
+    "greater_equal", "1 where `lhs >= rhs`, else 0.", _as_numpy("greater_equal"), methods="__ge__"
 )
-lesser = _binary("lesser", "1 where `lhs < rhs`, else 0.", _as_numpy("less"))
-lesser_equal = _binary("lesser_equal", "1 where `lhs <= rhs`, else 0.", _as_numpy("less_equal"))
+lesser = _binary("lesser", "1 where `lhs < rhs`, else 0.", _as_numpy("less"), methods="__lt__")
+lesser_equal = _binary(
+    "lesser_equal", "1 where `lhs <= rhs`, else 0.", _as_numpy("less_equal"), methods="__le__"
+)
 
-bitwise_and = _binary("bitwise_and", "Bitwise and.", _as_numpy("bitwise_and"), BITS)
-bitwise_or = _binary("bitwise_or", "Bitwise or.", _as_numpy("bitwise_or"), BITS)
-bitwise_xor = _binary("bitwise_xor", "Bitwise exclusive or.", _as_numpy("bitwise_xor"), BITS)
-invert = _unary("invert", "Bitwise not.", "invert", BITS)
+bitwise_and = _binary("bitwise_and", "Bitwise and.", _as_numpy("bitwise_and"), BITS, spellings="")
+bitwise_or = _binary("bitwise_or", "Bitwise or.", _as_numpy("bitwise_or"), BITS, spellings="")
+bitwise_xor = _binary(
+    "bitwise_xor", "Bitwise exclusive or.", _as_numpy("bitwise_xor"), BITS, spellings=""
+)
+invert = _unary("invert", "Bitwise not.", "invert", BITS, spellings="", methods="__invert__")
 
-negative = _unary("negative", "Each element with its sign changed.", "negative", NUMERIC)
-absolute = _unary("abs", "The absolute value of each element.", "absolute")
-floor = _unary("floor", "Each element rounded down.", "floor", keeps_integers=True)
-exp = _unary("exp", "The exponential of each element.", "exp", NUMERIC, floats_only=True)
-tanh = _unary("tanh", "The hyperbolic tangent of each element.", "tanh", NUMERIC, floats_only=True)
+negative = _unary(
+    "negative",
+    "Each element with its sign changed.",
+    "negative",
+    NUMERIC,
+    methods="__neg__",
+    gradients=lambda data: [Gradient(data, lambda F, head: -head)],
+)
+absolute = _unary("abs", "The absolute value of each element.", "absolute", methods="abs __abs__")
+floor = _unary("floor", "Each element rounded down.", "floor", keeps_integers=True, methods="floor")
+exp = _unary(
+    "exp",
+    "The exponential of each element.",
+    "exp",
+    NUMERIC,
+    floats_only=True,
+    methods="exp",
+    gradients=lambda data: [Gradient(data, lambda F, head, result: head * result, RESULT)],
+)
+tanh = _unary(
+    "tanh",
+    "The hyperbolic tangent of each element.",
+    "tanh",
+    NUMERIC,
+    floats_only=True,
+    methods="tanh",
+)

@@ -9,7 +9,8 @@ from plait.engine._context import Context, cpu
 from plait.ops import attributes
 from plait.ops.declaration import declare
 from plait.ops.dtypes import DTYPES, DType, convert, float64
-from plait.ops.plans import Plan, Scalar, View, Writes
+from plait.ops.gradients import Gradient, unchanged
+from plait.ops.plans import Meaning, Plan, Scalar, View, Writes
 from plait.ops.samples import Call, Data, arrays, call
 from plait.ops.specs import Operand, Output, Shape, Spec, Target, check_assignable
 from plait.ops.steps import Steps
@@ -32,14 +33,44 @@ def copying(
     def kernel(steps: Steps, source: Spec, out: Spec) -> None:
         steps.copy(source, out)
 
-    outputs = [Output(shape, dtype)]
     return Plan(
-        [source], outputs, reference, kernel, Writes.ELEMENTWISE, context=context, moves=True
+        [source],
+        [Output(shape, dtype)],
+        reference,
+        kernel,
+        Writes.ELEMENTWISE,
+        context=context,
+        moves=True,
+        gradients=[Gradient(source, unchanged)],
     )
 
 
 def _one_array() -> Iterator[Call]:
     return map(call, arrays())
+
+
+@declare(
+    _one_array,
+    spellings="stop_gradient BlockGrad",
+    true_gradient=False,
+    ignores_unknown_keywords=True,
+)
+def stop_gradient(data: Spec) -> Plan:
+    """A copy through which no gradient flows."""
+    return copying(data, data.shape, data.dtype)._replace(gradients=())
+
+
+def _broadcasts() -> Iterator[Call]:
+    yield from (call(data, (2, *data.shape)) for data in arrays())
+    yield call(Data((3, 1, 1)), (3, 0, 4))
+    yield call(Data((3, 1, 1)), (3, 2, 4))
+
+
+@declare(_broadcasts, spellings="", takes_out=False)
+def broadcast(data: Spec, shape: Shape) -> Plan | View:
+    """`data` stretched to `shape` as NumPy does it, or itself if it has that shape."""
+    check_assignable(data.shape, shape)
+    return View(data) if data.shape == shape else copying(data, shape, data.dtype)
 
 
 def _conversions() -> Iterator[Call]:
@@ -48,27 +79,32 @@ def _conversions() -> Iterator[Call]:
     yield from (call(data, float64) for data in arrays())
 
 
-@declare(_one_array, ignores_unknown_keywords=True)
+@declare(_one_array, spellings="identity", methods="copy __pos__", ignores_unknown_keywords=True)
 def copy(data: Spec) -> Plan:
     """A copy on the same context."""
     return copying(data, data.shape, data.dtype)
 
 
-@declare(_conversions)
+@declare(_conversions, spellings="cast Cast")
 def cast(data: Spec, dtype: Any) -> Plan:
     """A copy in another dtype. Floats become integers by truncation, and NaN becomes 0."""
     return copying(data, data.shape, attributes.dtype_of(dtype))
 
 
-@declare(_conversions, takes_out=False)
-def astype(data: Spec, dtype: Any, copy: Any = True) -> Plan | View:
+@declare(_conversions, spellings="", methods="astype", takes_out=False)
+def astype(data: Spec, dtype: Any, copy: Any = True) -> Meaning:
     """A copy in another dtype. With `copy=False`, the array itself if it has that dtype."""
     if not attributes.flag("copy", copy) and attributes.dtype_of(dtype) == data.dtype:
         return View(data)
     return cast.rule(data, dtype)
 
 
-@declare(lambda: (call(data, cpu(1)) for data in arrays()), takes_out=False)
+@declare(
+    lambda: (call(data, cpu(1)) for data in arrays()),
+    spellings="",
+    methods="as_in_context as_in_ctx",
+    takes_out=False,
+)
 def as_in_context(data: Spec, context: Any) -> Plan | View:
     """The array itself if it is on `context`, and otherwise a copy there."""
     if not isinstance(context, Context):
@@ -84,7 +120,7 @@ def _copyto_samples() -> Iterator[Call]:
         yield call(data, Data(data.shape, float64))
 
 
-@declare(_copyto_samples, takes_out=False)
+@declare(_copyto_samples, spellings="", methods="copyto", takes_out=False)
 def copyto(data: Spec, other: Annotated[Spec | Context, _core.Role.target]) -> Plan:
     """Copy into an array of the same shape, of any dtype, or to a new array on a context."""
     if isinstance(other, Context):
@@ -100,7 +136,7 @@ def _assignments() -> Iterator[Call]:
         yield call(data, Data((1, *data.shape[1:]), float64))
 
 
-@declare(_assignments, takes_out=False)
+@declare(_assignments, spellings="", takes_out=False)
 def assign(target: Target, value: Operand) -> Plan:
     """Write a number, or broadcast and convert an array, to all of `target`."""
     source = attributes.operand("the value", value, target.dtype)
@@ -109,7 +145,7 @@ def assign(target: Target, value: Operand) -> Plan:
     return copying(source, target.shape, target.dtype)._replace(into=target)
 
 
-@declare(_one_array, takes_out=False)
+@declare(_one_array, spellings="", takes_out=False)
 def selection(view: Spec) -> Plan | View:
     """What basic indexing gives in MXNet: a view if that is contiguous, and never of no axes."""
     if not view.is_contiguous:

@@ -10,6 +10,7 @@ from plait.engine._errors import ArgumentError
 from plait.ops import attributes
 from plait.ops.declaration import declare
 from plait.ops.dtypes import DTYPES, DType, float16, float32, float64
+from plait.ops.gradients import Gradient
 from plait.ops.plans import Plan
 from plait.ops.samples import Call, Data, call
 from plait.ops.specs import Output, Shape, Spec, broadcast_shapes
@@ -72,7 +73,7 @@ def _dot_samples() -> Iterator[Call]:
         yield call(*(Data(shape, dtype, tame=True) for shape in turned), a, b)
 
 
-@declare(_dot_samples, exact=False)
+@declare(_dot_samples, methods="dot", epsilons=16)
 def dot(
     lhs: Spec,
     rhs: Spec,
@@ -108,8 +109,21 @@ def dot(
         a, b = _for_blas(steps, lhs), _for_blas(steps, rhs)
         _multiply(steps, stack(a, m, k, turn_a), stack(b, k, n, turn_b), out)
 
-    outputs = [Output(shape, dtype)]
-    return Plan([lhs, rhs], outputs, reference, kernel if _suits_blas(dtype, m, n, k) else None)
+    def of_lhs(F: Any, head: Any, rhs: Any) -> Any:
+        head, b = F.view(head, (m, n)), F.view(rhs, (n, k) if turn_b else (k, n))
+        return F.dot(b, head, turn_b, True) if turn_a else F.dot(head, b, False, not turn_b)
+
+    def of_rhs(F: Any, head: Any, lhs: Any) -> Any:
+        head, a = F.view(head, (m, n)), F.view(lhs, (k, m) if turn_a else (m, k))
+        return F.dot(head, a, True, turn_a) if turn_b else F.dot(a, head, not turn_a, False)
+
+    return Plan(
+        [lhs, rhs],
+        [Output(shape, dtype)],
+        reference,
+        kernel if _suits_blas(dtype, m, n, k) else None,
+        gradients=[Gradient(lhs, of_lhs, rhs), Gradient(rhs, of_rhs, lhs)],
+    )
 
 
 def _matmul_samples() -> Iterator[Call]:
@@ -125,7 +139,7 @@ def _matmul_samples() -> Iterator[Call]:
         yield call(*(Data(shape, dtype, tame=True) for shape in shapes))
 
 
-@declare(_matmul_samples, exact=False)
+@declare(_matmul_samples, spellings="", epsilons=16)
 def matmul(lhs: Spec, rhs: Spec) -> Plan:
     """The `@` operator, as in NumPy: matrix products, broadcast over the leading axes."""
     dtype = attributes.common_dtype([lhs, rhs])

@@ -9,6 +9,7 @@ from typing import Any
 from plait.ops import attributes
 from plait.ops.declaration import declare
 from plait.ops.dtypes import DType, bool_, float16, float32, float64, int64
+from plait.ops.gradients import Gradient
 from plait.ops.plans import Plan
 from plait.ops.samples import Call, Data, arrays, call
 from plait.ops.specs import Output, Shape, Spec, around, replaced
@@ -41,7 +42,8 @@ def _samples() -> Iterator[Call]:
     yield call(Data((40, 7), int64))
 
 
-@declare(_samples, name="sum", exact=False)
+# The terms are positive, and at most a few hundred roundings in a row add up as a random walk.
+@declare(_samples, name="sum", spellings="sum sum_axis", methods="sum", epsilons=16)
 def sum_(data: Spec, axis: Any = None, keepdims: Any = False, exclude: Any = False) -> Plan:
     """The sum over `axis`, one or several, or with `exclude` over the other axes.
 
@@ -74,4 +76,6 @@ def sum_(data: Spec, axis: Any = None, keepdims: Any = False, exclude: Any = Fal
         if partial is not out:
             steps.copy(partial.reshape(*shape), out)
 
-    return Plan([data], [Output(shape, dtype)], reference, kernel)
+    kept = reduced_shape(data.shape, axes, keepdims=True)
+    gradients = [Gradient(data, lambda F, head: F.broadcast(F.view(head, kept), data.shape))]
+    return Plan([data], [Output(shape, dtype)], reference, kernel, gradients=gradients)

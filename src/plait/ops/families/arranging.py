@@ -1,13 +1,14 @@
 """Operators that join, repeat and reorder elements. Each kernel is strided copies."""
 
 from collections.abc import Iterator
-from itertools import chain
+from itertools import accumulate, chain
 from types import ModuleType
 from typing import Any
 
 from plait.engine._errors import ArgumentError
 from plait.ops import attributes
 from plait.ops.declaration import declare
+from plait.ops.gradients import Gradient
 from plait.ops.plans import Plan
 from plait.ops.samples import Call, Data, arrays, call
 from plait.ops.specs import Output, Shape, Spec, padded, replaced
@@ -22,7 +23,7 @@ def _concat_samples() -> Iterator[Call]:
     yield call(*[Data((2, 1))] * 70)
 
 
-@declare(_concat_samples)
+@declare(_concat_samples, spellings="concat Concat")
 def concat(*data: Spec, dim: Any = 1, num_args: Any = None) -> Plan:
     """Join arrays, given one by one, along axis `dim`."""
     if not data or isinstance(data[0], tuple):
@@ -37,17 +38,23 @@ def concat(*data: Spec, dim: Any = 1, num_args: Any = None) -> Plan:
             raise ArgumentError(
                 f"shapes may differ only along dim {axis}, but {first} and {part.shape} are given"
             )
-    shape = replaced(first, axis, sum(part.shape[axis] for part in data))
+    *starts, end = accumulate((part.shape[axis] for part in data), initial=0)
 
     def kernel(steps: Steps, *specs: Spec) -> None:
         *parts, out = specs
-        start = 0
-        for part in parts:
+        for part, start in zip(parts, starts, strict=True):
             steps.copy(part, out.narrow(axis, start, part.shape[axis]))
-            start += part.shape[axis]
+
+    def gradient(part: Spec, start: int) -> Gradient:
+        key = (*[slice(None)] * axis, slice(start, start + part.shape[axis]))
+        return Gradient(part, lambda F, head: head[key])
 
     return Plan(
-        data, [Output(shape, dtype)], lambda xp, *parts: xp.concatenate(parts, axis), kernel
+        data,
+        [Output(replaced(first, axis, end), dtype)],
+        lambda xp, *parts: xp.concatenate(parts, axis),
+        kernel,
+        gradients=list(map(gradient, data, starts)),
     )
 
 
@@ -57,7 +64,7 @@ def _repeat_samples() -> Iterator[Call]:
     yield call(Data((2, 3)), 0, axis=-1)
 
 
-@declare(_repeat_samples)
+@declare(_repeat_samples, methods="repeat")
 def repeat(data: Spec, repeats: Any, axis: Any = None) -> Plan:
     """Repeat each element `repeats` times along `axis`, or along the flattened array."""
     count = attributes.integer("repeats", repeats, lowest=0)
@@ -68,13 +75,17 @@ def repeat(data: Spec, repeats: Any, axis: Any = None) -> Plan:
         axis = attributes.axis_of(data.shape, axis)
         after, shape = axis + 1, replaced(data.shape, axis, data.shape[axis] * count)
 
+    spread = (*data.shape[:after], count, *data.shape[after:])
+
     def kernel(steps: Steps, data: Spec, out: Spec) -> None:
-        spread = (*data.shape[:after], count, *data.shape[after:])
         source = data.view(spread, (*data.strides[:after], 0, *data.strides[after:]))
         steps.copy(source, out.reshape(*spread))
 
     outputs = [Output(shape, data.dtype)]
-    return Plan([data], outputs, lambda xp, data: xp.repeat(data, count, axis), kernel)
+    gradients = [Gradient(data, lambda F, head: F.sum(F.view(head, spread), after))]
+    return Plan(
+        [data], outputs, lambda xp, data: xp.repeat(data, count, axis), kernel, gradients=gradients
+    )
 
 
 def _tile_samples() -> Iterator[Call]:
@@ -83,21 +94,22 @@ def _tile_samples() -> Iterator[Call]:
         yield from (call(Data(shape), reps) for shape in [(), (5,), (2, 3, 5)])
 
 
-@declare(_tile_samples)
+@declare(_tile_samples, methods="tile")
 def tile(data: Spec, reps: Any) -> Plan:
     """Repeat the whole array `reps` times along each axis. The shorter of the two is padded."""
     given = attributes.integers("reps", reps, lowest=0)
     rank = max(data.ndim, len(given))
     pairs = list(zip(padded(given, rank), padded(data.shape, rank), strict=True))
+    spread, copies = tuple(chain.from_iterable(pairs)), tuple(range(0, 2 * rank, 2))
 
     def kernel(steps: Steps, data: Spec, out: Spec) -> None:
         strides = data.broadcast_to(padded(data.shape, rank)).strides
-        spread = tuple(chain.from_iterable(pairs))
         source = data.view(spread, tuple(chain.from_iterable((0, stride) for stride in strides)))
         steps.copy(source, out.reshape(*spread))
 
     outputs = [Output(tuple(count * size for count, size in pairs), data.dtype)]
-    return Plan([data], outputs, lambda xp, data: xp.tile(data, given), kernel)
+    gradients = [Gradient(data, lambda F, head: F.sum(F.view(head, spread), copies))]
+    return Plan([data], outputs, lambda xp, data: xp.tile(data, given), kernel, gradients=gradients)
 
 
 def _transpose_samples() -> Iterator[Call]:
@@ -105,7 +117,7 @@ def _transpose_samples() -> Iterator[Call]:
     yield call(Data((2, 3, 5)), (1, -1, 0))
 
 
-@declare(_transpose_samples)
+@declare(_transpose_samples, methods="transpose")
 def transpose(data: Spec, axes: Any = None) -> Plan:
     """A copy with its axes in the order `axes`, or else reversed."""
     given = () if attributes.is_none(axes) else attributes.axes_of(data.shape, axes, "axes")
@@ -119,4 +131,7 @@ def transpose(data: Spec, axes: Any = None) -> Plan:
     def kernel(steps: Steps, data: Spec, out: Spec) -> None:
         steps.copy(data.transpose(*order), out)
 
-    return Plan([data], [Output(data.transpose(*order).shape, data.dtype)], reference, kernel)
+    outputs = [Output(data.transpose(*order).shape, data.dtype)]
+    back = tuple(map(order.index, range(data.ndim)))
+    gradients = [Gradient(data, lambda F, head: F.transpose(head, back))]
+    return Plan([data], outputs, reference, kernel, gradients=gradients)

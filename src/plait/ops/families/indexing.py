@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 from plait.engine._errors import ArgumentError, BoundsError
 from plait.ops import attributes
-from plait.ops.copies import stretched
 from plait.ops.declaration import declare
 from plait.ops.dtypes import DTYPES, NUMERIC, float64, int32, int64
+from plait.ops.families.copies import stretched
 from plait.ops.plans import Plan, Writes
 from plait.ops.samples import LARGE_SHAPE, Call, Data, Indices, call
 from plait.ops.specs import (
@@ -145,7 +145,7 @@ def gather_nd(data: Spec, indices: Spec) -> Plan:
 
 
 def _scatter_nd_samples() -> Iterator[Call]:
-    for (shape, dtype, _), indices in _coordinate_cases():
+    for (shape, dtype, *_), indices in _coordinate_cases():
         yield call(Data(indices.shape[1:] + shape[indices.shape[0] :], dtype), indices, shape)
 
 
@@ -242,7 +242,12 @@ def _array_index_cases() -> Iterator[tuple[Data, tuple[Indices, ...], Shape, Sha
     yield Data(LARGE_SHAPE), (Indices((211,), 1013, int64),), (2,), (2,), 2
 
 
-@declare(lambda: (call(*case) for case in _array_index_cases()), name="index", takes_out=False)
+@declare(
+    lambda: (call(*case) for case in _array_index_cases()),
+    name="index",
+    spellings="",
+    takes_out=False,
+)
 def take_points(data: Spec, indices: Sequence[Spec], axes: Shape, labels: Shape, at: int) -> Plan:
     """Reading through a key with arrays in it. `Points` explains the attributes."""
     points = _by_arrays(data.shape, indices, axes, labels, at)
@@ -266,7 +271,7 @@ def _put_samples() -> Iterator[Call]:
             yield call(data, value, indices, axes, labels, at)
 
 
-@declare(_put_samples, name="index assignment", takes_out=False)
+@declare(_put_samples, name="index assignment", spellings="", takes_out=False)
 def put_points(
     target: Target, value: Operand, indices: Sequence[Spec], axes: Shape, labels: Shape, at: int
 ) -> Plan:

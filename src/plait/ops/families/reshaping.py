@@ -7,7 +7,8 @@ from typing import Any
 from plait.engine._errors import ArgumentError
 from plait.ops import attributes
 from plait.ops.declaration import declare
-from plait.ops.plans import Plan, View
+from plait.ops.gradients import Gradient, unchanged
+from plait.ops.plans import Meaning, Plan, View
 from plait.ops.samples import Call, Data, arrays, call
 from plait.ops.specs import Output, Shape, Spec
 from plait.ops.steps import Steps
@@ -69,6 +70,25 @@ def _infer(sizes: list[int], total: int) -> list[int]:
     return [total // known if size == INFER else size for size in sizes]
 
 
+def reshaping(data: Spec, shape: Shape) -> Plan:
+    """The plan that copies `data` into another shape of the same size."""
+
+    def kernel(steps: Steps, data: Spec, out: Spec) -> None:
+        steps.copy(data, out.reshape(*data.shape))
+
+    outputs, gradients = [Output(shape, data.dtype)], [Gradient(data, unchanged)]
+    return Plan([data], outputs, lambda _, data: data.reshape(shape), kernel, gradients=gradients)
+
+
+@declare(
+    lambda: (call(data, (1, *data.shape[::-1])) for data in arrays()), spellings="", takes_out=False
+)
+def view(data: Spec, shape: Shape) -> Plan | View:
+    """The same elements in exactly that shape, with no codes. A copy only if it must be."""
+    assert math.prod(shape) == data.size, f"{data} cannot have shape {shape}"
+    return View(data, shape) if data.is_contiguous else reshaping(data, shape)
+
+
 def _samples() -> Iterator[Call]:
     yield from (call(data, -1) for data in arrays())
     for codes in [(0, -1), (0, -2, 1), (-3, 0), (0, 0, -4, -1, 2), (4, 0, 2)]:
@@ -77,7 +97,7 @@ def _samples() -> Iterator[Call]:
     yield call(Data((1, 1)), ())
 
 
-@declare(_samples)
+@declare(_samples, spellings="reshape Reshape")
 def reshape(data: Spec, shape: Any, reverse: Any = False) -> Plan:
     """A copy with the same elements in another shape.
 
@@ -86,16 +106,11 @@ def reshape(data: Spec, shape: Any, reverse: Any = False) -> Plan:
     into the two sizes that follow. With `reverse`, both shapes are read from the right.
     """
     codes = attributes.integers("shape", shape)
-    result = resolve(data.shape, codes, attributes.flag("reverse", reverse))
-
-    def kernel(steps: Steps, data: Spec, out: Spec) -> None:
-        steps.copy(data, out.reshape(*data.shape))
-
-    return Plan([data], [Output(result, data.dtype)], lambda _, data: data.reshape(result), kernel)
+    return reshaping(data, resolve(data.shape, codes, attributes.flag("reverse", reverse)))
 
 
-@declare(_samples, name="NDArray.reshape", takes_out=False)
-def reshape_view(data: Spec, *sizes: Any, shape: Any = None, reverse: Any = False) -> Plan | View:
+@declare(_samples, name="NDArray.reshape", spellings="", methods="reshape", takes_out=False)
+def reshape_view(data: Spec, *sizes: Any, shape: Any = None, reverse: Any = False) -> Meaning:
     """A view with the same elements in another shape. It takes the codes of `nd.reshape`."""
     if bool(sizes) == (shape is not None):
         raise ArgumentError("give the new shape once, as in x.reshape(2, 3) or x.reshape((2, 3))")
@@ -103,4 +118,4 @@ def reshape_view(data: Spec, *sizes: Any, shape: Any = None, reverse: Any = Fals
         shape = sizes[0] if len(sizes) == 1 else sizes
     plan = reshape.rule(data, shape, reverse)
     assert isinstance(plan, Plan)
-    return View(data, plan.outputs[0].shape) if data.is_contiguous else plan
+    return view.rule(data, plan.outputs[0].shape)

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from plait.ops import attributes, philox
-from plait.ops.creation import new_array
+from plait.ops import attributes
 from plait.ops.declaration import declare
 from plait.ops.dtypes import FLOATS, INTEGERS, DType, convert, float32, float64, int32, int64
+from plait.ops.families import philox
+from plait.ops.families.creation import new_array
 from plait.ops.plans import Guard, Plan, Seed
 from plait.ops.samples import Call, Data, arrays, call
 from plait.ops.specs import Number, Operand, OptionalTarget, Output, Spec, broadcast_shapes
@@ -72,7 +73,7 @@ def _float_samples() -> Iterator[Call]:
         yield call(Data((0, 1), tame=True), Data((3,), float64, tame=True), dtype=dtype)
 
 
-@declare(_float_samples)
+@declare(_float_samples, spellings="random.uniform")
 def uniform(
     low: Operand = 0,
     high: Operand = 1,
@@ -97,7 +98,8 @@ def uniform(
     return plan._replace(guards=guards)
 
 
-@declare(_float_samples, exact=False)
+# Two maths libraries, for a logarithm, a root and a sine.
+@declare(_float_samples, spellings="random.normal", epsilons=8, cancels=True)
 def normal(
     loc: Operand = 0,
     scale: Operand = 1,
@@ -117,7 +119,7 @@ def _integer_samples() -> Iterator[Call]:
     yield call(-(2**63), 2**63 - 1, 301, int64)
 
 
-@declare(_integer_samples)
+@declare(_integer_samples, spellings="random.randint")
 def randint(
     low: Operand,
     high: Operand,

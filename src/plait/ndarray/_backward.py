@@ -1,0 +1,104 @@
+"""The backward pass. It only calls operators, so it returns as soon as they are queued."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
+from operator import attrgetter
+from typing import Any
+
+from plait.engine._errors import AutogradError
+from plait.ndarray._graph import F, Node, Origin
+from plait.ops.dtypes import float16, float32
+from plait.ops.specs import Shape, Spec, padded
+
+
+class BackwardPass:
+    """Finds and checks the part of the graph between `roots` and the nodes that are goals."""
+
+    def __init__(self, roots: Sequence[Origin], is_goal: Callable[[Node], bool]) -> None:
+        self._roots = roots
+        self.nodes = _ancestry(node for node, _ in roots)
+        self.goals: list[Node] = []
+        self._wanted: dict[Node, list[int]] = {}  # the sources that lead to a goal, oldest first
+        wanted = self._wanted
+        for node in self.nodes:
+            if node.is_spent:
+                raise AutogradError(
+                    f"backward: an earlier backward pass has used up the graph, at {node.name}. "
+                    "Give that one retain_graph=True, or pass all the heads in one call"
+                )
+            useful = [at for at, (source, _) in enumerate(node.sources) if source in wanted]
+            if is_goal(node):
+                self.goals.append(node)
+            elif not useful:
+                continue
+            node.check(useful)
+            wanted[node] = useful
+
+    def run(self, heads: Sequence[Any]) -> dict[Node, list[Any]]:
+        """The gradient of each result of each goal, or None where it is zero.
+
+        Nodes go newest first, so gradients add up in the same order on every run (P5).
+        """
+        totals: dict[Node, list[Any]] = {}
+        for root, head in zip(self._roots, heads, strict=True):
+            _add(totals, root, head)
+        found: dict[Node, list[Any]] = {goal: [None] * len(goal.results) for goal in self.goals}
+        for node, wanted in reversed(self._wanted.items()):
+            sums = totals.pop(node, None)
+            if sums is None:
+                continue
+            complete = list(map(_complete, sums, node.results))
+            if node in found:
+                found[node] = complete
+            if wanted:
+                for at, gradient in zip(wanted, node.pull(complete, wanted), strict=True):
+                    if gradient is not None:
+                        _add(totals, node.sources[at], gradient)
+        return found
+
+    def spend(self) -> None:
+        for node in self.nodes:
+            node.spend()
+
+
+def _ancestry(roots: Iterable[Node]) -> list[Node]:
+    """The roots and all that they come from, oldest first."""
+    nodes = list(dict.fromkeys(roots))
+    seen = set(nodes)
+    for node in nodes:  # which grows
+        for source, _ in node.sources:
+            if source not in seen:
+                seen.add(source)
+                nodes.append(source)
+    nodes.sort(key=attrgetter("number"))
+    return nodes
+
+
+def _add(totals: dict[Node, list[Any]], origin: Origin, gradient: Any) -> None:
+    node, at = origin
+    spec = node.results[at]
+    sums = totals.get(node) or totals.setdefault(node, [None] * len(node.results))
+    total = sums[at]
+    if gradient.shape != spec.shape:
+        axes = _broadcast_axes(spec.shape, gradient.shape) if gradient.size != spec.size else ()
+        gradient = F.view(F.sum(gradient, axes) if axes else gradient, spec.shape)
+    if gradient.context is not spec.context:
+        gradient = F.as_in_context(gradient, spec.context)
+    dtype = float32 if total is not None and spec.dtype is float16 else spec.dtype  # adds up wide
+    if gradient._dtype is not dtype:
+        gradient = F.cast(gradient, dtype)
+    if total is not None:
+        gradient = F.add(total if total._dtype is dtype else F.cast(total, dtype), gradient)
+    sums[at] = gradient
+
+
+@lru_cache(1024)
+def _broadcast_axes(shape: Shape, stretched: Shape) -> Shape:
+    sizes = padded(shape, len(stretched))[-len(stretched) :]
+    return tuple(axis for axis, size in enumerate(sizes) if size != stretched[axis])
+
+
+def _complete(total: Any, spec: Spec) -> Any:
+    if total is None:
+        return F.zeros(spec.shape, spec.context, spec.dtype)
+    return total if total._dtype is spec.dtype else F.cast(total, spec.dtype)

@@ -1,0 +1,54 @@
+"""Records what MXNet gives for the cases. It needs an environment of its own:
+
+python3.11 -m venv mxnet-env && mxnet-env/bin/pip install mxnet==1.9.1 numpy==1.23.5
+mxnet-env/bin/python tests/recorded/record.py [family ...]
+"""
+
+import inspect
+import json
+import re
+import sys
+from operator import attrgetter
+
+import mxnet
+from evaluate import cases_of, evaluate, families, results_file
+
+
+def encoded(array):
+    """With the fewest digits that give back the same values."""
+    values = array.ravel()
+    listed = [float(str(value)) for value in values] if array.dtype.kind == "f" else values.tolist()
+    return [array.dtype.name, array.shape, listed]
+
+
+def outcome(case):
+    try:
+        found = evaluate(mxnet, case)
+    except mxnet.MXNetError as error:
+        found = evaluate(mxnet, case, with_gradients=False)
+        print(f"MXNet has no gradient for {case}: {str(error).strip().splitlines()[-1][:150]}")
+    return {kind: list(map(encoded, arrays)) for kind, arrays in found.items() if arrays}
+
+
+def parameters(spelling):
+    listed = inspect.signature(attrgetter(spelling)(mxnet.nd)).parameters.values()
+    return [each.name for each in listed if each.kind == each.POSITIONAL_OR_KEYWORD]
+
+
+def record(family):
+    cases = cases_of(family)
+    spellings = sorted(set(re.findall(r"\bnd\.([\w.]+)\(", "\n".join(cases))))
+    entries = {
+        "parameters": {spelling: parameters(spelling) for spelling in spellings},
+        **{case: outcome(case) for case in cases},
+    }
+    lines = (
+        f"{json.dumps(key)}:{json.dumps(entries[key], separators=(',', ':'))}" for key in entries
+    )
+    results_file(family).write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+if __name__ == "__main__":
+    assert mxnet.__version__ == "1.9.1"
+    for name in sys.argv[1:] or families():
+        record(name)

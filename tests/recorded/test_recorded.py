@@ -1,0 +1,115 @@
+"""Values, gradients and parameters against a recording of MXNet 1.9.1. See record.py."""
+
+import inspect
+import json
+import re
+from collections import defaultdict
+from functools import cache
+from operator import attrgetter
+
+import numpy as np
+import pytest
+from ops.test_conformance import each
+from recorded.evaluate import cases_of, evaluate, families, results_file
+
+import plait as mx
+from plait import _core, nd
+from plait.ops.declaration import OPERATORS
+
+# Relative to an array's largest element. Both sides round, in their own orders.
+TOLERANCES = {"float16": 4e-3, "float32": 2e-5, "float64": 1e-6}
+
+NOT_IN_MXNET = {"gather"}
+
+# These say where a result goes or how it is computed, and do not change what it is.
+WITHOUT_EFFECT = {
+    *("out", "name", "ctx", "context", "stype", "forward_stype", "num_args", "infer_range"),
+    *("workspace", "cudnn_off", "cudnn_tune", "lazy_update", "sparse_grad"),
+}
+
+SPELLED = [op for op in OPERATORS.values() if op.spellings and op.name not in NOT_IN_MXNET]
+
+
+def recording_of(family):
+    return json.loads(results_file(family).read_text())
+
+
+def check_case(case, recorded):
+    found = evaluate(mx, case, with_gradients="gradients" in recorded)
+    for kind, arrays in found.items():
+        expected = recorded.get(kind, [])
+        forms = [[array.dtype.name, list(array.shape)] for array in arrays]
+        assert forms == [entry[:2] for entry in expected], f"{kind} of {case}"
+        for array, (dtype, shape, values) in zip(arrays, expected, strict=True):
+            wanted = np.array(values, dtype).reshape(shape).astype(np.float64)
+            scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=0)
+            np.testing.assert_allclose(
+                array.astype(np.float64),
+                wanted,
+                rtol=0,
+                atol=TOLERANCES.get(dtype, 0) * max(scale, 0.1),
+                err_msg=f"{kind} of {case}",
+            )
+
+
+@pytest.mark.parametrize("family", families())
+def test_results_and_gradients_are_mxnets(family):
+    recording = recording_of(family)
+    assert [*recording] == ["parameters", *cases_of(family)], "run record.py"
+    for case in cases_of(family):
+        check_case(case, recording[case])
+
+
+@pytest.mark.parametrize("family", families())
+def test_parameters_are_mxnets_in_its_order(family):
+    for spelling, theirs in recording_of(family)["parameters"].items():
+        ours = inspect.signature(attrgetter(spelling)(nd)).parameters
+        assert set(theirs) <= set(ours), spelling
+        positional = [name for name in theirs if name not in ("out", "name")]
+        assert [name for name in ours if name != "out"][: len(positional)] == positional, spelling
+
+
+def test_a_wrong_value_or_gradient_is_caught():
+    case = "nd.exp(x(2, 3))"
+    for kind in ("results", "gradients"):
+        recorded = recording_of("elementwise")[case]
+        recorded[kind][0][2][0] += 1e-3
+        with pytest.raises(AssertionError, match=kind):
+            check_case(case, recorded)
+
+
+@cache
+def uses():
+    """For each operator, the parameters that the cases pass, and "gradient" if one asks for it."""
+    found = defaultdict(set)
+
+    def hook(function, args, kwargs):
+        if operator := getattr(function, "_operator", None):
+            found[operator.name] |= {*inspect.signature(function).bind(*args, **kwargs).arguments}
+            for item in (*args, *kwargs.values()):
+                for array in item if isinstance(item, list | tuple) else [item]:
+                    if isinstance(array, nd.NDArray):
+                        found[operator.name].add("gradient" if array._origin else "array")
+        return function(*args, **kwargs)
+
+    _core.swap_dispatch_hook(hook)
+    try:
+        for case in all_cases().splitlines():
+            evaluate(mx, case, with_gradients=False)
+    finally:
+        _core.swap_dispatch_hook(None)
+    return found
+
+
+@cache
+def all_cases():
+    return "\n".join(case for family in families() for case in cases_of(family))
+
+
+@each(SPELLED)
+def test_the_recording_covers_the_operator(operator):
+    calls = set(re.findall(r"(?:\bnd)?\.[\w.]+(?=\()", all_cases()))
+    assert {f"nd.{spelling}" for spelling in operator.spellings.split()} <= calls
+    used = uses()[operator.name]
+    assert set(inspect.signature(operator.rule).parameters) - WITHOUT_EFFECT <= used
+    assert "gradient" in used or "array" not in used or not operator.true_gradient
