@@ -33,6 +33,22 @@ def test_later_exit_hooks_run_in_sync_mode():
     assert result.stdout == "2097152.0 0\nMainThread\nraised at the call\n"
 
 
+def test_work_is_done_where_no_thread_can_be_started():
+    """As in an exit hook on Python 3.12."""
+    result = run_script("""
+        def refuse(thread):
+            raise RuntimeError("can't create new thread at interpreter shutdown")
+        threading.Thread.start = refuse
+        x = nd.arange(3, dtype="int32") ** 2
+        print(engine.push(len, [x]).result(DEADLINE), x.tolist())
+        try:
+            failing().wait_to_read()
+        except IndexError:
+            print("raised")
+    """)
+    assert (result.stdout, result.stderr) == ("3 [0, 1, 4]\nraised\n", "")
+
+
 def test_a_closure_first_pushed_by_an_earlier_exit_hook_runs():
     result = run_script("import atexit; atexit.register(engine.push, lambda: print('ran'))")
     assert result.stdout == "ran\n"
@@ -123,7 +139,9 @@ def test_an_idle_engine_has_every_thread_asleep():
 def test_a_closure_queued_at_exit_can_still_use_a_thread_pool():
     result = run_script("""
         from concurrent.futures import ThreadPoolExecutor
-        pool, variable = ThreadPoolExecutor(), engine.Var()
+        pool, variable = ThreadPoolExecutor(1), engine.Var()
+        if (3, 12) <= sys.version_info < (3, 12, 3):  # these start no thread once the script ends
+            pool.submit(int)
         engine.push(until_a_thread_waits, writes=[variable])
         engine.push(lambda: pool.submit(print, "saved"), writes=[variable])
     """)

@@ -127,7 +127,10 @@ def test_a_multiprocessing_child_finishes_its_work_and_reports_its_failures():
             for _ in range(20):
                 x = x + 1
             engine.push(lambda view: print(view[0], flush=True), [x])
-        for target, status in [(queue_work, 0), (failing, 1)]:
+        def fail_with_own_status():
+            failing()
+            sys.exit(3)
+        for target, status in [(queue_work, 0), (failing, 1), (fail_with_own_status, 3)]:
             process = multiprocessing.get_context("fork").Process(target=target)
             process.start()
             process.join(DEADLINE)

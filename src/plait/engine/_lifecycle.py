@@ -86,19 +86,22 @@ def _hook_thread_pools() -> None:
 
 
 def _hook_multiprocessing() -> None:
-    """A forked `multiprocessing` child skips `atexit`, and runs only that package's finalisers."""
+    """A forked `multiprocessing` child skips our exit hooks, but runs that package's finalisers."""
     util = sys.modules.get("multiprocessing.util")
     if util is None:
         return
 
     def set_status() -> None:
+        # The child is about to call `os._exit`. Raising SystemExit here would replace a status of
+        # its own, and from Python 3.13 it would be ignored.
         if _core.report_unraised_failures():
-            sys.exit(1)
+            leave = os._exit
+            os._exit = lambda status: leave(status or 1)
 
     def register(_: object) -> None:
         if util.process.parent_process() is not None:
             util.Finalize(None, _shut_down, exitpriority=sys.maxsize)
-            util.Finalize(None, set_status, exitpriority=-sys.maxsize)  # last, as it ends the rest
+            util.Finalize(None, set_status, exitpriority=-sys.maxsize)
 
     register(None)  # Plait is being imported in the child, or else
     util.register_after_fork(_core, register)  # the child is about to clear its finalisers

@@ -57,7 +57,11 @@ class Stream:
         self._in_flight: SimpleQueue[tuple[Mark, OnFault, object]] = SimpleQueue()
         watcher = threading.Thread(target=_core.call_as_task, args=(self._watch,))
         watcher.name, watcher.daemon = f"plait-{name}", True
-        watcher.start()
+        self._unwatched: threading.RLock | None = None
+        try:
+            watcher.start()
+        except RuntimeError:  # the system has none to give, or Python is shutting down
+            self._unwatched = threading.RLock()
 
     def follow(self, reads: Sequence[Allocation], writes: Sequence[Allocation]) -> None:
         """Orders whatever is put on this stream next after the uses that it conflicts with."""
@@ -93,6 +97,10 @@ class Stream:
             for allocation in writes:
                 allocation.write, allocation.reads = mark, {}
             self._in_flight.put((mark, on_fault, staging))
+        if self._unwatched:  # so whoever launches must wait for the device
+            with self._unwatched:
+                while not self._in_flight.empty():
+                    self._await(*self._in_flight.get())
         return mark
 
     def _watch(self) -> None:
