@@ -37,14 +37,39 @@ def test_a_sync_call_raises_the_failure_of_an_earlier_input():
 
 
 @pytest.mark.parametrize(
-    "call", [lambda x: x + x, lambda x: x**2, lambda x: engine.push(len, reads=[x])]
+    ("call", "expected"),
+    [
+        (lambda x: x + x, [6, 6]),
+        (lambda x: x**2, [9, 9]),
+        (lambda x: engine.push(lambda view: view.tolist(), [x]), [3, 3]),
+    ],
 )
-def test_a_sync_call_waits_for_earlier_work(call):
+def test_a_sync_call_waits_for_earlier_work(call, expected):
     x = nd.ones(2, dtype="int32")
 
     def in_sync_mode():
         with engine.sync():
-            call(x)
+            outcome = call(x)
+        # With no time allowed, these raise unless the call's task has finished.
+        if isinstance(outcome, nd.NDArray):
+            engine.wait(outcome, timeout=0)
+            return outcome.tolist()
+        return outcome.result(timeout=0)
+
+    with Gate(writes=[x]):
+        x += 2
+        caller = in_thread(in_sync_mode)
+        until_a_thread_waits()
+        assert not caller.done()
+    assert caller.result(DEADLINE) == expected
+
+
+def test_a_host_closure_has_finished_before_a_sync_call_that_follows_it():
+    x = nd.ones(2)
+
+    def in_sync_mode():
+        with engine.sync():
+            x + x
         return gate.future.done(), engine.stats()["pending"]
 
     with Gate(writes=[x]) as gate:
