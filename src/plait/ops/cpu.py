@@ -18,6 +18,8 @@ from plait.ops.steps import Cells, Steps
 NUMPY_LOOPS = {
     **dict.fromkeys(("add", "subtract", "multiply", "negative", "absolute", "floor"), 0.05),
     **dict.fromkeys(("bitwise_and", "bitwise_or", "bitwise_xor", "invert"), 0.05),
+    **dict.fromkeys(("square", "sign", "maximum", "minimum"), 0.05),
+    **dict.fromkeys(("log", "sqrt"), 0.3),
     "divide": 0.08,
     "power": 1.0,
     "floor_divide": 3.0,

@@ -228,3 +228,48 @@ tanh = _unary(
     floats_only=True,
     methods="tanh",
 )
+log = _unary(
+    "log",
+    "The natural logarithm.",
+    "log",
+    NUMERIC,
+    floats_only=True,
+    methods="log",
+    gradients=lambda data: [Gradient(data, lambda F, head, x: head / x, data)],
+)
+sqrt = _unary(
+    "sqrt",
+    "The square root.",
+    "sqrt",
+    NUMERIC,
+    floats_only=True,
+    methods="sqrt",
+    gradients=lambda data: [Gradient(data, lambda F, head, y: head / (2 * y), RESULT)],
+)
+square = _unary(
+    "square",
+    "The square.",
+    "square",
+    NUMERIC,
+    methods="square",
+    gradients=lambda data: [Gradient(data, lambda F, head, x: head * (2 * x), data)],
+)
+sign = _unary("sign", "The sign.", "sign", NUMERIC, methods="sign")
+maximum = _binary(
+    "maximum",
+    "The larger.",
+    _as_numpy("maximum"),
+    gradients=lambda a, b: [
+        Gradient(a, lambda F, head, a, b: head * (a >= b), a, b),
+        Gradient(b, lambda F, head, a, b: head * (a < b), a, b),
+    ],
+)
+minimum = _binary(
+    "minimum",
+    "The smaller.",
+    _as_numpy("minimum"),
+    gradients=lambda a, b: [
+        Gradient(a, lambda F, head, a, b: head * (a <= b), a, b),
+        Gradient(b, lambda F, head, a, b: head * (a > b), a, b),
+    ],
+)
