@@ -1,5 +1,6 @@
 """Gradients, by recording operators and running them backward, with MXNet's names."""
 
+from plait import _mxnet
 from plait.ndarray._autograd import (
     backward,
     grad,
@@ -29,3 +30,5 @@ __all__ = [
     "set_training",
     "train_mode",
 ]
+
+__getattr__ = _mxnet.module_getattr(__name__)

@@ -13,12 +13,33 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from plait import _mxnet
 from plait.context import Context, current_context, num_gpus
-from plait.engine._context import set_default_context as set_default_context
+from plait.engine._context import set_default_context
 from plait.engine._errors import ArgumentError
 from plait.ndarray._array import HostArray, NDArray
 from plait.ndarray._host import array
 from plait.ops.dtypes import DTYPES, DType, float16, float32, float64
 from plait.ops.specs import Shape
+
+__all__ = [
+    "almost_equal",
+    "assert_allclose",
+    "assert_almost_equal",
+    "assert_almost_equal_ignore_nan",
+    "assert_exception",
+    "default_atols",
+    "default_context",
+    "default_dtype",
+    "default_rtols",
+    "list_gpus",
+    "np_reduce",
+    "rand_ndarray",
+    "rand_shape_2d",
+    "rand_shape_3d",
+    "rand_shape_nd",
+    "random_arrays",
+    "same",
+    "set_default_context",
+]
 
 
 def default_context() -> Context:

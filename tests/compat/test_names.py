@@ -32,6 +32,21 @@ def test_a_missing_method_is_explained_and_costs_the_others_nothing():
     with pytest.raises(AttributeError, match=r"MXNet has .*\.tostype"):
         nd.ones(1).tostype("csr")
     assert not hasattr(nd.NDArray, "__getattr__")
+    assert {"tostype", "shape", "sum"}.intersection(dir(nd.ones(1))) == {"shape", "sum"}
+
+
+def test_each_of_mxnets_names_is_present_or_explained():
+    code = """if True:
+        import operator, pathlib, types, plait
+        for line in pathlib.Path(plait._mxnet.__file__).with_name("names.txt").open():
+            owner, *names = line.split()
+            for name in names:
+                try:
+                    operator.attrgetter(f"{owner}.{name}")(types.SimpleNamespace(mxnet=plait))
+                except AttributeError as error:
+                    assert str(error).startswith(f"MXNet has {owner}.{name}, "), error
+    """
+    run_python("-c", code)
 
 
 @pytest.mark.parametrize("owner", [mx, nd, nd.random, nd.ones(1)], ids=type)

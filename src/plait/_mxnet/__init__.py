@@ -52,6 +52,11 @@ def explain_missing_attributes(array_class: type) -> None:
     owner = f"{array_class.__module__}.{array_class.__name__}"
     for name in _names(owner).difference(dir(array_class)):
         setattr(array_class, name, _Missing(owner, name))
+    array_class.__dir__ = _present_attributes  # type: ignore[method-assign, assignment]
+
+
+def _present_attributes(array: object) -> list[str]:
+    return [name for name in object.__dir__(array) if hasattr(type(array), name)]
 
 
 class _Missing:
