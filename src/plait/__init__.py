@@ -1,11 +1,18 @@
 """Plait: an asynchronous, dependency-tracking array runtime."""
 
+import importlib as _importlib
+import os as _os
 import sys as _sys
+import typing as _typing
 
 from plait import _mxnet, autograd, base, compat, context, engine, ndarray, random
 from plait import ndarray as nd
 from plait.base import MXNetError, PlaitError
 from plait.context import Context, cpu, cpu_pinned, current_context, gpu
+
+if _typing.TYPE_CHECKING:
+    from plait import profiler
+    from plait.profiler import profile
 
 __version__ = "0.1.0"
 
@@ -24,6 +31,8 @@ __all__ = [
     "gpu",
     "nd",
     "ndarray",
+    "profile",
+    "profiler",
     "random",
 ]
 
@@ -34,4 +43,12 @@ for _name in ("contrib", "image", "linalg", "random"):
 
 _sys.meta_path.append(_mxnet.Finder(__name__))
 _mxnet.explain_missing_attributes(nd.NDArray)
-__getattr__ = _mxnet.module_getattr(__name__)
+
+if "_PLAIT_PROFILE" in _os.environ:
+    _importlib.import_module("plait.profiler._whole_run").begin(_os.environ["_PLAIT_PROFILE"])
+
+
+def __getattr__(name: str) -> _typing.Any:
+    if name == "profile":  # on first use, so that other programs do not pay for the import
+        return _importlib.import_module("plait.profiler").profile
+    return _mxnet.module_getattr(__name__)(name)

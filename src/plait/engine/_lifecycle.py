@@ -5,6 +5,7 @@ import gc
 import os
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,6 +22,9 @@ INLINE_LIMIT_NS = 4000.0
 
 SMALLEST_CACHE_BYTES = 64 * 2**20
 """The pool keeps as much freed memory as the backlog may hold, and at least this."""
+
+after_shut_down: list[Callable[[], None]] = []
+"""Exit hooks that need queued work to have finished. Newer `atexit` hooks run before that."""
 
 
 def start() -> None:
@@ -60,6 +64,8 @@ def _shut_down() -> None:
     finally:
         for failure in _core.unraised_failures():
             failure.set_exit_report(report(failure).encode(errors="backslashreplace").decode())
+        while after_shut_down:
+            after_shut_down.pop()()
 
 
 def _after_fork() -> None:

@@ -1,0 +1,120 @@
+"""A recording of the engine, and the ways to read it."""
+
+import os
+from collections.abc import Callable, Iterator
+from numbers import Integral
+from pathlib import Path
+from typing import Self
+
+from plait import _core
+from plait.engine._errors import ArgumentError, ArgumentTypeError, PlaitError
+from plait.engine._trace import DEFAULT_LIMIT, Trace, clock
+from plait.profiler._annotations import Notes
+from plait.profiler._chrome import chrome_trace
+from plait.profiler._dot import dot_graph
+from plait.profiler._page import framed_page, page
+from plait.profiler._schedule import Schedule
+from plait.profiler._summary import Summary
+
+Format = Callable[[Schedule], Iterator[str]]
+
+_FORMATS: dict[str, Format] = {".html": page, ".json": chrome_trace, ".dot": dot_graph}
+
+
+def profile(*, limit: int = DEFAULT_LIMIT) -> "Profile":
+    """Record the tasks that any thread submits during a `with` block, and where callers block.
+
+    Leaving the block waits for those tasks, and leaves their failures to be raised where they would
+    have been. The first `limit` tasks are kept, and as many waits. The rest are counted.
+    """
+    return Profile(limit=limit)
+
+
+class Profile:
+    """What `profile` returns. It may be read at any time, and entered again to record more."""
+
+    def __init__(self, *, limit: int = DEFAULT_LIMIT) -> None:
+        limit = _count("profile: limit", limit)
+        self._trace, self._notes = Trace(limit), Notes(limit)
+        self._windows: list[tuple[int, int | None]] = []
+        self._is_on = False
+
+    def __enter__(self) -> Self:
+        _core.check_may_wait("profile")
+        if self._is_on:
+            raise PlaitError("profile: this one is recording already; make another to nest them")
+        self._start()
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *error: object) -> None:
+        self._stop()
+        if kind is None or issubclass(kind, Exception):  # Ctrl-C should not have to be repeated
+            self._trace.wait()
+
+    def summary(self, *, rows: int | None = 10) -> Summary:
+        """Time by operator and by line, parallelism, the critical path, and where callers blocked.
+
+        Each table prints its largest `rows`, or all of them for None.
+        """
+        return Summary(self._schedule(), None if rows is None else _count("summary: rows", rows))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a timeline (`.html`), a Chrome or Perfetto trace (`.json`) or a graph (`.dot`)."""
+        path = path_from(path, "save: path")
+        self._write(path, format_of(path))
+
+    def __repr__(self) -> str:
+        return repr(self.summary())
+
+    def _repr_html_(self) -> str:
+        return framed_page(self._schedule())
+
+    def _start(self) -> None:
+        if not self._is_on:
+            self._windows.append((clock(), None))
+            self._is_on = True
+            self._notes.start()
+            self._trace.start()
+
+    def _stop(self) -> None:
+        if self._is_on:
+            self._trace.stop()
+            self._notes.stop()
+            self._is_on = False
+            self._windows[-1] = self._windows[-1][0], clock()
+
+    def _schedule(self, since: int = 0) -> Schedule:
+        return Schedule(
+            [task for task in self._trace.tasks() if task.queued >= since],
+            [wait for wait in self._trace.waits() if wait.start >= since],
+            [note for note in self._notes.kept if note.end >= since],
+            [(max(start, since), end) for start, end in self._windows if not end or end >= since],
+            self._trace.dropped + self._notes.dropped,
+        )
+
+    def _write(self, path: Path, render: Format) -> None:
+        schedule = self._schedule()
+        with path.open("w", encoding="utf-8") as file:
+            file.writelines(render(schedule))
+
+
+def path_from(path: object, what: str) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise ArgumentTypeError(f"{what} must be a string or a path, not {path!r}")
+    return Path(os.fsdecode(path))
+
+
+def format_of(path: Path, default: Format | None = None) -> Format:
+    if (found := _FORMATS.get(path.suffix.lower(), default)) is None:
+        raise ArgumentError(
+            f"a profile's file name must end in .html, .json or .dot, but is {str(path)!r}"
+        )
+    return found
+
+
+def _count(what: str, value: object) -> int:
+    if not isinstance(value, Integral) or isinstance(value, bool):
+        raise ArgumentTypeError(f"{what} must be an integer, not {value!r}")
+    if int(value) < 1:
+        raise ArgumentError(f"{what} must be at least 1, not {value}")
+    return min(int(value), 2**63 - 1)
