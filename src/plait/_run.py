@@ -14,6 +14,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.allow_abbrev = False  # or a script's own `--s` could be refused as ambiguous
     parser.add_argument("--sync", action="store_true", help="finish each call before it returns")
     parser.add_argument("--debug", action="store_true", help="as --sync, and check every kernel")
+    parser.add_argument("--profile", metavar="FILE", help="save a profile: .html, .json or .dot")
     parser.add_argument("-m", action="store_true", dest="is_module", help="run a module")
     parser.add_argument("program", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     parser.set_defaults(run=run, refuse=parser.error)
@@ -37,5 +38,12 @@ def run(options: argparse.Namespace) -> NoReturn:
     folders = [str(Path(_mxnet.__file__).with_name("path")), os.environ.get("PYTHONPATH")]
     search_path = os.pathsep.join(filter(None, folders))
     environment = {**os.environ, **settings_for(options), "PYTHONPATH": search_path}
+    if options.profile is not None:
+        from plait.profiler import _whole_run
+
+        try:
+            environment |= _whole_run.prepare(options.profile)
+        except (OSError, ValueError) as error:
+            options.refuse(f"--profile: {error}")
     command = [sys.executable, "-m" if options.is_module else "--", *program]
     os.execve(sys.executable, command, environment)

@@ -2,7 +2,6 @@
 
 import json
 import os
-import sys
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,7 +10,7 @@ from plait.engine import _lifecycle
 from plait.engine._errors import ArgumentError
 from plait.engine._trace import clock
 from plait.profiler._chrome import chrome_trace
-from plait.profiler._profile import Profile, format_of, path_from
+from plait.profiler._profile import Format, Profile, format_of, path_from
 from plait.profiler._summary import Summary, Times
 
 _OPTIONS = (
@@ -105,7 +104,7 @@ def dump(finished: bool = True, profile_process: str = "worker") -> None:
     if finished:
         stop()
     _state.profile._trace.wait()
-    _write()
+    _state.profile._write(*_destination())
     _state.is_finished |= bool(finished)
     if not _state.is_running:
         _state.owes_file = None
@@ -150,17 +149,13 @@ def dump_profile() -> None:
     dump()
 
 
-def _write() -> None:
-    _state.profile._write(_state.path, format_of(_state.path, default=chrome_trace))
+def _destination() -> tuple[Path, Format]:
+    return _state.path, format_of(_state.path, default=chrome_trace)
 
 
 def _write_at_exit() -> None:
     if _state.owes_file == os.getpid():
-        stop()
-        try:
-            _write()
-        except OSError as error:
-            print(f"plait: the profile was not written: {error}", file=sys.stderr)
+        _state.profile._write_at_exit(*_destination())
 
 
 def _in_ms(times: Times) -> dict[str, float]:

@@ -1,7 +1,10 @@
 """A recording of the engine, and the ways to read it."""
 
+import gc
 import os
+import sys
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from numbers import Integral
 from pathlib import Path
 from typing import Self
@@ -56,7 +59,9 @@ class Profile:
 
         Each table prints its largest `rows`, or all of them for None.
         """
-        return Summary(self._schedule(), None if rows is None else _count("summary: rows", rows))
+        rows = None if rows is None else _count("summary: rows", rows)
+        with _collector_paused():
+            return Summary(self._schedule(), rows)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a timeline (`.html`), a Chrome or Perfetto trace (`.json`) or a graph (`.dot`)."""
@@ -67,7 +72,8 @@ class Profile:
         return repr(self.summary())
 
     def _repr_html_(self) -> str:
-        return framed_page(self._schedule())
+        with _collector_paused():
+            return framed_page(self._schedule())
 
     def _start(self) -> None:
         if not self._is_on:
@@ -93,9 +99,15 @@ class Profile:
         )
 
     def _write(self, path: Path, render: Format) -> None:
-        schedule = self._schedule()
-        with path.open("w", encoding="utf-8") as file:
-            file.writelines(render(schedule))
+        with _collector_paused(), path.open("w", encoding="utf-8") as file:
+            file.writelines(render(self._schedule()))
+
+    def _write_at_exit(self, path: Path, render: Format) -> None:
+        self._stop()
+        try:
+            self._write(path, render)
+        except OSError as error:
+            print(f"plait: the profile was not written: {error}", file=sys.stderr)
 
 
 def path_from(path: object, what: str) -> Path:
@@ -110,6 +122,18 @@ def format_of(path: Path, default: Format | None = None) -> Format:
             f"a profile's file name must end in .html, .json or .dot, but is {str(path)!r}"
         )
     return found
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A large schedule is millions of tuples in no cycle, and scanning them doubles the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _count(what: str, value: object) -> int:

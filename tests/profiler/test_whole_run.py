@@ -1,0 +1,54 @@
+"""`plait run --profile`."""
+
+import json
+
+import pytest
+from support import run_python
+
+SCRIPT = """
+import atexit, os, subprocess, sys
+import mxnet as mx
+atexit.register(mx.engine.push, int, name="at exit")
+mx.engine.push(int, name="first")
+os.chdir("/")
+if os.fork() == 0:
+    sys.exit()
+os.wait()
+subprocess.run([sys.executable, "-c", "import mxnet; mxnet.nd.ones(1)"], check=True)
+assert '"operator"' not in open(sys.argv[1]).read(), "a child wrote the file"
+raise KeyError("its own")
+"""
+
+
+def run(tmp_path, script, name, status):
+    (tmp_path / "job.py").write_text(script)
+    arguments = "--profile", name, "job.py", tmp_path / name
+    return run_python("-m", "plait", "run", *arguments, status=status)
+
+
+def operators_in(path):
+    events = json.loads(path.read_text())["traceEvents"]
+    return [event["name"] for event in events if event.get("cat") == "operator"]
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_a_failing_script_is_profiled_to_its_end_and_its_children_are_not(tmp_path):
+    assert run(tmp_path, SCRIPT, "t.json", status=1).stderr.endswith("KeyError: 'its own'\n")
+    assert operators_in(tmp_path / "t.json") == ["first", "at exit"]
+
+
+def test_a_script_that_never_starts_leaves_an_empty_profile(tmp_path):
+    (tmp_path / "t.json").write_text("an older one")
+    assert "SyntaxError" in run(tmp_path, "(", "t.json", status=1).stderr
+    assert operators_in(tmp_path / "t.json") == []
+
+
+@pytest.mark.parametrize(("name", "cause"), [("job.py", "must end in"), ("no/t.html", "No such")])
+def test_a_bad_path_is_refused_before_the_run(tmp_path, name, cause):
+    result = run(tmp_path, "print('ran')", name, status=2)
+    assert (result.stdout, cause in result.stderr) == ("", True)
+    assert (tmp_path / "job.py").read_text() == "print('ran')"
