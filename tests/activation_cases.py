@@ -55,7 +55,9 @@ def check_activation(name, value_and_gradient, rng, dtype, count):
     """`value_and_gradient(data, head)` is what is tested."""
     value, slope = EXACT[name]
     data = inputs(rng, dtype, count)
-    head = rng.uniform(-1, 1, data.shape).astype(dtype)
+    # A large head makes a normal gradient of a slope that is subnormal.
+    bits = rng.integers(np.finfo(dtype).nmant, size=data.shape) * (abs(data) <= 100)
+    head = np.ldexp(rng.uniform(-1, 1, data.shape), bits).astype(dtype)
     found, gradient = value_and_gradient(data, head)
     assert found.dtype == gradient.dtype == dtype
     assert_within_ulps(found, exactly(value, data), VALUE_ULPS)

@@ -32,7 +32,7 @@ SUM_ROWS = 128  # rows that are added in turn, so this bounds the rounding error
 TOPK_SEGMENT = 2**16  # the shortest part of a row that is worth ranking apart
 TOPK_PIECES = 16  # rows, or parts of rows, that are enough to keep the threads busy
 
-SOFTMAX_COLUMNS = 64  # that one thread normalises together
+SOFTMAX_COLUMNS = 64  # that one thread normalises together; fewer take nearly as long
 SOFTMAX_WHOLE = 2**18  # the most elements that it takes whole; a cut costs a second exponential
 SOFTMAX_SEGMENT = 2**15  # the fewest in a part of them
 
@@ -66,6 +66,9 @@ class CpuSteps(Steps):
     ) -> None:
         if out.size == 0:
             return
+        if out.shape[1] == 1 and lengths is None:  # rows of one are quicker as columns
+            inputs = tuple(each.reshape(1, 1, out.size) for each in inputs)
+            out = out.reshape(1, 1, out.size)
         outer, length, inner = out.shape
         needs_turning = lengths is not None and inner > 1  # only a contiguous row can be cut short
         if needs_turning or out.dtype == float16:
@@ -79,7 +82,7 @@ class CpuSteps(Steps):
             return
 
         summaries = None
-        tile = length * min(inner, SOFTMAX_COLUMNS)
+        tile = length * (1 if inner == 1 else SOFTMAX_COLUMNS)
         if lengths is None and tile > SOFTMAX_WHOLE:
             # Each segment reads the summaries of all, so they must be few beside its length.
             segments = min(tile // SOFTMAX_SEGMENT, math.isqrt(length) // 4)

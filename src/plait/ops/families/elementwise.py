@@ -220,14 +220,6 @@ exp = _unary(
     methods="exp",
     gradients=lambda data: [Gradient(data, lambda F, head, result: head * result, RESULT)],
 )
-tanh = _unary(
-    "tanh",
-    "The hyperbolic tangent of each element.",
-    "tanh",
-    NUMERIC,
-    floats_only=True,
-    methods="tanh",
-)
 log = _unary(
     "log",
     "The natural logarithm.",

@@ -1,4 +1,4 @@
-// The activations and their slopes, without branches, and accurate with or without fused
+// The activations and their gradients, without branches, and accurate with or without fused
 // multiply-adds. NaN passes through every one.
 #pragma once
 
@@ -121,6 +121,27 @@ P log_of_lifted(P x) {
   return if_less(P(kLift / 2), x, result, __builtin_nan(""));
 }
 
+// e^x for x <= kSaturated, as `scaled * unit`. A gradient multiplies by `unit` last, since a large
+// head can make a normal number of a slope that is not one.
+template <class P>
+struct Scaled {
+  static constexpr double kTiny = -47;  // even lifted, e^kTiny is below 1 / 4
+
+  P scaled, unit;
+
+  explicit Scaled(P x)
+      : scaled(Exponential<P>(greater(kVanishing<P>, x), if_less(x, kTiny, kLiftBits, 0)).value()),
+        unit(if_less(x, kTiny, 1 / kLift, 1)) {}
+};
+
+// The sigmoid's gradient, times a factor of at most 4.
+template <class P>
+P bell(P x, double factor, P head) {
+  const auto [scaled, unit] = Scaled(-magnitude(x));
+  const P e = scaled * unit;
+  return scaled * factor / multiply_add(e, e + 2, 1) * head * unit;
+}
+
 struct Exp {
   template <class P>
   static P value(P x) {
@@ -137,8 +158,8 @@ struct Relu {
   }
 
   template <class P>
-  static P slope(P x) {
-    return if_less(0, x, 1, value(x));
+  static P gradient(P x, P head) {
+    return if_less(0, x, 1, value(x)) * head;
   }
 };
 
@@ -150,9 +171,8 @@ struct Sigmoid {
   }
 
   template <class P>
-  static P slope(P x) {
-    const P e = decay(x);
-    return e / multiply_add(e, e + 2, 1);
+  static P gradient(P x, P head) {
+    return bell(x, 1, head);
   }
 };
 
@@ -165,8 +185,8 @@ struct Tanh {
   }
 
   template <class P>
-  static P slope(P x) {
-    return Sigmoid::slope(x + x) * 4;
+  static P gradient(P x, P head) {
+    return bell(x + x, 4, head);
   }
 };
 
@@ -177,8 +197,9 @@ struct Softrelu {
   }
 
   template <class P>
-  static P slope(P x) {
-    return Sigmoid::value(x);
+  static P gradient(P x, P head) {
+    const auto [scaled, unit] = Scaled(lesser(kSaturated, x));
+    return scaled / multiply_add(scaled, unit, 1) * head * unit;
   }
 };
 
@@ -190,9 +211,9 @@ struct Softsign {
   }
 
   template <class P>
-  static P slope(P x) {
+  static P gradient(P x, P head) {
     const P root = 1 / (magnitude(x) + 1);
-    return root * root;
+    return root * head * root;
   }
 };
 

@@ -14,7 +14,7 @@ template <class Function, class T>
 template <class Function, class T>
 [[gnu::flatten]] void backward(const T* data, const T* head, T* out, int64_t count) {
   cover<T>(0, count,
-           [=](auto at) { at.store(out, Function::slope(at.load(data)) * at.load(head)); });
+           [=](auto at) { at.store(out, Function::gradient(at.load(data), at.load(head))); });
 }
 
 template <class T>
