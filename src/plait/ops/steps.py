@@ -9,7 +9,7 @@ from collections.abc import Callable
 from plait import _core
 from plait.engine._context import Context
 from plait.engine._errors import RangeError
-from plait.ops.dtypes import DType
+from plait.ops.dtypes import DType, float16, float32, float64, int64
 from plait.ops.plans import Scalar, Writes
 from plait.ops.specs import APART, IDENTICAL, MOST_BYTES, Number, Output, Shape, Spec
 
@@ -18,6 +18,21 @@ SCRATCH_ALIGNMENT = 64
 
 ACTIVATIONS = ("relu", "sigmoid", "tanh", "softrelu", "softsign")
 SOFTMAXES = ("softmax", "log_softmax")
+
+REDUCTIONS = {
+    **dict.fromkeys(("sum", "nansum", "sum_of_sizes", "sum_of_squares"), "sum"),
+    **dict.fromkeys(("prod", "nanprod"), "prod"),
+    "max": "max",
+    "min": "min",
+}
+"""Each with the one that combines its partial results. Only those four take integers and bool."""
+
+
+def accumulator(function: str, dtype: DType) -> DType:
+    """The dtype in which one of REDUCTIONS gathers elements of `dtype`."""
+    if dtype.kind != "f":
+        return dtype if function in ("max", "min") else int64
+    return float64 if function == "sum_of_squares" else float32 if dtype == float16 else dtype
 
 
 class Cells:
@@ -144,6 +159,11 @@ class Steps(ABC):
     @abstractmethod
     def random(self, distribution: str, seed: Spec, a: Spec, b: Spec, out: Spec) -> None:
         """Fills `out`. Each pair of parameters serves an equal run of it. All are contiguous."""
+
+    def reduce(self, function: str, data: Spec, out: Spec) -> None:
+        """Reduces contiguous (outer, length, inner) into contiguous (outer, 1, inner)."""
+        assert function == "sum"
+        self.sum(data, out)
 
     @abstractmethod
     def sum(self, data: Spec, out: Spec) -> None:
