@@ -65,6 +65,11 @@ def test_the_figures_of_a_known_schedule():
     ]
 
 
+def test_the_time_runs_until_the_last_task_has_finished():
+    late = task(0, "late", [(1, 8, 9)])
+    assert Summary(Schedule([late], [], [], [(MS, 2 * MS)], 0), None).elapsed == 8e-3
+
+
 def test_time_in_line_on_a_stream_is_not_counted_as_work():
     def launched(number, stream, ended, **arrays):
         fields = {"launches": (Launch(stream, (1 + number) * MS),), "ended": ended * MS}

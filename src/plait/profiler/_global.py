@@ -11,7 +11,7 @@ from plait.engine._errors import ArgumentError
 from plait.engine._trace import clock
 from plait.profiler._chrome import chrome_trace
 from plait.profiler._profile import Format, Profile, format_of, path_from
-from plait.profiler._summary import Summary, Times
+from plait.profiler._summary import Times
 
 _OPTIONS = (
     "filename",
@@ -120,7 +120,7 @@ def dumps(
     _check("dumps: format", format, ("table", "json"))
     _check("dumps: sort_by", sort_by, _SORT_KEYS)
     _state.profile._trace.wait()
-    summary = Summary(_state.profile._schedule(since=_state.reset_at), rows=None)
+    summary = _state.profile._summary(rows=None, since=_state.reset_at)
     if reset:
         _state.reset_at = clock()
     summary._sort(_SORT_KEYS[sort_by], ascending)

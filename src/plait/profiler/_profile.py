@@ -59,9 +59,7 @@ class Profile:
 
         Each table prints its largest `rows`, or all of them for None.
         """
-        rows = None if rows is None else _count("summary: rows", rows)
-        with _collector_paused():
-            return Summary(self._schedule(), rows)
+        return self._summary(None if rows is None else _count("summary: rows", rows))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a timeline (`.html`), a Chrome or Perfetto trace (`.json`) or a graph (`.dot`)."""
@@ -97,6 +95,10 @@ class Profile:
             [(max(start, since), end) for start, end in self._windows if not end or end >= since],
             self._trace.dropped + self._notes.dropped,
         )
+
+    def _summary(self, rows: int | None, since: int = 0) -> Summary:
+        with _collector_paused():
+            return Summary(self._schedule(since), rows)
 
     def _write(self, path: Path, render: Format) -> None:
         with _collector_paused(), path.open("w", encoding="utf-8") as file:

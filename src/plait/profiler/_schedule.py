@@ -124,7 +124,9 @@ class Schedule:
             moment = task.ended or task.queued
             return [Span(moment, moment, Track("not run", 0, "not run"))]
         return sorted(
-            Span(run.start, run.end or self.now, self.thread_tracks[run.thread.number])
+            Span(
+                run.start, run.end or task.ended or self.now, self.thread_tracks[run.thread.number]
+            )
             for run in task.runs
         )
 

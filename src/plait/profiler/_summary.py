@@ -56,7 +56,8 @@ class Summary:
         waits = [(wait, schedule.blocked(wait)) for wait in schedule.waits]
         self.tasks = len(tasks)
         self.dropped = schedule.dropped
-        self.elapsed = covered(schedule.windows + schedule.busy) / 1e9
+        lives = [(task.queued, task.ended or schedule.now) for task in tasks]
+        self.elapsed = covered(schedule.windows + lives) / 1e9
         self.operators = tally((task.name, time) for task, time in zip(tasks, times, strict=True))
         self.lines = tally((task.line, time) for task, time in zip(tasks, times, strict=True))
         self.blocked = tally(((w.line, w.reason), span.end - span.start) for w, span in waits)
