@@ -99,6 +99,14 @@ def axis_of(shape: Shape, value: object, name: str = "axis") -> int:
     return axis % len(shape)
 
 
+def new_axis_of(shape: Shape, value: object) -> int:
+    """Where an axis is to be added."""
+    axis, rank = integer("axis", value), len(shape) + 1
+    if not -rank <= axis < rank:
+        raise AxisError(f"a new axis of shape {shape} cannot be at position {axis}")
+    return axis % rank
+
+
 def axes_of(shape: Shape, value: object, name: str = "axis") -> Shape:
     given = integers(name, value)
     axes = tuple(axis_of(shape, axis, name) for axis in given)

@@ -29,6 +29,11 @@ def largest_exact_integer(dtype: DType) -> int:
     return 2 << np.finfo(dtype).nmant if dtype.kind == "f" else int(np.iinfo(dtype).max)
 
 
+def total_dtype(dtype: DType) -> DType:
+    """The dtype in which terms are added up one by one."""
+    return int64 if dtype.kind != "f" else np.promote_types(dtype, float32)
+
+
 def convert(xp: ModuleType, values: Any, dtype: DType) -> Any:
     """Plait's cast. Unlike NumPy's, it defines what NaN and large floats become as integers."""
     if values.dtype.kind != "f" or dtype.kind not in "iu":

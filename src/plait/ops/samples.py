@@ -47,3 +47,9 @@ def arrays(dtypes: Iterable[DType] = DTYPES, tame: bool = False) -> Iterator[Dat
     for position, dtype in enumerate(dtypes):
         for shape in (*SMALL_SHAPES, LARGE_SHAPE) if position < 2 else SMALL_SHAPES:
             yield Data(shape, dtype, tame)
+
+
+def each_kind(rank: int = 0) -> Iterator[Data]:
+    """For operators that only move elements: each dtype, and each small shape of `rank` or more."""
+    yield from (Data((2, 3, 4), dtype) for dtype in DTYPES)
+    yield from (Data(shape) for shape in SMALL_SHAPES if len(shape) >= rank)

@@ -87,6 +87,13 @@ class Spec:
             replaced(self.shape, axis, length), self.strides, start * self.strides[axis]
         )
 
+    def along(self, axis: int, positions: range) -> "Spec":
+        """Only those positions of an axis, which must all exist."""
+        count, stride = len(positions), self.strides[axis]
+        strides = replaced(self.strides, axis, stride * positions.step if count > 1 else stride)
+        offset = positions.start * stride if count else 0
+        return self.view(replaced(self.shape, axis, count), strides, offset)
+
     def row(self, index: int) -> "Spec":
         return self.view(self.shape[1:], self.strides[1:], index * self.strides[0])
 
@@ -139,6 +146,14 @@ def check_rank(shape: Shape) -> None:
 
 def replaced(values: Shape, axis: int, value: int) -> Shape:
     return (*values[:axis], value, *values[axis + 1 :])
+
+
+def inserted(values: Shape, axis: int, value: int) -> Shape:
+    return (*values[:axis], value, *values[axis:])
+
+
+def removed(values: Shape, axis: int) -> Shape:
+    return (*values[:axis], *values[axis + 1 :])
 
 
 def around(shape: Shape, axis: int) -> tuple[int, int, int]:

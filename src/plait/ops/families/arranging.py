@@ -1,61 +1,19 @@
-"""Operators that join, repeat and reorder elements. Each kernel is strided copies."""
+"""Operators that repeat and reorder elements. Each kernel is strided copies."""
 
 from collections.abc import Iterator
-from itertools import accumulate, chain
+from itertools import chain
 from types import ModuleType
 from typing import Any
 
 from plait.engine._errors import ArgumentError
 from plait.ops import attributes
 from plait.ops.declaration import declare
+from plait.ops.dtypes import DTYPES
 from plait.ops.gradients import Gradient
 from plait.ops.plans import Plan
-from plait.ops.samples import Call, Data, arrays, call
+from plait.ops.samples import Call, Data, arrays, call, each_kind
 from plait.ops.specs import Output, Shape, Spec, padded, replaced
 from plait.ops.steps import Steps
-
-
-def _concat_samples() -> Iterator[Call]:
-    for data in arrays():
-        for axis in range(len(data.shape)):
-            others = [Data(replaced(data.shape, axis, size), data.dtype) for size in (0, 2)]
-            yield call(data, *others, dim=axis)
-    yield call(*[Data((2, 1))] * 70)
-
-
-@declare(_concat_samples, spellings="concat Concat")
-def concat(*data: Spec, dim: Any = 1, num_args: Any = None) -> Plan:
-    """Join arrays, given one by one, along axis `dim`."""
-    if not data or isinstance(data[0], tuple):
-        raise attributes.wrong_type("data", "arrays one by one, as in concat(*arrays)", data)
-    dtype = attributes.common_dtype([attributes.array("each argument", part) for part in data])
-    if num_args is not None and attributes.integer("num_args", num_args) != len(data):
-        raise ArgumentError(f"num_args is {num_args}, but there are {len(data)} arrays")
-    first = data[0].shape
-    axis = attributes.axis_of(first, dim, "dim")
-    for part in data:
-        if part.ndim != len(first) or replaced(part.shape, axis, first[axis]) != first:
-            raise ArgumentError(
-                f"shapes may differ only along dim {axis}, but {first} and {part.shape} are given"
-            )
-    *starts, end = accumulate((part.shape[axis] for part in data), initial=0)
-
-    def kernel(steps: Steps, *specs: Spec) -> None:
-        *parts, out = specs
-        for part, start in zip(parts, starts, strict=True):
-            steps.copy(part, out.narrow(axis, start, part.shape[axis]))
-
-    def gradient(part: Spec, start: int) -> Gradient:
-        key = (*[slice(None)] * axis, slice(start, start + part.shape[axis]))
-        return Gradient(part, lambda F, head: head[key])
-
-    return Plan(
-        data,
-        [Output(replaced(first, axis, end), dtype)],
-        lambda xp, *parts: xp.concatenate(parts, axis),
-        kernel,
-        gradients=list(map(gradient, data, starts)),
-    )
 
 
 def _repeat_samples() -> Iterator[Call]:
@@ -117,6 +75,16 @@ def _transpose_samples() -> Iterator[Call]:
     yield call(Data((2, 3, 5)), (1, -1, 0))
 
 
+def _transposing(data: Spec, order: Shape) -> Plan:
+    def kernel(steps: Steps, data: Spec, out: Spec) -> None:
+        steps.copy(data.transpose(*order), out)
+
+    outputs = [Output(data.transpose(*order).shape, data.dtype)]
+    back = tuple(map(order.index, range(data.ndim)))
+    gradients = [Gradient(data, lambda F, head: F.transpose(head, back))]
+    return Plan([data], outputs, lambda _, data: data.transpose(order), kernel, gradients=gradients)
+
+
 @declare(_transpose_samples, methods="transpose")
 def transpose(data: Spec, axes: Any = None) -> Plan:
     """A copy with its axes in the order `axes`, or else reversed."""
@@ -124,14 +92,95 @@ def transpose(data: Spec, axes: Any = None) -> Plan:
     order = given or tuple(reversed(range(data.ndim)))
     if len(order) != data.ndim:
         raise ArgumentError(f"axes {axes} must name every axis of shape {data.shape}")
+    return _transposing(data, order)
 
-    def reference(xp: ModuleType, data: Any) -> Any:
-        return xp.transpose(data, order)
+
+def _axis_pairs() -> Iterator[Call]:
+    return (call(data, 0, -1) for data in each_kind(rank=1))
+
+
+@declare(_axis_pairs, spellings="swapaxes SwapAxis", methods="swapaxes")
+def swapaxes(data: Spec, dim1: Any = 0, dim2: Any = 0) -> Plan:
+    """A copy with two axes exchanged."""
+    a = attributes.axis_of(data.shape, dim1, "dim1")
+    b = attributes.axis_of(data.shape, dim2, "dim2")
+    return _transposing(data, replaced(replaced(tuple(range(data.ndim)), a, b), b, a))
+
+
+@declare(lambda: [*_axis_pairs(), call(Data((2, 3, 4)), (0, 1), (-1, 0))])
+def moveaxis(tensor: Spec, source: Any, destination: Any) -> Plan:
+    """A copy with the axes `source` at the positions `destination`. The rest keep their order."""
+    moved = attributes.axes_of(tensor.shape, source, "source")
+    places = attributes.axes_of(tensor.shape, destination, "destination")
+    if len(moved) != len(places):
+        raise ArgumentError(f"source {source} and destination {destination} differ in length")
+    order = [axis for axis in range(tensor.ndim) if axis not in moved]
+    for place, axis in sorted(zip(places, moved, strict=True)):
+        order.insert(place, axis)
+    return _transposing(tensor, tuple(order))
+
+
+def _flip_samples() -> Iterator[Call]:
+    yield from (call(data, -1) for data in each_kind(rank=1))
+    yield from (call(Data((2, 3, 4)), axes) for axes in [(), (0, 2)])
+
+
+@declare(_flip_samples, spellings="flip reverse", methods="flip")
+def flip(data: Spec, axis: Any) -> Plan:
+    """A copy in which the elements run backwards along `axis`, one or several."""
+    axes = attributes.axes_of(data.shape, axis)
 
     def kernel(steps: Steps, data: Spec, out: Spec) -> None:
-        steps.copy(data.transpose(*order), out)
+        for axis in axes:
+            data = data.along(axis, range(data.shape[axis])[::-1])
+        steps.copy(data, out)
 
-    outputs = [Output(data.transpose(*order).shape, data.dtype)]
-    back = tuple(map(order.index, range(data.ndim)))
-    gradients = [Gradient(data, lambda F, head: F.transpose(head, back))]
-    return Plan([data], outputs, reference, kernel, gradients=gradients)
+    outputs = [Output(data.shape, data.dtype)]
+    gradients = [Gradient(data, lambda F, head: F.flip(head, axes))]
+    return Plan([data], outputs, lambda xp, data: xp.flip(data, axes), kernel, gradients=gradients)
+
+
+def _images(data: Spec, block_size: Any) -> tuple[int, Shape]:
+    if data.ndim != 4:
+        raise ArgumentError(f"data must be (batch, channels, height, width), not {data.shape}")
+    return attributes.integer("block_size", block_size, lowest=1), data.shape
+
+
+def _regrouping(data: Spec, split: Shape, order: Shape, shape: Shape, back: Gradient) -> Plan:
+    """The plan that splits the axes, reorders the parts and merges those into `shape`."""
+
+    def reference(xp: ModuleType, data: Any) -> Any:
+        return data.reshape(split).transpose(order).reshape(shape)
+
+    def kernel(steps: Steps, data: Spec, out: Spec) -> None:
+        parts = steps.contiguous(data).reshape(*split).transpose(*order)
+        steps.copy(parts, out.reshape(*parts.shape))
+
+    return Plan([data], [Output(shape, data.dtype)], reference, kernel, gradients=[back])
+
+
+def _block_samples() -> Iterator[Call]:
+    yield from (call(Data((2, 8, 2, 4), dtype), 2) for dtype in DTYPES)
+    yield call(Data((0, 9, 3, 6)), 3)
+
+
+@declare(_block_samples, methods="depth_to_space")
+def depth_to_space(data: Spec, block_size: Any) -> Plan:
+    """Spread channels over square blocks: (N, C·b², H, W) becomes (N, C, H·b, W·b)."""
+    b, (n, c, h, w) = _images(data, block_size)
+    if c % b**2:
+        raise ArgumentError(f"{c} channels do not divide into blocks of {b} by {b}")
+    c //= b**2
+    back = Gradient(data, lambda F, head: F.space_to_depth(head, b))
+    return _regrouping(data, (n, b, b, c, h, w), (0, 3, 4, 1, 5, 2), (n, c, h * b, w * b), back)
+
+
+@declare(_block_samples, methods="space_to_depth")
+def space_to_depth(data: Spec, block_size: Any) -> Plan:
+    """Gather square blocks into channels: (N, C, H·b, W·b) becomes (N, C·b², H, W)."""
+    b, (n, c, h, w) = _images(data, block_size)
+    if h % b or w % b:
+        raise ArgumentError(f"an image of {h} by {w} does not divide into blocks of {b} by {b}")
+    h, w = h // b, w // b
+    back = Gradient(data, lambda F, head: F.depth_to_space(head, b))
+    return _regrouping(data, (n, c, h, b, w, b), (0, 3, 5, 1, 2, 4), (n, c * b * b, h, w), back)

@@ -1,16 +1,16 @@
-"""Reshape, with MXNet's codes."""
+"""The same elements in another shape: reshape with MXNet's codes, and its relatives."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from plait.engine._errors import ArgumentError
+from plait.engine._errors import ArgumentError, AxisError
 from plait.ops import attributes
-from plait.ops.declaration import declare
+from plait.ops.declaration import Operator, Rule, declare
 from plait.ops.gradients import Gradient, unchanged
 from plait.ops.plans import Meaning, Plan, View
-from plait.ops.samples import Call, Data, arrays, call
-from plait.ops.specs import Output, Shape, Spec
+from plait.ops.samples import Call, Data, arrays, call, each_kind
+from plait.ops.specs import Output, Shape, Spec, inserted
 from plait.ops.steps import Steps
 
 KEEP, INFER, KEEP_REST, MERGE, SPLIT = 0, -1, -2, -3, -4
@@ -97,16 +97,33 @@ def _samples() -> Iterator[Call]:
     yield call(Data((1, 1)), ())
 
 
+def _coded(data: Spec, shape: Any, reverse: Any) -> Shape:
+    codes = attributes.integers("shape", shape)
+    return resolve(data.shape, codes, attributes.flag("reverse", reverse))
+
+
 @declare(_samples, spellings="reshape Reshape")
-def reshape(data: Spec, shape: Any, reverse: Any = False) -> Plan:
+def reshape(
+    data: Spec,
+    shape: Any = None,
+    reverse: Any = False,
+    target_shape: Any = None,
+    keep_highest: Any = False,
+) -> Plan:
     """A copy with the same elements in another shape.
 
     Beside sizes, `shape` may hold codes, which use up the axes of `data` in turn: 0 keeps an axis,
     -1 is whatever size is left, -2 keeps all the remaining axes, -3 merges two, and -4 splits one
     into the two sizes that follow. With `reverse`, both shapes are read from the right.
+
+    `target_shape` is an older form, in which 0 is whatever size is left and `keep_highest` keeps
+    the first axis.
     """
-    codes = attributes.integers("shape", shape)
-    return reshaping(data, resolve(data.shape, codes, attributes.flag("reverse", reverse)))
+    keeps_first = attributes.flag("keep_highest", keep_highest)
+    if shape is None and target_shape is not None:
+        codes = [size or INFER for size in attributes.integers("target_shape", target_shape, 0)]
+        shape, reverse = [KEEP, *codes[1:]] if keeps_first else codes, False
+    return reshaping(data, _coded(data, shape, reverse))
 
 
 @declare(_samples, name="NDArray.reshape", spellings="", methods="reshape", takes_out=False)
@@ -116,6 +133,106 @@ def reshape_view(data: Spec, *sizes: Any, shape: Any = None, reverse: Any = Fals
         raise ArgumentError("give the new shape once, as in x.reshape(2, 3) or x.reshape((2, 3))")
     if sizes:
         shape = sizes[0] if len(sizes) == 1 else sizes
-    plan = reshape.rule(data, shape, reverse)
-    assert isinstance(plan, Plan)
-    return view.rule(data, plan.outputs[0].shape)
+    return view.rule(data, _coded(data, shape, reverse))
+
+
+def _span(side: str, shape: Shape, begin: Any, end: Any) -> tuple[int, int]:
+    def position(name: str, value: Any, default: int) -> int:
+        given = default if attributes.is_none(value) else attributes.integer(name, value)
+        return given + len(shape) if given < 0 else given
+
+    first, last = position(f"{side}_begin", begin, 0), position(f"{side}_end", end, len(shape))
+    if not 0 <= first <= last <= len(shape):
+        raise AxisError(f"{side} has shape {shape}, and so no axes from {begin} to {end}")
+    return first, last
+
+
+def _like_samples() -> Iterator[Call]:
+    yield from (call(data, Data(data.shape[::-1], data.dtype)) for data in each_kind())
+    yield call(Data((6, 2)), Data((5, 2, 3)), 0, -1, 1, None)
+
+
+@declare(_like_samples, methods="reshape_like")
+def reshape_like(
+    lhs: Spec,
+    rhs: Spec,
+    lhs_begin: Any = None,
+    lhs_end: Any = None,
+    rhs_begin: Any = None,
+    rhs_end: Any = None,
+) -> Plan:
+    """A copy of `lhs` in the shape of `rhs`.
+
+    With ranges, only those axes of `lhs` are replaced, by those of `rhs`.
+    """
+    first, last = _span("lhs", lhs.shape, lhs_begin, lhs_end)
+    old, new = lhs.shape[first:last], rhs.shape[slice(*_span("rhs", rhs.shape, rhs_begin, rhs_end))]
+    if math.prod(old) != math.prod(new):
+        raise ArgumentError(f"cannot reshape {old} to {new}: they differ in size")
+    return reshaping(lhs, (*lhs.shape[:first], *new, *lhs.shape[last:]))
+
+
+def _expansions() -> Iterator[Call]:
+    return (call(data, axis) for data in each_kind() for axis in (0, -1))
+
+
+@declare(_expansions)
+def expand_dims(data: Spec, axis: Any) -> Plan:
+    """A copy with a new axis of size 1 at position `axis`."""
+    return reshaping(data, inserted(data.shape, attributes.new_axis_of(data.shape, axis), 1))
+
+
+def _squeezes() -> Iterator[Call]:
+    yield from map(call, each_kind())
+    yield from (call(Data((1, 3, 1)), axis) for axis in (None, 0, (), (0, -1)))
+
+
+@declare(_squeezes)
+def squeeze(data: Spec, axis: Any = None) -> Plan:
+    """A copy without the axes of size 1, or only without `axis`. One axis always remains."""
+    if attributes.is_none(axis):
+        axes = tuple(at for at, size in enumerate(data.shape) if size == 1)
+    else:
+        axes = attributes.axes_of(data.shape, axis)
+    if any(data.shape[at] != 1 for at in axes):
+        raise ArgumentError(f"axis {axis} of shape {data.shape} must have size 1 to be removed")
+    return reshaping(data, tuple(n for at, n in enumerate(data.shape) if at not in axes) or (1,))
+
+
+@declare(lambda: map(call, each_kind()), spellings="flatten Flatten", ignores_unknown_keywords=True)
+def flatten(data: Spec) -> Plan:
+    """A copy with two axes: the first as it is, and all the others merged."""
+    return reshaping(data, (math.prod(data.shape[:1]), math.prod(data.shape[1:])))
+
+
+def _method(function: Operator) -> Callable[[Rule], Operator]:
+    """Declares the method that adds `inplace` to a function."""
+
+    def samples() -> Iterator[Call]:
+        return (call(*each.args, inplace=on) for each in function.samples() for on in (0, 1))
+
+    name = function.name
+    return declare(samples, name=f"NDArray.{name}", spellings="", methods=name, takes_out=False)
+
+
+def _copy_or_view(data: Spec, copy: Meaning, inplace: Any) -> Meaning:
+    assert isinstance(copy, Plan)
+    return view.rule(data, copy.outputs[0].shape) if attributes.flag("inplace", inplace) else copy
+
+
+@_method(expand_dims)
+def expand_dims_method(data: Spec, axis: Any, inplace: Any = False) -> Meaning:
+    """As `nd.expand_dims`, but with `inplace` it is a view."""
+    return _copy_or_view(data, expand_dims.rule(data, axis), inplace)
+
+
+@_method(squeeze)
+def squeeze_method(data: Spec, axis: Any = None, inplace: Any = False) -> Meaning:
+    """As `nd.squeeze`, but with `inplace` it is a view."""
+    return _copy_or_view(data, squeeze.rule(data, axis), inplace)
+
+
+@_method(flatten)
+def flatten_method(data: Spec, inplace: Any = False) -> Meaning:
+    """As `nd.flatten`, but with `inplace` it is a view."""
+    return _copy_or_view(data, flatten.rule(data), inplace)
