@@ -39,13 +39,17 @@ def start() -> None:
         internal_paths=tuple(f"{package / name}{os.sep}" for name in ("engine", "ops", "ndarray")),
         **{name: kind for name, kind in vars(_errors).items() if isinstance(kind, type)},
     )
-    cache_bytes = max(settings.backlog_bytes, SMALLEST_CACHE_BYTES)
-    _core.configure(settings.threads, settings.backlog_bytes, cache_bytes, settings.sync)
+    configure()
     _core.swap_inline_limit(INLINE_LIMIT_NS)
     atexit.register(_shut_down)
     _hook_thread_pools()
     os.register_at_fork(after_in_child=_after_fork)
     _hook_multiprocessing()
+
+
+def configure(backlog_bytes: int = settings.backlog_bytes) -> None:
+    cache_bytes = max(backlog_bytes, SMALLEST_CACHE_BYTES)
+    _core.configure(settings.threads, backlog_bytes, cache_bytes, settings.sync)
 
 
 def _start_thread(lane: _core.Lane) -> bool:

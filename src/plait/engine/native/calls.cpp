@@ -7,6 +7,7 @@
 #include "engine/native/array.h"
 #include "engine/native/jobs.h"
 #include "engine/native/lanes.h"
+#include "engine/native/noise.h"
 
 namespace plait {
 namespace {
@@ -254,6 +255,9 @@ void submit(std::unique_ptr<Task> task, SlotArrays arrays) {
   if (this_thread.task) sync = false;  // the new task may depend on the one that is running
   if (!sync && lane == Lane::closure && !ensure_thread(lane)) sync = !this_thread.task;
 
+  if (noise::is_on && lane == Lane::kernel) [[unlikely]] {
+    task->priority = noise::priority();
+  }
   task->site = find_call_site();
   if (is_tracing) [[unlikely]] {
     trace_submission(*task, arrays);
@@ -298,6 +302,7 @@ void bind_calls(nb::module_& module) {
   module.def("swap_inline_limit",
              [](double ns) { return std::exchange(callers.inline_limit, ns); });
   module.def("swap_sync", [](bool sync) { return std::exchange(this_thread.sync, sync); });
+  module.def("set_noise", noise::set_seed);
   module.def("begin_call", [](nb::str what) { begin_call(this_thread, what); });
   module.def("check_may_wait", begin_wait);
   module.def("wait_for", wait_for, nb::arg(), nb::arg(), nb::arg().none());

@@ -8,6 +8,7 @@
 
 #include <thread>
 
+#include "engine/native/noise.h"
 #include "engine/native/scheduler.h"
 
 namespace plait {
@@ -75,6 +76,7 @@ Task* Scheduler::work_on(Task& task, Lock& held, bool as_worker) {
   host_pool.trim();
   Timeline* const timeline = task.timeline.get();
   const Instant start = timeline ? instant_now() : 0;
+  noise::maybe_stall();
   std::optional<Fault> fault = task.run_piece(piece);
   const Instant end = timeline ? instant_now() : 0;
   relock(held);
@@ -105,6 +107,7 @@ void Scheduler::spin(Lock& held) {
   const bool alone = searching_ == 1;
   held.unlock();
   host_pool.trim();
+  noise::maybe_stall();
   const auto until = Clock::now() + kSpinTime;
   while (alone && !work_in_sight_.load(std::memory_order_relaxed) && Clock::now() < until) {
     relax_cpu();
