@@ -21,6 +21,7 @@ NUMPY_LOOPS = {
     **dict.fromkeys(("square", "sign", "maximum", "minimum"), 0.05),
     **dict.fromkeys(("log", "sqrt"), 0.3),
     "divide": 0.08,
+    "fmax": 0.05,
     "power": 1.0,
     "floor_divide": 3.0,
 }

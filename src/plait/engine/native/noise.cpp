@@ -31,7 +31,8 @@ void stall() {
   if (const uint64_t kind = draw(16); kind == 0) {
     std::this_thread::sleep_for(microseconds(draw(400)));
   } else if (kind < 6) {
-    for (const auto end = steady_clock::now() + microseconds(draw(20)); steady_clock::now() < end;) {
+    for (const auto end = steady_clock::now() + microseconds(draw(20));
+         steady_clock::now() < end;) {
     }
   }
 }
