@@ -20,6 +20,7 @@ from plait.ops.declaration import OPERATORS
 TOLERANCES = {"float16": 4e-3, "float32": 2e-5, "float64": 1e-6}
 
 NOT_IN_MXNET = {"gather"}
+ADDED_PARAMETERS = {name: {"dtype"} for name in ("argmax", "argmin", "argmax_channel")}
 
 # These say where a result goes or how it is computed, and do not change what it is.
 WITHOUT_EFFECT = {
@@ -110,6 +111,6 @@ def all_cases():
 def test_the_recording_covers_the_operator(operator):
     calls = set(re.findall(r"(?:\bnd)?\.[\w.]+(?=\()", all_cases()))
     assert {f"nd.{spelling}" for spelling in operator.spellings.split()} <= calls
-    used = uses()[operator.name]
+    used = uses()[operator.name] | ADDED_PARAMETERS.get(operator.name, set())
     assert set(inspect.signature(operator.rule).parameters) - WITHOUT_EFFECT <= used
     assert "gradient" in used or "array" not in used or not operator.true_gradient

@@ -9,9 +9,9 @@ import numpy as np
 
 from plait import _core
 from plait.engine._errors import PlaitError
-from plait.ops.dtypes import DType, float16, float32, int64, uint8
+from plait.ops.dtypes import DType, bool_, float16, float32, int64, uint8
 from plait.ops.specs import Spec
-from plait.ops.steps import Cells, Steps
+from plait.ops.steps import REDUCTIONS, Cells, Steps, accumulator
 
 # The ufuncs whose loops we borrow, with the nanoseconds that each takes for a byte of output. None
 # of them can raise. Integer `power` can, and is not asked for.
@@ -27,8 +27,8 @@ NUMPY_LOOPS = {
 }
 FLOAT16_COST = 6.0  # more for an element, since NumPy converts each one in software
 
-SUM_RUN = 2**16  # elements of a row that one thread sums, pairwise
-SUM_ROWS = 128  # rows that are added in turn, so this bounds the rounding error of a column
+REDUCE_RUN = 2**16  # elements that one thread reduces, pairwise
+REDUCE_ROWS = 128  # the fewest rows in such a run, so that the partial results are few
 
 TOPK_SEGMENT = 2**16  # the shortest part of a row that is worth ranking apart
 TOPK_PIECES = 16  # rows, or parts of rows, that are enough to keep the threads busy
@@ -112,14 +112,24 @@ class CpuSteps(Steps):
     def random(self, distribution: str, seed: Spec, a: Spec, b: Spec, out: Spec) -> None:
         self.laid.append(_core.random_step(distribution, seed, a, b, out))
 
-    def sum(self, data: Spec, out: Spec) -> None:
+    def reduce(self, function: str, data: Spec, out: Spec) -> None:
+        if out.size == 0:
+            return
+        if function != "sum" or data.dtype != bool_:
+            data = self._as_numbers(data)
         outer, _, inner = data.shape
-        block = SUM_RUN if inner == 1 else SUM_ROWS
+        block = max(REDUCE_RUN // inner, REDUCE_ROWS)
         while (blocks := -(-data.shape[1] // block)) > 1:
-            totals = self.scratch((outer, blocks, inner), out.dtype)
-            self.laid.append(_core.sum_step(data, totals, block))
-            data = totals
-        self.laid.append(_core.sum_step(data, out, block))
+            totals = self.scratch((outer, blocks, inner), accumulator(function, data.dtype))
+            self.laid.append(_core.reduce_step(function, data, totals, block))
+            function, data = REDUCTIONS[function], totals
+        self.laid.append(_core.reduce_step(function, data, out, block))
+
+    def find_best(self, data: Spec, largest: bool, positions: Spec) -> None:
+        self.laid.append(_core.find_best_step(self._as_numbers(data), largest, positions))
+
+    def cumsum(self, data: Spec, backwards: bool, out: Spec) -> None:
+        self.laid.append(_core.cumsum_step(data, backwards, out))
 
     def topk(self, data: Spec, ascending: bool, values: Spec, positions: Spec) -> None:
         if values.size == 0:
@@ -142,6 +152,15 @@ class CpuSteps(Steps):
     def matmul(self, a: Spec, b: Spec, out: Spec) -> None:
         _load_blas()
         self.laid.append(_core.gemm_step(a, b, out))
+
+    def lapack(self, step: _core.Step) -> None:
+        """Lays one of the steps that only the CPU has."""
+        _load_blas()
+        self.laid.append(step)
+
+    def _as_numbers(self, data: Spec) -> Spec:
+        """In a dtype that the processor can compare and multiply."""
+        return self.contiguous(data, accumulator("max", data.dtype))
 
     def _map(self, loop: _core.Loop, inputs: tuple[Spec, ...], out: Spec) -> None:
         self.laid.append(_core.map_step(loop, *[i.broadcast_to(out.shape) for i in inputs], out))

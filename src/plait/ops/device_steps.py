@@ -11,9 +11,9 @@ import numpy as np
 
 from plait import _core
 from plait.ops.dtypes import DType, float32, float64, int64
-from plait.ops.references import checked_results
+from plait.ops.references import checked_results, first_best, running_sums
 from plait.ops.specs import Spec
-from plait.ops.steps import Cells, Steps
+from plait.ops.steps import REDUCTIONS, Cells, Steps
 
 REPORT_SLOT = -1
 REPORT_BYTES = 16
@@ -21,8 +21,11 @@ REPORT_BYTES = 16
 BAD_OFFSET = -(2**63)
 """What `locate` leaves for a bad index. A gather gives zero there, and a scatter does nothing."""
 
-LONGEST_NARROW_SUM = 128
+LONGEST_NARROW_SUM = 16
 """A column may be added up term by term, so a longer one is summed in float64."""
+
+TERMS = {"sum_of_sizes": "absolute", "sum_of_squares": "square"}
+"""The reductions that CuPy lacks, and what they make of each element."""
 
 OWN_FUNCTIONS = ("modulo", "truncated_divide", "floor_divide")
 """Element-wise functions for which CuPy has nothing with exactly our meaning."""
@@ -108,18 +111,40 @@ class DeviceSteps(Steps):
         if out.size:
             self.laid.append(run)
 
-    def sum(self, data: Spec, out: Spec) -> None:
+    def reduce(self, function: str, data: Spec, out: Spec) -> None:
+        combine = REDUCTIONS[function]
+        options = {} if combine in ("max", "min") else {"dtype": out.dtype}
+        is_long_column = data.shape[2] > 1 and data.shape[1] > LONGEST_NARROW_SUM
+
         def run(f: Frame) -> None:
-            f.xp.sum(f.array(data), axis=1, dtype=out.dtype, out=f.array(out), keepdims=True)
+            reduce = getattr(f.xp, function)
+            reduce(f.array(data), axis=1, out=f.array(out), keepdims=True, **options)
 
         if data.size == 0:
-            self.copy(self.constant(0, out.dtype), out)
-        elif out.dtype == float32 and data.shape[2] > 1 and data.shape[1] > LONGEST_NARROW_SUM:
+            self.copy(self.constant(combine == "prod", out.dtype), out)
+        elif function in TERMS:
+            terms = self.copy_of(data, out.dtype)
+            self.elementwise(TERMS[function], (terms,), terms)
+            self.reduce(combine, terms, out)
+        elif combine == "sum" and out.dtype == float32 and is_long_column:
             wide = self.scratch(out.shape, float64)
-            self.sum(data, wide)
+            self.reduce(function, data, wide)
             self.copy(wide, out)
         else:
+            data = data if options else self.contiguous(data, out.dtype)
             self.laid.append(run)
+
+    def find_best(self, data: Spec, largest: bool, positions: Spec) -> None:
+        def run(f: Frame) -> None:
+            f.xp.copyto(f.array(positions), first_best(f.xp, f.array(data), largest))
+
+        self.laid.append(run)
+
+    def cumsum(self, data: Spec, backwards: bool, out: Spec) -> None:
+        def run(f: Frame) -> None:
+            f.xp.copyto(f.array(out), running_sums(f.xp, f.array(data), backwards))
+
+        self.laid.append(run)
 
     def matmul(self, a: Spec, b: Spec, out: Spec) -> None:
         if out.shape[0] == 1:  # for plain matrices, CuPy calls cuBLAS with no copy

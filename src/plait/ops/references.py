@@ -41,3 +41,19 @@ def checked_results(returned: Any, outputs: Sequence[Spec]) -> tuple[Any, ...]:
     if found != [(output.shape, output.dtype) for output in outputs]:
         raise AssertionError(f"the reference gave {found}, but the rule promised {outputs}")
     return results
+
+
+def first_best(xp: Any, rows: Any, largest: bool) -> Any:
+    """`Steps.find_best`. It looks for NaN itself, rather than rely on how CuPy orders those."""
+    best = (xp.argmax if largest else xp.argmin)(rows, axis=1, keepdims=True)
+    if rows.dtype.kind != "f":
+        return best
+    is_nan = xp.isnan(rows)
+    has_nan = xp.any(is_nan, axis=1, keepdims=True)
+    return xp.where(has_nan, xp.argmax(is_nan, axis=1, keepdims=True), best)
+
+
+def running_sums(xp: Any, rows: Any, backwards: bool) -> Any:
+    """`Steps.cumsum`."""
+    order = slice(None, None, -1 if backwards else 1)
+    return xp.cumsum(rows[:, order], axis=1)[:, order]

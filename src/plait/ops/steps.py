@@ -9,7 +9,7 @@ from collections.abc import Callable
 from plait import _core
 from plait.engine._context import Context
 from plait.engine._errors import RangeError
-from plait.ops.dtypes import DType, float16, float32, float64, int64
+from plait.ops.dtypes import DType, bool_, float16, float32, float64, int64, uint8
 from plait.ops.plans import Scalar, Writes
 from plait.ops.specs import APART, IDENTICAL, MOST_BYTES, Number, Output, Shape, Spec
 
@@ -31,7 +31,7 @@ REDUCTIONS = {
 def accumulator(function: str, dtype: DType) -> DType:
     """The dtype in which one of REDUCTIONS gathers elements of `dtype`."""
     if dtype.kind != "f":
-        return dtype if function in ("max", "min") else int64
+        return int64 if function not in ("max", "min") else uint8 if dtype == bool_ else dtype
     return float64 if function == "sum_of_squares" else float32 if dtype == float16 else dtype
 
 
@@ -110,6 +110,14 @@ class Steps(ABC):
             return data
         return self.copy_of(data, dtype)
 
+    def sum(self, data: Spec, out: Spec) -> None:
+        """`reduce` by "sum", into any dtype."""
+        wide = accumulator("sum", data.dtype)
+        total = out if out.dtype == wide else self.scratch(out.shape, wide)
+        self.reduce("sum", data, total)
+        if total is not out:
+            self.copy(total, out)
+
     @abstractmethod
     def copy(self, source: Spec, out: Spec) -> None:
         """Broadcasts and converts. Any strides."""
@@ -160,16 +168,25 @@ class Steps(ABC):
     def random(self, distribution: str, seed: Spec, a: Spec, b: Spec, out: Spec) -> None:
         """Fills `out`. Each pair of parameters serves an equal run of it. All are contiguous."""
 
+    @abstractmethod
     def reduce(self, function: str, data: Spec, out: Spec) -> None:
-        """Reduces contiguous (outer, length, inner) into contiguous (outer, 1, inner)."""
-        assert function == "sum"
-        self.sum(data, out)
+        """One of REDUCTIONS, from (outer, length, inner) to (outer, 1, inner), both contiguous.
+
+        `out` has the dtype that `accumulator` gives. For max and min, `length` is not 0.
+        """
 
     @abstractmethod
-    def sum(self, data: Spec, out: Spec) -> None:
-        """Sums contiguous (outer, length, inner) into contiguous (outer, 1, inner).
+    def find_best(self, data: Spec, largest: bool, positions: Spec) -> None:
+        """Where the first NaN, or else the first of the largest or smallest elements, is.
 
-        float16 is summed into float32, bool into int64, and every other dtype into itself.
+        Shapes are as for `reduce`, with no size 0, and the positions are int64.
+        """
+
+    @abstractmethod
+    def cumsum(self, data: Spec, backwards: bool, out: Spec) -> None:
+        """Running sums along the middle axis of contiguous (outer, length, inner), with no size 0.
+
+        Both are float32, float64 or int64.
         """
 
     @abstractmethod

@@ -15,6 +15,7 @@ from plait.engine._devices.device import Device
 from plait.engine._devices.driver import DeviceFault
 from plait.engine._devices.signals import Signal, Verdict
 from plait.engine._devices.streams import Mark, Stream
+from plait.engine._errors import ArgumentError
 
 T = TypeVar("T")
 Waits = Generator[Signal, None, T]
@@ -165,6 +166,8 @@ class DeviceTask:
     def _describe(self, error: BaseException) -> tuple[str, str]:
         if isinstance(error, IndexError):
             return "BoundsError", str(error)
+        if isinstance(error, ArgumentError):  # from a reference, about the values it was given
+            return "ArgumentError", str(error)
         kind = "AllocationError" if isinstance(error, MemoryError) else "DeviceError"
         return kind, f"on {self.devices[-1].name}: {str(error) or type(error).__name__}"
 

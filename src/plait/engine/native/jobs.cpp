@@ -124,9 +124,10 @@ void run_reference(Job& job) {
     scheduler.fail(*job.task(), std::move(fault), /*half_written=*/false);
   } catch (const nb::python_error& error) {
     if (!job.task()) throw;
-    const char* error_class = error.matches(PyExc_MemoryError)     ? "AllocationError"
-                              : error.matches(lent("BoundsError")) ? "BoundsError"
-                                                                   : nullptr;
+    const char* error_class = error.matches(PyExc_MemoryError)       ? "AllocationError"
+                              : error.matches(lent("BoundsError"))   ? "BoundsError"
+                              : error.matches(lent("ArgumentError")) ? "ArgumentError"
+                                                                     : nullptr;
     // On a user's thread, anything else may come from a signal handler, and is for that user.
     if (!error_class && !this_thread.serves_lane) {
       job.give_back();

@@ -1,17 +1,34 @@
-"""Top-k. The order is total: NaN is the largest value, and of equals the lower index is first."""
+"""Top-k, sorting, and the positions of extremes.
+
+The order is total: NaN is the largest value, and of equals the lower index is first.
+"""
 
 from collections.abc import Iterator
 from itertools import product
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from plait.engine._errors import ArgumentError
 from plait.ops import attributes
-from plait.ops.declaration import declare
-from plait.ops.dtypes import DTYPES, NUMERIC, DType, float32, int32, int64, largest_exact_integer
+from plait.ops.declaration import Operator, declare
+from plait.ops.dtypes import (
+    DTYPES,
+    NUMERIC,
+    DType,
+    bool_,
+    float32,
+    float64,
+    int32,
+    int64,
+    largest_exact_integer,
+)
+from plait.ops.families.reducing import check_has_elements
+from plait.ops.families.reduction import reduced_shape
+from plait.ops.gradients import Gradient
 from plait.ops.plans import Plan
+from plait.ops.references import first_best
 from plait.ops.samples import Call, Data, arrays, call
-from plait.ops.specs import Output, Spec, around, replaced
+from plait.ops.specs import Output, Shape, Spec, around, replaced
 from plait.ops.steps import Steps
 
 RESULTS = {
@@ -28,6 +45,23 @@ def check_index_dtype(dtype: DType, length: int) -> None:
             f"{dtype} holds indices only up to {largest_exact_integer(dtype)}, but the axis has "
             f"length {length}. Pass dtype='int64'"
         )
+
+
+class Along(NamedTuple):
+    """An axis of an array, whose `shape` is flat if the axis was given as None."""
+
+    shape: Shape
+    axis: int
+
+    @classmethod
+    def of(cls, data: Spec, axis: Any) -> "Along":
+        if attributes.is_none(axis):
+            return cls((data.size,), 0)
+        return cls(data.shape, attributes.axis_of(data.shape, axis))
+
+    @property
+    def rows(self) -> tuple[int, int, int]:
+        return around(self.shape, self.axis)
 
 
 def _order(xp: ModuleType, rows: Any, ascending: bool) -> Any:
@@ -53,8 +87,7 @@ def _samples() -> Iterator[Call]:
         yield call(Data((300_007,), tame=True), 0, k, "both", ascending)
 
 
-@declare(_samples, methods="topk")
-def topk(
+def _topk(
     data: Spec,
     axis: Any = -1,
     k: Any = 1,
@@ -71,18 +104,17 @@ def topk(
     wanted = RESULTS[attributes.choice("ret_typ", ret_typ, list(RESULTS))]
     ascending = attributes.flag("is_ascend", is_ascend)
     index_dtype = attributes.dtype_of(dtype, float32, NUMERIC)
-    flat = attributes.is_none(axis)
-    shape, axis = ((data.size,), 0) if flat else (data.shape, attributes.axis_of(data.shape, axis))
-    outer, length, inner = around(shape, axis)
+    along = Along.of(data, axis)
+    outer, length, inner = along.rows
     k = attributes.integer("k", k)
     if k > length:
-        where = "the array" if flat else f"axis {axis}"
+        where = "the array" if attributes.is_none(axis) else f"axis {along.axis}"
         raise ArgumentError(f"k is {k}, but {where} of shape {data.shape} has length {length}")
     k = k if k > 0 else length
     if "indices" in wanted:
         check_index_dtype(index_dtype, length)
 
-    chosen = replaced(shape, axis, k)
+    chosen = replaced(along.shape, along.axis, k)
     kinds = {
         "value": Output(chosen, data.dtype),
         "indices": Output(chosen, index_dtype),
@@ -108,14 +140,135 @@ def topk(
         if "indices" in out:
             steps.copy(positions.reshape(*chosen), out["indices"])
         if "mask" in out:
-            _mark(steps, positions, out["mask"].reshape(outer, length, inner))
+            ones = steps.constant(1, data.dtype).broadcast_to(positions.shape)
+            _spread(steps, ones, positions, out["mask"].reshape(outer, length, inner))
 
-    return Plan([data], [kinds[result] for result in wanted], reference, kernel)
+    def gradient(F: Any, head: Any, data: Any) -> Any:
+        head = head[0] if len(wanted) > 1 else head
+        return F.unrank(F.view(head, (outer, k, inner)), F.view(data, along.rows), ascending)
+
+    gradients = [Gradient(data, gradient, data)] if "value" in wanted else []
+    outputs = [kinds[result] for result in wanted]
+    return Plan([data], outputs, reference, kernel, gradients=gradients)
 
 
-def _mark(steps: Steps, positions: Spec, mask: Spec) -> None:
-    """Sets `mask` to 1 at `positions` along axis 1, and 0 elsewhere. It uses up `positions`."""
-    steps.copy(steps.constant(0, mask.dtype), mask)
-    steps.elementwise("multiply", (positions, steps.constant(mask.strides[1], int64)), positions)
-    ones = steps.constant(1, mask.dtype).broadcast_to(positions.shape)
-    steps.scatter(ones, positions, mask.view(positions.shape, replaced(mask.strides, 1, 0)))
+topk = declare(_samples, name="topk", methods="topk")(_topk)
+
+
+def _spread(steps: Steps, values: Spec, positions: Spec, out: Spec) -> None:
+    """Sets `out` to `values` at `positions` along axis 1, else to 0. It uses up `positions`."""
+    steps.copy(steps.constant(0, out.dtype), out)
+    steps.elementwise("multiply", (positions, steps.constant(out.strides[1], int64)), positions)
+    steps.scatter(values, positions, out.view(positions.shape, replaced(out.strides, 1, 0)))
+
+
+def _unrank_samples() -> Iterator[Call]:
+    for k, ascending in product((0, 2, 11), (False, True)):
+        yield call(Data((2, k, 3)), Data((2, 11, 3)), ascending)
+
+
+@declare(_unrank_samples, spellings="")
+def unrank(values: Spec, data: Spec, ascending: bool) -> Plan:
+    """Zeros, with `values` where `topk` finds the best of `data` along the second of three axes."""
+    k = values.shape[1]
+
+    def reference(xp: ModuleType, values: Any, data: Any) -> Any:
+        ranks = xp.argsort(_order(xp, data, ascending), axis=1)
+        padded = xp.concatenate([values, xp.zeros_like(data[:, k:])], axis=1)
+        return xp.take_along_axis(padded, ranks, axis=1)
+
+    def kernel(steps: Steps, values: Spec, data: Spec, out: Spec) -> None:
+        best, positions = (steps.scratch(values.shape, dtype) for dtype in (data.dtype, int64))
+        steps.topk(steps.contiguous(data), ascending, best, positions)
+        _spread(steps, values, positions, out)
+
+    def gradient(F: Any, head: Any, data: Any) -> Any:
+        if k == 0:  # which `topk` would read as all
+            return head[:, :0]
+        return F.gather(head, 1, F.topk(data, 1, k, "indices", ascending, int64))
+
+    outputs, gradients = [Output(data.shape, data.dtype)], [Gradient(values, gradient, data)]
+    return Plan([values, data], outputs, reference, kernel, gradients=gradients)
+
+
+def _sort_samples() -> Iterator[Call]:
+    for dtype, ascending in product(DTYPES, (False, True)):
+        yield call(Data((2, 150), dtype), is_ascend=ascending)
+    for axis in (None, 0, 1, -1):
+        yield call(Data((3, 70, 12)), axis)
+        yield call(Data((2, 0, 3)), axis)
+    yield call(Data((3, 5)), None, False)
+    yield call(Data(()), None)
+
+
+@declare(_sort_samples, methods="sort")
+def sort(data: Spec, axis: Any = -1, is_ascend: Any = True) -> Plan:
+    """The elements in order along `axis`, or with `axis=None` those of the flattened array.
+
+    NaN counts as the largest value.
+    """
+    return _topk(data, axis, 0, "value", is_ascend)
+
+
+@declare(_sort_samples, methods="argsort")
+def argsort(data: Spec, axis: Any = -1, is_ascend: Any = True, dtype: Any = "float32") -> Plan:
+    """The indices, as `dtype`, that `sort` takes its elements from. Equals keep their order."""
+    return _topk(data, axis, 0, "indices", is_ascend, dtype)
+
+
+def finding_best(data: Spec, along: Along, largest: bool, shape: Shape, dtype: DType) -> Plan:
+    """The positions of the extremes along an axis, with that `shape` and `dtype`."""
+    outer, length, inner = along.rows
+    check_has_elements(along.shape, (along.axis,))
+    check_index_dtype(dtype, length)
+
+    def reference(xp: ModuleType, data: Any) -> Any:
+        return first_best(xp, data.reshape(along.rows), largest).astype(dtype).reshape(shape)
+
+    def kernel(steps: Steps, data: Spec, out: Spec) -> None:
+        if out.size == 0:
+            return
+        positions = out if dtype == int64 else steps.scratch(shape, int64)
+        rows = steps.contiguous(data).reshape(*along.rows)
+        steps.find_best(rows, largest, positions.reshape(outer, 1, inner))
+        if positions is not out:
+            steps.copy(positions, out)
+
+    return Plan([data], [Output(shape, dtype)], reference, kernel)
+
+
+def _position(data: Spec, largest: bool, axis: Any, keepdims: Any, dtype: Any) -> Plan:
+    along = Along.of(data, axis)
+    axes = tuple(range(data.ndim)) if attributes.is_none(axis) else (along.axis,)
+    dtype = attributes.dtype_of(dtype, float32 if data.dtype == bool_ else data.dtype, NUMERIC)
+    return finding_best(data, along, largest, reduced_shape(data.shape, axes, keepdims), dtype)
+
+
+def _position_samples() -> Iterator[Call]:
+    for dtype, axis in product(DTYPES, (0, 1)):
+        yield call(Data((5, 67), dtype), axis)
+    for tame, along in product((False, True), (None, 0, 1, 2)):
+        yield call(Data((3, 41, 1100), float64 if along else float32, tame), along, dtype=int64)
+    yield from (call(Data(())), call(Data((0, 3)), 1), call(Data((2, 3)), keepdims=True))
+
+
+def _extreme(name: str, largest: bool) -> Operator:
+    def rule(data: Spec, axis: Any = None, keepdims: Any = False, dtype: Any = None) -> Plan:
+        return _position(data, largest, axis, keepdims, dtype)
+
+    rule.__doc__ = f"""The index of the {"largest" if largest else "smallest"} element along `axis`.
+
+    Of equals it is the first, and a NaN comes before them all. Without `axis` it is an index into
+    the flattened array, of shape (1,). It has `dtype`, by default that of `data`.
+    """
+    return declare(_position_samples, name=name, methods=name)(rule)
+
+
+_extreme("argmax", largest=True)
+_extreme("argmin", largest=False)
+
+
+@declare(lambda: [call(Data((3, 9))), call(Data((2, 5, 3), int32))], methods="argmax_channel")
+def argmax_channel(data: Spec, dtype: Any = None) -> Plan:
+    """`argmax` along axis 1."""
+    return _position(data, True, 1, False, dtype)

@@ -55,7 +55,7 @@ def reducing(kind: str, data: Spec, axes: Shape, shape: Shape, dtype: DType) -> 
         [data],
         [Output(shape, dtype)],
         reference,
-        kernel if function == "sum" and is_real else None,
+        kernel,
         gradients=gradients,
     )
 

@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <optional>
 
+#include "ops/native/kernels/blas.h"
 #include "ops/native/kernels/kernels.h"
 
 namespace plait {
@@ -15,22 +16,12 @@ namespace {
 constexpr int64_t kTileSide = 512;
 constexpr double kSplitAboveCost = 200'000;
 
-constexpr int kRowMajor = 101, kAsIs = 111, kTransposed = 112;  // from the CBLAS standard
-
-template <class T>
-using GemmFunction = void (*)(int order, int a_form, int b_form, int m, int n, int k, T alpha,
-                              const T* a, int lda, const T* b, int ldb, T beta, T* c, int ldc);
-
-struct Blas {
-  template <class T>
-  static inline GemmFunction<T> gemm = nullptr;
-  static inline int (*get_threads)() = nullptr;
-  static inline void (*set_threads)(int) = nullptr;
-};
+int (*get_threads)() = nullptr;
+void (*set_threads)(int) = nullptr;
 
 // Opens the file itself, because importing its package would make its symbols global.
 void load_blas(const std::string& path) {
-  if (Blas::set_threads) return;  // two threads may ask, and workers may be using it by now
+  if (set_threads) return;  // two threads may ask, and workers may be using it by now
   // The library starts its threads as it loads, unless the environment tells it not to.
   constexpr const char* kSetting = "OPENBLAS_NUM_THREADS";
   std::optional<std::string> previous;
@@ -39,14 +30,21 @@ void load_blas(const std::string& path) {
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   previous ? setenv(kSetting, previous->c_str(), 1) : unsetenv(kSetting);
 
-  const auto find = [&]<class F>(F& function, const char* name) {
-    function = reinterpret_cast<F>(library ? dlsym(library, name) : nullptr);
+  const auto find = [&]<class F>(F& function, const std::string& name) {
+    function = reinterpret_cast<F>(library ? dlsym(library, ("scipy_" + name).c_str()) : nullptr);
     if (!function) refuse("PlaitError", std::string("cannot load OpenBLAS: ") + dlerror());
   };
-  find(Blas::gemm<float>, "scipy_cblas_sgemm");
-  find(Blas::gemm<double>, "scipy_cblas_dgemm");
-  find(Blas::get_threads, "scipy_openblas_get_num_threads");
-  find(Blas::set_threads, "scipy_openblas_set_num_threads");
+  const auto find_routines = [&]<class B>(B, const std::string& letter) {
+    find(B::gemm, "cblas_" + letter + "gemm");
+    find(B::trsm, "cblas_" + letter + "trsm");
+    find(B::potrf, letter + "potrf_");
+    find(B::getrf, letter + "getrf_");
+    find(B::gesv, letter + "gesv_");
+  };
+  find_routines(Blas<float>{}, "s");
+  find_routines(Blas<double>{}, "d");
+  find(get_threads, "openblas_get_num_threads");
+  find(set_threads, "openblas_set_num_threads");
 }
 
 // A stack of matrices, each with unit stride along its rows or its columns. Strides are in
@@ -105,12 +103,12 @@ class Gemm final : public RangeKernel {
   }
 
   void run_range(char* const* slots, int64_t begin, int64_t end) const override {
-    if (Blas::get_threads() != 1) Blas::set_threads(1);  // threadpoolctl finds private copies too
+    keep_blas_to_one_thread();
     for (int64_t tile = begin; tile < end; ++tile) {
       const int64_t column = tile % column_tiles() * tile_columns_;
       const int64_t row = tile / column_tiles() % row_tiles() * tile_rows_;
       const int64_t batch = tile / column_tiles() / row_tiles();
-      Blas::gemm<T>(kRowMajor, a_.form, b_.form, static_cast<int>(std::min(tile_rows_, m_ - row)),
+      Blas<T>::gemm(kRowMajor, a_.form, b_.form, static_cast<int>(std::min(tile_rows_, m_ - row)),
                     static_cast<int>(std::min(tile_columns_, n_ - column)), static_cast<int>(k_), 1,
                     a_.at<T>(slots, batch, row, 0), a_.leading, b_.at<T>(slots, batch, 0, column),
                     b_.leading, 0, c_.at<T>(slots, batch, row, column), c_.leading);
@@ -122,6 +120,10 @@ class Gemm final : public RangeKernel {
 };
 
 }  // namespace
+
+void keep_blas_to_one_thread() {
+  if (get_threads() != 1) set_threads(1);
+}
 
 void bind_gemm(nb::module_& module) {
   module.def("load_blas", load_blas);

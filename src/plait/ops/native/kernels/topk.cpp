@@ -3,6 +3,7 @@
 // Data is a contiguous (outer, length, inner) array, ranked along the middle axis. That axis may be
 // cut into segments, each with its own best k, so that one long row can use many threads. A second
 // step then ranks those candidates, with their first positions as labels.
+#include <numeric>
 #include <optional>
 
 #include "ops/native/kernels/kernels.h"
@@ -12,6 +13,7 @@ namespace {
 
 constexpr int64_t kInsertUpTo = 8;  // for so few, a sorted list beats selecting from a buffer
 constexpr int64_t kProbe = 32;      // elements tested at once against the worst that is kept
+constexpr int64_t kCountFrom = 64;  // in a longer row, counting digits beats inserting
 
 // Ranks are integers, so that their order is total and no comparison has a special case.
 template <class T>
@@ -104,6 +106,38 @@ void select_by_buffer(const Row<T>& row, int64_t k, Candidate* best, int64_t cap
   std::sort(best, best + k);
 }
 
+// Sorts the whole row, by one byte of the ranks at a time. Each pass keeps the order of equals.
+// `room` holds two rows, and the result is in one of them.
+template <class T>
+const Candidate* sort_by_counting(const Row<T>& row, Candidate* room) {
+  const int64_t count = row.end - row.begin;
+  Candidate *from = room, *to = room + count;
+  for (int64_t i = 0; i < count; ++i) from[i] = row[row.begin + i];
+  if (std::is_sorted(from, to)) return from;
+  if (std::is_sorted(std::reverse_iterator(to), std::reverse_iterator(from))) {
+    std::reverse(from, to);
+    return from;
+  }
+
+  constexpr int kDigits = sizeof(Rank<T>);
+  const auto digit = [](const Candidate& candidate, int place) {
+    const auto key = candidate.rank ^ std::numeric_limits<Rank<T>>::max();  // unsigned, best first
+    return static_cast<uint8_t>(key >> (8 * place));
+  };
+  int64_t counts[kDigits][256] = {};
+  for (int64_t i = 0; i < count; ++i) {
+    for (int place = 0; place < kDigits; ++place) ++counts[place][digit(from[i], place)];
+  }
+  for (int place = 0; place < kDigits; ++place) {
+    int64_t* next = counts[place];
+    if (next[digit(*from, place)] == count) continue;
+    std::exclusive_scan(next, next + 256, next, int64_t{0});
+    for (int64_t i = 0; i < count; ++i) to[next[digit(from[i], place)]++] = from[i];
+    std::swap(from, to);
+  }
+  return from;
+}
+
 template <class T>
 class TopK final : public RangeKernel {
  public:
@@ -117,7 +151,10 @@ class TopK final : public RangeKernel {
     segments_ = shape_of(values)[1] / k;
     segment_ = length_ / segments_;  // the last one also takes the remainder
     const int64_t longest = segment_ + length_ % segments_;
-    capacity_ = k <= kInsertUpTo ? k : k + std::min(k, longest - k);
+    const bool wants_most = 2 * k >= longest;
+    inserts_ = k <= kInsertUpTo || (wants_most && longest < kCountFrom);
+    counts_ = wants_most && !inserts_;
+    capacity_ = inserts_ ? k : 2 * (counts_ ? longest : k);
 
     const auto n = static_cast<double>(segment_), kept = static_cast<double>(k);
     const double scan_cost = (inner_ == 1 ? 0.3 : 2) * n;
@@ -130,7 +167,7 @@ class TopK final : public RangeKernel {
   int64_t workspace_size() const { return ceil_div(capacity_, 4) * 4; }
 
   void run_range(char* const* slots, int64_t begin, int64_t end) const override {
-    Candidate* best =
+    Candidate* room =
         workspace_.in<Candidate>(slots) + begin / items_per_chunk() * workspace_size();
     for (int64_t item = begin; item < end; ++item) {
       const int64_t column = item % inner_, piece = item / inner_;
@@ -138,10 +175,13 @@ class TopK final : public RangeKernel {
       const int64_t first = outer * length_ * inner_ + column;
       const Row<T> row{data_.in<T>(slots) + first, inner_, segment * segment_,
                        segment + 1 == segments_ ? length_ : (segment + 1) * segment_, flip_};
-      if (k_ <= kInsertUpTo) {
-        select_by_insertion(row, k_, best);
+      const Candidate* best = room;
+      if (inserts_) {
+        select_by_insertion(row, k_, room);
+      } else if (counts_) {
+        best = sort_by_counting(row, room);
       } else {
-        select_by_buffer(row, k_, best, capacity_);
+        select_by_buffer(row, k_, room, capacity_);
       }
 
       for (int64_t i = 0; i < k_; ++i) {
@@ -159,6 +199,7 @@ class TopK final : public RangeKernel {
   int64_t k_;
   Rank<T> flip_;
   int64_t length_, inner_, segments_, segment_, capacity_;
+  bool inserts_, counts_;
 };
 
 Step topk_step(nb::handle data, nb::handle labels, nb::handle values, nb::handle positions,

@@ -1,0 +1,31 @@
+// The routines of our private OpenBLAS, which `load_blas` finds.
+#pragma once
+
+#include <cstddef>
+
+namespace plait {
+
+// From the CBLAS standard.
+inline constexpr int kRowMajor = 101, kAsIs = 111, kTransposed = 112;
+inline constexpr int kUpper = 121, kLower = 122, kNonUnit = 131, kLeft = 141, kRight = 142;
+
+template <class T>
+struct Blas {
+  static inline void (*gemm)(int order, int a_form, int b_form, int m, int n, int k, T alpha,
+                             const T* a, int lda, const T* b, int ldb, T beta, T* c, int ldc);
+  static inline void (*trsm)(int order, int side, int triangle, int form, int diagonal, int m,
+                             int n, T alpha, const T* a, int lda, T* b, int ldb);
+
+  // LAPACK's are Fortran's, and so see each of our matrices transposed.
+  static inline void (*potrf)(const char* triangle, const int* n, T* a, const int* lda, int* info,
+                              size_t triangle_length);
+  static inline void (*getrf)(const int* m, const int* n, T* a, const int* lda, int* pivots,
+                              int* info);
+  static inline void (*gesv)(const int* n, const int* columns, T* a, const int* lda, int* pivots,
+                             T* b, const int* ldb, int* info);
+};
+
+// To be called before any of them, since threadpoolctl finds private copies too.
+void keep_blas_to_one_thread();
+
+}  // namespace plait

@@ -1,0 +1,140 @@
+// One level of a reduction tree. A contiguous (outer, length, inner) array is reduced over
+// consecutive blocks of its middle axis, into a contiguous (outer, blocks, inner) array. Within a
+// block the order is pairwise, along rows and down columns alike.
+#include <nanobind/stl/string.h>
+
+#include "ops/native/kernels/folds.h"
+
+namespace plait {
+namespace {
+
+constexpr int64_t kLeafRows = 32;  // taken four at a time, so a column's total has 8 terms
+constexpr int64_t kJoined = 128;   // narrow rows are joined into rows of up to so many columns
+
+template <class R, class T, class Total = typename R::Total>
+PLAIT_VECTORISED void fold_short_rows(const T* data, int64_t rows, int64_t length, Total* totals) {
+  for (int64_t row = 0; row < rows; ++row) totals[row] = fold_leaf<R>(data + row * length, length);
+}
+
+template <class R, class T>
+typename R::Total fold_row(const T* data, int64_t length) {
+  if (length <= kLeaf) {
+    typename R::Total total;
+    fold_short_rows<R>(data, 1, length, &total);
+    return total;
+  }
+  const int64_t half = ceil_div(length / 2, kLeaf) * kLeaf;
+  const auto first = fold_row<R>(data, half);
+  return R::combine(first, fold_row<R>(data + half, length - half));
+}
+
+template <class R, class T, class Total = typename R::Total>
+PLAIT_VECTORISED void fold_short_columns(const T* __restrict data, int64_t rows, int64_t stride,
+                                         int64_t columns, Total* __restrict totals) {
+  std::fill_n(totals, columns, R::identity);
+  for (; rows >= 4; rows -= 4, data += 4 * stride) {
+    for (int64_t i = 0; i < columns; ++i) {
+      const Total a = R::combine(R::term(data[i]), R::term(data[i + stride]));
+      const Total b = R::combine(R::term(data[i + 2 * stride]), R::term(data[i + 3 * stride]));
+      totals[i] = R::combine(totals[i], R::combine(a, b));
+    }
+  }
+  for (; rows > 0; --rows, data += stride) {
+    for (int64_t i = 0; i < columns; ++i) totals[i] = R::combine(totals[i], R::term(data[i]));
+  }
+}
+
+template <class R, class Total>
+void merge(Total* __restrict totals, const Total* __restrict others, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) totals[i] = R::combine(totals[i], others[i]);
+}
+
+template <class R, class T, class Total>
+void fold_columns(const T* data, int64_t rows, int64_t stride, int64_t columns, Total* totals) {
+  if (rows <= kLeafRows) return fold_short_columns<R>(data, rows, stride, columns, totals);
+  const int64_t half = ceil_div(rows / 2, kLeafRows) * kLeafRows;
+  alignas(kAlignment) Total others[kColumns];
+  fold_columns<R>(data, half, stride, columns, totals);
+  fold_columns<R>(data + half * stride, rows - half, stride, columns, others);
+  merge<R>(totals, others, columns);
+}
+
+// Too few columns to fill a vector: each `group` rows, a power of two, are taken as one.
+template <class R, class T, class Total>
+void fold_joined(const T* data, int64_t rows, int64_t columns, int64_t group, Total* totals) {
+  const int64_t width = group * columns, whole = rows / group;
+  alignas(kAlignment) Total lanes[kJoined];
+  fold_columns<R>(data, whole, width, width, lanes);
+  for (int64_t i = 0; i < rows % group * columns; ++i) {
+    lanes[i] = R::combine(lanes[i], R::term(data[whole * width + i]));
+  }
+  for (int64_t half = width / 2; half >= columns; half /= 2) merge<R>(lanes, lanes + half, half);
+  std::copy_n(lanes, columns, totals);
+}
+
+template <class R, class T>
+class Reduce final : public AxisKernel {
+ public:
+  Reduce(nb::handle data, nb::handle totals, int64_t block)
+      : AxisKernel(data), totals_(totals), block_(block), blocks_(shape_of(totals)[1]) {
+    group_ = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(kJoined / inner_)));
+    cut_tiles(0.04 * sizeof(Total), std::min(block, length_), blocks_);
+  }
+
+ private:
+  using Total = typename R::Total;
+
+  void run_range(char* const* slots, int64_t begin, int64_t end) const override {
+    const T* all = data_.in<T>(slots);
+    if (inner_ == 1 && length_ <= kLeaf) {
+      return fold_short_rows<R>(all + begin * length_, end - begin, length_,
+                                totals_.in<Total>(slots) + begin);
+    }
+    for_tiles(begin, end, [&](int64_t piece, int64_t column, int64_t columns) {
+      const int64_t outer = blocks_ == 1 ? piece : piece / blocks_;
+      const int64_t row = (piece - outer * blocks_) * block_;
+      const int64_t rows = std::min(block_, length_ - row);
+      const T* data = all + (outer * length_ + row) * inner_ + column;
+      Total* totals = totals_.in<Total>(slots) + piece * inner_ + column;
+      if (inner_ == 1) {
+        *totals = fold_row<R>(data, rows);
+      } else if (group_ >= 4 && rows >= 2 * group_) {
+        fold_joined<R>(data, rows, columns, group_, totals);
+      } else {
+        fold_columns<R>(data, rows, inner_, columns, totals);
+      }
+    });
+  }
+
+  Place totals_;
+  int64_t block_, blocks_, group_;
+};
+
+// The totals are not empty, and have the dtype that `accumulator` in ops/steps.py gives. float16 is
+// not taken, and bool only for a sum.
+Step reduce_step(const std::string& name, nb::handle data, nb::handle totals, int64_t block) {
+  return with_type(dtype_of(data), [&]<class T>() -> Step {
+    const auto make = [&]<class R>(R) { return make_step<Reduce<R, T>>(data, totals, block); };
+    if constexpr (!std::is_same_v<T, Half>) {
+      if (name == "sum") return make(Sum<T>{});
+    }
+    if constexpr (std::is_arithmetic_v<T>) {
+      if (name == "prod") return make(Product<T>{});
+      if (name == "max") return make(Extreme<T, true>{});
+      if (name == "min") return make(Extreme<T, false>{});
+    }
+    if constexpr (std::is_floating_point_v<T>) {
+      if (name == "nansum") return make(SkippingNaN<Sum<T>>{});
+      if (name == "nanprod") return make(SkippingNaN<Product<T>>{});
+      if (name == "sum_of_sizes") return make(SumOfSizes<T>{});
+      if (name == "sum_of_squares") return make(SumOfSquares{});
+    }
+    throw std::invalid_argument("no reduction " + name + " for " + show(data));
+  });
+}
+
+}  // namespace
+
+void bind_reduce(nb::module_& module) { module.def("reduce_step", reduce_step); }
+
+}  // namespace plait

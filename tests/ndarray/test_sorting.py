@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+from checks import assert_holds, raises
+
+from plait import autograd, nd
+
+
+def test_nan_is_sorted_as_the_largest_value():
+    x = nd.array([1, np.nan, 3, 2, np.nan, 0])
+    assert_holds(x.sort(), [0, 1, 2, 3, np.nan, np.nan])
+    assert_holds(x.argsort(is_ascend=False), [1, 4, 2, 3, 0, 5])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int32", "int64"])
+@pytest.mark.parametrize("length", [20, 63, 64, 5000])
+def test_equals_keep_their_order(length, dtype, rng):
+    few = rng.integers(-5, 5, length) * 2**20
+    for host in (few, np.sort(few), np.sort(few)[::-1], few * 0, np.arange(length)):
+        for sign in (1, -1):
+            found = nd.array(host, dtype=dtype).argsort(is_ascend=sign > 0, dtype="int64")
+            assert_holds(found, np.argsort(sign * host, kind="stable"))
+
+
+def test_the_gradient_of_sort_needs_no_axis_and_follows_the_order_of_equals():
+    x = nd.array([2, 1, 2])
+    x.attach_grad()
+    with autograd.record():
+        ordered = x.sort()
+    ordered.backward(nd.array([10, 20, 30]))
+    assert_holds(x.grad, [20, 10, 30])
+
+
+@pytest.mark.parametrize(("name", "best"), [("argmax", np.inf), ("argmin", -np.inf)])
+@pytest.mark.parametrize("at", [0, 7, 511, 512, 1098])
+def test_the_first_nan_or_else_the_first_extreme_is_found(name, best, at):
+    host = np.zeros((3, 1100), "float32")
+    host[0, at:] = best
+    host[1], host[1, at], host[1, -1] = best, np.nan, np.nan
+    host[2] = -best
+    assert_holds(getattr(nd, name)(nd.array(host), 1), [at, at, 0])
+    assert_holds(getattr(nd, name)(nd.array(host.T), 0), [at, at, 0])
+
+
+@pytest.mark.parametrize(("dtype", "length"), [("float16", 2050), ("uint8", 257)])
+@pytest.mark.parametrize("function", [nd.argmax, nd.argmax_channel])
+def test_an_index_dtype_too_narrow_is_refused(function, dtype, length):
+    x = nd.zeros((1, length), dtype=dtype)
+    x[0, -1] = 1
+    with raises(ValueError, f"length {length}", "dtype='int64'"):
+        function(x)
+    assert_holds(function(x, dtype="int64"), [length - 1], "int64")
+
+
+def test_float32_indices_are_refused_past_two_to_the_24():
+    for function in (nd.argsort, nd.argmin):
+        with raises(ValueError, "float32 holds indices only up to 16777216"):
+            function(nd.empty(2**24 + 2))
+
+
+def test_nothing_has_no_best():
+    with raises(ValueError, "argmax", "no element"):
+        nd.zeros((2, 0)).argmax(1)
