@@ -20,8 +20,8 @@ target_compile_options(_core PRIVATE -Wall -Wextra -Wno-missing-field-initialize
                                      -ffp-contract=off -fno-trapping-math -fno-math-errno)
 
 # The same routines are built for each instruction set, and one is chosen at run time.
+set(vector src/plait/ops/native/kernels/vector)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  set(vector src/plait/ops/native/kernels/vector)
   set_property(SOURCE ${vector}/avx2.cpp PROPERTY COMPILE_OPTIONS -mavx2 -mfma)
   set_property(SOURCE ${vector}/avx512.cpp PROPERTY COMPILE_OPTIONS -mavx512f -mavx512dq)
 endif()
@@ -29,6 +29,10 @@ endif()
 if(PLAIT_SANITIZE)
   target_compile_options(_core PRIVATE -fsanitize=${PLAIT_SANITIZE} -fno-sanitize-recover=all -g -O1)
   target_link_options(_core PRIVATE -fsanitize=${PLAIT_SANITIZE})
+  # With a check on each of their temporaries, these take minutes to compile. Arrays stay checked.
+  set_property(SOURCE ${vector}/baseline.cpp ${vector}/avx2.cpp ${vector}/avx512.cpp APPEND
+               PROPERTY COMPILE_OPTIONS -O2 -g1 -fno-sanitize-address-use-after-scope
+               -fno-sanitize=null,alignment,pointer-overflow,object-size,bounds,nonnull-attribute)
 endif()
 
 install(TARGETS _core LIBRARY DESTINATION plait)

@@ -49,7 +49,7 @@ class CpuSteps(Steps):
         self._map(_cast_loop(source.dtype, out.dtype), (source,), out)
 
     def elementwise(self, function: str, inputs: tuple[Spec, ...], out: Spec) -> None:
-        if function in ("exp", "tanh"):  # ours are quicker than NumPy's
+        if function == "exp":  # ours is quicker than NumPy's
             self.activation(function, inputs, out)
         else:
             self._map(_element_loop(function, out.dtype), inputs, out)

@@ -9,9 +9,9 @@ namespace {
 
 using namespace vector;
 
-constexpr npy_intp kStaged = 256;  // strided elements that are made contiguous at once
-constexpr double kStripCost = 25;  // of the reductions and divisions that end a row
-constexpr double kMaskedCost = 5;  // of each row of a tile that fills no register
+constexpr npy_intp kStaged = 256;   // strided elements that are made contiguous at once
+constexpr double kStripCost = 25;   // of the reductions and divisions that end a row
+constexpr double kStrideCost = 10;  // of each row of a tile; its elements also cost twice as much
 
 // Those that this processor has, the best first.
 auto usable_sets() {
@@ -113,7 +113,8 @@ class Softmax final : public RangeKernel {
     totals_offset_ = outer * segments * inner;
 
     const auto columns = static_cast<double>(std::min(inner, kTileColumns));
-    const double row_cost = routine.cost * sizeof(T) * columns + (inner > 1 ? kMaskedCost : 0);
+    const double element_cost = routine.cost * sizeof(T);
+    const double row_cost = inner == 1 ? element_cost : kStrideCost + 2 * element_cost * columns;
     const double item_cost = row_cost * static_cast<double>(length / segments);
     cut(outer * segments * ceil_div(inner, kTileColumns),
         item_cost + std::min(kStripCost, 2 * item_cost));

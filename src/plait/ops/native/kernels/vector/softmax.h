@@ -13,7 +13,7 @@ constexpr int64_t kShortRow = 20;  // up to this length, it pays to give each ro
 
 template <class Lanes>
 struct Summary {
-  Lanes peak, total;
+  Lanes peak, total;  // a backward function has no use for the peak
 };
 
 template <class T, bool kIsLog>
@@ -29,22 +29,23 @@ struct Forward : SoftmaxWork<T> {
     const auto peak =
         largest(strip, kFloor, [&](auto at) { return at.load(this->data) * this->sign; });
     const bool keeps = !kIsLog && this->phase == Phase::whole;
-    return Summary{peak, sum(strip, [&](auto at) {
-                     // Only this pass has enough arithmetic to hide the wait for memory.
-                     at.prefetch(this->data, strip.distance_to_next());
-                     at.prefetch(this->out, strip.distance_to_next());
-                     const auto term = lifted_exp(exponent(at, peak));
-                     if (keeps) at.store(this->out, term);
-                     return term;
-                   })};
+    const auto total = sum(strip, [&](auto at) {
+      // Only this pass has enough arithmetic to hide the wait for memory.
+      at.prefetch(this->data, strip.distance_to_next());
+      at.prefetch(this->out, strip.distance_to_next());
+      const auto term = lifted_exp(exponent(at, peak));
+      if (keeps) at.store(this->out, term);
+      return term;
+    });
+    return Summary{peak, total};
   }
 
   auto combine(const auto& segments) const {
     const auto peak = largest(segments, kFloor, [&](auto at) { return at.load(this->peaks); });
-    return Summary{peak, sum(segments, [&](auto at) {
-                     const auto weight = decay((at.load(this->peaks) - peak) * this->scale);
-                     return at.load(this->totals) * weight;
-                   })};
+    const auto total = sum(segments, [&](auto at) {
+      return at.load(this->totals) * decay((at.load(this->peaks) - peak) * this->scale);
+    });
+    return Summary{peak, total};
   }
 
   void finish(const auto& strip, auto row) const {
@@ -121,8 +122,9 @@ void run_short_rows(const Function& function, int64_t begin, int64_t end) {
       }
     };
     each([&](int64_t there, int64_t here) { data[here] = function.data[there]; });
-    if (function.head)
+    if (function.head) {
       each([&](int64_t there, int64_t here) { head[here] = function.head[there]; });
+    }
     cover<T>(0, rows, [&](auto at) { run_strip(turned, Columns{at, length, lanes}, 0, 0); });
     each([&](int64_t there, int64_t here) { function.out[there] = out[here]; });
   }
