@@ -6,7 +6,7 @@ import pytest
 from support import DEADLINE, Gate, failing, in_thread, run_python, run_script, until_a_thread_waits
 
 import plait as mx
-from plait import engine, nd
+from plait import _core, engine, nd
 from plait.engine._settings import read_settings, usable_cores
 
 
@@ -100,7 +100,7 @@ def test_sync_mode_from_the_environment(setting):
 
 
 def test_defaults_and_precedence():
-    assert read_settings({}) == (False, usable_cores(), 256 * 2**20, 0)
+    assert read_settings({}) == (False, usable_cores(), 256 * 2**20, 0, _core.Checks.none)
     assert not read_settings({"PLAIT_ENGINE": "threaded", "MXNET_ENGINE_TYPE": "NaiveEngine"}).sync
     assert read_settings({"PLAIT_NUM_THREADS": " 7", "PLAIT_BACKLOG_MB": "2"})[1:3] == (7, 2**21)
 

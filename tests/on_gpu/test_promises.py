@@ -3,6 +3,7 @@
 from engine import (
     test_backlog,
     test_closures,
+    test_debug,
     test_exit,
     test_failures,
     test_interrupts,
@@ -32,6 +33,7 @@ HOST_ONLY = {
 for module in (
     test_order,
     test_closures,
+    test_debug,
     test_failures,
     test_backlog,
     test_modes,

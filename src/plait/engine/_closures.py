@@ -15,6 +15,7 @@ from plait.engine._context import Context
 from plait.engine._errors import ArgumentTypeError, PlaitError, RangeError
 from plait.engine._failures import add_note, exception_for, quote, replicate
 from plait.engine._future import TaskFuture
+from plait.engine._guards import Watch
 from plait.engine._stages import Stage, stage_for
 from plait.engine._views import View, apart_from, unshared
 
@@ -62,8 +63,9 @@ def push(
 
     reads, writes = variables(reads, "push: reads"), variables(writes, "push: writes")
     future: TaskFuture[Any] = TaskFuture()
+    kind = Closure if _core.checks() == _core.Checks.none else WatchedClosure
     _core.push(
-        Closure(fn, name, stage_for(reads + writes, ctx), future),
+        kind(fn, name, stage_for(reads + writes, ctx), future),
         reads,
         writes,
         operator.index(priority),
@@ -168,6 +170,40 @@ class Closure:
         except Exception:  # an exception class can break any rule, but must not be lost for it
             replica = PlaitError(f"the closure raised {type(error).__name__}. {note}")
         self.future._fail(job.fail(error, replica), error)
+
+
+class WatchedClosure(Closure):
+    """A closure in debug mode."""
+
+    __slots__ = ("finds_nan", "unsettled")
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.finds_nan = _core.checks() == _core.Checks.nan
+        self.unsettled: Watch | None = None
+
+    def _call(self, reads: list[View], writes: list[View]) -> Any:
+        reads = [apart_from(self.stage.xp, writes, view) for view in reads]
+        watch = Watch(self.stage.xp, reads, writes, self.finds_nan)
+        stand_ins = watch.stand_ins(reads), watch.stand_ins(writes)
+        result = super()._call(*stand_ins)
+        if isinstance(result, Future):  # whose work needs the views for a while yet
+            self.unsettled = watch
+            return result
+        result = unshared(self.stage.xp, result, (*stand_ins[0], *stand_ins[1]))
+        del stand_ins
+        watch.settle()
+        watch.check_let_go()
+        return result
+
+    def _keep(self, job: _core.Job, get: Callable[[], Any], *rest: Any, **options: Any) -> None:
+        def settled() -> Any:
+            result = get()
+            if self.unsettled:
+                self.stage.run(self.unsettled.settle)
+            return result
+
+        super()._keep(job, settled, *rest, **options)
 
 
 # The closures that are telling their Futures of a result. Whoever has seen it may fork at once.

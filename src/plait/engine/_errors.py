@@ -35,6 +35,14 @@ class AutogradError(PlaitError):
     """A gradient cannot be recorded or computed."""
 
 
+class DebugError(PlaitError):
+    """Debug mode has caught a closure or a kernel doing what it must not."""
+
+
+class NaNError(DebugError, FloatingPointError):
+    """Debug mode has found where a NaN began."""
+
+
 class DeviceError(PlaitError):
     """A device cannot be used."""
 
@@ -67,3 +75,10 @@ def file_error(error: OSError, function: str, path: str) -> FileError:
     """The system's error as one of Plait's."""
     kinds = (kind for kind in FileError.__subclasses__() if type(error) in kind.__bases__)
     return next(kinds, FileError)(error.errno, f"{function}: {error.strerror}", path)
+
+
+def late_class_of(error: BaseException) -> str | None:
+    """If an operator's Python code raises this to fail its task, the class that users get."""
+    kinds = (BoundsError, ArgumentError, NaNError, DebugError)
+    found = (kind.__name__ for kind in kinds if isinstance(error, kind))
+    return "AllocationError" if isinstance(error, MemoryError) else next(found, None)

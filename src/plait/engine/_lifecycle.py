@@ -31,6 +31,7 @@ def start() -> None:
     package = Path(__file__).parent.parent
     _core.lend(
         raise_failure=raise_failure,
+        late_class_of=_errors.late_class_of,
         start_thread=_start_thread,
         main_thread=threading.main_thread().ident,
         threads=threading._active,  # type: ignore[attr-defined]
@@ -40,6 +41,7 @@ def start() -> None:
         **{name: kind for name, kind in vars(_errors).items() if isinstance(kind, type)},
     )
     configure()
+    _core.set_least_checks(settings.checks)
     _core.swap_inline_limit(INLINE_LIMIT_NS)
     atexit.register(_shut_down)
     _hook_thread_pools()

@@ -6,11 +6,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from plait import _core
 from plait.engine._errors import ArgumentError
 
 MOST_THREADS = 1024
 MOST_SIMULATED_GPUS = 64
 LARGEST_BACKLOG_MB = 2**24
+DEBUG_LEVELS = {"0": _core.Checks.none, "1": _core.Checks.debug, "nan": _core.Checks.nan}
 
 
 class Settings(NamedTuple):
@@ -18,6 +20,7 @@ class Settings(NamedTuple):
     threads: int
     backlog_bytes: int
     simulated_gpus: int
+    checks: _core.Checks
 
 
 def read_settings(environ: Mapping[str, str]) -> Settings:
@@ -28,8 +31,15 @@ def read_settings(environ: Mapping[str, str]) -> Settings:
     threads = _whole_number(environ, "PLAIT_NUM_THREADS", 1, MOST_THREADS)
     backlog_mb = _whole_number(environ, "PLAIT_BACKLOG_MB", 1, LARGEST_BACKLOG_MB)
     simulated = _whole_number(environ, "PLAIT_SIMULATE_GPUS", 0, MOST_SIMULATED_GPUS)
+    debug = environ.get("PLAIT_DEBUG", "").strip() or "0"
+    if debug not in DEBUG_LEVELS:
+        raise ArgumentError(f"PLAIT_DEBUG must be '0', '1' or 'nan', not {debug!r}")
     return Settings(
-        mode == "sync", threads or usable_cores(), (backlog_mb or 256) * 2**20, simulated or 0
+        sync=mode == "sync" or debug != "0",
+        threads=threads or usable_cores(),
+        backlog_bytes=(backlog_mb or 256) * 2**20,
+        simulated_gpus=simulated or 0,
+        checks=DEBUG_LEVELS[debug],
     )
 
 

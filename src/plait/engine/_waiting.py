@@ -54,3 +54,20 @@ def sync() -> Iterator[None]:
         yield
     finally:
         _core.swap_sync(previous)
+
+
+@contextmanager
+def debug(*, check_nan: bool = False) -> Iterator[None]:
+    """As `sync`, and this thread's operators and closures are checked closely, and slowly.
+
+    New memory is poisoned, each kernel is compared with its reference, and a closure is reported
+    if it writes outside its arrays, changes one that it only reads, or keeps a view. With
+    `check_nan`, whatever first produces a NaN raises a `FloatingPointError`.
+    """
+    wants_nan = check_nan or _core.checks() == _core.Checks.nan
+    previous = _core.swap_checks(_core.Checks.nan if wants_nan else _core.Checks.debug)
+    try:
+        with sync():
+            yield
+    finally:
+        _core.swap_checks(previous)

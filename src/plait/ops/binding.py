@@ -93,7 +93,7 @@ class _Planner:
                 elif parameter in kwargs:
                     array(parameter, kwargs[parameter])
             plan = self.operator.rule(*args, **kwargs)
-            return compile_plan(name, plan, out, counts, self.F, self.use_reference)
+            return compile_plan(self.operator, plan, out, counts, self.F, self.use_reference)
         except PlaitError as error:
             raise type(error)(f"{name}: {error}") from None
         except TypeError:

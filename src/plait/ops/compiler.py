@@ -10,8 +10,10 @@ from plait.engine._errors import ArgumentError, ArgumentTypeError
 from plait.ops.attributes import array
 from plait.ops.compositions import Composed
 from plait.ops.cpu import CpuSteps
+from plait.ops.declaration import Operator
 from plait.ops.dtypes import int64
 from plait.ops.gradients import Gradient, derive, unchanged
+from plait.ops.inspection import inspected_on_host
 from plait.ops.launches import plan_launch
 from plait.ops.plans import Composition, Input, Meaning, Plan, Scalar, View
 from plait.ops.references import host_reference
@@ -20,16 +22,21 @@ from plait.ops.steps import Cells
 
 
 def compile_plan(
-    name: str, plan: Meaning, out: Any, counts: tuple[int, int], F: Any, use_reference: bool
+    operator: Operator,
+    plan: Meaning,
+    out: Any,
+    counts: tuple[int, int],
+    F: Any,
+    use_reference: bool,
 ) -> _core.Plan:
     """`counts` are those of the call's arrays and numbers, and `F` has the other operators."""
     native = _core.Plan()
     if isinstance(plan, View):
-        _compile_view(native, name, plan, counts)
+        _compile_view(native, operator.name, plan, counts)
     elif isinstance(plan, Composition):
         _compile_composition(native, plan, out, F)
     else:
-        _compile_task(native, name, plan, out, counts, use_reference)
+        _compile_task(native, operator, plan, out, counts, use_reference)
     return native
 
 
@@ -57,7 +64,7 @@ def _compile_composition(native: _core.Plan, plan: Composition, out: Any, F: Any
 
 def _compile_task(
     native: _core.Plan,
-    name: str,
+    operator: Operator,
     plan: Plan,
     out: Any,
     counts: tuple[int, int],
@@ -83,7 +90,7 @@ def _compile_task(
     for spec in results:
         native.add_result(spec.slot)
     outputs, written = [*results, *plan.updates], [*targets, *plan.updates]
-    native.derivative = derive(name, plan.gradients, written, results, counts)
+    native.derivative = derive(operator.name, plan.gradients, written, results, counts)
 
     cells = Cells(native, context)
     inputs = [_place(item, cells, native) for item in plan.inputs]
@@ -92,15 +99,20 @@ def _compile_task(
     for lower, upper, strict, message in plan.guards:
         native.add_guard(cell_of[lower], cell_of[upper], strict, message)
 
+    if use_reference:
+        plan = plan._replace(kernel=None)
     steps = CpuSteps(cells)
     if on_gpu:
-        launch = plan_launch(plan, use_reference, cells, inputs, outputs, bool(written))
+        launch = plan_launch(operator, plan, cells, inputs, outputs, bool(written))
         native.run_on_gpu(launch, launch.size)
-    elif plan.kernel is None or use_reference:
+    elif _core.checks() != _core.Checks.none:
+        native.reference = inspected_on_host(operator, plan, CpuSteps(cells), inputs, outputs)
+    elif plan.kernel is None:
         native.reference = host_reference(plan.reference, inputs, outputs)
     else:
         steps.lay(plan.kernel, plan.writes, inputs, outputs)
-    native.set_program(name, steps.laid, first_new_slot + len(results), steps.scratch_bytes)
+    slots = first_new_slot + len(results)
+    native.set_program(operator.name, steps.laid, slots, steps.scratch_bytes)
 
 
 def _check_devices(context: Context, arrays: Sequence[Spec], may_differ: bool = False) -> bool:

@@ -8,9 +8,12 @@ import numpy as np
 from plait import _core
 from plait.engine._devices.device import open_device
 from plait.engine._devices.tasks import DeviceTask, Resident, Waits
+from plait.engine._guards import POISON
+from plait.ops.declaration import Operator
 from plait.ops.device_program import Run, pinned, raise_first_bad_index, steps_for
 from plait.ops.device_steps import REPORT_BYTES, REPORT_SLOT, DeviceSteps, Frame
 from plait.ops.dtypes import uint8
+from plait.ops.inspection import Inspection, watching_for_nan
 from plait.ops.plans import Plan, Writes
 from plait.ops.references import host_reference
 from plait.ops.specs import Output, Spec
@@ -58,14 +61,17 @@ class Kernel(Launch):
         size = REPORT_BYTES * len(steps.checks)
         self.reports = Spec((size,), (1,), uint8, outputs[0].context, REPORT_SLOT)
 
-    def run(self, task: DeviceTask) -> Waits[None]:
-        (device,), steps = self.devices, self.steps
+    def start(self, task: DeviceTask) -> Waits[Run]:
+        (device,) = self.devices
         stream = device.choose_stream(item.block for item in (*task.inputs, *task.outputs))
         reads, writes = _by_slot(self.arrays, task.inputs), _by_slot(self.outputs, task.outputs)
-        run = Run(task, device, stream, steps, reads, writes)
-        del reads, writes
+        run = Run(task, device, stream, self.steps, reads, writes)
         yield from run.allocate()
+        return run
 
+    def run(self, task: DeviceTask) -> Waits[None]:
+        (device,), steps = self.devices, self.steps
+        run = yield from self.start(task)
         actions, rest, reports = [], steps.laid, None
         if steps.checks:
             reports, rest = pinned(device, self.reports.size), steps.laid[steps.checked_after :]
@@ -89,6 +95,46 @@ class Kernel(Launch):
 
     def _clear_reports(self, frame: Frame) -> None:
         frame.array(self.reports).fill(0)
+
+
+class InspectedKernel(Kernel):
+    """A kernel in debug mode. Its outputs are stored only once the host has checked them."""
+
+    def __init__(
+        self,
+        inspection: Inspection,
+        steps: DeviceSteps,
+        inputs: Sequence[Spec],
+        outputs: Sequence[Spec],
+        in_place: bool,
+    ) -> None:
+        self.inspection, self.computed_after = inspection, len(steps.laid)
+        for stand_in, output in zip(inspection.stand_ins, outputs, strict=True):
+            steps.copy(stand_in, output)
+        super().__init__(steps, inputs, outputs, in_place)
+
+    def run(self, task: DeviceTask) -> Waits[None]:
+        (device,), laid, quarantine = self.devices, self.steps.laid, self.inspection.quarantine
+        yield from task.await_verdicts()
+        run = yield from self.start(task)
+        reports, copy = pinned(device, self.reports.size), pinned(device, quarantine.size)
+        yield run.issue(
+            run.compute([self._prepare, *laid[: self.computed_after]]),
+            run.download(self.reports, reports),
+            run.download(quarantine, copy),
+        )
+        task.check_devices()
+        raise_first_bad_index(self.steps.checks, reports)
+        self.inspection.check(copy, task.job.scalars)
+        task.is_writing = True
+        mark = run.issue(run.compute(laid[self.computed_after :]))
+        task.launched()
+        yield mark
+
+    def _prepare(self, frame: Frame) -> None:
+        frame.array(self.inspection.quarantine).fill(POISON)
+        if self.steps.checks:
+            self._clear_reports(frame)
 
 
 class ByHost(Launch):
@@ -122,7 +168,7 @@ class ByHost(Launch):
         self.compute = (
             None
             if plan.moves and (is_upload or is_plain)
-            else host_reference(plan.reference, inputs, outputs)
+            else watching_for_nan(host_reference(plan.reference, inputs, outputs), inputs)
         )
 
     def run(self, task: DeviceTask) -> Waits[None]:
@@ -168,8 +214,8 @@ class BetweenGpus(Launch):
 
 
 def plan_launch(
+    operator: Operator,
     plan: Plan,
-    use_reference: bool,
     cells: Cells,
     inputs: list[Spec],
     outputs: list[Spec],
@@ -177,7 +223,7 @@ def plan_launch(
 ) -> Launch:
     device = open_device(outputs[0].context)
     origin = open_device(inputs[0].context) if plan.moves else device
-    kernel = None if use_reference else plan.kernel
+    kernel = plan.kernel
     if device is None or origin is None or (kernel is None and plan.reference_needs_host):
         return ByHost(plan, cells, inputs, outputs, in_place)
     if origin is not device:
@@ -187,6 +233,9 @@ def plan_launch(
         steps.reference(plan.reference, list(specs[: len(inputs)]), list(specs[len(inputs) :]))
 
     steps = steps_for(device, cells)
+    if _core.checks() != _core.Checks.none:
+        inspection = Inspection(operator, plan, kernel or run_reference, steps, inputs, outputs)
+        return InspectedKernel(inspection, steps, inputs, outputs, in_place)
     steps.lay(
         kernel or run_reference, plan.writes if kernel else Writes.CONTIGUOUS, inputs, outputs
     )

@@ -15,7 +15,7 @@ from plait.engine._devices.device import Device
 from plait.engine._devices.driver import DeviceFault
 from plait.engine._devices.signals import Signal, Verdict
 from plait.engine._devices.streams import Mark, Stream
-from plait.engine._errors import ArgumentError
+from plait.engine._errors import late_class_of
 
 T = TypeVar("T")
 Waits = Generator[Signal, None, T]
@@ -164,12 +164,12 @@ class DeviceTask:
         self.job.finish()
 
     def _describe(self, error: BaseException) -> tuple[str, str]:
-        if isinstance(error, IndexError):
-            return "BoundsError", str(error)
-        if isinstance(error, ArgumentError):  # from a reference, about the values it was given
-            return "ArgumentError", str(error)
-        kind = "AllocationError" if isinstance(error, MemoryError) else "DeviceError"
-        return kind, f"on {self.devices[-1].name}: {str(error) or type(error).__name__}"
+        if (kind := late_class_of(error)) and kind != "AllocationError":
+            return kind, str(error)
+        return (
+            kind or "DeviceError",
+            f"on {self.devices[-1].name}: {str(error) or type(error).__name__}",
+        )
 
     def _break_down(self, device: Device, error: BaseException) -> None:
         """The first task to meet a fault fails with it, and all others are skipped for that."""

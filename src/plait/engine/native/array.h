@@ -30,6 +30,17 @@ struct Array {
   nb::object view(nb::handle array_class, const Layout& layout, int64_t offset) const;
 
   bool is_whole_storage() const { return layout->bytes() == variable->bytes(); }
+
+  // With no elements, it still follows the whole storage's order and failures.
+  Range range() const {
+    const int64_t spanned = layout->end - layout->lowest;
+    if (spanned == variable->bytes() || layout->size == 0) return kWhole;
+    return {offset + layout->lowest, offset + layout->end};
+  }
+
+  Access access(size_t slot, Mode mode) const {
+    return make_access(variable, offset, mode == Mode::create ? kWhole : range(), slot, mode);
+  }
 };
 
 class Var {

@@ -114,6 +114,7 @@ bool wait_for(nb::tuple objects, bool readers_too, std::optional<double> timeout
   }
 
   std::vector<const Variable*> variables;
+  std::vector<Range> ranges;
   std::vector<Condition> conditions;
   for (nb::handle object : objects) {
     const Variable* variable = variable_of(object);
@@ -121,8 +122,9 @@ bool wait_for(nb::tuple objects, bool readers_too, std::optional<double> timeout
     const Mode mode = readers_too ? Mode::update : Mode::read;
     if (variable->is_free_for(mode) && !variable->is_on_gpu()) continue;
     variables.push_back(variable);
-    conditions.push_back(readers_too ? scheduler.uses_finished(*variable)
-                                     : scheduler.writes_finished(*variable));
+    const Array* array = Array::from(object);
+    ranges.push_back(array ? array->range() : kWhole);
+    conditions.push_back(scheduler.uses_finished(*variable, ranges.back(), readers_too));
   }
   if (variables.empty()) return true;
   const Blocked blocked(readers_too ? "wait" : "read");
@@ -136,9 +138,9 @@ bool wait_for(nb::tuple objects, bool readers_too, std::optional<double> timeout
 
   std::vector<FailurePtr> failures;
   scheduler.with_ledger([&](Ledger&, Sequence now) {
-    for (const FailurePtr& failure : *on_gpus) Taint{failure}.collect(now, failures);
-    for (const Variable* variable : variables) {
-      if (variable->taint) variable->taint->collect(now, failures);
+    for (const FailurePtr& failure : *on_gpus) insert_by_age(failures, failure);
+    for (size_t i = 0; i < variables.size(); ++i) {
+      if (variables[i]->taint) variables[i]->taint->collect(now, ranges[i], failures);
     }
   });
   graveyard.clear();
@@ -303,6 +305,14 @@ void bind_calls(nb::module_& module) {
              [](double ns) { return std::exchange(callers.inline_limit, ns); });
   module.def("swap_sync", [](bool sync) { return std::exchange(this_thread.sync, sync); });
   module.def("set_noise", noise::set_seed);
+  nb::enum_<Checks>(module, "Checks")
+      .value("none", Checks::none)
+      .value("debug", Checks::debug)
+      .value("nan", Checks::nan);
+  module.def("checks", [] { return checks_of(this_thread); });
+  module.def("swap_checks",
+             [](Checks checks) { return std::exchange(this_thread.checks, checks); });
+  module.def("set_least_checks", [](Checks checks) { callers.least_checks = checks; });
   module.def("begin_call", [](nb::str what) { begin_call(this_thread, what); });
   module.def("check_may_wait", begin_wait);
   module.def("wait_for", wait_for, nb::arg(), nb::arg(), nb::arg().none());

@@ -12,11 +12,16 @@ namespace plait {
 // Guarded by the GIL.
 struct CallerState {
   bool always_sync = false;
+  Checks least_checks = Checks::none;
   double inline_limit = 0;  // the most that a task run by its submitter may cost, in nanoseconds
   int64_t ran_inline = 0;
   int64_t slowed = 0;
 };
 inline CallerState callers;
+
+inline Checks checks_of(const ThreadState& thread) {
+  return std::max(thread.checks, callers.least_checks);
+}
 
 // How Python holds a failure.
 struct FailureHandle {

@@ -3,6 +3,10 @@
 namespace plait {
 namespace {
 
+Sequence age(const Ledger::Entry& entry) { return entry.failure->sequence; }
+
+}  // namespace
+
 // The list is capped so that a loop that keeps failing stays bounded; the ledger counts the rest.
 void insert_by_age(std::vector<FailurePtr>& failures, const FailurePtr& failure) {
   if (std::ranges::find(failures, failure) != failures.end()) return;
@@ -11,25 +15,53 @@ void insert_by_age(std::vector<FailurePtr>& failures, const FailurePtr& failure)
   if (failures.size() > Ledger::kListed) failures.pop_back();
 }
 
-Sequence age(const Ledger::Entry& entry) { return entry.failure->sequence; }
-
-}  // namespace
-
 Fault out_of_memory(int64_t bytes) {
   return {"AllocationError", "cannot allocate " + std::to_string(bytes) + " bytes"};
 }
 
-void Taint::collect(Sequence task, std::vector<FailurePtr>& found) const {
-  if (ruin) insert_by_age(found, ruin);
-  for (const FailurePtr& failure : missed) {
-    if (failure->is_news_to(task)) insert_by_age(found, failure);
+void Taint::collect(Sequence task, Range range, std::vector<FailurePtr>& found) const {
+  for (const Mark& mark : ruins_) {
+    if (mark.range.meets(range)) insert_by_age(found, mark.failure);
+  }
+  for (const Mark& mark : missed_) {
+    if (mark.range.meets(range) && mark.failure->is_news_to(task))
+      insert_by_age(found, mark.failure);
   }
 }
 
-void Taint::miss_write(Sequence task, const std::vector<FailurePtr>& failures) {
-  std::erase_if(missed, [&](const FailurePtr& failure) { return !failure->is_news_to(task); });
+bool Taint::is_ruined(Range range) const {
+  return std::ranges::any_of(ruins_, [&](const Mark& mark) { return mark.range.covers(range); });
+}
+
+void Taint::ruin(Range range, const FailurePtr& failure) {
+  for (auto* marks : {&ruins_, &missed_}) {
+    std::erase_if(*marks, [&](const Mark& mark) { return range.covers(mark.range); });
+  }
+  add(ruins_, {failure, range});
+}
+
+// A mark that reaches beyond `range` may still matter to an earlier task that has not started.
+void Taint::miss_write(Sequence task, Range range, const std::vector<FailurePtr>& failures) {
+  std::erase_if(missed_, [&](const Mark& mark) {
+    return range.covers(mark.range) && !mark.failure->is_news_to(task);
+  });
   for (const FailurePtr& failure : failures) {
-    if (failure->is_news_to(task)) insert_by_age(missed, failure);
+    if (failure->is_news_to(task)) add(missed_, {failure, range});
+  }
+}
+
+// So that a loop that keeps failing stays bounded, a full list only stretches its last mark.
+void Taint::add(std::vector<Mark>& marks, Mark mark) {
+  const auto touching = std::ranges::find_if(marks, [&](const Mark& old) {
+    return old.failure == mark.failure && old.range.begin <= mark.range.end &&
+           mark.range.begin <= old.range.end;
+  });
+  if (touching != marks.end()) {
+    touching->range = touching->range.with(mark.range);
+  } else if (marks.size() < Ledger::kListed) {
+    marks.push_back(std::move(mark));
+  } else {
+    marks.back() = {std::move(mark.failure), marks.back().range.with(mark.range)};
   }
 }
 

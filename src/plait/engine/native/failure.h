@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/native/access.h"
 #include "engine/native/kept.h"
 
 namespace plait {
@@ -53,14 +54,31 @@ struct Failure {
 
 using FailurePtr = std::shared_ptr<Failure>;
 
-// The failures that a variable carries.
-struct Taint {
-  FailurePtr ruin;                 // its data is invalid until it is overwritten whole
-  std::vector<FailurePtr> missed;  // its data is intact, but these writes did not happen
+// Keeps `failures` sorted by age.
+void insert_by_age(std::vector<FailurePtr>& failures, const FailurePtr& failure);
 
-  // Adds what stops `task` from reading the variable to `found`, which stays sorted by age.
-  void collect(Sequence task, std::vector<FailurePtr>& found) const;
-  void miss_write(Sequence task, const std::vector<FailurePtr>& failures);
+// The failures that a variable carries. Each is on the bytes that its task was to write: only tasks
+// that meet those are ordered with it, so only for them is the outcome free of timing.
+class Taint {
+ public:
+  // Adds what stops `task` from reading those bytes to `found`.
+  void collect(Sequence task, Range range, std::vector<FailurePtr>& found) const;
+  bool is_ruined(Range range) const;
+  bool is_empty() const { return ruins_.empty() && missed_.empty(); }
+
+  // The data there is invalid until the storage is overwritten whole.
+  void ruin(Range range, const FailurePtr& failure);
+  // The data there is intact, but a write did not happen.
+  void miss_write(Sequence task, Range range, const std::vector<FailurePtr>& failures);
+
+ private:
+  struct Mark {
+    FailurePtr failure;
+    Range range;
+  };
+  static void add(std::vector<Mark>& marks, Mark mark);
+
+  std::vector<Mark> ruins_, missed_;
 };
 
 // The failures that have not been raised.

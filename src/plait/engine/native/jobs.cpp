@@ -124,17 +124,14 @@ void run_reference(Job& job) {
     scheduler.fail(*job.task(), std::move(fault), /*half_written=*/false);
   } catch (const nb::python_error& error) {
     if (!job.task()) throw;
-    const char* error_class = error.matches(PyExc_MemoryError)       ? "AllocationError"
-                              : error.matches(lent("BoundsError"))   ? "BoundsError"
-                              : error.matches(lent("ArgumentError")) ? "ArgumentError"
-                                                                     : nullptr;
+    const nb::object error_class = call(lent("late_class_of"), error.value());
     // On a user's thread, anything else may come from a signal handler, and is for that user.
-    if (!error_class && !this_thread.serves_lane) {
+    if (error_class.is_none() && !this_thread.serves_lane) {
       job.give_back();
       throw;
     }
-    scheduler.fail(*job.task(),
-                   {error_class ? error_class : "PlaitError", nb::str(error.value()).c_str()},
+    const char* name = error_class.is_none() ? "PlaitError" : nb::cast<const char*>(error_class);
+    scheduler.fail(*job.task(), {name, nb::str(error.value()).c_str()},
                    /*half_written=*/false);
   }
   job.finish();
@@ -184,8 +181,9 @@ void push(nb::handle body, nb::tuple reads, nb::tuple writes, int priority, std:
         (mode == Mode::read ? job.inputs : job.outputs).push_back({accesses.size(), array->layout});
       }
       if (mode == Mode::update) variable->count_write("a pushed closure");
-      accesses.push_back(
-          make_access(variable, array ? array->offset : 0, kFirstArraySlot + arrays.size(), mode));
+      const size_t slot = kFirstArraySlot + arrays.size();
+      accesses.push_back(array ? array->access(slot, mode)
+                               : make_access(variable, 0, kWhole, slot, mode));
       arrays.push_back(array);
     }
   }

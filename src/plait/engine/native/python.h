@@ -14,9 +14,13 @@ namespace nb = nanobind;
 
 class InsideTask;
 
+// How closely debug mode watches. Each level does all that the one before does.
+enum class Checks : uint8_t { none, debug, nan };
+
 // What a thread has set for its own calls.
 struct ThreadState {
-  bool sync;       // inside `with engine.sync()`
+  bool sync;  // inside `with engine.sync()`
+  Checks checks;
   bool recording;  // autograd's two modes
   bool training;
   bool serves_lane;        // one of the engine's own Python threads

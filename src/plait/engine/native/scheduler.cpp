@@ -52,9 +52,9 @@ void Scheduler::submit(std::unique_ptr<Task> submitted) {
   // Failures that were raised no longer matter to an idle variable, but keep calls from inlining.
   for (const Access& access : task.accesses) {
     Variable& variable = *access.variable;
-    if (!variable.is_idle() || !variable.taint || variable.taint->ruin) continue;
-    variable.taint->miss_write(task.sequence, {});
-    if (variable.taint->missed.empty()) variable.taint.reset();
+    if (!variable.is_idle() || !variable.taint) continue;
+    variable.taint->miss_write(task.sequence, kWhole, {});
+    if (variable.taint->is_empty()) variable.taint.reset();
   }
 
   task.join_variables();  // I2
@@ -95,7 +95,7 @@ void Scheduler::offer(Task& task) {
 // Lists in `retiring_` the tasks that are skipped because of this one, and sets `successor` to a
 // kernel task that it makes ready, unless that is set already.
 void Scheduler::leave_variables(Task& leaving, Task*& successor) {
-  const auto on_grant = [&](Task& task) {
+  const auto on_cleared = [&](Task& task) {
     if (--task.obstacles > 0) return;
     if (!admit(task)) {
       retiring_.push_back(&task);
@@ -113,7 +113,7 @@ void Scheduler::leave_variables(Task& leaving, Task*& successor) {
     if (is_last_use && std::exchange(variable.in_backlog, false)) {
       add_to_backlog(-variable.footprint());
     }
-    variable.leave(access, on_grant);
+    variable.leave(access, on_cleared);
     if (dies) variable.destroy();  // I5
   }
   leaving.accesses.resize(0);
@@ -252,10 +252,13 @@ std::vector<Scheduler::Unfinished> Scheduler::unfinished(size_t limit) {
                      task->is_launched,
                      {Kept(task->site.code.get()), task->site.instruction}});
     for (const Access& access : task->accesses) {
-      if (!access.queued || access.granted) continue;
+      if (!access.queued || task->state != Task::State::waiting) continue;
       for (const Access* other = access.earlier; other; other = other->earlier) {
-        if (access.writes() || other->writes())
+        const bool meet =
+            !access.claim || !other->claim || access.claim->range.meets(other->claim->range);
+        if (meet && (access.writes() || other->writes())) {
           found.back().in_its_way.push_back(other->task->sequence);
+        }
       }
     }
   }

@@ -5,7 +5,7 @@
 // A GPU task may leave its variables sooner, when it is *launched*: streams keep the order from
 // then.
 //
-//   I1  Conflicting accesses are granted in submission order.
+//   I1  Accesses that meet, at least one of them writing, run in submission order.
 //   I2  A task joins all its variables in one step, so the oldest unfinished task waits for none.
 //   I3  Each task retires exactly once, and marks its outputs before it leaves their queues.
 //   I4  No thread sleeps while there is work that it should take, or after its wait is over:
@@ -92,8 +92,7 @@ class Scheduler {
 
   // Conditions for `wait`, about the tasks submitted so far.
   Condition all_finished(Sequence horizon);
-  Condition uses_finished(const Variable& variable);
-  Condition writes_finished(const Variable& variable);
+  Condition uses_finished(const Variable& variable, Range range, bool readers_too);
   Condition backlog_eased(const Accesses* or_could_start);
   Condition closure_threads_idle();
 

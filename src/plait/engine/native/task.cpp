@@ -1,6 +1,11 @@
 #include "engine/native/task.h"
 
 namespace plait {
+namespace {
+
+constexpr size_t kMostCompared = 64;
+
+}  // namespace
 
 void Task::join_variables() {
   // Writes go first, so that a variable used twice is joined once, in the stronger mode.
@@ -9,17 +14,26 @@ void Task::join_variables() {
       const Access* last = access.variable->last();
       if (access.writes() != writes || (last && last->task == this)) continue;
       access.task = this;
-      access.variable->join(access);
-      obstacles += !access.granted;
+      access.variable->join(access, span_of(access));
     }
   }
 }
 
+// A task with very many arrays is not worth comparing each with each.
+Range Task::span_of(const Access& access) const {
+  if (access.range == kWhole || accesses.size() > kMostCompared) return kWhole;
+  Range span = access.range;
+  for (const Access& other : accesses) {
+    if (other.variable == access.variable) span = span.with(other.range);
+  }
+  return span;
+}
+
 void Task::inherit_failures(Ledger& ledger, std::span<const FailurePtr> more) {
-  for (const FailurePtr& failure : more) Taint{failure}.collect(sequence, failures);
+  for (const FailurePtr& failure : more) insert_by_age(failures, failure);
   for (const Access& access : accesses) {
     const auto& taint = access.variable->taint;
-    if (taint && access.needs_old_data()) taint->collect(sequence, failures);
+    if (taint && access.needs_old_data()) taint->collect(sequence, access.range, failures);
   }
   if (failures.empty()) return;
 
@@ -45,7 +59,7 @@ void Task::fail(Ledger& ledger, Fault fault, Kept replica, Kept original) {
 bool Task::ruins(const Access& access) const {
   const Variable& variable = *access.variable;
   return access.mode == Mode::create || (half_written && variable.is_array()) ||
-         (variable.taint && variable.taint->ruin);
+         (variable.taint && variable.taint->is_ruined(access.range));
 }
 
 void Task::mark_outputs() {
@@ -53,12 +67,14 @@ void Task::mark_outputs() {
     if (!access.writes()) continue;
     std::unique_ptr<Taint>& taint = access.variable->taint;
     if (failures.empty()) {
-      if (taint) taint.reset();
-    } else if (ruins(access)) {
-      taint = std::make_unique<Taint>(failures.front());
+      if (taint && access.range == kWhole) taint.reset();
+      continue;
+    }
+    if (!taint) taint = std::make_unique<Taint>();
+    if (ruins(access)) {
+      taint->ruin(access.range, failures.front());
     } else {
-      if (!taint) taint = std::make_unique<Taint>();
-      taint->miss_write(sequence, failures);
+      taint->miss_write(sequence, access.range, failures);
     }
   }
 }

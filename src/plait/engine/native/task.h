@@ -93,6 +93,7 @@ struct Task {
   std::unique_ptr<Progress> progress;
 
  private:
+  Range span_of(const Access& access) const;
   bool ruins(const Access& access) const;
 };
 

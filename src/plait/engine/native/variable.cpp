@@ -1,5 +1,7 @@
 #include "engine/native/variable.h"
 
+#include "engine/native/task.h"
+
 namespace plait {
 namespace {
 
@@ -34,12 +36,24 @@ void Variable::destroy() {
   operator delete(this);
 }
 
-void Variable::join(Access& access) {
+void Variable::join(Access& access, Range range) {
+  // Streams keep their order by allocation, so on a GPU every access counts as one to the whole.
+  if (range != kWhole && !is_on_gpu()) {
+    if (!claims_) claims_ = std::make_unique<Claims>();
+    access.claim = claims_->add(range, access.writes(), *access.task);
+  }
+  if (claims_ && !access.claim && access.writes()) claims_->forget();
+
   access.queued = true;
-  access.granted = access.writes() ? !first_ : writes_.load(std::memory_order_relaxed) == 0;
   access.earlier = last_;
   (last_ ? last_->later : first_) = &access;
   last_ = &access;
+  if ((access.granted = !first_waiting_ && can_grant(access))) {
+    count_granted(access, 1);
+  } else {
+    ++access.task->obstacles;
+    if (!first_waiting_) first_waiting_ = &access;
+  }
   if (access.writes()) add(writes_, 1);
   add(accesses_, 1);
 }

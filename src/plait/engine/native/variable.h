@@ -5,44 +5,15 @@
 #include <cstdint>
 #include <memory>
 
+#include "engine/native/claims.h"
 #include "engine/native/failure.h"
 #include "engine/native/memory.h"
 
 namespace plait {
 
-class Variable;
-struct Task;
-
-enum class Mode : uint8_t {
-  read,
-  update,     // writes, and depends on what was there
-  overwrite,  // replaces the whole storage
-  create,     // first write of a new array
-};
-
-// One task's use of one variable, and its place in that variable's queue.
-struct Access {
-  Variable* variable;
-  int64_t offset;  // of the array in its storage, in bytes
-  uint32_t slot;   // where the task's kernels look for the address
-  Mode mode;
-
-  bool queued;  // false for a task's further accesses to the same variable
-  bool granted;
-  Task* task;
-  Access* earlier;
-  Access* later;
-
-  bool writes() const { return mode != Mode::read; }
-  bool needs_old_data() const { return mode == Mode::read || mode == Mode::update; }
-};
-
-inline Access make_access(Variable* variable, int64_t offset, size_t slot, Mode mode) {
-  return {variable, offset, static_cast<uint32_t>(slot), mode, false, false, {}, {}, {}};
-}
-
-// The unfinished accesses wait in submission order. Those at the front are granted: one write, or
-// a run of reads. Joining and leaving take constant time for each access, however long the queue.
+// The unfinished accesses wait in submission order, and are granted from the front for as long as
+// they go together: one write of the whole, or reads, or accesses to parts. Those last are ordered
+// among themselves by their claims. No access costs more for the queue being long.
 class Variable {
  public:
   // Data is allocated when the first writer starts, unless it is small enough to share our block.
@@ -74,13 +45,13 @@ class Variable {
   bool is_free_for(Mode mode) const { return would_grant(mode) && !taint; }
 
   // The queue, guarded by the scheduler's lock.
-  void join(Access& access);
-  template <class OnGrant>
-  void leave(Access& access, OnGrant on_grant);
+  // `range` spans all the task's accesses to this variable. What it must wait for is counted in its
+  // obstacles, and `on_cleared(task)` is called as each of those goes.
+  void join(Access& access, Range range);
+  template <class OnCleared>
+  void leave(Access& access, OnCleared on_cleared);
   const Access* first() const { return first_; }
   const Access* last() const { return last_; }
-  uint64_t writes_submitted() const { return writes_finished_ + writes_; }
-  uint64_t writes_finished() const { return writes_finished_; }
 
   // Guarded by the GIL: the Python objects that keep this alive.
   uint32_t handles = 1;  // arrays and Vars, which can submit more work
@@ -109,6 +80,9 @@ class Variable {
     count.store(count.load(std::memory_order_relaxed) + change, std::memory_order_release);
   }
 
+  bool can_grant(const Access& access) const;
+  void count_granted(const Access& access, int change);
+
   Kind kind_;
   char* data_;
   int64_t bytes_;
@@ -117,26 +91,42 @@ class Variable {
   Access* last_ = nullptr;
   std::atomic<uint32_t> accesses_ = 0;
   std::atomic<uint32_t> writes_ = 0;
-  uint64_t writes_finished_ = 0;
+  Access* first_waiting_ = nullptr;
+  uint32_t granted_whole_reads_ = 0, granted_part_writes_ = 0;
+  std::unique_ptr<Claims> claims_;
 };
+
+inline bool Variable::can_grant(const Access& access) const {
+  const auto writes_whole = [](const Access& each) { return each.writes() && !each.claim; };
+  if (&access == first_) return true;
+  if (writes_whole(access) || writes_whole(*first_)) return false;
+  return access.writes() ? granted_whole_reads_ == 0 : access.claim || granted_part_writes_ == 0;
+}
+
+inline void Variable::count_granted(const Access& access, int change) {
+  if (access.claim && access.writes()) granted_part_writes_ += change;
+  if (!access.claim && !access.writes()) granted_whole_reads_ += change;
+}
 
 // Once the count of accesses reads zero, the GIL's holder may destroy a variable that is not
 // orphaned. So that count is the last thing touched here.
-template <class OnGrant>
-void Variable::leave(Access& access, OnGrant on_grant) {
+template <class OnCleared>
+void Variable::leave(Access& access, OnCleared on_cleared) {
   (access.earlier ? access.earlier->later : first_) = access.later;
   (access.later ? access.later->earlier : last_) = access.earlier;
+  count_granted(access, -1);
 
-  for (Access* next = first_; next && !next->granted; next = next->later) {
-    if (next->writes() && next != first_) break;
-    next->granted = true;
-    on_grant(*next->task);
-    if (next->writes()) break;
+  if (access.claim) {
+    const std::unique_ptr<Claim> claim = claims_->remove(access.claim);
+    for (Task* task : claim->waiting) on_cleared(*task);
   }
-  if (access.writes()) {
-    ++writes_finished_;
-    add(writes_, -1);
+  while (first_waiting_ && can_grant(*first_waiting_)) {
+    Access& next = *std::exchange(first_waiting_, first_waiting_->later);
+    next.granted = true;
+    count_granted(next, 1);
+    on_cleared(*next.task);
   }
+  if (access.writes()) add(writes_, -1);
   add(accesses_, -1);
 }
 

@@ -44,17 +44,20 @@ Condition Scheduler::all_finished(Sequence horizon) {
   return [this, horizon] { return !oldest_ || oldest_->sequence >= horizon; };
 }
 
-Condition Scheduler::uses_finished(const Variable& variable) {
+Condition Scheduler::uses_finished(const Variable& variable, Range range, bool readers_too) {
   const Lock held = lock();
-  return [&variable, horizon = next_sequence_] {
-    return !variable.first() || variable.first()->task->sequence >= horizon;
-  };
-}
-
-Condition Scheduler::writes_finished(const Variable& variable) {
-  const Lock held = lock();
-  return [&variable, count = variable.writes_submitted()] {
-    return variable.writes_finished() >= count;
+  std::vector<std::shared_ptr<Ticket>> tickets;  // newest first
+  for (const Access* access = variable.last(); access; access = access->earlier) {
+    const Range used = access->claim ? access->claim->range : kWhole;
+    if (!used.meets(range) || !(readers_too || access->writes())) continue;
+    Task& task = *access->task;
+    if (!task.ticket) task.ticket = std::make_shared<Ticket>(Ticket{&task});
+    tickets.push_back(task.ticket);
+    if (access->writes() && used.covers(range)) break;  // it waits for all the rest
+  }
+  return [tickets = std::move(tickets)]() mutable {
+    while (!tickets.empty() && !tickets.back()->task) tickets.pop_back();
+    return tickets.empty();
   };
 }
 

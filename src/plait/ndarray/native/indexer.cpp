@@ -48,12 +48,12 @@ int64_t resolve_integer(PyObject* item, size_t axis, int64_t size) {
   return index < 0 ? index + size : index;
 }
 
-struct Range {
+struct Slice {
   Py_ssize_t start, stop, step;
 };
 
-Range unpack_slice(PyObject* item) {
-  Range range;
+Slice unpack_slice(PyObject* item) {
+  Slice range;
   if (PySlice_Unpack(item, &range.start, &range.stop, &range.step) == 0) return range;
   const nb::python_error error;
   const bool is_type_error = error.matches(PyExc_TypeError);
@@ -124,6 +124,12 @@ bool is_plain_value(PyObject* value, const ThreadState& thread) {
   return array ? !(array->origin && thread.recording) : classify_number(value).has_value();
 }
 
+// `x[i] += y` ends by assigning a view to itself, which needs no task.
+bool is_same(const Array& view, const Array* value) {
+  return value && value->variable == view.variable && value->layout == view.layout &&
+         value->offset == view.offset;
+}
+
 // `__getitem__(self, key)` or `__setitem__(self, key, value)`.
 class Indexer final : public Callable {
  public:
@@ -137,6 +143,7 @@ class Indexer final : public Callable {
     const nb::object view = is_plain ? select(raw.args[0], raw.args[1]) : nb::object();
     if (!view.is_valid()) return vectorcall(otherwise_, raw.args, given, raw.keywords);
     if (!assigns_ && view.is(raw.args[0])) return view;
+    if (assigns_ && is_same(*Array::from(view), Array::from(raw.args[2]))) return view;
     PyObject* const args[] = {view.ptr(), raw.args[given - 1]};
     return vectorcall(on_view_, args, given - 1, nullptr);
   }

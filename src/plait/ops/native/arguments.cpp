@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "engine/native/calls.h"
 #include "ops/native/numbers.h"
 
 namespace plait {
@@ -52,7 +53,8 @@ nb::object frozen(PyObject* value, int depth) {
 }  // namespace
 
 Arguments::Arguments(const Signature& signature, const RawCall& call, const ThreadState& thread) {
-  key.push_back(address(&signature) | thread.training);
+  static_assert(alignof(Signature) >= 8, "the modes go in the low bits of its address");
+  key.push_back(address(&signature) | thread.training | uint64_t(checks_of(thread)) << 1);
   if (signature.uses_default_context) key.push_back(address(thread.context));
 
   for (size_t i = 0; i < call.size(); ++i) {

@@ -112,7 +112,7 @@ nb::object Plan::launch(const Arguments& arguments, nb::handle array_class) cons
         array.variable->count_write(writer);
         if (!array.is_whole_storage()) mode = Mode::update;
       }
-      accesses.push_back(make_access(array.variable, array.offset, kFirstArraySlot + index, mode));
+      accesses.push_back(array.access(kFirstArraySlot + index, mode));
     }
 
     // From this test to the end of an inline run, nothing may let go of the GIL.

@@ -103,14 +103,18 @@ class Map final : public RangeKernel {
 }  // namespace
 
 void bind_map(nb::module_& module) {
-  // `run` is for the simulated GPU, whose memory is the host's.
+  // `run` is for the simulated GPU, whose memory is the host's, and for debug mode.
   nb::class_<Step>(module, "Step").def("run", [](const Step& step, nb::handle addresses) {
     const Dims slots = dims_from(addresses);
     std::vector<char*> pointers;
     for (const int64_t address : slots) pointers.push_back(reinterpret_cast<char*>(address));
-    const WithoutGil unlocked;
-    for (int64_t chunk = 0; chunk < step.kernel->chunks; ++chunk) {
-      step.kernel->run(pointers.data(), chunk);
+    try {
+      const WithoutGil unlocked;
+      for (int64_t chunk = 0; chunk < step.kernel->chunks; ++chunk) {
+        step.kernel->run(pointers.data(), chunk);
+      }
+    } catch (const Fault& fault) {
+      refuse(fault.error_class, fault.message);
     }
   });
   nb::class_<Loop>(module, "Loop");

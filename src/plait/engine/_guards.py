@@ -1,0 +1,110 @@
+"""Debug mode for closures: each gets copies of its arrays, between guard bytes."""
+
+import gc
+import sys
+import weakref
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from plait.engine._errors import DebugError, NaNError
+from plait.engine._views import View
+
+GUARD_BYTES = 4096
+
+POISON = 0xFF
+"""A NaN in every float dtype, and -1 or 255 in the integers."""
+
+
+def has_nan(xp: Any, values: View) -> bool:
+    return values.dtype.kind == "f" and bool(xp.isnan(values).any())
+
+
+class Guarded:
+    """A stand-in for one view."""
+
+    def __init__(self, xp: Any, original: View, label: str, is_read: bool) -> None:
+        self._xp, self._original, self.label, self._is_read = xp, original, label, is_read
+        self._buffer = xp.full(original.nbytes + 2 * GUARD_BYTES, POISON, np.uint8)
+        self._is_held = weakref.ref(_owner(self._buffer))
+        xp.copyto(self._middle(), original)
+
+    def view(self) -> View:
+        view = self._middle()
+        if self._is_read and self._xp is np:
+            view.flags.writeable = False
+        return view
+
+    def settle(self) -> None:
+        """Checks what the closure did, and stores what it wrote."""
+        xp, buffer = self._xp, self._buffer
+        for side, guard in ("before", buffer[:GUARD_BYTES]), ("past", buffer[-GUARD_BYTES:]):
+            if bool((guard != POISON).any()):
+                raise DebugError(f"the closure wrote {side} {self.label}")
+        if not self._is_read:
+            xp.copyto(self._original, self._middle())
+            return
+        before = xp.ascontiguousarray(self._original).reshape(-1).view(np.uint8)
+        if bool((buffer[GUARD_BYTES:-GUARD_BYTES] != before).any()):
+            raise DebugError(f"the closure changed {self.label}. Declare it in writes")
+
+    def check_let_go(self) -> None:
+        del self._buffer
+        if self._is_held() is not None:
+            gc.collect()
+        if self._is_held() is not None and not _is_in_debugger():
+            raise DebugError(
+                f"the closure kept a view of {self.label}, which later tasks may change. "
+                "Keep a copy instead"
+            )
+
+    def _middle(self) -> View:
+        inside = self._buffer[GUARD_BYTES:-GUARD_BYTES]
+        return inside.view(self._original.dtype).reshape(self._original.shape)
+
+
+class Watch:
+    """One run of a closure in debug mode."""
+
+    def __init__(self, xp: Any, reads: list[View], writes: list[View], finds_nan: bool) -> None:
+        self._xp, self._reads, self._writes = xp, reads, writes
+        self._finds_nan = finds_nan and not any(has_nan(xp, view) for view in (*reads, *writes))
+        # Writes that overlap must see each other, so those keep their own memory.
+        shared = {
+            id(view)
+            for pair in combinations(writes, 2)
+            if xp.may_share_memory(*pair)
+            for view in pair
+        }
+        self._guarded = {
+            id(view): Guarded(xp, view, f"{kind}[{at}], of shape {view.shape}", kind == "reads")
+            for kind, views in (("reads", reads), ("writes", writes))
+            for at, view in enumerate(views)
+            if id(view) not in shared
+        }
+
+    def stand_ins(self, views: list[View]) -> list[View]:
+        return [self._guarded[id(v)].view() if id(v) in self._guarded else v for v in views]
+
+    def settle(self) -> None:
+        for guarded in self._guarded.values():
+            guarded.settle()
+        for at, view in enumerate(self._writes if self._finds_nan else ()):
+            if has_nan(self._xp, view):
+                raise NaNError(f"the closure put a NaN in writes[{at}], and was given none")
+
+    def check_let_go(self) -> None:
+        for guarded in self._guarded.values():
+            guarded.check_let_go()
+
+
+def _owner(array: View) -> View:
+    """What every view of an array keeps alive."""
+    return array if array.base is None else _owner(array.base)
+
+
+def _is_in_debugger() -> bool:
+    """A debugger holds on to the variables of the frames that it has stopped in."""
+    bdb = sys.modules.get("bdb")
+    return bdb is not None and any(isinstance(each, bdb.Bdb) for each in gc.get_objects())

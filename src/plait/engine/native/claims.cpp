@@ -1,0 +1,91 @@
+#include "engine/native/claims.h"
+
+#include "engine/native/task.h"
+
+namespace plait {
+namespace {
+
+constexpr int kMostSegments = 16;  // that one new claim may meet
+constexpr size_t kMostReaders = 16;
+
+void wait_for(Claim* earlier, Task& task) {
+  if (!earlier || (!earlier->waiting.empty() && earlier->waiting.back() == &task)) return;
+  earlier->waiting.push_back(&task);
+  ++task.obstacles;
+}
+
+}  // namespace
+
+void Claims::Segment::mention(int64_t change) const {
+  if (writer) writer->mentions += change;
+  for (Claim* reader : readers) reader->mentions += change;
+}
+
+// The first segment that ends after `position`.
+Claims::Segments::iterator Claims::first_after(int64_t position) {
+  const auto next = segments_.upper_bound(position);
+  const bool is_inside = next != segments_.begin() && std::prev(next)->second.end > position;
+  return is_inside ? std::prev(next) : next;
+}
+
+bool Claims::is_crowded(Range range, bool writes) {
+  int met = 0;
+  for (auto at = first_after(range.begin); at != segments_.end() && at->first < range.end; ++at) {
+    if (++met > kMostSegments || (!writes && at->second.readers.size() >= kMostReaders))
+      return true;
+  }
+  return false;
+}
+
+void Claims::split_at(int64_t position) {
+  const auto at = first_after(position);
+  if (at == segments_.end() || at->first >= position) return;
+  segments_.emplace_hint(std::next(at), position, at->second)->second.mention(1);
+  at->second.end = position;
+}
+
+Claim* Claims::add(Range range, bool writes, Task& task) {
+  if (is_crowded(range, writes)) return nullptr;
+  auto* claim = new Claim{range};
+  split_at(range.begin);
+  split_at(range.end);
+
+  auto at = segments_.lower_bound(range.begin);
+  for (int64_t position = range.begin; position < range.end; position = at++->second.end) {
+    if (at == segments_.end() || at->first > position) {
+      const int64_t gap_end = at == segments_.end() ? range.end : std::min(at->first, range.end);
+      at = segments_.emplace_hint(at, position, Segment{gap_end});
+    }
+    Segment& segment = at->second;
+    wait_for(segment.writer, task);
+    if (writes) {
+      for (Claim* reader : segment.readers) wait_for(reader, task);
+      segment.mention(-1);
+      segment = {segment.end, claim};
+    } else {
+      segment.readers.push_back(claim);
+    }
+    ++claim->mentions;
+  }
+  return claim;
+}
+
+std::unique_ptr<Claim> Claims::remove(Claim* claim) {
+  for (auto at = first_after(claim->range.begin); claim->mentions > 0;) {
+    Segment& segment = at->second;
+    claim->mentions -= static_cast<int64_t>(std::erase(segment.readers, claim));
+    if (segment.writer == claim) {
+      segment.writer = nullptr;
+      --claim->mentions;
+    }
+    at = !segment.writer && segment.readers.empty() ? segments_.erase(at) : std::next(at);
+  }
+  return std::unique_ptr<Claim>(claim);
+}
+
+void Claims::forget() {
+  for (const auto& [begin, segment] : segments_) segment.mention(-1);
+  segments_.clear();
+}
+
+}  // namespace plait
