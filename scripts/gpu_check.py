@@ -25,6 +25,7 @@ TOTAL_SECONDS = 470
 
 PYTHON = sys.executable
 STRESS = [PYTHON, "-m", "plait", "stress", "--device", "gpu"]
+SANITIZED = ["pipeline-small", "pipeline-real", "pipeline-training"]
 OPTIONAL = {
     "scipy_openblas32": "matrix products on the CPU will fail",
     "torch": "the benchmark will leave PyTorch out",
@@ -76,8 +77,9 @@ def under_sanitizer() -> list[Command]:
     """One pass of each pipeline, for bad addresses, races in shared memory and bad barriers."""
     # CUDA calls that fail are left to CuPy, which expects some to and raises for the rest.
     sanitizer = [find_tool("compute-sanitizer"), "--error-exitcode=1", "--report-api-errors=no"]
+    one_pass = [*STRESS, *SANITIZED, "--seconds", "0.001", "--patience", str(TOTAL_SECONDS)]
     return [
-        [*sanitizer, f"--tool={tool}", *STRESS, "--seconds", "0.001"]
+        [*sanitizer, "--target-processes=all", f"--tool={tool}", *one_pass]
         for tool in ("memcheck", "racecheck", "synccheck")
     ]
 
@@ -85,7 +87,7 @@ def under_sanitizer() -> list[Command]:
 STAGES = {
     "tests": Stage(lambda: [pytest("tests", "-m", "gpu", "-k", "not device_debug")], 40),
     "conformance": Stage(lambda: [["env", "PLAIT_TEST_DEVICE=gpu", *pytest("tests/on_gpu")]], 100),
-    "stress": Stage(lambda: [STRESS], 20),
+    "stress": Stage(lambda: [STRESS], 60),
     "sanitizer": Stage(under_sanitizer, 60),
     "reductions": Stage(lambda: [pytest("tests", "-m", "gpu", "-k", "device_debug")], 45),
     "benchmark": Stage(lambda: [[PYTHON, str(ROOT / "benchmarks" / "gpu.py")]], 40),

@@ -1,123 +1,190 @@
-"""Runs array pipelines with no waits, and checks every result against NumPy."""
+"""Runs pipelines, random programs and faults, and checks every result against serial NumPy."""
 
 import argparse
 import json
 import math
+import os
 import secrets
+import shlex
 import time
-from typing import Any
+from collections.abc import Callable
 
-from plait import engine
 from plait.engine._context import Context, cpu, gpu
 from plait.engine._devices.device import num_gpus, open_device
 from plait.engine._errors import DeviceError
 from plait.engine._settings import settings
-from plait.stress.pipeline import SCENARIOS, Pipeline
+from plait.stress import soak
+from plait.stress.messages import PLACES, Candidate, Job, Outcome
+from plait.stress.programs.generator import generate
+from plait.stress.programs.runner import Script
+from plait.stress.report import ProgressBar, Report, as_text
+from plait.stress.scenarios import RANDOM_PROGRAMS, SCENARIOS
+from plait.stress.supervisor import Record, shrink, supervise
+from plait.stress.trial import MB, rng_for
 
-Report = dict[str, Any]
-
-SHOWN_ERRORS = 5
-COLUMNS = {
-    "passes": "passes",
-    "inline": "inline",
-    "on_workers": "on workers",
-    "on_waiters": "on waiters",
-    "on_gpus": "on GPUs",
-    "closures": "checks",
-}
+DEFAULT_SECONDS = 14.0
+DEFAULT_PATIENCE = 30.0
+SOAK_TURN_SECONDS = 1.0
+FAULT_SECONDS = 0.4
+"""A guess, for the progress bar."""
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--seconds", type=_duration, default=6.0, help="how long to submit work for (default: 6)"
+    add = parser.add_argument
+    add("scenarios", nargs="*", type=_scenario, metavar="scenario", help="default: all of them")
+    add("--list", action="store_true", help="name and describe the scenarios")
+    add(
+        "--seconds",
+        type=_duration,
+        default=DEFAULT_SECONDS,
+        help="how long to submit work for, and to shrink a failure (default: %(default)g)",
     )
-    parser.add_argument("--seed", type=int, help="for the random data (default: a new one)")
-    parser.add_argument(
-        "--device", choices=("cpu", "gpu"), default="cpu", help="gpu uses every GPU (default: cpu)"
+    add("--operations", type=_at_least(1), metavar="N", help="soak: run until N operators have run")
+    add("--seed", type=int, help="for the random data (default: a new one)")
+    add("--round", type=_at_least(0), help="repeat this one round, to replay a failure")
+    add(
+        "--patience",
+        type=_duration,
+        default=DEFAULT_PATIENCE,
+        metavar="SECONDS",
+        help="how long no task may finish before that counts as a hang (default: %(default)g)",
     )
-    parser.add_argument("--json", action="store_true", help="print the report as JSON")
+    add("--device", choices=("cpu", "gpu"), default="cpu", help="gpu uses every GPU (default: cpu)")
+    add("--json", action="store_true", help="print the report as JSON")
     parser.set_defaults(run=run)
 
 
 def run(options: argparse.Namespace) -> int:
-    seed = secrets.randbelow(2**31) if options.seed is None else options.seed
-    on_gpus = options.device == "gpu"
-    contexts = [gpu(i) for i in range(max(num_gpus(), 1))] if on_gpus else [cpu()]
+    if options.list:
+        rows = [{"name": name, "summary": each.summary} for name, each in SCENARIOS.items()]
+        lines = (f"{row['name']:20}{row['summary']}" for row in rows)
+        print(json.dumps({"scenarios": rows}, indent=2) if options.json else "\n".join(lines))
+        return 0
     try:
-        for context in contexts:
-            open_device(context)
+        contexts = _open(options.device)
     except DeviceError as error:
-        print(
-            json.dumps({"ok": False, "scenarios": [], "errors": [str(error)]})
-            if options.json
-            else error
-        )
+        refusal = {"ok": False, "scenarios": [], "errors": [str(error)]}
+        print(json.dumps(refusal) if options.json else error)
         return 1
-    simulated = on_gpus and bool(settings.simulated_gpus)
-    if simulated:
-        from plait.engine._devices.simulated import simulator
-
-        simulator.random.seed(seed)
-
-    seconds = options.seconds / len(SCENARIOS)
-    scenarios = [_measure(scenario, seconds, seed, contexts) for scenario in SCENARIOS]
-    errors = []
-    if not (on_gpus or settings.sync or any(scenario["on_workers"] for scenario in scenarios)):
-        errors.append("no task ran on a worker, so the threaded engine was not tested")
-    report = {
-        "ok": not errors and all(scenario["ok"] for scenario in scenarios),
-        "seed": seed,
-        "engine": "sync" if settings.sync else "threaded",
-        "threads": settings.threads,
-        "devices": [str(context) for context in contexts],
-        "simulated": simulated,
-        "scenarios": scenarios,
-        "errors": errors,
-    }
-    print(json.dumps(report, indent=2) if options.json else _table(report, options))
+    if options.seed is None:
+        options.seed = secrets.randbelow(2**31)
+    with ProgressBar() as bar:
+        report = _run_jobs(_jobs(options, contexts), options, bar)
+    print(json.dumps(report, indent=2) if options.json else as_text(report))
     return 0 if report["ok"] else 1
 
 
-def _measure(scenario: Pipeline, seconds: float, seed: int, contexts: list[Context]) -> Report:
-    before, start = engine.stats(), time.monotonic()
-    passes, errors = scenario.run(seconds, seed, contexts)
-    after = engine.stats()
-    places = ("inline", "on_workers", "on_waiters", "references", "on_gpus", "closures")
-    tasks = {place: after[place] - before[place] for place in places}
+def _open(device: str) -> tuple[Context, ...]:
+    """There are two contexts on the CPU as well, so that data is copied between them."""
+    contexts = tuple(map(gpu, range(max(num_gpus(), 1)))) if device == "gpu" else (cpu(0), cpu(1))
+    for context in contexts:
+        open_device(context)
+    return contexts
+
+
+def _jobs(options: argparse.Namespace, contexts: tuple[Context, ...]) -> list[Job]:
+    """A process for each scenario, except that those of a soak share one."""
+    shares = {name: SCENARIOS[name].share for name in options.scenarios or SCENARIOS}
+    unit = options.seconds / max(sum(shares.values()), 1)
+    job = Job({}, options.seed, contexts, options.patience, only_round=options.round)
+    soaked = {name: SOAK_TURN_SECONDS for name in shares if shares[name] and options.operations}
+    jobs = [job._replace(seconds=soaked, operations=options.operations)] if soaked else []
+    alone = (name for name in shares if name not in soaked)
+    return jobs + [job._replace(seconds={name: unit * shares[name]}) for name in alone]
+
+
+def _run_jobs(jobs: list[Job], options: argparse.Namespace, bar: ProgressBar) -> Report:
+    on_gpus = options.device == "gpu"
+    report: Report = {
+        "ok": True,
+        "seed": options.seed,
+        "engine": "sync" if settings.sync else "threaded",
+        "threads": settings.threads,
+        "devices": [str(context) for context in (jobs[0].contexts if on_gpus else [cpu()])],
+        "simulated": on_gpus and bool(settings.simulated_gpus),
+        "scenarios": [],
+        "errors": [],
+    }
+    lengths = [sum(job.seconds.values()) or FAULT_SECONDS for job in jobs]
+    for number, job in enumerate(jobs):
+        record = supervise(job, _progress(bar, job, lengths, number))
+        for outcome in record.outcomes.values():
+            entry = _entry(outcome)
+            if outcome.errors:
+                entry["replay"] = _replay(options, outcome.name, "--round", max(outcome.round, 0))
+                if outcome.name == RANDOM_PROGRAMS and outcome.round >= 0:
+                    entry |= _shrunk(
+                        job._replace(seconds={outcome.name: options.seconds}), outcome, bar
+                    )
+            report["scenarios"].append(entry)
+        if job.operations:
+            report["soak"] = soak.summary(record.samples)
+            if (growth := report["soak"]["growth_bytes"] or 0) > soak.ALLOWED_GROWTH:
+                replay = _replay(options, *job.seconds, "--operations", job.operations)
+                report["errors"].append(
+                    f"FAILED: memory grew by {growth // MB} MB. To run it again: {replay}"
+                )
+    report["ok"] = not report["errors"] and all(entry["ok"] for entry in report["scenarios"])
+    return report
+
+
+def _progress(
+    bar: ProgressBar, job: Job, lengths: list[float], number: int
+) -> Callable[[Record], None]:
+    start = time.monotonic()
+
+    def show(record: Record) -> None:
+        if job.operations:
+            done = sum(outcome.operators for outcome in record.outcomes.values())
+            bar.show(done / job.operations, f"soak, {done / 1e6:,.1f} million operators")
+        else:
+            elapsed = sum(lengths[:number]) + min(time.monotonic() - start, lengths[number])
+            bar.show(elapsed / sum(lengths), record.current)
+
+    return show
+
+
+def _entry(outcome: Outcome) -> Report:
+    counts = outcome.counts
     return {
-        "name": scenario.name,
-        "ok": not errors,
-        "operations": sum(tasks.values()),
-        "passes": passes,
-        **tasks,
-        "seconds": round(time.monotonic() - start, 3),
-        "error_count": len(errors),
-        "errors": errors[:SHOWN_ERRORS],
+        "name": outcome.name,
+        "ok": not outcome.errors,
+        "operations": sum(counts[place] for place in PLACES),
+        **{key: counts[key] for key in ("rounds", "passes", *PLACES, "failed", "overtook")},
+        "seconds": round(outcome.seconds, 3),
+        "error_count": len(outcome.errors),
+        "errors": outcome.errors,
     }
 
 
-def _table(report: Report, options: argparse.Namespace) -> str:
-    devices = "simulated " * report["simulated"] + ", ".join(report["devices"])
-    lines = [
-        "plait stress on {}: {engine} engine, {threads} threads, seed {seed}".format(
-            devices, **report
-        ),
-        "",
-        f"{'scenario':16}" + "".join(f"{title:>12}" for title in COLUMNS.values()) + "  result",
-    ]
-    errors = list(report["errors"])
-    for scenario in report["scenarios"]:
-        counts = "".join(f"{scenario[key]:12,}" for key in COLUMNS)
-        result = "ok" if scenario["ok"] else f"{scenario['error_count']:,} wrong"
-        lines.append(f"{scenario['name']:16}{counts}  {result}")
-        errors += [f"{scenario['name']}: {error}" for error in scenario["errors"]]
-    if report["ok"]:
-        return "\n".join([*lines, "", "Every result matched NumPy."])
-    replay = (
-        f"FAILED. To run it again: plait stress --seed {report['seed']} "
-        f"--seconds {options.seconds:g} --device {options.device}"
+def _shrunk(job: Job, outcome: Outcome, bar: ProgressBar) -> Report:
+    """The program is made again here, since a child that crashed could not send it."""
+    program = generate(rng_for(job.seed, outcome.name, outcome.round), job.contexts)
+    start = time.monotonic()
+    smallest = shrink(
+        job,
+        Candidate(program, outcome.errors[0]),
+        lambda _: bar.show((time.monotonic() - start) / job.seconds[outcome.name], "shrinking"),
     )
-    return "\n".join([*lines, "", *errors, replay])
+    return {"program": str(Script(smallest.program)), "program_error": smallest.fault}
+
+
+def _replay(options: argparse.Namespace, *arguments: object) -> str:
+    variables = [
+        f"{name}={shlex.quote(value)}"
+        for name, value in sorted(os.environ.items())
+        if name.startswith("PLAIT_") or name == "MXNET_ENGINE_TYPE"
+    ]
+    words = [*arguments, "--seed", options.seed, "--device", options.device]
+    if options.patience != DEFAULT_PATIENCE:
+        words += ["--patience", f"{options.patience:g}"]
+    return " ".join([*variables, "plait", "stress", *map(str, words)])
+
+
+def _scenario(name: str) -> str:
+    if name not in SCENARIOS:
+        raise argparse.ArgumentTypeError(f"must be one of {', '.join(SCENARIOS)}, not {name!r}")
+    return name
 
 
 def _duration(text: str) -> float:
@@ -128,3 +195,13 @@ def _duration(text: str) -> float:
     if not 0 < seconds < math.inf:
         raise argparse.ArgumentTypeError(f"must be a number above 0, not {text!r}")
     return seconds
+
+
+def _at_least(lowest: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        digits = text.replace("_", "")
+        if not (digits.isdecimal() and int(digits) >= lowest):
+            raise argparse.ArgumentTypeError(f"must be a whole number from {lowest}, not {text!r}")
+        return int(digits)
+
+    return parse

@@ -1,20 +1,18 @@
 """The scenario that detectors run: decode a heat map with topk and gather_nd, and never wait."""
 
-import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from plait import engine, ndarray
-from plait.engine._context import Context, cpu
+from plait import engine
+from plait.engine._context import cpu
 from plait.engine._context import seed as seed_generators
+from plait.stress.trial import HostArray, Trial, nd, require, wait_without_helping
 
-nd: Any = ndarray  # its operators are made at import, so a type checker does not see them
-
-HostArray = np.ndarray[Any, Any]
+Check = Callable[..., str | None]
 
 
 def peaks(heat: Any, k: int) -> tuple[Any, Any]:
@@ -43,47 +41,62 @@ def find_fault(heat: HostArray, scores: HostArray, found: HostArray) -> str | No
     return None
 
 
-@dataclass(frozen=True)
-class Pipeline:
-    name: str
-    shape: tuple[int, int, int, int]
-    k: int
+@contextmanager
+def checking() -> Iterator[Callable[[Check, Sequence[Any]], None]]:
+    """Gives a function that queues a check of some arrays. Only the end of the block waits."""
+    faults: list[str] = []
+    pushed = checked = 0
+    tally = engine.Var()
 
-    def run(self, seconds: float, seed: int, contexts: Sequence[Context]) -> tuple[int, list[str]]:
-        """Loops for `seconds`. Returns the number of passes, and what went wrong.
+    def record(number: int, check: Check, *views: HostArray) -> None:
+        nonlocal checked
+        if fault := "checked out of order" if number != checked else check(*views):
+            faults.append(f"pass {number}: {fault}")
+        checked = number + 1
 
-        Each pass draws on one of the contexts, and decodes on the next.
-        """
-        faults: list[str] = []
-        checked = 0
-        tally = engine.Var()
+    def push(check: Check, arrays: Sequence[Any]) -> None:
+        nonlocal pushed
+        reads = [array.as_in_context(cpu()) for array in arrays]
+        engine.push(partial(record, pushed, check), reads, [tally], name="check")
+        pushed += 1
 
-        def record(number: int, *views: HostArray) -> None:
-            nonlocal checked
-            if number != checked:
-                faults.append(f"pass {number} was checked out of order")
-            if fault := find_fault(*views):
-                faults.append(f"pass {number}: {fault}")
-            checked = number + 1
-
-        seed_generators(seed)
-        passes, deadline = 0, time.monotonic() + seconds
-        try:
-            while passes == 0 or time.monotonic() < deadline:
-                here, there = (contexts[(passes + i) % len(contexts)] for i in range(2))
-                heat = nd.random.uniform(0, 10, self.shape, ctx=here).as_in_context(there)
-                reads = [x.as_in_context(cpu()) for x in (heat, *peaks(heat, self.k))]
-                engine.push(partial(record, passes), reads, writes=[tally], name="check")
-                passes += 1
-            engine.waitall()
-        except Exception as error:
-            faults.append(f"{type(error).__name__}: {error}")
-        if checked != passes:
-            faults.append(f"only {checked} of {passes} passes were checked")
-        return passes, faults
+    yield push
+    wait_without_helping(tally)
+    engine.waitall()
+    require(not faults, "; ".join(faults[:3]))
+    require(checked == pushed, f"only {checked} of {pushed} passes were checked")
 
 
-SCENARIOS = (
-    Pipeline("pipeline-small", (2, 2, 5, 5), 3),
-    Pipeline("pipeline-real", (2, 80, 128, 128), 100),
-)
+def fixed_shape(shape: tuple[int, ...], k: int, passes: int, trial: Trial) -> None:
+    """Each pass draws on one of the contexts, and decodes on the next."""
+    seed_generators(trial.rng.integers(2**31).item())
+    with checking() as check:
+        for number in trial.passes(passes):
+            heat = nd.random.uniform(0, 10, shape, ctx=trial.context(number))
+            heat = heat.as_in_context(trial.context(number + 1))
+            check(find_fault, (heat, *peaks(heat, k)))
+
+
+def random_shape(trial: Trial) -> None:
+    """The truth stays on the host, since each buffer is spoilt once its readers are queued."""
+    rng = trial.rng
+    side = rng.choice([4, 16, 64])
+    shape = tuple(rng.integers((1, 1, 2, 2), (3, 6, side, side), endpoint=True).tolist())
+    k = rng.integers(1, min(shape[2] * shape[3], 120), endpoint=True).item()
+    buffers = [nd.empty(shape, trial.context(turn)) for turn in range(3)]
+
+    with trial.noisy(), checking() as check:
+        for number in trial.passes(40):
+            truth = rng.random(shape, np.float32)
+            here, there = rng.choice(len(buffers), 2, replace=False)
+            buffers[there][:] = truth
+            for image in range(shape[0]):
+                buffers[here][image] = buffers[there][image]
+            buffers[there][:] = -1
+            results = peaks(buffers[here], k)
+            if rng.random() < 0.5:
+                buffers[here] *= -1
+            else:  # dropped, and replaced by an array that would fit its memory
+                buffers[here] = None
+                buffers[here] = nd.full(shape, -1, trial.context(number))
+            check(partial(find_fault, truth), results)

@@ -1,0 +1,167 @@
+"""The process in which scenarios run. It may crash or hang, and its supervisor will say so."""
+
+import os
+import random
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+from plait import engine
+from plait.engine._context import cpu, set_default_context
+from plait.engine._settings import settings
+from plait.stress.messages import (
+    PLACES,
+    Candidate,
+    Farewell,
+    Hang,
+    Job,
+    Message,
+    Outcome,
+    Sample,
+)
+from plait.stress.programs.language import Program
+from plait.stress.programs.runner import Script
+from plait.stress.programs.shrinker import shrink
+from plait.stress.scenarios import SCENARIOS
+from plait.stress.trial import Trial, describe, rng_for
+from plait.stress.watchdog import watch
+
+MOST_ROUNDS_WITHOUT_WORKERS = 20
+
+
+def serve(descriptor: int, late_hooks: list[Callable[[], None]]) -> None:
+    """`late_hooks` are run at exit, after Plait's own hook."""
+    connection, sending, pid = Connection(descriptor), threading.Lock(), os.getpid()
+
+    def send(message: Message) -> None:
+        try:
+            with sending:
+                connection.send(message)
+        except OSError:  # the supervisor was killed, and cannot end us
+            os.killpg(0, signal.SIGKILL)
+
+    job: Job = connection.recv()
+    session = Session(job, send)
+
+    def guard() -> None:
+        send(Hang(watch(job.patience, lambda: send(None))))
+
+    def finish() -> None:
+        if os.getpid() == pid:  # and not a scenario's fork
+            session.finish()
+
+    late_hooks.append(finish)
+    threading.Thread(target=guard, name="watchdog", daemon=True).start()
+    if job.to_shrink is None:
+        session.run()
+    else:
+        session.shrink(job.to_shrink)
+
+
+class Session:
+    def __init__(self, job: Job, send: Callable[[Message], None]) -> None:
+        self.job, self.send = job, send
+        self.outcomes = [Outcome(name) for name in job.seconds]
+        self.outcome = self.outcomes[0]
+        self.trial = self._new_trial(0, 0, 0)
+
+    def run(self) -> None:
+        start = time.monotonic()
+        while True:
+            for next_up in self.outcomes:
+                self.outcome = next_up
+                self._take_turn()
+                if self.outcome.errors or not self.job.operations:
+                    return
+                operators = sum(outcome.operators for outcome in self.outcomes)
+                cached = engine.stats()["bytes_cached"]
+                self.send(Sample(operators, time.monotonic() - start, _resident_bytes(), cached))
+                if operators >= self.job.operations:
+                    return
+
+    def shrink(self, program: Program) -> None:
+        deadline = time.monotonic() + self.job.seconds[self.outcome.name]
+
+        def fails(candidate: Program, tries: int) -> bool:
+            self.send(Candidate(candidate))
+            script = Script(candidate)
+            for _ in range(tries):
+                if time.monotonic() > deadline:
+                    raise TimeoutError
+                fault = script.find_fault(self.trial)
+                engine.push(int).result()  # a program with no task must not look like a hang
+                if fault:
+                    self.send(Candidate(candidate, fault))
+                    return True
+            return False
+
+        with suppress(TimeoutError):
+            shrink(program, fails)
+
+    def finish(self) -> None:
+        with self._measured():
+            for check in self.trial.exit_checks:
+                check()
+        self.send(Farewell(self.trial.last_words))
+
+    def _take_turn(self) -> None:
+        job, outcome, scenario = self.job, self.outcome, SCENARIOS[self.outcome.name]
+        deadline = time.monotonic() + job.seconds[outcome.name]
+        has_workers = not settings.sync and job.contexts[0].device_type == "cpu"
+        while True:
+            rounds = outcome.counts["rounds"]
+            outcome.round = rounds if job.only_round is None else job.only_round
+            self.trial = self._new_trial(outcome.round, rounds, deadline)
+            outcome.counts["rounds"] += 1
+            self.send(outcome)
+            with self._measured():
+                if not scenario.share:
+                    set_default_context(self.trial.contexts[0])
+                scenario.run(self.trial)
+            if outcome.errors or not scenario.share:
+                return
+            if time.monotonic() < deadline:
+                continue
+            if outcome.counts["on_workers"] or not (scenario.needs_workers and has_workers):
+                return
+            if rounds >= MOST_ROUNDS_WITHOUT_WORKERS:
+                with self._measured():
+                    outcome.errors.append(
+                        "no task ran on a worker, so the threaded engine was not tested"
+                    )
+                return
+
+    def _new_trial(self, round_number: int, rounds_before: int, deadline: float) -> Trial:
+        """A round that is replayed has its own noise the first time, and other noise after that."""
+        job, name = self.job, self.outcome.name
+        repeats = 0 if job.only_round is None else rounds_before
+        noise = random.Random(f"{job.seed} {name} {round_number} {repeats}")
+        if settings.simulated_gpus:
+            from plait.engine._devices.simulated import simulator
+
+            simulator.random.seed(noise.getrandbits(64))
+        contexts = (cpu(),) if SCENARIOS[name].forks else job.contexts
+        rng = rng_for(job.seed, name, round_number)
+        return Trial(rng, contexts, noise, deadline, self.outcome.counts)
+
+    @contextmanager
+    def _measured(self) -> Iterator[None]:
+        """Adds the block's tasks, time and error to the outcome, and sends that."""
+        before, start = engine.stats(), time.monotonic()
+        try:
+            yield
+        except Exception as error:
+            self.outcome.errors.append(describe(error))
+        after = engine.stats()
+        self.outcome.counts.update({key: after[key] - before[key] for key in (*PLACES, "failed")})
+        self.outcome.seconds += time.monotonic() - start
+        self.send(self.outcome)
+
+
+def _resident_bytes() -> int:
+    pages = int(Path("/proc/self/statm").read_text().split()[1])
+    return pages * os.sysconf("SC_PAGE_SIZE")

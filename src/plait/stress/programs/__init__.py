@@ -1,0 +1,1 @@
+"""Random programs: what they are made of, what they must do, and running and shrinking them."""

@@ -1,0 +1,224 @@
+"""What a program must do: its values by serial NumPy, and its failures by the documented rules.
+
+The model also says which statements must wait for each other when threads share a program. Those
+that need not are submitted at the same time, and the outcome is still that of the serial order.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from plait.engine._context import Context
+from plait.ops.families import philox
+from plait.stress.programs.language import DRAWN_BELOW, FORMS, Program, Rows, Statement
+from plait.stress.trial import HostArray
+
+
+class Cause(NamedTuple):
+    kind: type[Exception]
+    words: str
+    line: int
+
+
+class Step(NamedTuple):
+    """A statement, and what must come of it."""
+
+    statement: Statement
+    line: int
+    value: object
+    """None if it has none to compare."""
+    causes: tuple[Cause, ...]
+    """The failure that it must raise, and then those that `waitall` adds as notes."""
+    after: frozenset[int]
+    """The lines that must have returned before it is called."""
+
+
+def predict(program: Program, sync: bool) -> list[Step]:
+    """Leaves out each statement that needs an unbound name, and ends with a `waitall`.
+
+    A name is unbound if its statement was shrunk away or, in sync mode, raised.
+    """
+    model = _Model(program, sync)
+    statements = (*program.statements, Statement("waitall"))
+    return [model.step(statement) for statement in statements if model.can_run(statement)]
+
+
+@dataclass(eq=False)
+class _Failure:
+    cause: Cause
+    age: int
+    is_raised: bool = False
+
+
+@dataclass(eq=False)
+class _Storage:
+    size: int
+    ruin: _Failure | None = None
+    """Its data is invalid until it is overwritten whole."""
+    missed: list[_Failure] = field(default_factory=list)
+    """Its data is intact, but these writes did not happen."""
+
+
+class _Array(NamedTuple):
+    storage: _Storage
+    values: HostArray
+
+
+class _Future(NamedTuple):
+    value: object
+    failure: _Failure | None
+
+
+class _Order:
+    """Orders the lines that use one thing, if either changes it."""
+
+    def __init__(self) -> None:
+        self.writers: dict[Hashable, set[int]] = defaultdict(set)
+        self.readers: dict[Hashable, set[int]] = defaultdict(set)
+        self.line, self.after = 0, set[int]()
+
+    def begin(self, line: int) -> None:
+        self.line, self.after = line, set()
+
+    def use(self, thing: Hashable, changes: bool) -> None:
+        self.after |= self.writers[thing]
+        if changes:
+            self.after |= self.readers.pop(thing, set())
+            self.writers[thing] = {self.line}
+        else:
+            self.readers[thing].add(self.line)
+
+
+class _Model:
+    def __init__(self, program: Program, sync: bool) -> None:
+        self.program, self.sync = program, sync
+        self.names: dict[str, Any] = {}
+        self.failures: list[_Failure] = []
+        self.draws: Counter[Context] = Counter()
+        self.order = _Order()
+        self.line = len(program.preamble())
+
+    def can_run(self, s: Statement) -> bool:
+        needed = [rows.name for rows in (s.target, *s.operands) if rows]
+        return all(name in self.names for name in needed + [s.name] * (s.form in ("del", "result")))
+
+    def step(self, s: Statement) -> Step:
+        self.line += 1
+        self.order.begin(self.line)
+        if s.name:
+            self.order.use(s.name, changes=True)
+        value, raised = self.perform(s, [self.look_up(rows, changes=False) for rows in s.operands])
+        # The age of a failure, and whether it was raised yet, depend on all others that meet one.
+        if raised or s.form == "waitall":
+            self.order.use("failures", changes=True)
+        for failure in raised:
+            failure.is_raised = True
+        causes = tuple(failure.cause for failure in raised)
+        return Step(s, self.line, value, causes, frozenset(self.order.after - {self.line}))
+
+    def perform(self, s: Statement, operands: list[_Array]) -> tuple[object, list[_Failure]]:
+        """Returns the statement's value, and the failures that it raises."""
+        form = FORMS[s.form]
+        if form.effect == "read":
+            raised = _obstacles(operands)[:1]
+            return None if raised else form.meaning(s, operands[0].values.copy()), raised
+        if form.effect != "other":
+            return None, self.submit(s, operands)
+        if s.form == "waitall":
+            return None, [failure for failure in self.failures if not failure.is_raised]
+        if s.form == "result":
+            value, failure = self.names[s.name]
+            return value, [failure] if failure else []
+        if s.form == "view":
+            self.names[s.name] = operands[0]
+        else:
+            del self.names[s.name]
+        return None, []
+
+    def submit(self, s: Statement, operands: list[_Array]) -> list[_Failure]:
+        form, value = FORMS[s.form], None
+        out = self.look_up(s.target, changes=True) if s.target else None
+        if form.effect == "create":
+            values = np.zeros((s.rows, self.program.width), np.int32)
+            out = _Array(_Storage(values.size), values)
+            self.order.use(out.storage, changes=True)
+        inputs = [operand.values.copy() for operand in operands]
+        if out and form.draws:  # a draw is used up even if its task is skipped
+            inputs.append(self.draw(s.context, out.values.shape))
+
+        failures = self.fail(s, operands, out)
+        if not failures:
+            value = form.meaning(s, *([out.values] if out else []), *inputs)
+            if out:
+                out.storage.ruin, out.storage.missed = None, []
+        elif self.sync:
+            return failures[:1]
+        if form.effect == "closure":
+            self.names[s.name] = _Future(value, failures[0] if failures else None)
+        elif form.effect == "create":
+            self.names[s.name] = out
+        return []
+
+    def fail(self, s: Statement, operands: list[_Array], out: _Array | None) -> list[_Failure]:
+        """Why the task is skipped or fails, oldest first. Marks its output accordingly."""
+        effect = FORMS[s.form].effect
+        is_replaced = out and effect == "overwrite" and out.values.size == out.storage.size
+        failures = _obstacles([*operands, out] if out and not is_replaced else operands)
+        ruins = effect == "create" or bool(out and out.storage.ruin)
+        if not failures:
+            indexed = out if s.form == "put" else operands[0] if s.indices else None
+            cause = self.own_fault(s, len(indexed.values) if indexed else 0)
+            if cause is None:
+                return []
+            failures = [self.record(cause)]
+            ruins = ruins or effect == "closure"
+        elif all(failure.is_raised for failure in failures) and (effect == "closure" or not ruins):
+            failures = [self.record(failures[0].cause)]  # or it would be skipped in silence
+
+        if out and ruins:
+            out.storage.ruin, out.storage.missed = failures[0], []
+        elif out:
+            out.storage.missed += failures
+        return failures
+
+    def own_fault(self, s: Statement, size: int) -> Cause | None:
+        if s.form == "raise":
+            return Cause(ZeroDivisionError, "by zero", self.line)
+        for index in s.indices:
+            if not -size <= index < size:
+                return Cause(IndexError, f"index {index} is out of range", self.line)
+        return None
+
+    def record(self, cause: Cause) -> _Failure:
+        self.order.use("failures", changes=True)
+        self.failures.append(_Failure(cause, len(self.failures)))
+        return self.failures[-1]
+
+    def look_up(self, rows: Rows, changes: bool) -> _Array:
+        storage, values = self.names[rows.name]
+        self.order.use(rows.name, changes=False)
+        self.order.use(storage, changes)
+        if storage.ruin or storage.missed:
+            self.order.use("failures", changes=True)
+        key = slice(*rows.key) if isinstance(rows.key, tuple) else rows.key
+        # One row stays an array of rows here, which broadcasts alike.
+        return _Array(storage, values if key is None else np.atleast_2d(values[key]))
+
+    def draw(self, context: Context, shape: tuple[int, ...]) -> Any:
+        self.order.use(context, changes=True)
+        seed = np.array([self.program.seed, self.draws[context]], np.uint64)
+        self.draws[context] += 1
+        low = np.zeros(shape, np.int64).reshape(-1)
+        return philox.randint(np, seed, low, low + DRAWN_BELOW, np.dtype(np.int32)).reshape(shape)
+
+
+def _obstacles(arrays: Iterable[_Array]) -> list[_Failure]:
+    """The failures that stand in the way of reading these, oldest first."""
+    found = set()
+    for storage, _ in arrays:
+        found |= {failure for failure in storage.missed if not failure.is_raised}
+        found |= {storage.ruin} if storage.ruin else set()
+    return sorted(found, key=lambda failure: failure.age)
