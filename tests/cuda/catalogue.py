@@ -9,7 +9,7 @@ from plait import _core
 from plait.ops.cuda import CudaSteps
 from plait.ops.cuda.compiling import namespace_of
 from plait.ops.device_steps import OWN_FUNCTIONS
-from plait.ops.dtypes import DTYPES, FLOATS, INTEGERS, NUMERIC, float64, int64
+from plait.ops.dtypes import DTYPES, FLOATS, INTEGERS, NUMERIC, float64, int64, total_dtype
 from plait.ops.steps import ACTIVATIONS, SOFTMAXES, Cells
 
 
@@ -74,6 +74,8 @@ def lay_every_step(steps, length):
                 steps.softmax(function + suffix, inputs, None, 1, data)
         for integer in INTEGERS:
             steps.copy(array(dtype), array(integer))
+    for dtype in dict.fromkeys(map(total_dtype, DTYPES)):
+        steps.scatter_add(array(dtype), array(int64), array(dtype))
     for dtype in INTEGERS:
         steps.random("randint", seed, array(int64), array(int64), array(dtype))
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from plait.ops.device_steps import BAD_OFFSET
-from plait.ops.dtypes import DTYPES, NUMERIC, float32, int64
-from plait.ops.families.indexing import Points
+from plait.ops.dtypes import DTYPES, NUMERIC, float32, float64, int64
+from plait.ops.families.points import Points, along
 
 from .values import any_bits, assert_same, assert_same_bytes, edges
 
@@ -129,3 +129,42 @@ def test_a_bad_index_gathers_zero_and_stops_the_whole_scatter(device, rows):
         expected[is_good] = data[found_rows[is_good]]
         assert_same(gathered(device, data, points, [indices]), expected)
         assert_same(scattered(device, data, points, [indices], device.scalar(np.float32(-1))), data)
+
+
+def test_locate_can_refuse_an_index_that_counts_from_the_end(device):
+    offsets, indices = device.empty((3,), int64), np.array([-0.5, -1, 2], float32)
+    device.steps.locate(device.put(indices), 0, 3, 4, offsets, add=False, negatives=False)
+    (check,) = device.run().checks
+    assert device.get(offsets).tolist() == [0, BAD_OFFSET, 8]
+    assert reported(device, check) == (1, indices[1].tobytes())
+
+
+def added(device, data, points, indices, values):
+    target, specs = device.put(data), [device.put(np.asarray(index)) for index in indices]
+    places, offsets = points.locate(device.steps, target, specs)
+    device.steps.scatter_add(device.put(values), offsets, places)
+    device.run()
+    return device.get(target)
+
+
+@pytest.mark.parametrize("dtype", [float32, float64, int64], ids=str)
+def test_repeats_add_up_in_row_major_order(device, rng, dtype):
+    def terms(shape):
+        """Of such different sizes that another order would round otherwise, or integers wrap."""
+        if dtype == int64:
+            return any_bits(rng, shape, dtype)
+        return np.asarray(rng.normal(size=shape) * 10.0 ** rng.integers(-4, 5, shape), dtype)
+
+    data = terms((7, 12, 5))[::-1, ::2].T
+    lines = along(data.shape, 1, (5, 9, 7)), [rng.integers(0, 6, (5, 9, 1))]
+    for points, indices in [*selections(rng, data.shape), lines]:
+        values, expected = terms(points.selected), data.flatten()
+        np.add.at(expected, points.flat_positions(np, indices).ravel(), values.ravel())
+        found = added(device, data, points, indices, values)
+        assert_same_bytes(found, expected.reshape(data.shape))
+
+
+def test_a_bad_index_adds_nothing(device):
+    points, indices = Points((3, 2), (0,), (0,), (5,), 0), np.array([2, np.nan, 3, -1, -np.inf])
+    found = added(device, np.zeros((3, 2)), points, [indices], np.ones((5, 2)))
+    assert found.tolist() == [[0, 0], [0, 0], [2, 2]]

@@ -94,17 +94,29 @@ class CpuSteps(Steps):
         )
 
     def locate(
-        self, indices: Spec, axis: int, size: int, stride: int, offsets: Spec, add: bool
+        self,
+        indices: Spec,
+        axis: int,
+        size: int,
+        stride: int,
+        offsets: Spec,
+        add: bool,
+        negatives: bool = True,
     ) -> None:
-        self._map(
-            _core.locate_loop(indices.dtype, axis, size, stride, not add), (indices,), offsets
-        )
+        loop = _core.locate_loop(indices.dtype, axis, size, stride, not add, negatives)
+        self._map(loop, (indices,), offsets)
+
+    def confine(self, indices: Spec, wraps: bool, size: int, stride: int, offsets: Spec) -> None:
+        self._map(_core.confine_loop(indices.dtype, wraps, size, stride), (indices,), offsets)
 
     def gather(self, source: Spec, offsets: Spec, out: Spec) -> None:
         self._map(_core.gather_loop(out.dtype), (source, offsets), out)
 
     def scatter(self, source: Spec, offsets: Spec, out: Spec) -> None:
         self._map(_core.scatter_loop(out.dtype), (source, offsets), out)
+
+    def scatter_add(self, source: Spec, offsets: Spec, out: Spec) -> None:
+        self._map(_core.scatter_add_loop(out.dtype), (source, offsets), out)
 
     def arange(self, start: Spec, step: Spec, out: Spec) -> None:
         self.laid.append(_core.arange_step(start, step, out))

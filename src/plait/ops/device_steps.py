@@ -93,15 +93,29 @@ class DeviceSteps(Steps):
             )
 
     def locate(
-        self, indices: Spec, axis: int, size: int, stride: int, offsets: Spec, add: bool
+        self,
+        indices: Spec,
+        axis: int,
+        size: int,
+        stride: int,
+        offsets: Spec,
+        add: bool,
+        negatives: bool = True,
     ) -> None:
         if offsets.size == 0:
             return
         at = REPORT_BYTES * len(self.checks)
         report = Spec((2,), (int64.itemsize,), int64, offsets.context, REPORT_SLOT, at)
         self.checks.append(IndexCheck(report, indices.dtype, axis, size))
-        self.own_locate(indices.broadcast_to(offsets.shape), size, stride, offsets, add, report)
+        valid = range(-size if negatives else 0, size)
+        self.own_locate(indices.broadcast_to(offsets.shape), valid, stride, offsets, add, report)
         self.checked_after = len(self.laid)
+
+    def confine(self, indices: Spec, wraps: bool, size: int, stride: int, offsets: Spec) -> None:
+        self.copy(indices, offsets)
+        inward = [("modulo", size)] if wraps else [("maximum", 0), ("minimum", size - 1)]
+        for function, number in [*inward, ("multiply", stride)]:
+            self.elementwise(function, (offsets, self.constant(number, int64)), offsets)
 
     def arange(self, start: Spec, step: Spec, out: Spec) -> None:
         def run(f: Frame) -> None:
@@ -182,6 +196,6 @@ class DeviceSteps(Steps):
 
     @abstractmethod
     def own_locate(
-        self, indices: Spec, size: int, stride: int, offsets: Spec, add: bool, report: Spec
+        self, indices: Spec, valid: range, stride: int, offsets: Spec, add: bool, report: Spec
     ) -> None:
         """`offsets` is contiguous and not empty, and `indices` has its shape. BAD_OFFSET stays."""

@@ -35,18 +35,18 @@ class SimulatedSteps(DeviceSteps):
     def topk(self, data: Spec, ascending: bool, values: Spec, positions: Spec) -> None:
         self._as_on_cpu(lambda cpu: cpu.topk(data, ascending, values, positions))
 
-    # The CPU stops at a bad index. A GPU cannot, so these three go on as our kernels do.
+    # The CPU stops at a bad index. A GPU cannot, so these go on as our kernels do.
 
     def own_locate(
-        self, indices: Spec, size: int, stride: int, offsets: Spec, add: bool, report: Spec
+        self, indices: Spec, valid: range, stride: int, offsets: Spec, add: bool, report: Spec
     ) -> None:
         def run(f: Frame) -> None:
             given, out = _host(f, indices), _host(f, offsets)
             whole = (
                 np.trunc(given.astype(float64)) if given.dtype.kind == "f" else given.astype(int64)
             )
-            is_valid = (whole >= -size) & (whole < size)
-            distance = np.where(is_valid, whole, 0).astype(int64) % max(size, 1) * stride
+            is_valid = (whole >= valid.start) & (whole < valid.stop)
+            distance = np.where(is_valid, whole, 0).astype(int64) % max(valid.stop, 1) * stride
             before = out if add else 0
             out[...] = np.where(is_valid & (before != BAD_OFFSET), before + distance, BAD_OFFSET)
             if not is_valid.all():
@@ -71,6 +71,15 @@ class SimulatedSteps(DeviceSteps):
             memory, positions, is_valid = _reach(f, out, offsets)
             if is_valid.all():
                 memory[positions] = np.broadcast_to(values, out.shape).reshape(-1)
+
+        if out.size:
+            self.laid.append(run)
+
+    def scatter_add(self, source: Spec, offsets: Spec, out: Spec) -> None:
+        def run(f: Frame) -> None:
+            memory, positions, is_valid = _reach(f, out, offsets)
+            with np.errstate(all="ignore"):
+                np.add.at(memory, positions, _host(f, source)[is_valid])
 
         if out.size:
             self.laid.append(run)

@@ -145,11 +145,26 @@ class Steps(ABC):
 
     @abstractmethod
     def locate(
-        self, indices: Spec, axis: int, size: int, stride: int, offsets: Spec, add: bool
+        self,
+        indices: Spec,
+        axis: int,
+        size: int,
+        stride: int,
+        offsets: Spec,
+        add: bool,
+        negatives: bool = True,
     ) -> None:
         """Checks indices, and sets or adds to int64 `offsets` their distances in bytes.
 
-        The only step that can fail. `axis` is for the message.
+        The only step that can fail. `axis` is for the message. With `negatives`, an index may count
+        from the end.
+        """
+
+    @abstractmethod
+    def confine(self, indices: Spec, wraps: bool, size: int, stride: int, offsets: Spec) -> None:
+        """Sets `offsets` as `locate` does, but clips or wraps each index into a `size` above 0.
+
+        An index is first cast to int64, so NaN is 0.
         """
 
     @abstractmethod
@@ -159,6 +174,13 @@ class Steps(ABC):
     @abstractmethod
     def scatter(self, source: Spec, offsets: Spec, out: Spec) -> None:
         """Copies each element to its offset beyond its place in `out`. The last to a place wins."""
+
+    @abstractmethod
+    def scatter_add(self, source: Spec, offsets: Spec, out: Spec) -> None:
+        """As `scatter`, but adds to what is there, in row-major order on every back end.
+
+        The dtype is float32, float64 or int64.
+        """
 
     @abstractmethod
     def arange(self, start: Spec, step: Spec, out: Spec) -> None:

@@ -71,11 +71,11 @@ class CudaSteps(DeviceSteps):
             )
 
     def own_locate(
-        self, indices: Spec, size: int, stride: int, offsets: Spec, add: bool, report: Spec
+        self, indices: Spec, valid: range, stride: int, offsets: Spec, add: bool, report: Spec
     ) -> None:
         name = f"indexing::locate<{type_name(indices.dtype)}>"
-        arguments = geometry(indices), input_of(indices), size, stride, offsets, add, report
-        self._launch(name, Work(offsets.size), *arguments)
+        arguments = valid.start, valid.stop, stride, offsets, add, report
+        self._launch(name, Work(offsets.size), geometry(indices), input_of(indices), *arguments)
 
     def gather(self, source: Spec, offsets: Spec, out: Spec) -> None:
         if out.size == 0:
@@ -94,6 +94,25 @@ class CudaSteps(DeviceSteps):
             Work(out.size),
             geometry(source, offsets, out, has_lost.broadcast_to(out.shape)),
             *(input_of(source), input_of(offsets), out, has_lost, is_refused),
+        )
+
+    def scatter_add(self, source: Spec, offsets: Spec, out: Spec) -> None:
+        if out.size == 0:
+            return
+        together = _slice_axes(offsets, out)
+        apart = [axis for axis in range(out.ndim) if axis not in together]
+        writers = _without(together, offsets), _without(together, out)
+        count = writers[0].size
+        places, ranked, order = (self.scratch((1, count, 1), int64) for _ in range(3))
+        arguments = geometry(*writers), input_of(offsets), places
+        self._launch("scattering::list_places", Work(count), *arguments)
+        self.topk(places, True, ranked, order)
+        self._launch(
+            f"scattering::add<{type_name(out.dtype)}>",
+            Work(out.size),
+            geometry(_without(together, source)),
+            geometry(_without(apart, source), _without(apart, out)),
+            *(input_of(source), ranked, order, out),
         )
 
     def random(self, distribution: str, seed: Spec, a: Spec, b: Spec, out: Spec) -> None:
@@ -115,10 +134,8 @@ class CudaSteps(DeviceSteps):
 
     def _compete(self, offsets: Spec, out: Spec) -> tuple[Spec, Spec]:
         """Finds which writers are overwritten, and whether any has a bad offset."""
-        # Along an axis that moves through `out` at one offset, a whole slice wins or loses.
-        for axis in range(out.ndim):
-            if offsets.strides[axis] == 0 and out.strides[axis] != 0:
-                offsets, out = offsets.narrow(axis, 0, 1), out.narrow(axis, 0, 1)
+        together = _slice_axes(offsets, out)  # a whole slice wins or loses
+        offsets, out = _without(together, offsets), _without(together, out)
         writers, slots = out.size, SLOTS_PER_WRITER * out.size
 
         # In one piece, so that one launch clears it all.
@@ -176,6 +193,18 @@ class CudaSteps(DeviceSteps):
 
     def _launch(self, name: str, work: Work, *arguments: Argument) -> None:
         self.laid.append(Launch(self._compiler, name, work, arguments))
+
+
+def _slice_axes(offsets: Spec, out: Spec) -> list[int]:
+    """The axes that move through `out` at one offset."""
+    return [a for a in range(out.ndim) if offsets.strides[a] == 0 and out.strides[a] != 0]
+
+
+def _without(axes: list[int], array: Spec) -> Spec:
+    """Only the first position along each of `axes`."""
+    return array.view(
+        tuple(1 if a in axes else n for a, n in enumerate(array.shape)), array.strides
+    )
 
 
 def _directed(namespace: str, function: str, dtype: DType) -> str:

@@ -9,7 +9,7 @@ from plait.engine._errors import ArgumentError
 from plait.ops import attributes
 from plait.ops.declaration import declare
 from plait.ops.dtypes import FLOATS, NUMERIC, float16, float32, float64, int64
-from plait.ops.families.indexing import Points
+from plait.ops.families.points import Points
 from plait.ops.families.softmax import EPSILONS, Rows, logits
 from plait.ops.gradients import RESULT, Gradient
 from plait.ops.plans import Plan

@@ -6,15 +6,16 @@ yet at the call, so the kernel checks them all before it touches any data (P3).
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import partial
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 from plait.engine._errors import ArgumentError, BoundsError
 from plait.ops import attributes
 from plait.ops.declaration import declare
 from plait.ops.dtypes import DTYPES, NUMERIC, float64, int32, int64
 from plait.ops.families.copies import stretched
+from plait.ops.families.points import Points, along, gathering, indexed_plan
+from plait.ops.gradients import Gradient, not_differentiable
 from plait.ops.plans import Plan, Writes
 from plait.ops.samples import LARGE_SHAPE, Call, Data, Indices, call
 from plait.ops.specs import (
@@ -28,64 +29,6 @@ from plait.ops.specs import (
     replaced,
 )
 from plait.ops.steps import Steps
-
-# The references raise for a bad index, so they need its value. On a GPU, the kernels are what run.
-_plan = partial(Plan, reference_needs_host=True)
-
-
-class Points(NamedTuple):
-    """A selection from an array of `shape`, by one array of indices for each of `axes`.
-
-    The indices broadcast to `block`, whose axes go in at position `at` among the other axes.
-    Errors call the indexed axes by `labels`.
-    """
-
-    shape: Shape
-    axes: Shape
-    labels: Shape
-    block: Shape
-    at: int
-
-    @property
-    def selected(self) -> Shape:
-        return self._merge(self.shape, self.block)
-
-    def locate(self, steps: Steps, array: Spec, indices: Sequence[Spec]) -> tuple[Spec, Spec]:
-        """Checks the indices. Returns the array and the offsets into it, in the selected shape."""
-        offsets = steps.scratch(self.block, int64)
-        for done, (index, axis, label) in enumerate(
-            zip(indices, self.axes, self.labels, strict=True)
-        ):
-            steps.locate(index, label, self.shape[axis], array.strides[axis], offsets, add=done > 0)
-        return (
-            array.view(self.selected, self._merge(array.strides, (0,) * len(self.block))),
-            offsets.view(self.selected, self._merge((0,) * array.ndim, offsets.strides)),
-        )
-
-    def flat_positions(self, xp: ModuleType, indices: Sequence[Any]) -> Any:
-        """For references: where each selected element is in the flattened array."""
-        checked = [
-            _checked(xp, xp.broadcast_to(index, self.block), label, self.shape[axis])
-            for index, axis, label in zip(indices, self.axes, self.labels, strict=True)
-        ]
-        numbered = xp.arange(math.prod(self.shape)).reshape(self.shape)
-        found = xp.moveaxis(numbered, self.axes, range(len(self.axes)))[tuple(checked)]
-        rank = len(self.block)
-        return xp.moveaxis(found, range(rank), range(self.at, self.at + rank))
-
-    def _merge(self, per_axis: Shape, for_block: Shape) -> Shape:
-        rest = [value for axis, value in enumerate(per_axis) if axis not in self.axes]
-        return (*rest[: self.at], *for_block, *rest[self.at :])
-
-
-def _checked(xp: ModuleType, given: Any, axis: int, size: int) -> Any:
-    index = xp.trunc(given.astype(float64)) if given.dtype.kind == "f" else given.astype(int64)
-    valid = (index >= -size) & (index < size)
-    if not valid.all():
-        raise BoundsError(
-            f"index {given[~valid][0]} is out of range for axis {axis} of size {size}"
-        )
-    return index.astype(int64)
 
 
 def _scattered(array: Any, positions: Any, values: Any) -> Any:
@@ -109,11 +52,8 @@ def _by_coordinates(shape: Shape, indices: Spec) -> Points:
             f"indices of shape {indices.shape} has {rows} rows, one for each indexed axis, "
             f"but shape {shape} has {len(shape)} axes"
         )
-    return Points(shape, tuple(range(rows)), tuple(range(rows)), indices.shape[1:], 0)
-
-
-def _rows(indices: Spec) -> list[Spec]:
-    return [indices.row(row) for row in range(indices.shape[0])]
+    axes = tuple(range(rows))
+    return Points(shape, axes, axes, indices.shape[1:], 0, stacked=True)
 
 
 def _coordinate_cases() -> Iterator[tuple[Data, Indices]]:
@@ -133,15 +73,7 @@ def gather_nd(data: Spec, indices: Spec) -> Plan:
 
     For `indices` of shape (M, ...), the result is `data[indices[0], ..., indices[M - 1]]`.
     """
-    points = _by_coordinates(data.shape, indices)
-
-    def reference(xp: ModuleType, data: Any, indices: Any) -> Any:
-        return data.reshape(-1)[points.flat_positions(xp, list(indices))]
-
-    def kernel(steps: Steps, data: Spec, indices: Spec, out: Spec) -> None:
-        steps.gather(*points.locate(steps, data, _rows(indices)), out)
-
-    return _plan([data, indices], [Output(points.selected, data.dtype)], reference, kernel)
+    return gathering(data, [indices], _by_coordinates(data.shape, indices))
 
 
 def _scatter_nd_samples() -> Iterator[Call]:
@@ -164,15 +96,24 @@ def scatter_nd(data: Spec, indices: Spec, shape: Any) -> Plan:
         )
 
     def reference(xp: ModuleType, data: Any, indices: Any) -> Any:
-        positions = points.flat_positions(xp, list(indices))
+        positions = points.flat_positions(xp, [indices])
         return _scattered(xp.zeros(shape, data.dtype), positions, data)
 
     def kernel(steps: Steps, data: Spec, indices: Spec, out: Spec) -> None:
-        places, offsets = points.locate(steps, out, _rows(indices))
+        places, offsets = points.locate(steps, out, [indices])
         steps.copy(steps.constant(0, out.dtype), out)
         steps.scatter(data, offsets, places)
 
-    return _plan([data, indices], [Output(shape, data.dtype)], reference, kernel)
+    def gradient(F: Any, head: Any, indices: Any) -> Any:
+        """Only the last writer to each place has any effect."""
+        block, indexed = points.block, shape[: len(points.axes)]
+        writers = F.view(F.arange(math.prod(block), ctx=indices.context, dtype=int64), block)
+        is_last = F.equal(F.gather_nd(F.scatter_nd(writers, indices, indexed), indices), writers)
+        per_slice = (*block, *[1] * (data.ndim - len(block)))
+        return F.where(F.view(is_last, per_slice), F.gather_nd(head, indices), 0)
+
+    outputs, gradients = [Output(shape, data.dtype)], [Gradient(data, gradient, indices)]
+    return indexed_plan([data, indices], outputs, reference, kernel, gradients=gradients)
 
 
 def _gather_samples() -> Iterator[Call]:
@@ -206,19 +147,7 @@ def gather(data: Spec, axis: Any, index: Spec) -> Plan:
             f"index may be larger than data only along axis {axis}, "
             f"but the shapes are {index.shape} and {data.shape}"
         )
-
-    def reference(xp: ModuleType, data: Any, index: Any) -> Any:
-        checked = _checked(xp, index.reshape(picked), axis, whole[axis])
-        corner = data.reshape(whole)[tuple(map(slice, reach))]
-        return xp.take_along_axis(corner, checked, axis).reshape(index.shape)
-
-    def kernel(steps: Steps, data: Spec, index: Spec, out: Spec) -> None:
-        strides = data.broadcast_to(whole).strides
-        offsets = steps.scratch(picked, int64)
-        steps.locate(index, axis, whole[axis], strides[axis], offsets, add=False)
-        steps.gather(data.view(picked, replaced(strides, axis, 0)), offsets, out.reshape(*picked))
-
-    return _plan([data, index], [Output(index.shape, data.dtype)], reference, kernel)
+    return gathering(data, [index], along(whole, axis, picked), index.shape)
 
 
 def _by_arrays(
@@ -250,17 +179,7 @@ def _array_index_cases() -> Iterator[tuple[Data, tuple[Indices, ...], Shape, Sha
 )
 def take_points(data: Spec, indices: Sequence[Spec], axes: Shape, labels: Shape, at: int) -> Plan:
     """Reading through a key with arrays in it. `Points` explains the attributes."""
-    points = _by_arrays(data.shape, indices, axes, labels, at)
-    shape = points.selected or (1,)
-
-    def reference(xp: ModuleType, data: Any, *indices: Any) -> Any:
-        return data.reshape(-1)[points.flat_positions(xp, indices).reshape(shape)]
-
-    def kernel(steps: Steps, data: Spec, *specs: Spec) -> None:
-        *indices, out = specs
-        steps.gather(*points.locate(steps, data, indices), out.reshape(*points.selected))
-
-    return _plan([data, *indices], [Output(shape, data.dtype)], reference, kernel)
+    return gathering(data, indices, _by_arrays(data.shape, indices, axes, labels, at))
 
 
 def _put_samples() -> Iterator[Call]:
@@ -271,7 +190,7 @@ def _put_samples() -> Iterator[Call]:
             yield call(data, value, indices, axes, labels, at)
 
 
-@declare(_put_samples, name="index assignment", spellings="", takes_out=False)
+@declare(_put_samples, name="index assignment", spellings="", takes_out=False, true_gradient=False)
 def put_points(
     target: Target, value: Operand, indices: Sequence[Spec], axes: Shape, labels: Shape, at: int
 ) -> Plan:
@@ -292,4 +211,7 @@ def put_points(
         steps.scatter(values, offsets, places)
 
     outputs = [Output(target.shape, target.dtype)]
-    return _plan([target, source, *indices], outputs, reference, kernel, Writes.SOME, into=target)
+    plan = indexed_plan(
+        [target, source, *indices], outputs, reference, kernel, Writes.SOME, into=target
+    )
+    return plan._replace(gradients=not_differentiable(source))

@@ -33,13 +33,13 @@ __device__ inline bool is_last_of_grid(uint64* finished_blocks) {
 }
 
 template <class T>
-KERNEL locate(IN_PLACE Geometry<1> geometry, Input indices, int64 size, int64 stride,
+KERNEL locate(IN_PLACE Geometry<1> geometry, Input indices, int64 lowest, int64 size, int64 stride,
               int64* offsets, int64 adds, Report* report) {
   uint64 from_end = 0;
   for (int64 i = first_item(); i < geometry.size; i += item_step()) {
     int64 index = whole_index(value_of(indices.load<T>(geometry.places(i).in[0])));
+    const bool is_bad = index < lowest || index >= size;
     if (index < 0) index += size;
-    const bool is_bad = index < 0 || index >= size;
     if (is_bad && from_end == 0) from_end = geometry.size - i;
     const int64 before = adds ? offsets[i] : 0;
     offsets[i] = is_bad || before == kBadOffset ? kBadOffset : before + index * stride;

@@ -58,4 +58,39 @@ KERNEL write(IN_PLACE Geometry<4> geometry, Input source, Input offsets, char* o
   }
 }
 
+// Adding by offsets. Float atomics would add in another order on every run (P5). So the writers are
+// sorted by place, earlier ones first, and one thread adds up all that go to an element.
+
+KERNEL list_places(IN_PLACE Geometry<2> writers, Input offsets, int64* places) {
+  for (int64 writer = first_item(); writer < writers.size; writer += item_step()) {
+    places[writer] = place_of(writers, offsets, writer);
+  }
+}
+
+__device__ inline int64 plus(int64 a, int64 b) { return uint64(a) + uint64(b); }
+
+// Each term is rounded in, which gives the CPU's bits.
+template <class Float>
+__device__ Float plus(Float a, Float b) {
+  return Float(value_of(a) + value_of(b));
+}
+
+// Each writer has a slice of the source and of the output. Those with a bad offset are left out.
+template <class T>
+KERNEL add(IN_PLACE Geometry<1> writers, IN_PLACE Geometry<2> slice, Input source,
+           const int64* sorted_places, const int64* sorted_writers, char* out) {
+  for (int64 i = first_item(); i < writers.size * slice.size; i += item_step()) {
+    const int64 first = i / slice.size, place = sorted_places[first];
+    if (place == kBadOffset || (first > 0 && sorted_places[first - 1] == place)) continue;
+    const auto within = slice.places(i - first * slice.size);
+    T* const element = reinterpret_cast<T*>(out + (place + within.in[1]));
+    T total = *element;
+    for (int64 rank = first; rank < writers.size && sorted_places[rank] == place; ++rank) {
+      const int64 start = writers.places(sorted_writers[rank]).in[0];
+      total = plus(total, source.load<T>(start + within.in[0]));
+    }
+    *element = total;
+  }
+}
+
 }  // namespace scattering

@@ -1,6 +1,7 @@
 // Indexing by arrays, in two steps. `locate` checks every index and turns it into a byte offset.
 // Only then do `gather` and `scatter` touch data, so a bad index can neither stray nor half write
 // (P3).
+#include <algorithm>
 #include <charconv>
 #include <cstring>
 
@@ -12,6 +13,7 @@ namespace {
 struct IndexedAxis {
   int64_t number, size, stride;
   bool is_first;  // of those that make up the offset
+  bool takes_negatives;
 };
 
 // With the fewest digits that identify it, and with an exponent only if it is enormous.
@@ -47,10 +49,28 @@ void locate(char** data, const npy_intp* count, const npy_intp* strides, void* e
       if (!(std::fabs(given) < 0x1p63f)) refuse_index(given, axis);
     }
     auto index = static_cast<int64_t>(given);
-    if (index < 0) index += axis.size;
+    if (index < 0 && axis.takes_negatives) index += axis.size;
     if (index < 0 || index >= axis.size) refuse_index(given, axis);
     int64_t& offset = element_at<int64_t>(offsets, offset_stride, i);
     offset = (axis.is_first ? 0 : offset) + index * axis.stride;
+  }
+}
+
+// Operands: indices, offsets. Every index is clipped or wrapped into the axis, which is not empty.
+template <class T, bool Wraps>
+void confine(char** data, const npy_intp* count, const npy_intp* strides, void* extra) {
+  const IndexedAxis axis = *static_cast<const IndexedAxis*>(extra);
+  char *const indices = data[0], *const offsets = data[1];
+  const npy_intp n = *count, index_stride = strides[0], offset_stride = strides[1];
+  for (npy_intp i = 0; i < n; ++i) {
+    auto index = convert<int64_t>(element_at<T>(indices, index_stride, i));
+    if constexpr (!Wraps) {
+      index = std::clamp<int64_t>(index, 0, axis.size - 1);
+    } else if (index < 0 || index >= axis.size) {
+      index %= axis.size;
+      if (index < 0) index += axis.size;
+    }
+    element_at<int64_t>(offsets, offset_stride, i) = index * axis.stride;
   }
 }
 
@@ -71,13 +91,42 @@ void transfer(char** data, const npy_intp* count, const npy_intp* strides, void*
   for (npy_intp i = 0; i < n; ++i) copy(i, Bytes);
 }
 
-Loop locate_loop(nb::handle dtype, int64_t number, int64_t size, int64_t stride, bool is_first) {
+template <class T>
+PLAIT_VECTORISED void add_row(const T* __restrict terms, T* __restrict totals, npy_intp n) {
+  for (npy_intp i = 0; i < n; ++i) totals[i] += terms[i];
+}
+
+// The operands of a scatter.
+template <class T>
+void scatter_add(char** data, const npy_intp* count, const npy_intp* strides, void*) {
+  char *const from = data[0], *const offsets = data[1], *const to = data[2];
+  const npy_intp n = *count, from_stride = strides[0], offset_stride = strides[1],
+                 to_stride = strides[2];
+  const auto total = [=](npy_intp i) -> T& {
+    return element_at<T>(to + element_at<int64_t>(offsets, offset_stride, i), to_stride, i);
+  };
+  if (offset_stride == 0 && from_stride == sizeof(T) && to_stride == sizeof(T)) {
+    return add_row(reinterpret_cast<const T*>(from), &total(0), n);
+  }
+  for (npy_intp i = 0; i < n; ++i) total(i) += element_at<T>(from, from_stride, i);
+}
+
+Loop locate_loop(nb::handle dtype, int64_t number, int64_t size, int64_t stride, bool is_first,
+                 bool takes_negatives) {
   return with_type(dtype_from(dtype), [&]<class T>() -> Loop {
     if constexpr (std::is_same_v<T, Bool>) {
       throw std::invalid_argument("bool is not an index dtype");
     } else {
-      return {locate<T>, 1.5, std::make_shared<IndexedAxis>(number, size, stride, is_first)};
+      return {locate<T>, 1.5,
+              std::make_shared<IndexedAxis>(number, size, stride, is_first, takes_negatives)};
     }
+  });
+}
+
+Loop confine_loop(nb::handle dtype, bool wraps, int64_t size, int64_t stride) {
+  const auto axis = std::make_shared<IndexedAxis>(0, size, stride, true, false);
+  return with_type(dtype_from(dtype), [&]<class T>() {
+    return Loop{wraps ? confine<T, true> : confine<T, false>, 1.5, axis};
   });
 }
 
@@ -89,10 +138,22 @@ Loop transfer_loop(nb::handle dtype) {
   });
 }
 
+// In order too, so that sums have the same bits on every run. Unsigned integers wrap around.
+Loop scatter_add_loop(nb::handle dtype) {
+  switch (dtype_from(dtype)) {
+    case DType::float32: return {scatter_add<float>, 2, nullptr, /*in_order=*/true};
+    case DType::float64: return {scatter_add<double>, 2, nullptr, /*in_order=*/true};
+    case DType::int64: return {scatter_add<uint64_t>, 2, nullptr, /*in_order=*/true};
+    default: throw std::invalid_argument("not a dtype in which terms are added up");
+  }
+}
+
 }  // namespace
 
 void bind_index_loops(nb::module_& module) {
   module.def("locate_loop", locate_loop);
+  module.def("confine_loop", confine_loop);
+  module.def("scatter_add_loop", scatter_add_loop);
   module.def("gather_loop", transfer_loop<false>);
   module.def("scatter_loop", transfer_loop<true>);
 }
