@@ -95,6 +95,15 @@ struct Pack {
   Values registers[N];
 
   Pack() = default;
+
+  // The compiler's own copy goes through the stack in halves, which stalls the next load.
+  Pack(const Pack& other) { *this = other; }
+  Pack& operator=(const Pack& other) {
+#pragma GCC unroll 4
+    for (int i = 0; i < N; ++i) registers[i] = other.registers[i];
+    return *this;
+  }
+
   Pack(T value) {
     for (Values& each : registers) each = One::filled(value);
   }
