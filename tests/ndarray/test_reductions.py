@@ -90,7 +90,7 @@ def test_a_long_float32_sum_is_as_accurate_as_a_pairwise_one(shape, axes, rng):
 @pytest.mark.parametrize("name", ["sum", "max", "min"])
 @pytest.mark.parametrize("inner", [1, 2, 3, 32, 33])
 def test_no_element_is_missed_at_any_length(name, inner, rng):
-    for length in (1, 7, 8, 9, 31, 32, 41, 63, 64, 65, 129, 512, 513, 1100):
+    for length in (1, 7, 8, 9, 31, 32, 41, 63, 64, 65, 129, 512, 513, 2100):
         host = rng.integers(-99, 99, (2, length, inner)).astype("float32")
         host[0, -1], host[1, 0] = 100, -100
         assert_holds(getattr(nd, name)(nd.array(host), 1), getattr(host, name)(1))

@@ -12,7 +12,7 @@ def test_nan_is_sorted_as_the_largest_value():
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64", "int32", "int64"])
-@pytest.mark.parametrize("length", [20, 63, 64, 5000])
+@pytest.mark.parametrize("length", [20, 128, 129, 5000])
 def test_equals_keep_their_order(length, dtype, rng):
     few = rng.integers(-5, 5, length) * 2**20
     for host in (few, np.sort(few), np.sort(few)[::-1], few * 0, np.arange(length)):
@@ -31,14 +31,25 @@ def test_the_gradient_of_sort_needs_no_axis_and_follows_the_order_of_equals():
 
 
 @pytest.mark.parametrize(("name", "best"), [("argmax", np.inf), ("argmin", -np.inf)])
-@pytest.mark.parametrize("at", [0, 7, 511, 512, 1098])
+@pytest.mark.parametrize("at", [0, 7, 2047, 2048, 4198])
 def test_the_first_nan_or_else_the_first_extreme_is_found(name, best, at):
-    host = np.zeros((3, 1100), "float32")
+    host = np.zeros((3, 4200), "float32")
     host[0, at:] = best
     host[1], host[1, at], host[1, -1] = best, np.nan, np.nan
     host[2] = -best
     assert_holds(getattr(nd, name)(nd.array(host), 1), [at, at, 0])
     assert_holds(getattr(nd, name)(nd.array(host.T), 0), [at, at, 0])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int8"])
+@pytest.mark.parametrize("inner", [1, 3, 32, 33])
+def test_positions_are_numpys_at_any_length(dtype, inner, rng):
+    for length in (1, 2, 11, 12, 17, 65, 130, 1025, 8200):
+        host = rng.binomial(40, 0.5, (3, length, inner)).astype(dtype)
+        host[0, -1] = 99
+        for name in ("argmax", "argmin"):
+            found = getattr(nd, name)(nd.array(host, dtype=dtype), 1, dtype="int64")
+            assert_holds(found, getattr(host, name)(1))
 
 
 @pytest.mark.parametrize(("dtype", "length"), [("float16", 2050), ("uint8", 257)])

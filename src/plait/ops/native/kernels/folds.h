@@ -1,15 +1,16 @@
 // The reductions, and how a short run of elements is folded by one.
 //
 // A reduction has a `Total` type, its `identity`, the `term` that an element gives, and `combine`.
+// It folds a `leaf` of elements at once, in independent `lanes` that fill the vector units.
 #pragma once
 
 #include "ops/native/kernels/kernels.h"
 
 namespace plait {
 
-inline constexpr int kLanes = 32;      // independent running totals, which fill the vector units
-inline constexpr int64_t kLeaf = 512;  // elements; so each running total has at most 16 terms
 inline constexpr int64_t kColumns = 1024;  // taken together, so that totals stay in the first cache
+inline constexpr int64_t kJoined =
+    128;  // narrow rows are joined into rows of up to so many columns
 
 // Integers are gathered without a sign, so that overflow wraps.
 template <class T>
@@ -18,6 +19,8 @@ using Wrapping = std::conditional_t<std::is_floating_point_v<T>, T, uint64_t>;
 template <class T>
 struct Sum {
   using Total = Wrapping<T>;
+  static constexpr int lanes = 32;
+  static constexpr int64_t leaf = 16 * lanes;  // which bounds the roundings in a row
   static constexpr Total identity = 0;
   static Total term(T x) { return static_cast<Total>(static_cast<Value<T>>(x)); }
   static Total combine(Total a, Total b) { return a + b; }
@@ -53,6 +56,8 @@ struct Extreme {
   using Limits = std::numeric_limits<T>;
   static constexpr T highest = Limits::has_infinity ? Limits::infinity() : Limits::max();
   static constexpr T lowest = Limits::has_infinity ? -Limits::infinity() : Limits::min();
+  static constexpr int lanes = std::max<int>(32, 128 / sizeof(T));
+  static constexpr int64_t leaf = 8192 / sizeof(T);
   static constexpr T identity = kLargest ? lowest : highest;
   static T term(T x) { return x; }
   static T combine(T a, T b) {
@@ -68,12 +73,12 @@ template <class R, int kWidth, class T>
   if (end - data < kWidth) return R::identity;
   typename R::Total lanes[kWidth];
 #pragma GCC unroll 4
-  for (int i = 0; i < kWidth; ++i) lanes[i] = R::term(data[i]);
-  for (data += kWidth; end - data >= kWidth; data += kWidth) {
+  for (int i = 0; i < kWidth; ++i) lanes[i] = R::identity;
+  for (; end - data >= kWidth; data += kWidth) {
 #pragma GCC unroll 4
     for (int i = 0; i < kWidth; ++i) lanes[i] = R::combine(lanes[i], R::term(data[i]));
   }
-#pragma GCC unroll 5
+#pragma GCC unroll 7
   for (int width = kWidth / 2; width > 0; width /= 2) {
     for (int i = 0; i < width; ++i) lanes[i] = R::combine(lanes[i], lanes[i + width]);
   }
@@ -83,14 +88,19 @@ template <class R, int kWidth, class T>
 // Inlined, so that it is compiled for its caller's instruction set.
 template <class R, class T>
 [[gnu::always_inline]] inline auto fold_leaf(const T* data, int64_t count) {
+  constexpr int kFew = R::lanes > 32 ? 16 : 8;
   const T* end = data + count;
   auto total = R::identity;
-  if (count >= 8) {
-    total = fold_groups<R, kLanes>(data, end);
-    total = R::combine(total, fold_groups<R, 8>(data, end));
+  if (count >= kFew) {
+    total = fold_groups<R, R::lanes>(data, end);
+    total = R::combine(total, fold_groups<R, kFew>(data, end));
   }
   auto tail = R::identity;
-  for (; data < end; ++data) tail = R::combine(tail, R::term(*data));
+#pragma GCC unroll 16
+  for (int i = 0; i < kFew - 1; ++i) {
+    if (data + i == end) break;
+    tail = R::combine(tail, R::term(data[i]));
+  }
   return R::combine(total, tail);
 }
 
@@ -104,7 +114,11 @@ class AxisKernel : public RangeKernel {
     length_ = shape[1];
     inner_ = shape[2];
     tiles_ = ceil_div(inner_, kColumns);
+    group_ = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(kJoined / inner_)));
   }
+
+  // With too few columns to fill a vector, each `group_` rows, a power of two, are taken as one.
+  bool joins(int64_t rows) const { return group_ >= 4 && rows >= 2 * group_; }
 
   // An item may also be one of several blocks of `rows` rows.
   void cut_tiles(double element_cost, int64_t rows, int64_t blocks = 1) {
@@ -126,7 +140,7 @@ class AxisKernel : public RangeKernel {
   }
 
   Place data_;
-  int64_t outer_, length_, inner_, tiles_;
+  int64_t outer_, length_, inner_, tiles_, group_;
 };
 
 }  // namespace plait

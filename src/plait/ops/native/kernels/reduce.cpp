@@ -9,7 +9,6 @@ namespace plait {
 namespace {
 
 constexpr int64_t kLeafRows = 32;  // taken four at a time, so a column's total has 8 terms
-constexpr int64_t kJoined = 128;   // narrow rows are joined into rows of up to so many columns
 
 template <class R, class T, class Total = typename R::Total>
 PLAIT_VECTORISED void fold_short_rows(const T* data, int64_t rows, int64_t length, Total* totals) {
@@ -18,12 +17,12 @@ PLAIT_VECTORISED void fold_short_rows(const T* data, int64_t rows, int64_t lengt
 
 template <class R, class T>
 typename R::Total fold_row(const T* data, int64_t length) {
-  if (length <= kLeaf) {
+  if (length <= R::leaf) {
     typename R::Total total;
     fold_short_rows<R>(data, 1, length, &total);
     return total;
   }
-  const int64_t half = ceil_div(length / 2, kLeaf) * kLeaf;
+  const int64_t half = ceil_div(length / 2, R::leaf) * R::leaf;
   const auto first = fold_row<R>(data, half);
   return R::combine(first, fold_row<R>(data + half, length - half));
 }
@@ -59,7 +58,6 @@ void fold_columns(const T* data, int64_t rows, int64_t stride, int64_t columns, 
   merge<R>(totals, others, columns);
 }
 
-// Too few columns to fill a vector: each `group` rows, a power of two, are taken as one.
 template <class R, class T, class Total>
 void fold_joined(const T* data, int64_t rows, int64_t columns, int64_t group, Total* totals) {
   const int64_t width = group * columns, whole = rows / group;
@@ -77,7 +75,6 @@ class Reduce final : public AxisKernel {
  public:
   Reduce(nb::handle data, nb::handle totals, int64_t block)
       : AxisKernel(data), totals_(totals), block_(block), blocks_(shape_of(totals)[1]) {
-    group_ = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(kJoined / inner_)));
     cut_tiles(0.04 * sizeof(Total), std::min(block, length_), blocks_);
   }
 
@@ -86,7 +83,7 @@ class Reduce final : public AxisKernel {
 
   void run_range(char* const* slots, int64_t begin, int64_t end) const override {
     const T* all = data_.in<T>(slots);
-    if (inner_ == 1 && length_ <= kLeaf) {
+    if (inner_ == 1 && length_ <= R::leaf) {
       return fold_short_rows<R>(all + begin * length_, end - begin, length_,
                                 totals_.in<Total>(slots) + begin);
     }
@@ -98,7 +95,7 @@ class Reduce final : public AxisKernel {
       Total* totals = totals_.in<Total>(slots) + piece * inner_ + column;
       if (inner_ == 1) {
         *totals = fold_row<R>(data, rows);
-      } else if (group_ >= 4 && rows >= 2 * group_) {
+      } else if (joins(rows)) {
         fold_joined<R>(data, rows, columns, group_, totals);
       } else {
         fold_columns<R>(data, rows, inner_, columns, totals);
@@ -107,7 +104,7 @@ class Reduce final : public AxisKernel {
   }
 
   Place totals_;
-  int64_t block_, blocks_, group_;
+  int64_t block_, blocks_;
 };
 
 // The totals are not empty, and have the dtype that `accumulator` in ops/steps.py gives. float16 is

@@ -5,26 +5,51 @@
 namespace plait {
 namespace {
 
+constexpr int64_t kShortRow = 12;  // fewer elements are not worth vectors
+constexpr int64_t kProbe = 128;    // elements that are searched with no branch
+
+// `found`, or `other` if `is_better`, with no branch to mispredict.
+inline int64_t choose(int64_t found, int64_t other, bool is_better) {
+  return found ^ ((found ^ other) & -static_cast<int64_t>(is_better));
+}
+
+template <class R, class T>
+void find_in_short_rows(const T* data, int64_t rows, int64_t length, int64_t* found) {
+  for (int64_t row = 0; row < rows; ++row, data += length) {
+    T best = data[0];
+    int64_t first = 0;
+    for (int64_t i = 1; i < length; ++i) {
+      first = choose(first, i, R::beats(data[i], best));
+      best = R::combine(best, data[i]);
+    }
+    found[row] = first;
+  }
+}
+
 // Finds the best leaf by its value alone, which is quicker, and only then the position in it.
 template <class R, class T>
 PLAIT_VECTORISED void find_in_rows(const T* data, int64_t rows, int64_t length, int64_t* found) {
-  using Index = std::conditional_t<sizeof(T) == 8, int64_t, int32_t>;
+  using Count = std::conditional_t<sizeof(T) == 1, uint8_t, int32_t>;
   for (int64_t row = 0; row < rows; ++row, data += length) {
     T best = R::identity;
     int64_t start = 0;
-    for (int64_t at = 0; at < length; at += kLeaf) {
-      const T value = fold_leaf<R>(data + at, std::min(kLeaf, length - at));
-      if (R::beats(value, best)) start = at;
+    for (int64_t at = 0; at < length; at += R::leaf) {
+      const T value = fold_leaf<R>(data + at, std::min(R::leaf, length - at));
+      start = choose(start, at, R::beats(value, best));
       best = R::combine(best, value);
     }
-    const auto count = static_cast<Index>(std::min(kLeaf, length - start));
-    Index first = count;
-    for (Index i = 0; i < count; ++i) {
-      const T x = data[start + i];
-      const Index place = ((x == best) | (x != x)) ? i : count;
-      first = place < first ? place : first;
+    Count from_end = 0;
+    while (from_end == 0 && start < length) {
+      const int64_t count = std::min(kProbe, length - start);
+      auto left = static_cast<Count>(count);
+      for (int64_t i = 0; i < count; ++i, --left) {
+        const T x = data[start + i];
+        const Count here = ((x == best) | (x != x)) ? left : 0;
+        from_end = here > from_end ? here : from_end;
+      }
+      start += count;
     }
-    found[row] = start + first;
+    found[row] = start - from_end;
   }
 }
 
@@ -37,10 +62,25 @@ PLAIT_VECTORISED void find_in_columns(const T* __restrict data, int64_t rows, in
   for (int64_t row = 1; row < rows; ++row) {
     data += stride;
     for (int64_t i = 0; i < columns; ++i) {
-      const int64_t mask = -static_cast<int64_t>(R::beats(data[i], best[i]));
-      found[i] ^= (found[i] ^ row) & mask;
+      found[i] = choose(found[i], row, R::beats(data[i], best[i]));
       best[i] = R::combine(best[i], data[i]);
     }
+  }
+}
+
+template <class R, class T>
+void find_in_joined(const T* data, int64_t rows, int64_t columns, int64_t group, int64_t* found) {
+  int64_t lanes[kJoined];
+  find_in_columns<R>(data, rows / group, group * columns, group * columns, lanes);
+  for (int64_t column = 0; column < columns; ++column) {
+    int64_t first = 0;
+    const auto offer = [&](int64_t row) {
+      const T x = data[row * columns + column], best = data[first * columns + column];
+      if (row < first ? !R::beats(best, x) : R::beats(x, best)) first = row;
+    };
+    for (int64_t i = 0; i < group; ++i) offer(lanes[i * columns + column] * group + i);
+    for (int64_t row = rows - rows % group; row < rows; ++row) offer(row);
+    found[column] = first;
   }
 }
 
@@ -58,11 +98,17 @@ class FindBest final : public AxisKernel {
     const T* data = data_.in<T>(slots);
     int64_t* found = positions_.in<int64_t>(slots);
     if (inner_ == 1) {
-      return find_in_rows<R>(data + begin * length_, end - begin, length_, found + begin);
+      data += begin * length_;
+      return length_ < kShortRow ? find_in_short_rows<R>(data, end - begin, length_, found + begin)
+                                 : find_in_rows<R>(data, end - begin, length_, found + begin);
     }
     for_tiles(begin, end, [&](int64_t outer, int64_t column, int64_t columns) {
-      find_in_columns<R>(data + outer * length_ * inner_ + column, length_, inner_, columns,
-                         found + outer * inner_ + column);
+      const T* tile = data + outer * length_ * inner_ + column;
+      if (joins(length_)) {
+        find_in_joined<R>(tile, length_, columns, group_, found + outer * inner_);
+      } else {
+        find_in_columns<R>(tile, length_, inner_, columns, found + outer * inner_ + column);
+      }
     });
   }
 

@@ -13,7 +13,7 @@ namespace {
 
 constexpr int64_t kInsertUpTo = 8;  // for so few, a sorted list beats selecting from a buffer
 constexpr int64_t kProbe = 32;      // elements tested at once against the worst that is kept
-constexpr int64_t kCountFrom = 64;  // in a longer row, counting digits beats inserting
+constexpr int64_t kShortRow = 128;  // up to which comparing all pairs is the quickest sort
 
 // Ranks are integers, so that their order is total and no comparison has a special case.
 template <class T>
@@ -106,6 +106,23 @@ void select_by_buffer(const Row<T>& row, int64_t k, Candidate* best, int64_t cap
   std::sort(best, best + k);
 }
 
+// Sorts the whole row: an element's place is the number that come before it. That has no branches.
+template <class T>
+PLAIT_VECTORISED void sort_by_comparing(const Row<T>& row, Candidate* sorted) {
+  const int count = static_cast<int>(row.end - row.begin);
+  Rank<T> ranks[kShortRow];
+  uint8_t next[kShortRow];  // place for an element that so many others beat
+  for (int i = 0; i < count; ++i) {
+    ranks[i] = static_cast<Rank<T>>(row[row.begin + i].rank);
+    next[i] = static_cast<uint8_t>(i);
+  }
+  for (int i = 0; i < count; ++i) {
+    Rank<T> better = 0;
+    for (int j = 0; j < count; ++j) better += ranks[j] > ranks[i];
+    sorted[next[better]++] = {ranks[i], row.begin + i};
+  }
+}
+
 // Sorts the whole row, by one byte of the ranks at a time. Each pass keeps the order of equals.
 // `room` holds two rows, and the result is in one of them.
 template <class T>
@@ -151,10 +168,13 @@ class TopK final : public RangeKernel {
     segments_ = shape_of(values)[1] / k;
     segment_ = length_ / segments_;  // the last one also takes the remainder
     const int64_t longest = segment_ + length_ % segments_;
-    const bool wants_most = 2 * k >= longest;
-    inserts_ = k <= kInsertUpTo || (wants_most && longest < kCountFrom);
-    counts_ = wants_most && !inserts_;
-    capacity_ = inserts_ ? k : 2 * (counts_ ? longest : k);
+    if (2 * k >= longest) {
+      method_ = longest <= kShortRow ? Method::comparing : Method::counting;
+      capacity_ = 2 * longest;
+    } else {
+      method_ = k <= kInsertUpTo ? Method::insertion : Method::buffer;
+      capacity_ = 2 * k;
+    }
 
     const auto n = static_cast<double>(segment_), kept = static_cast<double>(k);
     const double scan_cost = (inner_ == 1 ? 0.3 : 2) * n;
@@ -169,19 +189,19 @@ class TopK final : public RangeKernel {
   void run_range(char* const* slots, int64_t begin, int64_t end) const override {
     Candidate* room =
         workspace_.in<Candidate>(slots) + begin / items_per_chunk() * workspace_size();
+    int64_t column = begin % inner_, segment = begin / inner_ % segments_;
+    int64_t outer = begin / inner_ / segments_;
     for (int64_t item = begin; item < end; ++item) {
-      const int64_t column = item % inner_, piece = item / inner_;
-      const int64_t segment = piece % segments_, outer = piece / segments_;
+      const int64_t piece = outer * segments_ + segment;
       const int64_t first = outer * length_ * inner_ + column;
       const Row<T> row{data_.in<T>(slots) + first, inner_, segment * segment_,
                        segment + 1 == segments_ ? length_ : (segment + 1) * segment_, flip_};
       const Candidate* best = room;
-      if (inserts_) {
-        select_by_insertion(row, k_, room);
-      } else if (counts_) {
-        best = sort_by_counting(row, room);
-      } else {
-        select_by_buffer(row, k_, room, capacity_);
+      switch (method_) {
+        case Method::insertion: select_by_insertion(row, k_, room); break;
+        case Method::buffer: select_by_buffer(row, k_, room, capacity_); break;
+        case Method::comparing: sort_by_comparing(row, room); break;
+        case Method::counting: best = sort_by_counting(row, room); break;
       }
 
       for (int64_t i = 0; i < k_; ++i) {
@@ -191,6 +211,11 @@ class TopK final : public RangeKernel {
         positions_.in<int64_t>(slots)[to] =
             labels_ ? labels_->in<int64_t>(slots)[from] : best[i].position;
       }
+      if (++column < inner_) continue;
+      column = 0;
+      if (++segment < segments_) continue;
+      segment = 0;
+      ++outer;
     }
   }
 
@@ -199,7 +224,7 @@ class TopK final : public RangeKernel {
   int64_t k_;
   Rank<T> flip_;
   int64_t length_, inner_, segments_, segment_, capacity_;
-  bool inserts_, counts_;
+  enum class Method { insertion, buffer, comparing, counting } method_;
 };
 
 Step topk_step(nb::handle data, nb::handle labels, nb::handle values, nb::handle positions,
