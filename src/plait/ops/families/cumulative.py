@@ -9,6 +9,7 @@ from plait.ops import attributes
 from plait.ops.declaration import declare
 from plait.ops.dtypes import DTYPES, NUMERIC, DType, bool_, convert, float32, float64, int32, int64
 from plait.ops.families.ranking import Along
+from plait.ops.families.reducing import truncates
 from plait.ops.gradients import Gradient
 from plait.ops.plans import Plan
 from plait.ops.references import running_sums
@@ -40,7 +41,7 @@ def accumulating(data: Spec, along: Along, dtype: DType, backwards: bool = False
     def gradient(F: Any, head: Any) -> Any:
         return F.running_sum(head, along.axis, not backwards)
 
-    gradients = [Gradient(data, gradient)] if dtype.kind == "f" else []
+    gradients = [] if truncates(data.dtype, dtype) else [Gradient(data, gradient)]
     return Plan([data], [Output(along.shape, dtype)], reference, kernel, gradients=gradients)
 
 

@@ -50,7 +50,7 @@ def reducing(kind: str, data: Spec, axes: Shape, shape: Shape, dtype: DType) -> 
         if total is not out:
             steps.copy(total, out)
 
-    gradients = [_gradient(kind, data, axes, dtype)] if dtype.kind == "f" else []
+    gradients = [] if truncates(data.dtype, dtype) else [_gradient(kind, data, axes, dtype)]
     return Plan(
         [data],
         [Output(shape, dtype)],
@@ -58,6 +58,11 @@ def reducing(kind: str, data: Spec, axes: Shape, shape: Shape, dtype: DType) -> 
         kernel,
         gradients=gradients,
     )
+
+
+def truncates(source: DType, result: DType) -> bool:
+    """Whether floats become integers, so that the gradient is zero."""
+    return source.kind == "f" and result.kind != "f"
 
 
 def check_has_elements(shape: Shape, axes: Shape) -> None:

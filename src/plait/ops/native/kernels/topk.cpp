@@ -168,7 +168,7 @@ class TopK final : public RangeKernel {
     segments_ = shape_of(values)[1] / k;
     segment_ = length_ / segments_;  // the last one also takes the remainder
     const int64_t longest = segment_ + length_ % segments_;
-    if (2 * k >= longest) {
+    if (2 * k >= longest && longest > kInsertUpTo) {
       method_ = longest <= kShortRow ? Method::comparing : Method::counting;
       capacity_ = 2 * longest;
     } else {
