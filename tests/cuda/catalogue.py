@@ -8,9 +8,9 @@ import plait
 from plait import _core
 from plait.ops.cuda import CudaSteps
 from plait.ops.cuda.compiling import namespace_of
-from plait.ops.device_steps import OWN_FUNCTIONS
+from plait.ops.device_steps import DIVISIONS, FORMULAS
 from plait.ops.dtypes import DTYPES, FLOATS, INTEGERS, NUMERIC, float64, int64, total_dtype
-from plait.ops.steps import ACTIVATIONS, SOFTMAXES, Cells
+from plait.ops.steps import ACTIVATIONS, OPTIMISERS, SOFTMAXES, Cells
 
 
 def new_cells():
@@ -55,9 +55,12 @@ def lay_every_step(steps, length):
     seed = steps.scratch((2,), int64)
     for dtype in NUMERIC:
         steps.locate(array(dtype), 0, 5, 4, array(int64), add=False)
-        for function in OWN_FUNCTIONS:
+        for function in DIVISIONS:
             if function != "truncated_divide" or dtype in INTEGERS:
                 steps.elementwise(function, (array(dtype), array(dtype)), array(dtype))
+    for function, dtypes in FORMULAS.items():
+        for dtype in dtypes:
+            steps.elementwise(function, (array(dtype),), array(dtype))
     for dtype in DTYPES:
         steps.gather(array(dtype), array(int64), array(dtype))
         steps.scatter(array(dtype), array(int64), array(dtype))
@@ -65,7 +68,11 @@ def lay_every_step(steps, length):
         steps.topk(array(dtype).reshape(1, length, 1), False, *best)
     for dtype in FLOATS:
         steps.random("uniform", seed, array(dtype), array(dtype), array(dtype))
-        steps.random("normal", seed, array(float64), array(float64), array(dtype))
+        for distribution in ("normal", "exponential", "gamma", "poisson"):
+            steps.random(distribution, seed, array(float64), array(float64), array(dtype))
+        for count, rule in enumerate(OPTIMISERS):
+            weight, settings = array(dtype), [steps.constant(0, float64)] * 7
+            steps.update(rule, settings, weight, weight, [weight] * count, weight)
         data = array(dtype).reshape(1, length, 1)
         for suffix, inputs in (("", (data,)), ("_backward", (data, data))):
             for function in ACTIVATIONS:

@@ -10,7 +10,7 @@ from plait.nd import NDArray
 import plait
 from plait.ops.binding import bind
 from plait.ops.declaration import OPERATORS
-from plait.ops.families import elementwise
+from plait.ops.families import arithmetic
 from plait.ops.samples import Data, call
 
 
@@ -124,9 +124,9 @@ def rounds_to_half(steps, lhs, rhs, out):
 @pytest.mark.parametrize(
     ("operator", "kernel", "complaint"),
     [
-        (elementwise.add, subtracts, "not equal"),
-        (elementwise.add, clobbers_its_input, "an input was changed"),
-        (elementwise.power, rounds_to_half, "Not equal to tolerance"),
+        (arithmetic.add, subtracts, "not equal"),
+        (arithmetic.add, clobbers_its_input, "an input was changed"),
+        (arithmetic.power, rounds_to_half, "Not equal to tolerance"),
     ],
 )
 def test_a_wrong_kernel_is_caught(operator, kernel, complaint, rng):

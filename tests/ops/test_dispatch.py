@@ -15,7 +15,7 @@ import plait
 from plait import PlaitError, _core, nd
 from plait.ndarray._host import adopt
 from plait.ops.binding import bind
-from plait.ops.families import elementwise, reshaping
+from plait.ops.families import arithmetic, functions, reshaping
 
 
 def grid():
@@ -74,7 +74,7 @@ def test_a_repeated_call_runs_no_python(name, either_path):
 
 
 def test_a_first_call_runs_the_rule():
-    add = bind(elementwise.add, nd.NDArray)
+    add = bind(arithmetic.add, nd.NDArray)
     assert "rule" in python_calls(lambda x: add(x, x), grid())
 
 
@@ -165,9 +165,9 @@ def test_equal_attributes_of_different_types_have_their_own_plans():
 
     def rule(data, tag):
         seen.append(repr(tag))
-        return elementwise.negative.rule(data)
+        return functions.negative.rule(data)
 
-    function, x = bind(elementwise.negative._replace(rule=rule), nd.NDArray), grid()
+    function, x = bind(functions.negative._replace(rule=rule), nd.NDArray), grid()
     tags = [1, 1.0, True, "1", (1,), ((1,),), 0, 0.0, -0.0, False, None]
     for tag in tags * 2:
         function(x, tag)
@@ -199,7 +199,7 @@ def test_the_cache_is_bounded():
 
 
 @pytest.mark.parametrize(
-    ("operator", "argument"), [(elementwise.add, 1), (reshaping.reshape_view, -1)]
+    ("operator", "argument"), [(arithmetic.add, 1), (reshaping.reshape_view, -1)]
 )
 def test_two_array_classes_share_the_dispatcher(operator, argument):
     class Other(_core.Array):

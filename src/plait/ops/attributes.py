@@ -151,7 +151,7 @@ def operand(name: str, value: object, dtype: DType) -> Spec | Scalar:
     """An array as it is, or a number as a `dtype`."""
     if isinstance(value, Spec):
         return value
-    if not isinstance(value, Number):
+    if not isinstance(value, Number | int | float):
         raise wrong_type(name, "an array or a number", value)
     return Scalar(value, dtype)
 
@@ -165,6 +165,16 @@ def common_dtype(arrays: Sequence[Spec]) -> DType:
                 f"Convert one, for example with .astype('{dtype}')"
             )
     return dtype
+
+
+def common_shape(arrays: Sequence[Spec], remedy: str) -> Shape:
+    shape = arrays[0].shape
+    for other in arrays:
+        if other.shape != shape:
+            raise ArgumentError(
+                f"the arrays must have one shape, but have {shape} and {other.shape}. {remedy}"
+            )
+    return shape
 
 
 def check_dtype(name: str, dtype: DType, allowed: tuple[DType, ...]) -> None:

@@ -15,7 +15,7 @@ from plait.ops.dtypes import int64
 from plait.ops.gradients import Gradient, derive, unchanged
 from plait.ops.inspection import inspected_on_host
 from plait.ops.launches import plan_launch
-from plait.ops.plans import Composition, Input, Meaning, Plan, Scalar, View
+from plait.ops.plans import Composition, Input, Meaning, PlainNumber, Plan, Scalar, View
 from plait.ops.references import host_reference
 from plait.ops.specs import APART, Output, Spec, check_rank
 from plait.ops.steps import Cells
@@ -35,6 +35,8 @@ def compile_plan(
         _compile_view(native, operator.name, plan, counts)
     elif isinstance(plan, Composition):
         _compile_composition(native, plan, out, F)
+    elif isinstance(plan, PlainNumber):
+        _compile_plain_number(native, plan, out)
     else:
         _compile_task(native, operator, plan, out, counts, use_reference)
     return native
@@ -49,6 +51,14 @@ def _compile_view(native: _core.Plan, name: str, view: View, counts: tuple[int, 
     result = base.reshape(*shape)
     native.add_view(base.slot, result)
     native.derivative = derive(name, [Gradient(base, unchanged)], [], [result], counts)
+
+
+def _compile_plain_number(native: _core.Plan, plan: PlainNumber, out: Any) -> None:
+    if out is not None:
+        raise ArgumentTypeError("with out, one of the operands must be an array")
+    native.composition = lambda _, numbers: plan.compute(
+        *(numbers[n.position] for n in plan.inputs)
+    )
 
 
 def _compile_composition(native: _core.Plan, plan: Composition, out: Any, F: Any) -> None:

@@ -2,6 +2,7 @@
 
 import importlib.util
 import math
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
@@ -18,9 +19,11 @@ from plait.ops.steps import REDUCTIONS, Cells, Steps, accumulator
 NUMPY_LOOPS = {
     **dict.fromkeys(("add", "subtract", "multiply", "negative", "absolute", "floor"), 0.05),
     **dict.fromkeys(("bitwise_and", "bitwise_or", "bitwise_xor", "invert"), 0.05),
-    **dict.fromkeys(("square", "sign", "maximum", "minimum"), 0.05),
-    **dict.fromkeys(("log", "sqrt"), 0.3),
-    "divide": 0.08,
+    **dict.fromkeys(("square", "ceil", "trunc"), 0.05),
+    **dict.fromkeys(("divide", "reciprocal", "sqrt"), 0.08),
+    **dict.fromkeys(("log", "log2", "log10", "sin", "cos", "degrees", "radians"), 0.4),
+    **dict.fromkeys(("log1p", "expm1", "cbrt", "hypot", "tan", "sinh", "cosh"), 1.0),
+    **dict.fromkeys(("arcsin", "arccos", "arctan", "arcsinh", "arccosh", "arctanh"), 1.0),
     "fmax": 0.05,
     "power": 1.0,
     "floor_divide": 3.0,
@@ -53,6 +56,17 @@ class CpuSteps(Steps):
             self.activation(function, inputs, out)
         else:
             self._map(_element_loop(function, out.dtype), inputs, out)
+
+    def update(
+        self,
+        rule: str,
+        settings: Sequence[Spec],
+        weight: Spec,
+        gradient: Spec,
+        states: Sequence[Spec],
+        out: Spec,
+    ) -> None:
+        self._map(_core.update_loop(rule, out.dtype), (*settings, weight, gradient, *states), out)
 
     def activation(self, function: str, inputs: tuple[Spec, ...], out: Spec) -> None:
         if out.dtype == float16:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from plait import _core
-from plait.ops.dtypes import DType, float32, float64, int64
+from plait.ops.dtypes import DTYPES, FLOATS, NUMERIC, DType, float32, float64, int64
 from plait.ops.references import checked_results, first_best, running_sums
 from plait.ops.specs import Spec
 from plait.ops.steps import REDUCTIONS, Cells, Steps
@@ -27,7 +27,17 @@ LONGEST_NARROW_SUM = 16
 TERMS = {"sum_of_sizes": "absolute", "sum_of_squares": "square"}
 """The reductions that CuPy lacks, and what they make of each element."""
 
-OWN_FUNCTIONS = ("modulo", "truncated_divide", "floor_divide")
+FORMULAS = {
+    **dict.fromkeys(("maximum", "minimum", "where"), DTYPES),
+    **dict.fromkeys(("sign", "clip"), NUMERIC),
+    **dict.fromkeys(("round", "rint", "smooth_l1"), FLOATS),
+    **dict.fromkeys(("erf", "erfinv", "gamma", "gammaln", "polygamma"), FLOATS),
+}
+"""The element-wise functions of `cuda/kernels/formulas.cuh`, with the dtypes that they take."""
+
+DIVISIONS = ("modulo", "truncated_divide", "floor_divide")
+
+OWN_FUNCTIONS = (*DIVISIONS, *FORMULAS)
 """Element-wise functions for which CuPy has nothing with exactly our meaning."""
 
 

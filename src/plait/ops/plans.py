@@ -96,4 +96,11 @@ class Composition(NamedTuple):
     """As in a Plan. Autograd does not record these writes."""
 
 
-Meaning = Plan | View | Composition
+class PlainNumber(NamedTuple):
+    """The result of a call that has numbers and no array, which Python computes at once."""
+
+    inputs: Sequence[Number]
+    compute: Callable[..., Any]
+
+
+Meaning = Plan | View | Composition | PlainNumber

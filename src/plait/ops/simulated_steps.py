@@ -1,7 +1,7 @@
 """What stands in for our CUDA kernels on a simulated GPU, whose memory is the host's."""
 
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,17 @@ class SimulatedSteps(DeviceSteps):
             self._as_on_cpu(lambda cpu: cpu.copy(inputs[0], out))
         else:
             self._as_on_cpu(lambda cpu: cpu.elementwise(function, inputs, out))
+
+    def update(
+        self,
+        rule: str,
+        settings: Sequence[Spec],
+        weight: Spec,
+        gradient: Spec,
+        states: Sequence[Spec],
+        out: Spec,
+    ) -> None:
+        self._as_on_cpu(lambda cpu: cpu.update(rule, settings, weight, gradient, states, out))
 
     def activation(self, function: str, inputs: tuple[Spec, ...], out: Spec) -> None:
         self._as_on_cpu(lambda cpu: cpu.activation(function, inputs, out))

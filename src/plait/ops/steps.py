@@ -4,7 +4,7 @@ A step is laid down when a plan is made, and runs each time it is launched.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from plait import _core
 from plait.engine._context import Context
@@ -17,6 +17,8 @@ CELL_BYTES = 8
 SCRATCH_ALIGNMENT = 64
 
 ACTIVATIONS = ("relu", "sigmoid", "tanh", "softrelu", "softsign")
+OPTIMISERS = ("sgd", "momentum", "adam")
+"""With no state, one and two."""
 SOFTMAXES = ("softmax", "log_softmax")
 
 REDUCTIONS = {
@@ -125,6 +127,22 @@ class Steps(ABC):
     @abstractmethod
     def elementwise(self, function: str, inputs: tuple[Spec, ...], out: Spec) -> None:
         """Broadcasts the inputs, which have the output's dtype. Any strides."""
+
+    @abstractmethod
+    def update(
+        self,
+        rule: str,
+        settings: Sequence[Spec],
+        weight: Spec,
+        gradient: Spec,
+        states: Sequence[Spec],
+        out: Spec,
+    ) -> None:
+        """One of OPTIMISERS, which writes the new weight to `out` and changes `states` in place.
+
+        `settings` are the float64 scalars of `formulas::Settings`. The others have one shape and
+        one floating dtype, and any strides. An input may be the same as an array that is written.
+        """
 
     @abstractmethod
     def activation(self, function: str, inputs: tuple[Spec, ...], out: Spec) -> None:

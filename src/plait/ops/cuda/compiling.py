@@ -11,7 +11,7 @@ from plait.ops.cuda.arguments import Packed
 from plait.ops.dtypes import DType, bool_
 
 FOLDER = Path(__file__).parent / "kernels"
-HEADERS = ("numbers.cuh", "launch.cuh")
+HEADERS = ("numbers.cuh", "launch.cuh", "formulas.cuh")
 
 # A fused multiply-add rounds once where the CPU rounds twice.
 OPTIONS = ("--std=c++17", "--fmad=false")

@@ -1,18 +1,27 @@
 """The steps that need kernels of our own. How each kernel works is told in `kernels/`."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from plait.ops.cuda.arguments import geometry, input_of, rows
 from plait.ops.cuda.compiling import Compiler, type_name, word_name
 from plait.ops.cuda.launch import MOST_THREADS, Argument, Launch, Work
-from plait.ops.device_steps import DeviceSteps
-from plait.ops.dtypes import DType, float64, int64, uint8
+from plait.ops.device_steps import FORMULAS, DeviceSteps
+from plait.ops.dtypes import DType, bool_, float64, int64, uint8
 from plait.ops.specs import Spec
 from plait.ops.steps import Cells
 
-DISTRIBUTIONS = {"uniform": "Uniform", "normal": "Normal", "randint": "Integers"}
+# The struct of each, and how many elements come from one block of the cipher, and so one thread.
+DISTRIBUTIONS = {
+    "uniform": ("Uniform", 4),
+    "normal": ("Normal", 2),
+    "exponential": ("Exponential", 2),
+    "gamma": ("Gamma", 1),
+    "poisson": ("Poisson", 1),
+    "randint": ("Integers", 1),
+}
 
 SLOTS_PER_WRITER = 2  # a hash table that is half empty has short probes
 
@@ -36,9 +45,33 @@ class CudaSteps(DeviceSteps):
         self._compiler = compiler
 
     def own_elementwise(self, function: str, inputs: tuple[Spec, ...], out: Spec) -> None:
-        dtypes = (inputs[0].dtype, out.dtype) if function == "to_integer" else (out.dtype,)
-        name = f"elementwise::{function}<{', '.join(map(type_name, dtypes))}>"
+        if function in FORMULAS:
+            element = type_name(uint8 if out.dtype == bool_ else out.dtype)
+            name = f"elementwise::evaluate<formulas::{_struct(function)}, {element}>"
+            inputs = (inputs * 3)[:3]
+        else:
+            dtypes = (inputs[0].dtype, out.dtype) if function == "to_integer" else (out.dtype,)
+            name = f"elementwise::{function}<{', '.join(map(type_name, dtypes))}>"
         self._launch(name, Work(out.size), geometry(*inputs, out), *map(input_of, inputs), out)
+
+    def update(
+        self,
+        rule: str,
+        settings: Sequence[Spec],
+        weight: Spec,
+        gradient: Spec,
+        states: Sequence[Spec],
+        out: Spec,
+    ) -> None:
+        if out.size:
+            written = (out, *states, out, out)[:3]
+            self._launch(
+                f"updating::update<formulas::{_struct(rule)}, {type_name(out.dtype)}>",
+                Work(out.size),
+                geometry(weight, gradient, *written),
+                *map(input_of, (*settings, weight, gradient)),
+                *written,
+            )
 
     def activation(self, function: str, inputs: tuple[Spec, ...], out: Spec) -> None:
         if out.size:
@@ -118,10 +151,12 @@ class CudaSteps(DeviceSteps):
     def random(self, distribution: str, seed: Spec, a: Spec, b: Spec, out: Spec) -> None:
         if out.size == 0:
             return
-        element = type_name(out.dtype)
+        element, (struct, together) = type_name(out.dtype), DISTRIBUTIONS[distribution]
+        if out.dtype == float64:
+            together = min(together, 2)
         self._launch(
-            f"sampling::draw<sampling::{DISTRIBUTIONS[distribution]}<{element}>, {element}>",
-            Work(-(-out.size // _drawn_together(distribution, out.dtype))),
+            f"sampling::draw<sampling::{struct}<{element}>, {element}>",
+            Work(-(-out.size // together)),
             *map(input_of, (seed.row(0), seed.row(1), a, b)),
             *(out.size // a.size, out, out.size),
         )
@@ -211,12 +246,8 @@ def _directed(namespace: str, function: str, dtype: DType) -> str:
     """The forward or backward kernel of a function. That of "log_softmax" takes `LogSoftmax`."""
     forward = function.removesuffix("_backward")
     kernel = "forward" if function == forward else "backward"
-    struct = forward.title().replace("_", "")
-    return f"{namespace}::{kernel}<{namespace}::{struct}, {type_name(dtype)}>"
+    return f"{namespace}::{kernel}<{namespace}::{_struct(forward)}, {type_name(dtype)}>"
 
 
-def _drawn_together(distribution: str, dtype: DType) -> int:
-    """How many elements come from one block of the cipher, and so from one thread."""
-    if distribution == "uniform":
-        return 2 if dtype == float64 else 4
-    return 2 if distribution == "normal" else 1
+def _struct(function: str) -> str:
+    return function.title().replace("_", "")

@@ -4,12 +4,16 @@ Words are kept in uint64, where a product of two of them is exact.
 """
 
 import math
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
 from plait.ops.dtypes import DType, float64
 
 WORD = 2**32 - 1
+
+Fractions = Callable[[int], list[Any]]
+"""Two fractions for each element, from its own n-th block."""
 
 
 def philox(counter: list[Any], key: list[Any]) -> list[Any]:
@@ -37,6 +41,67 @@ def normal(xp: ModuleType, seed: Any, mean: Any, deviation: Any, dtype: DType) -
     radius, angle = xp.sqrt(-2 * xp.log(1 - u)), 2 * math.pi * v
     z = _interleave(xp, [radius * xp.cos(angle), radius * xp.sin(angle)], mean.size)
     return (mean + deviation * z).astype(dtype)
+
+
+def exponential(xp: ModuleType, seed: Any, scale: Any, rate: Any, dtype: DType) -> Any:
+    u = _interleave(xp, _fine_fractions(_blocks(xp, seed, scale.size, per_block=2)), scale.size)
+    return ((0 - xp.log(1 - u)) * scale / rate).astype(dtype)
+
+
+def gamma(xp: ModuleType, seed: Any, shape: Any, scale: Any, dtype: DType) -> Any:
+    """Marsaglia and Tsang's method."""
+    d = xp.where(shape < 1, shape + 1, shape) - 1 / 3
+
+    def attempt(fractions: Fractions, n: int) -> tuple[Any, Any]:
+        (u, v), (test, back) = fractions(2 * n), fractions(2 * n + 1)
+        z = xp.sqrt(-2 * xp.log(1 - u)) * xp.cos(2 * math.pi * v)
+        w = z / (3 * xp.sqrt(d))
+        is_good = xp.log(1 - test) < z * z / 2 + d * (3 * xp.log1p(w) - w * (3 + w * (3 + w)))
+        back = xp.where(shape < 1, xp.exp(xp.log(1 - back) / shape), 1)
+        return is_good, d * ((1 + w) * (1 + w) * (1 + w)) * back * scale
+
+    start = xp.where((shape > 0) & (scale > 0), shape, math.nan)
+    return _by_rejection(xp, seed, start, attempt).astype(dtype)
+
+
+def poisson(xp: ModuleType, seed: Any, mean: Any, _: Any, dtype: DType) -> Any:
+    """A small mean by inversion, and a large one by Hoermann's transformed rejection."""
+    b = 0.931 + 2.53 * xp.sqrt(mean)
+    a = 0.02483 * b - 0.059
+    log_factorial = xp.vectorize(lambda k: math.lgamma(k + 1) if 0 <= k < 1e300 else math.inf)
+
+    def attempt(fractions: Fractions, n: int) -> tuple[Any, Any]:
+        first, second = fractions(n)
+        chances = xp.cumprod([xp.exp(-mean), *(mean / k for k in range(1, 64))], axis=0)
+        counted = (xp.cumsum(chances, axis=0) <= first).sum(axis=0)
+
+        u, v = first - 0.5, 1 - second
+        edge = 0.5 - xp.abs(u)
+        k = xp.floor((2 * a / edge + b) * u + mean + 0.43)
+        height = v * (1.1239 + 1.1328 / (b - 3.4)) / (a / (edge * edge) + b)
+        is_good = xp.log(height) <= k * xp.log(mean) - mean - log_factorial(k)
+        is_good &= (k >= 0) & ((edge >= 0.013) | (v <= edge))
+        is_good |= (edge >= 0.07) & (v <= 0.9277 - 3.6224 / (b - 2))
+        return is_good | (mean < 10), xp.where(mean < 10, counted, k)
+
+    return _by_rejection(xp, seed, xp.where(mean >= 0, mean, math.nan), attempt).astype(dtype)
+
+
+def _by_rejection(
+    xp: ModuleType, seed: Any, start: Any, attempt: Callable[[Fractions, int], tuple[Any, Any]]
+) -> Any:
+    """For each finite element of `start`, its first good attempt. It waits for the values."""
+    own = _blocks(xp, seed, start.size, per_block=1)
+
+    def fractions(number: int) -> list[Any]:
+        return _fine_fractions(philox([number, 0, *own[2:]], own[:2]))
+
+    result, is_open, attempts = start, xp.isfinite(start), 0
+    while is_open.any():
+        is_good, values = attempt(fractions, attempts)
+        result = xp.where(is_open & is_good, values, result)
+        is_open, attempts = is_open & ~is_good, attempts + 1
+    return result
 
 
 def randint(xp: ModuleType, seed: Any, low: Any, high: Any, dtype: DType) -> Any:

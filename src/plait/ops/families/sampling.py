@@ -12,7 +12,8 @@ from plait.ops.declaration import declare
 from plait.ops.dtypes import FLOATS, INTEGERS, DType, convert, float32, float64, int32, int64
 from plait.ops.families import philox
 from plait.ops.families.creation import new_array
-from plait.ops.plans import Guard, Plan, Seed
+from plait.ops.families.elementwise import few_arrays
+from plait.ops.plans import Guard, Meaning, Plan, Seed
 from plait.ops.samples import Call, Data, arrays, call
 from plait.ops.specs import Number, Operand, OptionalTarget, Output, Spec, broadcast_shapes
 from plait.ops.steps import Steps
@@ -51,7 +52,8 @@ def _draw(
         for name, value in parameters.items()
     ]
     outputs = [Output(batch + each, dtype)]
-    return Plan([Seed(), *inputs], outputs, reference, kernel, into=out, context=context)
+    plan = Plan([Seed(), *inputs], outputs, reference, kernel, into=out, context=context)
+    return plan._replace(reference_needs_host=distribution in ("gamma", "poisson"))
 
 
 def _require(
@@ -65,6 +67,14 @@ def _require(
     return [Guard(sides[0], sides[1], relation == "<", message.format(*shown))]
 
 
+def _positive(parameters: dict[str, Operand]) -> list[Guard]:
+    return [
+        guard
+        for name, value in parameters.items()
+        for guard in _require(0, "<", value, float64, f"{name} must be above 0, got {{1}}")
+    ]
+
+
 def _float_samples() -> Iterator[Call]:
     yield call()
     yield from (call(-2, 3.5, data.shape, data.dtype) for data in arrays(FLOATS))
@@ -73,7 +83,14 @@ def _float_samples() -> Iterator[Call]:
         yield call(Data((0, 1), tame=True), Data((3,), float64, tame=True), dtype=dtype)
 
 
-@declare(_float_samples, spellings="random.uniform")
+def _samples_of(*parameters: float) -> Iterator[Call]:
+    yield call()
+    yield from (call(*parameters, data.shape, data.dtype) for data in few_arrays(FLOATS))
+    given = Data((2, 9), float64, tame=True, prepare=lambda values: (50 * values) ** 3)
+    yield call(*[given] * len(parameters), 11, float64)
+
+
+@declare(_float_samples, spellings="random.uniform", true_gradient=False)
 def uniform(
     low: Operand = 0,
     high: Operand = 1,
@@ -99,7 +116,7 @@ def uniform(
 
 
 # Two maths libraries, for a logarithm, a root and a sine.
-@declare(_float_samples, spellings="random.normal", epsilons=8, cancels=True)
+@declare(_float_samples, spellings="random.normal", true_gradient=False, epsilons=8, cancels=True)
 def normal(
     loc: Operand = 0,
     scale: Operand = 1,
@@ -110,7 +127,89 @@ def normal(
 ) -> Plan:
     """Normal draws of mean `loc` and standard deviation `scale`. Shapes are as for `uniform`."""
     plan = _draw("normal", {"loc": loc, "scale": scale}, (shape, ctx, dtype, out), FLOATS, float64)
-    return plan._replace(guards=_require(0, "<", scale, float64, "scale must be above 0, got {1}"))
+    return plan._replace(guards=_positive({"scale": scale}))
+
+
+# A cube, and for a small `alpha` a large power, magnify the rounding of the maths libraries.
+@declare(
+    lambda: _samples_of(2.5, 3),
+    spellings="random.gamma",
+    true_gradient=False,
+    epsilons=32,
+    cancels=True,
+)
+def gamma_draw(
+    alpha: Operand = 1,
+    beta: Operand = 1,
+    shape: Any = None,
+    dtype: Any = None,
+    ctx: Any = None,
+    out: OptionalTarget = None,
+) -> Plan:
+    """Gamma draws of shape parameter `alpha` and scale `beta`. Shapes are as for `uniform`.
+
+    An element of a parameter array that is not above 0 gives NaN.
+    """
+    parameters = {"alpha": alpha, "beta": beta}
+    plan = _draw("gamma", parameters, (shape, ctx, dtype, out), FLOATS, float64)
+    return plan._replace(guards=_positive(parameters))
+
+
+@declare(lambda: _samples_of(2.5), spellings="random.exponential", true_gradient=False, epsilons=4)
+def exponential(
+    scale: Operand = 1,
+    shape: Any = None,
+    dtype: Any = None,
+    ctx: Any = None,
+    out: OptionalTarget = None,
+) -> Plan:
+    """Exponential draws of mean `scale`. Shapes are as for `uniform`."""
+    return _exponential(scale, 1, (shape, ctx, dtype, out))
+
+
+def exponential_at_rate(lam: Operand, shape: Any, dtype: Any, ctx: Any, out: Spec | None) -> Plan:
+    return _exponential(1, lam, (shape, ctx, dtype, out))
+
+
+def _exponential(scale: Operand, lam: Operand, where: tuple[Any, ...]) -> Plan:
+    parameters = {"scale": scale, "lam": lam}
+    return _draw("exponential", parameters, where, FLOATS, float64)._replace(
+        guards=_positive(parameters)
+    )
+
+
+@declare(lambda: _samples_of(12.5), spellings="random.poisson", true_gradient=False)
+def poisson(
+    lam: Operand = 1,
+    shape: Any = None,
+    dtype: Any = None,
+    ctx: Any = None,
+    out: OptionalTarget = None,
+) -> Plan:
+    """Poisson draws of mean `lam`, as floats. Shapes are as for `uniform`.
+
+    A negative element of an array `lam` gives NaN.
+    """
+    plan = _draw("poisson", {"lam": lam, "unused": 0}, (shape, ctx, dtype, out), FLOATS, float64)
+    return plan._replace(guards=_require(0, "<=", lam, float64, "lam must be at least 0, got {1}"))
+
+
+@declare(
+    lambda: [call(), call(2, 3, loc=1, scale=2, dtype=float64)],
+    spellings="random.randn",
+    epsilons=normal.epsilons,
+    cancels=True,
+)
+def randn(
+    *shape: Any,
+    loc: Operand = 0,
+    scale: Operand = 1,
+    dtype: Any = None,
+    ctx: Any = None,
+    out: OptionalTarget = None,
+) -> Meaning:
+    """As `normal`, with the sizes passed one by one."""
+    return normal.rule(loc, scale, shape or None, dtype, ctx, out)
 
 
 def _integer_samples() -> Iterator[Call]:

@@ -1,39 +1,218 @@
-"""Element-wise operators with more than two operands."""
+"""Element-wise operators that choose between values, or that take any number of arrays."""
 
+import math
+from collections.abc import Iterator
+from functools import reduce
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from plait.engine._errors import ArgumentError
 from plait.ops import attributes
 from plait.ops.declaration import declare
-from plait.ops.gradients import Gradient
-from plait.ops.plans import Composition, Plan
-from plait.ops.samples import Data, call
-from plait.ops.specs import Operand, Output, Spec, broadcast_shapes
+from plait.ops.dtypes import (
+    DTYPES,
+    FLOATS,
+    NUMERIC,
+    DType,
+    bool_,
+    convert,
+    float16,
+    float32,
+    float64,
+    int64,
+)
+from plait.ops.families.elementwise import Loop, few_arrays, mapping
+from plait.ops.gradients import RESULT, Gradient, unchanged
+from plait.ops.plans import Plan, Scalar, Writes
+from plait.ops.samples import LARGE_SHAPE, Call, Data, call
+from plait.ops.specs import Number, Operand, Output, Spec, broadcast_shapes
+from plait.ops.steps import Steps
 
 
-@declare(lambda: [call(Data((3,)), Data((3,)), Data((3,)))])
+def _where_samples() -> Iterator[Call]:
+    for data in few_arrays(DTYPES):
+        yield call(data, data, data)
+        yield call(data._replace(dtype=bool_), data, 1)
+        yield call(data._replace(dtype=float64), 0, data)
+    yield call(Data((67,)), -1, 2.5)
+    yield call(Data((3,), int64), Data((3, 2, 3)), Data((3, 1, 1)))
+    yield call(Data((3,), bool_), Data((2, 1)), Data(()))
+    yield call(Data(LARGE_SHAPE[1:]), Data(LARGE_SHAPE[1:]), Data(LARGE_SHAPE[2:]))
+
+
+@declare(_where_samples, ignores_unknown_keywords=True)
 def where(condition: Spec, x: Operand, y: Operand) -> Plan:
-    """`x` where the condition is not zero, and `y` elsewhere."""
+    """`x` where the condition, of any dtype, is not zero, and `y` elsewhere.
+
+    A condition of one axis that is as long as the first axis of `x` and `y` chooses whole rows.
+    Otherwise all three broadcast. `x` and `y` may be numbers, and two give float32 unless the
+    condition is another float.
+    """
     given = [side for side in (x, y) if isinstance(side, Spec)]
-    dtype = attributes.common_dtype(given or [condition])
+    dtype = (
+        attributes.common_dtype(given)
+        if given
+        else condition.dtype
+        if condition.dtype.kind == "f"
+        else float32
+    )
+    inputs = [condition, attributes.operand("x", x, dtype), attributes.operand("y", y, dtype)]
+    branches = broadcast_shapes([side.shape for side in given] or [()])
+    extra = len(branches) - 1 if branches and condition.shape == branches[:1] else 0
+    spread = condition.shape + (1,) * extra
+
+    def reference(xp: ModuleType, condition: Any, x: Any, y: Any) -> Any:
+        return xp.where(condition.reshape(spread) != 0, x, y)
+
+    def kernel(steps: Steps, condition: Spec, x: Spec, y: Spec, out: Spec) -> None:
+        if condition.dtype != dtype:  # by way of bool, since a cast may round to zero
+            condition = steps.contiguous(steps.contiguous(condition, bool_), dtype)
+        condition = condition.view(spread, condition.strides + (0,) * extra)
+        steps.elementwise("where", (condition, x, y), out)
+
+    outputs = [Output(broadcast_shapes([spread, branches]), dtype)]
+    gradients = [
+        Gradient(x, lambda F, head, condition: F.where(condition, head, 0), condition),
+        Gradient(y, lambda F, head, condition: F.where(condition, 0, head), condition),
+    ]
+    return Plan(inputs, outputs, reference, kernel, Writes.ELEMENTWISE, gradients=gradients)
+
+
+def _clipped(xp: ModuleType, x: Any, low: Any, high: Any) -> Any:
+    return xp.where(x > high, high, xp.where(x < low, low, x))
+
+
+def _bound(name: str, value: Operand | None, absent: float, dtype: DType) -> Scalar:
+    """For integers it is wider than they are, since a bound beyond their range is harmless."""
+    source = attributes.scalar(name, absent if attributes.is_none(value) else value, dtype).source
+    is_real = source.is_real if isinstance(source, Number) else isinstance(source, float)
+    return Scalar(source, dtype if dtype.kind == "f" else float64 if is_real else int64)
+
+
+def _clip_samples() -> Iterator[Call]:
+    for data in few_arrays(NUMERIC):
+        yield call(data, -1.5, 3)
+        yield call(data, None, 300)
+    yield call(Data((67,)), 2, -2)
+
+
+@declare(_clip_samples, methods="clip")
+def clip(data: Spec, a_min: Operand, a_max: Operand) -> Plan:
+    """Each element, moved into `[a_min, a_max]`. NaN stays, and a bound of None is no bound."""
+    dtype = data.dtype
+    attributes.check_dtype("data", dtype, NUMERIC)
+    bounds = _bound("a_min", a_min, -math.inf, dtype), _bound("a_max", a_max, math.inf, dtype)
+    ends = () if dtype.kind == "f" else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
+
+    def reference(xp: ModuleType, data: Any, *bounds: Any) -> Any:
+        fitted = (
+            xp.clip(convert(xp, b, int64), *ends).astype(dtype) if ends else b for b in bounds
+        )
+        return _clipped(xp, data, *fitted)
+
+    def kernel(steps: Steps, data: Spec, low: Spec, high: Spec, out: Spec) -> None:
+        def fitted(bound: Spec) -> Spec:
+            whole = steps.copy_of(bound, int64)
+            steps.elementwise("clip", (whole, *(steps.constant(e, int64) for e in ends)), whole)
+            return steps.copy_of(whole, dtype)
+
+        steps.elementwise("clip", (data, *(fitted(b) if ends else b for b in (low, high))), out)
+
+    def gradient(F: Any, head: Any, data: Any, low: float, high: float) -> Any:
+        return F.where((data < low) + (data > high), 0, head)
+
+    gradients = [Gradient(data, gradient, data, *(bound.source for bound in bounds))]
+    outputs = [Output(data.shape, dtype)]
     return Plan(
-        [condition, attributes.operand("x", x, dtype), attributes.operand("y", y, dtype)],
-        [Output(broadcast_shapes([each.shape for each in (condition, *given)]), dtype)],
-        lambda xp, condition, x, y: xp.where(condition != 0, x, y),
-        gradients=[
-            Gradient(x, lambda F, head, condition: F.where(condition, head, 0), condition),
-            Gradient(y, lambda F, head, condition: F.where(condition, 0, head), condition),
-        ],
+        [data, *bounds], outputs, reference, kernel, Writes.ELEMENTWISE, gradients=gradients
     )
 
 
-@declare(lambda: [call(Data((3,)), -1, 1)], methods="clip")
-def clip(data: Spec, a_min: Operand, a_max: Operand) -> Composition:
-    """Each element, brought within the bounds."""
-    outputs = [Output(data.shape, data.dtype)]
-    return Composition(
-        [data, a_min, a_max], outputs, lambda F, x, a, b: F.minimum(F.maximum(x, a), b)
+@declare(
+    lambda: (call(data, *line) for data in few_arrays(FLOATS) for line in ((), (0.3, 0.25))),
+)
+def hard_sigmoid(data: Spec, alpha: Operand = 0.2, beta: Operand = 0.5) -> Plan:
+    """`alpha * data + beta`, clipped to `[0, 1]`."""
+    attributes.check_dtype("data", data.dtype, FLOATS)
+    slope, offset = (
+        attributes.scalar(*each, data.dtype) for each in (("alpha", alpha), ("beta", beta))
     )
 
+    def reference(xp: ModuleType, data: Any, slope: Any, offset: Any) -> Any:
+        return _clipped(xp, data * slope + offset, xp.zeros_like(slope), xp.ones_like(slope))
 
-@declare(lambda: [call(Data((3,)), Data((3,)))])
-def add_n(*args: Spec) -> Composition:
-    """The sum of arrays of one shape."""
-    return Composition(args, [Output(args[0].shape, args[0].dtype)], lambda F, *x: sum(x[1:], x[0]))
+    def kernel(steps: Steps, data: Spec, slope: Spec, offset: Spec, out: Spec) -> None:
+        steps.elementwise("multiply", (data, slope), out)
+        steps.elementwise("add", (out, offset), out)
+        steps.elementwise("clip", (out, *(steps.constant(end, out.dtype) for end in (0, 1))), out)
+
+    def gradient(F: Any, head: Any, result: Any, slope: float) -> Any:
+        return F.where((result > 0) * (result < 1), head * slope, 0)
+
+    gradients = [Gradient(data, gradient, RESULT, slope.source)]
+    plan = mapping(Loop(None, reference), [data, slope, offset], gradients)
+    return plan._replace(kernel=kernel)
+
+
+def _smooth_l1(xp: ModuleType, x: Any, sigma: Any) -> Any:
+    x, curvature = x.astype(float64), sigma.astype(float64) ** 2
+    return xp.where(xp.abs(x) > 1 / curvature, xp.abs(x) - 0.5 / curvature, x * x * curvature / 2)
+
+
+@declare(
+    lambda: [*map(call, few_arrays(NUMERIC)), call(Data((67,)), 0.6)],
+    epsilons=4,  # the reference rounds once
+)
+def smooth_l1(data: Spec, scalar: Operand = 1) -> Plan:
+    """`(scalar * x)**2 / 2` where `abs(x) < 1 / scalar**2`, continued at a slope of 1 beyond."""
+    attributes.check_dtype("data", data.dtype, NUMERIC)
+    sigma = attributes.scalar("scalar", scalar, data.dtype)
+    gradient = Gradient(
+        data, lambda F, head, x, s: head * F.clip(x * (s * s), -1, 1), data, sigma.source
+    )
+    return mapping(Loop("smooth_l1", _smooth_l1, is_real=True), [data, sigma], [gradient])
+
+
+@declare(
+    lambda: (call(*[data] * count) for data in few_arrays(DTYPES) for count in (1, 2, 4)),
+    spellings="add_n ElementWiseSum",
+)
+def add_n(*args: Spec, num_args: Any = None) -> Plan:
+    """The sum of arrays of one shape and dtype, which are passed one by one."""
+    if not args:
+        raise ArgumentError("there must be at least one array")
+    for item in args:
+        attributes.array("each argument", item)
+    if num_args is not None and attributes.integer("num_args", num_args) != len(args):
+        raise ArgumentError(f"num_args is {num_args}, but there are {len(args)} arrays")
+    output = Output(
+        attributes.common_shape(args, "Use add to broadcast"), attributes.common_dtype(args)
+    )
+    wide = float32 if output.dtype == float16 else output.dtype
+
+    def reference(xp: ModuleType, *terms: Any) -> Any:
+        return reduce(xp.add, (term.astype(wide) for term in terms)).astype(output.dtype)
+
+    def kernel(steps: Steps, total: Spec, *rest: Spec) -> None:
+        *terms, out = rest
+        # `out` may be one of the later terms, which a running total must not overwrite.
+        is_direct = wide == out.dtype and not any(term.overlap for term in terms[1:])
+        running = out if is_direct else steps.scratch(out.shape, wide)
+        if wide != out.dtype:
+            steps.copy(total, running)
+            widened = steps.scratch(out.shape, wide)
+            for term in terms:
+                steps.copy(term, widened)
+                steps.elementwise("add", (running, widened), running)
+        elif terms:
+            for at, term in enumerate(terms):
+                steps.elementwise("add", (running if at else total, term), running)
+        else:
+            steps.copy(total, running)
+        if not is_direct:
+            steps.copy(running, out)
+
+    gradients = [Gradient(term, unchanged) for term in args]
+    return Plan(args, [output], reference, kernel, Writes.ELEMENTWISE, gradients=gradients)

@@ -83,6 +83,23 @@ KERNEL floor_divide(IN_PLACE Geometry<3> geometry, Input a, Input b, char* out) 
   combine<T, FloorDivide<T>>(geometry, a, b, out);
 }
 
+// One of the `formulas`. Those with fewer than three inputs ignore the others.
+template <class Formula, class T>
+KERNEL evaluate(IN_PLACE Geometry<4> geometry, Input a, Input b, Input c, char* out) {
+  for (int64 i = first_item(); i < geometry.size; i += item_step()) {
+    const auto at = geometry.places(i);
+    auto value = value_of(a.load<T>(at.in[0]));
+    if constexpr (Formula::kInputs == 1) {
+      value = Formula{}(value);
+    } else if constexpr (Formula::kInputs == 2) {
+      value = Formula{}(value, value_of(b.load<T>(at.in[1])));
+    } else {
+      value = Formula{}(value, value_of(b.load<T>(at.in[1])), value_of(c.load<T>(at.in[2])));
+    }
+    store(out, at.in[3], static_cast<T>(value));
+  }
+}
+
 // Truncates. NaN gives 0, and a value too large gives the nearest int32 or int64, which an 8-bit
 // type then wraps.
 template <class From, class To>

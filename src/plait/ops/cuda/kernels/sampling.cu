@@ -59,6 +59,42 @@ struct Normal {
   }
 };
 
+template <class T>
+struct Exponential {
+  using Parameter = double;
+  static constexpr int kPerBlock = 2;
+
+  Block block;
+
+  __device__ explicit Exponential(Block given) : block(given) {}
+
+  __device__ T element(int i, double scale, double rate) const {
+    return static_cast<T>((0 - log(1 - block.fine_fraction(i))) * scale / rate);
+  }
+};
+
+// The element's block is the key and the draw number of as many more as the method needs.
+template <class T, class Method>
+struct ByRejection {
+  using Parameter = double;
+  static constexpr int kPerBlock = 1;
+
+  Block own;
+
+  __device__ explicit ByRejection(Block given) : own(given) {}
+
+  __device__ Block operator()(int number) const { return philox(own.pair(0), own.pair(1), number); }
+
+  __device__ T element(int, double a, double b) const {
+    return static_cast<T>(Method{}(*this, a, b));
+  }
+};
+
+template <class T>
+using Gamma = ByRejection<T, formulas::GammaDraw>;
+template <class T>
+using Poisson = ByRejection<T, formulas::PoissonDraw>;
+
 // Scales all 128 bits to the range, which leaves a bias below 2^-64 and needs no rejection loop.
 template <class T>
 struct Integers {

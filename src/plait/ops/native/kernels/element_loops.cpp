@@ -4,6 +4,7 @@
 #include <cstring>
 #include <functional>
 
+#include "ops/native/kernels/formulas.h"
 #include "ops/native/kernels/loop.h"
 
 // After NumPy's array header, which loop.h brings in.
@@ -41,24 +42,51 @@ PLAIT_VECTORISED void cast(char** data, const npy_intp* count, const npy_intp* s
   }
 }
 
-template <class T, class Operation>
-PLAIT_VECTORISED void binary(char** data, const npy_intp* count, const npy_intp* strides, void*) {
-  char *const a = data[0], *const b = data[1], *const out = data[2];
-  const npy_intp n = *count, a_stride = strides[0], b_stride = strides[1], stride = strides[2];
-  // Inlined with constant strides, which the compiler can vectorise.
-  const auto run = [=](npy_intp a_step, npy_intp b_step,
-                       npy_intp step) __attribute__((always_inline)) {
-    for (npy_intp i = 0; i < n; ++i) {
-      const Value<T> x = element_at<T>(a, a_step, i), y = element_at<T>(b, b_step, i);
-      element_at<T>(out, step, i) = convert<T>(Operation{}(x, y));
+// Applies a function to its inputs, which are numbered by kInputs.
+template <class T, class Function, size_t... kInputs>
+struct Each {
+  static constexpr size_t kOut = sizeof...(kInputs);
+  static constexpr npy_intp kUnit = sizeof(T);
+
+  [[gnu::always_inline]] static void run(char** data, npy_intp count, npy_intp out_stride,
+                                         auto... strides) {
+    char* const arrays[] = {data[kInputs]..., data[kOut]};
+#pragma GCC ivdep  // an input is either the output itself or apart from it
+    for (npy_intp i = 0; i < count; ++i) {
+      element_at<T>(arrays[kOut], out_stride, i) =
+          convert<T>(Function{}(Value<T>(element_at<T>(arrays[kInputs], strides, i))...));
     }
-  };
-  constexpr npy_intp unit = sizeof(T);
-  if (stride == unit && a_stride == unit && b_stride == unit) return run(unit, unit, unit);
-  if (stride == unit && a_stride == unit && b_stride == 0) return run(unit, 0, unit);
-  if (stride == unit && a_stride == 0 && b_stride == unit) return run(0, unit, unit);
-  run(a_stride, b_stride, stride);
+  }
+
+  // The compiler can vectorise only for constant strides. So there is a copy of the loop for each
+  // mix of contiguous inputs, which the bits of kMix mark, and repeated ones.
+  template <size_t kMix = (1 << kOut) - 1>
+  [[gnu::always_inline]] static void choose(char** data, npy_intp count, const npy_intp* strides) {
+    if constexpr (kMix == 0 || std::is_same_v<T, Half>) {
+      run(data, count, strides[kOut], strides[kInputs]...);
+    } else if (strides[kOut] == kUnit && ((strides[kInputs] == stride_in(kMix, kInputs)) && ...)) {
+      run(data, count, kUnit, stride_in(kMix, kInputs)...);
+    } else {
+      choose<kMix - 1>(data, count, strides);
+    }
+  }
+
+  static constexpr npy_intp stride_in(size_t mix, size_t input) {
+    return mix >> input & 1 ? kUnit : 0;
+  }
+};
+
+template <class Body>
+PLAIT_VECTORISED void each(char** data, const npy_intp* count, const npy_intp* strides, void*) {
+  Body::choose(data, *count, strides);
 }
+
+template <class T, class Function>
+constexpr Loop::Function unary = each<Each<T, Function, 0>>;
+template <class T, class Function>
+constexpr Loop::Function binary = each<Each<T, Function, 0, 1>>;
+template <class T, class Function>
+constexpr Loop::Function ternary = each<Each<T, Function, 0, 1, 2>>;
 
 // The hardware traps on a divisor of zero, and on the lowest integer over -1.
 struct TruncatedDivide {
@@ -86,8 +114,17 @@ struct Modulo {
   }
 };
 
-template <class T>
-constexpr double kSimpleCost = std::is_same_v<T, Half> ? 3 : 0.05 * sizeof(T);
+struct LogicalXor {
+  bool operator()(bool a, bool b) const { return a != b; }
+};
+
+struct IsInfinite {
+  bool operator()(auto x) const { return std::isinf(x); }
+};
+
+struct IsFinite {
+  bool operator()(auto x) const { return std::isfinite(x); }
+};
 
 Loop cast_loop(nb::handle from, nb::handle to) {
   return with_type(dtype_from(from), [&]<class From>() {
@@ -108,7 +145,27 @@ Loop own_loop(std::string_view name, nb::handle dtype) {
     if (name == "greater_equal") return {binary<T, std::greater_equal<>>, cost};
     if (name == "less") return {binary<T, std::less<>>, cost};
     if (name == "less_equal") return {binary<T, std::less_equal<>>, cost};
+    if (name == "logical_and") return {binary<T, std::logical_and<>>, cost};
+    if (name == "logical_or") return {binary<T, std::logical_or<>>, cost};
+    if (name == "logical_xor") return {binary<T, LogicalXor>, cost};
+    if (name == "isinf") return {unary<T, IsInfinite>, cost};
+    if (name == "isfinite") return {unary<T, IsFinite>, cost};
+    if (name == "maximum") return {binary<T, formulas::Maximum>, cost};
+    if (name == "minimum") return {binary<T, formulas::Minimum>, cost};
+    if (name == "where") return {ternary<T, formulas::Where>, cost};
+    if constexpr (Floating<T>) {
+      if (name == "round") return {unary<T, formulas::Round>, cost};
+      if (name == "rint") return {unary<T, formulas::Rint>, cost};
+      if (name == "smooth_l1") return {binary<T, formulas::SmoothL1>, 2 * cost};
+      if (name == "erf") return {unary<T, formulas::Erf>, 15};
+      if (name == "erfinv") return {unary<T, formulas::Erfinv>, 150};
+      if (name == "gamma") return {unary<T, formulas::Gamma>, 60};
+      if (name == "gammaln") return {unary<T, formulas::Gammaln>, 25};
+      if (name == "polygamma") return {binary<T, formulas::Polygamma>, 50};
+    }
     if constexpr (!std::is_same_v<T, Bool>) {
+      if (name == "sign") return {unary<T, formulas::Sign>, cost};
+      if (name == "clip") return {ternary<T, formulas::Clip>, cost};
       if (name == "modulo") return {binary<T, Modulo>, Floating<T> ? 12 : 4};
     }
     if constexpr (std::is_integral_v<T>) {

@@ -16,6 +16,10 @@ struct Loop {
   bool in_order = false;  // elements must be visited in row-major order, by one thread
 };
 
+// For an element, of an operation that is as quick as the memory.
+template <class T>
+constexpr double kSimpleCost = std::is_same_v<T, Half> ? 3 : 0.05 * sizeof(T);
+
 template <class T>
 T& element_at(char* data, npy_intp stride, npy_intp i) {
   return *reinterpret_cast<T*>(data + i * stride);

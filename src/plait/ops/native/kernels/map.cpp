@@ -4,11 +4,11 @@
 namespace plait {
 namespace {
 
-constexpr size_t kMostOperands = 3;
 constexpr int64_t kChunkUnit = 64;  // elements; so that threads do not share a cache line
 constexpr double kRowCost = 5;      // of one call of the loop
 constexpr double kStridedCost = 1;  // for an element, when the loop cannot use vectors
 
+template <size_t kMostOperands>
 class Map final : public RangeKernel {
  public:
   Map(Loop loop, nb::args operands) : loop_(std::move(loop)), operands_(operands.size()) {
@@ -118,8 +118,12 @@ void bind_map(nb::module_& module) {
     }
   });
   nb::class_<Loop>(module, "Loop");
-  module.def("map_step",
-             [](const Loop& loop, nb::args operands) { return make_step<Map>(loop, operands); });
+  // Moving to the next row costs as much as there is room for, so the usual map has little.
+  module.def("map_step", [](const Loop& loop, nb::args operands) {
+    return operands.size() <= 3   ? make_step<Map<3>>(loop, operands)
+           : operands.size() == 4 ? make_step<Map<4>>(loop, operands)
+                                  : make_step<Map<12>>(loop, operands);
+  });
 }
 
 }  // namespace plait

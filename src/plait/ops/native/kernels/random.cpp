@@ -4,6 +4,7 @@
 
 #include <numbers>
 
+#include "ops/native/kernels/formulas.h"
 #include "ops/native/kernels/kernels.h"
 
 namespace plait {
@@ -82,6 +83,40 @@ struct Normal {
   }
 };
 
+template <class T>
+struct Exponential {
+  using Parameter = double;
+  using Variate = double;
+  static constexpr int kPerBlock = 2;
+  static constexpr double kCost = 10;
+
+  static void fill(const Block& block, double* variates) {
+    for (int i = 0; i < kPerBlock; ++i) variates[i] = 0 - std::log(1 - block.fine_fraction(i));
+  }
+
+  static T finish(double e, double scale, double rate) { return convert<T>(e * scale / rate); }
+};
+
+// The element's block is the key and the draw number of as many more as the method needs.
+template <class T, class Method>
+struct ByRejection {
+  using Parameter = double;
+  using Variate = Block;
+  static constexpr int kPerBlock = 1;
+  static constexpr double kCost = 80;
+
+  static void fill(const Block& block, Block* variates) { *variates = block; }
+
+  static T finish(const Block& own, double a, double b) {
+    const auto blocks = [&](int number) {
+      Block block;
+      philox(own.pair(0), own.pair(1), number, 1, &block);
+      return block;
+    };
+    return convert<T>(Method{}(blocks, a, b));
+  }
+};
+
 // Scales all 128 bits to the range, which leaves a bias below 2^-64 and needs no rejection loop.
 template <class T>
 struct Integers {
@@ -148,6 +183,13 @@ Step random_step(std::string_view distribution, nb::handle seed, nb::handle a, n
     if constexpr (Floating<T>) {
       if (distribution == "uniform") return make_step<Draw<T, Uniform<T>>>(seed, a, b, out);
       if (distribution == "normal") return make_step<Draw<T, Normal<T>>>(seed, a, b, out);
+      if (distribution == "exponential") return make_step<Draw<T, Exponential<T>>>(seed, a, b, out);
+      if (distribution == "gamma") {
+        return make_step<Draw<T, ByRejection<T, formulas::GammaDraw>>>(seed, a, b, out);
+      }
+      if (distribution == "poisson") {
+        return make_step<Draw<T, ByRejection<T, formulas::PoissonDraw>>>(seed, a, b, out);
+      }
     } else if constexpr (std::is_integral_v<T>) {
       if (distribution == "randint") return make_step<Draw<T, Integers<T>>>(seed, a, b, out);
     }
