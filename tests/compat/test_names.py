@@ -19,7 +19,7 @@ from plait import engine, nd
         "sym",
         "ndarray.sparse",
         "ndarray.ftml_update",
-        "ndarray.NDArray.tostype",
+        "ndarray.NDArray.handle",
         "test_utils.check_symbolic_forward",
     ],
 )
@@ -29,10 +29,10 @@ def test_a_name_that_only_mxnet_has_is_explained(name):
 
 
 def test_a_missing_method_is_explained_and_costs_the_others_nothing():
-    with pytest.raises(AttributeError, match=r"MXNet has .*\.tostype"):
-        nd.ones(1).tostype("csr")
+    with pytest.raises(AttributeError, match=r"MXNet has .*\.handle"):
+        nd.ones(1).handle  # noqa: B018
     assert not hasattr(nd.NDArray, "__getattr__")
-    assert {"tostype", "shape", "sum"}.intersection(dir(nd.ones(1))) == {"shape", "sum"}
+    assert {"handle", "shape", "sum"}.intersection(dir(nd.ones(1))) == {"shape", "sum"}
 
 
 def test_each_of_mxnets_names_is_present_or_explained():

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from checks import DTYPES, assert_holds
+from checks import DTYPES, assert_holds, raises
 
 from plait import nd
 
@@ -73,3 +73,24 @@ def test_out_supplies_the_dtype():
     out = nd.zeros(2, dtype="int8")
     assert nd.full(2, 5, out=out) is out
     assert_holds(out, [5, 5], "int8")
+
+
+def test_from_numpy_keeps_the_dtype_and_copies():
+    host = np.arange(6.0).reshape(2, 3).T
+    x, before = nd.from_numpy(host), host.copy()
+    host[:] = 0
+    assert_holds(x, before)
+    with raises(TypeError, "from_numpy", "list"):
+        nd.from_numpy([1])
+
+
+def test_linspace_ends_exactly_and_must_fit():
+    assert nd.linspace(0, 1, 50, dtype="int32")[-1].item() == 1  # 49 * (1 / 49) is less
+    for stop, dtype in [(256, "uint8"), (np.nan, "float32")]:
+        with raises(ValueError, "do not fit"):
+            nd.linspace(0, stop, 3, dtype=dtype)
+
+
+def test_full_says_how_to_pass_a_numpy_array():
+    with raises(TypeError, "nd.array"):
+        nd.full((2, 2), np.ones(2))

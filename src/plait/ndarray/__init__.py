@@ -12,6 +12,7 @@ from plait.ndarray._files import load as load
 from plait.ndarray._files import load_frombuffer as load_frombuffer
 from plait.ndarray._files import save as save
 from plait.ndarray._host import array as array
+from plait.ndarray._host import from_numpy as from_numpy
 
 _operators.add_methods()
 globals().update(_operators.functions_of(__name__))

@@ -1,6 +1,6 @@
 """NDArray: an array with MXNet's meaning."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from plait.engine._context import Context, cpu
 from plait.engine._errors import ArgumentError, ArgumentTypeError
 
 HostArray = np.ndarray[Any, Any]
+Bounds = Sequence[int | None]
 
 _HOST = cpu()
 
@@ -27,6 +28,7 @@ class NDArray(_core.Array):
 
     __array_priority__ = 1000.0  # so NumPy leaves `numpy_value + self` to us
     stype = "default"
+    writable = True
 
     # Operators, which _operators.py binds once this class exists.
     __getitem__: ClassVar[_core.Function]
@@ -56,6 +58,21 @@ class NDArray(_core.Array):
     def detach(self) -> Self:
         """A view of the same elements, through which no gradient flows."""
         return _core.alias(self)
+
+    def as_nd_ndarray(self) -> Self:
+        """The array itself."""
+        return self
+
+    def slice_assign(self, rhs: Any, begin: Bounds, end: Bounds, step: Bounds) -> Self:
+        """Write an array or a number to what `nd.slice` would read, and return this array."""
+        if len(begin) != len(end) or len(step) not in (0, len(begin)):
+            raise ArgumentError(f"slice_assign: {begin}, {end} and {step} differ in length")
+        self[tuple(map(slice, begin, end, step or [None] * len(begin)))] = rhs
+        return self
+
+    def slice_assign_scalar(self, value: float, begin: Bounds, end: Bounds, step: Bounds) -> Self:
+        """The same as `slice_assign`."""
+        return self.slice_assign(value, begin, end, step)
 
     def wait_to_read(self) -> None:
         """Block until the writes submitted so far have finished."""

@@ -43,6 +43,16 @@ def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> N
 array.__module__ = NDArray.__module__  # pickles refer to it, so it goes by its public name
 
 
+def from_numpy(ndarray: HostArray, zero_copy: bool = True) -> NDArray:
+    """A new array on the CPU with the values and the dtype of a NumPy array.
+
+    It is always a copy, since writes through NumPy could not be ordered among the queued work.
+    """
+    if not isinstance(ndarray, np.ndarray):
+        raise ArgumentTypeError(f"from_numpy: needs a NumPy array, not {type(ndarray).__name__}")
+    return array(ndarray, cpu(), ndarray.dtype.name)
+
+
 def pickled(data: NDArray) -> tuple[Any, ...]:
     """As in MXNet, an array comes back on cpu(0), which every process has."""
     return array, (data.asnumpy(), cpu(), data._dtype.name)

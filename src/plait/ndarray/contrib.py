@@ -2,6 +2,10 @@
 
 from plait import _mxnet
 from plait.ndarray import _operators
+from plait.ndarray._control import boolean_mask as boolean_mask
+from plait.ndarray._control import cond as cond
+from plait.ndarray._control import foreach as foreach
+from plait.ndarray._control import while_loop as while_loop
 
 globals().update(_operators.functions_of(__name__))
 __getattr__ = _mxnet.module_getattr(__name__)

@@ -85,6 +85,13 @@ def copy(data: Spec) -> Plan:
     return copying(data, data.shape, data.dtype)
 
 
+@declare(lambda: [call(Data((2, 3)), "default")], spellings="", methods="tostype", takes_out=False)
+def tostype(data: Spec, stype: Any) -> Plan:
+    """A copy. Every array is dense, so the storage type must be "default"."""
+    attributes.choice("stype", stype, ["default"])
+    return copying(data, data.shape, data.dtype)
+
+
 @declare(_conversions, spellings="cast Cast")
 def cast(data: Spec, dtype: Any) -> Plan:
     """A copy in another dtype. Floats become integers by truncation, and NaN becomes 0."""

@@ -11,10 +11,11 @@ from plait.engine._context import Context
 from plait.engine._errors import ArgumentError, RangeError
 from plait.ops import attributes
 from plait.ops.declaration import declare
-from plait.ops.dtypes import DTYPES, FLOATS, NUMERIC, DType, float32, float64, int64
+from plait.ops.dtypes import DTYPES, FLOATS, NUMERIC, DType, convert, float32, float64, int64
 from plait.ops.families.copies import copying
+from plait.ops.families.slicing import diagonal
 from plait.ops.plans import Plan, Scalar
-from plait.ops.samples import Call, Data, arrays, call
+from plait.ops.samples import Call, Data, arrays, call, each_kind
 from plait.ops.specs import Operand, OptionalTarget, Output, Shape, Spec, check_assignable
 from plait.ops.steps import Steps
 
@@ -44,6 +45,8 @@ def _filled(value: object, shape: Any, ctx: Any, dtype: Any, out: Spec | None) -
     shape, dtype, context = new_array(shape, ctx, dtype, out)
     if isinstance(value, Spec):
         check_assignable(value.shape, shape)
+    elif isinstance(value, tuple) or (isinstance(value, np.ndarray) and value.ndim):
+        raise attributes.wrong_type("val", "a number or an array", value)
     source = value if isinstance(value, Spec) else attributes.scalar("val", value, dtype)
     return copying(source, shape, dtype, context)._replace(into=out)
 
@@ -146,19 +149,29 @@ def arange(
         limits, last = np.iinfo(dtype), start + (count - 1) * step
         if count and not limits.min <= min(start, last) <= max(start, last) <= limits.max:
             raise RangeError(f"the values from {start} to {last} do not fit {dtype}")
+    bounds = Scalar(start, wide), Scalar(step, wide)
+    return _counting(*bounds, repeat, Output((count * repeat,), dtype), attributes.context_of(ctx))
+
+
+def _counting(start: Scalar, step: Scalar, repeat: int, output: Output, context: Context) -> Plan:
+    """The plan that fills an array, in row-major order, with each value `repeat` times."""
+    (shape, dtype), size = output, math.prod(output.shape)
+    whole, rest = divmod(size, repeat)
 
     def reference(xp: ModuleType, start: Any, step: Any) -> Any:
-        return xp.repeat((start + xp.arange(count, dtype=wide) * step).astype(dtype), repeat)
+        values = start + (xp.arange(size) // repeat).astype(start.dtype) * step
+        return values.astype(dtype).reshape(shape)
 
     def kernel(steps: Steps, start: Spec, step: Spec, out: Spec) -> None:
-        values = out if repeat == 1 else steps.scratch((count,), dtype)
+        out = out.reshape(size)
+        values = out if repeat == 1 else steps.scratch((whole + 1,), dtype)
         steps.arange(start, step, values)
         if repeat > 1:
-            steps.copy(values.reshape(count, 1), out.reshape(count, repeat))
+            runs = out.narrow(0, 0, size - rest).reshape(whole, min(repeat, size))
+            steps.copy(values.narrow(0, 0, whole).reshape(whole, 1), runs)
+            steps.copy(values.row(whole), out.narrow(0, size - rest, rest))
 
-    inputs = [Scalar(start, wide), Scalar(step, wide)]
-    outputs = [Output((count * repeat,), dtype)]
-    return Plan(inputs, outputs, reference, kernel, context=attributes.context_of(ctx))
+    return Plan([start, step], [output], reference, kernel, context=context)
 
 
 def _count(start: float, stop: float, step: float) -> int:
@@ -170,3 +183,131 @@ def _count(start: float, stop: float, step: float) -> int:
         return max(math.ceil((stop - start) / step), 0)
     except (OverflowError, ValueError):
         raise ArgumentError(f"cannot count from {start} to {stop} in steps of {step}") from None
+
+
+def _like_ranges() -> Iterator[Call]:
+    yield from (call(Data((2, 5), dtype), 1, 2, 3) for dtype in NUMERIC)
+    yield from (call(Data(shape), repeat=repeat) for shape in [(), (0, 2)] for repeat in (1, 2))
+    yield call(Data((2, 5)), -1.5, 0.1, axis=-1)
+
+
+@declare(_like_ranges, spellings="contrib.arange_like")
+def arange_like(
+    data: Spec,
+    start: Operand = 0,
+    step: Operand = 1,
+    repeat: Any = 1,
+    ctx: Any = None,
+    axis: Any = None,
+) -> Plan:
+    """Values from `start`, each `repeat` times, with the shape and dtype of `data`.
+
+    With `axis`, they are a vector as long as that axis.
+    """
+    attributes.check_dtype("data", data.dtype, NUMERIC)
+    shape, wide = data.shape, float64 if data.dtype.kind == "f" else int64
+    if not attributes.is_none(axis):
+        shape = (shape[attributes.axis_of(shape, axis)],)
+    return _counting(
+        attributes.scalar("start", start, wide),
+        attributes.scalar("step", step, wide),
+        attributes.integer("repeat", repeat, lowest=1),
+        Output(shape, data.dtype),
+        data.context if ctx is None else attributes.context_of(ctx),
+    )
+
+
+def _spacings() -> Iterator[Call]:
+    yield from (call(90, 3, 8, dtype=dtype) for dtype in NUMERIC)
+    yield from (call(-0.1, 1, num, end) for num in (0, 1, 50) for end in (True, False))
+
+
+@declare(_spacings)
+def linspace(
+    start: Any, stop: Any, num: Any, endpoint: Any = True, ctx: Any = None, dtype: Any = None
+) -> Plan:
+    """`num` evenly spaced values from `start` to `stop`, or without `endpoint`, to just before it.
+
+    The dtype is float32 unless given.
+    """
+    start, stop = attributes.real("start", start), attributes.real("stop", stop)
+    count, dtype = attributes.integer("num", num, 0), attributes.dtype_of(dtype, allowed=NUMERIC)
+    is_closed = attributes.flag("endpoint", endpoint) and count > 1
+    limits = np.finfo(float64) if dtype.kind == "f" else np.iinfo(dtype)
+    if not all(float(limits.min) <= bound <= float(limits.max) for bound in (start, stop)):
+        raise RangeError(f"the values from {start} to {stop} do not fit {dtype}")
+    step = (float(stop) - start) / max(count - is_closed, 1)
+
+    def reference(xp: ModuleType, start: Any, step: Any, stop: Any) -> Any:
+        at = xp.arange(count, dtype=float64)
+        return convert(xp, xp.where(at == count - is_closed, stop, start + at * step), dtype)
+
+    def kernel(steps: Steps, start: Spec, step: Spec, stop: Spec, out: Spec) -> None:
+        values = out if dtype.kind == "f" else steps.scratch((count,), float64)
+        steps.arange(start, step, values)
+        if is_closed:  # the steps may fall short by a rounding, which truncation would make 1
+            steps.copy(stop, values.row(count - 1))
+        if values is not out:
+            steps.copy(values, out)
+
+    inputs = [Scalar(number, float64) for number in (start, step, stop)]
+    outputs = [Output((count,), dtype)]
+    return Plan(inputs, outputs, reference, kernel, context=attributes.context_of(ctx))
+
+
+def _eyes() -> Iterator[Call]:
+    yield from (call(3, dtype=dtype) for dtype in DTYPES)
+    yield from (call(*sizes) for sizes in [(0,), (2, 5, 1), (5, 2, -2), (2, 3, 7)])
+
+
+@declare(_eyes)
+def eye(
+    N: Any,
+    M: Any = 0,
+    k: Any = 0,
+    ctx: Any = None,
+    dtype: Any = None,
+    *,
+    out: OptionalTarget = None,
+) -> Plan:
+    """An N by M matrix, square if M is 0, with ones on the diagonal `k` above the main one.
+
+    The dtype is float32 unless given.
+    """
+    rows, k = attributes.integer("N", N, lowest=0), attributes.integer("k", k)
+    columns = attributes.integer("M", M, lowest=0) or rows
+    shape, dtype, context = new_array((rows, columns), ctx, dtype, out)
+
+    def kernel(steps: Steps, out: Spec) -> None:
+        steps.copy(steps.constant(0, dtype), out)
+        steps.copy(steps.constant(1, dtype), diagonal(out, k))
+
+    def reference(xp: ModuleType) -> Any:
+        return xp.eye(rows, columns, k, dtype)
+
+    return Plan([], [Output(shape, dtype)], reference, kernel, into=out, context=context)
+
+
+def _listing(numbers: Shape, context: Context) -> Plan:
+    def reference(xp: ModuleType, *numbers: Any) -> Any:
+        return xp.stack(numbers) if numbers else xp.zeros(0, int64)
+
+    def kernel(steps: Steps, *specs: Spec) -> None:
+        *numbers, out = specs
+        for position, number in enumerate(numbers):
+            steps.copy(number, out.row(position))
+
+    inputs = [Scalar(number, int64) for number in numbers]
+    return Plan(inputs, [Output((len(numbers),), int64)], reference, kernel, context=context)
+
+
+@declare(lambda: map(call, each_kind()), methods="shape_array", ignores_unknown_keywords=True)
+def shape_array(data: Spec) -> Plan:
+    """The shape of `data`, as a vector of int64 on its context."""
+    return _listing(data.shape, data.context)
+
+
+@declare(lambda: map(call, each_kind()), methods="size_array", ignores_unknown_keywords=True)
+def size_array(data: Spec) -> Plan:
+    """The number of elements of `data`, as one int64 on its context."""
+    return _listing((data.size,), data.context)
