@@ -35,10 +35,11 @@ class Composed:
             self._finish(result, output, taken)
             for result, output in zip(found[: len(outputs)], outputs, strict=True)
         ]
-        for spec, state in zip(updates, found[len(outputs) :], strict=True):
-            F.assign(_core.alias(arrays[spec.slot - _core.FIRST_ARRAY_SLOT]), _core.alias(state))
         for at, spec in enumerate(self.targets):
             results[at] = F.assign(arrays[spec.slot - _core.FIRST_ARRAY_SLOT], results[at])
+        # Last, since autograd may still refuse the writes above (P2).
+        for spec, state in zip(updates, found[len(outputs) :], strict=True):
+            F.assign(_core.alias(arrays[spec.slot - _core.FIRST_ARRAY_SLOT]), _core.alias(state))
         return results if len(results) > 1 else results[0]
 
     def _finish(self, result: Any, output: Output, taken: set[int]) -> Any:

@@ -91,6 +91,14 @@ class _Pool:
         steps.sum(rows.reshape(1, *rows.shape), total)
         return total.reshape(*shape)
 
+    def reduce_planes(self, steps: Steps, function: str, planes: Spec) -> Spec:
+        """For a window that is the whole plane, which needs no unfolding."""
+        count = planes.shape[1]
+        rows = steps.contiguous(planes, self.wide).reshape(count, self.window.taps, 1)
+        result = steps.scratch((count, 1, 1), self.wide)
+        steps.reduce(function, rows, result)
+        return result
+
     def divisor(self, steps: Steps) -> Spec | None:
         if self.kind in ("max", "sum"):
             return None
@@ -147,7 +155,12 @@ def _maxima(data: Spec, window: Window) -> Plan:
 
     def kernel(steps: Steps, data: Spec, out: Spec) -> None:
         for planes, target in how.parts(steps, data, out):
-            best = _largest(steps, how.rows(steps, planes, math.nan), lowest)
+            if how.is_whole:
+                numbers = steps.scratch(planes.shape, how.dtype)
+                steps.elementwise("fmax", (planes, steps.constant(lowest, how.dtype)), numbers)
+                best = how.reduce_planes(steps, "max", numbers)
+            else:
+                best = _largest(steps, how.rows(steps, planes, math.nan), lowest)
             steps.copy(best.reshape(*target.shape), target)
 
     outputs = [Output(data.shape[:2] + window.places, data.dtype)]
@@ -187,9 +200,7 @@ def pool(values: Spec, window: Any, kind: str, *maxima_of: Spec) -> Plan:
         divisor = how.divisor(steps)
         for planes, *data, target in how.parts(steps, *arrays):
             if how.is_whole and not data:
-                total = steps.scratch(target.shape, how.wide)
-                rows = steps.contiguous(planes, how.wide).reshape(target.size, window.taps, 1)
-                steps.sum(rows, total.reshape(target.size, 1, 1))
+                total = how.reduce_planes(steps, "sum", planes).reshape(*target.shape)
             else:
                 rows = how.rows(steps, planes)
                 rows = how.keep_winners(steps, data[0], rows) if data else rows
@@ -269,7 +280,7 @@ def _samples() -> Iterator[Call]:
     data = Data((1, 4, 3, 2), tame=True)
     yield call(data, (2, 2), "avg", pad=(1, 1), count_include_pad=False, layout="NHWC")
     yield call(data, (2, 2), "sum", pooling_convention="full", stride=(2, 2))
-    yield from (call(data, (2, 1), "lp", p_value=p) for p in (1, 2))
+    yield from (call(data, (2, 1), "lp", p_value=p) for p in (1, 2, 3))
 
 
 @declare(_samples, name="Pooling", epsilons=8)

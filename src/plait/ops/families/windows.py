@@ -38,12 +38,9 @@ class Window(NamedTuple):
         return math.prod(self.kernel)
 
     @property
-    def extents(self) -> Shape:
-        return extents_of(self.kernel, self.dilate)
-
-    @property
     def padded(self) -> Shape:
-        axes = zip(self.sizes, self.pad, self.places, self.stride, self.extents, strict=True)
+        extents = extents_of(self.kernel, self.dilate)
+        axes = zip(self.sizes, self.pad, self.places, self.stride, extents, strict=True)
         return tuple(max(pad + size, (n - 1) * step + span) for size, pad, n, step, span in axes)
 
     @property
@@ -123,11 +120,7 @@ def fold(steps: Steps, columns: Spec, window: Window, out: Spec) -> None:
     columns = columns.broadcast_to(taps.shape)
 
     # One step must not write an element twice, so taps that may meet take turns.
-    axes = zip(window.kernel, window.extents, window.stride, window.places, strict=True)
-    turns = [
-        [(tap, 1) for tap in range(count)] if extent > stride and places > 1 else [(0, count)]
-        for count, extent, stride, places in axes
-    ]
+    turns = map(_runs_apart, window.kernel, window.dilate, window.stride, window.places)
     for turn, ranges in enumerate(product(*turns)):
         source, target = columns, taps
         for axis, (start, length) in enumerate(ranges, 1):
@@ -138,6 +131,12 @@ def fold(steps: Steps, columns: Spec, window: Window, out: Spec) -> None:
             steps.elementwise("add", (target, source), target)
     if not is_direct:
         steps.copy(_interior(total, window), out)
+
+
+def _runs_apart(taps: int, gap: int, stride: int, places: int) -> list[tuple[int, int]]:
+    """Cuts an axis of the kernel into runs that are shorter than its stride."""
+    run = -(-stride // gap) if places > 1 else taps
+    return [(start, min(run, taps - start)) for start in range(0, taps, run)]
 
 
 def _interior(padded: Spec, window: Window) -> Spec:

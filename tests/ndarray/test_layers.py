@@ -1,0 +1,196 @@
+"""What the generated tests cannot see of the layers: refusals, state, draws and large batches."""
+
+import numpy as np
+import pytest
+from checks import assert_holds, raises
+
+import plait as mx
+from plait import _core, autograd, engine, nd
+from plait.ops.binding import functions
+from plait.ops.cpu import CpuSteps
+from plait.ops.declaration import OPERATORS
+from plait.ops.dtypes import float32
+from plait.ops.specs import Output
+from plait.ops.steps import Cells
+
+
+def ones(*shape):
+    return nd.ones(shape)
+
+
+def with_gradients(function, *arrays, head=None):
+    for array in arrays:
+        array.attach_grad()
+    with autograd.record():
+        result = function(*arrays)
+    result.backward(head)
+    return [result, *(array.grad for array in arrays)]
+
+
+def convolve(data=(1, 2, 4), weight=(2, 2, 3), function=nd.Convolution, **options):
+    options = {"kernel": 3, "num_filter": 2, "no_bias": True, **options}
+    return function(ones(*data), ones(*weight), **options)
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda: nd.FullyConnected(ones(2, 3), ones(4, 2), ones(4), 4), "shape (4, 3)"),
+        (lambda: nd.FullyConnected(ones(2, 3), ones(4, 3), ones(3), 4), "bias must have"),
+        (lambda: nd.FullyConnected(ones(2, 3), ones(4, 3), num_hidden=4), "no_bias=True"),
+        (lambda: nd.FullyConnected(ones(2, 3), ones(4, 3), ones(4), 4, True), "a bias is given"),
+        (lambda: convolve(data=(2, 4)), "a channel axis"),
+        (lambda: convolve(data=(1, 2, 2)), "the kernel spans (3,)"),
+        (lambda: convolve(weight=(2, 1, 3)), "weight must have shape (2, 2, 3)"),
+        (lambda: convolve(kernel=(3, 3)), "kernel needs 1 numbers"),
+        (lambda: convolve(stride=0), "stride"),
+        (lambda: convolve(num_group=3), "num_group=3 must divide"),
+        (lambda: convolve(layout="NWC"), "layout"),
+        (lambda: convolve(function=nd.Deconvolution, adj=1), "below stride"),
+        (lambda: convolve(function=nd.Deconvolution, pad=3), "leaves sizes (0,)"),
+        (lambda: convolve(function=nd.Deconvolution, target_shape=7), "at most (6,)"),
+        (lambda: nd.Pooling(ones(1, 1, 4, 4)), "kernel needs 2 numbers"),
+        (lambda: nd.Pooling(ones(1, 1, 0), global_pool=True), "nothing to pool"),
+        (lambda: nd.Pooling(ones(1, 1, 4), 2, "lp", p_value=4), "p_value"),
+        (lambda: nd.Pooling(ones(1, 1, 4), 2, pad=1, pooling_convention="same"), "pads by itself"),
+        (lambda: nd.BatchNorm(ones(2, 3), ones(3), ones(3), ones(3), ones(2)), "moving_var must"),
+        (lambda: nd.LayerNorm(ones(2, 3), ones(2), ones(3)), "gamma must have shape (3,)"),
+        (lambda: nd.InstanceNorm(ones(2, 3), ones(3), ones(3)), "more axes"),
+        (lambda: nd.Dropout(ones(2), 1.5), "from 0 to 1"),
+        (lambda: nd.LeakyReLU(ones(2, 3), ones(2), "prelu"), "gamma of shape (2,)"),
+        (lambda: nd.LeakyReLU(ones(2, 3), ones(3)), "only for act_type='prelu'"),
+        (lambda: nd.LeakyReLU(ones(2), act_type="rrelu", lower_bound=1), "in order"),
+    ],
+)
+def test_bad_calls_are_refused_with_the_cause(call, cause):
+    with raises(ValueError, cause):
+        call()
+
+
+def test_layers_take_floats_of_one_dtype():
+    with raises(TypeError, "int32"):
+        nd.Pooling(ones(1, 1, 4).astype("int32"), 2)
+    with raises(TypeError, "float32 and float64"):
+        nd.FullyConnected(ones(2, 3), ones(4, 3), ones(4).astype("float64"), 4)
+
+
+@pytest.mark.parametrize(
+    ("name", "shapes", "options"),
+    [
+        ("Convolution", [(50, 6, 16, 16), (4, 3, 3, 3), (4,)], {"num_filter": 4, "num_group": 2}),
+        ("Pooling", [(50, 6, 16, 16)], {}),
+        ("Pooling", [(50, 6, 16, 16)], {"pool_type": "avg", "count_include_pad": False}),
+    ],
+)
+def test_a_batch_that_is_cut_into_parts_agrees_with_the_reference(name, shapes, options, rng):
+    values = [rng.integers(-3, 4, shape) for shape in shapes]
+
+    def run(use_reference):
+        function = getattr(functions(nd.NDArray, use_reference), name)
+        layer = lambda *arrays: function(*arrays, kernel=(3, 3), pad=(1, 1), **options)  # noqa: E731
+        return with_gradients(lambda *x: layer(*x) * layer(*x), *map(nd.array, values))
+
+    for found, expected in zip(run(False), run(True), strict=True):
+        np.testing.assert_allclose(found.asnumpy(), expected.asnumpy(), rtol=1e-5, atol=1e-5)
+
+
+def test_a_convolutions_working_memory_does_not_grow_with_the_batch():
+    def scratch(batch):
+        shapes = (batch, 8, 34, 34), (8, 8, 3, 3), (batch, 8, 32, 32)
+        data, weight, out = (
+            Output(shape, float32).as_spec(mx.cpu(), slot)
+            for slot, shape in enumerate(shapes, _core.FIRST_ARRAY_SLOT)
+        )
+        plan = OPERATORS["Convolution"].rule(data, weight, None, (3, 3), num_filter=8, no_bias=1)
+        steps = CpuSteps(Cells(_core.Plan(), mx.cpu()))
+        plan.kernel(steps, data, weight, out)
+        return steps.scratch_bytes
+
+    assert 0 < scratch(100) == scratch(1000)
+
+
+def test_max_pooling_sends_an_infinite_gradient_only_to_the_maximum():
+    data, head = nd.array([[[1, 2, 4, 3]]]), nd.array([[[np.inf, np.nan]]])
+    _, gradient = with_gradients(lambda x: nd.Pooling(x, 2, stride=2), data, head=head)
+    assert_holds(gradient, [[[0, np.inf, np.nan, 0]]])
+
+
+def test_same_pooling_pads_at_the_end():
+    data = nd.array([[[1, 2, 3, 4, -5]]])
+    assert_holds(nd.Pooling(data, 3, stride=2, pooling_convention="same"), [[[3, 4, -5]]])
+
+
+def test_float16_windows_are_summed_wide():
+    data = nd.full((1, 1, 100, 100), 100, dtype="float16")
+    assert_holds(nd.Pooling(data, pool_type="avg", global_pool=True), [[[[100]]]], "float16")
+
+
+def test_batch_norm_moves_its_statistics_once_in_the_forward_pass():
+    data, gamma, mean, var = nd.array([[0], [4]]), nd.array([3]), nd.zeros(1), nd.ones(1)
+    for array in (data, gamma, mean):
+        array.attach_grad()
+    gamma.grad[:] = 7
+    with autograd.record():
+        result = nd.BatchNorm(data, gamma, nd.zeros(1), mean, var, eps=0, momentum=0.5)
+    assert (mean.item(), var.item()) == (1, 2.5)
+    result.backward()
+    nd.BatchNorm(data, gamma, nd.zeros(1), mean, var)
+    assert (mean.item(), var.item()) == (1, 2.5)
+    assert_holds(result, [[-1], [1]])
+    assert (gamma.item(), gamma.grad.item()) == (3, 0)
+
+
+def test_a_refused_failed_or_empty_batch_leaves_the_statistics():
+    mean, var, variable = nd.zeros(1), nd.ones(1), ones(2, 1)
+    variable.attach_grad()
+    with autograd.record():
+        with raises(mx.PlaitError, "in place"):
+            nd.BatchNorm(ones(2, 1), ones(1), ones(1), mean, var, out=variable)
+        with raises(ValueError, "overlaps"):
+            nd.BatchNorm(ones(2, 1), ones(1), ones(1), mean, mean)
+        nd.BatchNorm(ones(0, 1), ones(1), ones(1), mean, var)
+    with autograd.train_mode(), raises(IndexError, "index 9"):
+        nd.BatchNorm(ones(2, 1)[nd.array([0, 9])], ones(1), ones(1), mean, var).wait_to_read()
+    assert (mean.item(), var.item()) == (0, 1)
+
+
+def test_a_large_mean_does_not_swamp_the_variance():
+    assert_holds(
+        nd.LayerNorm(nd.array([[1e6 - 1, 1e6 + 1]]), ones(2), nd.zeros(2), eps=0), [[-1, 1]]
+    )
+
+
+def test_dropout_drops_its_share_and_passes_the_gradient_where_it_kept():
+    mx.random.seed(1)
+    result, gradient = with_gradients(lambda x: nd.Dropout(x, 0.75), ones(40_000))
+    assert set(np.unique(result.asnumpy())) == {0, 4}
+    assert abs((result == 0).mean().item() - 0.75) < 0.011  # five standard deviations
+    assert_holds(gradient, result.asnumpy())
+
+
+def test_dropout_shares_a_draw_along_its_axes_and_can_drop_everything():
+    mx.random.seed(1)
+    rows = nd.Dropout(ones(3, 100), mode="always", axes=0).asnumpy()
+    assert (rows == rows[0]).all()
+    assert 0 < np.count_nonzero(rows[0]) < 100
+    assert_holds(nd.Dropout(ones(2), 1, "always"), [0, 0])
+
+
+def test_dropout_draws_the_same_in_sync_mode():
+    def draw():
+        mx.random.seed(3)
+        return [nd.Dropout(ones(100_000), mode="always") for _ in range(2)]
+
+    threaded = draw()
+    with engine.sync():
+        for found, expected in zip(draw(), threaded, strict=True):
+            assert_holds(found, expected.asnumpy())
+    assert (threaded[0] != threaded[1]).sum().item()
+
+
+def test_rrelu_draws_its_slopes_between_the_bounds_in_training():
+    mx.random.seed(1)
+    with autograd.train_mode():
+        result, slopes = nd.LeakyReLU(-ones(4000), None, "rrelu", lower_bound=1, upper_bound=2)
+    assert_holds(result, -slopes.asnumpy())
+    np.testing.assert_allclose(np.quantile(slopes.asnumpy(), [0, 0.5, 1]), [1, 1.5, 2], atol=0.04)
