@@ -89,7 +89,16 @@ def test_no_kernel_has_an_instruction_that_flushes_subnormals(compiled):
     in_exp = {"abs.ftz.f32", "setp.geu.ftz.f32", "setp.lt.ftz.f32"}
     # Its `tanh` finds a power of two in float, and only for arguments that are not small.
     in_tanh = {"cvt.rn.ftz.f32.f64", "mul.rn.ftz.f32", "ex2.approx.ftz.f32", "cvt.ftz.f64.f32"}
+    # Its `erf` finds a power of two as `tanh` does, and its `tgamma` picks ranges as `exp` does.
+    in_gamma = {f"setp.{test}.ftz.f32" for test in ("ge", "gt", "gtu", "le", "ltu")}
     allowed = {
+        "Erfinv": in_exp | in_log | in_tanh,
+        "Erf": in_tanh,
+        "Gammaln": in_log,
+        "Polygamma": in_log,
+        "Gamma": in_exp | in_log | in_gamma,
+        "Exponential": in_log,
+        "Poisson": in_exp | in_log,
         "Normal": in_log,
         "Sigmoid": in_exp,
         "Tanh": in_exp | in_tanh | {"rcp.approx.ftz.f64"},

@@ -205,9 +205,9 @@ def _element_loop(function: str, dtype: DType) -> _core.Loop:
         return _core.own_loop(function, dtype)
     ufunc = getattr(np, function)
     cost = NUMPY_LOOPS[function] * dtype.itemsize + FLOAT16_COST * (dtype == float16)
-    return _core.numpy_loop(
-        ufunc, ufunc.types.index(f"{dtype.char * ufunc.nin}->{dtype.char}"), cost
-    )
+    index = ufunc.types.index(f"{dtype.char * ufunc.nin}->{dtype.char}")
+    loop = _core.numpy_loop(ufunc, index, cost)
+    return _core.power_loop(loop, dtype) if function == "power" else loop
 
 
 @cache

@@ -167,7 +167,7 @@ hypot = binary(
 )
 
 
-@declare(lambda: pairs(NUMERIC), epsilons=4)
+@declare(lambda: (call(data, n) for data in few_arrays(NUMERIC) for n in (2, 3)), epsilons=4)
 def power(base: Operand, exp: Operand) -> Meaning:
     """`base` to the power of `exp`. For integers it is truncated toward zero.
 

@@ -206,7 +206,10 @@ struct GammaDraw {
       const double z =
           sqrt(-2 * log(1 - first.fine_fraction(0))) * cos(2 * kPi * first.fine_fraction(1));
       const double w = z / (3 * sqrt(d)), growth = w * (3 + w * (3 + w));
-      if (w > -1 && log(1 - second.fine_fraction(0)) < z * z / 2 + d * (3 * log1p(w) - growth)) {
+      const double u = 1 - second.fine_fraction(0);
+      // The first test only spares most draws the logarithms.
+      if (u < 1 - 0.0331 * (z * z) * (z * z) ||
+          (w > -1 && log(u) < z * z / 2 + d * (3 * log1p(w) - growth))) {
         const double back = shape < 1 ? exp(log(1 - second.fine_fraction(1)) / shape) : 1;
         return d * ((1 + w) * (1 + w) * (1 + w)) * back * scale;
       }

@@ -53,8 +53,14 @@ struct Each {
     char* const arrays[] = {data[kInputs]..., data[kOut]};
 #pragma GCC ivdep  // an input is either the output itself or apart from it
     for (npy_intp i = 0; i < count; ++i) {
-      element_at<T>(arrays[kOut], out_stride, i) =
-          convert<T>(Function{}(Value<T>(element_at<T>(arrays[kInputs], strides, i))...));
+      const auto result = Function{}(Value<T>(element_at<T>(arrays[kInputs], strides, i))...);
+      T& out = element_at<T>(arrays[kOut], out_stride, i);
+      if constexpr (std::is_same_v<decltype(result), const bool>) {
+        out =
+            result ? convert<T>(1) : convert<T>(0);  // a mask, where a cast would narrow and widen
+      } else {
+        out = convert<T>(result);
+      }
     }
   }
 
@@ -114,8 +120,10 @@ struct Modulo {
   }
 };
 
-struct LogicalXor {
-  bool operator()(bool a, bool b) const { return a != b; }
+// Unlike && and ||, it has no branch.
+template <class Combine>
+struct Logical {
+  bool operator()(auto a, auto b) const { return Combine{}(a != 0, b != 0); }
 };
 
 struct IsInfinite {
@@ -145,9 +153,9 @@ Loop own_loop(std::string_view name, nb::handle dtype) {
     if (name == "greater_equal") return {binary<T, std::greater_equal<>>, cost};
     if (name == "less") return {binary<T, std::less<>>, cost};
     if (name == "less_equal") return {binary<T, std::less_equal<>>, cost};
-    if (name == "logical_and") return {binary<T, std::logical_and<>>, cost};
-    if (name == "logical_or") return {binary<T, std::logical_or<>>, cost};
-    if (name == "logical_xor") return {binary<T, LogicalXor>, cost};
+    if (name == "logical_and") return {binary<T, Logical<std::bit_and<bool>>>, cost};
+    if (name == "logical_or") return {binary<T, Logical<std::bit_or<bool>>>, cost};
+    if (name == "logical_xor") return {binary<T, Logical<std::not_equal_to<>>>, cost};
     if (name == "isinf") return {unary<T, IsInfinite>, cost};
     if (name == "isfinite") return {unary<T, IsFinite>, cost};
     if (name == "maximum") return {binary<T, formulas::Maximum>, cost};
@@ -185,10 +193,33 @@ Loop numpy_loop(nb::handle ufunc, int index, double cost) {
   return {object.functions[index], cost, std::shared_ptr<void>(extra, [](void*) {})};
 }
 
+// Whether an exponent is 2 is known only at the launch. NumPy's loop is not vectorised for it.
+template <class T>
+void square_or_raise(char** data, const npy_intp* count, const npy_intp* strides, void* extra) {
+  if (strides[1] == 0 && element_at<T>(data[1], 0, 0) == 2) {
+    char* operands[] = {data[0], data[0], data[2]};
+    const npy_intp steps[] = {strides[0], strides[0], strides[2]};
+    binary<T, std::multiplies<>>(operands, count, steps, nullptr);
+  } else {
+    const Loop& general = *static_cast<const Loop*>(extra);
+    general.function(data, count, strides, general.extra.get());
+  }
+}
+
+Loop power_loop(const Loop& general, nb::handle dtype) {
+  return with_type(dtype_from(dtype), [&]<class T>() -> Loop {
+    if constexpr (std::is_floating_point_v<T>) {
+      return {square_or_raise<T>, general.cost, std::make_shared<Loop>(general)};
+    }
+    return general;
+  });
+}
+
 }  // namespace
 
 void bind_element_loops(nb::module_& module) {
   module.def("cast_loop", cast_loop);
+  module.def("power_loop", power_loop);
   module.def("own_loop", own_loop);
   module.def("numpy_loop", numpy_loop);
 }
