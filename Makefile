@@ -7,13 +7,16 @@ NATIVE := $(shell find src -name '*.cpp' -o -name '*.h')
 FORMATTED := $(NATIVE) $(shell find src tests -name '*.cu' -o -name '*.cuh') \
              $(shell find tests -name '*.cpp' -o -name '*.h')
 
-.PHONY: stress test lint format bench gpu-check build clean
+.PHONY: stress test test-torch lint format bench gpu-check build clean
 
 stress: build
 	$(BIN)/plait stress
 
 test: build $(VENV)/.group-test
 	$(BIN)/python -m pytest
+
+test-torch: build $(VENV)/.group-test $(VENV)/.group-torch
+	$(BIN)/python -m pytest -m torch
 
 bench: build
 	$(BIN)/python benchmarks/against_numpy.py

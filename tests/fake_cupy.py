@@ -114,6 +114,12 @@ def _cupy(machine):
         def __del__(self):
             self.free_list.append(self.block)
 
+    class UnownedMemory:
+        def __init__(self, ptr, size, owner, device_id=-1):
+            assert machine.owner(ptr, size) == device_id, "the memory is another device's"
+            self.block = np.ctypeslib.as_array((ctypes.c_uint8 * size).from_address(ptr))
+            self._owner = owner
+
     class MemoryPointer:
         def __init__(self, mem, offset):
             self._lease, self._offset, self.ptr = mem, offset, mem.block.ctypes.data + offset
@@ -190,6 +196,7 @@ def _cupy(machine):
         Event=Event,
         get_current_stream=get_current_stream,
         MemoryPointer=MemoryPointer,
+        UnownedMemory=UnownedMemory,
         MemoryPool=MemoryPool,
         PinnedMemoryPool=PinnedMemoryPool,
         runtime=runtime,

@@ -7,6 +7,7 @@
 #include "engine/native/lifecycle.h"
 #include "engine/native/numpy.h"
 #include "engine/native/trace.h"
+#include "ndarray/native/dlpack.h"
 #include "ndarray/native/indexer.h"
 #include "ops/native/function.h"
 #include "ops/native/kernels/kernels.h"
@@ -23,7 +24,7 @@ NB_MODULE(_core, module) {
         bind_trace,       bind_functions,     bind_operators,    bind_plans,       bind_recording,
         bind_map,         bind_element_loops, bind_update_loops, bind_index_loops, bind_arange,
         bind_random,      bind_reduce,        bind_scans,        bind_lapack,      bind_topk,
-        bind_activations, bind_gemm,          bind_indexers}) {
+        bind_activations, bind_gemm,          bind_indexers,     bind_dlpack}) {
     bind(module);
   }
 }

@@ -56,8 +56,6 @@ def test_numpy_reads_the_values():
     x, host = numbered(2, 3)
     np.testing.assert_array_equal(np.asarray(x), host, strict=True)
     assert np.asarray(x, "int8").dtype == np.int8
-    with raises(ValueError, "copy"):
-        np.asarray(x, copy=False)
 
 
 def test_repr():

@@ -218,8 +218,9 @@ def settle_closures_in_child() -> None:
         TaskFuture.__init__(future)
         future.set_result(result)
     for closure, failure in _core.disown_jobs():
-        TaskFuture.__init__(closure.future)
-        closure.future._fail(failure, exception_for(failure))
+        if isinstance(closure, Closure):  # Plait's own have no Future
+            TaskFuture.__init__(closure.future)
+            closure.future._fail(failure, exception_for(failure))
 
 
 def _from_users_code(frames: TracebackType | None) -> TracebackType | None:

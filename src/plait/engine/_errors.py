@@ -1,5 +1,8 @@
 """Plait's errors. Each is a `PlaitError`, and also the built-in error that fits."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class PlaitError(RuntimeError):
     """The base of every error that Plait raises."""
@@ -21,6 +24,10 @@ class AxisError(ArgumentError, IndexError):
 
 class RangeError(ArgumentError, OverflowError):
     """A number or a size does not fit its type."""
+
+
+class SharingError(ArgumentError, BufferError):
+    """Memory cannot be exchanged with another library."""
 
 
 class BoundsError(PlaitError, IndexError):
@@ -47,6 +54,10 @@ class DeviceError(PlaitError):
     """A device cannot be used."""
 
 
+class RankError(PlaitError):
+    """This process cannot work with the other ranks, or one of them has let it down."""
+
+
 class WaitTimeoutError(PlaitError, TimeoutError):
     """The work did not finish in the time allowed. It is still queued."""
 
@@ -69,6 +80,15 @@ class FilePermissionError(FileError, PermissionError):
 
 class FolderError(FileError, IsADirectoryError):
     """A folder is where a file should be."""
+
+
+@contextmanager
+def named(function: str) -> Iterator[None]:
+    """Puts the name of the user's call in front of the block's refusals."""
+    try:
+        yield
+    except PlaitError as error:
+        raise type(error)(f"{function}: {error}") from None
 
 
 def file_error(error: OSError, function: str, path: str) -> FileError:

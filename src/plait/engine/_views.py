@@ -1,12 +1,21 @@
-"""Keeps a closure's views from sharing memory where that would be a race."""
+"""Views of memory. A closure's are kept from sharing it where that would be a race."""
 
 import operator
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 View = Any
 """A NumPy array, or a CuPy one."""
+
+
+def bytes_at(address: int, size: int, owner: object) -> View:
+    """A NumPy vector on host memory, which keeps the memory's `owner` alive."""
+    if size == 0:  # the address may then be null, which NumPy refuses
+        return np.empty(0, np.uint8)
+    interface = {"version": 3, "data": (address, False), "shape": (size,), "typestr": "|u1"}
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner))
 
 
 def apart_from(xp: Any, writes: list[View], read: View) -> View:

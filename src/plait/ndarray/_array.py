@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from plait import _core
 from plait.engine._context import Context, cpu
 from plait.engine._errors import ArgumentError, ArgumentTypeError
+from plait.ndarray._exporting import Interchange, to_dlpack_for_read, to_dlpack_for_write
 
 HostArray = np.ndarray[Any, Any]
 Bounds = Sequence[int | None]
@@ -16,7 +16,7 @@ Bounds = Sequence[int | None]
 _HOST = cpu()
 
 
-class NDArray(_core.Array):
+class NDArray(_core.Array, Interchange):
     """An array whose values may still be on their way. Make one with `nd.array` or an operator.
 
     Operators return at once. Whatever needs the values, such as `asnumpy` or `print`, waits for
@@ -29,6 +29,9 @@ class NDArray(_core.Array):
     __array_priority__ = 1000.0  # so NumPy leaves `numpy_value + self` to us
     stype = "default"
     writable = True
+
+    to_dlpack_for_read = to_dlpack_for_read
+    to_dlpack_for_write = to_dlpack_for_write
 
     # Operators, which _operators.py binds once this class exists.
     __getitem__: ClassVar[_core.Function]
@@ -99,11 +102,6 @@ class NDArray(_core.Array):
     def tolist(self) -> Any:
         """The values as nested lists."""
         return self.asnumpy().tolist()
-
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> HostArray:
-        if copy is False:
-            raise ArgumentError("an NDArray cannot become a NumPy array without a copy")
-        return np.asarray(self.asnumpy(), dtype)
 
     def __bool__(self) -> bool:
         if self.size > 1:

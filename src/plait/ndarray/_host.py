@@ -107,7 +107,8 @@ def adopt(values: HostArray) -> NDArray:
     dtype = attributes.dtype_of(values.dtype)
     if not (values.flags.aligned and values.flags.writeable):
         raise ArgumentError("only aligned, writable memory can be adopted")
-    return _core.adopt(NDArray, values, Spec(values.shape, values.strides, dtype, cpu(), 0))
+    description = Spec(values.shape, values.strides, dtype, cpu(), 0)
+    return _core.adopt(NDArray, description, values.ctypes.data, values)
 
 
 def _fitted(source: object, values: HostArray, dtype: DType) -> HostArray:

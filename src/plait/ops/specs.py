@@ -61,6 +61,14 @@ class Spec:
             expected *= size
         return True
 
+    @property
+    def span(self) -> tuple[int, int]:
+        """The start and end of its bytes, counted from its first element."""
+        if self.size == 0:
+            return 0, 0
+        reach = [(size - 1) * stride for size, stride in zip(self.shape, self.strides, strict=True)]
+        return sum(min(r, 0) for r in reach), sum(max(r, 0) for r in reach) + self.dtype.itemsize
+
     def view(self, shape: Shape, strides: Shape, offset: int = 0) -> "Spec":
         return Spec(shape, strides, self.dtype, self.context, self.slot, self.offset + offset)
 

@@ -39,6 +39,17 @@ class Block:
         assert self.allocation is not None
         return self.allocation
 
+    @property
+    def address(self) -> int:
+        return self.device.driver.address(self.allocation.buffer) if self.allocation else 0
+
+    def awaited(self, readers_too: bool) -> list[Signal]:
+        """What must fire before the launched work that writes it, or that uses it, is done."""
+        signals: list[Signal] = [self.verdict] if self.verdict else []
+        signals += self.allocation.unfinished(readers_too) if self.allocation else ()
+        signals += self.closures if readers_too else ()
+        return signals
+
 
 class Pool:
     def __init__(self, driver: Driver, cache_limit: int) -> None:

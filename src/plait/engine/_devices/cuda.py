@@ -80,6 +80,9 @@ class CudaDriver:
     def new_stream(self) -> Stream:
         return self._run(self._idle, lambda: self._cuda.Stream(non_blocking=True))
 
+    def stream_number(self, stream: Stream) -> int:
+        return int(stream.ptr)
+
     def record(self, stream: Stream) -> Event:
         return self._run(stream, self._record, stream)
 
@@ -98,6 +101,10 @@ class CudaDriver:
     def free(self, buffer: Buffer) -> None:
         self._lent.remove(buffer)
         buffer.pointer = None
+
+    def borrow(self, address: int, size: int, owner: object) -> Buffer:
+        memory = self._cuda.UnownedMemory(address, size, owner, self._id)
+        return Buffer(self._cuda.MemoryPointer(memory, 0), address, self._id)
 
     def memory_info(self) -> tuple[int, int]:
         free, total = self._run(self._idle, self._runtime.memGetInfo)

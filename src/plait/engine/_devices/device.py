@@ -5,13 +5,14 @@ import itertools
 import threading
 import time
 from collections.abc import Iterable, Sequence
+from weakref import WeakKeyDictionary
 
 from plait import _core
 from plait.engine._context import Context, gpu
 from plait.engine._devices.blocks import Block, Pool
 from plait.engine._devices.driver import Driver
-from plait.engine._devices.signals import Signal, Verdict
-from plait.engine._devices.streams import Stream
+from plait.engine._devices.signals import Verdict
+from plait.engine._devices.streams import Allocation, Stream
 from plait.engine._errors import DeviceError
 from plait.engine._settings import settings
 
@@ -29,6 +30,8 @@ class Device:
         self.failure: _core.Failure | None = None
         """Set by a fault, after which nothing on the device can be run or read."""
         self._turns = itertools.cycle(self.compute)
+        self._borrowed: WeakKeyDictionary[Allocation, range] = WeakKeyDictionary()
+        self._borrowing = threading.RLock()
 
     def choose_stream(self, blocks: Iterable[Block]) -> Stream:
         """A chain stays on its stream. A fork, or work with no past, takes the next in turn."""
@@ -37,6 +40,23 @@ class Device:
             if mark and mark.number == mark.stream.marks and mark.stream in self.compute:
                 return mark.stream
         return next(self._turns)
+
+    def borrow(self, addresses: range, owner: object) -> Block:
+        """A block on another library's memory, after whose work that has ordered `copy_in`."""
+        block = Block(self, len(addresses))
+        buffer = self.driver.borrow(addresses.start, block.size, owner)
+        allocation = block.allocation = Allocation(buffer, block.size)
+        # Work on an earlier loan of this memory can outlast its array, and keeps its allocation.
+        with self._borrowing:
+            earlier = [
+                each
+                for each, other in self._borrowed.items()
+                if other.start < addresses.stop and addresses.start < other.stop
+            ]
+            self._borrowed[allocation] = addresses
+        self.copy_in.follow([], earlier)
+        self.copy_in.mark([], [allocation], lambda fault: None, None)  # the next task finds a fault
+        return block
 
 
 _devices: dict[Context, Device] = {}
@@ -130,10 +150,7 @@ def wait_for_blocks(
     _check_not_forked(blocks[0].device.context)
     deadline = time.monotonic() + timeout
     verdicts = [block.verdict for block in blocks if block.verdict]
-    signals: list[Signal] = [*verdicts]
-    for block in blocks:
-        signals += block.allocation.unfinished(readers_too) if block.allocation else ()
-        signals += block.closures if readers_too else ()
+    signals = [signal for block in blocks for signal in block.awaited(readers_too)]
     if not all(signal.wait(deadline - time.monotonic()) for signal in signals):
         return None
     outcomes: list[Verdict | Device] = [*verdicts, *(block.device for block in blocks)]

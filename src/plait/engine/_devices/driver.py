@@ -31,6 +31,9 @@ class Driver(Protocol):
     def new_stream(self) -> Stream:
         """A stream that is ordered with no other, not even the default one."""
 
+    def stream_number(self, stream: Stream) -> int:
+        """How DLPack names the stream to another library."""
+
     def record(self, stream: Stream) -> Event:
         """An event that happens once all that is on `stream` now has run."""
 
@@ -45,6 +48,9 @@ class Driver(Protocol):
 
     def free(self, buffer: Buffer) -> None:
         """Takes back a buffer whose every use the host has seen finish."""
+
+    def borrow(self, address: int, size: int, owner: object) -> Buffer:
+        """Another library's memory. It is never freed: `owner` lives as long as it or a view."""
 
     def memory_info(self) -> tuple[int, int]:
         """The bytes that are free, and all that the device has."""

@@ -17,16 +17,18 @@ import numpy as np
 from plait.engine._devices import simulated_xp
 from plait.engine._devices.driver import Bytes, DeviceFault
 from plait.engine._devices.race_checker import Access, Clock, History, merge
+from plait.engine._views import bytes_at
 
 T = TypeVar("T")
 
 POISON = 0xFF  # NaN in every float type
 CAPACITY = 8 * 2**30
+FIRST_STREAM_NUMBER = 3  # lower ones are CUDA's default streams
 
 
 class Buffer:
-    def __init__(self, size: int, name: str) -> None:
-        self.bytes = np.full(size, POISON, np.uint8)
+    def __init__(self, memory: Bytes, name: str) -> None:
+        self.bytes = memory
         self.history = History(name)
 
 
@@ -146,6 +148,9 @@ class SimulatedDriver:
         simulator.streams.append(stream)
         return stream
 
+    def stream_number(self, stream: Stream) -> int:
+        return FIRST_STREAM_NUMBER + simulator.streams.index(stream)
+
     def record(self, stream: Stream) -> Event:
         return simulator.enqueue(stream, None)
 
@@ -158,7 +163,7 @@ class SimulatedDriver:
     def allocate(self, size: int) -> Buffer:
         if self.bytes_allocated + size > self.capacity:
             raise MemoryError
-        buffer = Buffer(size, f"buffer {next(self._numbers)} ({size} bytes) of {self.name}")
+        buffer = self._buffer(np.full(size, POISON, np.uint8))
         self.bytes_allocated += size
         return buffer
 
@@ -167,6 +172,9 @@ class SimulatedDriver:
             buffer.history.free(simulator.host_clock)
         buffer.bytes.fill(POISON)
         self.bytes_allocated -= buffer.bytes.size
+
+    def borrow(self, address: int, size: int, owner: object) -> Buffer:
+        return self._buffer(bytes_at(address, size, owner))
 
     def memory_info(self) -> tuple[int, int]:
         return self.capacity - self.bytes_allocated, self.capacity
@@ -229,3 +237,6 @@ class SimulatedDriver:
         """A closure computes at once, so its stream must first catch up."""
         simulator.run_until(simulator.enqueue(stream, None, reads, writes))
         return function()
+
+    def _buffer(self, memory: Bytes) -> Buffer:
+        return Buffer(memory, f"buffer {next(self._numbers)} ({memory.size} bytes) of {self.name}")

@@ -35,7 +35,7 @@ class Mark(Signal):
 class Allocation:
     """Device memory, with the uses that may not have finished. It outlives the arrays in it."""
 
-    __slots__ = ("buffer", "is_recycled", "reads", "size", "write")
+    __slots__ = ("__weakref__", "buffer", "is_recycled", "reads", "size", "write")
 
     def __init__(self, buffer: Buffer, size: int) -> None:
         self.buffer, self.size = buffer, size
@@ -88,7 +88,7 @@ class Stream:
         on_fault: OnFault,
         staging: object,
     ) -> Mark:
-        """Records that what is on this stream so far uses these, and keeps `staging` until then."""
+        """Records that what is on this stream so far uses these, and keeps all until then."""
         with LOCK:
             mark = Mark(self, self.marks + 1, self.driver.record(self.handle))
             self.marks += 1
@@ -96,7 +96,7 @@ class Stream:
                 allocation.reads[self] = mark
             for allocation in writes:
                 allocation.write, allocation.reads = mark, {}
-            self._in_flight.put((mark, on_fault, staging))
+            self._in_flight.put((mark, on_fault, (staging, reads, writes)))
         if self._unwatched:  # so whoever launches must wait for the device
             with self._unwatched:
                 while not self._in_flight.empty():
@@ -108,7 +108,7 @@ class Stream:
         while True:
             self._await(*self._in_flight.get())
 
-    def _await(self, mark: Mark, on_fault: OnFault, staging: object) -> None:
+    def _await(self, mark: Mark, on_fault: OnFault, kept: object) -> None:
         try:
             self.driver.synchronize(mark.event)
         except Exception as error:

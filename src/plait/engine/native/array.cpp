@@ -1,6 +1,7 @@
 #include "engine/native/array.h"
 
 #include "engine/native/numpy.h"
+#include "engine/native/shared_storage.h"
 
 namespace plait {
 namespace {
@@ -113,12 +114,56 @@ nb::object allocate(nb::handle array_class, nb::handle description) {
   return array;
 }
 
-nb::object adopt(nb::handle array_class, nb::handle host, nb::handle description) {
+// An array whose first element is at `address`, which `owner` keeps alive. On a GPU that is a
+// block.
+nb::object adopt(nb::handle array_class, nb::handle description, uintptr_t address,
+                 nb::handle owner) {
   const LayoutRef layout = Layout::of(description);
-  char* first = PyArray_BYTES(reinterpret_cast<PyArrayObject*>(host.ptr()));
-  Variable* variable = Variable::for_foreign_array(first + layout->lowest,
-                                                   layout->end - layout->lowest, Kept(host.ptr()));
+  const int64_t bytes = layout->end - layout->lowest;
+  char* start = reinterpret_cast<char*>(address + layout->lowest);
+  Variable* variable = layout->device->is_gpu ? Variable::for_gpu_array(bytes)
+                                              : Variable::for_foreign_array(start, bytes, {});
+  variable->owner = Kept(owner.ptr());
   return make_array(array_class, *variable, *layout, -layout->lowest);
+}
+
+// Lists the storage of a computed array as shared, and returns the address of its first element.
+uintptr_t share(nb::handle object) {
+  const Array* array = Array::from(object);
+  if (!array) throw nb::type_error("expected an array");
+  Variable& variable = *array->variable;
+  const uintptr_t start =
+      variable.is_on_gpu() ? nb::cast<uintptr_t>(nb::getattr(variable.owner.or_none(), "address"))
+                           : reinterpret_cast<uintptr_t>(variable.data());
+  add_shared({&variable, start});
+  return start + array->offset;
+}
+
+// As `adopt`, but memory that lies in a shared storage gives a view of that. If it lies partly in
+// one, or cannot be shared because there is no `owner`, this gives the list of those that it meets.
+nb::object borrow(nb::handle array_class, nb::handle description, uintptr_t address,
+                  nb::handle owner) {
+  const LayoutRef layout = Layout::of(description);
+  const nb::object byte = checked(reinterpret_cast<PyObject*>(PyArray_DescrFromType(NPY_UINT8)));
+  const uintptr_t start = address + layout->lowest, end = address + layout->end;
+  nb::list met;
+  const std::vector<SharedStorage> found = find_shared(start, end);
+  for (const auto& [variable, first] : found) {
+    Dims shape(1), strides(1);
+    shape[0] = variable->bytes(), strides[0] = 1;
+    const LayoutRef whole = Layout::get(shape, strides, byte, layout->context);
+    met.append(make_array(array_class, *variable, *whole, 0));
+  }
+  if (owner.is_none()) return met;
+  if (found.empty()) {
+    nb::object array = adopt(array_class, description, address, owner);
+    add_shared({Array::from(array)->variable, start});
+    return array;
+  }
+  const auto& [variable, first] = found.front();
+  const bool is_inside = first <= start && end <= first + variable->bytes() &&
+                         variable->is_on_gpu() == layout->device->is_gpu;
+  return is_inside ? Array::from(met[0])->view(array_class, *layout, address - first) : met;
 }
 
 // The same elements as another object, which autograd knows nothing of.
@@ -200,6 +245,8 @@ void bind_arrays(nb::module_& module) {
 
   module.def("allocate", allocate);
   module.def("adopt", adopt);
+  module.def("share", share);
+  module.def("borrow", borrow, nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
   module.def("alias", alias, nb::arg(), nb::arg() = nb::none());
   module.def("expose", expose);
   module.def("exchange", exchange);

@@ -4,6 +4,7 @@
 #include <nanobind/stl/string.h>
 
 #include <cstring>
+#include <limits>
 
 #include "engine/native/array.h"
 #include "engine/native/calls.h"
@@ -165,8 +166,7 @@ void run_launch(Job& job, nb::handle handle) {
   run_body(job, handle);
 }
 
-void push(nb::handle body, nb::tuple reads, nb::tuple writes, int priority, std::string name) {
-  begin_call(this_thread, nb::str("push"));
+void queue(nb::handle body, nb::tuple reads, nb::tuple writes, int priority, std::string name) {
   wait_for_room();
 
   Job job{nb::borrow(body), {}, {}};
@@ -194,6 +194,24 @@ void push(nb::handle body, nb::tuple reads, nb::tuple writes, int priority, std:
   task->weight += kClosureBytes;
   attach(*task, std::move(job));
   submit(std::move(task), arrays);
+}
+
+void push(nb::handle body, nb::tuple reads, nb::tuple writes, int priority, std::string name) {
+  begin_call(this_thread, nb::str("push"));
+  queue(body, reads, writes, priority, std::move(name));
+}
+
+// Pushes a brief reader from a thread that must not block. A submission from inside a task is never
+// slowed, and does not wait in sync mode, so this poses as one.
+void watch(nb::handle body, nb::tuple reads, std::string name) {
+  const InsideTask inside(nullptr);
+  queue(body, reads, nb::tuple(), std::numeric_limits<int>::max(), std::move(name));
+}
+
+// Whether a task's failure was made for it, and is not one that it inherited.
+bool is_failure_own(const Job& job) {
+  const Task* task = job.task();
+  return task && !task->failures.empty() && task->failures.front()->sequence == task->sequence;
 }
 
 std::optional<FailureHandle> failure_of(const Job& job) {
@@ -240,6 +258,7 @@ void bind_jobs(nb::module_& module) {
   nb::class_<Job>(module, "Job")
       .def_prop_ro("is_running", [](const Job& job) { return job.task() != nullptr; })
       .def_prop_ro("failure", failure_of)
+      .def_prop_ro("is_failure_own", is_failure_own)
       .def_prop_ro("site", [](const Job& job) { return describe(job.task()->site); })
       .def("read_views", [](const Job& job) { return job.views(job.inputs, false); })
       .def("write_views", [](const Job& job) { return job.views(job.outputs, true); })
@@ -283,6 +302,7 @@ void bind_jobs(nb::module_& module) {
       });
 
   module.def("push", push);
+  module.def("watch", watch);
   // For a thread that finishes GPU tasks. Were a finaliser to wait there, it might wait for ever.
   module.def("call_as_task", [](nb::handle function) {
     const InsideTask inside(nullptr);

@@ -1,5 +1,6 @@
 #include "engine/native/variable.h"
 
+#include "engine/native/shared_storage.h"
 #include "engine/native/task.h"
 
 namespace plait {
@@ -31,6 +32,7 @@ Variable* Variable::for_gpu_array(int64_t bytes) {
 Variable* Variable::bare() { return new Variable(Kind::bare, nullptr, 0); }
 
 void Variable::destroy() {
+  if (owner.get()) forget_shared(*this);
   if (kind_ == Kind::pooled && data_) host_pool.release(data_, bytes_);
   this->~Variable();
   operator delete(this);
