@@ -84,10 +84,10 @@ from support import DEADLINE, Gate, failing, in_thread, until, until_a_thread_wa
 """
 
 
-def run_python(*arguments, status=0, **settings):
+def run_python(*arguments, status=0, launcher=(sys.executable,), **settings):
     inherited = {k: v for k, v in os.environ.items() if not k.startswith(("PLAIT_", "MXNET_"))}
     environment = {**inherited, "PYTHONPATH": str(ROOT / "tests"), **settings}
-    command = [sys.executable, "-X", "faulthandler", *map(str, arguments)]
+    command = list(map(str, [*launcher, "-X", "faulthandler", *arguments]))
     result = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=100)
     assert result.returncode == status, f"{result.stdout}\n{result.stderr}"
     return result

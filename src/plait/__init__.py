@@ -11,6 +11,7 @@ from plait.base import MXNetError, PlaitError
 from plait.context import Context, cpu, cpu_pinned, current_context, gpu
 
 if _typing.TYPE_CHECKING:
+    from plait import dist as dist
     from plait import profiler
     from plait.profiler import profile
 
@@ -51,4 +52,6 @@ if "_PLAIT_PROFILE" in _os.environ:
 def __getattr__(name: str) -> _typing.Any:
     if name == "profile":  # on first use, so that other programs do not pay for the import
         return _importlib.import_module("plait.profiler").profile
+    if name == "dist":  # importing it joins the other ranks
+        return _importlib.import_module("plait.dist")
     return _mxnet.module_getattr(__name__)(name)

@@ -37,7 +37,9 @@ def start() -> None:
         threads=threading._active,  # type: ignore[attr-defined]
         new_block=new_block,
         wait_for_blocks=wait_for_blocks,
-        internal_paths=tuple(f"{package / name}{os.sep}" for name in ("engine", "ops", "ndarray")),
+        internal_paths=tuple(
+            f"{package / name}{os.sep}" for name in ("engine", "ops", "ndarray", "dist")
+        ),
         **{name: kind for name, kind in vars(_errors).items() if isinstance(kind, type)},
     )
     configure()

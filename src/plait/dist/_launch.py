@@ -1,0 +1,98 @@
+"""Joining the other ranks, and leaving them."""
+
+import os
+import re
+import sys
+from functools import partial
+from typing import Any
+
+from plait import _core
+from plait.dist._world import World, describe
+from plait.engine._errors import RankError
+from plait.engine._lifecycle import after_shut_down
+
+SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
+OTHER_VARIABLES = ("PMI_RANK", "PMI_PORT", "PMIX_RANK", "PALS_RANKID")
+"""Launchers set these. Those that give the size come first."""
+
+RANK_PROCESS = "_PLAIT_RANK_PROCESS"
+"""A rank's children inherit the launcher's variables, and must not join in its name."""
+
+GRACE_SECONDS = 10.0
+"""How long a rank that has raised waits for the others to finish, before it ends the whole job."""
+
+
+def join() -> World | None:
+    """None if this is the only rank."""
+    variable = next((v for v in SIZE_VARIABLES + OTHER_VARIABLES if v in os.environ), None)
+    size = os.environ[variable] if variable in SIZE_VARIABLES else None
+    started_by_user = "mpi4py.MPI" in sys.modules
+    if not started_by_user and (variable is None or size == "1"):
+        return None
+    if os.environ.setdefault(RANK_PROCESS, str(os.getpid())) != str(os.getpid()):
+        raise RankError(
+            "plait.dist: this process is a child of a rank, and not a rank. If multiprocessing "
+            'started it, import plait.dist under `if __name__ == "__main__":`'
+        )
+    mpi = _start_mpi(variable, started_by_user)
+    if mpi.COMM_WORLD.size == 1:
+        if size in (None, "1"):
+            return None
+        raise RankError(
+            f"plait.dist: {variable} is {size}, but MPI sees one rank. The launcher probably "
+            "belongs to another MPI than the one that mpi4py has loaded"
+        )
+    if mpi.Query_thread() < mpi.THREAD_SERIALIZED:
+        raise RankError(
+            "plait.dist: collectives run on a thread of their own, so MPI must be started with "
+            "MPI_THREAD_SERIALIZED or MPI_THREAD_MULTIPLE. See mpi4py.rc.thread_level"
+        )
+    world = World(mpi)
+    after_shut_down.append(partial(_at_exit, mpi, world, finalize=not started_by_user))
+    # MPI_Finalize begins by deleting this attribute, whoever calls it.
+    key = mpi.Comm.Create_keyval(delete_fn=lambda *_: _at_finalize(world))
+    mpi.COMM_SELF.Set_attr(key, None)
+    return world
+
+
+def _start_mpi(variable: str | None, started_by_user: bool) -> Any:
+    try:
+        import mpi4py
+
+        if not started_by_user:
+            mpi4py.rc.finalize = False  # it would do so in a forked child too
+        from mpi4py import MPI
+    except (ImportError, RuntimeError) as error:  # the second, if it finds no MPI library
+        raise RankError(
+            f"plait.dist: {variable} says that this process is one of several ranks, but MPI "
+            f"cannot be used: {error}. Install plait[mpi], and an MPI library"
+        ) from error
+    if MPI.Is_finalized():
+        raise RankError("plait.dist: MPI has been finalized")
+    if not MPI.Is_initialized():
+        MPI.Init_thread()
+    return MPI
+
+
+def _at_finalize(world: World) -> None:
+    if os.getpid() == world.pid:
+        world.leave("has finalized MPI", None)
+
+
+def _at_exit(mpi: Any, world: World, finalize: bool) -> None:
+    if os.getpid() != world.pid or mpi.Is_finalized():
+        return
+    error = getattr(sys, "last_value", None)
+    has_left = False
+    try:
+        if error is None:
+            has_left = world.leave("has exited", None)
+        else:
+            has_left = world.leave(f"has exited with {describe(error)}", GRACE_SECONDS)
+    finally:
+        if not has_left:
+            from mpi4py.run import set_abort_status
+
+            set_abort_status(1)  # for the very end, so that Python still flushes its files
+    if has_left and finalize:
+        mpi.Finalize()

@@ -1,0 +1,149 @@
+"""Real MPI jobs. The launcher talks over socket pairs, and the ranks over shared memory."""
+
+import ast
+import sys
+import textwrap
+from pathlib import Path
+
+import mpi4py
+import pytest
+from support import PRELUDE, ROOT, run_python
+
+SCENARIOS = Path(__file__).with_name("scenarios.py")
+
+PREFIX = Path(mpi4py.__file__).parents[4]  # where the `mpich` package is, too
+MPICH = {
+    "MPI4PY_LIBMPI": str(PREFIX / "lib/libmpi.so.12"),
+    "MPIR_CVAR_CH4_NETMOD": "ucx",
+    "UCX_TLS": "self,sm",
+}
+
+
+def mpiexec(ranks, *arguments, **options):
+    launcher = [PREFIX / "bin/mpiexec.gforker", "-n", ranks, sys.executable]
+    return run_python(*arguments, launcher=launcher, **MPICH, **options)
+
+
+def on_two_ranks(body, before_import="", **options):
+    script = f"{before_import}\n{PRELUDE}from plait import dist\n{textwrap.dedent(body)}"
+    return mpiexec(2, "-c", script, **options)
+
+
+def test_every_scenario_passes_on_three_ranks():
+    functions = ast.parse(SCENARIOS.read_text()).body
+    decorated = [node for node in functions if getattr(node, "decorator_list", None)]
+    names = [node.name for node in decorated if node.decorator_list[0].id == "scenario"]
+    result = mpiexec(3, SCENARIOS, PLAIT_SIMULATE_GPUS="2", PLAIT_BACKLOG_MB="1")
+    assert sorted(result.stdout.split()) == sorted(names * 3)
+
+
+@pytest.mark.parametrize("mode", ["threaded", "sync"])
+def test_the_example_trains_as_one_process_does(mode):
+    example = ROOT / "examples/data_parallel.py"
+    alone = run_python(example).stdout
+    assert mpiexec(2, example, PLAIT_ENGINE=mode).stdout == alone
+    losses = [float(line.split()[-1]) for line in alone.splitlines()]
+    assert losses[-1] < losses[0] / 4
+
+
+@pytest.mark.parametrize("ending", ["", "from mpi4py import MPI; MPI.Finalize()"])
+def test_queued_collectives_finish_before_mpi_does(ending):
+    result = on_two_ranks(f"""
+        def is_ending():
+            return dist._world._has_left or not threading.main_thread().is_alive()
+
+        x = nd.ones(2)
+        engine.push(lambda _: until(is_ending), writes=[x])
+        dist.allreduce(x)
+        engine.push(lambda x: os.write(1, b"%d " % x[0]), reads=[x])
+        {ending}
+    """)
+    assert (result.stdout, result.stderr) == ("2 2 ", "")
+
+
+@pytest.mark.parametrize(
+    ("ending", "status", "reason"),
+    [("sys.exit()", 0, "has exited"), ("1 / 0", 1, "has exited with ZeroDivisionError")],
+)
+def test_a_rank_that_ends_early_fails_the_others_collectives(ending, status, reason):
+    result = on_two_ranks(
+        f"""
+        if dist.rank() == 1:
+            {ending}
+        for _ in range(2):
+            x = nd.ones(2)
+            dist.allreduce(x)
+            try:
+                x.wait_to_read()
+            except mx.PlaitError as error:
+                print(error, x.tolist())
+        """,
+        status=status,
+    )
+    assert result.stdout.count(f"allreduce: rank 1 {reason}") == 2
+    assert result.stdout.count("[1.0, 1.0]") == 2
+
+
+def test_a_rank_that_raises_ends_a_job_that_goes_on_without_collectives():
+    result = on_two_ranks(
+        """
+        dist._launch.GRACE_SECONDS = 0
+        if dist.rank() == 1:
+            raise OSError("no data")
+        time.sleep(1000)
+        """,
+        status=1,
+    )
+    assert "OSError: no data" in result.stderr
+
+
+def test_a_child_process_is_no_rank_and_leaves_the_job_alone():
+    result = on_two_ranks("""
+        import subprocess, warnings
+        warnings.simplefilter("ignore", DeprecationWarning)  # of a fork beside threads
+        x = nd.ones(2)
+        with Gate(writes=[x]):
+            dist.allreduce(x)
+            if (child := os.fork()) == 0:
+                for attempt in (x.wait_to_read, lambda: dist.allreduce(nd.ones(2))):
+                    try:
+                        attempt()
+                    except mx.PlaitError as error:
+                        os.write(1, f"{error}\\n".encode())
+                sys.exit()
+            assert os.waitpid(child, 0)[1] == 0
+        if dist.rank() == 0:
+            started = subprocess.run([sys.executable, "-c", "import plait.dist"], stderr=-1)
+            assert b"child of a rank" in started.stderr
+        dist.allreduce(x)
+        assert x.tolist() == [4, 4]
+    """)
+    assert result.stdout.count("and not a rank") == result.stdout.count("forked") == 2
+
+
+def test_it_shares_an_mpi_that_the_user_started():
+    on_two_ranks(
+        """
+        x = nd.ones(1)
+        dist.allreduce(x)
+        assert MPI.COMM_WORLD.allreduce(5) == 10
+        assert x.item() == 2
+        """,
+        before_import="from mpi4py import MPI",
+    )
+
+
+def test_too_low_a_thread_level_is_refused():
+    settings = "import mpi4py; mpi4py.rc.thread_level = 'single'; from mpi4py import MPI"
+    assert "MPI_THREAD_SERIALIZED" in on_two_ranks("", settings, status=1).stderr
+
+
+def test_without_mpi4py_ranks_do_not_pass_for_rank_0():
+    result = on_two_ranks("print('ran')", "import sys; sys.modules['mpi4py'] = None", status=1)
+    assert "Install plait[mpi]" in result.stderr
+    assert result.stdout == ""
+
+
+def test_another_mpis_launcher_is_noticed():
+    result = run_python("-c", "import plait.dist", status=1, MV2_COMM_WORLD_SIZE="4", **MPICH)
+    assert "is 4, but MPI sees one rank" in result.stderr
