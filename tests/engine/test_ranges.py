@@ -115,3 +115,15 @@ def test_no_row_escapes_its_failure_when_there_are_very_many():
             row.wait_to_read()
     with suppress(ZeroDivisionError, PlaitError):  # those that no read happened to raise
         nd.waitall()
+
+
+def test_failures_are_kept_to_the_byte_however_their_rows_were_grouped():
+    x = nd.zeros((2, 3))
+    for row, error in zip(x, (lambda _: 1 // 0, lambda _: {}[0]), strict=True):
+        engine.push(error, writes=[row]).exception(DEADLINE)
+    x += 1  # no row is sound, so nothing is skipped in silence
+    nd.waitall()
+    engine.push(len, writes=[x[0]])  # fails anew, and that failure takes the old one's place there
+    with pytest.raises(ZeroDivisionError):
+        x[0].wait_to_read()
+    nd.waitall()

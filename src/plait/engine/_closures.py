@@ -109,7 +109,7 @@ class Closure:
 
     def __call__(self, job: _core.Job) -> None:
         self.running.append(job)
-        if (failure := job.failure) is not None:
+        if (failure := job.failure) is not None and not self.stage.awaits_checks:
             self.future._fail(failure, exception_for(failure))
             return
         try:

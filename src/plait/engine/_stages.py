@@ -24,6 +24,8 @@ class Stage:
     """The host."""
 
     xp: Any = np
+    awaits_checks = False
+    """Whether a task that is skipped must still enter, to learn of all its failures."""
 
     def enter(self, job: _core.Job) -> tuple[list[View], list[View]]:
         """The views to read, and those to write."""
@@ -52,6 +54,7 @@ class GpuStage(Stage):
         self._device = device
         self._layouts = [(array.shape, array._strides, array._dtype) for array in arrays]
         self._has_vars = has_vars
+        self.awaits_checks = bool(arrays)
         self._finished = Signal()
 
     def enter(self, job: _core.Job) -> tuple[list[View], list[View]]:

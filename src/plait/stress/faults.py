@@ -92,7 +92,7 @@ def fork_with_failure(trial: Trial) -> None:
 
 def interrupted_wait(trial: Trial) -> None:
     x = nd.zeros(SIZE)
-    for wait in (x.wait_to_read, x.asnumpy, lambda: engine.wait(x, timeout=1e6), engine.waitall):
+    for wait in (x.wait_to_read, x.asnumpy, partial(engine.wait, x, timeout=1e6), nd.waitall):
         with _gate(x):
             _interrupt(wait)
         x += 1

@@ -67,6 +67,13 @@ class DeviceTask:
     def await_verdicts(self) -> Waits[None]:
         """Waits until the inputs are known to be sound, and otherwise skips the task."""
         yield from self._verdicts
+        # How a write fails depends on whether its array was sound, so the core must know that.
+        for number, output in enumerate(self.outputs):
+            if isinstance(output, Resident) and (verdict := output.block.verdict):
+                yield verdict
+                if verdict.failure and self.job.is_running:
+                    self.job.ruin(number, verdict.failure)
+                output.block.verdict = None
         if self.is_skipped():
             raise Skipped([verdict.failure for verdict in self._verdicts if verdict.failure])
         self._verdicts = []
@@ -137,6 +144,8 @@ class DeviceTask:
             self.job.skip(error.failures)
         elif self.job.failure is None:
             self.job.fault(*self._describe(error), self.is_writing)
+        else:
+            self.job.skip(())
         assert self.job.failure is not None
         return self.job.failure
 

@@ -1,5 +1,7 @@
 #include "engine/native/failure.h"
 
+#include <utility>
+
 namespace plait {
 namespace {
 
@@ -30,12 +32,25 @@ void Taint::collect(Sequence task, Range range, std::vector<FailurePtr>& found) 
 }
 
 bool Taint::is_ruined(Range range) const {
-  return std::ranges::any_of(ruins_, [&](const Mark& mark) { return mark.range.covers(range); });
+  for (int64_t byte = range.begin; byte < range.end;) {
+    const auto holds_it = [&](const Mark& mark) { return mark.range.meets({byte, byte + 1}); };
+    const auto mark = std::ranges::find_if(ruins_, holds_it);
+    if (mark == ruins_.end()) return false;
+    byte = mark->range.end;
+  }
+  return true;
 }
 
+// Older marks are cut to the byte. Whether they have been merged yet is a matter of timing.
 void Taint::ruin(Range range, const FailurePtr& failure) {
   for (auto* marks : {&ruins_, &missed_}) {
-    std::erase_if(*marks, [&](const Mark& mark) { return range.covers(mark.range); });
+    for (const auto& [older, old] : std::exchange(*marks, {})) {
+      const Range before{old.begin, std::min(old.end, range.begin)};
+      const Range after{std::max(old.begin, range.end), old.end};
+      for (const Range rest : {before, after}) {
+        if (rest.begin < rest.end) add(*marks, {older, rest});
+      }
+    }
   }
   add(ruins_, {failure, range});
 }

@@ -276,6 +276,14 @@ void bind_jobs(nb::module_& module) {
            [](const Job& job, nb::handle failures) {
              scheduler.skip(*job.task(), failures_from(failures));
            })
+      .def("ruin",
+           [](const Job& job, size_t output, const FailureHandle& handle) {
+             auto& taint = job.task()->accesses[job.outputs[output].access].variable->taint;
+             scheduler.with_ledger([&](Ledger&, Sequence) {
+               if (!taint) taint = std::make_unique<Taint>();
+               taint->ruin(kWhole, handle.failure);
+             });
+           })
       .def(
           "launched",
           [](const Job& job) {

@@ -36,6 +36,9 @@ void Task::inherit_failures(Ledger& ledger, std::span<const FailurePtr> more) {
     if (taint && access.needs_old_data()) taint->collect(sequence, access.range, failures);
   }
   if (failures.empty()) return;
+  // What a GPU's checks will say is not known yet, and the task comes back here once it is.
+  const auto is_on_gpu = [](const Access& access) { return access.variable->is_on_gpu(); };
+  if (state == State::waiting && std::ranges::any_of(accesses, is_on_gpu)) return;
 
   // If all of them were raised before this call, nothing would show that a closure was skipped or
   // that a sound array missed a write. Such a task fails anew, for the same cause.
@@ -72,7 +75,9 @@ void Task::mark_outputs() {
     }
     if (!taint) taint = std::make_unique<Taint>();
     if (ruins(access)) {
-      taint->ruin(access.range, failures.front());
+      // So that parts which make up the storage also make up `kWhole`.
+      const bool is_last = access.range.end == access.variable->bytes();
+      taint->ruin({access.range.begin, is_last ? kWhole.end : access.range.end}, failures.front());
     } else {
       taint->miss_write(sequence, access.range, failures);
     }

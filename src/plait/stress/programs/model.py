@@ -54,16 +54,16 @@ class _Failure:
 
 
 @dataclass(eq=False)
-class _Storage:
-    size: int
+class _Row:
     ruin: _Failure | None = None
-    """Its data is invalid until it is overwritten whole."""
+    """Its data is invalid until its storage is overwritten whole."""
     missed: list[_Failure] = field(default_factory=list)
     """Its data is intact, but these writes did not happen."""
 
 
 class _Array(NamedTuple):
-    storage: _Storage
+    storage: tuple[_Row, ...]
+    rows: tuple[_Row, ...]
     values: HostArray
 
 
@@ -142,8 +142,8 @@ class _Model:
         form, value = FORMS[s.form], None
         out = self.look_up(s.target, changes=True) if s.target else None
         if form.effect == "create":
-            values = np.zeros((s.rows, self.program.width), np.int32)
-            out = _Array(_Storage(values.size), values)
+            rows = tuple(_Row() for _ in range(s.rows))
+            out = _Array(rows, rows, np.zeros((s.rows, self.program.width), np.int32))
             self.order.use(out.storage, changes=True)
         inputs = [operand.values.copy() for operand in operands]
         if out and form.draws:  # a draw is used up even if its task is skipped
@@ -152,8 +152,8 @@ class _Model:
         failures = self.fail(s, operands, out)
         if not failures:
             value = form.meaning(s, *([out.values] if out else []), *inputs)
-            if out:
-                out.storage.ruin, out.storage.missed = None, []
+            for row in out.rows if out else ():
+                row.ruin, row.missed = None, []
         elif self.sync:
             return failures[:1]
         if form.effect == "closure":
@@ -165,9 +165,9 @@ class _Model:
     def fail(self, s: Statement, operands: list[_Array], out: _Array | None) -> list[_Failure]:
         """Why the task is skipped or fails, oldest first. Marks its output accordingly."""
         effect = FORMS[s.form].effect
-        is_replaced = out and effect == "overwrite" and out.values.size == out.storage.size
+        is_replaced = out and effect == "overwrite" and out.rows == out.storage
         failures = _obstacles([*operands, out] if out and not is_replaced else operands)
-        ruins = effect == "create" or bool(out and out.storage.ruin)
+        ruins = effect == "create" or bool(out and all(row.ruin for row in out.rows))
         if not failures:
             indexed = out if s.form == "put" else operands[0] if s.indices else None
             cause = self.own_fault(s, len(indexed.values) if indexed else 0)
@@ -178,10 +178,11 @@ class _Model:
         elif all(failure.is_raised for failure in failures) and (effect == "closure" or not ruins):
             failures = [self.record(failures[0].cause)]  # or it would be skipped in silence
 
-        if out and ruins:
-            out.storage.ruin, out.storage.missed = failures[0], []
-        elif out:
-            out.storage.missed += failures
+        for row in out.rows if out else ():
+            if ruins:
+                row.ruin, row.missed = failures[0], []
+            else:
+                row.missed += failures
         return failures
 
     def own_fault(self, s: Statement, size: int) -> Cause | None:
@@ -198,14 +199,14 @@ class _Model:
         return self.failures[-1]
 
     def look_up(self, rows: Rows, changes: bool) -> _Array:
-        storage, values = self.names[rows.name]
+        storage, every_row, values = self.names[rows.name]
         self.order.use(rows.name, changes=False)
         self.order.use(storage, changes)
-        if storage.ruin or storage.missed:
+        if any(row.ruin or row.missed for row in storage):
             self.order.use("failures", changes=True)
-        key = slice(*rows.key) if isinstance(rows.key, tuple) else rows.key
         # One row stays an array of rows here, which broadcasts alike.
-        return _Array(storage, values if key is None else np.atleast_2d(values[key]))
+        ends = (rows.key, rows.key + 1) if isinstance(rows.key, int) else rows.key or (None, None)
+        return _Array(storage, every_row[slice(*ends)], values[slice(*ends)])
 
     def draw(self, context: Context, shape: tuple[int, ...]) -> Any:
         self.order.use(context, changes=True)
@@ -218,7 +219,7 @@ class _Model:
 def _obstacles(arrays: Iterable[_Array]) -> list[_Failure]:
     """The failures that stand in the way of reading these, oldest first."""
     found = set()
-    for storage, _ in arrays:
-        found |= {failure for failure in storage.missed if not failure.is_raised}
-        found |= {storage.ruin} if storage.ruin else set()
+    for row in (row for array in arrays for row in array.rows):
+        found |= {failure for failure in row.missed if not failure.is_raised}
+        found |= {row.ruin} if row.ruin else set()
     return sorted(found, key=lambda failure: failure.age)
