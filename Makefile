@@ -7,7 +7,7 @@ NATIVE := $(shell find src -name '*.cpp' -o -name '*.h')
 FORMATTED := $(NATIVE) $(shell find src tests -name '*.cu' -o -name '*.cuh') \
              $(shell find tests -name '*.cpp' -o -name '*.h')
 
-.PHONY: stress test test-torch lint format bench gpu-check build clean
+.PHONY: stress test test-torch mutants sanitize lint format bench gpu-check build clean
 
 stress: build
 	$(BIN)/plait stress
@@ -17,6 +17,13 @@ test: build $(VENV)/.group-test
 
 test-torch: build $(VENV)/.group-test $(VENV)/.group-torch
 	$(BIN)/python -m pytest -m torch
+
+# These two compile cores of their own, under build/.
+mutants: build
+	$(BIN)/python scripts/mutants.py $(MUTANTS)
+
+sanitize: build $(VENV)/.group-test
+	$(BIN)/python scripts/sanitize.py $(SANITIZERS)
 
 bench: build
 	$(BIN)/python benchmarks/against_numpy.py

@@ -102,6 +102,7 @@ def test_callbacks_and_finalisers_are_never_slowed(trigger):
     )
 
 
+@pytest.mark.not_under_tsan(reason="its shadow memory multiplies the peak")
 def test_peak_memory_of_a_loop_that_never_waits():
     run_script(
         f"""

@@ -113,6 +113,7 @@ def test_daemon_threads_may_still_be_at_work(work):
     assert result.stderr == ""
 
 
+@pytest.mark.not_under_tsan(reason="its own thread keeps waking")
 def test_an_idle_engine_has_every_thread_asleep():
     run_script("""
         from pathlib import Path

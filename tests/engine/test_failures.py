@@ -300,6 +300,7 @@ def test_a_failed_allocation_in_an_operator_written_in_python():
         nd.dot(tall, wide).wait_to_read()
 
 
+@pytest.mark.not_under_tsan(reason="its shadow memory multiplies the peak")
 def test_a_loop_that_keeps_failing_stays_bounded():
     run_script(
         """
@@ -318,3 +319,29 @@ def test_a_loop_that_keeps_failing_stays_bounded():
         """,
         PLAIT_BACKLOG_MB="1",
     )
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda x, other: x.__iadd__(1),
+        lambda x, other: x.__iadd__(other),
+        lambda x, other: x.__setitem__(slice(None), other),
+    ],
+)
+def test_a_write_that_is_skipped_on_a_failed_array_adds_no_failure(write):
+    x, other = failing(), nd.ones(1)
+    engine.push(lambda _: 1 // 0, writes=[other]).exception(DEADLINE)
+    with pytest.raises(IndexError):
+        x.wait_to_read()
+    write(x, other)
+    nd.waitall()
+    with pytest.raises((IndexError, ZeroDivisionError)):
+        x.wait_to_read()
+
+
+def test_a_skipped_closure_gives_the_oldest_failure_of_its_arrays():
+    x, other = failing(), nd.ones(1)
+    engine.push(lambda _: 1 // 0, writes=[other]).exception(DEADLINE)
+    assert isinstance(engine.push(max, [x, other]).exception(DEADLINE), IndexError)
+    nd.waitall()

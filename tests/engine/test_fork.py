@@ -2,7 +2,10 @@
 
 import textwrap
 
+import pytest
 from support import run_script
+
+pytestmark = pytest.mark.not_under_tsan(reason="it cannot start threads after a fork")
 
 FORK = """
 import signal, traceback, warnings

@@ -195,6 +195,7 @@ def test_a_trace_waits_for_its_own_tasks_only_and_may_die_before_them():
     assert y.sum().item() == 6
 
 
+@pytest.mark.not_under_tsan(reason="it cannot start threads after a fork")
 def test_a_trace_goes_on_in_a_forked_child_and_may_be_on_at_exit():
     script = """
         from plait.engine._trace import Trace
