@@ -238,7 +238,7 @@ def test_the_stress_suite_passes_on_two_simulated_devices():
     result = run_script(
         """
         from plait.__main__ import main
-        sys.exit(main(["stress", "pipeline-shapes", "--device", "gpu", "--seconds", "0.5"]))
+        sys.exit(main(["stress", "--device", "gpu", "--seconds", "1"]))
         """,
         PLAIT_SIMULATE_GPUS="2",
     )
