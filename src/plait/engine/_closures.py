@@ -1,11 +1,10 @@
 """Users' own functions as tasks."""
 
-import inspect
-import operator
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from functools import partial
-from types import TracebackType
+from inspect import CO_COROUTINE, iscoroutinefunction
+from types import FunctionType, TracebackType
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from plait.engine._errors import ArgumentTypeError, PlaitError, RangeError
 from plait.engine._failures import add_note, exception_for, quote, replicate
 from plait.engine._future import TaskFuture
 from plait.engine._guards import Watch
-from plait.engine._stages import Stage, stage_for
+from plait.engine._stages import HOST, Stage, stage_for
 from plait.engine._views import View, apart_from, unshared
 
 Variable = _core.Array | _core.Var
@@ -45,31 +44,33 @@ def push(
     """
     if not callable(fn):
         raise ArgumentTypeError(f"push: fn must be callable, not {type(fn).__name__}")
-    if inspect.iscoroutinefunction(fn):
+    is_plain_function = type(fn) is FunctionType and not fn.__code__.co_flags & CO_COROUTINE
+    if not is_plain_function and iscoroutinefunction(fn):
         raise ArgumentTypeError(
             "push: fn cannot be a coroutine function. Push a plain function that returns "
             "asyncio.run_coroutine_threadsafe(...)"
         )
     if name is None:
-        name = str(getattr(fn, "__name__", type(fn).__name__))
+        name = fn.__name__ if is_plain_function else str(getattr(fn, "__name__", type(fn).__name__))
     elif not isinstance(name, str):
         raise ArgumentTypeError(f"push: name must be a string, not {name!r}")
     if ctx is not None and not isinstance(ctx, Context):
         raise ArgumentTypeError(f"push: ctx must be a Context, not {ctx!r}")
-    if not isinstance(priority, int | np.integer):
-        raise ArgumentTypeError(f"push: priority must be an integer, not {priority!r}")
+    if type(priority) is not int:
+        if not isinstance(priority, int | np.integer):
+            raise ArgumentTypeError(f"push: priority must be an integer, not {priority!r}")
+        priority = int(priority)
     if not -(2**31) <= priority < 2**31:
         raise RangeError(f"push: priority must fit 32 bits, got {priority}")
 
-    reads, writes = variables(reads, "push: reads"), variables(writes, "push: writes")
+    label = name if name.isascii() else name.encode(errors="backslashreplace").decode()
     future: TaskFuture[Any] = TaskFuture()
+    if ctx is None and _core.push_plain(fn, future, reads, writes, priority, label):
+        return future
+    reads, writes = variables(reads, "push: reads"), variables(writes, "push: writes")
     kind = Closure if _core.checks() == _core.Checks.none else WatchedClosure
     _core.push(
-        kind(fn, name, stage_for(reads + writes, ctx), future),
-        reads,
-        writes,
-        operator.index(priority),
-        name.encode(errors="backslashreplace").decode(),
+        kind(fn, name, stage_for(reads + writes, ctx), future), reads, writes, priority, label
     )
     return future
 
@@ -105,7 +106,7 @@ class Closure:
         # It refers to nothing that refers to the Future: a cycle would delay freeing results.
         running: list[_core.Job] = []
         self.running = running
-        future.add_done_callback(lambda _: stage.finish(running.pop()))
+        future._done_callbacks.insert(0, lambda _: stage.finish(running.pop()))
 
     def __call__(self, job: _core.Job) -> None:
         self.running.append(job)
@@ -119,6 +120,9 @@ class Closure:
         except BaseException as error:
             self._end(job, None, error.with_traceback(_from_users_code(error.__traceback__)), True)
             return
+        self._returned(job, result, views)
+
+    def _returned(self, job: _core.Job, result: object, views: tuple[View, ...]) -> None:
         if isinstance(result, Future):
             result.add_done_callback(lambda inner: job.call(self._keep, job, inner.result, views))
         else:
@@ -172,6 +176,30 @@ class Closure:
         self.future._fail(job.fail(error, replica), error)
 
 
+def _take_over(
+    job: _core.Job,
+    fn: Callable[..., Any],
+    name: str,
+    future: TaskFuture[Any],
+    views: list[View] | None,
+    result: object,
+    error: BaseException | None,
+) -> None:
+    """Ends a plain closure for the core, which has called it unless it is skipped."""
+    closure = Closure(fn, name, HOST, future)
+    if job.failure is not None:
+        closure(job)
+        return
+    closure.running.append(job)
+    if error is None:
+        closure._returned(job, result, tuple(views or ()))
+    else:
+        closure._end(job, None, error, True)
+
+
+_core.lend(take_over_closure=_take_over)
+
+
 class WatchedClosure(Closure):
     """A closure in debug mode."""
 
@@ -215,12 +243,13 @@ def settle_closures_in_child() -> None:
     while _succeeding:
         job, (future, result) = _succeeding.popitem()
         job.finish()
-        TaskFuture.__init__(future)
+        future._start_afresh()
         future.set_result(result)
-    for closure, failure in _core.disown_jobs():
-        if isinstance(closure, Closure):  # Plait's own have no Future
-            TaskFuture.__init__(closure.future)
-            closure.future._fail(failure, exception_for(failure))
+    for lost, failure in _core.disown_jobs():
+        future = lost.future if isinstance(lost, Closure) else lost
+        if isinstance(future, TaskFuture):  # Plait's own closures have none
+            future._start_afresh()
+            future._fail(failure, exception_for(failure))
 
 
 def _from_users_code(frames: TracebackType | None) -> TracebackType | None:

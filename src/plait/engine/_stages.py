@@ -122,7 +122,7 @@ class GpuStage(Stage):
         self._task.issue(self._device, self._stream, *self._blocks(), work)
 
 
-_HOST = Stage()
+HOST = Stage()
 
 
 def stage_for(variables: Sequence[_core.Array | _core.Var], ctx: Context | None) -> Stage:
@@ -136,4 +136,4 @@ def stage_for(variables: Sequence[_core.Array | _core.Var], ctx: Context | None)
             "Move its arrays with as_in_context"
         )
     device = next(iter(devices), None)
-    return _HOST if device is None else GpuStage(device, arrays, len(arrays) < len(variables))
+    return HOST if device is None else GpuStage(device, arrays, len(arrays) < len(variables))

@@ -4,19 +4,15 @@
 #include <nanobind/stl/string.h>
 
 #include <cstring>
-#include <limits>
 
 #include "engine/native/array.h"
 #include "engine/native/calls.h"
 #include "engine/native/deferred_signals.h"
-#include "engine/native/lanes.h"
+#include "engine/native/job.h"
 #include "engine/native/numpy.h"
 
 namespace plait {
 namespace {
-
-// About what the Python objects of one queued closure take, its Future above all.
-constexpr int64_t kClosureBytes = 2048;
 
 nb::handle block_of(Variable& variable, const Layout& layout) {
   if (!variable.owner.get()) {
@@ -25,67 +21,6 @@ nb::handle block_of(Variable& variable, const Layout& layout) {
   }
   return variable.owner.get();
 }
-
-// The Python side of a task. For a closure or a GPU task, it is how Python reports the outcome.
-struct Job {
-  nb::object body;
-  std::vector<Window> inputs, outputs;
-  Task* started = nullptr;
-  uint64_t started_at_fork = 0;
-
-  // Null once it has finished, and in a child, which has dealt with the task already.
-  Task* task() const { return started_at_fork == fork_count ? started : nullptr; }
-
-  // A NumPy view of each host array. For one on a GPU: its block, its offset there, and whether the
-  // task depends on what the block holds.
-  nb::list views(const std::vector<Window>& windows, bool writable) const {
-    nb::list result;
-    for (const auto& [index, layout] : windows) {
-      const Access& access = task()->accesses[index];
-      if (access.variable->is_on_gpu()) {
-        result.append(nb::make_tuple(block_of(*access.variable, *layout), access.offset,
-                                     access.needs_old_data()));
-      } else {
-        allocate_or_refuse(*access.variable);
-        result.append(numpy_view(*access.variable, *layout, access.offset, writable));
-      }
-    }
-    return result;
-  }
-
-  nb::bytes scalar_bytes() const {
-    const Scalars& scalars = task()->scalars;
-    return nb::bytes(scalars.begin(), scalars.size() * sizeof(uint64_t));
-  }
-
-  Timeline* timeline() const { return task() ? task()->timeline.get() : nullptr; }
-
-  // For a trace, just before the task lets go of its variables.
-  void stamp(Instant Timeline::* moment) const {
-    if (Timeline* traced = timeline()) {
-      traced->end_run();
-      traced->*moment = instant_now();
-    }
-  }
-
-  // Leaves a task that was interrupted before it changed anything to its lane.
-  void give_back() {
-    if (Timeline* traced = timeline()) traced->end_run();
-    scheduler.give_back(*std::exchange(started, nullptr));
-    ensure_thread(Lane::reference);
-  }
-
-  void finish() {
-    stamp(&Timeline::finished);
-    if (Task* finished = task()) scheduler.finish(*finished);
-    started = nullptr;
-    InsideTask::leave(this);
-    host_pool.trim();
-    body.reset();  // a traceback can lead from there back here, which the collector cannot see
-  }
-};
-
-void attach(Task& task, Job job) { task.job = Kept(nb::cast(std::move(job)).ptr()); }
 
 // Copies contiguous elements into an array, and returns the end of those that it read.
 const char* store(const char* from, char* to, const Layout& layout, size_t axis, int64_t bytes) {
@@ -138,23 +73,6 @@ void run_reference(Job& job) {
   job.finish();
 }
 
-// For a closure or a launch, whose Python code catches errors. Only an interrupt can get past it.
-void run_body(Job& job, nb::handle handle) try {
-  const nb::object body = job.body;
-  const InsideTask inside(&job);
-  call(body, handle);
-} catch (const nb::python_error&) {
-  if (Task* task = job.task(); task && task->failures.empty()) {
-    const FailurePtr failure =
-        scheduler.fail(*task, {"PlaitError", "interrupted"}, /*half_written=*/true);
-    if (!this_thread.serves_lane) {  // the caller gets the interrupt in its place
-      scheduler.with_ledger([&](Ledger& ledger, Sequence now) { ledger.claim(failure, now); });
-    }
-  }
-  job.finish();
-  throw;
-}
-
 // A launch is brief and never waits. It could not start over, so it is not interrupted.
 void run_launch(Job& job, nb::handle handle) {
   const DeferredSignals deferred;
@@ -163,49 +81,7 @@ void run_launch(Job& job, nb::handle handle) {
     job.give_back();
     throw error;
   }
-  run_body(job, handle);
-}
-
-void queue(nb::handle body, nb::tuple reads, nb::tuple writes, int priority, std::string name) {
-  wait_for_room();
-
-  Job job{nb::borrow(body), {}, {}};
-  Accesses accesses;
-  SmallVector<Array*, 8> arrays;
-  for (const Mode mode : {Mode::read, Mode::update}) {
-    for (nb::handle object : mode == Mode::read ? reads : writes) {
-      Variable* variable = variable_of(object);
-      if (!variable) throw nb::type_error("expected an array or a Var");
-      Array* array = Array::from(object);
-      if (array) {
-        (mode == Mode::read ? job.inputs : job.outputs).push_back({accesses.size(), array->layout});
-      }
-      if (mode == Mode::update) variable->count_write("a pushed closure");
-      const size_t slot = kFirstArraySlot + arrays.size();
-      accesses.push_back(array ? array->access(slot, mode)
-                               : make_access(variable, 0, kWhole, slot, mode));
-      arrays.push_back(array);
-    }
-  }
-  auto program = std::make_shared<Program>();
-  program->name = std::move(name);
-  auto task = std::make_unique<Task>(Lane::closure, std::move(program), accesses);
-  task->priority = priority;
-  task->weight += kClosureBytes;
-  attach(*task, std::move(job));
-  submit(std::move(task), arrays);
-}
-
-void push(nb::handle body, nb::tuple reads, nb::tuple writes, int priority, std::string name) {
-  begin_call(this_thread, nb::str("push"));
-  queue(body, reads, writes, priority, std::move(name));
-}
-
-// Pushes a brief reader from a thread that must not block. A submission from inside a task is never
-// slowed, and does not wait in sync mode, so this poses as one.
-void watch(nb::handle body, nb::tuple reads, std::string name) {
-  const InsideTask inside(nullptr);
-  queue(body, reads, nb::tuple(), std::numeric_limits<int>::max(), std::move(name));
+  run_body(job, job.body, nb::make_tuple(handle));
 }
 
 // Whether a task's failure was made for it, and is not one that it inherited.
@@ -222,6 +98,53 @@ std::optional<FailureHandle> failure_of(const Job& job) {
 
 }  // namespace
 
+nb::list Job::views(const std::vector<Window>& windows, bool writable) const {
+  nb::list result;
+  for (const auto& [index, layout] : windows) {
+    const Access& access = task()->accesses[index];
+    if (access.variable->is_on_gpu()) {
+      result.append(nb::make_tuple(block_of(*access.variable, *layout), access.offset,
+                                   access.needs_old_data()));
+    } else {
+      allocate_or_refuse(*access.variable);
+      result.append(numpy_view(*access.variable, *layout, access.offset, writable));
+    }
+  }
+  return result;
+}
+
+void Job::give_back() {
+  if (Timeline* traced = timeline()) traced->end_run();
+  scheduler.give_back(*std::exchange(started, nullptr));
+  ensure_thread(Lane::reference);
+}
+
+void Job::finish() {
+  stamp(&Timeline::finished);
+  if (Task* finished = task()) scheduler.finish(*finished);
+  started = nullptr;
+  InsideTask::leave(this);
+  host_pool.trim();
+  body.reset();  // a traceback can lead from there back here, which the collector cannot see
+  future.reset();
+}
+
+void run_body(Job& job, nb::handle body, const nb::tuple& arguments) try {
+  const nb::object kept = nb::borrow(body);
+  const InsideTask inside(&job);
+  apply(body, arguments);
+} catch (const nb::python_error&) {
+  if (Task* task = job.task(); task && task->failures.empty()) {
+    const FailurePtr failure =
+        scheduler.fail(*task, {"PlaitError", "interrupted"}, /*half_written=*/true);
+    if (!this_thread.serves_lane) {  // the caller gets the interrupt in its place
+      scheduler.with_ledger([&](Ledger& ledger, Sequence now) { ledger.claim(failure, now); });
+    }
+  }
+  job.finish();
+  throw;
+}
+
 void attach_reference(Task& task, nb::handle reference, std::vector<Window> inputs,
                       std::vector<Window> outputs) {
   attach(task, {nb::borrow(reference), std::move(inputs), std::move(outputs)});
@@ -234,7 +157,7 @@ void run_job(Task& task) {
   job.started_at_fork = fork_count;
   if (task.timeline) task.timeline->begin_run();
   if (task.lane == Lane::closure) {
-    run_body(job, handle);
+    run_closure(job, handle);
   } else if (task.on_gpu) {
     run_launch(job, handle);
   } else {
@@ -247,8 +170,8 @@ nb::list disown_jobs() {
   const bool had_reference_thread = forget_threads();
   nb::list closures;
   for (const auto& [job, failure] : scheduler.disown_closures()) {
-    closures.append(
-        nb::make_tuple(nb::cast<Job&>(nb::handle(job.get())).body, FailureHandle{failure}));
+    const Job& lost = nb::cast<Job&>(nb::handle(job.get()));
+    closures.append(nb::make_tuple(lost.future ? lost.future : lost.body, FailureHandle{failure}));
   }
   if (had_reference_thread && scheduler.counters().pending > 0) ensure_thread(Lane::reference);
   return closures;
@@ -309,8 +232,7 @@ void bind_jobs(nb::module_& module) {
         if (on_gpu) graveyard.clear();  // likewise
       });
 
-  module.def("push", push);
-  module.def("watch", watch);
+  bind_closures(module);
   // For a thread that finishes GPU tasks. Were a finaliser to wait there, it might wait for ever.
   module.def("call_as_task", [](nb::handle function) {
     const InsideTask inside(nullptr);

@@ -1,0 +1,54 @@
+// What jobs.cpp and closures.cpp share.
+#pragma once
+
+#include "engine/native/jobs.h"
+#include "engine/native/lanes.h"
+#include "engine/native/task.h"
+
+namespace plait {
+
+// The Python side of a task. For a closure or a GPU task, it is how Python reports the outcome.
+struct Job {
+  nb::object body;
+  std::vector<Window> inputs, outputs;
+  nb::object future = {};  // only of a plain closure, whose body is the user's own function
+  Task* started = nullptr;
+  uint64_t started_at_fork = 0;
+
+  // Null once it has finished, and in a child, which has dealt with the task already.
+  Task* task() const { return started_at_fork == fork_count ? started : nullptr; }
+
+  // A NumPy view of each host array. For one on a GPU: its block, its offset there, and whether the
+  // task depends on what the block holds.
+  nb::list views(const std::vector<Window>& windows, bool writable) const;
+
+  nb::bytes scalar_bytes() const {
+    const Scalars& scalars = task()->scalars;
+    return nb::bytes(scalars.begin(), scalars.size() * sizeof(uint64_t));
+  }
+
+  Timeline* timeline() const { return task() ? task()->timeline.get() : nullptr; }
+
+  // For a trace, just before the task lets go of its variables.
+  void stamp(Instant Timeline::* moment) const {
+    if (Timeline* traced = timeline()) {
+      traced->end_run();
+      traced->*moment = instant_now();
+    }
+  }
+
+  // Leaves a task that was interrupted before it changed anything to its lane.
+  void give_back();
+
+  void finish();
+};
+
+inline void attach(Task& task, Job job) { task.job = Kept(nb::cast(std::move(job)).ptr()); }
+
+// Runs `body`, which is Python code that catches its own errors. Only an interrupt can get past it.
+void run_body(Job& job, nb::handle body, const nb::tuple& arguments);
+
+void run_closure(Job& job, nb::handle handle);
+void bind_closures(nb::module_& module);
+
+}  // namespace plait
