@@ -2,6 +2,7 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+MXNET := build/mxnet
 PIP := $(BIN)/python -m pip install --quiet
 NATIVE := $(shell find src -name '*.cpp' -o -name '*.h')
 FORMATTED := $(NATIVE) $(shell find src tests -name '*.cu' -o -name '*.cuh') \
@@ -27,6 +28,10 @@ sanitize: build $(VENV)/.group-test
 
 bench: build
 	$(BIN)/python benchmarks/against_numpy.py
+bench: build $(VENV)/.group-bench $(MXNET)/.created
+	$(BIN)/python benchmarks/compare.py --mxnet $(MXNET)/bin/python --chart build/performance.svg
+	$(BIN)/python benchmarks/scaling.py --mxnet $(MXNET)/bin/python
+	$(BIN)/python benchmarks/sweep.py
 
 # This one downloads nothing. It uses .venv if there is one, and else what $(PYTHON) has installed.
 GPU_PYTHON ?= $(firstword $(wildcard $(BIN)/python) $(PYTHON))
@@ -56,6 +61,13 @@ clean:
 $(VENV)/.created:
 	$(PYTHON) -m venv $(VENV)
 	$(PIP) 'pip>=25.1'
+	touch $@
+
+# MXNet needs a NumPy so old that it has no build for Pythons after 3.11.
+MXNET_PYTHON ?= python3.11
+$(MXNET)/.created:
+	$(MXNET_PYTHON) -m venv $(MXNET)
+	$(MXNET)/bin/python -m pip install --quiet mxnet==1.9.1 numpy==1.23.5
 	touch $@
 
 $(VENV)/.group-%: pyproject.toml $(VENV)/.created

@@ -1,0 +1,42 @@
+"""One library in a process of its own. It answers each request of `compare.py` in JSON."""
+
+import importlib
+import json
+import statistics
+import sys
+import time
+
+import numpy as np
+from workloads import inputs_of
+
+
+def median_seconds(function, inputs, duration):
+    """Of as many calls as fit, after one that wakes the library's threads and fills the caches."""
+    start = time.perf_counter()
+    function(*inputs)
+    times = [time.perf_counter() - start]
+    if times[0] > duration:  # then that is all there is time for, and waking is lost in it
+        return times[0]
+    while sum(times[1:]) < duration:
+        start = time.perf_counter()
+        function(*inputs)
+        times.append(time.perf_counter() - start)
+    return statistics.median(times[1:])
+
+
+def serve(peer):
+    for line in sys.stdin:
+        request, *details = json.loads(line)
+        if request == "prepare":
+            name, results_file = details
+            function = getattr(peer, name, None)
+            if answer := function is not None:
+                inputs = [peer.from_numpy(values) for values in inputs_of(name)]
+                np.savez(results_file, *map(peer.to_numpy, function(*inputs)))
+        else:
+            answer = median_seconds(function, inputs, *details)
+        print(json.dumps(answer), flush=True)
+
+
+if __name__ == "__main__":
+    serve(importlib.import_module(f"peers.{sys.argv[1]}"))
