@@ -26,8 +26,6 @@ mutants: build
 sanitize: build $(VENV)/.group-test
 	$(BIN)/python scripts/sanitize.py $(SANITIZERS)
 
-bench: build
-	$(BIN)/python benchmarks/against_numpy.py
 bench: build $(VENV)/.group-bench $(MXNET)/.created
 	$(BIN)/python benchmarks/compare.py --mxnet $(MXNET)/bin/python --chart build/performance.svg
 	$(BIN)/python benchmarks/scaling.py --mxnet $(MXNET)/bin/python
