@@ -41,13 +41,17 @@ def _window(like: Spec, whole: Shape, select: Select) -> Window:
 
 
 def _selecting(data: Spec, select: Select, reference: Callable[..., Any]) -> Plan:
-    window = _window(data, data.shape, select)
+    """Loops slice with ever new bounds, so this leaves what it can to the backward pass."""
+    part = select(data)
 
-    def kernel(steps: Steps, data: Spec, out: Spec) -> None:
-        steps.copy(select(data), out)
+    def kernel(steps: Steps, given: Spec, out: Spec) -> None:
+        steps.copy(part if given is data else select(given), out)
 
-    gradients = [Gradient(data, lambda F, head: F.fill_window(head, *window))]
-    return Plan([data], [Output(window.shape, data.dtype)], reference, kernel, gradients=gradients)
+    def gradient(F: Any, head: Any) -> Any:
+        return F.fill_window(head, *_window(data, data.shape, select))
+
+    outputs = [Output(part.shape, data.dtype)]
+    return Plan([data], outputs, reference, kernel, gradients=[Gradient(data, gradient)])
 
 
 _WINDOWS = (Window((4, 5), (2, 3), (5, -2), 9), Window((3,), (0,), (1,), 0), Window((), (), (), 0))

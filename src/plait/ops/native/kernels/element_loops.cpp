@@ -35,7 +35,11 @@ PLAIT_VECTORISED void cast(char** data, const npy_intp* count, const npy_intp* s
     }
   } else if (to_stride == sizeof(To) && from_stride == 0) {
     std::fill_n(reinterpret_cast<To*>(to), n, cast_one(element_at<From>(from, 0, 0)));
+  } else if (std::is_same_v<From, To> && to_stride == sizeof(To) && from_stride == -to_stride) {
+    const auto* last = reinterpret_cast<const From*>(from);
+    for (npy_intp i = 0; i < n; ++i) reinterpret_cast<To*>(to)[i] = cast_one(last[-i]);
   } else {
+#pragma GCC unroll 4
     for (npy_intp i = 0; i < n; ++i) {
       element_at<To>(to, to_stride, i) = cast_one(element_at<From>(from, from_stride, i));
     }

@@ -58,19 +58,29 @@ void locate(char** data, const npy_intp* count, const npy_intp* strides, void* e
 
 // Operands: indices, offsets. Every index is clipped or wrapped into the axis, which is not empty.
 template <class T, bool Wraps>
-void confine(char** data, const npy_intp* count, const npy_intp* strides, void* extra) {
+PLAIT_VECTORISED void confine(char** data, const npy_intp* count, const npy_intp* strides,
+                              void* extra) {
   const IndexedAxis axis = *static_cast<const IndexedAxis*>(extra);
-  char *const indices = data[0], *const offsets = data[1];
-  const npy_intp n = *count, index_stride = strides[0], offset_stride = strides[1];
-  for (npy_intp i = 0; i < n; ++i) {
-    auto index = convert<int64_t>(element_at<T>(indices, index_stride, i));
+  const auto offset_of = [=](T given) {
+    auto index = convert<int64_t>(given);
     if constexpr (!Wraps) {
       index = std::clamp<int64_t>(index, 0, axis.size - 1);
     } else if (index < 0 || index >= axis.size) {
       index %= axis.size;
       if (index < 0) index += axis.size;
     }
-    element_at<int64_t>(offsets, offset_stride, i) = index * axis.stride;
+    return index * axis.stride;
+  };
+  char *const indices = data[0], *const offsets = data[1];
+  const npy_intp n = *count, index_stride = strides[0], offset_stride = strides[1];
+  if (index_stride == sizeof(T) && offset_stride == sizeof(int64_t)) {
+    const auto* first = reinterpret_cast<const T*>(indices);
+    std::transform(first, first + n, reinterpret_cast<int64_t*>(offsets), offset_of);
+    return;
+  }
+  for (npy_intp i = 0; i < n; ++i) {
+    element_at<int64_t>(offsets, offset_stride, i) =
+        offset_of(element_at<T>(indices, index_stride, i));
   }
 }
 
@@ -88,6 +98,7 @@ void transfer(char** data, const npy_intp* count, const npy_intp* strides, void*
                 from + i * from_stride + (Scatters ? 0 : offset), bytes);
   };
   if (offset_stride == 0 && from_stride == Bytes && to_stride == Bytes) return copy(0, n * Bytes);
+#pragma GCC unroll 4
   for (npy_intp i = 0; i < n; ++i) copy(i, Bytes);
 }
 
