@@ -17,6 +17,7 @@ from plait.ops.dtypes import FLOATS, float64, int64
 from plait.ops.families.convolution import deconvolution
 from plait.ops.families.parameters import check_images, float_dtype
 from plait.ops.families.pooling import pooling
+from plait.ops.families.windows import Window
 from plait.ops.plans import Composition, Meaning, Plan
 from plait.ops.samples import Call, Data, call
 from plait.ops.specs import Output, Shape, Spec
@@ -227,7 +228,15 @@ def upsampling(
             )
 
     def compute(F: Any, *images: Any) -> Any:
-        large = [F.repeat(F.repeat(x, n, 3), n, 2) for x, n in zip(images, factors, strict=True)]
+        def enlarged(small: Any, n: int) -> Any:
+            blocks = Window(sizes, (n, n), (n, n), (1, 1), (0, 0), small.shape[2:])
+            return (
+                F.unpool(small, blocks, "sum")
+                if small.size
+                else F.view(small, small.shape[:2] + sizes)
+            )
+
+        large = list(map(enlarged, images, factors))
         return large[0] if len(large) == 1 else F.concat(*large) if joins else F.add_n(*large)
 
     channels = sum(each.shape[1] for each in inputs) if joins else first.shape[1]

@@ -114,8 +114,12 @@ def fold(steps: Steps, columns: Spec, window: Window, out: Spec) -> None:
     """
     is_direct = window.padded == window.sizes and out.dtype == columns.dtype
     total = out if is_direct else steps.scratch(out.shape[:2] + window.padded, columns.dtype)
-    steps.copy(steps.constant(0, total.dtype), total)
     taps = _taps(total, window)
+    is_tiled = (
+        window.kernel == window.stride and max(window.dilate) == 1 and taps.size == total.size
+    )
+    if not is_tiled:
+        steps.copy(steps.constant(0, total.dtype), total)
     columns = columns.reshape(*taps.shape) if columns.size == taps.size else columns
     columns = columns.broadcast_to(taps.shape)
 
