@@ -25,6 +25,7 @@ constexpr double kLongestTimeout = 1e9;  // seconds; beyond this the clock's cou
 
 void begin_wait(const char* what) {
   if (this_thread.task) refuse_in_task(what);
+  callers.allowance = kInlineAllowance;
 }
 
 [[noreturn]] void raise_failure(const FailurePtr& failure) {

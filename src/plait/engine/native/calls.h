@@ -14,6 +14,7 @@ struct CallerState {
   bool always_sync = false;
   Checks least_checks = Checks::none;
   double inline_limit = 0;  // the most that a task run by its submitter may cost, in nanoseconds
+  double allowance = 0;     // what costlier tasks may still take inline, until the next wait
   int64_t ran_inline = 0;
   int64_t slowed = 0;
 };
@@ -44,6 +45,15 @@ inline bool is_cheap(const Program& program) { return program.cost <= callers.in
 inline bool are_free(const Accesses& accesses) {
   return std::ranges::all_of(
       accesses, [](const Access& access) { return access.variable->is_free_for(access.mode); });
+}
+
+// A caller that has just waited may soon wait again, and handing work to a thread and back costs
+// more than doing a little. So each wait allows it that much, which is all the overlap it can lose.
+inline constexpr double kInlineAllowance = 100'000;
+inline bool spend_allowance(const Program& program) {
+  if (program.cost > callers.allowance || callers.inline_limit <= 0) return false;
+  callers.allowance -= program.cost;
+  return true;
 }
 
 // Returns false after a fault, which has changed no existing array. The caller then submits the

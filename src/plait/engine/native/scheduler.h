@@ -127,7 +127,7 @@ class Scheduler {
     const Condition* done;
     bool helps = false;
     std::condition_variable wake;
-    bool woken = false;
+    std::atomic<bool> woken = false;
   };
 
   struct PythonLane {
@@ -151,7 +151,7 @@ class Scheduler {
   bool can_work() const { return open_pieces_ > 0 && busy_ < threads_ && pauses_ == 0; }
   Task* work_on(Task& task, Lock& held, bool as_worker);
   void recruit();
-  void spin(Lock& held);
+  void spin_until(const std::atomic<bool>& flag, Lock& held);
   [[noreturn]] void serve_kernels();
 
   PythonLane& python_lane(Lane lane) { return python_lanes_[static_cast<size_t>(lane)]; }

@@ -30,7 +30,8 @@ bool Scheduler::wait(const Condition& done, Clock::time_point deadline, bool hel
     Waiter waiter{&done, help};
     waiters_.push_back(&waiter);
     settle();
-    waiter.wake.wait_until(held, deadline, [&] { return waiter.woken; });
+    if (busy_ > 0 && busy_ < threads_) spin_until(waiter.woken, held);  // a core is spare for it
+    waiter.wake.wait_until(held, deadline, [&] { return waiter.woken.load(); });
     std::erase(waiters_, &waiter);
   }
   --counters_.waiting_threads;

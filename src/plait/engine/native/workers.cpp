@@ -102,16 +102,12 @@ Task* Scheduler::work_on(Task& task, Lock& held, bool as_worker) {
   return retire(task);
 }
 
-// Watches for work without the lock. One spinner is enough; more would take cores from the caller.
-void Scheduler::spin(Lock& held) {
-  const bool alone = searching_ == 1;
+// Watches for a moment without the lock, in the hope of not having to sleep.
+void Scheduler::spin_until(const std::atomic<bool>& flag, Lock& held) {
   held.unlock();
   host_pool.trim();
-  noise::maybe_stall();
   const auto until = Clock::now() + kSpinTime;
-  while (alone && !work_in_sight_.load(std::memory_order_relaxed) && Clock::now() < until) {
-    relax_cpu();
-  }
+  while (!flag.load(std::memory_order_relaxed) && Clock::now() < until) relax_cpu();
   relock(held);
 }
 
@@ -135,7 +131,13 @@ void Scheduler::serve_kernels() {
     }
     ++searching_;
     settle();
-    spin(held);
+    if (searching_ == 1) {  // more spinners would take cores from the caller
+      spin_until(work_in_sight_, held);
+    } else if (host_pool.is_overfull()) {
+      held.unlock();
+      host_pool.trim();
+      relock(held);
+    }
   }
 }
 

@@ -116,7 +116,8 @@ nb::object Plan::launch(const Arguments& arguments, nb::handle array_class) cons
     }
 
     // From this test to the end of an inline run, nothing may let go of the GIL.
-    const bool is_inline = reference.is_none() && is_cheap(*program) && are_free(accesses);
+    const bool is_inline = reference.is_none() && are_free(accesses) &&
+                           (is_cheap(*program) || spend_allowance(*program));
     if (!is_inline) wait_for_room(&accesses);
     if (draws_on) {
       scalars[0] = draws_on->generator.key;
