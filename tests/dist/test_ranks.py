@@ -97,6 +97,17 @@ def test_a_rank_that_raises_ends_a_job_that_goes_on_without_collectives():
     assert "OSError: no data" in result.stderr
 
 
+def test_a_rank_that_never_joins_ends_the_job():
+    before_import = textwrap.dedent("""
+        import faulthandler, os, time
+        timer = faulthandler.dump_traceback_later
+        faulthandler.dump_traceback_later = lambda seconds, **options: timer(0.01, **options)
+        if os.environ["PMI_RANK"] == "1":
+            time.sleep(1000)
+    """)
+    assert "_wait_for_all_ranks" in on_two_ranks("", before_import, status=1).stderr
+
+
 def test_a_child_process_is_no_rank_and_leaves_the_job_alone():
     result = on_two_ranks("""
         import subprocess, warnings

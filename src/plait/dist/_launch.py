@@ -1,5 +1,6 @@
 """Joining the other ranks, and leaving them."""
 
+import faulthandler
 import os
 import re
 import sys
@@ -18,6 +19,9 @@ OTHER_VARIABLES = ("PMI_RANK", "PMI_PORT", "PMIX_RANK", "PALS_RANKID")
 RANK_PROCESS = "_PLAIT_RANK_PROCESS"
 """A rank's children inherit the launcher's variables, and must not join in its name."""
 
+JOIN_SECONDS = 600.0
+"""How long to wait for a rank that may have ended without starting MPI, which MPICH overlooks."""
+
 GRACE_SECONDS = 10.0
 """How long a rank that has raised waits for the others to finish, before it ends the whole job."""
 
@@ -34,7 +38,9 @@ def join() -> World | None:
             "plait.dist: this process is a child of a rank, and not a rank. If multiprocessing "
             'started it, import plait.dist under `if __name__ == "__main__":`'
         )
-    mpi = _start_mpi(variable, started_by_user)
+    mpi = _load_mpi(variable, started_by_user)
+    if not mpi.Is_initialized():
+        _wait_for_all_ranks_to_import_plait_dist(mpi)
     if mpi.COMM_WORLD.size == 1:
         if size in (None, "1"):
             return None
@@ -55,12 +61,12 @@ def join() -> World | None:
     return world
 
 
-def _start_mpi(variable: str | None, started_by_user: bool) -> Any:
+def _load_mpi(variable: str | None, started_by_user: bool) -> Any:
     try:
         import mpi4py
 
         if not started_by_user:
-            mpi4py.rc.finalize = False  # it would do so in a forked child too
+            mpi4py.rc.initialize = mpi4py.rc.finalize = False  # it would finalize in a fork too
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:  # the second, if it finds no MPI library
         raise RankError(
@@ -69,9 +75,16 @@ def _start_mpi(variable: str | None, started_by_user: bool) -> Any:
         ) from error
     if MPI.Is_finalized():
         raise RankError("plait.dist: MPI has been finalized")
-    if not MPI.Is_initialized():
-        MPI.Init_thread()
     return MPI
+
+
+def _wait_for_all_ranks_to_import_plait_dist(mpi: Any) -> None:
+    """The call holds the GIL, so only this timer can end it. Its report is this function's name."""
+    faulthandler.dump_traceback_later(JOIN_SECONDS, file=2, exit=True)
+    try:
+        mpi.Init_thread()
+    finally:
+        faulthandler.cancel_dump_traceback_later()
 
 
 def _at_finalize(world: World) -> None:
