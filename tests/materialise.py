@@ -3,7 +3,6 @@
 import numpy as np
 
 from plait import nd
-from plait.ndarray._host import adopt
 from plait.ops.samples import Call, Data, Indices
 
 
@@ -90,7 +89,7 @@ def transposed(values):
 
 def _adopted(view, values):
     view[...] = values
-    return adopt(view)
+    return nd.from_dlpack(view, copy=False)
 
 
 LAYOUTS = (contiguous, at_an_offset, strided, transposed)

@@ -14,7 +14,6 @@ from support import DEADLINE, Gate, failing, in_thread, until
 import plait as mx
 from plait import autograd, dist, engine, nd
 from plait.dist import _collectives
-from plait.ndarray._host import adopt
 
 RANK, SIZE = dist.rank(), dist.size()
 LAST = RANK == SIZE - 1
@@ -83,7 +82,7 @@ def layouts_may_differ_and_what_lies_between_is_untouched():
     table = np.full((4, 6), -1.0)
     view = table[::-1, ::2] if LAST else table[:3, :4].T
     view[...] = np.arange(12).reshape(4, 3)
-    x = adopt(view)
+    x = nd.from_dlpack(view)
     dist.allreduce(x)
     assert_holds(x, SIZE * np.arange(12.0).reshape(4, 3))
     assert (table == -1).sum() == 12

@@ -11,7 +11,6 @@ from support import DEADLINE, Gate, failing, in_thread, run_script, until
 
 import plait as mx
 from plait import engine, nd
-from plait.ndarray._host import adopt
 
 
 @pytest.fixture
@@ -59,7 +58,7 @@ def test_only_a_0_d_array_makes_the_file_v3(shape, version, path):
 
 def test_strided_arrays_and_stray_bool_bytes_are_saved_by_value(path):
     table = np.arange(12.0).reshape(3, 4).T[::-1, ::2]
-    nd.save(path, [adopt(table), adopt(np.array([0, 9], "u1").view(bool))])
+    nd.save(path, [nd.from_dlpack(table), nd.from_dlpack(np.array([0, 9], "u1").view(bool))])
     assert described(nd.load(path)) == described([table, np.array([False, True])])
 
 

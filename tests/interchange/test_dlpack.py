@@ -96,6 +96,12 @@ def test_an_array_that_missed_a_write_goes_out_once_that_is_raised():
     assert shared(x).tolist() == [1]
 
 
+def test_work_on_another_part_of_the_storage_does_not_hold_up_an_export():
+    x = nd.ones((2, 3))
+    with Gate(writes=[x[0]]):
+        assert in_thread(shared, x[1]).result(DEADLINE).tolist() == [1, 1, 1]
+
+
 def test_an_uninitialised_array_can_be_filled_from_outside():
     x = nd.empty(5000)
     shared(x)[:] = 3

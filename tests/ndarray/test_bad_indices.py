@@ -5,7 +5,6 @@ import pytest
 from checks import assert_holds, numbered, raises
 
 from plait import engine, nd
-from plait.ndarray._host import adopt
 
 pytestmark = pytest.mark.usefixtures("either_path")
 
@@ -98,5 +97,5 @@ def test_a_bad_last_index_leaves_the_target_untouched(write, count):
     at = nd.arange(count)
     at[-1] = count
     with raises(IndexError, f"size {count}"), engine.sync():
-        write(adopt(memory), at)
+        write(nd.from_dlpack(memory, copy=False), at)
     assert (memory == 7).all()

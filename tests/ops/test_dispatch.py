@@ -13,7 +13,6 @@ import pytest
 
 import plait
 from plait import PlaitError, _core, nd
-from plait.ndarray._host import adopt
 from plait.ops.binding import bind
 from plait.ops.families import arithmetic, functions, reshaping
 
@@ -236,7 +235,7 @@ def test_a_hook_stands_in_for_this_threads_calls():
 def test_foreign_storage_lives_as_long_as_its_views(either_path):
     host = np.arange(6, dtype="float32")
     owner = weakref.ref(host)
-    view = adopt(host)[2:]
+    view = nd.from_dlpack(host)[2:]
     del host
     view += 1
     view.wait_to_read()
@@ -244,16 +243,6 @@ def test_foreign_storage_lives_as_long_as_its_views(either_path):
     del view
     nd.waitall()
     assert owner() is None
-
-
-@pytest.mark.parametrize(
-    "host",
-    [np.frombuffer(bytes(8), "float32"), np.zeros(9, "uint8")[1:].view("float32")],
-    ids=["read-only", "unaligned"],
-)
-def test_unsuitable_memory_is_not_adopted(host):
-    with pytest.raises(ValueError, match="aligned, writable"):
-        adopt(host)
 
 
 def test_an_operator_looks_like_a_function():

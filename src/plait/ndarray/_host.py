@@ -14,7 +14,7 @@ from plait.ops import attributes
 from plait.ops.binding import bind
 from plait.ops.dtypes import DType, convert, float32, float64, largest_exact_integer
 from plait.ops.families import copies
-from plait.ops.specs import Output, Spec, check_rank
+from plait.ops.specs import Output, check_rank
 
 _astype = bind(copies.astype, NDArray)
 _as_in_context = bind(copies.as_in_context, NDArray)
@@ -100,15 +100,6 @@ def capture(
         )
     moved: NDArray = _as_in_context(result, context)
     return moved
-
-
-def adopt(values: HostArray) -> NDArray:
-    """An array on the very memory of `values`, which only Plait may use afterwards."""
-    dtype = attributes.dtype_of(values.dtype)
-    if not (values.flags.aligned and values.flags.writeable):
-        raise ArgumentError("only aligned, writable memory can be adopted")
-    description = Spec(values.shape, values.strides, dtype, cpu(), 0)
-    return _core.adopt(NDArray, description, values.ctypes.data, values)
 
 
 def _fitted(source: object, values: HostArray, dtype: DType) -> HostArray:
