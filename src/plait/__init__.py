@@ -12,6 +12,8 @@ from plait.context import Context, cpu, cpu_pinned, current_context, gpu
 
 if _typing.TYPE_CHECKING:
     from plait import dist as dist
+    from plait import np as np
+    from plait import npx as npx
     from plait import profiler
     from plait.profiler import profile
 

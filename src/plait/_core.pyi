@@ -222,7 +222,7 @@ class Plan:
 
 def make_operator(
     name: str,
-    planner: Callable[..., Plan],
+    planner: Callable[..., Plan | Callable[..., Any]],
     roles: dict[str, Role],
     positional: int,
     array_class: type[Array],

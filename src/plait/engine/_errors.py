@@ -18,6 +18,10 @@ class ArgumentTypeError(PlaitError, TypeError):
     """An argument has the wrong type or dtype."""
 
 
+class UnsupportedError(ArgumentTypeError):
+    """NumPy takes this dtype or option, and `plait.np` does not."""
+
+
 class AxisError(ArgumentError, IndexError):
     """An array has no such axis."""
 

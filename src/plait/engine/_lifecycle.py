@@ -38,7 +38,7 @@ def start() -> None:
         new_block=new_block,
         wait_for_blocks=wait_for_blocks,
         internal_paths=tuple(
-            f"{package / name}{os.sep}" for name in ("engine", "ops", "ndarray", "dist")
+            f"{package / name}{os.sep}" for name in ("engine", "ops", "ndarray", "np", "dist")
         ),
         **{name: kind for name, kind in vars(_errors).items() if isinstance(kind, type)},
     )

@@ -10,6 +10,7 @@ from plait.ndarray._array import NDArray
 from plait.ndarray._backward import BackwardPass
 from plait.ndarray._graph import F, Node, Origin, Variable, origin_of
 from plait.ops import attributes
+from plait.ops.gradients import recast
 
 Arrays = NDArray | Sequence[NDArray]
 HeadGradients = NDArray | Sequence[NDArray | None] | None
@@ -130,6 +131,10 @@ def backward_from(
     backward([self], [out_grad], retain_graph, train_mode)
 
 
+MEMBERS = {"attach_grad": attach_grad, "grad": property(grad_of), "backward": backward_from}
+"""What autograd adds to an array class."""
+
+
 def backward(
     heads: Arrays,
     head_grads: HeadGradients = None,
@@ -189,7 +194,7 @@ def grad(
             if create_graph and not origin_of(gradient):  # a constant, whose gradient is zero
                 gradient = gradient + F.zeros_like(array)
             taken.add(gradient._storage)
-            results.append(gradient)
+            results.append(recast(gradient, type(array)))
     if not (create_graph if retain_graph is None else retain_graph):
         walk.spend()
     return results
@@ -250,6 +255,8 @@ def _heads(name: str, heads: Any, head_grads: Any) -> tuple[list[Origin], list[A
 def _seeds(roots: Sequence[Origin], given: Sequence[Any]) -> list[Any]:
     specs = (node.results[at] for node, at in roots)
     return [
-        F.ones(spec.shape, spec.context, spec.dtype) if gradient is None else gradient
+        F.ones(spec.shape, spec.context, spec.dtype)
+        if gradient is None
+        else recast(gradient, NDArray)
         for spec, gradient in zip(specs, given, strict=True)
     ]

@@ -128,20 +128,20 @@ def _in_memory(label: str, buffer: Any, sparse_limit: int) -> Reader:
 
 def _contents(data: object) -> tuple[list[bytes], list[NDArray]]:
     """The names, if there are any, and the arrays."""
-    if isinstance(data, NDArray):
-        return [], [data]
+    if isinstance(data, _core.Array):
+        return [], [_core.alias(data, NDArray)]
     if not isinstance(data, Mapping | list | tuple):
         raise ArgumentTypeError(
             f"save: data must be an NDArray, or a list or dict of them, not {type(data).__name__}"
         )
     items = list(data.items() if isinstance(data, Mapping) else enumerate(data))
     for key, item in items:
-        if not isinstance(item, NDArray):
+        if not isinstance(item, _core.Array):
             raise ArgumentTypeError(
                 f"save: data[{key!r}] must be an NDArray, not {type(item).__name__}"
             )
     names = [_encoded(key) for key, _ in items] if isinstance(data, Mapping) else []
-    return names, [item for _, item in items]
+    return names, [_core.alias(item, NDArray) for _, item in items]
 
 
 def _encoded(name: object) -> bytes:

@@ -6,7 +6,8 @@ from typing import Any
 from plait import _core
 from plait.engine._errors import AutogradError
 from plait.ndarray._autograd import Modes
-from plait.ndarray._graph import Node, Origin, origin_of, spec_of
+from plait.ndarray._graph import F, Node, Origin, origin_of, spec_of
+from plait.ops.gradients import recast
 
 
 class Function:
@@ -54,7 +55,7 @@ class Function:
 
 
 class _FunctionNode(Node):
-    __slots__ = ("count", "function", "positions", "saved")
+    __slots__ = ("count", "function", "kinds", "positions", "saved")
 
     def __init__(
         self,
@@ -65,6 +66,7 @@ class _FunctionNode(Node):
     ) -> None:
         super().__init__(type(function).__name__, [*tracked.values()], [*map(spec_of, results)])
         self.function, self.positions, self.count = function, [*tracked], len(inputs)
+        self.kinds = [*map(type, results)]
         kept = (each for each in function.saved_tensors if isinstance(each, _core.Array))
         at = {result._storage: at for at, result in enumerate(results)}
         self.saved = [(each, each._version, at.get(each._storage, -1)) for each in kept]
@@ -77,7 +79,7 @@ class _FunctionNode(Node):
         what = f"{self.name}.backward"
         with Modes(False, None):
             # Copies, since a head may serve other nodes too, and users do change them in place.
-            returned = self.function.backward(*(head.copy() for head in heads))
+            returned = self.function.backward(*map(recast, map(F.copy, heads), self.kinds))
         gradients = _arrays(returned, what, or_none=True)
         if len(gradients) != self.count:
             raise AutogradError(
@@ -100,7 +102,7 @@ class _FunctionNode(Node):
 
     def _sealed(self, gradient: Any, heads: list[Any]) -> Any:
         """What `backward` computes from saved values is not recorded, so no second order exists."""
-        gradient = gradient.detach().copy()
+        gradient = F.copy(_core.alias(gradient))
         if _core.is_recording():
             sources = [*self.sources, *filter(None, map(origin_of, heads))]
             gradient._origin = _Unrecorded(f"{self.name}.backward", sources, [spec_of(gradient)]), 0

@@ -13,7 +13,7 @@ from plait import _core
 from plait.engine._errors import AutogradError
 from plait.ndarray._array import NDArray
 from plait.ops.binding import functions
-from plait.ops.gradients import Partial
+from plait.ops.gradients import Partial, recast
 from plait.ops.specs import Spec
 
 F: Any = functions(NDArray, False)
@@ -104,11 +104,11 @@ class OperatorNode(Node):
         self.links = []
 
     def _restored(self, saved: Saved) -> Any:
-        value, _, result = saved
+        value, version, result = saved
         if result >= 0 and _core.is_recording():
             value = _core.alias(value)
             value._origin = self, result
-        return value
+        return value if version < 0 else recast(value, NDArray)
 
 
 class LinearNode(Node):

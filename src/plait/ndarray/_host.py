@@ -26,7 +26,7 @@ def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> N
     The dtype is float32 unless given, whatever the source's, except that an NDArray keeps its own.
     """
     _core.begin_call("array")
-    is_ours = isinstance(source_array, NDArray)
+    is_ours = isinstance(source_array, _core.Array)
     try:
         context = attributes.context_of(ctx)
         open_device(context)

@@ -30,11 +30,11 @@ class Selection(NamedTuple):
 
 
 def _get(array: NDArray, key: object) -> Any:
-    return _take_points(*_select(array, key))
+    return _take_points(*select(array, key))
 
 
-def _set(array: NDArray, key: object, value: object) -> None:
-    view, *points = _select(array, key)
+def assign(array: NDArray, key: object, value: object) -> None:
+    view, *points = select(array, key)
     if not isinstance(value, NDArray | int | float | np.number | np.bool):
         values = as_numbers(value, "assign: the value")
         value = capture("assign", values, array._dtype, array.context, source=value)
@@ -51,10 +51,10 @@ def _set(array: NDArray, key: object, value: object) -> None:
 
 
 get_item = _core.make_indexer("index", False, bind(copies.selection, NDArray), _get)
-set_item = _core.make_indexer("assign", True, _assign, _set)
+set_item = _core.make_indexer("assign", True, _assign, assign)
 
 
-def _select(array: NDArray, key: object) -> Selection:
+def select(array: NDArray, key: object) -> Selection:
     items = [_read(item) for item in (key if isinstance(key, tuple) else (key,))]
     unnamed = array.ndim - sum(map(_axes_named, items))
     if unnamed < 0:

@@ -52,9 +52,7 @@ def add_methods() -> None:
         "__getitem__": get_item,
         "__setitem__": set_item,
         "__reduce__": pickled,
-        "attach_grad": _autograd.attach_grad,
-        "grad": property(_autograd.grad_of),
-        "backward": _autograd.backward_from,
+        **_autograd.MEMBERS,
         **{
             name: _function(operator, NDArray.__module__, f"NDArray.{name}")
             for name, operator in methods.items()

@@ -16,20 +16,29 @@ from plait.ops.dtypes import DType
 from plait.ops.specs import Number, Spec, Target
 
 Parameter = inspect.Parameter
+Planner = Callable[..., _core.Plan | Callable[..., Any]]
 
 
 def bind(
-    operator: Operator, array_class: type[_core.Array], *, use_reference: bool = False
+    operator: Operator,
+    array_class: type[_core.Array],
+    *,
+    use_reference: bool = False,
+    screen: Callable[[Planner], Planner] = lambda planner: planner,
 ) -> _core.Function:
-    """The function that runs `operator` and returns arrays of `array_class`."""
+    """The function that runs `operator` and returns arrays of `array_class`.
+
+    `screen` wraps the planner. In place of a plan it may give a function, which then gets that one
+    call with its arguments as they came.
+    """
     planner = _Planner(operator, functions(array_class, use_reference), use_reference)
     parameters = [*planner.signature.parameters.values()]
     named = [p for p in parameters if p.kind != Parameter.VAR_POSITIONAL]
     function = _core.make_operator(
         operator.name,
-        planner,
+        screen(planner),
         {p.name: getattr(p.annotation, "__metadata__", [_core.Role.attribute])[0] for p in named},
-        sum(p.kind == Parameter.POSITIONAL_OR_KEYWORD for p in named),
+        sum(p.kind <= Parameter.POSITIONAL_OR_KEYWORD for p in named),
         array_class,
     )
     function.__name__ = function.__qualname__ = operator.name
@@ -45,13 +54,12 @@ class Functions:
     """Every operator by its name: the `F` of gradients and compositions."""
 
     def __init__(self, array_class: type[_core.Array], use_reference: bool) -> None:
-        self._options = array_class, use_reference
+        self.array_class, self._use_reference = array_class, use_reference
 
     def __getattr__(self, name: str) -> _core.Function:
         if name not in OPERATORS:
             raise AttributeError(f"there is no operator {name!r}")
-        array_class, use_reference = self._options
-        function = bind(OPERATORS[name], array_class, use_reference=use_reference)
+        function = bind(OPERATORS[name], self.array_class, use_reference=self._use_reference)
         setattr(self, name, function)
         return function
 

@@ -12,7 +12,7 @@ from plait.ops.compositions import Composed
 from plait.ops.cpu import CpuSteps
 from plait.ops.declaration import Operator
 from plait.ops.dtypes import int64
-from plait.ops.gradients import Gradient, derive, unchanged
+from plait.ops.gradients import Gradient, derive
 from plait.ops.inspection import inspected_on_host
 from plait.ops.launches import plan_launch
 from plait.ops.plans import Composition, Input, Meaning, PlainNumber, Plan, Scalar, View
@@ -43,14 +43,13 @@ def compile_plan(
 
 
 def _compile_view(native: _core.Plan, name: str, view: View, counts: tuple[int, int]) -> None:
-    base, shape = view
-    if shape is None:
+    base, result, gradient = view
+    if result is None:
         native.add_result(base.slot)
         return
-    check_rank(shape)
-    result = base.reshape(*shape)
+    check_rank(result.shape)
     native.add_view(base.slot, result)
-    native.derivative = derive(name, [Gradient(base, unchanged)], [], [result], counts)
+    native.derivative = derive(name, [Gradient(base, gradient)], [], [result], counts)
 
 
 def _compile_plain_number(native: _core.Plan, plan: PlainNumber, out: Any) -> None:
@@ -140,9 +139,12 @@ def _check_devices(context: Context, arrays: Sequence[Spec], may_differ: bool = 
 def _targets(out: Any, outputs: Sequence[Output], updates: Sequence[Spec]) -> list[Spec]:
     if any(spec.overlap != APART for spec in updates):
         raise ArgumentError("an array that is updated in place overlaps another that is written")
+    given = () if out is None else out if isinstance(out, tuple) else (out,)
+    targets = [array("out", item) for item in given]
+    if any(spec.repeats_elements for spec in (*targets, *updates)):
+        raise ArgumentError("a broadcast view is read-only. Write to a copy of it")
     if out is None:
         return []
-    targets = [array("out", item) for item in (out if isinstance(out, tuple) else (out,))]
     if len(targets) != len(outputs):
         raise ArgumentError(f"there are {len(outputs)} results, but out has {len(targets)} arrays")
     for target, (shape, dtype) in zip(targets, outputs, strict=True):

@@ -6,6 +6,7 @@ from typing import Any
 from plait import _core
 from plait.engine._context import Context
 from plait.ops.dtypes import float16, float32
+from plait.ops.gradients import recast
 from plait.ops.plans import Composition
 from plait.ops.specs import Number, Output, Spec
 
@@ -24,7 +25,7 @@ class Composed:
 
         def value(item: object) -> Any:
             if isinstance(item, Spec):
-                array = arrays[item.slot - _core.FIRST_ARRAY_SLOT]
+                array = recast(arrays[item.slot - _core.FIRST_ARRAY_SLOT], F.array_class)
                 return F.cast(array, float32) if widens and item.dtype == float16 else array
             return numbers[item.position] if isinstance(item, Number) else item
 

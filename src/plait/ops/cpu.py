@@ -68,6 +68,9 @@ class CpuSteps(Steps):
     ) -> None:
         self._map(_core.update_loop(rule, out.dtype), (*settings, weight, gradient, *states), out)
 
+    def ufunc(self, name: str, inputs: tuple[Spec, ...], out: Spec) -> None:
+        self._map(_numpy_loop(name, inputs[0].dtype, out.dtype), inputs, out)
+
     def activation(self, function: str, inputs: tuple[Spec, ...], out: Spec) -> None:
         if out.dtype == float16:
             wide = tuple(self.copy_of(each, float32) for each in inputs)
@@ -203,11 +206,16 @@ _vector_loop = cache(_core.vector_loop)
 def _element_loop(function: str, dtype: DType) -> _core.Loop:
     if function not in NUMPY_LOOPS:
         return _core.own_loop(function, dtype)
-    ufunc = getattr(np, function)
-    cost = NUMPY_LOOPS[function] * dtype.itemsize + FLOAT16_COST * (dtype == float16)
-    index = ufunc.types.index(f"{dtype.char * ufunc.nin}->{dtype.char}")
-    loop = _core.numpy_loop(ufunc, index, cost)
+    loop = _numpy_loop(function, dtype, dtype)
     return _core.power_loop(loop, dtype) if function == "power" else loop
+
+
+@cache
+def _numpy_loop(name: str, dtype: DType, out: DType) -> _core.Loop:
+    ufunc = getattr(np, name)
+    per_byte = NUMPY_LOOPS.get(name, 0.05 if out.kind == "b" else 1.0)
+    cost = per_byte * dtype.itemsize + FLOAT16_COST * (dtype == float16)
+    return _core.numpy_loop(ufunc, ufunc.types.index(f"{dtype.char * ufunc.nin}->{out.char}"), cost)
 
 
 @cache

@@ -92,15 +92,15 @@ class DeviceSteps(Steps):
             self.laid.append(lambda f: f.xp.copyto(f.array(out), f.array(source), casting="unsafe"))
 
     def elementwise(self, function: str, inputs: tuple[Spec, ...], out: Spec) -> None:
-        if out.size == 0:
-            return
+        if function not in OWN_FUNCTIONS:
+            self.ufunc(function, inputs, out)
+        elif out.size:
+            self.own_elementwise(function, tuple(i.broadcast_to(out.shape) for i in inputs), out)
+
+    def ufunc(self, name: str, inputs: tuple[Spec, ...], out: Spec) -> None:
         inputs = tuple(each.broadcast_to(out.shape) for each in inputs)
-        if function in OWN_FUNCTIONS:
-            self.own_elementwise(function, inputs, out)
-        else:
-            self.laid.append(
-                lambda f: getattr(f.xp, function)(*map(f.array, inputs), out=f.array(out))
-            )
+        if out.size:
+            self.laid.append(lambda f: getattr(f.xp, name)(*map(f.array, inputs), out=f.array(out)))
 
     def locate(
         self,

@@ -1,10 +1,24 @@
 """How a rule declares its gradients, and the form in which autograd records them."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from plait import _core
 from plait.ops.specs import Number, Spec
+
+A = TypeVar("A", bound=_core.Array)
+
+
+def recast(array: _core.Array, array_class: type[A]) -> A:
+    """The same elements and the same place in the graph, as an array of that class.
+
+    Gradients and compositions use methods and `+`, whose meaning depends on the class.
+    """
+    if isinstance(array, array_class):
+        return array
+    view = _core.alias(array, array_class)
+    view._origin = array._origin
+    return view
 
 
 class Result(NamedTuple):

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from plait.engine._context import Context
 from plait.ops.dtypes import DType
-from plait.ops.gradients import Gradient
-from plait.ops.specs import Number, Output, Shape, Spec
+from plait.ops.gradients import Gradient, unchanged
+from plait.ops.specs import Number, Output, Spec
 
 
 class Scalar(NamedTuple):
@@ -75,10 +75,13 @@ class Plan(NamedTuple):
 
 
 class View(NamedTuple):
-    """A result that is a contiguous argument under another shape, or with none, that argument."""
+    """A result that shares the elements of an argument."""
 
     base: Spec
-    shape: Shape | None = None
+    result: Spec | None = None
+    """Made from `base` by its methods. With none, the result is the argument itself."""
+    gradient: Callable[..., Any] = unchanged
+    """`gradient(F, head)`, as in a Gradient."""
 
 
 class Composition(NamedTuple):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from plait import _core
 from plait.engine._context import Context
@@ -69,6 +69,13 @@ class Spec:
         reach = [(size - 1) * stride for size, stride in zip(self.shape, self.strides, strict=True)]
         return sum(min(r, 0) for r in reach), sum(max(r, 0) for r in reach) + self.dtype.itemsize
 
+    @property
+    def repeats_elements(self) -> bool:
+        """Whether it is a broadcast view, in which several positions are one element."""
+        return self.size > 0 and any(
+            size > 1 and stride == 0 for size, stride in zip(self.shape, self.strides, strict=True)
+        )
+
     def view(self, shape: Shape, strides: Shape, offset: int = 0) -> "Spec":
         return Spec(shape, strides, self.dtype, self.context, self.slot, self.offset + offset)
 
@@ -109,11 +116,12 @@ class Spec:
 class Number:
     """A number in a call. Its value is no part of the plan, and is read at each launch."""
 
-    __slots__ = ("is_real", "position")
+    __slots__ = ("is_real", "position", "type")
 
-    def __init__(self, position: int, is_real: bool) -> None:
+    def __init__(self, position: int, is_real: bool, type: type[Any]) -> None:
         self.position = position
         self.is_real = is_real
+        self.type = type
 
     def __repr__(self) -> str:
         return "a float" if self.is_real else "an integer"

@@ -145,6 +145,13 @@ class Steps(ABC):
         """
 
     @abstractmethod
+    def ufunc(self, name: str, inputs: tuple[Spec, ...], out: Spec) -> None:
+        """NumPy's own function of that name, which must have a loop for exactly these dtypes.
+
+        Broadcasts the inputs. Any strides. The values must be ones for which NumPy does not raise.
+        """
+
+    @abstractmethod
     def activation(self, function: str, inputs: tuple[Spec, ...], out: Spec) -> None:
         """One of ACTIVATIONS of (data,), or with "_backward", its gradient from (head, data).
 

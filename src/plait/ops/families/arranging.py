@@ -110,14 +110,18 @@ def swapaxes(data: Spec, dim1: Any = 0, dim2: Any = 0) -> Plan:
 @declare(lambda: [*_axis_pairs(), call(Data((2, 3, 4)), (0, 1), (-1, 0))])
 def moveaxis(tensor: Spec, source: Any, destination: Any) -> Plan:
     """A copy with the axes `source` at the positions `destination`. The rest keep their order."""
-    moved = attributes.axes_of(tensor.shape, source, "source")
-    places = attributes.axes_of(tensor.shape, destination, "destination")
+    return _transposing(tensor, moved_order(tensor.shape, source, destination))
+
+
+def moved_order(shape: Shape, source: Any, destination: Any) -> Shape:
+    moved = attributes.axes_of(shape, source, "source")
+    places = attributes.axes_of(shape, destination, "destination")
     if len(moved) != len(places):
         raise ArgumentError(f"source {source} and destination {destination} differ in length")
-    order = [axis for axis in range(tensor.ndim) if axis not in moved]
+    order = [axis for axis in range(len(shape)) if axis not in moved]
     for place, axis in sorted(zip(places, moved, strict=True)):
         order.insert(place, axis)
-    return _transposing(tensor, tuple(order))
+    return tuple(order)
 
 
 def _flip_samples() -> Iterator[Call]:

@@ -157,4 +157,4 @@ def selection(view: Spec) -> Plan | View:
     """What basic indexing gives in MXNet: a view if that is contiguous, and never of no axes."""
     if not view.is_contiguous:
         return copying(view, view.shape, view.dtype)
-    return View(view, None if view.shape else (1,))
+    return View(view, None if view.shape else view.reshape(1))

@@ -1,4 +1,4 @@
-"""Running sums."""
+"""Running sums and products."""
 
 from collections.abc import Iterator
 from itertools import product
@@ -10,7 +10,7 @@ from plait.ops.declaration import declare
 from plait.ops.dtypes import DTYPES, NUMERIC, DType, bool_, convert, float32, float64, int32, int64
 from plait.ops.families.ranking import Along
 from plait.ops.families.reducing import truncates
-from plait.ops.gradients import Gradient
+from plait.ops.gradients import RESULT, Gradient
 from plait.ops.plans import Plan
 from plait.ops.references import running_sums
 from plait.ops.samples import Call, Data, call
@@ -75,3 +75,27 @@ def _directed_samples() -> Iterator[Call]:
 def running_sum(data: Spec, axis: int, backwards: bool) -> Plan:
     """`cumsum`, from either end of the axis. Each direction is the other's gradient."""
     return accumulating(data, Along(data.shape, axis), data.dtype, backwards)
+
+
+@declare(
+    lambda: (call(Data((3, 4), dtype, tame=True), 1) for dtype in DTYPES),
+    spellings="",
+    epsilons=EPSILONS,
+)
+def running_product(data: Spec, axis: int) -> Plan:
+    """The running product along an axis."""
+
+    def gradient(F: Any, head: Any, data: Any, result: Any) -> Any:
+        """It divides up to a line's first zero, leaves that zero out, and is 0 after it."""
+        is_zero = data == 0
+        is_first = is_zero * (F.running_sum(is_zero, axis, False) == 1)
+        without = F.running_product(data + is_first, axis)
+        before = F.running_sum(head * result, axis, True) / (data + is_zero)
+        return F.where(is_first, F.running_sum(head * without, axis, True), before)
+
+    return Plan(
+        [data],
+        [Output(data.shape, data.dtype)],
+        lambda xp, data: xp.cumprod(data, axis=axis, dtype=data.dtype),
+        gradients=[Gradient(data, gradient, data, RESULT)],
+    )

@@ -150,9 +150,7 @@ def gather(data: Spec, axis: Any, index: Spec) -> Plan:
     return gathering(data, [index], along(whole, axis, picked), index.shape)
 
 
-def _by_arrays(
-    shape: Shape, indices: Sequence[Spec], axes: Shape, labels: Shape, at: int
-) -> Points:
+def by_arrays(shape: Shape, indices: Sequence[Spec], axes: Shape, labels: Shape, at: int) -> Points:
     for index in indices:
         attributes.check_dtype("an index", index.dtype, NUMERIC)
     try:
@@ -179,7 +177,7 @@ def _array_index_cases() -> Iterator[tuple[Data, tuple[Indices, ...], Shape, Sha
 )
 def take_points(data: Spec, indices: Sequence[Spec], axes: Shape, labels: Shape, at: int) -> Plan:
     """Reading through a key with arrays in it. `Points` explains the attributes."""
-    return gathering(data, indices, _by_arrays(data.shape, indices, axes, labels, at))
+    return gathering(data, indices, by_arrays(data.shape, indices, axes, labels, at))
 
 
 def _put_samples() -> Iterator[Call]:
@@ -195,7 +193,7 @@ def put_points(
     target: Target, value: Operand, indices: Sequence[Spec], axes: Shape, labels: Shape, at: int
 ) -> Plan:
     """Assigning through a key with arrays in it. If a place is named twice, the last value wins."""
-    points = _by_arrays(target.shape, indices, axes, labels, at)
+    points = by_arrays(target.shape, indices, axes, labels, at)
     source = attributes.operand("the value", value, target.dtype)
     if isinstance(source, Spec):
         check_assignable(source.shape, points.selected)

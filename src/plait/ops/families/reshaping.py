@@ -21,7 +21,7 @@ def resolve(source: Shape, codes: Shape, reverse: bool) -> Shape:
     direction = -1 if reverse else 1
     try:
         sizes = _apply(list(source[::direction]), list(codes[::direction]))[::direction]
-        return tuple(_infer(sizes, math.prod(source)))
+        return tuple(inferred(sizes, math.prod(source)))
     except ArgumentError as error:
         raise ArgumentError(f"cannot reshape {source} to {codes}: {error}") from None
 
@@ -45,7 +45,7 @@ def _apply(axes: list[int], codes: list[int]) -> list[int]:
             parts, codes = codes[:2], codes[2:]
             if len(parts) < 2 or min(parts) < INFER:
                 raise ArgumentError(f"code {SPLIT} needs two sizes to split an axis into")
-            sizes += _infer(parts, take(1, code)[0])
+            sizes += inferred(parts, take(1, code)[0])
         elif code >= INFER:
             sizes.append(code)
             del axes[:1]  # a plain size uses up an axis too, if there is one
@@ -54,7 +54,7 @@ def _apply(axes: list[int], codes: list[int]) -> list[int]:
     return sizes
 
 
-def _infer(sizes: list[int], total: int) -> list[int]:
+def inferred(sizes: list[int], total: int) -> list[int]:
     """Fills in a size of -1 so that the product is `total`, and checks that it is."""
     known = math.prod(size for size in sizes if size != INFER)
     if INFER not in sizes:
@@ -86,7 +86,7 @@ def reshaping(data: Spec, shape: Shape) -> Plan:
 def view(data: Spec, shape: Shape) -> Plan | View:
     """The same elements in exactly that shape, with no codes. A copy only if it must be."""
     assert math.prod(shape) == data.size, f"{data} cannot have shape {shape}"
-    return View(data, shape) if data.is_contiguous else reshaping(data, shape)
+    return View(data, data.reshape(*shape)) if data.is_contiguous else reshaping(data, shape)
 
 
 def _samples() -> Iterator[Call]:
@@ -190,13 +190,16 @@ def _squeezes() -> Iterator[Call]:
 @declare(_squeezes)
 def squeeze(data: Spec, axis: Any = None) -> Plan:
     """A copy without the axes of size 1, or only without `axis`. One axis always remains."""
+    return reshaping(data, squeezed(data.shape, axis) or (1,))
+
+
+def squeezed(shape: Shape, axis: Any) -> Shape:
     if attributes.is_none(axis):
-        axes = tuple(at for at, size in enumerate(data.shape) if size == 1)
-    else:
-        axes = attributes.axes_of(data.shape, axis)
-    if any(data.shape[at] != 1 for at in axes):
-        raise ArgumentError(f"axis {axis} of shape {data.shape} must have size 1 to be removed")
-    return reshaping(data, tuple(n for at, n in enumerate(data.shape) if at not in axes) or (1,))
+        return tuple(size for size in shape if size != 1)
+    axes = attributes.axes_of(shape, axis)
+    if any(shape[at] != 1 for at in axes):
+        raise ArgumentError(f"axis {axis} of shape {shape} must have size 1 to be removed")
+    return tuple(size for at, size in enumerate(shape) if at not in axes)
 
 
 @declare(lambda: map(call, each_kind()), spellings="flatten Flatten", ignores_unknown_keywords=True)

@@ -58,6 +58,12 @@ def where(condition: Spec, x: Operand, y: Operand) -> Plan:
         if condition.dtype.kind == "f"
         else float32
     )
+    return choosing(condition, x, y, dtype)
+
+
+def choosing(condition: Spec, x: Operand, y: Operand, dtype: DType) -> Plan:
+    """The plan of `where`, for branches of that dtype."""
+    given = [side for side in (x, y) if isinstance(side, Spec)]
     inputs = [condition, attributes.operand("x", x, dtype), attributes.operand("y", y, dtype)]
     branches = broadcast_shapes([side.shape for side in given] or [()])
     extra = len(branches) - 1 if branches and condition.shape == branches[:1] else 0

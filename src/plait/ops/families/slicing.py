@@ -35,7 +35,7 @@ class Window(NamedTuple):
         return sum((grid[axis] * stride for axis, stride in enumerate(self.strides)), start)
 
 
-def _window(like: Spec, whole: Shape, select: Select) -> Window:
+def window_of(like: Spec, whole: Shape, select: Select) -> Window:
     part = select(Output(whole, uint8).as_spec(like.context, 0))
     return Window(whole, part.shape, part.strides, part.offset)
 
@@ -48,7 +48,7 @@ def _selecting(data: Spec, select: Select, reference: Callable[..., Any]) -> Pla
         steps.copy(part if given is data else select(given), out)
 
     def gradient(F: Any, head: Any) -> Any:
-        return F.fill_window(head, *_window(data, data.shape, select))
+        return F.fill_window(head, *window_of(data, data.shape, select))
 
     outputs = [Output(part.shape, data.dtype)]
     return Plan([data], outputs, reference, kernel, gradients=[Gradient(data, gradient)])
@@ -194,7 +194,7 @@ def diag(data: Spec, k: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Plan:
     """
     k = attributes.integer("k", k)
     if data.ndim == 1:
-        window = _window(data, (data.size + abs(k),) * 2, lambda matrix: diagonal(matrix, k))
+        window = window_of(data, (data.size + abs(k),) * 2, lambda matrix: diagonal(matrix, k))
         plan = fill_window.rule(data, *window)
         assert isinstance(plan, Plan)
         return plan._replace(reference=lambda xp, data: xp.diag(data, k))

@@ -74,8 +74,9 @@ Arguments::Arguments(const Signature& signature, const RawCall& call, const Thre
 
     PyObject* value = call.args[i];
     const bool may_be_number = role == Role::operand && !Array::from(value);
-    if (const auto kind = may_be_number ? classify_number(value) : std::nullopt) {
-      key.push_back(tagged(Tag::number, static_cast<uint64_t>(*kind)));
+    if (may_be_number && classify_number(value)) {
+      key.push_back(tagged(Tag::number, address(Py_TYPE(value))));
+      identities_.push_back(reinterpret_cast<PyObject*>(Py_TYPE(value)));
       numbers.push_back(value);
       number_positions_.push_back(static_cast<uint32_t>(i));
     } else {
@@ -164,7 +165,7 @@ nb::tuple Arguments::for_rule(const RawCall& raw) const {
   for (size_t i = 0; i < raw.size(); ++i) {
     if (next_number < numbers.size() && number_positions_[next_number] == i) {
       const bool is_real = classify_number(raw.args[i]) == NumberKind::real;
-      result.append(call(lent("Number"), next_number++, is_real));
+      result.append(call(lent("Number"), next_number++, is_real, nb::handle(raw.args[i]).type()));
     } else {
       result.append(describe(raw.args[i], 0, next_array));
     }

@@ -10,7 +10,7 @@ namespace plait {
 // What an operator does with a parameter. Arrays are recognised in any of them.
 enum class Role : uint8_t {
   attribute,  // its value shapes the plan
-  operand,    // a number here is read at run time, and only its kind shapes the plan
+  operand,    // a number here is read at run time, and only its type shapes the plan
   target,     // an array here is written
 };
 

@@ -46,6 +46,9 @@ class Operator final : public Callable {
     for (nb::handle item : described) args.push_back(item.ptr());
     const nb::object plan_object =
         vectorcall(planner_, args.data(), raw.positional + 1, raw.keywords);
+    if (!nb::isinstance<Plan>(plan_object)) {  // a function that takes this one call over
+      return vectorcall(plan_object, given.args, given.positional, given.keywords);
+    }
     const Plan& plan = nb::cast<const Plan&>(plan_object);
     ++plans_made;
 
@@ -71,7 +74,7 @@ class Operator final : public Callable {
 
 nb::object make_operator(nb::str name, nb::object planner, nb::dict roles, size_t positional,
                          nb::object array_class) {
-  Signature signature{{}, positional, roles.contains("ctx")};
+  Signature signature{{}, positional, roles.contains("ctx") || roles.contains("device")};
   for (auto [parameter, role] : roles) {
     signature.parameters.push_back({nb::borrow(parameter), nb::cast<Role>(role)});
   }

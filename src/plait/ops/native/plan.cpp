@@ -131,7 +131,7 @@ nb::object Plan::launch(const Arguments& arguments, nb::handle array_class) cons
 
   const auto build = [&](const Result& result) {
     Array& array = *arrays[result.array];
-    return result.view ? array.view(array_class, *result.view, array.offset)
+    return result.view ? array.view(array_class, *result.view, array.offset + result.offset)
                        : nb::borrow(&array.ob_base);
   };
   if (results.size() == 1) return build(results.front());
@@ -170,7 +170,9 @@ void bind_plans(nb::module_& module) {
            [](Plan& plan, size_t slot) { plan.results.push_back({slot - kFirstArraySlot, {}}); })
       .def("add_view",
            [](Plan& plan, size_t slot, nb::handle description) {
-             plan.results.push_back({slot - kFirstArraySlot, Layout::of(description)});
+             const LayoutRef view = Layout::of(description);
+             const int64_t offset = view->size ? nb::cast<int64_t>(description.attr("offset")) : 0;
+             plan.results.push_back({slot - kFirstArraySlot, view, offset});
            })
       .def("draw_on", [](Plan& plan, Device& device) { plan.draws_on = &device; })
       .def("run_on_gpu",

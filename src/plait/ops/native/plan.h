@@ -34,7 +34,8 @@ struct Plan {
 
   struct Result {
     size_t array;
-    LayoutRef view;  // null for the array itself
+    LayoutRef view;      // null for the array itself
+    int64_t offset = 0;  // of the view, from the array
   };
 
   nb::object launch(const Arguments& arguments, nb::handle array_class) const;

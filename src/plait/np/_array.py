@@ -1,0 +1,103 @@
+"""ndarray: an array with NumPy's meaning."""
+
+from typing import TYPE_CHECKING, Any, Self
+
+from plait import _core
+from plait.engine._context import Context
+from plait.engine._errors import ArgumentError, ArgumentTypeError
+from plait.ndarray._array import NDArray
+from plait.ndarray._common import Common
+from plait.ops.dtypes import DType
+from plait.ops.gradients import recast
+from plait.ops.specs import Shape
+
+Array = Any
+"""An ndarray. Its operators are bound at run time, so a type checker cannot see them."""
+
+ArrayLike = Any
+"""An array of Plait's or of NumPy's, a number, or nested lists of those."""
+
+
+class ndarray(Common, _core.Array):
+    """An array whose values may still be on their way. Make one with `np.array` or a function.
+
+    Functions return at once. Whatever needs the values, such as `asnumpy` or `print`, waits for
+    them, and raises the error if they could not be computed.
+    """
+
+    __module__ = "plait.np"
+    __slots__ = ("__weakref__",)
+    __hash__ = None  # type: ignore[assignment]
+
+    if TYPE_CHECKING:  # _methods.py binds the operators once this class exists
+
+        def __getattr__(self, name: str) -> Any: ...
+
+    @property
+    def dtype(self) -> DType:
+        """The element type, as a `numpy.dtype`."""
+        return self._dtype
+
+    @property
+    def device(self) -> Context:
+        """The device that holds the array."""
+        return self.context
+
+    @property
+    def itemsize(self) -> int:
+        """The bytes of one element."""
+        return self._dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes of all the elements."""
+        return self.size * self.itemsize
+
+    @property
+    def strides(self) -> Shape:
+        """The bytes from one element to the next, along each axis."""
+        return self._strides
+
+    def fill(self, value: Any) -> None:
+        """Set every element to `value`."""
+        self[...] = value
+
+    def as_nd_ndarray(self) -> NDArray:
+        """An NDArray on the same memory. Gradients flow through it."""
+        return recast(self, NDArray)
+
+    def as_np_ndarray(self) -> Self:
+        """The array itself."""
+        return self
+
+    def __bool__(self) -> bool:
+        if self.size != 1:
+            raise ArgumentError(
+                f"an array of shape {self.shape} has no single truth value. Use .any() or .all()"
+            )
+        return bool(self.item())
+
+    def __complex__(self) -> complex:
+        return complex(self.item())
+
+    def __round__(self, ndigits: int | None = None) -> Any:
+        """For the arrays of no axes that stand where NumPy has scalars."""
+        return round(self.item(), ndigits)
+
+    def __index__(self) -> int:
+        if self._dtype.kind not in "iu" or self.ndim:
+            raise ArgumentTypeError(
+                f"only one integer can be an index, not {self._dtype} of shape {self.shape}"
+            )
+        return int(self)
+
+    def __contains__(self, value: object) -> bool:
+        matches: Any = self == value
+        return matches is not False and bool(matches.any())
+
+    def __str__(self) -> str:
+        return str(self.asnumpy())
+
+    def __repr__(self) -> str:
+        text = repr(self.asnumpy())
+        return f"{text[:-1]}, device={self.context})" if self.context.device_type == "gpu" else text

@@ -1,0 +1,134 @@
+"""Arrays from whatever is like one."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy
+
+from plait import _core
+from plait.engine._context import Context
+from plait.engine._devices.device import open_device
+from plait.engine._errors import ArgumentError, UnsupportedError, named
+from plait.ndarray._host import as_numbers, capture
+from plait.ndarray._importing import imported
+from plait.np._array import Array, ArrayLike, ndarray
+from plait.ops.binding import bind
+from plait.ops.gradients import recast
+from plait.ops.np import arranging, creation
+from plait.ops.np.promotion import check_order, context_of, dtype_of
+
+__all__ = ["array", "asanyarray", "asarray", "ascontiguousarray", "from_dlpack"]
+
+_astype = bind(creation.astype, ndarray)
+_stack = bind(arranging.stack, ndarray)
+
+
+def asarray(
+    a: ArrayLike,
+    /,
+    dtype: Any = None,
+    order: Any = None,
+    *,
+    device: Any = None,
+    copy: bool | None = None,
+) -> Array:
+    """`a` as an array. One of Plait's is copied only if that is needed, or with `copy=True`.
+
+    Anything else is always copied, at the call, so `copy=False` refuses it.
+    """
+    if type(a) is ndarray and dtype is None and order is None and device is None and not copy:
+        return a
+    _core.begin_call("np.asarray")
+    with named("np.asarray"):
+        check_order(order)
+        dtype = None if dtype is None else dtype_of(dtype)
+        first = next(arrays_in(a), None)
+        context = context_of(device, None if first is None else first.context)
+        open_device(context)
+        is_as_wanted = first is a is not None and a.context is context
+        if copy is False and not (is_as_wanted and (dtype is None or dtype == a._dtype)):
+            raise ArgumentError("copy=False needs an array of Plait's, of that dtype and device")
+    if first is None:
+        return _captured(a, dtype, context)
+    if first is not a:
+        return _stack([asarray(item, dtype, device=context) for item in a])
+    return _astype(recast(a, ndarray), dtype or a._dtype, copy=bool(copy), device=context)
+
+
+asanyarray = asarray
+
+
+def array(
+    object: ArrayLike,
+    dtype: Any = None,
+    *,
+    copy: bool | None = True,
+    order: Any = "K",
+    ndmin: int = 0,
+    device: Any = None,
+) -> Array:
+    """A new array with the values of a number, nested lists or another array.
+
+    The dtype is NumPy's choice unless given: float64 for floats, and int64 for integers.
+    """
+    result = asarray(object, dtype, order, device=device, copy=copy)
+    return result[(None,) * (ndmin - result.ndim)] if ndmin > result.ndim else result
+
+
+array.__module__ = ndarray.__module__  # pickles refer to it, so it goes by its public name
+
+
+def ascontiguousarray(a: ArrayLike, dtype: Any = None) -> Array:
+    """`a` in row-major order with no gaps, and with at least one axis. It is copied if need be."""
+    result = array(a, dtype, copy=None, ndmin=1)
+    return result.ravel().reshape(result.shape)
+
+
+def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> Array:
+    """An array on the memory of an object with `__dlpack__`, as `nd.from_dlpack` gives it."""
+    return imported(ndarray, x, None if device is None else context_of(device), copy)
+
+
+def together(*values: ArrayLike) -> list[Array]:
+    """Each as an array. Host data goes to the device of the first that is one already."""
+    context = device_among(values)
+    return [beside(value, context) for value in values]
+
+
+def beside(value: ArrayLike, context: Context | None) -> Array:
+    return asarray(value, device=None if isinstance(value, _core.Array) else context)
+
+
+def device_among(values: object) -> Context | None:
+    return next((each.context for each in arrays_in(values)), None)
+
+
+def arrays_in(value: object, depth: int = 0) -> Iterator[_core.Array]:
+    """Plait's arrays in nested lists."""
+    if isinstance(value, _core.Array):
+        yield value
+    elif isinstance(value, list | tuple) and depth <= _core.MAX_AXES:
+        is_numbers = set(map(type, value)) <= {int, float, bool}  # far quicker than the loop
+        for item in () if is_numbers else value:
+            yield from arrays_in(item, depth + 1)
+
+
+def is_number(value: object) -> bool:
+    real = int | float | numpy.integer | numpy.floating | numpy.bool
+    return isinstance(value, real) and not isinstance(value, numpy.timedelta64)
+
+
+def host_numbers(source: ArrayLike, what: str) -> Any:
+    """As `as_numbers`, but what NumPy itself could work with is refused as unsupported."""
+    try:
+        return as_numbers(source, what)
+    except TypeError as error:
+        raise UnsupportedError(str(error)) from None
+
+
+def _captured(source: ArrayLike, dtype: Any, context: Context) -> Array:
+    values = host_numbers(source, "np.asarray: the source")
+    if dtype is None:
+        with named("np.asarray"):
+            dtype = dtype_of(values.dtype.newbyteorder("="))
+    return _core.alias(capture("np.asarray", values, dtype, context, source), ndarray)

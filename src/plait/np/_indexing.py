@@ -1,0 +1,97 @@
+"""Keys with arrays, lists or masks in them, where NumPy's meaning differs from that of `nd`."""
+
+from typing import Any
+
+import numpy
+
+from plait import _core
+from plait.engine._errors import BoundsError
+from plait.ndarray import _indexing as nd_indexing
+from plait.ndarray._array import NDArray
+from plait.np._array import Array, ndarray
+from plait.np._conversion import arrays_in, asarray, host_numbers, is_number
+from plait.np._operators import op
+from plait.ops.binding import bind
+from plait.ops.dtypes import bool_, int64
+from plait.ops.gradients import recast
+from plait.ops.np import arranging, creation, views
+
+_take_points = bind(arranging.take_points, ndarray)
+
+
+def _get(array: ndarray, key: object) -> Any:
+    return _take_points(*nd_indexing.select(*_read(array, key)))
+
+
+def _set(array: ndarray, key: Any, value: Any) -> None:
+    if is_number(value):
+        value = op.full((), value, array.dtype, device=array.context)
+    elif not isinstance(value, _core.Array):
+        value = asarray(value, array.dtype, device=array.context)
+    if _is_leading_mask(key, array) and (value.size == 1 or value.ndim <= array.ndim - key.ndim):
+        # Each chosen place gets the same, so there is no need to wait and count them.
+        mask = asarray(key, device=array.context)[(..., *[None] * (array.ndim - key.ndim))]
+        value = asarray(value, array.dtype, device=array.context)
+        op.where(mask, value.reshape(()) if value.size == 1 else value, array, array)
+    else:
+        nd_indexing.assign(*_read(array, key), recast(value, NDArray))
+
+
+get_item = _core.make_indexer("np.index", False, bind(views.selection, ndarray), _get)
+set_item = _core.make_indexer("np.assign", True, bind(creation.assign, ndarray), _set)
+
+
+def _is_leading_mask(key: Any, array: ndarray) -> bool:
+    if not isinstance(key, ndarray | NDArray | numpy.ndarray):
+        return False
+    return bool(key.dtype == bool_) and key.shape == array.shape[: key.ndim]
+
+
+def _read(array: Array, key: object) -> tuple[Array, tuple[object, ...]]:
+    """The array and the key as `nd` takes them. A lone bool becomes a mask on a new axis."""
+    items = [_item(item) for item in (key if isinstance(key, tuple) else (key,))]
+    if any(map(_is_lone_bool, items)):
+        widening: list[object] = []
+        for at, item in enumerate(items):
+            if _is_lone_bool(item):
+                widening.append(None)
+                items[at] = numpy.asarray(item).reshape(1)
+            elif item is not None:
+                widening += [item] if item is Ellipsis else [slice(None)] * _axes_named(item)
+        array = _core.select(array, tuple(widening))
+    return array, tuple(items)
+
+
+def _item(item: Any) -> Any:
+    if item is None or item is Ellipsis or isinstance(item, slice) or type(item) is int:
+        return item
+    if next(arrays_in(item), None) is not None:
+        values = recast(asarray(item), NDArray)
+        kind = values._dtype.kind
+    else:
+        try:
+            values = host_numbers(item, "np.index: a list")
+        except TypeError:
+            kind = "O"
+        else:
+            if values.size == 0 and not isinstance(item, numpy.ndarray):
+                values = values.astype(int64)
+            kind = values.dtype.kind
+    if kind not in "biu":
+        raise BoundsError(
+            "np.index: a key is made of integers, slices, None, an ellipsis, and lists or arrays "
+            f"of integers or bools, not {getattr(item, 'dtype', type(item).__name__)}"
+        )
+    return item if isinstance(item, numpy.integer) else values
+
+
+def _is_mask(item: Any) -> bool:
+    return isinstance(item, NDArray | numpy.ndarray) and item.dtype == bool_
+
+
+def _is_lone_bool(item: Any) -> bool:
+    return _is_mask(item) and item.ndim == 0
+
+
+def _axes_named(item: Any) -> int:
+    return int(item.ndim) if _is_mask(item) else 1

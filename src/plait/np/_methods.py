@@ -1,0 +1,95 @@
+"""Operators and functions as the methods of ndarray."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+from plait.engine._context import cpu
+from plait.engine._errors import ArgumentError
+from plait.ndarray import _autograd
+from plait.np import _indexing, _protocols
+from plait.np._array import Array, ndarray
+from plait.np._conversion import array, asarray
+from plait.np._operators import function_of, op
+from plait.ops.binding import bind
+from plait.ops.declaration import Operator, reflected
+from plait.ops.families import copies
+from plait.ops.np.declaring import NUMPY_OPERATORS
+from plait.ops.plans import Meaning
+from plait.ops.specs import Operand, Target
+
+_ARITHMETIC = {
+    "add": "add",
+    "sub": "subtract",
+    "mul": "multiply",
+    "truediv": "divide",
+    "floordiv": "floor_divide",
+    "mod": "remainder",
+    "pow": "power",
+    "and": "bitwise_and",
+    "or": "bitwise_or",
+    "xor": "bitwise_xor",
+    "lshift": "left_shift",
+    "rshift": "right_shift",
+    "matmul": "matmul",
+}
+
+_AS_THE_FUNCTION = "clip dot nonzero repeat round searchsorted std trace var"
+
+
+def add_to_ndarray(functions: Mapping[str, Callable[..., Any]]) -> None:
+    operators = {name: each for each in NUMPY_OPERATORS.values() for name in each.methods.split()}
+    for stem, name in _ARITHMETIC.items():
+        operators[f"__{stem}__"] = operator = NUMPY_OPERATORS[name]
+        operators[f"__r{stem}__"] = reflected(operator)
+        operators[f"__i{stem}__"] = _in_place(operator)
+    members = {
+        "__getitem__": _indexing.get_item,
+        "__setitem__": _indexing.set_item,
+        "__array_function__": _protocols.array_function,
+        "__array_namespace__": _protocols.array_namespace,
+        "__array_ufunc__": _protocols.array_ufunc,
+        "__divmod__": functions["divmod"],
+        "__rdivmod__": lambda self, other: functions["divmod"](other, self),
+        "__reduce__": _pickled,
+        "T": property(op.transpose),
+        "mT": property(op.matrix_transpose),
+        "real": property(functions["real"]),
+        "imag": property(functions["imag"]),
+        "sort": _sort,
+        "to_device": _to_device,
+        "copyto": bind(copies.copyto, ndarray),
+        **dict.fromkeys(("as_in_context", "as_in_ctx"), bind(copies.as_in_context, ndarray)),
+        **_autograd.MEMBERS,
+        **{name: functions[name] for name in _AS_THE_FUNCTION.split()},
+        **{
+            name: function_of(operator, f"ndarray.{name}", declines=name.startswith("__"))
+            for name, operator in operators.items()
+        },
+    }
+    for name, member in members.items():
+        setattr(ndarray, name, member)
+
+
+def _in_place(operator: Operator) -> Operator:
+    def rule(x1: Target, x2: Operand) -> Meaning:
+        return operator.rule(x1, x2, x1)
+
+    return operator._replace(rule=rule, takes_out=False)
+
+
+def _sort(self: ndarray, axis: int = -1, kind: Any = None, *, stable: Any = None) -> None:
+    """Sort the array itself along `axis`."""
+    getattr(op, "ndarray.sort")(self, axis, kind, stable=stable)
+
+
+def _to_device(self: ndarray, device: Any, /, *, stream: None = None) -> Array:
+    """The array itself if it is on `device`, and otherwise a copy there."""
+    if stream is not None:
+        raise ArgumentError("to_device: stream must be None, since Plait chooses the streams")
+    return asarray(self, device=device)
+
+
+def _pickled(self: ndarray) -> tuple[Any, ...]:
+    """An array comes back on cpu(0), which every process has."""
+    return partial(array, device=cpu()), (self.asnumpy(),)

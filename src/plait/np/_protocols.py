@@ -1,0 +1,113 @@
+"""How NumPy's own functions, and libraries written for the array API, reach `plait.np`."""
+
+import inspect
+import sys
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from functools import cache
+from types import ModuleType
+from typing import Any
+
+import numpy
+
+from plait import _core
+from plait.engine._errors import ArgumentError, AutogradError, UnsupportedError
+from plait.ndarray._recording import is_tracked
+from plait.np._array import ndarray
+from plait.np._conversion import arrays_in
+
+API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12")
+
+Function = Callable[..., Any]
+
+_OURS: dict[Function, Function] = {}
+
+
+def serve(functions: Mapping[str, Function]) -> None:
+    """Makes these the forms of NumPy's functions of the same names."""
+    _OURS.update({getattr(numpy, n): ours for n, ours in functions.items() if hasattr(numpy, n)})
+
+
+def array_namespace(self: ndarray, /, *, api_version: str | None = None) -> ModuleType:
+    """`plait.np`."""
+    if api_version is not None and api_version not in API_VERSIONS:
+        raise ArgumentError(
+            f"api_version must be one of {', '.join(API_VERSIONS)}, not {api_version!r}"
+        )
+    return sys.modules[ndarray.__module__]
+
+
+def array_ufunc(self: ndarray, ufunc: numpy.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+    kinds = {type(each) for each in (*inputs, *kwargs.get("out", ()))}
+    function = ufunc if method == "__call__" else getattr(ufunc, method)
+    return array_function(
+        self, function, [k for k in kinds if hasattr(k, "__array_ufunc__")], inputs, kwargs
+    )
+
+
+def array_function(
+    self: ndarray,
+    function: Function,
+    types: Collection[type],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+) -> Any:
+    others = [kind for kind in types if not issubclass(kind, _core.Array)]
+    if not all(issubclass(kind, numpy.ndarray) for kind in others):
+        return NotImplemented
+    ours = _OURS.get(function)
+    # A subclass, such as a masked array, means more than its values.
+    if ours and all(kind is numpy.ndarray for kind in others) and _takes(ours, args, kwargs):
+        with suppress(UnsupportedError):
+            return ours(*args, **kwargs)
+    return _on_host(function, args, kwargs)
+
+
+def _takes(ours: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    names = _names_bound(ours, len(args), tuple(kwargs))
+    if names is None:
+        return False
+    out = dict(zip(names, args, strict=False), **kwargs).get("out")
+    return out is None or any(True for _ in arrays_in(out))
+
+
+@cache
+def _names_bound(ours: Function, count: int, keywords: tuple[str, ...]) -> list[str] | None:
+    """The names of the positional arguments, or None if the call does not fit our signature."""
+    signature = inspect.signature(ours)
+    try:
+        signature.bind(*[None] * count, **dict.fromkeys(keywords))
+    except TypeError:
+        return None
+    return [*signature.parameters][:count]
+
+
+def _on_host(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """NumPy works on copies. Those that it changes, such as `out`, are written back."""
+    copies: dict[int, tuple[Any, Any, bytes]] = {}
+
+    def copied(value: Any) -> Any:
+        if type(value) in (list, tuple):
+            return type(value)(map(copied, value))
+        if not isinstance(value, ndarray):
+            return value
+        if _core.is_recording() and is_tracked(value):
+            raise AutogradError(
+                f"NumPy's {function.__name__} would run on a copy, through which no gradient "
+                "flows. Use the functions of plait.np, or pass x.detach()"
+            )
+        if id(value) not in copies:
+            host = value.asnumpy()
+            copies[id(value)] = value, host, host.tobytes()
+        return copies[id(value)][1]
+
+    result = function(*copied(args), **{name: copied(value) for name, value in kwargs.items()})
+    for array, host, before in copies.values():
+        if host.tobytes() != before:
+            array[...] = host
+    outs = {
+        id(copies[id(each)][1]): each for each in arrays_in(kwargs.get("out")) if id(each) in copies
+    }
+    if type(result) is tuple:
+        return tuple(outs.get(id(each), each) for each in result)
+    return outs.get(id(result), result)

@@ -1,0 +1,117 @@
+"""Choosing and finding elements. Where the values decide the shape, they are waited for."""
+
+from typing import Any, NamedTuple
+
+import numpy
+
+from plait.engine._errors import ArgumentError
+from plait.np._arranging import axis_in
+from plait.np._array import Array, ArrayLike
+from plait.np._conversion import asarray
+from plait.np._operators import op
+
+__all__ = [
+    "argwhere",
+    "flatnonzero",
+    "nonzero",
+    "searchsorted",
+    "unique",
+    "unique_all",
+    "unique_counts",
+    "unique_inverse",
+    "unique_values",
+    "where",
+]
+
+
+class UniqueAll(NamedTuple):
+    values: Array
+    indices: Array
+    inverse_indices: Array
+    counts: Array
+
+
+class UniqueCounts(NamedTuple):
+    values: Array
+    counts: Array
+
+
+class UniqueInverse(NamedTuple):
+    values: Array
+    inverse_indices: Array
+
+
+def where(condition: ArrayLike, x: ArrayLike = None, y: ArrayLike = None, /) -> Any:
+    """`x` where the condition is not zero, and `y` elsewhere. With neither, it is `nonzero`."""
+    if (x is None) != (y is None):
+        raise ArgumentError("np.where: give both x and y, or neither")
+    return nonzero(condition) if x is None else op.where(condition, x, y)
+
+
+def nonzero(a: ArrayLike) -> tuple[Array, ...]:
+    """For each axis, the positions of the elements that are not zero. It waits for `a`."""
+    a = asarray(a)
+    if a.ndim == 0:
+        raise ArgumentError("np.nonzero: an array with no axes has no positions")
+    return tuple(asarray(each, device=a.device) for each in a.asnumpy().nonzero())
+
+
+def flatnonzero(a: ArrayLike) -> Array:
+    """The positions in the flat array of the elements that are not zero. It waits for `a`."""
+    return nonzero(op.ravel(a))[0]
+
+
+def argwhere(a: ArrayLike) -> Array:
+    """A row with the position of each element that is not zero. It waits for `a`."""
+    a = asarray(a)
+    return asarray(numpy.argwhere(a.asnumpy()), device=a.device)
+
+
+def searchsorted(a: ArrayLike, v: ArrayLike, side: str = "left", sorter: ArrayLike = None) -> Array:
+    """Where each of `v` would go in the sorted vector `a`: before its equals, or to their "right".
+
+    `sorter` has the indices that sort `a`, if it is not in order.
+    """
+    return op.searchsorted(a if sorter is None else op.take(a, sorter), v, side)
+
+
+def unique(
+    ar: ArrayLike,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
+    *,
+    equal_nan: bool = True,
+) -> Any:
+    """The distinct elements in order, or the distinct slices along `axis`. It waits for `ar`.
+
+    On request come also where each is first, which of them each element is, and how many there are.
+    """
+    ar = asarray(ar)
+    axis = None if axis is None else axis_in("unique", ar, axis)
+    options: Any = True, return_inverse, return_counts, axis
+    _, first, *rest = numpy.unique(ar.asnumpy(), *options, equal_nan=equal_nan)
+    first, *rest = (asarray(each, device=ar.device) for each in (first, *rest))
+    results = op.take(ar, first, axis), *[first] * bool(return_index), *rest
+    return results if len(results) > 1 else results[0]
+
+
+def unique_values(x: ArrayLike, /) -> Array:
+    """The distinct elements in order. Each NaN is distinct. It waits for `x`."""
+    return unique(x, equal_nan=False)
+
+
+def unique_counts(x: ArrayLike, /) -> UniqueCounts:
+    """`unique_values`, and how many there are of each."""
+    return UniqueCounts(*unique(x, return_counts=True, equal_nan=False))
+
+
+def unique_inverse(x: ArrayLike, /) -> UniqueInverse:
+    """`unique_values`, and which of them each element is."""
+    return UniqueInverse(*unique(x, return_inverse=True, equal_nan=False))
+
+
+def unique_all(x: ArrayLike, /) -> UniqueAll:
+    """`unique_values`, where each is first, which of them each element is, and their counts."""
+    return UniqueAll(*unique(x, True, True, True, equal_nan=False))

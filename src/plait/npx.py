@@ -1,0 +1,107 @@
+"""MXNet's `npx`: its switches for NumPy's meaning, and the operators of `nd` for `np` arrays.
+
+Each array's class decides its meaning, so the switches change nothing. They are only remembered.
+"""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar
+
+from plait import _core, ndarray
+from plait.context import Context, cpu, cpu_pinned, current_context, gpu, num_gpus
+from plait.engine import waitall
+from plait.engine._errors import ArgumentError
+from plait.ndarray import save
+from plait.np import ndarray as _ndarray
+from plait.ops.gradients import recast
+from plait.random import seed
+
+__all__ = [
+    "Context",
+    "cpu",
+    "cpu_pinned",
+    "current_context",
+    "gpu",
+    "is_np_array",
+    "is_np_shape",
+    "num_gpus",
+    "reset_np",
+    "save",
+    "seed",
+    "set_np",
+    "use_np",
+    "waitall",
+]
+
+_T = TypeVar("_T")
+
+_SAME_NAME = """
+    batch_dot cast erf erfinv gamma gammaln gather_nd load log_softmax one_hot pick relu
+    reshape_like shape_array sigmoid slice smooth_l1 softmax topk
+"""
+_RENAMED = {
+    "activation": "Activation",
+    "batch_flatten": "flatten",
+    "batch_norm": "BatchNorm",
+    "convolution": "Convolution",
+    "deconvolution": "Deconvolution",
+    "dropout": "Dropout",
+    "embedding": "Embedding",
+    "fully_connected": "FullyConnected",
+    "layer_norm": "LayerNorm",
+    "leaky_relu": "LeakyReLU",
+    "pooling": "Pooling",
+    "roi_pooling": "ROIPooling",
+    "sequence_mask": "SequenceMask",
+}
+
+_switches = {"shape": False, "array": False}
+
+
+def set_np(shape: bool = True, array: bool = True) -> None:
+    """Accepted for MXNet's sake. `plait.np` works with or without it."""
+    if array and not shape:
+        raise ArgumentError("set_np: array=True needs shape=True")
+    _switches.update(shape=bool(shape), array=bool(array))
+
+
+def reset_np() -> None:
+    """The same as `set_np(False, False)`."""
+    set_np(False, False)
+
+
+def is_np_shape() -> bool:
+    """What `set_np` was last given as `shape`."""
+    return _switches["shape"]
+
+
+def is_np_array() -> bool:
+    """What `set_np` was last given as `array`."""
+    return _switches["array"]
+
+
+def use_np(func: _T) -> _T:
+    """A decorator that returns the function or class as it is."""
+    return func
+
+
+def _as_np(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _as_np(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_as_np(item) for item in value]
+    return recast(value, _ndarray) if isinstance(value, _core.Array) else value
+
+
+def _giving_np(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(function)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        return _as_np(function(*args, **kwargs))
+
+    wrapper.__module__, wrapper.__name__, wrapper.__qualname__ = __name__, name, name
+    return wrapper
+
+
+for _name, _own in ({name: name for name in _SAME_NAME.split()} | _RENAMED).items():
+    globals()[_name] = _giving_np(_name, getattr(ndarray, _own))
+    __all__ += [_name]

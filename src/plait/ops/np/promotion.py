@@ -1,0 +1,112 @@
+"""NumPy's dtypes and options as Plait reads them, and NumPy 2's promotion.
+
+A Python number is *weak*: it takes the dtype of the array beside it, if that is of its kind. A
+NumPy scalar counts as an array.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from plait.engine._context import Context, cpu, current_context
+from plait.engine._errors import ArgumentTypeError, UnsupportedError
+from plait.ops import attributes
+from plait.ops.dtypes import DTYPES, DType, bool_, float64, int32, int64, names
+from plait.ops.specs import Number, Spec
+
+_OFFERED = {dtype: dtype for dtype in DTYPES}
+
+# What holds a result to which NumPy would give a dtype that Plait lacks.
+_WIDER = {
+    np.dtype(np.int16): int32,
+    np.dtype(np.uint16): int32,
+    np.dtype(np.uint32): int64,
+    np.dtype(np.uint64): int64,
+}
+
+
+def dtype_of(value: Any, default: DType = float64) -> DType:
+    try:
+        dtype = default if value is None else np.dtype(value)
+    except (TypeError, ValueError, SyntaxError):
+        raise attributes.wrong_type("dtype", f"one of {names(DTYPES)}", value) from None
+    if dtype in _OFFERED:
+        return _OFFERED[dtype]
+    if dtype.kind == "c":
+        raise UnsupportedError(f"Plait has only real numbers, and so no dtype {dtype}")
+    remedy = f"Convert to {_WIDER[dtype]}" if dtype in _WIDER else f"It has {names(DTYPES)}"
+    raise UnsupportedError(f"Plait has no dtype {dtype}. {remedy}")
+
+
+def context_of(device: object, default: Context | None = None) -> Context:
+    if device is None:
+        return default or current_context()
+    if isinstance(device, Context):
+        return device
+    if isinstance(device, str) and device == "cpu":  # NumPy's one device
+        return cpu()
+    raise attributes.wrong_type("device", "a Context, such as plait.cpu()", device)
+
+
+def check_order(order: object, allowed: tuple[str, ...] = ("C", "A", "K")) -> None:
+    if order is not None and order not in allowed:
+        raise UnsupportedError(f"order must be 'C', not {order!r}")
+
+
+def type_of(operand: object) -> DType | type[int | float]:
+    """A dtype, or for a weak number, `int` or `float`."""
+    if isinstance(operand, Spec):
+        return operand.dtype
+    if not isinstance(operand, Number):
+        raise attributes.wrong_type("each operand", "an array or a number", operand)
+    if issubclass(operand.type, np.generic | bool):
+        return np.dtype(operand.type)
+    return float if operand.is_real else int
+
+
+def result_type(*operands: object) -> DType:
+    kinds = map(type_of, operands)
+    return held_as(np.result_type(*(kind() if isinstance(kind, type) else kind for kind in kinds)))
+
+
+def held_as(dtype: DType) -> DType:
+    return dtype_of(_WIDER.get(dtype, dtype))
+
+
+def loop_type(name: str, operands: tuple[object, ...], dtype: Any) -> DType:
+    """The dtype in which NumPy's ufunc of that name computes, if its result is to have `dtype`."""
+    kinds = tuple(map(type_of, operands))
+    signature = (*[None] * len(kinds), None if dtype is None else dtype_of(dtype))
+    try:
+        return held_as(getattr(np, name).resolve_dtypes((*kinds, None), signature=signature)[0])
+    except UnsupportedError:
+        raise
+    except TypeError:
+        listed = " and ".join(
+            kind.__name__ if isinstance(kind, type) else kind.name for kind in kinds
+        )
+        wanted = "" if dtype is None else f" with a result of {signature[-1]}"
+        raise ArgumentTypeError(f"it is not defined for {listed}{wanted}") from None
+
+
+def sum_type(data: Spec, dtype: Any) -> DType:
+    return dtype_of(dtype, data.dtype if data.dtype.kind == "f" else int64)
+
+
+def comparison_type(*operands: object) -> DType:
+    """A Python integer may be outside a narrow array's range, so floats stand in for both."""
+    dtype = result_type(*operands)
+    is_narrow = dtype.kind in "iu" and dtype != int64
+    if is_narrow and any(type_of(each) is int for each in operands):
+        return dtype_of(np.promote_types(dtype, np.float32))
+    return dtype
+
+
+def check_cast(source: DType, target: DType) -> None:
+    """For results that are written to an existing array."""
+    if not np.can_cast(source, target, "same_kind"):
+        kind = "bools" if target == bool_ else "integers"
+        raise ArgumentTypeError(
+            f"a result of dtype {source} cannot be written to an array of {target}, "
+            f"whose {kind} would not hold it. Convert with .astype"
+        )
