@@ -14,7 +14,7 @@ stress: build
 	$(BIN)/plait stress
 
 test: build $(VENV)/.group-test
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -n auto --maxprocesses 4
 
 test-torch: build $(VENV)/.group-test $(VENV)/.group-torch
 	$(BIN)/python -m pytest -m torch

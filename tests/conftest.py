@@ -7,7 +7,8 @@ import pytest
 import plait
 from plait import _core
 
-SEED = int(os.environ.get("PLAIT_TEST_SEED", random.randrange(2**31)))
+# In the environment, so that the processes of a parallel run share it.
+SEED = int(os.environ.setdefault("PLAIT_TEST_SEED", str(random.randrange(2**31))))
 
 
 def pytest_report_header():

@@ -20,11 +20,11 @@ NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);  // contexts and cached plans live as long as the process
 
   for (auto bind :
-       {bind_arrays,      bind_calls,         bind_jobs,         bind_lanes,       bind_lifecycle,
-        bind_trace,       bind_functions,     bind_operators,    bind_plans,       bind_recording,
-        bind_map,         bind_element_loops, bind_update_loops, bind_index_loops, bind_arange,
-        bind_random,      bind_reduce,        bind_scans,        bind_lapack,      bind_topk,
-        bind_activations, bind_gemm,          bind_indexers,     bind_dlpack}) {
+       {bind_layouts,   bind_arrays,      bind_calls,         bind_jobs,         bind_lanes,
+        bind_lifecycle, bind_trace,       bind_functions,     bind_operators,    bind_plans,
+        bind_recording, bind_map,         bind_element_loops, bind_update_loops, bind_index_loops,
+        bind_arange,    bind_random,      bind_reduce,        bind_scans,        bind_lapack,
+        bind_topk,      bind_activations, bind_gemm,          bind_indexers,     bind_dlpack}) {
     bind(module);
   }
 }

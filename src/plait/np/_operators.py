@@ -43,7 +43,7 @@ class _Converter:
         self.function = function = bind(operator, ndarray, screen=self._screen)
         function.__module__, function.__qualname__ = ndarray.__module__, path
         function.__name__ = path.rpartition(".")[2]
-        function.__signature__ = inspect.Signature(
+        function._make_signature = lambda: inspect.Signature(
             [p.replace(annotation=p.empty) for p in parameters]
         )
 

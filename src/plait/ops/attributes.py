@@ -4,13 +4,14 @@ import ast
 import numbers
 import re
 import reprlib
+import sys
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from plait.engine._context import Context, current_context
-from plait.engine._errors import ArgumentError, ArgumentTypeError, AxisError
+from plait.engine._errors import ArgumentError, ArgumentTypeError, AxisError, RangeError
 from plait.ops.dtypes import DTYPES, DType, float32, names
 from plait.ops.plans import Scalar
 from plait.ops.specs import Number, Shape, Spec
@@ -72,10 +73,16 @@ def real(name: str, value: object) -> float:
     value = literal(value)
     if not isinstance(value, numbers.Real):
         raise wrong_type(name, "a number", value)
-    return int(value) if isinstance(value, numbers.Integral) else float(value)
+    if not isinstance(value, numbers.Integral):
+        return float(value)
+    if abs(int(value)) > sys.float_info.max:
+        raise RangeError(f"{name} is too large for any dtype")
+    return int(value)
 
 
 def flag(name: str, value: object) -> bool:
+    if type(value) is bool:
+        return value
     value = literal(value)
     if not isinstance(value, int | np.integer | np.bool) or value not in (0, 1):
         raise wrong_type(name, "True or False", value)
@@ -108,6 +115,8 @@ def new_axis_of(shape: Shape, value: object) -> int:
 
 
 def axes_of(shape: Shape, value: object, name: str = "axis") -> Shape:
+    if type(value) is int:
+        return (axis_of(shape, value, name),)
     given = integers(name, value)
     axes = tuple(axis_of(shape, axis, name) for axis in given)
     if len(set(axes)) < len(axes):

@@ -32,21 +32,13 @@ def bind(
     call with its arguments as they came.
     """
     planner = _Planner(operator, functions(array_class, use_reference), use_reference)
-    parameters = [*planner.signature.parameters.values()]
-    named = [p for p in parameters if p.kind != Parameter.VAR_POSITIONAL]
     function = _core.make_operator(
-        operator.name,
-        screen(planner),
-        {p.name: getattr(p.annotation, "__metadata__", [_core.Role.attribute])[0] for p in named},
-        sum(p.kind <= Parameter.POSITIONAL_OR_KEYWORD for p in named),
-        array_class,
+        operator.name, screen(planner), planner.read_parameters, array_class
     )
     function.__name__ = function.__qualname__ = operator.name
     function._operator = operator
     function.__doc__ = operator.rule.__doc__
-    function.__signature__ = inspect.Signature(
-        [p.replace(annotation=Parameter.empty) for p in parameters]
-    )
+    function._make_signature = planner.make_signature
     return function
 
 
@@ -74,7 +66,13 @@ class _Planner:
         self.operator = operator
         self.F = F
         self.use_reference = use_reference
-        own = inspect.signature(operator.rule).parameters
+
+    def read_parameters(self) -> tuple[dict[str, _core.Role], int]:
+        """The role of each, and how many can be positional.
+
+        The core asks at the first call. Doing it for every operator would double the import's time.
+        """
+        own = inspect.signature(self.operator.rule).parameters
         self.arrays = [
             (position, name)
             for position, (name, p) in enumerate(own.items())
@@ -82,11 +80,25 @@ class _Planner:
             and p.default is p.empty
             and p.kind != p.VAR_POSITIONAL
         ]
-        self.adds_out = operator.takes_out and "out" not in own
-        common = [Parameter("out", Parameter.KEYWORD_ONLY, default=None, annotation=Target)]
+        self.adds_out = self.operator.takes_out and "out" not in own
+        named = [p for p in self._parameters() if p.kind != p.VAR_POSITIONAL]
+        self.keywords = frozenset(p.name for p in self._parameters())
+        return (
+            {
+                p.name: getattr(p.annotation, "__metadata__", [_core.Role.attribute])[0]
+                for p in named
+            },
+            sum(p.kind <= p.POSITIONAL_OR_KEYWORD for p in named),
+        )
+
+    def make_signature(self) -> inspect.Signature:
+        return inspect.Signature([p.replace(annotation=p.empty) for p in self._parameters()])
+
+    def _parameters(self) -> list[Parameter]:
+        own = inspect.signature(self.operator.rule).parameters
+        out = Parameter("out", Parameter.KEYWORD_ONLY, default=None, annotation=Target)
         label = Parameter("name", Parameter.KEYWORD_ONLY, default=None)
-        self.signature = inspect.Signature([*own.values(), *common * self.adds_out, label])
-        self.keywords = frozenset(self.signature.parameters)
+        return [*own.values(), *[out] * (self.operator.takes_out and "out" not in own), label]
 
     def __call__(self, counts: tuple[int, int], /, *args: Any, **kwargs: Any) -> _core.Plan:
         name = self.operator.name
@@ -106,7 +118,7 @@ class _Planner:
             raise type(error)(f"{name}: {error}") from None
         except TypeError:
             try:
-                self.signature.bind(*args, **kwargs)
+                self.make_signature().bind(*args, **kwargs)
             except TypeError as error:
                 raise ArgumentTypeError(f"{name}: {error}") from None
             raise
@@ -114,7 +126,7 @@ class _Planner:
     def _drop_unknown(self, kwargs: dict[str, Any]) -> None:
         for keyword in sorted(kwargs.keys() - self.keywords):
             if not self.operator.ignores_unknown_keywords:
-                known = ", ".join(self.signature.parameters)
+                known = ", ".join(self.make_signature().parameters)
                 raise ArgumentTypeError(f"unknown keyword {keyword!r}; the parameters are {known}")
             warn(f"{self.operator.name}: the keyword {keyword!r} is ignored")
             del kwargs[keyword]

@@ -15,7 +15,7 @@ from plait.ops.dtypes import int64
 from plait.ops.gradients import Gradient, derive
 from plait.ops.inspection import inspected_on_host
 from plait.ops.launches import plan_launch
-from plait.ops.plans import Composition, Input, Meaning, PlainNumber, Plan, Scalar, View
+from plait.ops.plans import Composition, Guard, Input, Meaning, PlainNumber, Plan, Scalar, View
 from plait.ops.references import host_reference
 from plait.ops.specs import APART, Output, Spec, check_rank
 from plait.ops.steps import Cells
@@ -31,14 +31,14 @@ def compile_plan(
 ) -> _core.Plan:
     """`counts` are those of the call's arrays and numbers, and `F` has the other operators."""
     native = _core.Plan()
-    if isinstance(plan, View):
+    if isinstance(plan, Plan):
+        _compile_task(native, operator, plan, out, counts, use_reference)
+    elif isinstance(plan, View):
         _compile_view(native, operator.name, plan, counts)
     elif isinstance(plan, Composition):
         _compile_composition(native, plan, out, F)
-    elif isinstance(plan, PlainNumber):
-        _compile_plain_number(native, plan, out)
     else:
-        _compile_task(native, operator, plan, out, counts, use_reference)
+        _compile_plain_number(native, plan, out)
     return native
 
 
@@ -49,7 +49,8 @@ def _compile_view(native: _core.Plan, name: str, view: View, counts: tuple[int, 
         return
     check_rank(result.shape)
     native.add_view(base.slot, result)
-    native.derivative = derive(name, [Gradient(base, gradient)], [], [result], counts)
+    if _core.is_recording():
+        native.derivative = derive(name, [Gradient(base, gradient)], [], [result], counts)
 
 
 def _compile_plain_number(native: _core.Plan, plan: PlainNumber, out: Any) -> None:
@@ -65,9 +66,7 @@ def _compile_composition(native: _core.Plan, plan: Composition, out: Any, F: Any
     targets = _targets(out, plan.outputs, plan.updates)
     context = (targets or arrays)[0].context
     _check_devices(context, arrays + targets)
-    for output in plan.outputs:
-        check_rank(output.shape)
-        output.as_spec(context, 0)  # refuses one that is too large
+    _new_arrays(plan.outputs, context, 0)  # refuses one that is too large
     native.composition = Composed(plan, F, targets, context)
 
 
@@ -79,34 +78,26 @@ def _compile_task(
     counts: tuple[int, int],
     use_reference: bool,
 ) -> None:
-    arrays = [item for item in plan.inputs if isinstance(item, Spec)]
-    targets = _targets(out if plan.into is None else plan.into, plan.outputs, plan.updates)
+    """This runs for every new shape, so a plan pays only for the features that it has."""
+    inputs: list[Any] = list(plan.inputs)
+    arrays = [item for item in inputs if type(item) is Spec]
+    out, updates = plan.into or out, plan.updates
+    targets = _targets(out, plan.outputs, updates) if out is not None or updates else []
     context = targets[0].context if targets else plan.context or arrays[0].context
     on_gpu = _check_devices(context, arrays + targets, plan.moves)
-    for item in arrays:
-        native.add_read(item.slot)
 
     first_new_slot = _core.FIRST_ARRAY_SLOT + counts[0]
-    results = list(targets)
-    for target in targets:
-        native.add_target(target.slot)
-    for slot, output in enumerate(() if targets else plan.outputs, first_new_slot):
-        check_rank(output.shape)
-        results.append(output.as_spec(context, slot))
-        native.add_new_array(slot, results[-1])
-    for spec in plan.updates:
-        native.add_target(spec.slot)
-    for spec in results:
-        native.add_result(spec.slot)
-    outputs, written = [*results, *plan.updates], [*targets, *plan.updates]
-    native.derivative = derive(operator.name, plan.gradients, written, results, counts)
+    results = targets or _new_arrays(plan.outputs, context, first_new_slot)
+    native.set_arrays(arrays, results, bool(targets), updates)
+    outputs, written = [*results, *updates], [*targets, *updates]
+    if _core.is_recording():
+        native.derivative = derive(operator.name, plan.gradients, written, results, counts)
 
     cells = Cells(native, context)
-    inputs = [_place(item, cells, native) for item in plan.inputs]
-    guarded = dict.fromkeys(side for guard in plan.guards for side in (guard.lower, guard.upper))
-    cell_of = {side: cells.add(side) for side in guarded}
-    for lower, upper, strict, message in plan.guards:
-        native.add_guard(cell_of[lower], cell_of[upper], strict, message)
+    if len(arrays) < len(inputs):
+        inputs = [_place(item, cells, native) for item in inputs]
+    if plan.guards:
+        _add_guards(plan.guards, cells, native)
 
     if use_reference:
         plan = plan._replace(kernel=None)
@@ -118,14 +109,21 @@ def _compile_task(
         native.reference = inspected_on_host(operator, plan, CpuSteps(cells), inputs, outputs)
     elif plan.kernel is None:
         native.reference = host_reference(plan.reference, inputs, outputs)
-    else:
+    elif written:
         steps.lay(plan.kernel, plan.writes, inputs, outputs)
+    else:  # new arrays are contiguous, and overlap nothing
+        plan.kernel(steps, *inputs, *outputs)
     slots = first_new_slot + len(results)
     native.set_program(operator.name, steps.laid, slots, steps.scratch_bytes)
 
 
 def _check_devices(context: Context, arrays: Sequence[Spec], may_differ: bool = False) -> bool:
     """Returns whether a GPU is involved. CPU contexts are all one device, and so they mix."""
+    for spec in arrays:
+        if spec.context is not context:
+            break
+    else:
+        return open_device(context) is not None
     devices = {open_device(each): each for each in (*(a.context for a in arrays), context)}
     if len(devices) > 1 and not may_differ:
         first, second, *_ = devices.values()
@@ -134,6 +132,21 @@ def _check_devices(context: Context, arrays: Sequence[Spec], may_differ: bool = 
             "Move one with as_in_context"
         )
     return any(devices)
+
+
+def _new_arrays(outputs: Sequence[Output], context: Context, first_slot: int) -> list[Spec]:
+    specs = []
+    for slot, output in enumerate(outputs, first_slot):
+        check_rank(output.shape)
+        specs.append(output.as_spec(context, slot))
+    return specs
+
+
+def _add_guards(guards: Sequence[Guard], cells: Cells, native: _core.Plan) -> None:
+    sides = dict.fromkeys(side for guard in guards for side in (guard.lower, guard.upper))
+    cell_of = {side: cells.add(side) for side in sides}
+    for lower, upper, strict, message in guards:
+        native.add_guard(cell_of[lower], cell_of[upper], strict, message)
 
 
 def _targets(out: Any, outputs: Sequence[Output], updates: Sequence[Spec]) -> list[Spec]:

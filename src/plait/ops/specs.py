@@ -54,12 +54,7 @@ class Spec:
 
     @property
     def is_contiguous(self) -> bool:
-        expected = self.dtype.itemsize
-        for size, stride in zip(reversed(self.shape), reversed(self.strides), strict=True):
-            if size != 1 and stride != expected:
-                return self.size == 0
-            expected *= size
-        return True
+        return self.size == 0 or _core.is_contiguous(self.shape, self.strides, self.dtype.itemsize)
 
     @property
     def span(self) -> tuple[int, int]:
@@ -82,7 +77,8 @@ class Spec:
     def reshape(self, *shape: int) -> "Spec":
         assert self.is_contiguous
         assert math.prod(shape) == self.size
-        return self.view(shape, contiguous_strides(shape, self.dtype))
+        strides = contiguous_strides(shape, self.dtype)
+        return Spec(shape, strides, self.dtype, self.context, self.slot, self.offset)
 
     def transpose(self, *axes: int) -> "Spec":
         return self.view(tuple(self.shape[a] for a in axes), tuple(self.strides[a] for a in axes))
@@ -145,14 +141,11 @@ class Output(NamedTuple):
 
 
 def contiguous_strides(shape: Shape, dtype: DType) -> Shape:
-    strides = []
-    stride = dtype.itemsize
-    for size in reversed(shape):
-        strides.append(stride)
-        stride *= size or 1
-    if stride > MOST_BYTES:
-        raise RangeError(f"shape {shape} is too large: as {dtype} it would take {stride} bytes")
-    return tuple(reversed(strides))
+    strides = _core.contiguous_strides(shape, dtype.itemsize, MOST_BYTES)
+    if strides is None:
+        size = math.prod(size or 1 for size in shape) * dtype.itemsize
+        raise RangeError(f"shape {shape} is too large: as {dtype} it would take {size} bytes")
+    return strides
 
 
 def check_rank(shape: Shape) -> None:

@@ -96,10 +96,9 @@ bool push_plain(nb::object function, nb::object future, nb::handle given_reads,
 
 // No Python code runs here, so nothing can come between the test and the task's end.
 bool finish_unwatched(Job& job, nb::handle result) {
-  static const nb::handle is_watched = PyUnicode_InternFromString("_is_watched"),
-                          result_name = PyUnicode_InternFromString("_result"),
+  static const nb::handle result_name = PyUnicode_InternFromString("_result"),
                           state = PyUnicode_InternFromString("_state"), finished = lent("FINISHED");
-  if (!nb::getattr(job.future, is_watched).is(Py_False)) return false;
+  if (!PLAIT_ATTRIBUTE(job.future, _is_watched).is(Py_False)) return false;
   nb::setattr(job.future, result_name, result);
   nb::setattr(job.future, state, finished);
   job.finish();

@@ -24,14 +24,16 @@ void normalise(const Dims& shape, Dims& strides, int64_t itemsize) {
 
 Dims dims_from(nb::handle sequence) {
   Dims dims;
-  for (nb::handle item : sequence) dims.push_back(nb::cast<int64_t>(item));
+  for (nb::handle item : nb::tuple(sequence)) dims.push_back(nb::cast<int64_t>(item));
   return dims;
 }
 
 nb::tuple tuple_from(const Dims& dims) {
-  nb::list items;
-  for (const int64_t item : dims) items.append(item);
-  return nb::tuple(items);
+  nb::object items = checked(PyTuple_New(static_cast<Py_ssize_t>(dims.size())));
+  for (size_t i = 0; i < dims.size(); ++i) {
+    PyTuple_SET_ITEM(items.ptr(), i, checked(PyLong_FromLongLong(dims[i])).release().ptr());
+  }
+  return nb::steal<nb::tuple>(items.release());
 }
 
 LayoutRef Layout::get(const Dims& shape, Dims strides, nb::handle dtype, nb::handle context) {
@@ -73,8 +75,35 @@ LayoutRef Layout::get(const Dims& shape, Dims strides, nb::handle dtype, nb::han
 }
 
 LayoutRef Layout::of(nb::handle description) {
-  return get(dims_from(description.attr("shape")), dims_from(description.attr("strides")),
-             description.attr("dtype"), description.attr("context"));
+  return get(dims_from(PLAIT_ATTRIBUTE(description, shape)),
+             dims_from(PLAIT_ATTRIBUTE(description, strides)), PLAIT_ATTRIBUTE(description, dtype),
+             PLAIT_ATTRIBUTE(description, context));
+}
+
+void bind_layouts(nb::module_& module) {
+  // None if the array would be larger than `most_bytes`.
+  module.def("contiguous_strides",
+             [](nb::tuple shape, int64_t stride, int64_t most_bytes) -> nb::object {
+               Dims strides(shape.size());
+               for (size_t axis = shape.size(); axis-- > 0;) {
+                 strides[axis] = stride;
+                 int64_t size;
+                 if (!nb::try_cast(shape[axis], size) ||
+                     __builtin_mul_overflow(stride, std::max<int64_t>(size, 1), &stride) ||
+                     stride > most_bytes) {
+                   return nb::none();
+                 }
+               }
+               return tuple_from(strides);
+             });
+  module.def("is_contiguous", [](nb::handle sizes, nb::handle given, int64_t expected) {
+    const Dims shape = dims_from(sizes), strides = dims_from(given);
+    for (size_t axis = shape.size(); axis-- > 0;) {
+      if (shape[axis] != 1 && strides[axis] != expected) return false;
+      if (__builtin_mul_overflow(expected, shape[axis], &expected)) return false;
+    }
+    return true;
+  });
 }
 
 Layout::~Layout() {

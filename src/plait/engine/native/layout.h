@@ -24,6 +24,8 @@ inline uint64_t hash_words(std::span<const uint64_t> words) {
   return hash ^ (hash >> 32);
 }
 
+void bind_layouts(nb::module_& module);
+
 class LayoutRef;
 
 class Layout {

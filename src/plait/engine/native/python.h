@@ -90,6 +90,13 @@ nb::object call(nb::handle function, Args&&... args) {
   return apply(function, nb::make_tuple(std::forward<Args>(args)...));
 }
 
+// `object.name`, with the name made only once, which `attr` would do on every call.
+#define PLAIT_ATTRIBUTE(object, name)                                     \
+  [](nb::handle owner) {                                                  \
+    static const nb::handle interned = PyUnicode_InternFromString(#name); \
+    return nb::getattr(owner, interned);                                  \
+  }(object)
+
 // The functions and error classes that the Python side lends to this one, by name.
 void lend(nb::kwargs objects);
 nb::handle lent(const char* name);

@@ -5,7 +5,7 @@ namespace plait {
 namespace {
 
 // The lock is held for much less time than it takes to sleep and be woken.
-constexpr int kLockSpins = 100;
+constexpr int kLockSpins = 400;
 
 // Closures often sleep or do I/O, so more of them may run than there are cores.
 constexpr int kFewestClosureThreads = 16;

@@ -1,7 +1,6 @@
 """Plans that reduce axes. How the axes, the shape and the dtype are chosen is up to the caller."""
 
 import math
-from itertools import groupby
 from types import ModuleType
 from typing import Any
 
@@ -25,7 +24,7 @@ def reducing(kind: str, data: Spec, axes: Shape, shape: Shape, dtype: DType) -> 
     is_real = data.dtype.kind == "f" or dtype.kind == "f" or kind in ("norm1", "norm2")
     kind = kind if is_real else kind.removeprefix("nan")
     function = _FIRST_PASS.get(kind, kind)
-    count = math.prod(data.shape[a] for a in axes)
+    count = math.prod([data.shape[a] for a in axes])
     terms = data.dtype
     if is_real and (terms.kind != "f" or dtype == float64):
         terms = float64
@@ -75,10 +74,17 @@ def reduce_axes(steps: Steps, function: str, data: Spec, axes: Shape, out: Spec)
     """`Steps.reduce` over any axes. Both arrays are contiguous."""
     # Neighbouring axes are merged. Each reduced run of them is then one pass, the longest first,
     # which leaves the least for the others.
-    long_axes = [a for a in range(data.ndim) if data.shape[a] != 1]
-    runs = [(chosen, list(run)) for chosen, run in groupby(long_axes, axes.__contains__)]
-    sizes = (*(math.prod(data.shape[a] for a in run) for _, run in runs), 1)
-    passes = [at for at, (chosen, _) in enumerate(runs) if chosen] or [len(runs)]
+    merged: list[int] = []
+    passes: list[int] = []
+    for axis, size in enumerate(data.shape):
+        if size == 1:
+            continue
+        if merged and (axis in axes) == (len(merged) - 1 in passes):
+            merged[-1] *= size
+        else:
+            passes += [len(merged)] * (axis in axes)
+            merged.append(size)
+    sizes, passes = (*merged, 1), passes or [len(merged)]
     passes.sort(key=sizes.__getitem__)
     while passes:
         position = passes.pop()

@@ -26,14 +26,14 @@ def reduced_axes(shape: Shape, axis: Any, exclude: Any = False) -> Shape:
     """No axes, `None` or `()`, means all of them, whatever `exclude` says."""
     invert = attributes.flag("exclude", exclude)
     named = () if attributes.is_none(axis) else attributes.axes_of(shape, axis)
-    return tuple(a for a in range(len(shape)) if not named or (a in named) != invert)
+    return tuple([a for a in range(len(shape)) if not named or (a in named) != invert])
 
 
 def reduced_shape(shape: Shape, axes: Shape, keepdims: Any) -> Shape:
     """In MXNet a reduction over everything has shape (1,)."""
     if attributes.flag("keepdims", keepdims):
         return tuple(1 if a in axes else size for a, size in enumerate(shape)) or (1,)
-    return tuple(size for a, size in enumerate(shape) if a not in axes) or (1,)
+    return tuple([size for a, size in enumerate(shape) if a not in axes]) or (1,)
 
 
 def _with_nans(values: Any) -> Any:

@@ -53,8 +53,9 @@ nb::object frozen(PyObject* value, int depth) {
 }  // namespace
 
 Arguments::Arguments(const Signature& signature, const RawCall& call, const ThreadState& thread) {
-  static_assert(alignof(Signature) >= 8, "the modes go in the low bits of its address");
-  key.push_back(address(&signature) | thread.training | uint64_t(checks_of(thread)) << 1);
+  static_assert(alignof(Signature) >= 16, "the modes go in the low bits of its address");
+  key.push_back(address(&signature) | thread.training | thread.recording << 1 |
+                uint64_t(checks_of(thread)) << 2);
   if (signature.uses_default_context) key.push_back(address(thread.context));
 
   for (size_t i = 0; i < call.size(); ++i) {
@@ -150,8 +151,9 @@ nb::object Arguments::describe(PyObject* value, int depth, size_t& next_array) c
   if (const Array* array = Array::from(value)) {
     const size_t index = next_array++;
     const Layout& layout = *array->layout;
-    return call(lent("Spec"), layout.shape_tuple, tuple_from(layout.strides), layout.dtype,
-                layout.context, kFirstArraySlot + index, 0, static_cast<int>(overlap_of(index)));
+    static const nb::handle spec = lent("Spec");
+    return call(spec, layout.shape_tuple, tuple_from(layout.strides), layout.dtype, layout.context,
+                kFirstArraySlot + index, 0, static_cast<int>(overlap_of(index)));
   }
   if (!is_sequence(value) || depth == kDeepest) return nb::borrow(value);
   nb::list result;

@@ -14,7 +14,7 @@ enum class Role : uint8_t {
   target,     // an array here is written
 };
 
-struct Signature {
+struct alignas(16) Signature {
   struct Parameter {
     nb::object name;
     Role role;

@@ -75,6 +75,14 @@ PyMemberDef members[] = {
     {},
 };
 
+// Made on demand, by a function that Python puts in `_make_signature`.
+PyGetSetDef properties[] = {
+    {"__signature__",
+     [](PyObject* self, void*) { return PyObject_CallMethod(self, "_make_signature", nullptr); },
+     nullptr, nullptr, nullptr},
+    {},
+};
+
 PyMethodDef methods[] = {{"__reduce__", reduce, METH_NOARGS, nullptr}, {}};
 
 PyType_Slot slots[] = {
@@ -82,6 +90,7 @@ PyType_Slot slots[] = {
     {Py_tp_dealloc, reinterpret_cast<void*>(dealloc)},
     {Py_tp_descr_get, reinterpret_cast<void*>(bind)},
     {Py_tp_repr, reinterpret_cast<void*>(represent)},
+    {Py_tp_getset, properties},
     {Py_tp_members, members},
     {Py_tp_methods, methods},
     {},

@@ -11,12 +11,15 @@ int64_t plans_made = 0;
 
 class Operator final : public Callable {
  public:
-  Operator(Signature signature, nb::object planner, nb::object array_class)
-      : signature_(std::make_shared<Signature>(std::move(signature))),
-        planner_(std::move(planner)),
+  Operator(nb::object planner, nb::object read_parameters, nb::object array_class)
+      : planner_(std::move(planner)),
+        read_parameters_(std::move(read_parameters)),
         array_class_(std::move(array_class)) {}
 
   nb::object call(const RawCall& raw, const ThreadState& thread) const override {
+    if (!signature_) [[unlikely]] {
+      read_signature();
+    }
     const Arguments arguments(*signature_, raw, thread);
     const PlanCache::Entry* entry = arguments.is_cacheable ? plans.find(arguments.key) : nullptr;
     if (!entry) return plan_and_launch(raw, thread);
@@ -25,6 +28,18 @@ class Operator final : public Callable {
   }
 
  private:
+  [[gnu::noinline]] void read_signature() const {
+    const nb::object found = plait::call(read_parameters_);
+    const auto roles = nb::cast<nb::dict>(found[0]);
+    Signature signature{
+        {}, nb::cast<size_t>(found[1]), roles.contains("ctx") || roles.contains("device")};
+    for (auto [parameter, role] : roles) {
+      signature.parameters.push_back({nb::borrow(parameter), nb::cast<Role>(role)});
+    }
+    // Another thread may have got there first, and be using its own.
+    if (!signature_) signature_ = std::make_shared<Signature>(std::move(signature));
+  }
+
   nb::object run(const Plan& plan, const Arguments& arguments, const ThreadState& thread) const {
     if (plan.composition.is_valid()) return run_composition(plan, arguments);
     if (is_recorded(arguments, thread) && plan.derivative.is_valid()) {
@@ -67,20 +82,16 @@ class Operator final : public Callable {
     plans.insert(std::move(entry));
   }
 
-  std::shared_ptr<const Signature> signature_;
-  nb::object planner_;
+  mutable std::shared_ptr<const Signature> signature_;
+  nb::object planner_, read_parameters_;
   nb::object array_class_;
 };
 
-nb::object make_operator(nb::str name, nb::object planner, nb::dict roles, size_t positional,
+nb::object make_operator(nb::str name, nb::object planner, nb::object read_parameters,
                          nb::object array_class) {
-  Signature signature{{}, positional, roles.contains("ctx") || roles.contains("device")};
-  for (auto [parameter, role] : roles) {
-    signature.parameters.push_back({nb::borrow(parameter), nb::cast<Role>(role)});
-  }
-  return make_function(
-      std::move(name),
-      std::make_unique<Operator>(std::move(signature), std::move(planner), std::move(array_class)));
+  return make_function(std::move(name),
+                       std::make_unique<Operator>(std::move(planner), std::move(read_parameters),
+                                                  std::move(array_class)));
 }
 
 }  // namespace

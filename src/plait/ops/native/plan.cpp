@@ -53,6 +53,19 @@ void set_program(Plan& plan, std::string name, nb::list steps, size_t slots,
   plan.program = std::move(program);
 }
 
+// The results are new arrays unless they are targets. Each list is of Specs.
+void set_arrays(Plan& plan, nb::list reads, nb::list results, bool are_targets,
+                nb::handle updates) {
+  const auto index_of = [](nb::handle spec) { return Place(spec).slot - kFirstArraySlot; };
+  for (nb::handle spec : reads) plan.uses.push_back({index_of(spec), Mode::read});
+  for (nb::handle spec : results) {
+    plan.uses.push_back({index_of(spec), are_targets ? Mode::overwrite : Mode::create});
+    plan.results.push_back({plan.uses.back().array, {}});
+    if (!are_targets) plan.new_arrays.push_back(Layout::of(spec));
+  }
+  for (nb::handle spec : updates) plan.uses.push_back({index_of(spec), Mode::overwrite});
+}
+
 void add_cell(Plan& plan, int number, nb::handle dtype, nb::handle constant) {
   const DType type = dtype_from(dtype);
   plan.cells.push_back({number, type, nb::borrow(dtype),
@@ -149,19 +162,7 @@ void bind_plans(nb::module_& module) {
       .def("__init__", [](Plan* self) { new (self) Plan{.reference = nb::none()}; })
       .def("set_program", set_program)
       .def("add_cell", add_cell)
-      .def("add_read",
-           [](Plan& plan, size_t slot) {
-             plan.uses.push_back({slot - kFirstArraySlot, Mode::read});
-           })
-      .def("add_target",
-           [](Plan& plan, size_t slot) {
-             plan.uses.push_back({slot - kFirstArraySlot, Mode::overwrite});
-           })
-      .def("add_new_array",
-           [](Plan& plan, size_t slot, nb::handle description) {
-             plan.uses.push_back({slot - kFirstArraySlot, Mode::create});
-             plan.new_arrays.push_back(Layout::of(description));
-           })
+      .def("set_arrays", set_arrays)
       .def("add_guard",
            [](Plan& plan, size_t lower, size_t upper, bool strict, nb::object message) {
              plan.guards.push_back({lower, upper, strict, std::move(message)});

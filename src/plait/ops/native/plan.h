@@ -51,7 +51,7 @@ struct Plan {
   Device* draws_on = nullptr;  // its generator's key and draw number go in the first two cells
   std::vector<Result> results;
   const char* writer = "";  // the operator's name, which unlike the program's lasts for ever
-  nb::object derivative;    // for autograd; null if the result is an argument itself
+  nb::object derivative;    // for autograd; null if it is not recorded
   nb::object composition;   // if not null, a function that makes other calls in place of all this
 
  private:

@@ -32,7 +32,8 @@ inline int64_t ceil_div(int64_t a, int64_t b) { return a / b + (a % b != 0); }
 struct Place {
   Place() = default;
   explicit Place(nb::handle spec)
-      : slot(nb::cast<size_t>(spec.attr("slot"))), offset(nb::cast<int64_t>(spec.attr("offset"))) {}
+      : slot(nb::cast<size_t>(PLAIT_ATTRIBUTE(spec, slot))),
+        offset(nb::cast<int64_t>(PLAIT_ATTRIBUTE(spec, offset))) {}
 
   template <class T = char>
   T* in(char* const* slots) const {
@@ -43,10 +44,10 @@ struct Place {
   int64_t offset = 0;
 };
 
-inline Dims shape_of(nb::handle spec) { return dims_from(spec.attr("shape")); }
-inline Dims strides_of(nb::handle spec) { return dims_from(spec.attr("strides")); }
-inline DType dtype_of(nb::handle spec) { return dtype_from(spec.attr("dtype")); }
-inline int64_t size_of(nb::handle spec) { return nb::cast<int64_t>(spec.attr("size")); }
+inline Dims shape_of(nb::handle spec) { return dims_from(PLAIT_ATTRIBUTE(spec, shape)); }
+inline Dims strides_of(nb::handle spec) { return dims_from(PLAIT_ATTRIBUTE(spec, strides)); }
+inline DType dtype_of(nb::handle spec) { return dtype_from(PLAIT_ATTRIBUTE(spec, dtype)); }
+inline int64_t size_of(nb::handle spec) { return nb::cast<int64_t>(PLAIT_ATTRIBUTE(spec, size)); }
 
 // A kernel whose work is a number of like items, dealt out to chunks in consecutive runs.
 class RangeKernel : public Kernel {
