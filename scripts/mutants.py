@@ -40,10 +40,12 @@ def only_if(condition: str, file: str, call: str) -> Mutant:
 MUTANTS = {
     "read-after-write": granted_early("!access.writes()"),
     "write-after-read": granted_early("access.writes() && writes_ == 0"),
-    "write-after-write": granted_early("access.mode == Mode::overwrite && writes_ == accesses_"),
+    "write-after-write": granted_early(
+        "access.writes() && access.task->accesses.size() == 1 && writes_ == accesses_"
+    ),
     "rows-read-after-write": only_if("writes", "claims.cpp", "wait_for(segment.writer, task)"),
     "rows-write-after-read": only_if("false", "claims.cpp", "wait_for(reader, task)"),
-    "rows-write-after-write": only_if("!writes", "claims.cpp", "wait_for(segment.writer, task)"),
+    "rows-write-after-write": only_if("!writes || task.accesses.size() > 1", "claims.cpp", "wait_for(segment.writer, task)"),
     "early-reuse": Mutant(
         "engine/native/scheduler.cpp",
         "variable.orphaned = variable.views == 0;",
@@ -52,8 +54,8 @@ MUTANTS = {
     ),
     "early-reuse-on-gpu": Mutant(
         "engine/_devices/blocks.py",
-        "allocation.is_recycled = True",
-        "allocation.is_recycled, allocation.write, allocation.reads = True, None, {}",
+        "self._cached += allocation.size",
+        "self._cached += allocation.size; allocation.write, allocation.reads = None, {}",
         on_gpus=True,
     ),
     "stream-wait": Mutant(

@@ -30,7 +30,8 @@ START_SECONDS = 60
 """What a child gets beyond the job's patience while it has no watchdog: to start, and to end."""
 
 SHOWN_OUTPUT = 6000
-SHRINKING_PATIENCE = 2.0
+SHRINKING_PATIENCE = 0.5
+"""For a program that is known to hang, since each cut that keeps the hang costs this long."""
 
 
 @dataclass
@@ -100,7 +101,8 @@ def shrink(job: Job, failing: Candidate, on_progress: Callable[[Record], None]) 
     """The smallest program found in the job's time. One that ends its child is a failing one."""
     ((name, seconds),) = job.seconds.items()
     deadline = time.monotonic() + seconds
-    job = job._replace(patience=min(job.patience, SHRINKING_PATIENCE))
+    if (failing.fault or "").startswith("hang"):
+        job = job._replace(patience=min(job.patience, SHRINKING_PATIENCE))
     while (left := deadline - time.monotonic()) > 0:
         job = job._replace(seconds={name: left}, to_shrink=failing.program)
         record = supervise(job, on_progress)

@@ -145,6 +145,8 @@ class _Model:
             rows = tuple(_Row() for _ in range(s.rows))
             out = _Array(rows, rows, np.zeros((s.rows, self.program.width), np.int32))
             self.order.use(out.storage, changes=True)
+        elif out and s.form == "assign" and out.rows == operands[0].rows and not _is_one_row(s):
+            return []  # assigning a view to itself is no task
         inputs = [operand.values.copy() for operand in operands]
         if out and form.draws:  # a draw is used up even if its task is skipped
             inputs.append(self.draw(s.context, out.values.shape))
@@ -214,6 +216,11 @@ class _Model:
         self.draws[context] += 1
         low = np.zeros(shape, np.int64).reshape(-1)
         return philox.randint(np, seed, low, low + DRAWN_BELOW, np.dtype(np.int32)).reshape(shape)
+
+
+def _is_one_row(s: Statement) -> bool:
+    """Then its target has an axis less than its operand."""
+    return s.target is not None and isinstance(s.target.key, int)
 
 
 def _obstacles(arrays: Iterable[_Array]) -> list[_Failure]:
