@@ -45,10 +45,12 @@ class Inspection:
         self._copies = [steps.copy_of(item) for item in inputs if item.slot != _core.SCALAR_SLOT]
         self._guards: list[tuple[int, int]] = []
         self.stand_ins = [self._guarded(steps, output) for output in outputs]
-        given = list(inputs)
+        given, updated = list(inputs), {each.slot for each in plan.updates}
         for output, stand_in in zip(outputs, self.stand_ins, strict=True):
             for at, item in enumerate(inputs):
-                if item.slot == output.slot and plan.writes is Writes.SOME:
+                if item.slot == output.slot and (
+                    plan.writes is Writes.SOME or item.slot in updated
+                ):
                     steps.copy(item, stand_in)
                     given[at] = stand_in
         kernel(steps, *given, *self.stand_ins)
