@@ -45,7 +45,9 @@ MUTANTS = {
     ),
     "rows-read-after-write": only_if("writes", "claims.cpp", "wait_for(segment.writer, task)"),
     "rows-write-after-read": only_if("false", "claims.cpp", "wait_for(reader, task)"),
-    "rows-write-after-write": only_if("!writes || task.accesses.size() > 1", "claims.cpp", "wait_for(segment.writer, task)"),
+    "rows-write-after-write": only_if(
+        "!writes || task.accesses.size() > 1", "claims.cpp", "wait_for(segment.writer, task)"
+    ),
     "early-reuse": Mutant(
         "engine/native/scheduler.cpp",
         "variable.orphaned = variable.views == 0;",

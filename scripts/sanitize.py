@@ -78,7 +78,7 @@ def is_clean(name: str, sanitizer: Sanitizer) -> bool:
     scenarios = [n for n, scenario in SCENARIOS.items() if sanitizer.can_fork or not scenario.forks]
     tests = ["-m", "pytest", "-q", "tests/engine", "-m", sanitizer.markers]
     failures = 0
-    for arguments in (tests, [*STRESS, *scenarios]):
+    for arguments in ([*STRESS, *scenarios], tests):
         command = [*sanitizer.launcher, "env", *variables, build.python, *arguments]
         failures += subprocess.run(command, cwd=ROOT, env=without_settings()).returncode != 0
 

@@ -43,6 +43,7 @@ def start() -> None:
         **{name: kind for name, kind in vars(_errors).items() if isinstance(kind, type)},
     )
     configure()
+    _core.set_cache_limit(max(settings.backlog_bytes, SMALLEST_CACHE_BYTES))
     _core.set_least_checks(settings.checks)
     _core.swap_inline_limit(INLINE_LIMIT_NS)
     atexit.register(_shut_down)
@@ -52,8 +53,7 @@ def start() -> None:
 
 
 def configure(backlog_bytes: int = settings.backlog_bytes) -> None:
-    cache_bytes = max(backlog_bytes, SMALLEST_CACHE_BYTES)
-    _core.configure(settings.threads, backlog_bytes, cache_bytes, settings.sync)
+    _core.configure(settings.threads, backlog_bytes, settings.sync)
 
 
 def _start_thread(lane: _core.Lane) -> bool:

@@ -297,11 +297,12 @@ Sequence drain() {
 void bind_calls(nb::module_& module) {
   bind_failures(module);
   module.def("lend", lend);
-  module.def("configure", [](int threads, int64_t backlog_bytes, int64_t cache_bytes, bool sync) {
+  module.def("configure", [](int threads, int64_t backlog_bytes, bool sync) {
     scheduler.configure(threads, backlog_bytes);
-    host_pool.set_cache_limit(cache_bytes);
     callers.always_sync = sync;
   });
+  // Only before there are workers, which read it without a lock.
+  module.def("set_cache_limit", [](int64_t bytes) { host_pool.set_cache_limit(bytes); });
   module.def("swap_inline_limit",
              [](double ns) { return std::exchange(callers.inline_limit, ns); });
   module.def("swap_sync", [](bool sync) { return std::exchange(this_thread.sync, sync); });

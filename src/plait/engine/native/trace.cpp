@@ -1,6 +1,7 @@
 #include "engine/native/trace.h"
 
 #include <nanobind/stl/string.h>
+#include <pthread.h>
 
 #include "engine/native/calls.h"
 
@@ -19,6 +20,14 @@ namespace {
 // task has this many runs already. So a record stays small however large the kernel is.
 constexpr Instant kLongestGap = 20'000;
 constexpr size_t kMostRuns = 64;
+
+using Handle = std::shared_ptr<TracedThread>;
+
+const pthread_key_t thread_key = [] {
+  pthread_key_t key;
+  pthread_key_create(&key, [](void* thread) { delete static_cast<Handle*>(thread); });
+  return key;
+}();
 
 // It never keeps an array alive: that would change the memory use that is being observed.
 struct TaskRecord {
@@ -174,10 +183,16 @@ nb::list unfinished_tasks(size_t limit) {
 
 }  // namespace
 
+// Not a `thread_local` with a destructor. Another thread frees a loaded library's thread storage,
+// and ThreadSanitizer cannot see that this comes after the destructor.
 const std::shared_ptr<TracedThread>& TracedThread::current() {
   static std::atomic<uint64_t> count = 0;
-  thread_local const auto thread = std::make_shared<TracedThread>(count++);
-  return thread;
+  auto* thread = static_cast<Handle*>(pthread_getspecific(thread_key));
+  if (!thread) {
+    thread = new Handle(std::make_shared<TracedThread>(count++));
+    pthread_setspecific(thread_key, thread);
+  }
+  return *thread;
 }
 
 void Timeline::add_piece(Instant start, Instant end) {
