@@ -185,6 +185,13 @@ def test_a_missing_name_points_to_numpys():
     assert not hasattr(np, "no_such_name")
 
 
+def test_a_list_that_holds_itself_is_refused():
+    items = [np.ones(2)]
+    items.append(items)
+    with raises(ValueError, "at most 32 axes"):
+        np.array(items)
+
+
 def test_asarray_copies_only_when_it_must():
     x = np.ones(2)
     assert np.asarray(x) is np.asarray(x, float, copy=False) is x

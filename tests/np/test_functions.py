@@ -120,6 +120,9 @@ np.unique_all(c % 3), np.unique_inverse(c % 2), np.unique(c % 2, axis=1)
 np.tensordot(c, c, 3), np.tensordot(m, c, ([1, 0], [1, 0])), np.tensordot(v, v, 0), np.vecdot(m, v)
 np.tensordot(m.T, c, 1), [1, 2] @ m, np.dot(2, v), np.dot(m, c, np.zeros((2, 2, 4)))
 ! m @ m
+! m @ 2
+! pow(m, 2, m)
+np.arange(start=1, stop=3), np.arange(stop=2), np.add(1, 2, out=np.zeros(2))
 ! 2 @ m
 np.result_type(m, 'float32'), np.result_type('int8', 1)
 np.can_cast(c.dtype, 'int8'), np.finfo(m.dtype).eps

@@ -63,6 +63,9 @@ m[m > 1] = [5, 6, 7]; m[m > 5] *= 2; m
 ! m[1.0]
 ! m['a']
 ! m[2]
+! m[m[:, 0] > 0] = [1, 2]; m
+[np.shares_memory(m[:, ::2], x) for x in (m.T, m[:, 1], m[1, ::-1], m.copy(), m[:0], [1])]
+[np.may_share_memory(m[0, ::2], x) for x in (m[0, 1:2], m[1], m + 1)]
 ! m[0, 0, 0]
 i = m.astype(int); i[0, 0] = 2.9; i[1] = [0.5, -1.5, 2]; i[[0], [1]] = -7.5; i[i == 2] = 3.5; i
 ! i = m.astype('int8'); i[0, 0] = 300; i

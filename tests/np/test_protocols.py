@@ -94,6 +94,7 @@ def test_interchange():
     x = np.from_dlpack(host).T
     assert asyncio.run(asyncio.wait_for(x.ready(), 60)) is x
     assert_same(x, host.T)
+    assert numpy.shares_memory(x, x[1:])
     assert numpy.shares_memory(numpy.from_dlpack(x), host)
     assert not numpy.shares_memory(numpy.asarray(x), host)
 

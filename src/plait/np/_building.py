@@ -109,7 +109,7 @@ def tril(m: ArrayLike, k: int = 0) -> Array:
 def triu(m: ArrayLike, k: int = 0) -> Array:
     """A copy of each matrix, with zeros below the diagonal that is `k` above the main one."""
     m = asarray(m)
-    return op.where(_lower(m, k - 1), m.dtype.type(0), m)
+    return op.where(_lower(m, attributes.integer("np.triu: k", k) - 1), m.dtype.type(0), m)
 
 
 def _lower(m: Array, k: int) -> Array:

@@ -12,12 +12,15 @@ from plait.engine._errors import ArgumentError, UnsupportedError, named
 from plait.ndarray._host import as_numbers, capture
 from plait.ndarray._importing import imported
 from plait.np._array import Array, ArrayLike, ndarray
+from plait.ops import attributes
 from plait.ops.binding import bind
 from plait.ops.gradients import recast
 from plait.ops.np import arranging, creation
 from plait.ops.np.promotion import check_order, context_of, dtype_of
 
 __all__ = ["array", "asanyarray", "asarray", "ascontiguousarray", "from_dlpack"]
+
+_REAL = int | float | numpy.integer | numpy.floating | numpy.bool
 
 _astype = bind(creation.astype, ndarray)
 _stack = bind(arranging.stack, ndarray)
@@ -51,7 +54,7 @@ def asarray(
     if first is None:
         return _captured(a, dtype, context)
     if first is not a:
-        return _stack([asarray(item, dtype, device=context) for item in a])
+        return _stacked(a, dtype, context, _core.MAX_AXES)
     return _astype(recast(a, ndarray), dtype or a._dtype, copy=bool(copy), device=context)
 
 
@@ -71,6 +74,7 @@ def array(
 
     The dtype is NumPy's choice unless given: float64 for floats, and int64 for integers.
     """
+    ndmin = attributes.integer("np.array: ndmin", ndmin)
     result = asarray(object, dtype, order, device=device, copy=copy)
     return result[(None,) * (ndmin - result.ndim)] if ndmin > result.ndim else result
 
@@ -114,8 +118,7 @@ def arrays_in(value: object, depth: int = 0) -> Iterator[_core.Array]:
 
 
 def is_number(value: object) -> bool:
-    real = int | float | numpy.integer | numpy.floating | numpy.bool
-    return isinstance(value, real) and not isinstance(value, numpy.timedelta64)
+    return isinstance(value, _REAL) and not isinstance(value, numpy.timedelta64)
 
 
 def host_numbers(source: ArrayLike, what: str) -> Any:
@@ -124,6 +127,15 @@ def host_numbers(source: ArrayLike, what: str) -> Any:
         return as_numbers(source, what)
     except TypeError as error:
         raise UnsupportedError(str(error)) from None
+
+
+def _stacked(source: ArrayLike, dtype: Any, context: Context, axes_left: int) -> Array:
+    """Lists with Plait's arrays in them are joined by the engine, so that nothing waits."""
+    if not isinstance(source, list | tuple) or device_among(source) is None:
+        return asarray(source, dtype, device=context)
+    if axes_left == 0:
+        raise ArgumentError(f"np.asarray: an array has at most {_core.MAX_AXES} axes")
+    return _stack([_stacked(item, dtype, context, axes_left - 1) for item in source])
 
 
 def _captured(source: ArrayLike, dtype: Any, context: Context) -> Array:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy
 
 from plait import _core
-from plait.engine._errors import BoundsError
+from plait.engine._errors import BoundsError, named
 from plait.ndarray import _indexing as nd_indexing
 from plait.ndarray._array import NDArray
 from plait.np._array import Array, ndarray
@@ -15,11 +15,15 @@ from plait.ops.binding import bind
 from plait.ops.dtypes import bool_, int64
 from plait.ops.gradients import recast
 from plait.ops.np import arranging, creation, views
+from plait.ops.specs import check_assignable
 
 _take_points = bind(arranging.take_points, ndarray)
 
 
-def _get(array: ndarray, key: object) -> Any:
+def _get(array: ndarray, key: Any) -> Any:
+    if _is_leading_mask(key, array):  # one array of positions is quicker than one for each axis
+        positions = asarray(numpy.flatnonzero(numpy.asarray(key)), device=array.context)
+        return op.take(array.reshape(key.size, *array.shape[key.ndim :]), positions, 0)
     return _take_points(*nd_indexing.select(*_read(array, key)))
 
 
@@ -30,6 +34,8 @@ def _set(array: ndarray, key: Any, value: Any) -> None:
         value = asarray(value, array.dtype, device=array.context)
     if _is_leading_mask(key, array) and (value.size == 1 or value.ndim <= array.ndim - key.ndim):
         # Each chosen place gets the same, so there is no need to wait and count them.
+        with named("np.assign"):
+            check_assignable(value.shape, array.shape[key.ndim :])
         mask = asarray(key, device=array.context)[(..., *[None] * (array.ndim - key.ndim))]
         value = asarray(value, array.dtype, device=array.context)
         op.where(mask, value.reshape(()) if value.size == 1 else value, array, array)
@@ -78,9 +84,10 @@ def _item(item: Any) -> Any:
                 values = values.astype(int64)
             kind = values.dtype.kind
     if kind not in "biu":
+        found = "floats" if kind == "f" else type(item).__name__
         raise BoundsError(
             "np.index: a key is made of integers, slices, None, an ellipsis, and lists or arrays "
-            f"of integers or bools, not {getattr(item, 'dtype', type(item).__name__)}"
+            f"of integers or bools, not {found}"
         )
     return item if isinstance(item, numpy.integer) else values
 

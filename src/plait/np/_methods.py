@@ -16,7 +16,7 @@ from plait.ops.declaration import Operator, reflected
 from plait.ops.families import copies
 from plait.ops.np.declaring import NUMPY_OPERATORS
 from plait.ops.plans import Meaning
-from plait.ops.specs import Operand, Target
+from plait.ops.specs import Operand, Spec, Target
 
 _ARITHMETIC = {
     "add": "add",
@@ -40,7 +40,8 @@ _AS_THE_FUNCTION = "clip dot nonzero repeat round searchsorted std trace var"
 def add_to_ndarray(functions: Mapping[str, Callable[..., Any]]) -> None:
     operators = {name: each for each in NUMPY_OPERATORS.values() for name in each.methods.split()}
     for stem, name in _ARITHMETIC.items():
-        operators[f"__{stem}__"] = operator = NUMPY_OPERATORS[name]
+        operator = NUMPY_OPERATORS[name]
+        operators[f"__{stem}__"] = _infix(operator)
         operators[f"__r{stem}__"] = reflected(operator)
         operators[f"__i{stem}__"] = _in_place(operator)
     members = {
@@ -69,6 +70,15 @@ def add_to_ndarray(functions: Mapping[str, Callable[..., Any]]) -> None:
     }
     for name, member in members.items():
         setattr(ndarray, name, member)
+
+
+def _infix(operator: Operator) -> Operator:
+    """It has no `out`, which `pow(x, y, modulus)` would fill."""
+
+    def rule(x1: Spec, x2: Operand) -> Meaning:
+        return operator.rule(x1, x2)
+
+    return operator._replace(rule=rule, takes_out=False)
 
 
 def _in_place(operator: Operator) -> Operator:

@@ -3,6 +3,7 @@
 import inspect
 import numbers
 from collections.abc import Sequence
+from enum import Enum, auto
 from types import SimpleNamespace
 from typing import Any
 
@@ -23,6 +24,27 @@ from plait.ops.specs import Number, Operand, OptionalTarget, Spec, Target
 _ARRAY_LIKE = (_core.Array, numpy.ndarray, numpy.generic, numbers.Number, list, tuple, range)
 
 
+class _Takes(Enum):
+    """What a rule needs for a parameter."""
+
+    ARRAY = auto()
+    OPERAND = auto()
+    ARRAYS = auto()
+    TARGET = auto()
+    ATTRIBUTE = auto()
+
+
+ARRAY, OPERAND, ARRAYS, TARGET, ATTRIBUTE = _Takes
+
+_BY_ANNOTATION = {
+    Spec: ARRAY,
+    Operand: OPERAND,
+    Sequence[Spec]: ARRAYS,
+    Target: TARGET,
+    OptionalTarget: TARGET,
+}
+
+
 def function_of(operator: Operator, path: str, declines: bool = False) -> _core.Function:
     """One that `declines` returns NotImplemented for an operand of a type that it does not know."""
     return _Converter(operator, path, declines).function
@@ -35,11 +57,12 @@ class _Converter:
     """
 
     def __init__(self, operator: Operator, path: str, declines: bool) -> None:
-        signature = inspect.signature(operator.rule)
-        parameters = signature.parameters.values()
+        parameters = inspect.signature(operator.rule).parameters.values()
         self.declines = declines
-        self.by_name = {p.name: p.annotation for p in parameters}
-        self.by_position = [p.annotation for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+        self.by_name = {p.name: _BY_ANNOTATION.get(p.annotation, ATTRIBUTE) for p in parameters}
+        self.by_position = [
+            self.by_name[p.name] for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD
+        ]
         self.function = function = bind(operator, ndarray, screen=self._screen)
         function.__module__, function.__qualname__ = ndarray.__module__, path
         function.__name__ = path.rpartition(".")[2]
@@ -50,60 +73,58 @@ class _Converter:
     def _screen(self, planner: Planner) -> Planner:
         def plan(counts: tuple[int, int], /, *args: Any, **kwargs: Any) -> Any:
             kinds, values = self._kinds(args, kwargs), (*args, *kwargs.values())
-            if all(map(_suits, kinds, values)) and not self._numbers_alone(kinds, values):
+            if all(map(_suits, kinds, values)) and not self._lone_numbers(kinds, values):
                 return planner(counts, *args, **kwargs)
             return self._call_with_arrays
 
         return plan
 
-    def _kinds(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
-        """The annotation of each argument's parameter."""
-        positional = self.by_position + [None] * len(args)
-        return [*positional[: len(args)], *map(self.by_name.get, kwargs)]
+    def _kinds(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[_Takes]:
+        positional = (self.by_position + [ATTRIBUTE] * len(args))[: len(args)]
+        return positional + [self.by_name.get(name, ATTRIBUTE) for name in kwargs]
 
-    def _numbers_alone(self, kinds: list[Any], values: Sequence[Any]) -> list[int]:
-        """Where the operands are, if none is an array, so that nothing says where to compute."""
-        places = [at for at, kind in enumerate(kinds) if kind in (Spec, Operand, Target)]
-        has_array = any(isinstance(values[at], Spec | _core.Array) for at in places)
-        return [] if has_array or "device" in self.by_name else places
+    def _lone_numbers(self, kinds: list[_Takes], values: Sequence[Any]) -> list[Any]:
+        """The operands, if they are numbers and no input says where to compute."""
+        if ARRAY in kinds or kinds[:1] == [TARGET] or "device" in self.by_name:
+            return []
+        operands = [value for kind, value in zip(kinds, values, strict=True) if kind is OPERAND]
+        return [] if any(isinstance(each, (Spec, _core.Array)) for each in operands) else operands
 
     def _call_with_arrays(self, *args: Any, **kwargs: Any) -> Any:
-        kinds, values = self._kinds(args, kwargs), [*args, *kwargs.values()]
-        if self.declines and not all(isinstance(value, _ARRAY_LIKE) for value in values):
+        kinds, given = self._kinds(args, kwargs), [*args, *kwargs.values()]
+        if self.declines and not all(isinstance(value, _ARRAY_LIKE) for value in given):
             return NotImplemented
-        context = device_among([value for value in values if not isinstance(value, numpy.ndarray)])
-        values = [_converted(*each, context) for each in zip(kinds, values, strict=True)]
-        if places := self._numbers_alone(kinds, values):
-            dtype = held_as(numpy.result_type(*(values[at] for at in places)))
-            values[places[0]] = asarray(values[places[0]], dtype, device=context)
+        context = device_among(given)
+        values = [
+            _converted(kind, value, context) for kind, value in zip(kinds, given, strict=True)
+        ]
+        if operands := self._lone_numbers(kinds, values):
+            dtype = held_as(numpy.result_type(*operands))
+            values[kinds.index(OPERAND)] = asarray(operands[0], dtype, device=context)
         keywords = dict(zip(kwargs, values[len(args) :], strict=True))
         return self.function(*values[: len(args)], **keywords)
 
 
-def _suits(kind: Any, value: object) -> bool:
-    """Whether the rule can take a value, as the core has described it, for that annotation."""
-    if kind is Spec:
-        return isinstance(value, Spec)
-    if kind == Operand:
-        return isinstance(value, Spec | Number)
-    if kind == Sequence[Spec]:
+def _suits(kind: _Takes, value: object) -> bool:
+    """Whether the rule can take a value, as the core has described it."""
+    if kind is ARRAY or kind is OPERAND:  # only an operand can be a Number
+        return isinstance(value, (Spec, Number))
+    if kind is ARRAYS:
         return isinstance(value, tuple) and all(isinstance(item, Spec) for item in value)
     items = value if isinstance(value, tuple) else (value,)
-    return kind in (Target, OptionalTarget) or not any(isinstance(item, Spec) for item in items)
+    return kind is TARGET or not any(isinstance(item, Spec) for item in items)
 
 
-def _converted(kind: Any, value: Any, context: Context | None) -> Any:
-    if kind is Spec or (kind == Operand and not is_number(value)):
-        return beside(value, context)
-    if kind == Sequence[Spec]:
+def _converted(kind: _Takes, value: Any, context: Context | None) -> Any:
+    if kind is ARRAYS:
         if not isinstance(value, list | tuple | Common | numpy.ndarray):
             raise ArgumentTypeError(f"expected a list of arrays, not {type(value).__name__}")
         return [beside(item, context) for item in value]
-    if kind in (Operand, Target, OptionalTarget):
+    if kind is ATTRIBUTE:
+        return [known(item) for item in value] if isinstance(value, list | tuple) else known(value)
+    if kind is TARGET or (kind is OPERAND and is_number(value)):
         return value
-    if isinstance(value, list | tuple):
-        return [known(item) for item in value]
-    return known(value)
+    return beside(value, context)
 
 
 def known(value: Any) -> Any:

@@ -1,5 +1,6 @@
 """Dtypes, constants, and the questions that need no values."""
 
+from types import SimpleNamespace
 from typing import Any
 
 import numpy
@@ -13,7 +14,18 @@ from plait.ops.dtypes import DTYPES, DType, float64, int64
 from plait.ops.np.promotion import context_of, held_as
 from plait.ops.specs import Shape
 
-__all__ = ["can_cast", "finfo", "iinfo", "ndim", "promote_types", "result_type", "shape", "size"]
+__all__ = [
+    "can_cast",
+    "finfo",
+    "iinfo",
+    "may_share_memory",
+    "ndim",
+    "promote_types",
+    "result_type",
+    "shape",
+    "shares_memory",
+    "size",
+]
 
 # The dtypes that Plait lacks are here too, since libraries ask whether an array has one of them.
 FROM_NUMPY = {
@@ -25,6 +37,8 @@ FROM_NUMPY = {
         isdtype issubdtype isscalar broadcast_shapes e euler_gamma inf nan newaxis pi s_
     """.split()  # noqa: SIM905
 }
+
+_NOWHERE = 4096
 
 
 def _dtype_or_itself(value: Any) -> Any:
@@ -71,6 +85,32 @@ def ndim(a: ArrayLike) -> int:
 def size(a: ArrayLike, axis: int | None = None) -> int:
     """The number of elements, in all or along `axis`."""
     return int(numpy.size(numpy.broadcast_to(0, shape(a)), axis))
+
+
+def shares_memory(a: ArrayLike, b: ArrayLike, /) -> bool:
+    """Whether two arrays have an element in common. Memory shared by DLPack does not count."""
+    return _on_one_storage(a, b) and bool(numpy.shares_memory(_outline(a), _outline(b)))
+
+
+def may_share_memory(a: ArrayLike, b: ArrayLike, /) -> bool:
+    """As `shares_memory`, but it only asks whether the ranges that they span meet."""
+    return _on_one_storage(a, b) and bool(numpy.may_share_memory(_outline(a), _outline(b)))
+
+
+def _on_one_storage(a: object, b: object) -> bool:
+    return isinstance(a, _core.Array) and isinstance(b, _core.Array) and a._storage == b._storage
+
+
+def _outline(a: _core.Array) -> Any:
+    """A NumPy array that lies as `a` does, at an address with no memory. It must never be read."""
+    interface = {
+        "version": 3,
+        "data": (_NOWHERE + a._offset, True),
+        "shape": a.shape,
+        "strides": a._strides,
+        "typestr": a._dtype.str,
+    }
+    return numpy.asarray(SimpleNamespace(__array_interface__=interface))
 
 
 class Info:

@@ -63,6 +63,8 @@ PyGetSetDef properties[] = {
      nullptr, nullptr, nullptr},
     {"_dtype", [](PyObject* self, void*) { return Py_NewRef(layout_of(self).dtype.ptr()); },
      nullptr, nullptr, nullptr},
+    {"_offset", [](PyObject* self, void*) { return PyLong_FromLongLong(array_of(self).offset); },
+     nullptr, nullptr, nullptr},
     {"_storage", [](PyObject* self, void*) { return PyLong_FromVoidPtr(array_of(self).variable); },
      nullptr, nullptr, nullptr},
     {"_is_whole",

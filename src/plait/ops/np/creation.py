@@ -113,13 +113,13 @@ def assign(target: Target, value: Operand) -> Plan:
 
 @declare(lambda: [call(4), call(5, 0, -1.5), call(1, 9, 3, float32)])
 def arange(
-    start: Any, /, stop: Any = None, step: Any = 1, dtype: Any = None, *, device: Any = None
+    start: Any = None, stop: Any = None, step: Any = 1, dtype: Any = None, *, device: Any = None
 ) -> Plan:
     """Values from `start` up to, and not including, `stop`. With one bound, from 0 to it.
 
     The dtype is int64 if all the numbers are integers, and otherwise float64, unless given.
     """
-    start, stop = (0, start) if stop is None else (start, stop)
+    start, stop = (0, start) if stop is None else (0 if start is None else start, stop)
     given = {"start": start, "stop": stop, "step": 1 if step is None else step}
     numbers = [attributes.real(name, value) for name, value in given.items()]
     dtype = dtype_of(dtype, int64 if all(isinstance(n, int) for n in numbers) else float64)

@@ -24,7 +24,7 @@ def _samples() -> Iterator[Call]:
 @declare(_samples, epsilons=products.EPSILONS)
 def matmul(x1: Spec, x2: Spec, /, out: OptionalTarget = None, *, dtype: Any = None) -> Plan:
     """`x1 @ x2`: the products of the matrices in the last two axes. The other axes broadcast."""
-    if not (isinstance(x1, Spec) and isinstance(x2, Spec)):  # as in `2 @ x`
+    if not (isinstance(x1, Spec) and isinstance(x2, Spec)):  # as in `x @ 2`
         raise ArgumentError("a number has no axes. Use * to scale an array")
     dtype = dtype_of(dtype, result_type(x1, x2))
     check_cast(result_type(x1, x2), dtype)
