@@ -72,6 +72,8 @@ def is_clean(name: str, sanitizer: Sanitizer) -> bool:
     common = f"allocator_may_return_null=1:log_path={reports}/report"
     variables = [
         f"LD_PRELOAD={preloaded}",
+        # Else an exiting thread frees the storage of dead ones, under a lock that TSan cannot see.
+        f"GLIBC_TUNABLES=glibc.pthread.stack_cache_size={2**32}",
         f"{sanitizer.variable}={sanitizer.options}:{common}",
         f"UBSAN_OPTIONS=print_stacktrace=1:log_path={reports}/report",
     ]
