@@ -71,3 +71,22 @@ def test_float32_indices_are_refused_past_two_to_the_24():
 def test_nothing_has_no_best():
     with raises(ValueError, "argmax", "no element"):
         nd.zeros((2, 0)).argmax(1)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("ascending", [False, True])
+@pytest.mark.parametrize("k", [0, 40, 700])
+def test_zeros_and_nans_keep_their_bits_and_their_order(k, ascending, dtype, rng):
+    host = rng.choice([0.0, -0.0, np.nan, -np.nan, 1, 2], (2, 2000)).astype(dtype)
+    ranks = np.nan_to_num(host, nan=3) * (1 if ascending else -1)
+    expected = np.take_along_axis(host, ranks.argsort(kind="stable"), 1)[:, : k or None]
+    for axis, turn in enumerate([np.transpose, np.asarray]):
+        found = nd.array(turn(host), dtype=dtype).topk(axis, k, "value", ascending)
+        assert turn(found.asnumpy()).tobytes() == expected.tobytes()
+
+
+@pytest.mark.parametrize("dtype", ["float64", "int64"])
+def test_values_that_differ_only_in_their_last_bits_are_told_apart(dtype, rng):
+    host = (rng.integers(1, 4, 3000) << 60 | rng.integers(0, 2**13, 3000)).view(dtype)
+    host *= rng.choice([-1, 1], 3000)
+    assert_holds(nd.array(host, dtype=dtype).argsort(dtype="int64"), host.argsort(kind="stable"))

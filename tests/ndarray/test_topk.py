@@ -77,3 +77,18 @@ def test_an_index_past_what_float32_holds():
     with pytest.raises(ValueError, match="dtype='int64'"):
         x.topk()
     assert_holds(x.topk(ret_typ="value"), [1], "int8")
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int32", "int64"])
+def test_a_sample_that_sets_the_bar_too_high_or_too_low_changes_nothing(dtype, rng):
+    # Each happens in about one row of a thousand.
+    host = rng.integers(0, 2**20, (8000, 400))
+    found = nd.array(host, dtype=dtype).topk(k=60, ret_typ="value")
+    assert_holds(found, -np.sort(-host)[:, :60], dtype)
+
+
+@pytest.mark.parametrize("dtype", ["int32", "int64"])
+def test_ties_at_the_end_of_the_range(dtype):
+    for value, ascending in [(np.iinfo(dtype).max, False), (np.iinfo(dtype).min, True)]:
+        x = nd.array(np.full(5000, value), dtype=dtype)
+        assert_holds(x.topk(k=3, is_ascend=ascending), range(3))

@@ -10,7 +10,7 @@ import numpy as np
 
 from plait import _core
 from plait.engine._errors import PlaitError
-from plait.ops.dtypes import DType, bool_, float16, float32, int64, uint8
+from plait.ops.dtypes import DType, bool_, float16, float32, float64, int64, uint8
 from plait.ops.specs import Spec
 from plait.ops.steps import REDUCTIONS, Cells, Steps, accumulator
 
@@ -28,6 +28,8 @@ NUMPY_LOOPS = {
     "power": 1.0,
     "floor_divide": 3.0,
 }
+# For float32 and float64. They give NumPy's bits, and take a third as long to start on a row.
+OWN_LOOPS = ("add", "subtract", "multiply", "divide", "sqrt")
 FLOAT16_COST = 6.0  # more for an element, since NumPy converts each one in software
 
 REDUCE_RUN = 2**16  # elements that one thread reduces, pairwise
@@ -35,6 +37,10 @@ REDUCE_ROWS = 128  # the fewest rows in such a run, so that the partial results 
 
 TOPK_SEGMENT = 2**16  # the shortest part of a row that is worth ranking apart
 TOPK_PIECES = 16  # rows, or parts of rows, that are enough to keep the threads busy
+
+# A long inner axis is cut into parts, which threads can share and which are added up pairwise.
+MATMUL_DEPTH = 4096  # the least of a part
+MATMUL_SMALL = 128**2  # a matrix with more elements is better cut into tiles
 
 SOFTMAX_COLUMNS = 64  # that one thread normalises together; fewer take nearly as long
 SOFTMAX_WHOLE = 2**18  # the most elements that it takes whole; a cut costs a second exponential
@@ -127,19 +133,19 @@ class CpuSteps(Steps):
         self._map(_core.confine_loop(indices.dtype, wraps, size, stride), (indices,), offsets)
 
     def gather(self, source: Spec, offsets: Spec, out: Spec) -> None:
-        self._map(_core.gather_loop(out.dtype), (source, offsets), out)
+        self._map(_core.gather_loop(out.dtype, _are_for_rows(offsets)), (source, offsets), out)
 
     def scatter(self, source: Spec, offsets: Spec, out: Spec) -> None:
-        self._map(_core.scatter_loop(out.dtype), (source, offsets), out)
+        self._map(_core.scatter_loop(out.dtype, _are_for_rows(offsets)), (source, offsets), out)
 
     def scatter_add(self, source: Spec, offsets: Spec, out: Spec) -> None:
-        self._map(_core.scatter_add_loop(out.dtype), (source, offsets), out)
+        self._map(_core.scatter_add_loop(out.dtype, _are_for_rows(offsets)), (source, offsets), out)
 
     def arange(self, start: Spec, step: Spec, out: Spec) -> None:
         self.laid.append(_core.arange_step(start, step, out))
 
     def random(self, distribution: str, seed: Spec, a: Spec, b: Spec, out: Spec) -> None:
-        self.laid.append(_core.random_step(distribution, seed, a, b, out))
+        self.laid.append(_core.random_step(self.instruction_set, distribution, seed, a, b, out))
 
     def reduce(self, function: str, data: Spec, out: Spec) -> None:
         if out.size == 0:
@@ -155,17 +161,21 @@ class CpuSteps(Steps):
         self.laid.append(_core.reduce_step(function, data, out, block))
 
     def find_best(self, data: Spec, largest: bool, positions: Spec) -> None:
-        self.laid.append(_core.find_best_step(self._as_numbers(data), largest, positions))
+        data = self._as_numbers(data)
+        self.laid.append(_core.find_best_step(self.instruction_set, data, largest, positions))
 
     def cumsum(self, data: Spec, backwards: bool, out: Spec) -> None:
         self.laid.append(_core.cumsum_step(data, backwards, out))
 
-    def topk(self, data: Spec, ascending: bool, values: Spec, positions: Spec) -> None:
+    def topk_values(self, data: Spec, ascending: bool, values: Spec) -> None:
+        self.topk(data, ascending, values, None)
+
+    def topk(self, data: Spec, ascending: bool, values: Spec, positions: Spec | None) -> None:
         if values.size == 0:
             return
         (outer, length, inner), k = data.shape, values.shape[1]
 
-        def rank(data: Spec, labels: Spec | None, values: Spec, positions: Spec) -> None:
+        def rank(data: Spec, labels: Spec | None, values: Spec, positions: Spec | None) -> None:
             step = _core.topk_step(data, labels, values, positions, k, ascending, self._workspace)
             self.laid.append(step)
 
@@ -173,14 +183,22 @@ class CpuSteps(Steps):
         segments = min(length // max(TOPK_SEGMENT, 64 * k), TOPK_PIECES // (outer * inner))
         if segments > 1:
             shape = (outer, segments * k, inner)
-            candidates, labels = self.scratch(shape, data.dtype), self.scratch(shape, int64)
+            candidates = self.scratch(shape, data.dtype)
+            labels = None if positions is None else self.scratch(shape, int64)
             rank(data, None, candidates, labels)
             data = candidates
         rank(data, labels, values, positions)
 
     def matmul(self, a: Spec, b: Spec, out: Spec) -> None:
         _load_blas()
-        self.laid.append(_core.gemm_step(a, b, out))
+        batch, m, n = out.shape
+        parts = a.shape[2] // MATMUL_DEPTH
+        if parts < 2 or (min(m, n) > 1 and m * n > MATMUL_SMALL):
+            self.laid.append(_core.gemm_step(a, b, out))
+            return
+        products = self.scratch((batch * parts, m, n), out.dtype)
+        self.laid.append(_core.gemm_step(a, b, products))
+        self.reduce("sum", products.reshape(batch, parts, m * n), out.reshape(batch, 1, m * n))
 
     def lapack(self, step: _core.Step) -> None:
         """Lays one of the steps that only the CPU has."""
@@ -202,9 +220,15 @@ _cast_loop = cache(_core.cast_loop)
 _vector_loop = cache(_core.vector_loop)
 
 
+def _are_for_rows(offsets: Spec) -> bool:
+    """Whether each offset serves a whole run along the last axis."""
+    strides = [s for s, size in zip(offsets.strides, offsets.shape, strict=True) if size > 1]
+    return strides[-1:] == [0]
+
+
 @cache
 def _element_loop(function: str, dtype: DType) -> _core.Loop:
-    if function not in NUMPY_LOOPS:
+    if function not in NUMPY_LOOPS or (function in OWN_LOOPS and dtype in (float32, float64)):
         return _core.own_loop(function, dtype)
     loop = _numpy_loop(function, dtype, dtype)
     return _core.power_loop(loop, dtype) if function == "power" else loop

@@ -120,6 +120,10 @@ class Steps(ABC):
         if total is not out:
             self.copy(total, out)
 
+    def topk_values(self, data: Spec, ascending: bool, values: Spec) -> None:
+        """`topk` without the positions, which a back end may have a quicker way to do."""
+        self.topk(data, ascending, values, self.scratch(values.shape, int64))
+
     @abstractmethod
     def copy(self, source: Spec, out: Spec) -> None:
         """Broadcasts and converts. Any strides."""

@@ -134,8 +134,12 @@ def _topk(
     def kernel(steps: Steps, data: Spec, *outputs: Spec) -> None:
         out = dict(zip(wanted, outputs, strict=True))
         values = out.get("value") or steps.scratch(chosen, data.dtype)
-        values, positions = values.reshape(outer, k, inner), steps.scratch((outer, k, inner), int64)
+        values = values.reshape(outer, k, inner)
         rows = steps.contiguous(data).reshape(outer, length, inner)
+        if wanted == ("value",):
+            steps.topk_values(rows, ascending, values)
+            return
+        positions = steps.scratch(values.shape, int64)
         steps.topk(rows, ascending, values, positions)
         if "indices" in out:
             steps.copy(positions.reshape(*chosen), out["indices"])

@@ -87,6 +87,10 @@ To convert(From element) {
     using Wide = std::conditional_t<sizeof(To) == 8, int64_t, int32_t>;
     constexpr Wide lowest = std::numeric_limits<Wide>::min();
     constexpr auto limit = -static_cast<Value<From>>(lowest);
+    if constexpr (sizeof(From) > sizeof(Wide)) {  // both ends are exact, and this is quicker
+      const double above = value > -limit ? value : value == value ? -limit : 0;
+      return static_cast<To>(static_cast<Wide>(above < limit - 1 ? above : limit - 1));
+    }
     const Wide inside = static_cast<Wide>(std::fabs(value) < limit ? value : 0);
     return static_cast<To>(value >= limit ? ~lowest : value <= -limit ? lowest : inside);
   } else {

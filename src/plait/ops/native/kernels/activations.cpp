@@ -1,8 +1,6 @@
-// The steps that run the routines in `vector/`, on an instruction set that Python chooses.
-#include <nanobind/stl/string_view.h>
-
+// The steps that run the activations and the softmaxes in `vector/`.
+#include "ops/native/kernels/instruction_sets.h"
 #include "ops/native/kernels/loop.h"
-#include "ops/native/kernels/vector/interface.h"
 
 namespace plait {
 namespace {
@@ -13,29 +11,11 @@ constexpr npy_intp kStaged = 256;   // strided elements that are made contiguous
 constexpr double kStripCost = 25;   // of the reductions and divisions that end a row
 constexpr double kStrideCost = 10;  // of each row of a tile; its elements also cost twice as much
 
-// Those that this processor has, the best first.
-auto usable_sets() {
-  std::vector<std::pair<std::string_view, const InstructionSet*>> sets;
-#ifdef __x86_64__
-  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq")) {
-    sets.emplace_back("avx512", &kAvx512);
-  }
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-    sets.emplace_back("avx2", &kAvx2);
-  }
-#endif
-  sets.emplace_back("baseline", &kBaseline);
-  return sets;
-}
-
 // Calls `body` with the `Routines` for a dtype.
 auto with_routines(std::string_view instruction_set, DType dtype, auto body) {
-  for (const auto& [name, set] : usable_sets()) {
-    if (name != instruction_set) continue;
-    if (dtype == DType::float32) return body(set->float32);
-    if (dtype == DType::float64) return body(set->float64);
-  }
-  throw std::invalid_argument("no routines for this instruction set and dtype");
+  if (dtype == DType::float32) return body(routines_for<float>(instruction_set));
+  if (dtype == DType::float64) return body(routines_for<double>(instruction_set));
+  throw std::invalid_argument("no routines for this dtype");
 }
 
 const auto& named(const auto& routines, std::string_view name) {

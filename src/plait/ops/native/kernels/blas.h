@@ -13,6 +13,9 @@ template <class T>
 struct Blas {
   static inline void (*gemm)(int order, int a_form, int b_form, int m, int n, int k, T alpha,
                              const T* a, int lda, const T* b, int ldb, T beta, T* c, int ldc);
+  static inline void (*gemv)(int order, int form, int m, int n, T alpha, const T* a, int lda,
+                             const T* x, int x_step, T beta, T* y, int y_step);
+  static inline T (*dot)(int n, const T* x, int x_step, const T* y, int y_step);
   static inline void (*trsm)(int order, int side, int triangle, int form, int diagonal, int m,
                              int n, T alpha, const T* a, int lda, T* b, int ldb);
 

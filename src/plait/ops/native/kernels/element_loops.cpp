@@ -130,6 +130,10 @@ struct Logical {
   bool operator()(auto a, auto b) const { return Combine{}(a != 0, b != 0); }
 };
 
+struct SquareRoot {
+  auto operator()(auto x) const { return std::sqrt(x); }
+};
+
 struct IsInfinite {
   bool operator()(auto x) const { return std::isinf(x); }
 };
@@ -165,6 +169,13 @@ Loop own_loop(std::string_view name, nb::handle dtype) {
     if (name == "maximum") return {binary<T, formulas::Maximum>, cost};
     if (name == "minimum") return {binary<T, formulas::Minimum>, cost};
     if (name == "where") return {ternary<T, formulas::Where>, cost};
+    if constexpr (std::is_floating_point_v<T>) {
+      if (name == "add") return {binary<T, std::plus<>>, cost};
+      if (name == "subtract") return {binary<T, std::minus<>>, cost};
+      if (name == "multiply") return {binary<T, std::multiplies<>>, cost};
+      if (name == "divide") return {binary<T, std::divides<>>, cost};
+      if (name == "sqrt") return {unary<T, SquareRoot>, 1.5 * cost};
+    }
     if constexpr (Floating<T>) {
       if (name == "round") return {unary<T, formulas::Round>, cost};
       if (name == "rint") return {unary<T, formulas::Rint>, cost};

@@ -14,6 +14,7 @@ namespace {
 
 // Each tile packs its own rows and columns of the operands, so smaller tiles repeat more work.
 constexpr int64_t kTileSide = 512;
+constexpr int64_t kVectorTileSide = 4096;
 constexpr double kSplitAboveCost = 200'000;
 
 int (*get_threads)() = nullptr;
@@ -36,6 +37,8 @@ void load_blas(const std::string& path) {
   };
   const auto find_routines = [&]<class B>(B, const std::string& letter) {
     find(B::gemm, "cblas_" + letter + "gemm");
+    find(B::gemv, "cblas_" + letter + "gemv");
+    find(B::dot, "cblas_" + letter + "dot");
     find(B::trsm, "cblas_" + letter + "trsm");
     find(B::potrf, letter + "potrf_");
     find(B::getrf, letter + "getrf_");
@@ -72,7 +75,8 @@ struct Matrices {
   int form, leading;
 };
 
-// (batch, m, k) times (batch, k, n), none of them empty.
+// (batch, m, k) times (batch, k, n), none of them empty. If the output has several matrices for
+// each pair, they are the products over so many parts of k.
 template <class T>
 class Gemm final : public RangeKernel {
  public:
@@ -82,10 +86,15 @@ class Gemm final : public RangeKernel {
     m_ = shape[1];
     n_ = shape[2];
     k_ = shape_of(a)[2];
-    tile_rows_ = ceil_div(m_, ceil_div(m_, kTileSide));
-    tile_columns_ = ceil_div(n_, ceil_div(n_, kTileSide));
+    parts_ = shape[0] / shape_of(a)[0];
+    depth_ = k_ / parts_;  // the last part also takes the remainder
+    // A product with a vector packs nothing, and is quickest on long rows.
+    const int64_t side = is_by_vector() ? kVectorTileSide : kTileSide;
+    tile_rows_ = ceil_div(m_, ceil_div(m_, side));
+    tile_columns_ = ceil_div(n_, ceil_div(n_, side));
     // A costly product that fits one tile is still worth four, so that it can use several cores.
-    while (shape[0] * row_tiles() * column_tiles() < 4 && tile_cost() > kSplitAboveCost) {
+    const double worth = is_by_vector() ? kChunkCost : kSplitAboveCost;
+    while (shape[0] * row_tiles() * column_tiles() < 4 && tile_cost() > worth) {
       int64_t& longer = tile_rows_ >= tile_columns_ ? tile_rows_ : tile_columns_;
       if (longer < 128) break;
       longer = ceil_div(longer, 2);
@@ -96,10 +105,12 @@ class Gemm final : public RangeKernel {
  private:
   int64_t row_tiles() const { return ceil_div(m_, tile_rows_); }
   int64_t column_tiles() const { return ceil_div(n_, tile_columns_); }
+  bool is_by_vector() const { return m_ == 1 || n_ == 1; }
 
   double tile_cost() const {
     const auto m = static_cast<double>(tile_rows_), n = static_cast<double>(tile_columns_);
-    return 100 + static_cast<double>(k_) * sizeof(T) * (m * n * 0.008 + (m + n) * 0.04);
+    const double byte_cost = is_by_vector() ? (m + n) * 0.02 : m * n * 0.008 + (m + n) * 0.04;
+    return 100 + static_cast<double>(depth_) * sizeof(T) * byte_cost;
   }
 
   void run_range(char* const* slots, int64_t begin, int64_t end) const override {
@@ -107,16 +118,38 @@ class Gemm final : public RangeKernel {
     for (int64_t tile = begin; tile < end; ++tile) {
       const int64_t column = tile % column_tiles() * tile_columns_;
       const int64_t row = tile / column_tiles() % row_tiles() * tile_rows_;
-      const int64_t batch = tile / column_tiles() / row_tiles();
-      Blas<T>::gemm(kRowMajor, a_.form, b_.form, static_cast<int>(std::min(tile_rows_, m_ - row)),
-                    static_cast<int>(std::min(tile_columns_, n_ - column)), static_cast<int>(k_), 1,
-                    a_.at<T>(slots, batch, row, 0), a_.leading, b_.at<T>(slots, batch, 0, column),
-                    b_.leading, 0, c_.at<T>(slots, batch, row, column), c_.leading);
+      const int64_t matrix = tile / column_tiles() / row_tiles();
+      const int64_t batch = matrix / parts_, part = matrix % parts_, skipped = part * depth_;
+      multiply(static_cast<int>(std::min(tile_rows_, m_ - row)),
+               static_cast<int>(std::min(tile_columns_, n_ - column)),
+               static_cast<int>(part + 1 == parts_ ? k_ - skipped : depth_),
+               a_.at<T>(slots, batch, row, skipped), b_.at<T>(slots, batch, skipped, column),
+               c_.at<T>(slots, matrix, row, column));
+    }
+  }
+
+  // A matrix with a side of 1 is contiguous.
+  void multiply(int m, int n, int k, const T* a, const T* b, T* c) const {
+    const auto by_vector = [&](const T* matrix, int leading, bool is_along_k, int count,
+                               const T* x) {
+      std::fill_n(c, count, T{0});  // some versions multiply what is there by zero, NaN too
+      Blas<T>::gemv(kRowMajor, is_along_k ? kAsIs : kTransposed, is_along_k ? count : k,
+                    is_along_k ? k : count, 1, matrix, leading, x, 1, 1, c, 1);
+    };
+    if (m_ == 1 && n_ == 1) {
+      *c = Blas<T>::dot(k, a, 1, b, 1);
+    } else if (n_ == 1) {
+      by_vector(a, a_.leading, a_.form == kAsIs, m, b);
+    } else if (m_ == 1) {
+      by_vector(b, b_.leading, b_.form == kTransposed, n, a);
+    } else {
+      Blas<T>::gemm(kRowMajor, a_.form, b_.form, m, n, k, 1, a, a_.leading, b, b_.leading, 0, c,
+                    c_.leading);
     }
   }
 
   Matrices a_, b_, c_;
-  int64_t m_, n_, k_, tile_rows_, tile_columns_;
+  int64_t m_, n_, k_, parts_, depth_, tile_rows_, tile_columns_;
 };
 
 }  // namespace

@@ -128,8 +128,9 @@ Loop locate_loop(nb::handle dtype, int64_t number, int64_t size, int64_t stride,
     if constexpr (std::is_same_v<T, Bool>) {
       throw std::invalid_argument("bool is not an index dtype");
     } else {
-      return {locate<T>, 1.5,
-              std::make_shared<IndexedAxis>(number, size, stride, is_first, takes_negatives)};
+      return {locate<T>, 1,
+              std::make_shared<IndexedAxis>(number, size, stride, is_first, takes_negatives),
+              Order::each_chunk};
     }
   });
 }
@@ -137,24 +138,34 @@ Loop locate_loop(nb::handle dtype, int64_t number, int64_t size, int64_t stride,
 Loop confine_loop(nb::handle dtype, bool wraps, int64_t size, int64_t stride) {
   const auto axis = std::make_shared<IndexedAxis>(0, size, stride, true, false);
   return with_type(dtype_from(dtype), [&]<class T>() {
-    return Loop{wraps ? confine<T, true> : confine<T, false>, 1.5, axis};
+    return Loop{wraps ? confine<T, true> : confine<T, false>, 1, axis};
   });
+}
+
+// With `whole_rows`, the offsets do not vary along the last axis.
+template <class T>
+double transfer_cost(bool whole_rows) {
+  return whole_rows ? 0.05 * sizeof(T) : 1;
 }
 
 // A scatter goes in order, so that the last of several writes to one place wins.
 template <bool Scatters>
-Loop transfer_loop(nb::handle dtype) {
-  return with_type(dtype_from(dtype), []<class T>() {
-    return Loop{transfer<sizeof(T), Scatters>, 2, nullptr, /*in_order=*/Scatters};
+Loop transfer_loop(nb::handle dtype, bool whole_rows) {
+  return with_type(dtype_from(dtype), [&]<class T>() {
+    return Loop{transfer<sizeof(T), Scatters>, transfer_cost<T>(whole_rows), nullptr,
+                Scatters ? Order::all : Order::any};
   });
 }
 
 // In order too, so that sums have the same bits on every run. Unsigned integers wrap around.
-Loop scatter_add_loop(nb::handle dtype) {
+Loop scatter_add_loop(nb::handle dtype, bool whole_rows) {
+  const auto loop = [&]<class T>(T) {
+    return Loop{scatter_add<T>, transfer_cost<T>(whole_rows), nullptr, Order::all};
+  };
   switch (dtype_from(dtype)) {
-    case DType::float32: return {scatter_add<float>, 2, nullptr, /*in_order=*/true};
-    case DType::float64: return {scatter_add<double>, 2, nullptr, /*in_order=*/true};
-    case DType::int64: return {scatter_add<uint64_t>, 2, nullptr, /*in_order=*/true};
+    case DType::float32: return loop(float{});
+    case DType::float64: return loop(double{});
+    case DType::int64: return loop(uint64_t{});
     default: throw std::invalid_argument("not a dtype in which terms are added up");
   }
 }

@@ -6,6 +6,13 @@
 
 namespace plait {
 
+// How much of the row-major order of the elements a loop needs.
+enum class Order {
+  any,
+  each_chunk,  // so that a fault names the first bad element
+  all,         // and so one thread
+};
+
 struct Loop {
   using Function = void (*)(char** data, const npy_intp* count, const npy_intp* strides,
                             void* extra);
@@ -13,7 +20,7 @@ struct Loop {
   Function function;
   double cost;  // nanoseconds for an element, when the operands are contiguous
   std::shared_ptr<void> extra = nullptr;
-  bool in_order = false;  // elements must be visited in row-major order, by one thread
+  Order order = Order::any;
 };
 
 // For an element, of an operation that is as quick as the memory.

@@ -1,82 +1,52 @@
-// Random numbers from Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011). Block b of draw d is the
-// cipher of the counter (b, d), so any element can be computed alone, by any thread (P5).
-#include <nanobind/stl/string_view.h>
-
-#include <numbers>
-
+// Random numbers from Philox. Block b of draw d is the cipher of the counter (b, d), so any element
+// can be computed alone, by any thread (P5).
 #include "ops/native/kernels/formulas.h"
-#include "ops/native/kernels/kernels.h"
+#include "ops/native/kernels/instruction_sets.h"
+#include "ops/native/kernels/vector/cipher.h"
 
 namespace plait {
 namespace {
 
-constexpr int kBatch = 64;  // blocks that are made together
+using vector::kBatch;
 
 struct Block {
   uint32_t word[4];
 
   uint64_t pair(int i) const { return word[2 * i] | uint64_t{word[2 * i + 1]} << 32; }
   // In [0, 1).
-  double coarse_fraction(int i) const { return static_cast<int32_t>(word[i] >> 8) * 0x1p-24; }
   double fine_fraction(int i) const { return static_cast<int64_t>(pair(i) >> 11) * 0x1p-53; }
 };
 
-PLAIT_VECTORISED void philox(uint64_t key, uint64_t draw, uint64_t first, int count,
-                             Block* blocks) {
+void philox(uint64_t key, uint64_t draw, uint64_t first, int count, Block* blocks) {
   for (int i = 0; i < count; ++i) {
-    const uint64_t block = first + i;
-    auto c0 = uint32_t(block), c1 = uint32_t(block >> 32), c2 = uint32_t(draw),
-         c3 = uint32_t(draw >> 32);
-    auto k0 = uint32_t(key), k1 = uint32_t(key >> 32);
-#pragma GCC unroll 10
-    for (int round = 0; round < 10; ++round, k0 += 0x9E3779B9, k1 += 0xBB67AE85) {
-      const uint64_t p0 = uint64_t{0xD2511F53} * c0, p1 = uint64_t{0xCD9E8D57} * c2;
-      c0 = uint32_t(p1 >> 32) ^ c1 ^ k0;
-      c1 = uint32_t(p1);
-      c2 = uint32_t(p0 >> 32) ^ c3 ^ k1;
-      c3 = uint32_t(p0);
-    }
-    uint32_t* word = blocks[i].word;
-    word[0] = c0, word[1] = c1, word[2] = c2, word[3] = c3;
+    uint64_t words[] = {first + i, (first + i) >> 32, draw, draw >> 32};
+    vector::encipher(words, key, [](uint32_t a, uint32_t b) { return uint64_t{a} * b; });
+    std::ranges::copy(words, blocks[i].word);
   }
 }
 
-// A distribution turns a block into kPerBlock variates, and a variate and its two parameters into
-// an element.
+// Each block gives a distribution kPerBlock variates, and it turns a variate and its two parameters
+// into an element.
 template <class T>
 struct Uniform {
   using Parameter = T;
   using Variate = double;
   static constexpr int kPerBlock = sizeof(T) == 8 ? 2 : 4;
-  static constexpr double kCost = 3;
-
-  static void fill(const Block& block, double* variates) {
-    for (int i = 0; i < kPerBlock; ++i) {
-      variates[i] = sizeof(T) == 8 ? block.fine_fraction(i) : block.coarse_fraction(i);
-    }
-  }
+  static constexpr double kCost = 4.0 / kPerBlock;
 
   // This form cannot overflow. Rounding can reach `high`, which is not in the range.
   static T finish(double u, Value<T> low, Value<T> high) {
     const T element = convert<T>(low * (1 - u) + high * u);
-    return element >= high || element < low ? convert<T>(low) : element;
+    return (element >= high) | (element < low) ? convert<T>(low) : element;
   }
 };
 
-// By the Box-Muller transform.
 template <class T>
 struct Normal {
   using Parameter = double;
   using Variate = double;
   static constexpr int kPerBlock = 2;
-  static constexpr double kCost = 20;
-
-  static void fill(const Block& block, double* variates) {
-    const double radius = std::sqrt(-2 * std::log(1 - block.fine_fraction(0)));
-    const double angle = 2 * std::numbers::pi * block.fine_fraction(1);
-    variates[0] = radius * std::cos(angle);
-    variates[1] = radius * std::sin(angle);
-  }
+  static constexpr double kCost = 4;
 
   static T finish(double z, double mean, double deviation) {
     return convert<T>(mean + deviation * z);
@@ -88,11 +58,7 @@ struct Exponential {
   using Parameter = double;
   using Variate = double;
   static constexpr int kPerBlock = 2;
-  static constexpr double kCost = 10;
-
-  static void fill(const Block& block, double* variates) {
-    for (int i = 0; i < kPerBlock; ++i) variates[i] = 0 - std::log(1 - block.fine_fraction(i));
-  }
+  static constexpr double kCost = 4;
 
   static T finish(double e, double scale, double rate) { return convert<T>(e * scale / rate); }
 };
@@ -104,8 +70,6 @@ struct ByRejection {
   using Variate = Block;
   static constexpr int kPerBlock = 1;
   static constexpr double kCost = 80;
-
-  static void fill(const Block& block, Block* variates) { *variates = block; }
 
   static T finish(const Block& own, double a, double b) {
     const auto blocks = [&](int number) {
@@ -125,8 +89,6 @@ struct Integers {
   static constexpr int kPerBlock = 1;
   static constexpr double kCost = 6;
 
-  static void fill(const Block& block, Block* variates) { *variates = block; }
-
   static T finish(const Block& block, int64_t low, int64_t high) {
     const __uint128_t range = uint64_t(high) - uint64_t(low);
     const __uint128_t scaled = range * block.pair(1) + (range * block.pair(0) >> 64);
@@ -134,12 +96,29 @@ struct Integers {
   }
 };
 
-// The output is contiguous. Each pair of parameters serves an equal, consecutive group of elements.
+// Each pair of parameters serves a consecutive `group` of elements.
+template <class Distribution, class T, class Parameter>
+PLAIT_VECTORISED void finish(const typename Distribution::Variate* variates, const Parameter* as,
+                             const Parameter* bs, int64_t group, int64_t first, int64_t last,
+                             T* out) {
+  for (int64_t i = first, pair = first / group; i < last; ++pair) {
+    const Value<Parameter> a = as[pair], b = bs[pair];
+    for (const int64_t stop = std::min(last, (pair + 1) * group); i < stop; ++i) {
+      out[i] = Distribution::finish(variates[i - first], a, b);
+    }
+  }
+}
+
+// The output is contiguous.
 template <class T, class Distribution>
 class Draw final : public RangeKernel {
+  using Variate = typename Distribution::Variate;
+  using Source = void (*)(uint64_t key, uint64_t draw, uint64_t first, int count, Variate* out);
+
  public:
-  Draw(nb::handle seed, nb::handle a, nb::handle b, nb::handle out)
-      : seed_(seed),
+  Draw(Source source, nb::handle seed, nb::handle a, nb::handle b, nb::handle out)
+      : source_(source),
+        seed_(seed),
         a_(a),
         b_(b),
         out_(out),
@@ -153,45 +132,37 @@ class Draw final : public RangeKernel {
 
   void run_range(char* const* slots, int64_t begin, int64_t end) const override {
     const uint64_t* seed = seed_.in<uint64_t>(slots);
-    T* const out = out_.in<T>(slots);
-    Block blocks[kBatch];
-    typename Distribution::Variate variates[kElements];
-
+    Variate variates[kElements];
     for (int64_t first = begin; first < end; first += kElements) {
       const int64_t last = std::min(first + kElements, end);
       const auto count = static_cast<int>(ceil_div(last - first, kPerBlock));
-      philox(seed[0], seed[1], first / kPerBlock, count, blocks);
-      for (int i = 0; i < count; ++i) Distribution::fill(blocks[i], variates + i * kPerBlock);
-
-      for (int64_t i = first, group = first / group_; i < last; ++group) {
-        const Value<Parameter> a = a_.in<Parameter>(slots)[group],
-                               b = b_.in<Parameter>(slots)[group];
-        for (const int64_t stop = std::min(last, (group + 1) * group_); i < stop; ++i) {
-          out[i] = Distribution::finish(variates[i - first], a, b);
-        }
-      }
+      source_(seed[0], seed[1], first / kPerBlock, count, variates);
+      finish<Distribution>(variates, a_.in<Parameter>(slots), b_.in<Parameter>(slots), group_,
+                           first, last, out_.in<T>(slots));
     }
   }
 
+  Source source_;
   Place seed_, a_, b_, out_;
   int64_t group_;
 };
 
-Step random_step(std::string_view distribution, nb::handle seed, nb::handle a, nb::handle b,
-                 nb::handle out) {
+Step random_step(std::string_view instruction_set, std::string_view name, nb::handle seed,
+                 nb::handle a, nb::handle b, nb::handle out) {
+  const vector::InstructionSet& set = set_named(instruction_set);
   return with_type(dtype_of(out), [&]<class T>() -> Step {
+    const auto make = [&]<class Distribution>(Distribution, auto source) {
+      return make_step<Draw<T, Distribution>>(source, seed, a, b, out);
+    };
     if constexpr (Floating<T>) {
-      if (distribution == "uniform") return make_step<Draw<T, Uniform<T>>>(seed, a, b, out);
-      if (distribution == "normal") return make_step<Draw<T, Normal<T>>>(seed, a, b, out);
-      if (distribution == "exponential") return make_step<Draw<T, Exponential<T>>>(seed, a, b, out);
-      if (distribution == "gamma") {
-        return make_step<Draw<T, ByRejection<T, formulas::GammaDraw>>>(seed, a, b, out);
-      }
-      if (distribution == "poisson") {
-        return make_step<Draw<T, ByRejection<T, formulas::PoissonDraw>>>(seed, a, b, out);
-      }
+      const auto uniform = sizeof(T) == 8 ? set.fine_uniform : set.coarse_uniform;
+      if (name == "uniform") return make(Uniform<T>{}, uniform);
+      if (name == "normal") return make(Normal<T>{}, set.normal);
+      if (name == "exponential") return make(Exponential<T>{}, set.exponential);
+      if (name == "gamma") return make(ByRejection<T, formulas::GammaDraw>{}, philox);
+      if (name == "poisson") return make(ByRejection<T, formulas::PoissonDraw>{}, philox);
     } else if constexpr (std::is_integral_v<T>) {
-      if (distribution == "randint") return make_step<Draw<T, Integers<T>>>(seed, a, b, out);
+      if (name == "randint") return make(Integers<T>{}, philox);
     }
     throw std::invalid_argument("no such distribution for this dtype");
   });

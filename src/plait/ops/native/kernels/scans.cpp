@@ -1,12 +1,12 @@
 // Walks along the middle axis of a contiguous (outer, length, inner) array, which is not empty: for
 // the first position of the best element, and for running sums.
 #include "ops/native/kernels/folds.h"
+#include "ops/native/kernels/instruction_sets.h"
 
 namespace plait {
 namespace {
 
-constexpr int64_t kShortRow = 12;  // fewer elements are not worth vectors
-constexpr int64_t kProbe = 128;    // elements that are searched with no branch
+constexpr int64_t kProbe = 128;  // elements that are searched with no branch
 
 // `found`, or `other` if `is_better`, with no branch to mispredict.
 inline int64_t choose(int64_t found, int64_t other, bool is_better) {
@@ -26,7 +26,8 @@ void find_in_short_rows(const T* data, int64_t rows, int64_t length, int64_t* fo
   }
 }
 
-// Finds the best leaf by its value alone, which is quicker, and only then the position in it.
+// For integers. Finds the best leaf by its value alone, which is quicker, and only then the
+// position in it.
 template <class R, class T>
 PLAIT_VECTORISED void find_in_rows(const T* data, int64_t rows, int64_t length, int64_t* found) {
   using Count = std::conditional_t<sizeof(T) == 1, uint8_t, int32_t>;
@@ -43,8 +44,7 @@ PLAIT_VECTORISED void find_in_rows(const T* data, int64_t rows, int64_t length, 
       const int64_t count = std::min(kProbe, length - start);
       auto left = static_cast<Count>(count);
       for (int64_t i = 0; i < count; ++i, --left) {
-        const T x = data[start + i];
-        const Count here = ((x == best) | (x != x)) ? left : 0;
+        const Count here = data[start + i] == best ? left : 0;
         from_end = here > from_end ? here : from_end;
       }
       start += count;
@@ -84,24 +84,29 @@ void find_in_joined(const T* data, int64_t rows, int64_t columns, int64_t group,
   }
 }
 
-template <class R>
+template <class T, bool kLargest>
 class FindBest final : public AxisKernel {
  public:
-  FindBest(nb::handle data, nb::handle positions) : AxisKernel(data), positions_(positions) {
-    cut_tiles(inner_ == 1 ? 0.08 * sizeof(T) : 0.6, length_);
+  FindBest(std::string_view instruction_set, nb::handle data, nb::handle positions)
+      : AxisKernel(data), positions_(positions) {
+    if constexpr (std::is_floating_point_v<T>) {
+      const auto& routines = routines_for<T>(instruction_set);
+      find_in_rows_ = kLargest ? routines.largest : routines.smallest;
+    } else {
+      find_in_rows_ = find_in_rows<R, T>;
+    }
+    if (length_ < vector::kSearchedFrom) find_in_rows_ = find_in_short_rows<R, T>;
+    cut_tiles(inner_ == 1 && length_ >= vector::kSearchedFrom ? 0.03 * sizeof(T) : 0.6, length_);
   }
 
  private:
-  using T = typename R::Total;
+  using R = Extreme<T, kLargest>;
 
   void run_range(char* const* slots, int64_t begin, int64_t end) const override {
     const T* data = data_.in<T>(slots);
     int64_t* found = positions_.in<int64_t>(slots);
-    if (inner_ == 1) {
-      data += begin * length_;
-      return length_ < kShortRow ? find_in_short_rows<R>(data, end - begin, length_, found + begin)
-                                 : find_in_rows<R>(data, end - begin, length_, found + begin);
-    }
+    if (inner_ == 1)
+      return find_in_rows_(data + begin * length_, end - begin, length_, found + begin);
     for_tiles(begin, end, [&](int64_t outer, int64_t column, int64_t columns) {
       const T* tile = data + outer * length_ * inner_ + column;
       if (joins(length_)) {
@@ -113,6 +118,7 @@ class FindBest final : public AxisKernel {
   }
 
   Place positions_;
+  vector::SearchRoutine<T> find_in_rows_;
 };
 
 // The sums go from row to row by `stride`, which may be negative.
@@ -152,11 +158,12 @@ class RunningSum final : public AxisKernel {
   bool backwards_;
 };
 
-Step find_best_step(nb::handle data, bool largest, nb::handle positions) {
+Step find_best_step(std::string_view instruction_set, nb::handle data, bool largest,
+                    nb::handle positions) {
   return with_type(dtype_of(data), [&]<class T>() -> Step {
     if constexpr (std::is_arithmetic_v<T>) {
-      return largest ? make_step<FindBest<Extreme<T, true>>>(data, positions)
-                     : make_step<FindBest<Extreme<T, false>>>(data, positions);
+      return largest ? make_step<FindBest<T, true>>(instruction_set, data, positions)
+                     : make_step<FindBest<T, false>>(instruction_set, data, positions);
     }
     throw std::invalid_argument("no search for " + show(data));
   });

@@ -1,215 +1,150 @@
-// The best k of each row, best first. NaN is the largest value, and of equals the first wins.
+// The best k of each row, best first. Of equals the first wins.
 //
 // Data is a contiguous (outer, length, inner) array, ranked along the middle axis. That axis may be
 // cut into segments, each with its own best k, so that one long row can use many threads. A second
 // step then ranks those candidates, with their first positions as labels.
+//
+// If k is a small part of a row, a sample of it sets a bar, and only what reaches that is sorted.
+// So the time hardly depends on the order of the data. The result never depends on the sample.
 #include <numeric>
 #include <optional>
 
-#include "ops/native/kernels/kernels.h"
+#include "ops/native/kernels/sorting.h"
 
 namespace plait {
 namespace {
 
-constexpr int64_t kInsertUpTo = 8;  // for so few, a sorted list beats selecting from a buffer
-constexpr int64_t kProbe = 32;      // elements tested at once against the worst that is kept
-constexpr int64_t kShortRow = 128;  // up to which comparing all pairs is the quickest sort
+constexpr int kProbe = 32;            // elements that are tested against the bar at once
+constexpr int64_t kShortRow = 128;    // up to which it is quickest to sort it all
+constexpr int64_t kComparedUpTo = 7;  // for so few, comparing all pairs is the quickest sort
+constexpr double kRowCost = 20;
 
-// Ranks are integers, so that their order is total and no comparison has a special case.
+// Adds to `found` the positions from `at` on that reach `bar`, until there are at least `enough`.
 template <class T>
-using Rank = std::conditional_t<sizeof(T) == 8, int64_t, int32_t>;
-
-template <class T>
-Rank<T> rank_of(T element) {
-  using R = Rank<T>;
-  if constexpr (Floating<T>) {
-    using Bits = std::conditional_t<sizeof(T) == 2, int16_t, R>;
-    constexpr R infinity = sizeof(T) == 2 ? 0x7C00 : sizeof(T) == 4 ? 0x7F800000 : R(0x7FFLL << 52);
-    const Bits bits = std::bit_cast<Bits>(element);
-    const R size = bits & std::numeric_limits<Bits>::max();
-    return size > infinity ? infinity + 1 : bits < 0 ? -size : size;
-  } else {
-    return static_cast<Value<T>>(element);
+PLAIT_VECTORISED int64_t collect(const Ranked<T>& given, int64_t& at, Rank<T> bar, int64_t* found,
+                                 int64_t count, int64_t enough) {
+  using Mask = std::make_unsigned_t<Rank<T>>;
+  const Ranked<T> row = given;
+  int64_t i = at;
+  for (; row.stride == 1 && i + kProbe <= row.length && count < enough; i += kProbe) {
+    Mask reached = 0;
+#pragma GCC unroll 8
+    for (Mask j = 0; j < kProbe; ++j) {
+      reached |= Mask{(rank_of(row.data[i + j]) ^ row.flip) >= bar} << j;
+    }
+    for (; reached; reached &= reached - 1) found[count++] = i + std::countr_zero(reached);
   }
+  for (; i < row.length && count < enough; ++i) {
+    found[count] = i;
+    count += row.rank(i) >= bar;
+  }
+  at = i;
+  return count;
 }
 
-// Where the first run of kProbe elements starts that may hold a rank above `bar`.
+// An element's place is the number that come before it. That has no branches.
 template <class T>
-PLAIT_VECTORISED int64_t skip_below(const T* data, int64_t at, int64_t end, Rank<T> flip,
-                                    Rank<T> bar) {
-  for (; at + kProbe <= end; at += kProbe) {
-    Rank<T> best = bar;
-    for (int64_t i = 0; i < kProbe; ++i)
-      best = std::max<Rank<T>>(best, rank_of(data[at + i]) ^ flip);
-    if (best > bar) break;
-  }
-  return at;
-}
-
-struct Candidate {
-  int64_t rank, position;
-
-  // "Less" is "better".
-  bool operator<(const Candidate& other) const {
-    return rank != other.rank ? rank > other.rank : position < other.position;
-  }
-};
-
-template <class T>
-struct Row {
-  const T* data;
-  int64_t stride, begin, end;
-  Rank<T> flip;  // all ones to prefer small values
-
-  Candidate operator[](int64_t i) const { return {rank_of(data[i * stride]) ^ flip, i}; }
-
-  // Calls `keep` with each element from `at` on whose rank is above `bar`, which `keep` may raise.
-  // One that only equals it comes later than the one that set it, and so is worse.
-  template <class Keep>
-  void scan(int64_t at, const int64_t& bar, Keep keep) const {
-    while (at < end) {
-      if (stride == 1) at = skip_below(data, at, end, flip, static_cast<Rank<T>>(bar));
-      for (const int64_t stop = std::min(at + kProbe, end); at < stop; ++at) {
-        if (const Candidate candidate = (*this)[at]; candidate.rank > bar) keep(candidate);
-      }
+void sort_by_comparing(const Ranked<T>& row, int64_t* sorted) {
+  Rank<T> ranks[kComparedUpTo];
+  int places[kComparedUpTo] = {};
+  const int64_t count = std::min(row.length, kComparedUpTo);
+#pragma GCC unroll 8
+  for (int i = 0; i < count; ++i) {
+    ranks[i] = row.rank(i);
+    places[i] = i;
+#pragma GCC unroll 8
+    for (int j = 0; j < i; ++j) {
+      const bool overtakes = ranks[i] > ranks[j];
+      places[i] -= overtakes;
+      places[j] += overtakes;
     }
   }
+#pragma GCC unroll 8
+  for (int i = 0; i < count; ++i) sorted[places[i]] = i;
+}
+
+// How the candidates for the best k of n are chosen.
+struct Sieve {
+  Sieve(int64_t length, int64_t wanted) {
+    const auto n = static_cast<double>(length), k = static_cast<double>(wanted);
+    // This roughly balances the work on the sample with that on the needless candidates.
+    const double size = std::sqrt(2 * std::min(k, 3.0) * n) + std::cbrt(k * n);
+    // Were more than these among the best k, too few elements would reach the bar. That is rare.
+    const double usual = k * size / n,
+                 most = std::min(k, std::ceil(usual + 3 * std::sqrt(usual) + 2));
+    const double passing = most * n / size;
+    samples = static_cast<int64_t>(size);
+    place = static_cast<int64_t>(most);
+    enough = static_cast<int64_t>(std::max(passing * (1 + 4 / std::sqrt(most)), 1.25 * k + 1));
+    pays = length > kShortRow && size + passing < 0.7 * n;
+    sorted = pays ? size + passing : n;
+  }
+
+  int64_t samples, place;  // the bar is the rank at that place among the samples, counting from 1
+  int64_t enough;          // so many candidates are cut down to k, which raises the bar
+  bool pays;
+  double sorted;  // elements, usually
 };
-
-template <class T>
-void select_by_insertion(const Row<T>& row, int64_t k, Candidate* best) {
-  const auto insert = [&](Candidate candidate, int64_t i) {
-    for (; i > 0 && candidate.rank > best[i - 1].rank; --i) best[i] = best[i - 1];
-    best[i] = candidate;
-  };
-  for (int64_t i = 0; i < k; ++i) insert(row[row.begin + i], i);
-  row.scan(row.begin + k, best[k - 1].rank, [&](Candidate candidate) { insert(candidate, k - 1); });
-}
-
-// Gathers candidates until the buffer is full, then keeps the best k. Linear time on any input.
-template <class T>
-void select_by_buffer(const Row<T>& row, int64_t k, Candidate* best, int64_t capacity) {
-  int64_t count = std::min(capacity, row.end - row.begin), bar = 0;
-  const auto prune = [&] {
-    std::nth_element(best, best + k - 1, best + count);
-    bar = best[k - 1].rank;
-    count = k;
-  };
-  for (int64_t i = 0; i < count; ++i) best[i] = row[row.begin + i];
-  const int64_t rest = row.begin + count;
-  prune();
-  row.scan(rest, bar, [&](Candidate candidate) {
-    best[count++] = candidate;
-    if (count == capacity) prune();
-  });
-  if (count > k) prune();
-  std::sort(best, best + k);
-}
-
-// Sorts the whole row: an element's place is the number that come before it. That has no branches.
-template <class T>
-PLAIT_VECTORISED void sort_by_comparing(const Row<T>& row, Candidate* sorted) {
-  const int count = static_cast<int>(row.end - row.begin);
-  Rank<T> ranks[kShortRow];
-  uint8_t next[kShortRow];  // place for an element that so many others beat
-  for (int i = 0; i < count; ++i) {
-    ranks[i] = static_cast<Rank<T>>(row[row.begin + i].rank);
-    next[i] = static_cast<uint8_t>(i);
-  }
-  for (int i = 0; i < count; ++i) {
-    Rank<T> better = 0;
-    for (int j = 0; j < count; ++j) better += ranks[j] > ranks[i];
-    sorted[next[better]++] = {ranks[i], row.begin + i};
-  }
-}
-
-// Sorts the whole row, by one byte of the ranks at a time. Each pass keeps the order of equals.
-// `room` holds two rows, and the result is in one of them.
-template <class T>
-const Candidate* sort_by_counting(const Row<T>& row, Candidate* room) {
-  const int64_t count = row.end - row.begin;
-  Candidate *from = room, *to = room + count;
-  for (int64_t i = 0; i < count; ++i) from[i] = row[row.begin + i];
-  if (std::is_sorted(from, to)) return from;
-  if (std::is_sorted(std::reverse_iterator(to), std::reverse_iterator(from))) {
-    std::reverse(from, to);
-    return from;
-  }
-
-  constexpr int kDigits = sizeof(Rank<T>);
-  const auto digit = [](const Candidate& candidate, int place) {
-    const auto key = candidate.rank ^ std::numeric_limits<Rank<T>>::max();  // unsigned, best first
-    return static_cast<uint8_t>(key >> (8 * place));
-  };
-  int64_t counts[kDigits][256] = {};
-  for (int64_t i = 0; i < count; ++i) {
-    for (int place = 0; place < kDigits; ++place) ++counts[place][digit(from[i], place)];
-  }
-  for (int place = 0; place < kDigits; ++place) {
-    int64_t* next = counts[place];
-    if (next[digit(*from, place)] == count) continue;
-    std::exclusive_scan(next, next + 256, next, int64_t{0});
-    for (int64_t i = 0; i < count; ++i) to[next[digit(from[i], place)]++] = from[i];
-    std::swap(from, to);
-  }
-  return from;
-}
 
 template <class T>
 class TopK final : public RangeKernel {
  public:
   TopK(nb::handle data, nb::handle labels, nb::handle values, nb::handle positions, int64_t k,
        bool ascending, nb::handle make_scratch)
-      : data_(data), values_(values), positions_(positions), k_(k), flip_(ascending ? -1 : 0) {
+      : data_(data),
+        values_(values),
+        k_(k),
+        flip_(ascending ? -1 : 0),
+        length_(shape_of(data)[1]),
+        inner_(shape_of(data)[2]),
+        segments_(shape_of(values)[1] / k),
+        segment_(length_ / segments_),
+        sieve_(segment_, k) {
     if (!labels.is_none()) labels_.emplace(labels);
-    const Dims shape = shape_of(data);
-    length_ = shape[1];
-    inner_ = shape[2];
-    segments_ = shape_of(values)[1] / k;
-    segment_ = length_ / segments_;  // the last one also takes the remainder
-    const int64_t longest = segment_ + length_ % segments_;
-    if (2 * k >= longest && longest > kInsertUpTo) {
-      method_ = longest <= kShortRow ? Method::comparing : Method::counting;
-      capacity_ = 2 * longest;
-    } else {
-      method_ = k <= kInsertUpTo ? Method::insertion : Method::buffer;
-      capacity_ = 2 * k;
-    }
+    if (!positions.is_none()) positions_.emplace(positions);
+    by_value_ = kSortsValues && !positions_ && length_ > kComparedUpTo;
+    const int64_t longest = segment_ + length_ % segments_;  // the last takes the remainder
+    capacity_ = sieve_.pays ? std::max(sieve_.enough + kProbe, sieve_.samples) : longest;
+    // Whole cache lines, so that chunks do not share any.
+    capacity_ = ceil_div(capacity_, 16) * 16;
+    const bool has_positions = sieve_.pays || !by_value_;
+    const int value_arrays = !by_value_ ? 0 : sieve_.pays ? 2 : !is_sorted_in_place();
+    room_ = capacity_ * (has_positions * sizeof(int64_t) + value_arrays * sizeof(T));
 
-    const auto n = static_cast<double>(segment_), kept = static_cast<double>(k);
-    const double scan_cost = (inner_ == 1 ? 0.3 : 2) * n;
-    cut(shape[0] * inner_ * segments_, scan_cost + 8 * kept * std::log2(n + 1));
-    workspace_ = Place(call(make_scratch, chunks, workspace_size(), sizeof(Candidate)));
+    const double scan_cost =
+        (inner_ == 1 ? 0.05 * sizeof(Rank<T>) : 1) * static_cast<double>(segment_);
+    const double level_cost = by_value_ ? 0.1 * sizeof(T) : 1;
+    cut(shape_of(data)[0] * inner_ * segments_,
+        kRowCost + scan_cost + level_cost * sieve_.sorted * std::log2(sieve_.sorted));
+    workspace_ = Place(call(make_scratch, chunks, room_));
   }
 
  private:
-  // In candidates; whole cache lines, so that chunks do not share any.
-  int64_t workspace_size() const { return ceil_div(capacity_, 4) * 4; }
+  static constexpr bool kSortsValues = std::is_arithmetic_v<T> && sizeof(T) >= 4;
+
+  bool is_sorted_in_place() const { return k_ == length_ && inner_ == 1; }
 
   void run_range(char* const* slots, int64_t begin, int64_t end) const override {
-    Candidate* room =
-        workspace_.in<Candidate>(slots) + begin / items_per_chunk() * workspace_size();
+    char* room = workspace_.in(slots) + begin / items_per_chunk() * room_;
     int64_t column = begin % inner_, segment = begin / inner_ % segments_;
     int64_t outer = begin / inner_ / segments_;
     for (int64_t item = begin; item < end; ++item) {
-      const int64_t piece = outer * segments_ + segment;
-      const int64_t first = outer * length_ * inner_ + column;
-      const Row<T> row{data_.in<T>(slots) + first, inner_, segment * segment_,
-                       segment + 1 == segments_ ? length_ : (segment + 1) * segment_, flip_};
-      const Candidate* best = room;
-      switch (method_) {
-        case Method::insertion: select_by_insertion(row, k_, room); break;
-        case Method::buffer: select_by_buffer(row, k_, room, capacity_); break;
-        case Method::comparing: sort_by_comparing(row, room); break;
-        case Method::counting: best = sort_by_counting(row, room); break;
-      }
-
-      for (int64_t i = 0; i < k_; ++i) {
-        const int64_t from = first + best[i].position * inner_;
-        const int64_t to = (piece * k_ + i) * inner_ + column;
-        values_.in<T>(slots)[to] = data_.in<T>(slots)[from];
-        positions_.in<int64_t>(slots)[to] =
-            labels_ ? labels_->in<int64_t>(slots)[from] : best[i].position;
+      const int64_t skipped = segment * segment_;
+      const int64_t from = (outer * length_ + skipped) * inner_ + column;
+      const int64_t to = (outer * segments_ + segment) * k_ * inner_ + column;
+      const Ranked<T> row{data_.in<T>(slots) + from, inner_,
+                          segment + 1 == segments_ ? length_ - skipped : segment_, flip_};
+      T* values = values_.in<T>(slots) + to;
+      if (by_value_) {
+        if constexpr (kSortsValues) find_values(row, room, values);
+      } else {
+        auto* best = reinterpret_cast<int64_t*>(room);
+        find_positions(row, best);
+        for (int64_t i = 0; i < k_; ++i) values[i * inner_] = row[best[i]];
+        for (int64_t i = 0; positions_ && i < k_; ++i) {
+          positions_->in<int64_t>(slots)[to + i * inner_] =
+              labels_ ? labels_->in<int64_t>(slots)[from + best[i] * inner_] : skipped + best[i];
+        }
       }
       if (++column < inner_) continue;
       column = 0;
@@ -219,12 +154,65 @@ class TopK final : public RangeKernel {
     }
   }
 
-  Place data_, values_, positions_, workspace_;
-  std::optional<Place> labels_;
+  void find_positions(const Ranked<T>& row, int64_t* best) const {
+    if (row.length <= kComparedUpTo) return sort_by_comparing(row, best);
+    if (!sieve_.pays) std::iota(best, best + row.length, 0);
+    sort_positions(row, sort_keys_, best, sieve_.pays ? sift(row, best) : row.length);
+  }
+
+  // Plain values are sorted about twice as fast as keys.
+  void find_values(Ranked<T> row, char* room, T* values) const {
+    if (is_sorted_in_place()) return sort_values(row, sort_values_, values);
+    auto* sorted = reinterpret_cast<T*>(room);
+    if (sieve_.pays) {
+      auto* found = reinterpret_cast<int64_t*>(sorted + 2 * capacity_);
+      const int64_t count = sift(row, found);
+      T* candidates = sorted + capacity_;
+      for (int64_t i = 0; i < count; ++i) candidates[i] = row[found[i]];
+      row = {candidates, 1, count, flip_};
+    }
+    sort_values(row, sort_values_, sorted);
+    for (int64_t i = 0; i < k_; ++i) values[i * inner_] = sorted[i];
+  }
+
+  // Finds some positions that include the best k, with equals in their order. Returns how many.
+  int64_t sift(const Ranked<T>& row, int64_t* found) const {
+    using Limits = std::numeric_limits<Rank<T>>;
+    for (Rank<T> bar = sampled_bar(row, found);; bar = Limits::min()) {
+      int64_t at = 0, count = 0;
+      while ((count = collect(row, at, bar, found, count, sieve_.enough)) >= sieve_.enough) {
+        sort_positions(row, sort_keys_, found, count);
+        count = k_;
+        bar = row.rank(found[k_ - 1]);
+        if (bar == Limits::max()) break;
+        ++bar;  // a later equal is worse
+      }
+      if (count >= k_) return count;
+    }
+  }
+
+  // One sample is taken from each stretch of the row, at an uneven place in case it has a period.
+  Rank<T> sampled_bar(const Ranked<T>& row, void* room) const {
+    auto* ranks = static_cast<Rank<T>*>(room);
+    const int64_t count = sieve_.samples, stretch = (row.length << 8) / count;  // in 256ths
+    uint32_t fraction = 0;
+    for (int64_t i = 0; i < count; ++i, fraction += 0x9E3779B9) {
+      ranks[i] = row.rank((i * stretch >> 8) + ((stretch >> 8) * (fraction >> 24) >> 8));
+    }
+    sort_ranks_(ranks, count);
+    return ranks[count - sieve_.place];
+  }
+
+  Place data_, values_, workspace_;
+  std::optional<Place> labels_, positions_;
   int64_t k_;
   Rank<T> flip_;
-  int64_t length_, inner_, segments_, segment_, capacity_;
-  enum class Method { insertion, buffer, comparing, counting } method_;
+  int64_t length_, inner_, segments_, segment_, capacity_, room_;
+  Sieve sieve_;
+  bool by_value_;
+  NumpySort<int64_t> sort_keys_;
+  NumpySort<Rank<T>> sort_ranks_;
+  NumpySort<std::conditional_t<kSortsValues, T, Rank<T>>> sort_values_;
 };
 
 Step topk_step(nb::handle data, nb::handle labels, nb::handle values, nb::handle positions,
@@ -237,8 +225,8 @@ Step topk_step(nb::handle data, nb::handle labels, nb::handle values, nb::handle
 }  // namespace
 
 void bind_topk(nb::module_& module) {
-  module.def("topk_step", topk_step, nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(),
-             nb::arg(), nb::arg());
+  module.def("topk_step", topk_step, nb::arg(), nb::arg().none(), nb::arg(), nb::arg().none(),
+             nb::arg(), nb::arg(), nb::arg());
 }
 
 }  // namespace plait

@@ -99,7 +99,7 @@ P decay(P x) {
   return lifted_exp(-magnitude(x)) * (1 / kLift);
 }
 
-// ln(1 + x), for x from 0 to 1. It is 2 atanh(s), arranged so that the error of s hardly counts.
+// ln(1 + x), for x from -1/2 to 1. It is 2 atanh(s), arranged so that the error of s hardly counts.
 template <class P>
 P log_of_one_plus(P x) {
   const P s = x / (x + 2), square = s * s;

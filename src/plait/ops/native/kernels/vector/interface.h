@@ -43,15 +43,29 @@ struct SoftmaxRoutine {
   double cost;  // nanoseconds for a byte of output
 };
 
+// Finds the best of each of contiguous rows, which are at least kSearchedFrom long.
+template <class T>
+using SearchRoutine = void (*)(const T* data, int64_t rows, int64_t length, int64_t* found);
+
+inline constexpr int64_t kSearchedFrom = 16;  // the most lanes that a register has
+
+// Makes the variates of `count` consecutive blocks, at most kBatch, of a random draw.
+using VariateRoutine = void (*)(uint64_t key, uint64_t draw, uint64_t first, int count,
+                                double* out);
+
+inline constexpr int kBatch = 64;
+
 template <class T>
 struct Routines {
   ElementRoutine<T> elements[11];
   SoftmaxRoutine<T> softmaxes[4];
+  SearchRoutine<T> smallest, largest;
 };
 
 struct InstructionSet {
   Routines<float> float32;
   Routines<double> float64;
+  VariateRoutine coarse_uniform, fine_uniform, exponential, normal;
 };
 
 extern const InstructionSet kBaseline, kAvx2, kAvx512;

@@ -155,6 +155,14 @@ struct Pack {
     return map([=](auto... each) { return Values(function(Words(each)...)); }, packs...);
   }
 
+  friend Pack square_root(Pack a) {
+    const auto root = [](Values x) {
+      for (int i = 0; i < One::kLanes; ++i) x[i] = static_cast<T>(__builtin_sqrt(x[i]));
+      return x;
+    };
+    return map(root, a);
+  }
+
   friend Pack magnitude(Pack a) {
     return on_bits([](auto x, auto sign) { return x & ~sign; }, a, Pack(-0.0));
   }

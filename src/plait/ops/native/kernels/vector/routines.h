@@ -1,7 +1,9 @@
 // All the routines, for whichever instruction set the including file is compiled for.
 #pragma once
 
+#include "ops/native/kernels/vector/search.h"
 #include "ops/native/kernels/vector/softmax.h"
+#include "ops/native/kernels/vector/variates.h"
 
 namespace plait::vector {
 namespace {
@@ -38,9 +40,16 @@ constexpr Routines<T> kRoutines = {
         {"softmax_backward", softmax<Backward<T, false>>, 0.08},
         {"log_softmax_backward", softmax<Backward<T, true>>, 0.15},
     },
+    search<T, false>,
+    search<T, true>,
 };
 
-constexpr InstructionSet kCompiled = {kRoutines<float>, kRoutines<double>};
+constexpr InstructionSet kCompiled = {kRoutines<float>,
+                                      kRoutines<double>,
+                                      variates<CoarseUniform>,
+                                      variates<FineUniform>,
+                                      variates<StandardExponential>,
+                                      variates<StandardNormal>};
 
 }  // namespace
 }  // namespace plait::vector
