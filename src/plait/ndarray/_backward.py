@@ -1,4 +1,7 @@
-"""The backward pass. It only calls operators, so it returns as soon as they are queued."""
+"""The backward pass. It only calls operators, so it returns as soon as they are queued.
+
+For a small network this code takes longer than the kernels do, so its loops are written for speed.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
@@ -26,13 +29,16 @@ class BackwardPass:
                     f"backward: an earlier backward pass has used up the graph, at {node.name}. "
                     "Give that one retain_graph=True, or pass all the heads in one call"
                 )
-            useful = [at for at, (source, _) in enumerate(node.sources) if source in wanted]
+            useful = []
+            for at, (source, _) in enumerate(node.sources):
+                if source in wanted:
+                    useful.append(at)
+            if useful:
+                node.check(useful)
+                wanted[node] = useful
             if is_goal(node):
                 self.goals.append(node)
-            elif not useful:
-                continue
-            node.check(useful)
-            wanted[node] = useful
+                wanted[node] = useful
 
     def run(self, heads: Sequence[Any]) -> dict[Node, list[Any]]:
         """The gradient of each result of each goal, or None where it is zero.
@@ -47,13 +53,14 @@ class BackwardPass:
             sums = totals.pop(node, None)
             if sums is None:
                 continue
-            complete = list(map(_complete, sums, node.results))
+            if len(sums) > 1 or node.results[0].dtype is float16:
+                sums = list(map(_complete, sums, node.results))
             if node in found:
-                found[node] = complete
+                found[node] = sums
             if wanted:
-                for at, gradient in zip(wanted, node.pull(complete, wanted), strict=True):
+                for i, gradient in enumerate(node.pull(sums, wanted)):
                     if gradient is not None:
-                        _add(totals, node.sources[at], gradient)
+                        _add(totals, node.sources[wanted[i]], gradient)
         return found
 
     def spend(self) -> None:

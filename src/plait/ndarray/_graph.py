@@ -87,28 +87,31 @@ class OperatorNode(Node):
                 partial, saved = self.links[at]
                 if partial.compute is None:
                     raise AutogradError(f"backward: {self.name} cannot be differentiated")
-                self.check_saved(saved)
+                if saved:
+                    self.check_saved(saved)
 
     def pull(self, heads: list[Any], wanted: Sequence[int]) -> Sequence[Any]:
         head = heads if len(heads) > 1 else heads[0]
-        gradients: list[Any] = [None] * len(wanted)
-        for i, at in enumerate(wanted):
-            if at < len(self.links):
-                partial, saved = self.links[at]
-                assert partial.compute is not None
-                gradients[i] = partial.compute(F, head, *map(self._restored, saved))
+        links, gradients = self.links, []
+        for at in wanted:
+            partial, saved = links[at] if at < len(links) else (None, [])
+            if partial is None or partial.compute is None:
+                gradients.append(None)
+            elif saved:
+                gradients.append(partial.compute(F, head, *map(self._restored, saved)))
+            else:
+                gradients.append(partial.compute(F, head))
         return gradients
 
     def spend(self) -> None:
-        super().spend()
-        self.links = []
+        self.sources, self.links, self.is_spent = [], [], True
 
     def _restored(self, saved: Saved) -> Any:
         value, version, result = saved
         if result >= 0 and _core.is_recording():
             value = _core.alias(value)
             value._origin = self, result
-        return value if version < 0 else recast(value, NDArray)
+        return value if version < 0 or type(value) is NDArray else recast(value, NDArray)
 
 
 class LinearNode(Node):

@@ -51,10 +51,6 @@ def _record(
     """This runs for every recorded operator, so it is written for speed."""
     name, partials, flat, _, specs, constants = derivative
     results = returned if len(specs) > 1 else (returned,)
-    values: tuple[Any, ...] = (*arrays, *numbers, *results, *constants)
-    first_number = len(arrays)
-    first_result = first_number + len(numbers)
-
     sources, links = [], []
     for partial in partials:
         origin = arrays[partial.position]._origin
@@ -62,13 +58,12 @@ def _record(
             continue
         saved: list[Saved] = []
         for at in partial.needs:
-            value = values[at]
-            if at < first_number:
-                saved.append((value, value._version, -1))
-            elif 0 <= at - first_result < len(specs):
-                saved.append((_core.alias(value), value._version, at - first_result))
+            if at < len(arrays):
+                saved.append((arrays[at], arrays[at]._version, -1))
+            elif 0 <= (result := at - len(arrays) - len(numbers)) < len(specs):
+                saved.append((_core.alias(results[result]), results[result]._version, result))
             else:
-                saved.append((value, -1, -1))
+                saved.append(((*arrays, *numbers, *results, *constants)[at], -1, -1))
         sources.append(origin)
         links.append((partial, saved))
     for at in flat:
@@ -79,8 +74,8 @@ def _record(
 
     node = OperatorNode(name, sources, specs)
     node.links = links if specs[0].dtype is not bool_ else []
-    for at, result in enumerate(results):
-        result._origin = node, at
+    for at, array in enumerate(results):
+        array._origin = node, at
 
 
 def _record_selection(array: _core.Array, given: object, view: _core.Array) -> None:
