@@ -48,7 +48,12 @@ def test_mxnet_is_plait_even_if_another_is_installed(write, tmp_path):
         from mxnet.ndarray.random import uniform
         import helper, importlib, pickle, sys
         import mxnet as mx, plait
-        assert mx is plait and mx.__version__ == "1.9.1" and uniform is plait.nd.random.uniform
+        assert mx.cpu is plait.cpu and uniform is plait.nd.random.uniform
+        assert mx.__version__ == "1.9.1" != plait.__version__
+        assert importlib.util.find_spec("mxnet").name == "mxnet" and "nd" in dir(mx)
+        from mxnet import *
+        from mxnet.base import numeric_types
+        assert autograd is plait.autograd and isinstance(nd.ones(1).asscalar(), numeric_types)
         for theirs, ours in {{
             "nd": plait.nd, "ndarray.ndarray": plait.nd, "nd.op": plait.nd, "rnd": plait.random,
             "nd.random": plait.nd.random, "context": plait.context, "base": plait.base,

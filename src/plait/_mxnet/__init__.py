@@ -83,7 +83,7 @@ class Finder:
         # Every other finder has tried. `from` would swallow an error with the name it asked for.
         parent, _, child = own.rpartition(".")
         if _mxnet_has(parent, child) and child not in vars(sys.modules[parent]):
-            raise NotInPlaitError(_explanation(parent, child), name=_mxnet_name(own))
+            raise NotInPlaitError(_explanation(parent, child))
         return None
 
     def create_module(self, spec: ModuleSpec) -> None:
