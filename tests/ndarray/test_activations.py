@@ -20,7 +20,7 @@ from materialise import LAYOUTS, contiguous
 from support import ON_HARDWARE
 
 import plait as mx
-from plait import _core, autograd, nd
+from plait import _core, autograd, engine, nd
 from plait.ops import cpu
 from plait.ops.steps import ACTIVATIONS, SOFTMAXES
 
@@ -199,6 +199,12 @@ def test_the_gradient_of_softmax_activation(back_end, rng, mode):
     data, head = rng.normal(size=(2, 2, 3, 4, 5)).astype("float32")
     plain = both_ways(nd.softmax, axis=1 if mode == "channel" else -1)
     np.testing.assert_array_equal(compute(data, head), plain(data, head))
+
+
+def test_debug_mode_accepts_the_rounding_of_a_confident_loss():
+    with engine.debug():
+        loss = nd.softmax_cross_entropy(nd.array([[12, 0]]), nd.array([0]))
+    assert abs(loss.item() - np.log1p(np.exp(-12))) < np.finfo("float32").eps
 
 
 def test_cross_entropy_is_exact_for_a_hopeless_guess_and_checks_its_labels(back_end):

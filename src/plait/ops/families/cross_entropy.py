@@ -13,7 +13,7 @@ from plait.ops.families.points import Points
 from plait.ops.families.softmax import EPSILONS, Rows, logits
 from plait.ops.gradients import RESULT, Gradient
 from plait.ops.plans import Plan
-from plait.ops.samples import Call, Indices, call
+from plait.ops.samples import Call, Data, Indices, call
 from plait.ops.specs import Output, Spec, around
 from plait.ops.steps import Steps
 
@@ -27,12 +27,15 @@ def _one_hot(F: Any, classes: Any, rows: Rows, dtype: object) -> Any:
 
 def _loss_samples() -> Iterator[Call]:
     for dtype in FLOATS:
-        for batch, classes in (0, 3), (1, 2), (6, 5), (40, 67):
+        for batch, classes in (0, 3), (6, 5), (40, 67):
             yield call(logits((batch, classes), dtype), Indices((batch,), classes, dtype))
+        # A row's loss is the logarithm of a sum that is rounded near 1, so its error is about an
+        # epsilon however small it is. Close scores keep a lone row's loss near log(2).
+        yield call(Data((1, 2), dtype, tame=True), Indices((1,), 2, dtype))
     yield from (call(logits((6, 5)), Indices((6,), 5, dtype)) for dtype in NUMERIC)
 
 
-@declare(_loss_samples, epsilons=EPSILONS, ignores_unknown_keywords=True)
+@declare(_loss_samples, epsilons=EPSILONS, cancels=True, ignores_unknown_keywords=True)
 def softmax_cross_entropy(data: Spec, label: Spec) -> Plan:
     """The sum over a batch of `-log_softmax(data)[i, label[i]]`, with shape (1,)."""
     attributes.check_dtype("data", data.dtype, FLOATS)
