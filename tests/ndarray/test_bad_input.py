@@ -147,3 +147,8 @@ def test_a_failed_allocation_is_a_memory_error_and_work_goes_on():
     with raises(MemoryError, "zeros"), plait.engine.sync():
         nd.zeros(2**58)
     assert_holds(nd.ones(2) + 1, [2, 2])
+
+
+def test_an_attribute_that_no_float_can_hold_is_refused():
+    with raises(OverflowError, "box_nms:", "valid_thresh", "float64"):
+        nd.contrib.box_nms(nd.ones((2, 6)), valid_thresh=10**400)

@@ -120,11 +120,21 @@ def test_the_branch_not_taken_gets_zero_even_from_an_infinite_head():
     assert gradients(lambda x: nd.where(x, x, 0).sqrt(), [0, 4]) == [[0, 0.25]]
 
 
+def test_a_bound_that_loses_its_fraction_warns_on_every_call():
+    x = nd.array([0, 2, 5], dtype="int32")
+    assert_holds(x.clip(1.0, 3.0), [1, 2, 3], "int32")
+    for low, high, lost in (1.5, 3.0, "1.5 becomes 1"), (1, np.float32(3.5), "3.5 becomes 3"):
+        with pytest.warns(UserWarning, match=f"clip: {lost}") as caught:
+            assert_holds(x.clip(low, high), [1, 2, 3], "int32")
+        assert [warning.filename for warning in caught] == [__file__]
+
+
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("dtype", INTEGERS)
 def test_a_bound_beyond_an_integer_dtype_is_no_bound(dtype):
     ends = [np.iinfo(dtype).min, np.iinfo(dtype).max]
     x = nd.array(np.array(ends), dtype=dtype)
-    for low, high in (-INF, INF), (None, None), (-1e30, 2**63 - 1):
+    for low, high in (-INF, INF), (None, None), (NAN, NAN), (-1e30, 2**63 - 1):
         assert x.clip(low, high).tolist() == ends
 
 

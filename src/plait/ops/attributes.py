@@ -73,6 +73,8 @@ def real(name: str, value: object) -> float:
     value = literal(value)
     if not isinstance(value, numbers.Real):
         raise wrong_type(name, "a number", value)
+    if isinstance(value, int) and abs(value) > sys.float_info.max:
+        raise RangeError(f"{name} is outside the range of float64")
     if not isinstance(value, numbers.Integral):
         return float(value)
     if abs(int(value)) > sys.float_info.max:

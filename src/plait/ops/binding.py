@@ -150,7 +150,7 @@ def _refuse_number(name: str, number: float, dtype: DType) -> NoReturn:
     )
 
 
-def _warn_of_lost_fraction(name: str, number: float, dtype: DType) -> None:
+def warn_of_lost_fraction(name: str, number: float, dtype: DType) -> None:
     warn(
         f"{name}: {number} becomes {int(number)}, since the dtype is {dtype}. "
         "Convert with .astype to keep the fraction"
@@ -165,6 +165,6 @@ _core.lend(
     Spec=Spec,
     Number=Number,
     refuse_number=_refuse_number,
-    warn_of_lost_fraction=_warn_of_lost_fraction,
+    warn_of_lost_fraction=warn_of_lost_fraction,
     refuse_by_guard=_refuse_by_guard,
 )

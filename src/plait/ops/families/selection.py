@@ -10,6 +10,7 @@ import numpy as np
 
 from plait.engine._errors import ArgumentError
 from plait.ops import attributes
+from plait.ops.binding import warn_of_lost_fraction
 from plait.ops.declaration import declare
 from plait.ops.dtypes import (
     DTYPES,
@@ -17,7 +18,6 @@ from plait.ops.dtypes import (
     NUMERIC,
     DType,
     bool_,
-    convert,
     float16,
     float32,
     float64,
@@ -25,7 +25,7 @@ from plait.ops.dtypes import (
 )
 from plait.ops.families.elementwise import Loop, few_arrays, mapping
 from plait.ops.gradients import RESULT, Gradient, unchanged
-from plait.ops.plans import Plan, Scalar, Writes
+from plait.ops.plans import Composition, Plan, Writes
 from plait.ops.samples import LARGE_SHAPE, Call, Data, call
 from plait.ops.specs import Number, Operand, Output, Spec, broadcast_shapes
 from plait.ops.steps import Steps
@@ -90,33 +90,51 @@ def _clipped(xp: ModuleType, x: Any, low: Any, high: Any) -> Any:
     return xp.where(x > high, high, xp.where(x < low, low, x))
 
 
-def _bound(name: str, value: Operand | None, absent: float, dtype: DType) -> Scalar:
-    """For integers it is wider than they are, since a bound beyond their range is harmless."""
-    source = attributes.scalar(name, absent if attributes.is_none(value) else value, dtype).source
-    is_real = source.is_real if isinstance(source, Number) else isinstance(source, float)
-    return Scalar(source, dtype if dtype.kind == "f" else float64 if is_real else int64)
+def _whole_bound(bound: float, dtype: DType) -> int | None:
+    """The integer that stands for it. NaN is no bound, as it is for floats."""
+    if bound != bound:
+        return None
+    limits = np.iinfo(dtype)
+    exact = bound.item() if isinstance(bound, np.generic) else bound
+    within = min(max(exact, limits.min), limits.max)
+    if within != int(within):
+        warn_of_lost_fraction("clip", within, dtype)
+    return int(within)
+
+
+def _is_real(number: Number | float) -> bool:
+    return number.is_real if isinstance(number, Number) else isinstance(number, float)
 
 
 def _clip_samples() -> Iterator[Call]:
     for data in few_arrays(NUMERIC):
-        yield call(data, -1.5, 3)
+        yield call(data, -1.5 if data.dtype.kind == "f" else -1.0, 3)
         yield call(data, None, 300)
     yield call(Data((67,)), 2, -2)
 
 
 @declare(_clip_samples, methods="clip")
-def clip(data: Spec, a_min: Operand, a_max: Operand) -> Plan:
+def clip(data: Spec, a_min: Operand, a_max: Operand) -> Plan | Composition:
     """Each element, moved into `[a_min, a_max]`. NaN stays, and a bound of None is no bound."""
-    dtype = data.dtype
+    dtype, outputs = data.dtype, [Output(data.shape, data.dtype)]
     attributes.check_dtype("data", dtype, NUMERIC)
-    bounds = _bound("a_min", a_min, -math.inf, dtype), _bound("a_max", a_max, math.inf, dtype)
     ends = () if dtype.kind == "f" else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
+    held_as = int64 if ends else dtype  # wide, since a bound beyond the range is harmless
+    given = zip(("a_min", "a_max"), (a_min, a_max), ends or (-math.inf, math.inf), strict=True)
+    bounds = [
+        attributes.scalar(name, end if attributes.is_none(bound) else bound, held_as)
+        for name, bound, end in given
+    ]
+    numbers = [bound.source for bound in bounds]
+    if ends and any(map(_is_real, numbers)):
+        return Composition(
+            [data, *numbers],
+            outputs,
+            lambda F, data, *reals: F.clip(data, *(_whole_bound(each, dtype) for each in reals)),
+        )
 
     def reference(xp: ModuleType, data: Any, *bounds: Any) -> Any:
-        fitted = (
-            xp.clip(convert(xp, b, int64), *ends).astype(dtype) if ends else b for b in bounds
-        )
-        return _clipped(xp, data, *fitted)
+        return _clipped(xp, data, *(xp.clip(b, *ends).astype(dtype) if ends else b for b in bounds))
 
     def kernel(steps: Steps, data: Spec, low: Spec, high: Spec, out: Spec) -> None:
         def fitted(bound: Spec) -> Spec:
@@ -129,8 +147,7 @@ def clip(data: Spec, a_min: Operand, a_max: Operand) -> Plan:
     def gradient(F: Any, head: Any, data: Any, low: float, high: float) -> Any:
         return F.where((data < low) + (data > high), 0, head)
 
-    gradients = [Gradient(data, gradient, data, *(bound.source for bound in bounds))]
-    outputs = [Output(data.shape, dtype)]
+    gradients = [Gradient(data, gradient, data, *numbers)]
     return Plan(
         [data, *bounds], outputs, reference, kernel, Writes.ELEMENTWISE, gradients=gradients
     )
