@@ -96,6 +96,15 @@ def test_the_first_nan_is_named_and_changes_nothing():
     assert_holds(x, [1, 0])
 
 
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_poison_neither_hides_a_closures_nan_nor_counts_as_one(dtype):
+    with engine.debug(check_nan=True):
+        out = nd.empty((2, 4), dtype=dtype)[:, ::2]
+        engine.push(lambda view: view[0].fill(1), writes=[out])
+        with raises(FloatingPointError, "the closure put a NaN in writes[0]"):
+            engine.push(lambda view: view[0].fill(np.nan), writes=[out])
+
+
 def poke(view, offset):
     """Writes a byte at any distance from a view, as native code can."""
     ctypes.memset(np.asarray(view).ctypes.data + offset, 1, 1)

@@ -21,6 +21,14 @@ def has_nan(xp: Any, values: View) -> bool:
     return values.dtype.kind == "f" and bool(xp.isnan(values).any())
 
 
+def _has_computed_nan(xp: Any, values: View) -> bool:
+    """The poison in memory that nobody has written yet does not count."""
+    if values.dtype.kind != "f":
+        return False
+    is_poison = values.view(f"i{values.dtype.itemsize}") == -1
+    return bool((xp.isnan(values) & ~is_poison).any())
+
+
 class Guarded:
     """A stand-in for one view."""
 
@@ -69,7 +77,10 @@ class Watch:
 
     def __init__(self, xp: Any, reads: list[View], writes: list[View], finds_nan: bool) -> None:
         self._xp, self._reads, self._writes = xp, reads, writes
-        self._finds_nan = finds_nan and not any(has_nan(xp, view) for view in (*reads, *writes))
+        self._finds_nan = finds_nan and not (
+            any(has_nan(xp, view) for view in reads)
+            or any(_has_computed_nan(xp, view) for view in writes)
+        )
         # Writes that overlap must see each other, so those keep their own memory.
         shared = {
             id(view)
@@ -91,7 +102,7 @@ class Watch:
         for guarded in self._guarded.values():
             guarded.settle()
         for at, view in enumerate(self._writes if self._finds_nan else ()):
-            if has_nan(self._xp, view):
+            if _has_computed_nan(self._xp, view):
                 raise NaNError(f"the closure put a NaN in writes[{at}], and was given none")
 
     def check_let_go(self) -> None:
