@@ -16,11 +16,6 @@ void wait_for(Claim* earlier, Task& task) {
 
 }  // namespace
 
-void Claims::Segment::mention(int64_t change) const {
-  if (writer) writer->mentions += change;
-  for (Claim* reader : readers) reader->mentions += change;
-}
-
 // The first segment that ends after `position`.
 Claims::Segments::iterator Claims::first_after(int64_t position) {
   const auto next = segments_.upper_bound(position);
@@ -40,8 +35,11 @@ bool Claims::is_crowded(Range range, bool writes) {
 void Claims::split_at(int64_t position) {
   const auto at = first_after(position);
   if (at == segments_.end() || at->first >= position) return;
-  segments_.emplace_hint(std::next(at), position, at->second)->second.mention(1);
-  at->second.end = position;
+  Segment& segment = at->second;
+  segments_.emplace_hint(std::next(at), position, segment);
+  segment.end = position;
+  if (segment.writer) segment.writer->segments.push_back(position);
+  for (Claim* reader : segment.readers) reader->segments.push_back(position);
 }
 
 Claim* Claims::add(Range range, bool writes, Task& task) {
@@ -60,32 +58,25 @@ Claim* Claims::add(Range range, bool writes, Task& task) {
     wait_for(segment.writer, task);
     if (writes) {
       for (Claim* reader : segment.readers) wait_for(reader, task);
-      segment.mention(-1);
       segment = {segment.end, claim};
     } else {
       segment.readers.push_back(claim);
     }
-    ++claim->mentions;
+    claim->segments.push_back(position);
   }
   return claim;
 }
 
 std::unique_ptr<Claim> Claims::remove(Claim* claim) {
-  for (auto at = first_after(claim->range.begin); claim->mentions > 0;) {
+  for (const int64_t begin : claim->segments) {
+    const auto at = segments_.find(begin);
+    if (at == segments_.end()) continue;
     Segment& segment = at->second;
-    claim->mentions -= static_cast<int64_t>(std::erase(segment.readers, claim));
-    if (segment.writer == claim) {
-      segment.writer = nullptr;
-      --claim->mentions;
-    }
-    at = !segment.writer && segment.readers.empty() ? segments_.erase(at) : std::next(at);
+    std::erase(segment.readers, claim);
+    if (segment.writer == claim) segment.writer = nullptr;
+    if (!segment.writer && segment.readers.empty()) segments_.erase(at);
   }
   return std::unique_ptr<Claim>(claim);
-}
-
-void Claims::forget() {
-  for (const auto& [begin, segment] : segments_) segment.mention(-1);
-  segments_.clear();
 }
 
 }  // namespace plait

@@ -14,7 +14,9 @@ namespace plait {
 struct Claim {
   Range range;
   std::vector<Task*> waiting = {};  // each counts this claim among its obstacles
-  int64_t mentions = 0;             // in segments
+  // The beginnings of the segments that have named it. Later claims may have put any number of
+  // others between those.
+  std::vector<int64_t> segments = {};
 };
 
 // The storage in segments, each with its last writer and the readers since.
@@ -27,15 +29,13 @@ class Claims {
   std::unique_ptr<Claim> remove(Claim* claim);
 
   // After a write to the whole storage, which all later accesses wait for anyway.
-  void forget();
+  void forget() { segments_.clear(); }
 
  private:
   struct Segment {
     int64_t end;
     Claim* writer = nullptr;
     std::vector<Claim*> readers = {};
-
-    void mention(int64_t change) const;
   };
   using Segments = std::map<int64_t, Segment>;  // by their beginnings
 
