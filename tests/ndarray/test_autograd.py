@@ -314,3 +314,15 @@ def test_only_what_a_gradient_needs_is_kept_and_only_until_the_pass():
     assert (added() is None, multiplied() is None) == (True, False)
     y.backward()
     assert multiplied() is None
+
+
+def test_the_second_order_follows_the_graph_as_it_was_recorded():
+    x, constant = variable([1]), nd.array([3])
+    with autograd.record():
+        y = x * 2
+        z = y * y * constant
+        y.attach_grad()
+        constant.attach_grad()
+        (slope,) = autograd.grad(z, x, create_graph=True)
+    slope.backward()
+    assert (x.grad.item(), y.grad.item(), constant.grad.item()) == (24, 0, 0)

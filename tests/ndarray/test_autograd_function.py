@@ -94,3 +94,40 @@ def test_a_cycle_through_the_graph_is_collected():
     function = weakref.ref(function)
     gc.collect()
     assert function() is None
+
+
+def test_a_backward_that_overwrites_what_an_older_step_needs_is_caught():
+    def forward(self, x):
+        self.save_for_backward(x)
+        return x * x
+
+    def backward(self, head):
+        (x,) = self.saved_tensors
+        x *= 2 * head
+        return x
+
+    x = variable([1])
+    with autograd.record():
+        y = returning(forward, backward)(nd.exp(x))
+    with raises(RuntimeError, "exp needs its result", "multiply"):
+        y.backward()
+    assert x.grad.item() == 0
+
+
+def test_a_backward_that_uses_up_the_rest_of_the_graph_is_caught():
+    def backward(self, head):
+        doubled.backward(head)
+        return head
+
+    with autograd.record():
+        doubled = variable([1]) * 2
+        y = returning(lambda self, x: x, backward)(doubled)
+    with raises(RuntimeError, "used up the graph, at multiply"):
+        y.backward()
+
+
+def test_an_input_whose_gradient_would_be_lost_in_a_list_is_refused():
+    first, x = returning(lambda self, items: items[0], lambda self, head: head), variable([1])
+    assert first([x]).item() == 1
+    with autograd.record(), raises(RuntimeError, "Custom", "argument of its own"):
+        first([x])

@@ -92,3 +92,19 @@ def test_a_write_that_would_lose_a_gradient_is_refused(write):
     with autograd.record(), raises(RuntimeError, "while recording"):
         write(y, x)
     assert_holds(y, [[0, 0], [0, 0]])
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda y, x: nd.exp(x, out=y[0]),
+        lambda y, x: operator.setitem(y.reshape(2), slice(None), x),
+        lambda y, x: x.copyto(y.detach()[0]),
+    ],
+)
+def test_so_is_one_through_a_view_of_the_whole(write):
+    """Only the view would join the graph, and `y` would hold the value as a constant."""
+    x, y = variable([1, 2]), nd.zeros((1, 2))
+    with autograd.record(), raises(RuntimeError, "shares its elements"):
+        write(y, x)
+    assert_holds(y, [[0, 0]])

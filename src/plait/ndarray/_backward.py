@@ -25,10 +25,7 @@ class BackwardPass:
         wanted = self._wanted
         for node in self.nodes:
             if node.is_spent:
-                raise AutogradError(
-                    f"backward: an earlier backward pass has used up the graph, at {node.name}. "
-                    "Give that one retain_graph=True, or pass all the heads in one call"
-                )
+                raise _used_up(node)
             useful = []
             for at, (source, _) in enumerate(node.sources):
                 if source in wanted:
@@ -49,6 +46,7 @@ class BackwardPass:
         for root, head in zip(self._roots, heads, strict=True):
             _add(totals, root, head)
         found: dict[Node, list[Any]] = {goal: [None] * len(goal.results) for goal in self.goals}
+        may_be_stale = False
         for node, wanted in reversed(self._wanted.items()):
             sums = totals.pop(node, None)
             if sums is None:
@@ -57,15 +55,29 @@ class BackwardPass:
                 sums = list(map(_complete, sums, node.results))
             if node in found:
                 found[node] = sums
-            if wanted:
-                for i, gradient in enumerate(node.pull(sums, wanted)):
-                    if gradient is not None:
-                        _add(totals, node.sources[wanted[i]], gradient)
+            if not wanted:
+                continue
+            if may_be_stale:
+                node.check(wanted)
+            may_be_stale |= node.may_write
+            gradients = () if node.is_spent else node.pull(sums, wanted)
+            if node.is_spent:  # by a pass inside this one, or on another thread
+                raise _used_up(node)
+            for i, gradient in enumerate(gradients):
+                if gradient is not None:
+                    _add(totals, node.sources[wanted[i]], gradient)
         return found
 
     def spend(self) -> None:
         for node in self.nodes:
             node.spend()
+
+
+def _used_up(node: Node) -> AutogradError:
+    return AutogradError(
+        f"backward: an earlier backward pass has used up the graph, at {node.name}. "
+        "Give that one retain_graph=True, or pass all the heads in one call"
+    )
 
 
 def _ancestry(roots: Iterable[Node]) -> list[Node]:

@@ -41,6 +41,12 @@ class Function:
         is_recorded = bool(tracked) and _core.is_recording()
         if self._is_recorded:
             raise AutogradError(f"{name}: an instance serves one recorded call. Make another")
+        listed = (item for each in inputs if isinstance(each, list | tuple) for item in each)
+        if _core.is_recording() and any(map(origin_of, listed)):
+            raise AutogradError(
+                f"{name}: no gradient would reach an array inside a list. "
+                "Pass each array as an argument of its own"
+            )
         with Modes(False, None):
             returned = self.forward(*inputs)
         if not is_recorded:
@@ -56,6 +62,8 @@ class Function:
 
 class _FunctionNode(Node):
     __slots__ = ("count", "function", "kinds", "positions", "saved")
+
+    may_write = True
 
     def __init__(
         self,

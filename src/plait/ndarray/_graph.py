@@ -34,6 +34,9 @@ class Node:
 
     __slots__ = ("is_spent", "name", "number", "results", "sources")
 
+    may_write = False
+    """Whether `pull` runs a user's code, which can undo what other nodes have checked."""
+
     def __init__(self, name: str, sources: list[Origin], results: Sequence[Spec]) -> None:
         self.name, self.sources, self.results = name, sources, results
         self.number = next(_numbers)
@@ -98,7 +101,8 @@ class OperatorNode(Node):
             if partial is None or partial.compute is None:
                 gradients.append(None)
             elif saved:
-                gradients.append(partial.compute(F, head, *map(self._restored, saved)))
+                needs = map(self._restored, partial.needs, saved)
+                gradients.append(partial.compute(F, head, *needs))
             else:
                 gradients.append(partial.compute(F, head))
         return gradients
@@ -106,12 +110,19 @@ class OperatorNode(Node):
     def spend(self) -> None:
         self.sources, self.links, self.is_spent = [], [], True
 
-    def _restored(self, saved: Saved) -> Any:
+    def _restored(self, position: int, saved: Saved) -> Any:
         value, version, result = saved
-        if result >= 0 and _core.is_recording():
+        if version < 0:
+            return value
+        if _core.is_recording():
             value = _core.alias(value)
-            value._origin = self, result
-        return value if version < 0 or type(value) is NDArray else recast(value, NDArray)
+            value._origin = (self, result) if result >= 0 else self._source_of(position)
+        return value if type(value) is NDArray else recast(value, NDArray)
+
+    def _source_of(self, position: int) -> Origin | None:
+        """An argument's origin at the call, which `attach_grad` may have replaced since."""
+        pairs = zip(self.links, self.sources, strict=False)
+        return next((source for (link, _), source in pairs if link.position == position), None)
 
 
 class LinearNode(Node):

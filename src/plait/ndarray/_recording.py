@@ -43,6 +43,11 @@ def _check_write(derivative: Derivative, arrays: tuple[_core.Array, ...]) -> Non
                 f"{name}: while recording, an operator cannot write to an array that it reads. "
                 "Write `x = x + y` for `x += y`"
             )
+        if target._has_aliases:
+            raise AutogradError(
+                f"{name}: while recording, a value that has a gradient cannot be written to an "
+                "array that shares its elements with another. Use the value itself, or detach it"
+            )
 
 
 def _record(

@@ -70,6 +70,9 @@ PyGetSetDef properties[] = {
     {"_is_whole",
      [](PyObject* self, void*) { return PyBool_FromLong(array_of(self).is_whole_storage()); },
      nullptr, nullptr, nullptr},
+    {"_has_aliases",
+     [](PyObject* self, void*) { return PyBool_FromLong(array_of(self).variable->handles > 1); },
+     nullptr, nullptr, nullptr},
     {"_version",
      [](PyObject* self, void*) {
        return PyLong_FromUnsignedLongLong(array_of(self).variable->version);
