@@ -6,6 +6,7 @@ import gc
 import threading
 import weakref
 from concurrent.futures import CancelledError, Future
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -279,3 +280,37 @@ def test_the_collector_may_run_a_finaliser_at_any_point_of_a_task():
         """,
         PLAIT_ENGINE="sync",
     )
+
+
+def test_an_exception_that_is_false_is_still_raised():
+    class Problems(Exception):
+        def __len__(self):
+            return 0
+
+    def fail():
+        raise Problems
+
+    with pytest.raises(Problems):
+        engine.push(fail).result(DEADLINE)
+
+
+def test_awaiting_a_closure_that_raises_stop_iteration_ends():
+    async def fetch():
+        return await asyncio.wait_for(engine.push(lambda: next(iter(()))), DEADLINE)
+
+    with pytest.raises(RuntimeError) as caught:
+        asyncio.run(fetch())
+    assert isinstance(caught.value.__cause__, StopIteration)
+
+
+def test_raising_the_failure_makes_no_cycle():
+    future, freed = engine.push(lambda: 1 / 0), threading.Event()
+    weakref.finalize(future, freed.set)
+    gc.disable()
+    try:
+        with suppress(ZeroDivisionError):
+            future.result(DEADLINE)
+        del future
+        assert freed.wait(DEADLINE)
+    finally:
+        gc.enable()

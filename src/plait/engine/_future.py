@@ -52,12 +52,23 @@ class TaskFuture(Future[T]):
         return self._exception
 
     def result(self, timeout: float | None = None) -> T:
-        return cast(T, self._result) if self.exception(timeout) is None else super().result()
+        error = self.exception(timeout)
+        if error is None:  # the base class would take an exception that is false for none
+            return cast(T, self._result)
+        try:
+            raise error
+        finally:
+            del self, error  # its traceback holds this frame
 
     def __await__(self) -> Generator[Any, None, T]:
         import asyncio  # slow to import, and already loaded by whoever awaits
 
-        return asyncio.wrap_future(self).__await__()
+        # Asyncio's own Future cannot carry a StopIteration, and would never finish.
+        ended: Future[None] = Future()
+        ended.set_running_or_notify_cancel()
+        self.add_done_callback(lambda _: ended.set_result(None))
+        yield from asyncio.wrap_future(ended)
+        return self.result()
 
     def _fail(self, failure: _core.Failure, error: BaseException) -> None:
         self._failure = failure
