@@ -8,7 +8,7 @@ NATIVE := $(shell find src -name '*.cpp' -o -name '*.h')
 FORMATTED := $(NATIVE) $(shell find src tests -name '*.cu' -o -name '*.cuh') \
              $(shell find tests -name '*.cpp' -o -name '*.h')
 
-.PHONY: stress test test-torch mutants sanitize lint format bench gpu-check build clean
+.PHONY: stress test test-torch mutants sanitize generate lint format bench gpu-check build clean
 
 stress: build
 	$(BIN)/plait stress
@@ -35,6 +35,9 @@ bench: build $(VENV)/.group-bench $(MXNET)/.created
 GPU_PYTHON ?= $(firstword $(wildcard $(BIN)/python) $(PYTHON))
 gpu-check:
 	$(GPU_PYTHON) scripts/gpu_check.py $(STAGES)
+
+generate: build
+	$(BIN)/python scripts/generate
 
 lint: build $(VENV)/.group-lint
 	$(BIN)/ruff check .

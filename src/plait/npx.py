@@ -5,7 +5,7 @@ Each array's class decides its meaning, so the switches change nothing. They are
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from plait import _core, ndarray
 from plait.context import Context, cpu, cpu_pinned, current_context, gpu, num_gpus
@@ -15,6 +15,9 @@ from plait.ndarray import save
 from plait.np import ndarray as _ndarray
 from plait.ops.gradients import recast
 from plait.random import seed
+
+if TYPE_CHECKING:
+    from plait._stubs.npx import *
 
 __all__ = [
     "Context",

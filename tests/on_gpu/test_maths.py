@@ -6,4 +6,4 @@ from ndarray.test_distributions import (  # noqa: F401
     test_multinomial_stays_in_range_for_hostile_rows,
     test_shuffle_moves_whole_rows_and_may_work_in_place,
 )
-from ndarray.test_optimisers import *  # noqa: F403
+from ndarray.test_optimisers import *

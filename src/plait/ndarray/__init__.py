@@ -1,5 +1,7 @@
 """`plait.nd`: arrays and operators with MXNet's meaning."""
 
+import typing as _typing
+
 from plait import _mxnet
 from plait.engine import waitall as waitall
 from plait.ndarray import _operators
@@ -19,4 +21,8 @@ from plait.ndarray._importing import from_dlpack as from_dlpack
 
 _operators.add_methods()
 globals().update(_operators.functions_of(__name__))
-__getattr__ = _mxnet.module_getattr(__name__)
+
+if _typing.TYPE_CHECKING:
+    from plait._stubs.nd import *
+else:
+    __getattr__ = _mxnet.module_getattr(__name__)

@@ -2,7 +2,7 @@
 
 import importlib
 from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -13,10 +13,15 @@ from plait.ndarray._common import HostArray as HostArray
 from plait.ndarray._exporting import to_dlpack_for_read, to_dlpack_for_write
 from plait.ops.gradients import recast
 
+if TYPE_CHECKING:
+    from plait._stubs.nd_methods import Methods
+else:
+    Methods = Common  # _operators.py binds the rest once NDArray exists
+
 Bounds = Sequence[int | None]
 
 
-class NDArray(Common, _core.Array):
+class NDArray(Methods, _core.Array):
     """An array whose values may still be on their way. Make one with `nd.array` or an operator.
 
     Operators return at once. Whatever needs the values, such as `asnumpy` or `print`, waits for
@@ -33,8 +38,6 @@ class NDArray(Common, _core.Array):
     to_dlpack_for_read = to_dlpack_for_read
     to_dlpack_for_write = to_dlpack_for_write
 
-    transpose: ClassVar[_core.Function]  # which _operators.py binds once this class exists
-
     @property
     def dtype(self) -> type[np.generic]:
         """The element type, as a NumPy scalar class such as `numpy.float32`."""
@@ -44,8 +47,7 @@ class NDArray(Common, _core.Array):
     @property
     def T(self) -> "NDArray":
         """A copy with the axes reversed, or the array itself if it has fewer than two."""
-        transposed: NDArray = self.transpose() if self.ndim > 1 else self
-        return transposed
+        return self.transpose() if self.ndim > 1 else self
 
     def as_nd_ndarray(self) -> Self:
         """The array itself."""

@@ -95,7 +95,8 @@ class OperatorNode(Node):
 
     def pull(self, heads: list[Any], wanted: Sequence[int]) -> Sequence[Any]:
         head = heads if len(heads) > 1 else heads[0]
-        links, gradients = self.links, []
+        links = self.links
+        gradients: list[Any] = []
         for at in wanted:
             partial, saved = links[at] if at < len(links) else (None, [])
             if partial is None or partial.compute is None:

@@ -1,5 +1,7 @@
 """Operators that MXNet kept apart as contributed, most of them for vision."""
 
+import typing as _typing
+
 from plait import _mxnet
 from plait.ndarray import _operators
 from plait.ndarray._control import boolean_mask as boolean_mask
@@ -8,4 +10,8 @@ from plait.ndarray._control import foreach as foreach
 from plait.ndarray._control import while_loop as while_loop
 
 globals().update(_operators.functions_of(__name__))
-__getattr__ = _mxnet.module_getattr(__name__)
+
+if _typing.TYPE_CHECKING:
+    from plait._stubs.contrib import *
+else:
+    __getattr__ = _mxnet.module_getattr(__name__)

@@ -21,6 +21,9 @@ from plait.np import random as random
 from plait.np._array import ndarray as ndarray
 from plait.np._types import Info as __array_namespace_info__  # noqa: F401
 
+if _typing.TYPE_CHECKING:
+    from plait._stubs.np import *
+
 __array_api_version__ = _protocols.API_VERSIONS[-1]
 
 _functions = _operators.public_functions()

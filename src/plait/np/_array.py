@@ -1,6 +1,6 @@
 """ndarray: an array with NumPy's meaning."""
 
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 from plait import _core
 from plait.engine._context import Context
@@ -11,14 +11,19 @@ from plait.ops.dtypes import DType
 from plait.ops.gradients import recast
 from plait.ops.specs import Shape
 
-Array = Any
-"""An ndarray. Its operators are bound at run time, so a type checker cannot see them."""
+if TYPE_CHECKING:
+    from plait._stubs.np_methods import Methods
+else:
+    Methods = Common  # _methods.py binds the rest once ndarray exists
+
+Array: TypeAlias = "ndarray | Any"
+"""An ndarray, or whatever else the arguments ask for, such as a tuple of them."""
 
 ArrayLike = Any
 """An array of Plait's or of NumPy's, a number, or nested lists of those."""
 
 
-class ndarray(Common, _core.Array):
+class ndarray(Methods, _core.Array):
     """An array whose values may still be on their way. Make one with `np.array` or a function.
 
     Functions return at once. Whatever needs the values, such as `asnumpy` or `print`, waits for
@@ -28,10 +33,6 @@ class ndarray(Common, _core.Array):
     __module__ = "plait.np"
     __slots__ = ("__weakref__",)
     __hash__ = None  # type: ignore[assignment]
-
-    if TYPE_CHECKING:  # _methods.py binds the operators once this class exists
-
-        def __getattr__(self, name: str) -> Any: ...
 
     @property
     def dtype(self) -> DType:

@@ -53,7 +53,7 @@ def _is_leading_mask(key: Any, array: ndarray) -> bool:
     return bool(key.dtype == bool_) and key.shape == array.shape[: key.ndim]
 
 
-def _read(array: Array, key: object) -> tuple[Array, tuple[object, ...]]:
+def _read(array: Array, key: object) -> tuple[Any, tuple[object, ...]]:
     """The array and the key as `nd` takes them. A lone bool becomes a mask on a new axis."""
     items = [_item(item) for item in (key if isinstance(key, tuple) else (key,))]
     if any(map(_is_lone_bool, items)):

@@ -1,0 +1,90 @@
+"""What a declaration does not say outright, found by running its samples on a simulated GPU."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, NamedTuple
+from unittest.mock import patch
+
+import numpy as np
+from materialise import contiguous, mapped, with_values
+
+import plait
+from plait import _core, autograd, nd
+from plait.ops import binding, compiler
+from plait.ops.declaration import Operator
+from plait.ops.launches import ByHost
+from plait.ops.plans import Meaning, Plan, View
+from plait.ops.samples import Call, Data, Indices
+from plait.ops.specs import Spec
+
+
+class Facts(NamedTuple):
+    has_gradient: bool
+    by_host: set[bool]
+    """For each sample, whether some of its work went through the host."""
+    gives_lists: bool
+
+
+@cache
+def facts_of(operator: Operator) -> Facts:
+    function, rng = binding.bind(operator, nd.NDArray), np.random.default_rng(0)
+    by_host, results, has_gradient = set(), [], False
+    for sample in _distinct_samples(operator):
+        with plait.gpu(), autograd.train_mode():
+            args, kwargs = mapped(with_values(sample, rng), np.ndarray, contiguous)
+            with _planning() as (meanings, hosted):
+                results.append(function(*args, **kwargs))
+        by_host.add(any(hosted))
+        has_gradient |= _passes_gradient(meanings, results[-1])
+    nd.waitall()
+    return Facts(has_gradient, by_host, any(isinstance(each, list) for each in results))
+
+
+def _distinct_samples(operator: Operator) -> list[Call]:
+    """Of those that differ only in their arrays' shapes, the smallest that has work to do."""
+    alike: dict[str, list[Call]] = {}
+    for sample in operator.samples():
+        key = repr(mapped(sample, Data | Indices, lambda array: array.dtype))
+        alike.setdefault(key, []).append(sample)
+    return [min(samples, key=_size) for samples in alike.values()]
+
+
+def _size(sample: Call) -> float:
+    sizes: list[int] = []
+    mapped(sample, Data | Indices, lambda array: sizes.append(math.prod(array.shape)))
+    return sum(sizes) if all(sizes) else math.inf
+
+
+@contextmanager
+def _planning() -> Iterator[tuple[list[Meaning], list[bool]]]:
+    """Collects what rules return, also within compositions, and which launches need the host."""
+    meanings, hosted = [], []
+    compile_plan, plan_launch = binding.compile_plan, compiler.plan_launch
+
+    def compiling(operator: Operator, meaning: Meaning, *rest: Any) -> Any:
+        meanings.append(meaning)
+        return compile_plan(operator, meaning, *rest)
+
+    def launching(operator: Operator, plan: Plan, *rest: Any) -> Any:
+        launch = plan_launch(operator, plan, *rest)
+        hosted.append(isinstance(launch, ByHost) and not plan.moves)
+        return launch
+
+    _core.forget_plans()
+    with (
+        patch.object(binding, "compile_plan", compiling),
+        patch.object(compiler, "plan_launch", launching),
+    ):
+        yield meanings, hosted
+
+
+def _passes_gradient(meanings: list[Meaning], result: Any) -> bool:
+    results = result if isinstance(result, list) else [result]
+    if not any(isinstance(each, nd.NDArray) and each._dtype.kind == "f" for each in results):
+        return False
+    gradients = [g for each in meanings if isinstance(each, Plan) for g in each.gradients]
+    return isinstance(meanings[0], View) or any(
+        gradient.compute and isinstance(gradient.of, Spec) for gradient in gradients
+    )

@@ -1,0 +1,38 @@
+"""No operator that MXNet's users need is missing, and no gradient goes unchecked unnoticed."""
+
+from operator import attrgetter
+from pathlib import Path
+
+from plait import nd
+from plait.ops.declaration import OPERATORS
+from plait.ops.np.declaring import NUMPY_OPERATORS
+
+# `true_gradient=False` spares an operator the comparison with finite differences.
+NOT_THE_DERIVATIVE = {
+    "stopping the gradient is its job": ["stop_gradient"],
+    "it passes back the gradient of a loss that it does not return": ["SoftmaxOutput"],
+    "it reads one triangle, and its gradient is that for a symmetric matrix": ["potrf"],
+    "its gradient is zero in MXNet": ["box_iou"],
+    "it writes in place, and backward refuses it by name": [
+        *["index assignment", "np.ndarray.sort", "adam_update"],
+        *["sgd_update", "sgd_mom_update", "mp_sgd_update", "mp_sgd_mom_update"],
+    ],
+    "as in MXNet, no gradient reaches the parameters of a draw": [
+        *["uniform", "random_uniform", "sample_uniform", "uniform_like"],
+        *["normal", "random_normal", "sample_normal", "normal_like"],
+        *["gamma_draw", "random_gamma", "sample_gamma", "gamma_like"],
+        *["poisson", "random_poisson", "sample_poisson", "poisson_like"],
+        *["exponential", "random_exponential", "sample_exponential", "exponential_like"],
+    ],
+}
+
+
+def test_every_spelling_in_common_use_exists():
+    _, *lines = Path(__file__).with_name("spellings.txt").read_text().splitlines()
+    assert [name for name in " ".join(lines).split() if not callable(attrgetter(name)(nd))] == []
+
+
+def test_each_operator_that_is_spared_the_gradient_check_has_a_reason():
+    operators = [*OPERATORS.values(), *NUMPY_OPERATORS.values()]
+    spared = {each.name for each in operators if not each.true_gradient}
+    assert spared == {name for names in NOT_THE_DERIVATIVE.values() for name in names}
