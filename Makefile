@@ -8,7 +8,8 @@ NATIVE := $(shell find src -name '*.cpp' -o -name '*.h')
 FORMATTED := $(NATIVE) $(shell find src tests -name '*.cu' -o -name '*.cuh') \
              $(shell find tests -name '*.cpp' -o -name '*.h')
 
-.PHONY: stress test test-torch mutants sanitize generate lint format bench gpu-check build clean
+.PHONY: stress test test-torch test-versions package-check
+.PHONY: mutants sanitize generate lint format bench gpu-check build clean
 
 stress: build
 	$(BIN)/plait stress
@@ -18,6 +19,15 @@ test: build $(VENV)/.group-test
 
 test-torch: build $(VENV)/.group-test $(VENV)/.group-torch
 	$(BIN)/python -m pytest -m torch
+
+OLDEST_PYTHON ?= python3.11
+NEWEST_PYTHON ?= python3.13
+test-versions: $(VENV)/.created
+	$(BIN)/python scripts/check_versions.py oldest $(OLDEST_PYTHON) $(PYTEST_ARGS)
+	$(BIN)/python scripts/check_versions.py newest $(NEWEST_PYTHON) $(PYTEST_ARGS)
+
+package-check: $(VENV)/.group-package
+	$(BIN)/python scripts/check_package.py $(INSTALLS)
 
 # These two compile cores of their own, under build/.
 mutants: build
