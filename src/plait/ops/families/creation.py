@@ -156,6 +156,7 @@ def arange(
 def _counting(start: Scalar, step: Scalar, repeat: int, output: Output, context: Context) -> Plan:
     """The plan that fills an array, in row-major order, with each value `repeat` times."""
     (shape, dtype), size = output, math.prod(output.shape)
+    repeat = min(repeat, size + 1)  # more changes nothing, and might not fit an int64
     whole, rest = divmod(size, repeat)
 
     def reference(xp: ModuleType, start: Any, step: Any) -> Any:
@@ -189,6 +190,7 @@ def _like_ranges() -> Iterator[Call]:
     yield from (call(Data((2, 5), dtype), 1, 2, 3) for dtype in NUMERIC)
     yield from (call(Data(shape), repeat=repeat) for shape in [(), (0, 2)] for repeat in (1, 2))
     yield call(Data((2, 5)), -1.5, 0.1, axis=-1)
+    yield call(Data((3,)), repeat=2**70)
 
 
 @declare(_like_ranges, spellings="contrib.arange_like")

@@ -184,6 +184,7 @@ def _diag_samples() -> Iterator[Call]:
     yield from (call(data) for data in each_kind(rank=1))
     yield from (call(Data(shape), k) for shape in [(3,), (3, 4)] for k in (-2, 1, 5))
     yield call(Data((2, 3, 4)), -1, -1, 0)
+    yield call(Data((3, 4)), 2**70)
 
 
 @declare(_diag_samples, methods="diag")
@@ -202,6 +203,7 @@ def diag(data: Spec, k: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Plan:
     columns = attributes.axis_of(data.shape, axis2, "axis2")
     if rows == columns:
         raise ArgumentError(f"axis1 and axis2 must differ, but both are {rows}")
+    k = min(max(k, -data.shape[rows]), data.shape[columns])  # further off is just as empty
     return _selecting(
         data,
         lambda array: diagonal(array, k, rows, columns),
