@@ -1,5 +1,6 @@
 """Layers that rescale their data by its own statistics."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -192,3 +193,11 @@ def l2_normalization(data: Spec, eps: Any = 1e-10, mode: Any = "instance") -> Co
         return data / F.sqrt((F.sum(squares, axes, True) if axes else squares) + eps)
 
     return Composition([data], [Output(data.shape, dtype)], compute, widens=True)
+
+
+@declare(lambda: _samples(0, 1), spellings="contrib.div_sqrt_dim", ignores_unknown_keywords=True)
+def div_sqrt_dim(data: Spec) -> Composition:
+    """`data / sqrt(data.shape[-1])`, as attention scales its queries."""
+    root = math.sqrt(data.shape[attributes.axis_of(data.shape, -1)])
+    outputs = [Output(data.shape, float_dtype(data))]
+    return Composition([data], outputs, lambda F, data: data / root, widens=True)
