@@ -18,6 +18,7 @@ class Case(NamedTuple):
     theirs: Callable
     tolerance: float = 1e-5
     is_random: bool = False
+    uses_blas: bool = False
 
 
 @lru_cache(maxsize=1)
@@ -271,7 +272,7 @@ def products():
         "small squares": (small, turned(small)),
     }
     for name, pair in forms.items():
-        yield f"dot, {name}", Case(arrays(*pair), nd.dot, np.dot, 1e-2)
+        yield f"dot, {name}", Case(arrays(*pair), nd.dot, np.dot, 1e-2, uses_blas=True)
 
 
 GROUPS = (element_wise, broadcasting, copies, along_axes, ranking, gathering, draws, products)
