@@ -6,6 +6,7 @@ import pytest
 
 import plait
 from plait import _core
+from plait.ops.cpu import CpuSteps
 
 # In the environment, so that the processes of a parallel run share it.
 SEED = int(os.environ.setdefault("PLAIT_TEST_SEED", str(random.randrange(2**31))))
@@ -38,3 +39,12 @@ def either_path(request):
     previous = _core.swap_inline_limit(-1)
     yield
     _core.swap_inline_limit(previous)
+
+
+@pytest.fixture(params=_core.instruction_sets())
+def instruction_set(request, monkeypatch):
+    """Plans are made for each set of vector instructions that this processor has."""
+    monkeypatch.setattr(CpuSteps, "instruction_set", request.param)
+    _core.forget_plans()
+    yield
+    _core.forget_plans()

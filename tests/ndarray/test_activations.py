@@ -68,14 +68,10 @@ def test_a_gradient_found_from_the_output_would_be_caught(rng):
         check_activation("tanh", from_output, rng, "float32", 100)
 
 
-@pytest.mark.parametrize("instruction_set", _core.instruction_sets())
-def test_exp_is_right_from_underflow_to_overflow(monkeypatch, rng, instruction_set):
-    monkeypatch.setattr(cpu.CpuSteps, "instruction_set", instruction_set)
+def test_exp_is_right_from_underflow_to_overflow(rng, instruction_set):
     for dtype in FLOATS:
         data = np.append(inputs(rng, dtype, 5_000), np.array([np.inf, -np.inf, np.nan], dtype))
-        _core.forget_plans()
         assert_within_ulps(nd.exp(contiguous(data)).asnumpy(), exactly(np.exp, data), 2)
-    _core.forget_plans()
 
 
 @pytest.mark.parametrize("name", ACTIVATIONS)

@@ -61,3 +61,12 @@ def test_assignment_and_copyto_cast():
     assert source.copyto(b) is b
     assert_holds(a, [1, -2], "int32")
     assert_holds(b, [1, -2], "int8")
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("at", [0, 511, 512, 1299])
+def test_a_lone_float_out_of_range_saturates_wherever_it_is(at, dtype):
+    for value, wanted in [(2.0**31, 2**31 - 1), (-np.inf, -(2**31)), (np.nan, 0)]:
+        host, expected = np.arange(1300) + 0.5, np.arange(1300)
+        host[at], expected[at] = value, wanted
+        assert_holds(nd.array(host, dtype=dtype).astype("int32"), expected, "int32")

@@ -4,6 +4,8 @@ from checks import FLOATS, INTEGERS, assert_holds
 
 import plait
 from plait import nd
+from plait.ops.binding import bind
+from plait.ops.declaration import OPERATORS
 from plait.ops.families.philox import philox
 
 N = 200_000
@@ -126,3 +128,15 @@ def test_seeding_one_context_ignores_its_number():
     plait.random.seed(9, plait.cpu(0))
     plait.random.seed(9, plait.cpu(1))
     assert draw() == draw(plait.cpu(1))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("name", ["uniform", "normal", "exponential"])
+def test_every_instruction_set_draws_what_the_reference_does(name, dtype, instruction_set):
+    (operator,) = (o for o in OPERATORS.values() if f"random.{name}" in o.spellings.split())
+    draws = []
+    for use_reference in (False, True):
+        plait.random.seed(1)
+        draw = bind(operator, nd.NDArray, use_reference=use_reference)
+        draws.append(draw(shape=20_011, dtype=dtype).asnumpy())
+    np.testing.assert_allclose(*draws, rtol=operator.epsilons * np.finfo(dtype).eps)

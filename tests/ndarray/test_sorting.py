@@ -90,3 +90,15 @@ def test_values_that_differ_only_in_their_last_bits_are_told_apart(dtype, rng):
     host = (rng.integers(1, 4, 3000) << 60 | rng.integers(0, 2**13, 3000)).view(dtype)
     host *= rng.choice([-1, 1], 3000)
     assert_holds(nd.array(host, dtype=dtype).argsort(dtype="int64"), host.argsort(kind="stable"))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_rows_are_searched_alike_on_every_instruction_set(instruction_set, dtype):
+    for length in (16, 17, 83):
+        host = np.triu(np.ones((length, length), dtype))
+        assert_holds(nd.array(host, dtype=dtype).argmax(1), range(length), dtype)
+        assert_holds(nd.array(-host, dtype=dtype).argmin(1), range(length), dtype)
+    x = nd.zeros(2**20 + 2, dtype=dtype)
+    for at in (2**20 + 1, 2**20, 2**20 - 1):
+        x[at] = 1
+        assert_holds(x.argmax(), [at], dtype)

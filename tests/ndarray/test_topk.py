@@ -81,8 +81,12 @@ def test_an_index_past_what_float32_holds():
 
 @pytest.mark.parametrize("dtype", ["float32", "int32", "int64"])
 def test_a_sample_that_sets_the_bar_too_high_or_too_low_changes_nothing(dtype, rng):
-    # Each happens in about one row of a thousand.
-    host = rng.integers(0, 2**20, (8000, 400))
+    # For each likely size of sample, a row has its extremes just where topk.cpp would look.
+    host = rng.integers(0, 2**16, (100, 400))
+    for count, row in enumerate(host, start=30):
+        i, stretch = np.arange(count), (400 << 8) // count
+        row[(i * stretch >> 8) + ((stretch >> 8) * (i * 0x9E3779B9 >> 24 & 255) >> 8)] += 2**20
+    host = np.concatenate([host, -host])
     found = nd.array(host, dtype=dtype).topk(k=60, ret_typ="value")
     assert_holds(found, -np.sort(-host)[:, :60], dtype)
 

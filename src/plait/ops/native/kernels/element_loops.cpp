@@ -14,6 +14,22 @@
 namespace plait {
 namespace {
 
+// Most runs of floats are all in range, and finding that out is quicker than saturating each.
+template <class From>
+[[gnu::always_inline]] inline void truncate(const From* source, npy_intp count, int32_t* out) {
+  constexpr npy_intp kRun = 512;
+  for (; count > 0; count -= kRun, source += kRun, out += kRun) {
+    const From* end = source + std::min(count, kRun);
+    std::conditional_t<sizeof(From) == 8, int64_t, int32_t> outside = 0;
+    for (const From* x = source; x < end; ++x) outside |= std::fabs(*x) < 0x1p31f ? 0 : -1;
+    if (outside) {
+      std::transform(source, end, out, [](From x) { return convert<int32_t>(x); });
+    } else {
+      std::transform(source, end, out, [](From x) { return static_cast<int32_t>(x); });
+    }
+  }
+}
+
 template <class From, class To>
 PLAIT_VECTORISED void cast(char** data, const npy_intp* count, const npy_intp* strides, void*) {
   const auto cast_one = [](From element) {
@@ -29,6 +45,8 @@ PLAIT_VECTORISED void cast(char** data, const npy_intp* count, const npy_intp* s
   if (to_stride == sizeof(To) && from_stride == sizeof(From)) {
     if constexpr (std::is_same_v<From, To>) {
       std::memmove(to, from, n * sizeof(To));
+    } else if constexpr (std::is_floating_point_v<From> && std::is_same_v<To, int32_t>) {
+      truncate(reinterpret_cast<const From*>(from), n, reinterpret_cast<To*>(to));
     } else {
       const auto* source = reinterpret_cast<const From*>(from);
       std::transform(source, source + n, reinterpret_cast<To*>(to), cast_one);

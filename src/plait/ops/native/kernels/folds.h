@@ -9,8 +9,8 @@
 namespace plait {
 
 inline constexpr int64_t kColumns = 1024;  // taken together, so that totals stay in the first cache
-inline constexpr int64_t kJoined =
-    128;  // narrow rows are joined into rows of up to so many columns
+inline constexpr int64_t kJoined = 128;    // narrow rows are joined into rows of up to so many
+inline constexpr int64_t kAhead = 8192;    // bytes; the processor's own prefetching stops at a page
 
 // Integers are gathered without a sign, so that overflow wraps.
 template <class T>
@@ -75,6 +75,10 @@ template <class R, int kWidth, class T>
 #pragma GCC unroll 4
   for (int i = 0; i < kWidth; ++i) lanes[i] = R::identity;
   for (; end - data >= kWidth; data += kWidth) {
+    for (size_t line = 0; line + 64 <= kWidth * sizeof(T); line += 64) {
+      __builtin_prefetch(
+          reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(data) + kAhead + line));
+    }
 #pragma GCC unroll 4
     for (int i = 0; i < kWidth; ++i) lanes[i] = R::combine(lanes[i], R::term(data[i]));
   }

@@ -15,22 +15,33 @@ PLAIT_VECTORISED void fold_short_rows(const T* data, int64_t rows, int64_t lengt
   for (int64_t row = 0; row < rows; ++row) totals[row] = fold_leaf<R>(data + row * length, length);
 }
 
-template <class R, class T>
-typename R::Total fold_row(const T* data, int64_t length) {
-  if (length <= R::leaf) {
-    typename R::Total total;
-    fold_short_rows<R>(data, 1, length, &total);
-    return total;
+// The totals of a row's leaves are combined as the ones of a binary counter carry.
+template <class R, class T, class Total = typename R::Total>
+PLAIT_VECTORISED void fold_rows(const T* data, int64_t rows, int64_t length, Total* totals) {
+  for (int64_t row = 0; row < rows; ++row, data += length) {
+    Total waiting[64], total = R::identity;
+    int count = 0;
+    for (int64_t leaf = 0, at = 0; at < length; ++leaf, at += R::leaf) {
+      Total part = fold_leaf<R>(data + at, std::min(R::leaf, length - at));
+      for (int64_t bits = leaf; bits & 1; bits >>= 1) part = R::combine(waiting[--count], part);
+      waiting[count++] = part;
+    }
+    while (count > 0) total = R::combine(waiting[--count], total);
+    totals[row] = total;
   }
-  const int64_t half = ceil_div(length / 2, R::leaf) * R::leaf;
-  const auto first = fold_row<R>(data, half);
-  return R::combine(first, fold_row<R>(data + half, length - half));
 }
 
 template <class R, class T, class Total = typename R::Total>
 PLAIT_VECTORISED void fold_short_columns(const T* __restrict data, int64_t rows, int64_t stride,
                                          int64_t columns, Total* __restrict totals) {
-  std::fill_n(totals, columns, R::identity);
+  if (rows % 4 < 2) {
+    std::fill_n(totals, columns, R::identity);
+  } else {
+    for (int64_t i = 0; i < columns; ++i) {
+      totals[i] = R::combine(R::combine(R::identity, R::term(data[i])), R::term(data[i + stride]));
+    }
+    rows -= 2, data += 2 * stride;
+  }
   for (; rows >= 4; rows -= 4, data += 4 * stride) {
     for (int64_t i = 0; i < columns; ++i) {
       const Total a = R::combine(R::term(data[i]), R::term(data[i + stride]));
@@ -83,9 +94,9 @@ class Reduce final : public AxisKernel {
 
   void run_range(char* const* slots, int64_t begin, int64_t end) const override {
     const T* all = data_.in<T>(slots);
-    if (inner_ == 1 && length_ <= R::leaf) {
-      return fold_short_rows<R>(all + begin * length_, end - begin, length_,
-                                totals_.in<Total>(slots) + begin);
+    if (inner_ == 1 && blocks_ == 1) {
+      const auto fold = length_ <= R::leaf ? fold_short_rows<R, T> : fold_rows<R, T>;
+      return fold(all + begin * length_, end - begin, length_, totals_.in<Total>(slots) + begin);
     }
     for_tiles(begin, end, [&](int64_t piece, int64_t column, int64_t columns) {
       const int64_t outer = blocks_ == 1 ? piece : piece / blocks_;
@@ -94,7 +105,7 @@ class Reduce final : public AxisKernel {
       const T* data = all + (outer * length_ + row) * inner_ + column;
       Total* totals = totals_.in<Total>(slots) + piece * inner_ + column;
       if (inner_ == 1) {
-        *totals = fold_row<R>(data, rows);
+        fold_rows<R>(data, 1, rows, totals);
       } else if (joins(rows)) {
         fold_joined<R>(data, rows, columns, group_, totals);
       } else {

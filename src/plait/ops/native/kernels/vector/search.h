@@ -6,12 +6,12 @@
 namespace plait::vector {
 namespace {
 
-// The best leaf is found by its value alone, which is quicker, and only then the place in it.
+// The first pack that holds the best value is found, and only then the place in it.
 template <class T, bool kLargest>
 struct Search {
   using One = Pack<T>;
   using Many = Pack<T, kInterleaved>;
-  static constexpr int64_t kLeaf = 16 * Many::kLanes;
+  static constexpr int64_t kLeaf = 1 << 20;  // within which a float can hold any offset
 
   static constexpr auto kBetter = [](auto a, auto b) {
     return kLargest ? greater(a, b) : lesser(a, b);
@@ -30,15 +30,18 @@ struct Search {
     int64_t start = 0;
     One nans = 0;
     for (int64_t leaf = 0; leaf < length; leaf += kLeaf) {
-      One peak = best;
+      One peak = best, reached_at = 0;
       walk(leaf, length - leaf < kLeaf ? length : leaf + kLeaf, [&](auto at) {
         const auto x = at.load(data);
-        peak = kBetter(Row<T>::fold(kBetter, x), peak);
+        const One top = Row<T>::fold(kBetter, x);
+        reached_at = if_worse(peak, top, One(static_cast<T>(at.offset - leaf)), reached_at);
+        peak = kBetter(top, peak);
         nans = with_nans_of(x, nans);
       });
-      const T value = Row<T>::across(kBetter, peak).registers[0][0];
-      start = value != best ? leaf : start;
-      best = value;
+      const One value = Row<T>::across(kBetter, peak);
+      const T offset = least(if_worse(peak, value, One(T{kLeaf}), reached_at));
+      start = value.registers[0][0] != best ? leaf + static_cast<int64_t>(offset) : start;
+      best = value.registers[0][0];
     }
     if (const T any = Row<T>::across(kPlus, nans).registers[0][0]; any != any) {
       int64_t i = 0;
@@ -46,7 +49,7 @@ struct Search {
       return i;
     }
 
-    const int64_t count = length - start < kLeaf ? length - start : kLeaf;
+    const int64_t count = length - start < Many::kLanes ? length - start : Many::kLanes;
     const One last = static_cast<T>(count - 1);
     One first = last;
     walk(0, count, [&](auto at) {
@@ -54,11 +57,18 @@ struct Search {
       const Lanes x = at.load(data + start);
       const Lanes places =
           Whole<T, Lanes::kLanes / One::kLanes>{0}.load(kPlaces.at) + static_cast<T>(at.offset);
-      const Lanes hits = kLargest ? if_less(x, best, last, places) : if_less(best, x, last, places);
+      const Lanes hits = if_worse(x, Lanes(best), Lanes(last), places);
       first = lesser(Row<T>::fold(kLesser, hits), first);
     });
-    return start + static_cast<int64_t>(Row<T>::across(kLesser, first).registers[0][0]);
+    return start + static_cast<int64_t>(least(first));
   }
+
+  template <class P>
+  static P if_worse(P a, P b, P then, P otherwise) {
+    return kLargest ? if_less(a, b, then, otherwise) : if_less(b, a, then, otherwise);
+  }
+
+  static T least(One values) { return Row<T>::across(kLesser, values).registers[0][0]; }
 
   // Sets every bit of the lanes in which any register has a NaN.
   template <int N>
