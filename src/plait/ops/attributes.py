@@ -45,6 +45,12 @@ def literal(value: Any) -> Any:
         return _WORDS.get(value, value)
 
 
+def items(value: Any) -> Sequence[Any]:
+    """Those of a sequence, or one value alone."""
+    given = literal(value.tolist() if isinstance(value, np.ndarray) else value)
+    return given if isinstance(given, tuple | list | range) else (given,)
+
+
 def integer(name: str, value: object, lowest: int | None = None) -> int:
     if type(value) is not int:
         value = literal(value)
@@ -58,14 +64,17 @@ def integer(name: str, value: object, lowest: int | None = None) -> int:
 
 def integers(name: str, value: object, lowest: int | None = None) -> Shape:
     """A sequence of integers, or one alone."""
-    given = literal(value.tolist() if isinstance(value, np.ndarray) else value)
-    items = given if isinstance(given, tuple | list | range) else (given,)
-    if not all(type(item) is int or isinstance(item, numbers.Integral) for item in items):
+    given = items(value)
+    if not all(type(item) is int or isinstance(item, numbers.Integral) for item in given):
         raise wrong_type(name, "an integer or a tuple of integers", value)
-    result = tuple(map(int, items))
+    result = tuple(map(int, given))
     if lowest is not None and any(item < lowest for item in result):
         raise ArgumentError(f"{name} cannot hold a number below {lowest}, got {result}")
     return result
+
+
+def optional_integers(name: str, value: object, lowest: int | None = None) -> Shape:
+    return () if is_none(value) else integers(name, value, lowest)
 
 
 def real(name: str, value: object) -> float:
@@ -73,12 +82,10 @@ def real(name: str, value: object) -> float:
     value = literal(value)
     if not isinstance(value, numbers.Real):
         raise wrong_type(name, "a number", value)
-    if isinstance(value, int) and abs(value) > sys.float_info.max:
-        raise RangeError(f"{name} is outside the range of float64")
     if not isinstance(value, numbers.Integral):
         return float(value)
     if abs(int(value)) > sys.float_info.max:
-        raise RangeError(f"{name} is too large for any dtype")
+        raise RangeError(f"{name} is outside the range of float64")
     return int(value)
 
 
@@ -126,6 +133,10 @@ def axes_of(shape: Shape, value: object, name: str = "axis") -> Shape:
     return axes
 
 
+def optional_axes(shape: Shape, value: object, name: str = "axis") -> Shape:
+    return () if is_none(value) else axes_of(shape, value, name)
+
+
 def dtype_of(value: Any, default: DType = float32, allowed: tuple[DType, ...] = DTYPES) -> DType:
     try:
         dtype = default if is_none(value) else _CANONICAL[np.dtype(value)]
@@ -152,6 +163,14 @@ def array(name: str, value: object) -> Spec:
     if not isinstance(value, Spec):
         raise wrong_type(name, "an array", value)
     return value
+
+
+def one_by_one(arrays: Sequence[object], num_args: object) -> None:
+    """Checks the `*arrays` of an operator that MXNet also tells their number."""
+    for item in arrays:
+        array("each argument", item)
+    if num_args is not None and integer("num_args", num_args) != len(arrays):
+        raise ArgumentError(f"num_args is {num_args}, but there are {len(arrays)} arrays")
 
 
 def scalar(name: str, value: object, dtype: DType) -> Scalar:

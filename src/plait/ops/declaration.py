@@ -53,6 +53,13 @@ def declare(
     return register
 
 
+def plan_of(operator: Operator, *args: Any, **kwargs: Any) -> Plan:
+    """What another operator's rule says, for arguments with which it gives a Plan."""
+    plan = operator.rule(*args, **kwargs)
+    assert isinstance(plan, Plan)
+    return plan
+
+
 def reflected(operator: Operator) -> Operator:
     """The form of a binary operator for `number + array`."""
 
@@ -66,8 +73,6 @@ def in_place(operator: Operator) -> Operator:
     """The form of a binary operator for `+=`."""
 
     def rule(lhs: Target, rhs: Operand) -> Plan:
-        plan = operator.rule(lhs, rhs)
-        assert isinstance(plan, Plan)
-        return plan._replace(into=lhs)
+        return plan_of(operator, lhs, rhs)._replace(into=lhs)
 
     return operator._replace(rule=rule, takes_out=False)

@@ -15,7 +15,7 @@ from plait.engine._devices.tasks import DeviceTask, Resident, Waits
 from plait.engine._errors import BoundsError
 from plait.ops.device_steps import REPORT_BYTES, REPORT_SLOT, DeviceSteps, IndexCheck, Step
 from plait.ops.dtypes import int64, uint8
-from plait.ops.references import read_scalars
+from plait.ops.references import HostArray, read_scalars
 from plait.ops.specs import Spec
 from plait.ops.steps import Cells
 
@@ -69,7 +69,7 @@ class DeviceFrame:
         scalars = np.frombuffer(self._scalars, uint8).ctypes.data
         return [scalars, *map(self._start_of, range(_core.SCRATCH_SLOT, max(self.places) + 1))]
 
-    def scalars(self, spec: Spec) -> np.ndarray[Any, Any]:
+    def scalars(self, spec: Spec) -> HostArray:
         return read_scalars(spec, self._scalars)
 
     def _start_of(self, slot: int) -> int:

@@ -7,11 +7,9 @@ from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
-import numpy as np
-
 from plait import _core
 from plait.ops.dtypes import DTYPES, FLOATS, NUMERIC, DType, float32, float64, int64
-from plait.ops.references import checked_results, first_best, running_sums
+from plait.ops.references import HostArray, checked_results, first_best, running_sums
 from plait.ops.specs import Spec
 from plait.ops.steps import REDUCTIONS, Cells, Steps
 
@@ -55,7 +53,7 @@ class Frame(Protocol):
     def slot_addresses(self) -> list[int]:
         """Where each slot starts, from the scalars' on."""
 
-    def scalars(self, spec: Spec) -> np.ndarray[Any, Any]:
+    def scalars(self, spec: Spec) -> HostArray:
         """The values of a Spec in the scalar slot, which is on the host."""
 
 

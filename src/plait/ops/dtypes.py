@@ -29,9 +29,24 @@ def largest_exact_integer(dtype: DType) -> int:
     return 2 << np.finfo(dtype).nmant if dtype.kind == "f" else int(np.iinfo(dtype).max)
 
 
+def widened(dtype: DType) -> DType:
+    """The dtype to compute in, where float16 would round at every step."""
+    return float32 if dtype == float16 else dtype
+
+
+def real_dtype(dtype: DType) -> DType:
+    """As `widened`, for a function that integers go through as floats."""
+    return widened(dtype) if dtype.kind == "f" else float64
+
+
 def total_dtype(dtype: DType) -> DType:
     """The dtype in which terms are added up one by one."""
-    return int64 if dtype.kind != "f" else np.promote_types(dtype, float32)
+    return widened(dtype) if dtype.kind == "f" else int64
+
+
+def truncates(source: DType, result: DType) -> bool:
+    """Whether floats become integers, so that the gradient is zero."""
+    return source.kind == "f" and result.kind != "f"
 
 
 def convert(xp: ModuleType, values: Any, dtype: DType) -> Any:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from plait import _core
+from plait.ops.dtypes import DType
 from plait.ops.specs import Number, Spec
 
 A = TypeVar("A", bound=_core.Array)
@@ -51,6 +52,11 @@ class Gradient:
 def unchanged(F: Any, head: Any) -> Any:
     """The gradient of whatever only copies, reshapes, broadcasts, converts or moves."""
     return head
+
+
+def as_dtype(F: Any, array: Any, dtype: DType) -> Any:
+    """Unlike `F.cast`, it makes no copy of an array that has that dtype."""
+    return array if array._dtype is dtype else F.cast(array, dtype)
 
 
 def not_differentiable(*arguments: object) -> list[Gradient]:

@@ -6,7 +6,6 @@ happened, whichever the device.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -17,11 +16,9 @@ from plait.ops.cpu import CpuSteps
 from plait.ops.declaration import Operator
 from plait.ops.dtypes import uint8
 from plait.ops.plans import Plan, Writes
-from plait.ops.references import HostReference, host_reference, read_scalars
+from plait.ops.references import HostArray, HostReference, host_reference, read_scalars
 from plait.ops.specs import Spec
 from plait.ops.steps import Steps
-
-HostArray = np.ndarray[Any, Any]
 
 
 class Inspection:

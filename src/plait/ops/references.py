@@ -8,6 +8,7 @@ import numpy as np
 from plait import _core
 from plait.ops.specs import Spec
 
+HostArray = np.ndarray[Any, Any]
 HostReference = Callable[[list[Any], bytes], list[Any]]
 
 
@@ -31,7 +32,7 @@ def host_reference(
     return run
 
 
-def read_scalars(spec: Spec, scalars: bytes) -> np.ndarray[Any, Any]:
+def read_scalars(spec: Spec, scalars: bytes) -> HostArray:
     return np.ndarray(spec.shape, spec.dtype, scalars, spec.offset, spec.strides)
 
 

@@ -2,16 +2,14 @@
 
 import ctypes
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
 from plait.ops.cpu import CpuSteps
 from plait.ops.device_steps import BAD_OFFSET, DeviceSteps, Frame
 from plait.ops.dtypes import float64, int64
+from plait.ops.references import HostArray
 from plait.ops.specs import Spec
-
-HostArray = np.ndarray[Any, Any]
 
 
 class SimulatedSteps(DeviceSteps):

@@ -1,7 +1,7 @@
 """Descriptions of arguments: all that a rule may know about them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Annotated, Any, NamedTuple
 
 from plait import _core
@@ -105,6 +105,12 @@ class Spec:
         offset = positions.start * stride if count else 0
         return self.view(replaced(self.shape, axis, count), strides, offset)
 
+    def flip(self, axes: Iterable[int]) -> "Spec":
+        result = self
+        for axis in axes:
+            result = result.along(axis, range(self.shape[axis])[::-1])
+        return result
+
     def row(self, index: int) -> "Spec":
         return self.view(self.shape[1:], self.strides[1:], index * self.strides[0])
 
@@ -163,6 +169,15 @@ def inserted(values: Shape, axis: int, value: int) -> Shape:
 
 def removed(values: Shape, axis: int) -> Shape:
     return (*values[:axis], *values[axis + 1 :])
+
+
+def collapsed(shape: Shape, axes: Shape) -> Shape:
+    """With a size of 1 along each of `axes`."""
+    return tuple([1 if axis in axes else size for axis, size in enumerate(shape)])
+
+
+def dropped(shape: Shape, axes: Shape) -> Shape:
+    return tuple([size for axis, size in enumerate(shape) if axis not in axes])
 
 
 def around(shape: Shape, axis: int) -> tuple[int, int, int]:

@@ -4,12 +4,13 @@ A step is laid down when a plan is made, and runs each time it is launched.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 from plait import _core
 from plait.engine._context import Context
 from plait.engine._errors import RangeError
-from plait.ops.dtypes import DType, bool_, float16, float32, float64, int64, uint8
+from plait.ops.dtypes import DType, bool_, float64, int64, uint8, widened
 from plait.ops.plans import Scalar, Writes
 from plait.ops.specs import APART, IDENTICAL, MOST_BYTES, Number, Output, Shape, Spec
 
@@ -34,7 +35,7 @@ def accumulator(function: str, dtype: DType) -> DType:
     """The dtype in which one of REDUCTIONS gathers elements of `dtype`."""
     if dtype.kind != "f":
         return int64 if function not in ("max", "min") else uint8 if dtype == bool_ else dtype
-    return float64 if function == "sum_of_squares" else float32 if dtype == float16 else dtype
+    return float64 if function == "sum_of_squares" else widened(dtype)
 
 
 class Cells:
@@ -112,13 +113,21 @@ class Steps(ABC):
             return data
         return self.copy_of(data, dtype)
 
+    @contextmanager
+    def staged(self, out: Spec, dtype: DType) -> Iterator[Spec]:
+        """`out` itself if it has that dtype, and otherwise scratch that is then copied to it."""
+        result = out if out.dtype == dtype else self.scratch(out.shape, dtype)
+        yield result
+        if result is not out:
+            self.copy(result, out)
+
+    def clear(self, out: Spec) -> None:
+        self.copy(self.constant(0, out.dtype), out)
+
     def sum(self, data: Spec, out: Spec) -> None:
         """`reduce` by "sum", into any dtype."""
-        wide = accumulator("sum", data.dtype)
-        total = out if out.dtype == wide else self.scratch(out.shape, wide)
-        self.reduce("sum", data, total)
-        if total is not out:
-            self.copy(total, out)
+        with self.staged(out, accumulator("sum", data.dtype)) as total:
+            self.reduce("sum", data, total)
 
     def topk_values(self, data: Spec, ascending: bool, values: Spec) -> None:
         """`topk` without the positions, which a back end may have a quicker way to do."""

@@ -8,6 +8,7 @@ from plait.engine._devices.device import Device, open_device
 from plait.engine._devices.streams import Mark
 from plait.engine._devices.tasks import DeviceTask, Resident, Waits
 from plait.ops.device_program import Run, pinned, steps_for
+from plait.ops.references import HostArray
 from plait.ops.specs import Output, Spec
 from plait.ops.steps import Cells
 
@@ -26,7 +27,7 @@ class Outbound:
         yield from run.allocate()
         return run
 
-    def fetch(self, task: DeviceTask, resident: Resident) -> Waits[np.ndarray[Any, Any]]:
+    def fetch(self, task: DeviceTask, resident: Resident) -> Waits[HostArray]:
         staging = pinned(self.device, self.source.bytes)
         run = yield from self.start(task, resident)
         yield run.issue(run.compute(self.steps.laid), run.download(self.packed, staging))

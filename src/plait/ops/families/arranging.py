@@ -9,6 +9,8 @@ from plait.engine._errors import ArgumentError
 from plait.ops import attributes
 from plait.ops.declaration import declare
 from plait.ops.dtypes import DTYPES
+from plait.ops.families.axes import inverse_order, moved_order, swapped_order
+from plait.ops.families.parameters import check_images
 from plait.ops.gradients import Gradient
 from plait.ops.plans import Plan
 from plait.ops.samples import Call, Data, arrays, call, each_kind
@@ -80,15 +82,14 @@ def _transposing(data: Spec, order: Shape) -> Plan:
         steps.copy(data.transpose(*order), out)
 
     outputs = [Output(data.transpose(*order).shape, data.dtype)]
-    back = tuple(map(order.index, range(data.ndim)))
-    gradients = [Gradient(data, lambda F, head: F.transpose(head, back))]
+    gradients = [Gradient(data, lambda F, head: F.transpose(head, inverse_order(order)))]
     return Plan([data], outputs, lambda _, data: data.transpose(order), kernel, gradients=gradients)
 
 
 @declare(_transpose_samples, methods="transpose")
 def transpose(data: Spec, axes: Any = None) -> Plan:
     """A copy with its axes in the order `axes`, or else reversed."""
-    given = () if attributes.is_none(axes) else attributes.axes_of(data.shape, axes, "axes")
+    given = attributes.optional_axes(data.shape, axes, "axes")
     order = given or tuple(reversed(range(data.ndim)))
     if len(order) != data.ndim:
         raise ArgumentError(f"axes {axes} must name every axis of shape {data.shape}")
@@ -104,24 +105,13 @@ def swapaxes(data: Spec, dim1: Any = 0, dim2: Any = 0) -> Plan:
     """A copy with two axes exchanged."""
     a = attributes.axis_of(data.shape, dim1, "dim1")
     b = attributes.axis_of(data.shape, dim2, "dim2")
-    return _transposing(data, replaced(replaced(tuple(range(data.ndim)), a, b), b, a))
+    return _transposing(data, swapped_order(data.ndim, a, b))
 
 
 @declare(lambda: [*_axis_pairs(), call(Data((2, 3, 4)), (0, 1), (-1, 0))])
 def moveaxis(tensor: Spec, source: Any, destination: Any) -> Plan:
     """A copy with the axes `source` at the positions `destination`. The rest keep their order."""
     return _transposing(tensor, moved_order(tensor.shape, source, destination))
-
-
-def moved_order(shape: Shape, source: Any, destination: Any) -> Shape:
-    moved = attributes.axes_of(shape, source, "source")
-    places = attributes.axes_of(shape, destination, "destination")
-    if len(moved) != len(places):
-        raise ArgumentError(f"source {source} and destination {destination} differ in length")
-    order = [axis for axis in range(len(shape)) if axis not in moved]
-    for place, axis in sorted(zip(places, moved, strict=True)):
-        order.insert(place, axis)
-    return tuple(order)
 
 
 def _flip_samples() -> Iterator[Call]:
@@ -135,9 +125,7 @@ def flip(data: Spec, axis: Any) -> Plan:
     axes = attributes.axes_of(data.shape, axis)
 
     def kernel(steps: Steps, data: Spec, out: Spec) -> None:
-        for axis in axes:
-            data = data.along(axis, range(data.shape[axis])[::-1])
-        steps.copy(data, out)
+        steps.copy(data.flip(axes), out)
 
     outputs = [Output(data.shape, data.dtype)]
     gradients = [Gradient(data, lambda F, head: F.flip(head, axes))]
@@ -145,8 +133,7 @@ def flip(data: Spec, axis: Any) -> Plan:
 
 
 def _images(data: Spec, block_size: Any) -> tuple[int, Shape]:
-    if data.ndim != 4:
-        raise ArgumentError(f"data must be (batch, channels, height, width), not {data.shape}")
+    check_images(data)
     return attributes.integer("block_size", block_size, lowest=1), data.shape
 
 

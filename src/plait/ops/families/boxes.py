@@ -11,7 +11,7 @@ from plait.engine._errors import ArgumentError
 from plait.ops import attributes
 from plait.ops.declaration import declare
 from plait.ops.dtypes import FLOATS, float64, int64, total_dtype
-from plait.ops.families.copies import copying
+from plait.ops.families.copies import unchanging
 from plait.ops.families.parameters import float_dtype
 from plait.ops.plans import Composition, Meaning, Plan
 from plait.ops.samples import Call, Data, call
@@ -157,7 +157,7 @@ def box_nms(
     attributes.choice("in_format", in_format, FORMATS)
     attributes.choice("out_format", out_format, FORMATS)
     if limits[2] == 0 or data.size == 0:
-        return copying(data, data.shape, dtype)._replace(moves=False)
+        return unchanging(data)
     images = math.prod(batch)
 
     def compute(F: Any, data: Any) -> Any:

@@ -9,7 +9,7 @@ from plait.engine._errors import ArgumentError
 from plait.ops import attributes
 from plait.ops.declaration import declare
 from plait.ops.dtypes import DTYPES, FLOATS, NUMERIC, float64, int32, int64
-from plait.ops.families.ranking import check_index_dtype
+from plait.ops.families.axes import check_index_dtype
 from plait.ops.plans import Composition, Plan
 from plait.ops.samples import Call, Data, call
 from plait.ops.specs import Output, Spec
@@ -74,7 +74,7 @@ def multinomial(
             f"data needs a last axis with some outcomes, but has shape {data.shape}"
         )
     *batch, length = data.shape
-    each = () if attributes.is_none(shape) else attributes.integers("shape", shape, lowest=0)
+    each = attributes.optional_integers("shape", shape, lowest=0)
     dtype = attributes.dtype_of(dtype, int32, NUMERIC)
     check_index_dtype(dtype, length)
     dtypes = [dtype, data.dtype] if attributes.flag("get_prob", get_prob) else [dtype]

@@ -49,7 +49,7 @@ class _Layer:
         return columns.reshape(self.groups, self.depth, images.shape[0] * self.places)
 
     def rows(self, steps: Steps, responses: Spec) -> Spec:
-        rows = _widened(steps, _swapped(responses))
+        rows = _for_blas(steps, _swapped(responses))
         return rows.reshape(self.groups, self.height, responses.shape[0] * self.places)
 
     def reference_columns(self, xp: ModuleType, images: Any) -> Any:
@@ -100,7 +100,7 @@ def _along_channels(bias: Any, shape: Shape) -> Any:
     return bias.reshape(shape[1], *[1] * (len(shape) - 2))
 
 
-def _widened(steps: Steps, data: Spec) -> Spec:
+def _for_blas(steps: Steps, data: Spec) -> Spec:
     return steps.contiguous(data, total_dtype(data.dtype))
 
 
@@ -109,7 +109,7 @@ def _product(steps: Steps, a: Spec, b: Spec, out: Spec | None = None) -> Spec:
     if a.size and b.size:
         steps.matmul(a, b, out)
     else:
-        steps.copy(steps.constant(0, out.dtype), out)
+        steps.clear(out)
     return out
 
 
@@ -117,7 +117,7 @@ def _store(steps: Steps, result: Spec, bias: Sequence[Spec], out: Spec) -> None:
     """Writes scratch, plus the bias if there is one."""
     if bias:
         total = out if out.dtype == result.dtype else result
-        addend = _along_channels(_widened(steps, *bias), out.shape)
+        addend = _along_channels(_for_blas(steps, *bias), out.shape)
         steps.elementwise("add", (result, addend), total)
         result = total
     if result is not out:
@@ -130,7 +130,7 @@ def _to_responses(layer: _Layer, images: Spec, weight: Spec, *bias: Spec) -> Pla
 
     def kernel(steps: Steps, images: Spec, weight: Spec, *rest: Spec) -> None:
         *bias, out = rest
-        filters = layer.filters(_widened(steps, weight))
+        filters = layer.filters(_for_blas(steps, weight))
         for part in layer.parts(steps, out):
             columns = layer.columns(steps, images.narrow(0, *part), filters.dtype)
             target = out.narrow(0, *part)
@@ -155,7 +155,7 @@ def _to_images(layer: _Layer, responses: Spec, weight: Spec, *bias: Spec) -> Pla
 
     def kernel(steps: Steps, responses: Spec, weight: Spec, *rest: Spec) -> None:
         *bias, out = rest
-        filters = layer.filters(_widened(steps, weight)).transpose(0, 2, 1)
+        filters = layer.filters(_for_blas(steps, weight)).transpose(0, 2, 1)
         for part in layer.parts(steps, out):
             columns = _product(steps, filters, layer.rows(steps, responses.narrow(0, *part)))
             target = out.narrow(0, *part)
@@ -179,7 +179,7 @@ def _to_weight(layer: _Layer, images: Spec, responses: Spec) -> Plan:
         result = out if out.dtype in (float32, float64) else steps.scratch(out.shape, float32)
         total = layer.filters(result)
         if layer.batch == 0:
-            steps.copy(steps.constant(0, total.dtype), total)
+            steps.clear(total)
         for start, length in layer.parts(steps, out):
             rows = layer.rows(steps, responses.narrow(0, start, length))
             columns = layer.columns(steps, images.narrow(0, start, length), total.dtype)

@@ -45,6 +45,11 @@ def copying(
     )
 
 
+def unchanging(data: Spec) -> Plan:
+    """The plan of an operator that has nothing to do. Its `out` must still be on the device."""
+    return copying(data, data.shape, data.dtype)._replace(moves=False)
+
+
 def _one_array() -> Iterator[Call]:
     return map(call, arrays())
 

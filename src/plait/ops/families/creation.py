@@ -245,12 +245,10 @@ def linspace(
         return convert(xp, xp.where(at == count - is_closed, stop, start + at * step), dtype)
 
     def kernel(steps: Steps, start: Spec, step: Spec, stop: Spec, out: Spec) -> None:
-        values = out if dtype.kind == "f" else steps.scratch((count,), float64)
-        steps.arange(start, step, values)
-        if is_closed:  # the steps may fall short by a rounding, which truncation would make 1
-            steps.copy(stop, values.row(count - 1))
-        if values is not out:
-            steps.copy(values, out)
+        with steps.staged(out, dtype if dtype.kind == "f" else float64) as values:
+            steps.arange(start, step, values)
+            if is_closed:  # the steps may fall short by a rounding, which truncation would make 1
+                steps.copy(stop, values.row(count - 1))
 
     inputs = [Scalar(number, float64) for number in (start, step, stop)]
     outputs = [Output((count,), dtype)]
@@ -281,7 +279,7 @@ def eye(
     shape, dtype, context = new_array((rows, columns), ctx, dtype, out)
 
     def kernel(steps: Steps, out: Spec) -> None:
-        steps.copy(steps.constant(0, dtype), out)
+        steps.clear(out)
         steps.copy(steps.constant(1, dtype), diagonal(out, k))
 
     def reference(xp: ModuleType) -> Any:

@@ -8,10 +8,10 @@ from typing import Any
 from plait.engine._errors import ArgumentError
 from plait.ops import attributes
 from plait.ops.declaration import declare
-from plait.ops.dtypes import FLOATS, NUMERIC, float16, float32, float64, int64
+from plait.ops.dtypes import FLOATS, NUMERIC, float64, int64, widened
 from plait.ops.families.points import Points
 from plait.ops.families.softmax import EPSILONS, Rows, logits
-from plait.ops.gradients import RESULT, Gradient
+from plait.ops.gradients import RESULT, Gradient, as_dtype
 from plait.ops.plans import Plan
 from plait.ops.samples import Call, Data, Indices, call
 from plait.ops.specs import Output, Spec, around
@@ -47,7 +47,7 @@ def softmax_cross_entropy(data: Spec, label: Spec) -> Plan:
         )
     batch, classes = data.shape
     rows = Rows("log_softmax", (batch, classes, 1))
-    working = float32 if data.dtype == float16 else data.dtype
+    working = widened(data.dtype)
 
     def reference(xp: ModuleType, data: Any, label: Any) -> Any:
         in_a_row = Points((classes,), axes=(0,), labels=(1,), block=(batch,), at=0)
@@ -151,7 +151,7 @@ def softmax_output(
     use_ignore = attributes.flag("use_ignore", use_ignore)
     out_grad = attributes.flag("out_grad", out_grad)
     attributes.choice("normalization", normalization, ("null", "batch", "valid"))
-    working = float32 if data.dtype == float16 else data.dtype
+    working = widened(data.dtype)
 
     def from_classes(F: Any, result: Any, label: Any) -> Any:
         label = F.view(F.cast(label, int64), (outer, 1, inner))
@@ -168,7 +168,7 @@ def softmax_output(
         return error * (scale / max(inner * (outer if normalization == "batch" else 1), 1))
 
     def gradient(F: Any, head: Any, result: Any, label: Any) -> Any:
-        result = F.cast(result, working) if result.dtype != working else result
+        result = as_dtype(F, result, working)
         if label.shape == result.shape:
             error = (result - F.cast(label, working)) * scale
         else:

@@ -7,9 +7,19 @@ from typing import Any
 
 from plait.ops import attributes
 from plait.ops.declaration import declare
-from plait.ops.dtypes import DTYPES, NUMERIC, DType, bool_, convert, float32, float64, int32, int64
-from plait.ops.families.ranking import Along
-from plait.ops.families.reducing import truncates
+from plait.ops.dtypes import (
+    DTYPES,
+    NUMERIC,
+    DType,
+    bool_,
+    convert,
+    float32,
+    float64,
+    int32,
+    int64,
+    truncates,
+)
+from plait.ops.families.axes import Along
 from plait.ops.gradients import RESULT, Gradient
 from plait.ops.plans import Plan
 from plait.ops.references import running_sums
@@ -33,10 +43,8 @@ def accumulating(data: Spec, along: Along, dtype: DType, backwards: bool = False
         if out.size == 0:
             return
         terms = steps.contiguous(steps.contiguous(data, dtype), wide).reshape(*along.rows)
-        sums = out if wide == dtype else steps.scratch(out.shape, wide)
-        steps.cumsum(terms, backwards, sums.reshape(*along.rows))
-        if sums is not out:
-            steps.copy(sums, out)
+        with steps.staged(out, wide) as sums:
+            steps.cumsum(terms, backwards, sums.reshape(*along.rows))
 
     def gradient(F: Any, head: Any) -> Any:
         return F.running_sum(head, along.axis, not backwards)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from plait.ops import attributes
 from plait.ops.declaration import Operator, declare
 from plait.ops.dtypes import DTYPES, NUMERIC, DType, bool_, convert, float64
-from plait.ops.families.copies import copying
+from plait.ops.families.copies import unchanging
 from plait.ops.gradients import RESULT, Gradient
 from plait.ops.plans import Meaning, PlainNumber, Plan, Scalar, Writes
 from plait.ops.samples import Call, Data, arrays, call
@@ -54,13 +54,10 @@ def mapping(
         else:
             steps.elementwise(step, tuple(operands), out)
 
+    shape = broadcast_shapes([each.shape for each in inputs if isinstance(each, Spec)])
     return Plan(
         inputs,
-        [
-            Output(
-                broadcast_shapes([each.shape for each in inputs if isinstance(each, Spec)]), dtype
-            )
-        ],
+        [Output(shape, dtype)],
         reference,
         kernel if step else None,
         Writes.ELEMENTWISE,
@@ -150,7 +147,7 @@ def unary(
 
     def plan(data: Spec) -> Plan:
         if keeps_integers and data.dtype.kind != "f":
-            return copying(data, data.shape, data.dtype)._replace(moves=False)
+            return unchanging(data)
         needs = (from_input, data), (from_result, RESULT)
         return mapping(loop, [data], [Gradient(data, how, need) for how, need in needs if how])
 

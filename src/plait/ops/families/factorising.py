@@ -15,7 +15,7 @@ from plait import _core
 from plait.engine._errors import ArgumentError
 from plait.ops import attributes
 from plait.ops.cpu import CpuSteps
-from plait.ops.dtypes import FLOATS, float32, float64, int32
+from plait.ops.dtypes import FLOATS, float32, float64, int32, widened
 from plait.ops.families.matrices import (
     diagonal_of,
     in_linalg,
@@ -60,7 +60,7 @@ def _stack(shape: Shape) -> Shape:
 
 
 def _working_copy(steps: CpuSteps, A: Spec) -> Spec:
-    return steps.copy_of(A, np.promote_types(A.dtype, float32)).reshape(*_stack(A.shape))
+    return steps.copy_of(A, widened(A.dtype)).reshape(*_stack(A.shape))
 
 
 def _wide_copy(A: Any) -> Any:
@@ -150,7 +150,7 @@ def trsm(
     on its diagonal gives infinities or NaN.
     """
     turn, on_right, is_lower = triangular_options(A, B, transpose, rightside, lower)
-    scale = attributes.scalar("alpha", alpha, np.promote_types(A.dtype, float32))
+    scale = attributes.scalar("alpha", alpha, widened(A.dtype))
 
     def reference(xp: ModuleType, A: Any, B: Any, scale: Any) -> Any:
         result = _wide_copy(B) * scale
@@ -166,12 +166,10 @@ def trsm(
 
     def kernel(steps: CpuSteps, A: Spec, B: Spec, scale: Spec, out: Spec) -> None:
         T = steps.contiguous(A, scale.dtype).reshape(*_stack(A.shape))
-        X = out if out.dtype == scale.dtype else steps.scratch(out.shape, scale.dtype)
-        steps.elementwise("multiply", (steps.contiguous(B, scale.dtype), scale), X)
-        sides = X.reshape(*_stack(X.shape))
-        steps.lapack(_core.triangular_solve_step(T, turn, on_right, is_lower, sides))
-        if X is not out:
-            steps.copy(X, out)
+        with steps.staged(out, scale.dtype) as X:
+            steps.elementwise("multiply", (steps.contiguous(B, scale.dtype), scale), X)
+            sides = X.reshape(*_stack(X.shape))
+            steps.lapack(_core.triangular_solve_step(T, turn, on_right, is_lower, sides))
 
     def of_B(F: Any, head: Any, A: Any, alpha: float) -> Any:
         return F.trsm(A, head, not turn, on_right, is_lower, alpha)

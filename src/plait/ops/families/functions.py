@@ -5,7 +5,7 @@ from types import ModuleType
 from typing import Any
 
 from plait.ops.declaration import Operator
-from plait.ops.dtypes import DTYPES, NUMERIC, DType, convert, float32, float64
+from plait.ops.dtypes import DTYPES, NUMERIC, convert, real_dtype
 from plait.ops.families.arithmetic import divide
 from plait.ops.families.elementwise import Function, Loop, as_numpy, mapping, of_data, unary
 from plait.ops.gradients import RESULT, Gradient
@@ -30,16 +30,13 @@ def _linear(name: str, doc: str, loop: Loop, gradient: Function, **options: Any)
 
 
 def _reciprocal_root(name: str, root: str, degree: int) -> Operator:
-    def wide(dtype: DType) -> DType:
-        return max(dtype, float32) if dtype.kind == "f" else float64
-
     def reference(xp: ModuleType, data: Any) -> Any:
-        return convert(xp, 1 / getattr(xp, root)(data.astype(wide(data.dtype))), data.dtype)
+        return convert(xp, 1 / getattr(xp, root)(data.astype(real_dtype(data.dtype))), data.dtype)
 
     def kernel(steps: Steps, data: Spec, out: Spec) -> None:
         work = out
-        if wide(data.dtype) != data.dtype:
-            data = work = steps.copy_of(data, wide(data.dtype))
+        if real_dtype(data.dtype) != data.dtype:
+            data = work = steps.copy_of(data, real_dtype(data.dtype))
         steps.elementwise(root, (data,), work)
         steps.elementwise("reciprocal", (work,), work)
         if work is not out:

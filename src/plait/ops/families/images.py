@@ -4,12 +4,11 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
-import numpy as np
-
 from plait.engine._errors import ArgumentError
 from plait.ops import attributes
 from plait.ops.declaration import declare
-from plait.ops.dtypes import NUMERIC, convert, float32, float64, total_dtype
+from plait.ops.dtypes import NUMERIC, convert, float32, real_dtype
+from plait.ops.families.axes import inverse_order
 from plait.ops.gradients import Gradient
 from plait.ops.plans import Plan
 from plait.ops.samples import Call, Data, call
@@ -37,7 +36,7 @@ def to_tensor(data: Spec) -> Plan:
     A batch axis may come first.
     """
     _check_picture(data, "height, width, channels")
-    axes, back = ((2, 0, 1), (1, 2, 0)) if data.ndim == 3 else ((0, 3, 1, 2), (0, 2, 3, 1))
+    axes = (2, 0, 1) if data.ndim == 3 else (0, 3, 1, 2)
 
     def reference(xp: ModuleType, data: Any) -> Any:
         return data.transpose(axes).astype(float32) / WHITE
@@ -47,13 +46,12 @@ def to_tensor(data: Spec) -> Plan:
         steps.elementwise("divide", (out, steps.constant(WHITE, float32)), out)
 
     outputs = [Output(data.transpose(*axes).shape, float32)]
-    gradients = [Gradient(data, lambda F, head: F.transpose(head, back) / WHITE)]
+    gradients = [Gradient(data, lambda F, head: F.transpose(head, inverse_order(axes)) / WHITE)]
     return Plan([data], outputs, reference, kernel, gradients=gradients)
 
 
 def _per_channel(name: str, value: Any, channels: int) -> tuple[float, ...]:
-    given = attributes.literal(value.tolist() if isinstance(value, np.ndarray) else value)
-    items = given if isinstance(given, tuple | list) else (given,)
+    items = attributes.items(value)
     if len(items) not in (1, channels):
         raise ArgumentError(f"{name} needs 1 number or {channels}, one a channel, not {len(items)}")
     return tuple(float(attributes.real(name, item)) for item in items)
@@ -76,7 +74,7 @@ def normalize(data: Spec, mean: Any = 0, std: Any = 1) -> Plan:
     means, deviations = (
         _per_channel(*each, data.shape[axis]) for each in (("mean", mean), ("std", std))
     )
-    wide = total_dtype(dtype) if dtype.kind == "f" else float64
+    wide = real_dtype(dtype)
 
     def reference(xp: ModuleType, data: Any) -> Any:
         def column(numbers: tuple[float, ...]) -> Any:

@@ -101,7 +101,7 @@ def scatter_nd(data: Spec, indices: Spec, shape: Any) -> Plan:
 
     def kernel(steps: Steps, data: Spec, indices: Spec, out: Spec) -> None:
         places, offsets = points.locate(steps, out, [indices])
-        steps.copy(steps.constant(0, out.dtype), out)
+        steps.clear(out)
         steps.scatter(data, offsets, places)
 
     def gradient(F: Any, head: Any, indices: Any) -> Any:

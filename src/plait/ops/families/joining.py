@@ -45,10 +45,7 @@ def _part(whole: Spec, axis: int, start: int, end: int, squeezed: bool) -> Spec:
 def _check_one_by_one(name: str, data: Sequence[object], num_args: Any) -> None:
     if not data or isinstance(data[0], tuple):
         raise attributes.wrong_type("data", f"arrays one by one, as in {name}(*arrays)", data)
-    for part in data:
-        attributes.array("each argument", part)
-    if num_args is not None and attributes.integer("num_args", num_args) != len(data):
-        raise ArgumentError(f"num_args is {num_args}, but there are {len(data)} arrays")
+    attributes.one_by_one(data, num_args)
 
 
 def _concatenating(parts: Sequence[Spec], name: str, given: Any) -> Plan:

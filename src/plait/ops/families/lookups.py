@@ -7,7 +7,7 @@ from typing import Any
 
 from plait.engine._errors import ArgumentError, RangeError
 from plait.ops import attributes
-from plait.ops.declaration import declare
+from plait.ops.declaration import declare, plan_of
 from plait.ops.dtypes import (
     DTYPES,
     NUMERIC,
@@ -113,9 +113,7 @@ def batch_take(a: Spec, indices: Spec) -> Plan:
     """`a[i, indices[i]]` for each row of a matrix. Indices are clipped."""
     if a.ndim != 2:
         raise ArgumentError(f"a must be a matrix, not of shape {a.shape}. Use pick")
-    plan = pick.rule(a, indices)
-    assert isinstance(plan, Plan)
-    return plan
+    return plan_of(pick, a, indices)
 
 
 def _one_hot_samples() -> Iterator[Call]:

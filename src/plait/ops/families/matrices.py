@@ -10,6 +10,7 @@ from plait.ops import attributes
 from plait.ops.declaration import Operator, Rule, declare
 from plait.ops.dtypes import FLOATS, DType, float32, int32
 from plait.ops.families.products import EPSILONS
+from plait.ops.families.slicing import diagonal
 from plait.ops.gradients import Gradient
 from plait.ops.plans import Composition, Plan
 from plait.ops.samples import Call, Data, Samples, call
@@ -39,10 +40,7 @@ def real_side_of(A: Spec) -> int:
 
 
 def diagonal_of(matrices: Spec, offset: int = 0) -> Spec:
-    *outer, down, across = matrices.strides
-    shape = (*matrices.shape[:-2], matrices.shape[-1] - abs(offset))
-    start = offset * across if offset > 0 else -offset * down
-    return matrices.view(shape, (*outer, down + across), start)
+    return diagonal(matrices, offset, matrices.ndim - 2, matrices.ndim - 1)
 
 
 def _diagonal_samples(*shapes: Shape) -> Iterator[Call]:
@@ -84,7 +82,7 @@ def makediag(A: Spec, offset: Any = 0) -> Plan:
         return result
 
     def kernel(steps: Steps, A: Spec, out: Spec) -> None:
-        steps.copy(steps.constant(0, out.dtype), out)
+        steps.clear(out)
         steps.copy(A, diagonal_of(out, offset))
 
     gradients = [Gradient(A, lambda F, head: F.extractdiag(head, offset))]

@@ -12,7 +12,7 @@ from plait.ops.dtypes import FLOATS, float16, float32
 from plait.ops.families.parameters import check_shape, float_dtype
 from plait.ops.plans import Composition
 from plait.ops.samples import Call, Data, call
-from plait.ops.specs import Output, Shape, Spec, Target, replaced
+from plait.ops.specs import Output, Shape, Spec, Target, collapsed, replaced
 
 # The error of a mean is relative to the data, and is then divided by their smaller spread.
 TOLERANCE: dict[str, Any] = {"epsilons": 64, "cancels": True}
@@ -119,7 +119,7 @@ def _standardising(
 ) -> Composition:
     dtype, eps = float_dtype(data, gamma, beta), attributes.real("eps", eps)
     shape = _along(data, channel, gamma=gamma, beta=beta)
-    reduced = tuple(1 if axis in axes else size for axis, size in enumerate(data.shape))
+    reduced = collapsed(data.shape, axes)
     outputs = [Output(data.shape, dtype), *[Output(reduced, dtype)] * (2 * statistics)]
 
     def compute(F: Any, data: Any, gamma: Any, beta: Any) -> list[Any]:

@@ -8,7 +8,7 @@ from typing import Any
 from plait.engine._errors import ArgumentTypeError
 from plait.ops import attributes
 from plait.ops.declaration import Operator, Rule, declare
-from plait.ops.dtypes import FLOATS, float32, float64
+from plait.ops.dtypes import FLOATS, float32, float64, widened
 from plait.ops.families.elementwise import few_arrays
 from plait.ops.gradients import not_differentiable
 from plait.ops.plans import Plan, Writes
@@ -60,7 +60,7 @@ def _update(
     named = zip_longest(SETTINGS, settings, fillvalue=0)
     scalars = [attributes.scalar(str(name), value, float64) for name, value in named]
     rule, count = OPTIMISERS[len(states)], len(SETTINGS)
-    wide = float32 if weight32 else max(dtype, float32)
+    wide = float32 if weight32 else widened(dtype)
 
     def reference(xp: ModuleType, *inputs: Any) -> tuple[Any, ...]:
         values = [each.astype(wide) for each in inputs]

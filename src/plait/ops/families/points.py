@@ -145,12 +145,12 @@ def _adding(data: Spec, indices: Sequence[Spec], points: Points) -> Plan:
 
     def kernel(steps: Steps, data: Spec, *specs: Spec) -> None:
         *indices, out = specs
-        totals = out if out.dtype == wide else steps.scratch(out.shape, wide)
-        places, offsets = points.locate(steps, totals, indices)
-        steps.copy(steps.constant(0, wide), totals)
-        steps.scatter_add(steps.contiguous(data, wide).reshape(*points.selected), offsets, places)
-        if totals is not out:
-            steps.copy(totals, out)
+        with steps.staged(out, wide) as totals:
+            places, offsets = points.locate(steps, totals, indices)
+            steps.clear(totals)
+            steps.scatter_add(
+                steps.contiguous(data, wide).reshape(*points.selected), offsets, places
+            )
 
     fields = tuple(points)
     gradient = Gradient(data, lambda F, head, *at: F.read_points(head, at, fields), *indices)

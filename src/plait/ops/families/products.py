@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from plait.engine._errors import ArgumentError
 from plait.ops import attributes
 from plait.ops.declaration import declare
-from plait.ops.dtypes import DTYPES, FLOATS, DType, float16, float32, float64
+from plait.ops.dtypes import DTYPES, FLOATS, DType, float32, float64, widened
 from plait.ops.gradients import Gradient
 from plait.ops.plans import Composition, Meaning, Plan
 from plait.ops.samples import Call, Data, call
@@ -40,7 +40,7 @@ def multiplying(a: Factor, b: Factor, shape: Shape, alpha: Operand = 1) -> Plan:
     batch = broadcast_shapes([a.stack[:-2], b.stack[:-2]])
     (m, k), (other, n), count = a.sides, b.sides, math.prod(batch)
     _check_inner(a.data, k, b.data, other)
-    wide = float32 if dtype == float16 else dtype
+    wide = widened(dtype)
     scale = attributes.scalar("alpha", alpha, wide)
     scales = [] if scale.source == 1 else [scale]
 
@@ -55,15 +55,13 @@ def multiplying(a: Factor, b: Factor, shape: Shape, alpha: Operand = 1) -> Plan:
     def kernel(steps: Steps, lhs: Spec, rhs: Spec, *rest: Spec) -> None:
         *scales, out = rest
         if 0 in (k, out.size):
-            steps.copy(steps.constant(0, dtype), out)
+            steps.clear(out)
             return
-        result = out if wide == dtype else steps.scratch(shape, wide)
-        left, right = (_for_blas(steps, *each, batch, wide) for each in ((a, lhs), (b, rhs)))
-        steps.matmul(left, right, result.reshape(count, m, n))
-        if scales:
-            steps.elementwise("multiply", (result, *scales), result)
-        if result is not out:
-            steps.copy(result, out)
+        with steps.staged(out, wide) as result:
+            left, right = (_for_blas(steps, *each, batch, wide) for each in ((a, lhs), (b, rhs)))
+            steps.matmul(left, right, result.reshape(count, m, n))
+            if scales:
+                steps.elementwise("multiply", (result, *scales), result)
 
     def of_lhs(F: Any, head: Any, rhs: Any, *scales: float) -> Any:
         head, rhs = F.view(head, (*batch, m, n)), F.view(rhs, b.stack)

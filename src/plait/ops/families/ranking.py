@@ -6,7 +6,7 @@ The order is total: NaN is the largest value, and of equals the lower index is f
 from collections.abc import Iterator
 from itertools import product
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 from plait.engine._errors import ArgumentError
 from plait.ops import attributes
@@ -20,15 +20,13 @@ from plait.ops.dtypes import (
     float64,
     int32,
     int64,
-    largest_exact_integer,
 )
-from plait.ops.families.reducing import check_has_elements
-from plait.ops.families.reduction import reduced_shape
+from plait.ops.families.axes import Along, check_has_elements, check_index_dtype, reduced_shape
 from plait.ops.gradients import Gradient
 from plait.ops.plans import Plan
 from plait.ops.references import first_best
 from plait.ops.samples import Call, Data, arrays, call
-from plait.ops.specs import Output, Shape, Spec, around, replaced
+from plait.ops.specs import Output, Shape, Spec, replaced
 from plait.ops.steps import Steps
 
 RESULTS = {
@@ -37,31 +35,6 @@ RESULTS = {
     "both": ("value", "indices"),
     "mask": ("mask",),
 }
-
-
-def check_index_dtype(dtype: DType, length: int) -> None:
-    if length - 1 > largest_exact_integer(dtype):
-        raise ArgumentError(
-            f"{dtype} holds indices only up to {largest_exact_integer(dtype)}, but the axis has "
-            f"length {length}. Pass dtype='int64'"
-        )
-
-
-class Along(NamedTuple):
-    """An axis of an array, whose `shape` is flat if the axis was given as None."""
-
-    shape: Shape
-    axis: int
-
-    @classmethod
-    def of(cls, data: Spec, axis: Any) -> "Along":
-        if attributes.is_none(axis):
-            return cls((data.size,), 0)
-        return cls(data.shape, attributes.axis_of(data.shape, axis))
-
-    @property
-    def rows(self) -> tuple[int, int, int]:
-        return around(self.shape, self.axis)
 
 
 def _order(xp: ModuleType, rows: Any, ascending: bool) -> Any:
@@ -161,7 +134,7 @@ topk = declare(_samples, name="topk", methods="topk")(_topk)
 
 def _spread(steps: Steps, values: Spec, positions: Spec, out: Spec) -> None:
     """Sets `out` to `values` at `positions` along axis 1, else to 0. It uses up `positions`."""
-    steps.copy(steps.constant(0, out.dtype), out)
+    steps.clear(out)
     steps.elementwise("multiply", (positions, steps.constant(out.strides[1], int64)), positions)
     steps.scatter(values, positions, out.view(positions.shape, replaced(out.strides, 1, 0)))
 
@@ -232,11 +205,9 @@ def finding_best(data: Spec, along: Along, largest: bool, shape: Shape, dtype: D
     def kernel(steps: Steps, data: Spec, out: Spec) -> None:
         if out.size == 0:
             return
-        positions = out if dtype == int64 else steps.scratch(shape, int64)
-        rows = steps.contiguous(data).reshape(*along.rows)
-        steps.find_best(rows, largest, positions.reshape(outer, 1, inner))
-        if positions is not out:
-            steps.copy(positions, out)
+        with steps.staged(out, int64) as positions:
+            rows = steps.contiguous(data).reshape(*along.rows)
+            steps.find_best(rows, largest, positions.reshape(outer, 1, inner))
 
     return Plan([data], [Output(shape, dtype)], reference, kernel)
 

@@ -9,11 +9,11 @@ from plait.engine._errors import ArgumentError
 from plait.ops import attributes
 from plait.ops.declaration import declare
 from plait.ops.dtypes import FLOATS
-from plait.ops.families.copies import copying
+from plait.ops.families.copies import unchanging
 from plait.ops.families.parameters import float_dtype
 from plait.ops.plans import Composition, Meaning
 from plait.ops.samples import Call, Data, call
-from plait.ops.specs import Output, Shape, Spec
+from plait.ops.specs import Output, Shape, Spec, collapsed
 
 # From "Self-Normalizing Neural Networks": with these, mean 0 and variance 1 are a fixed point.
 SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
@@ -42,11 +42,11 @@ def dropout(
     dtype, p = float_dtype(data), attributes.real("p", p)
     if not 0 <= p <= 1:
         raise ArgumentError(f"p must be from 0 to 1, not {p}")
-    shared = () if attributes.is_none(axes) else attributes.axes_of(data.shape, axes, "axes")
+    shared = attributes.optional_axes(data.shape, axes, "axes")
     always = attributes.choice("mode", mode, ("training", "always")) == "always"
     if p == 0 or not (always or _core.is_training()):
-        return copying(data, data.shape, dtype)._replace(moves=False)
-    shape = tuple(1 if axis in shared else size for axis, size in enumerate(data.shape))
+        return unchanging(data)
+    shape = collapsed(data.shape, shared)
     scale = 1 / (1 - p) if p < 1 else 0
 
     def compute(F: Any, data: Any) -> Any:

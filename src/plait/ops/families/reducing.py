@@ -4,11 +4,11 @@ import math
 from types import ModuleType
 from typing import Any
 
-from plait.engine._errors import ArgumentError
-from plait.ops.dtypes import DType, convert, float32, float64, int64
-from plait.ops.gradients import RESULT, Gradient
+from plait.ops.dtypes import DType, convert, float32, float64, int64, truncates
+from plait.ops.families.axes import check_has_elements
+from plait.ops.gradients import RESULT, Gradient, as_dtype
 from plait.ops.plans import Plan
-from plait.ops.specs import Output, Shape, Spec, around, replaced
+from plait.ops.specs import Output, Shape, Spec, around, collapsed, replaced
 from plait.ops.steps import REDUCTIONS, Steps, accumulator
 
 _FIRST_PASS = {"mean": "sum", "norm1": "sum_of_sizes", "norm2": "sum_of_squares"}
@@ -39,35 +39,16 @@ def reducing(kind: str, data: Spec, axes: Shape, shape: Shape, dtype: DType) -> 
 
     def kernel(steps: Steps, data: Spec, out: Spec) -> None:
         wide = accumulator(function, terms)
-        total = out if wide == dtype else steps.scratch(shape, wide)
-        reduce_axes(steps, function, steps.contiguous(data, terms), axes, total)
-        if kind == "mean":
-            divide = "divide" if is_real else "truncated_divide"
-            steps.elementwise(divide, (total, steps.constant(count, wide)), total)
-        elif kind == "norm2":
-            steps.elementwise("sqrt", (total,), total)
-        if total is not out:
-            steps.copy(total, out)
+        with steps.staged(out, wide) as total:
+            reduce_axes(steps, function, steps.contiguous(data, terms), axes, total)
+            if kind == "mean":
+                divide = "divide" if is_real else "truncated_divide"
+                steps.elementwise(divide, (total, steps.constant(count, wide)), total)
+            elif kind == "norm2":
+                steps.elementwise("sqrt", (total,), total)
 
     gradients = [] if truncates(data.dtype, dtype) else [_gradient(kind, data, axes, dtype)]
-    return Plan(
-        [data],
-        [Output(shape, dtype)],
-        reference,
-        kernel,
-        gradients=gradients,
-    )
-
-
-def truncates(source: DType, result: DType) -> bool:
-    """Whether floats become integers, so that the gradient is zero."""
-    return source.kind == "f" and result.kind != "f"
-
-
-def check_has_elements(shape: Shape, axes: Shape) -> None:
-    for axis in axes:
-        if shape[axis] == 0:
-            raise ArgumentError(f"axis {axis} of shape {shape} has no element to choose")
+    return Plan([data], [Output(shape, dtype)], reference, kernel, gradients=gradients)
 
 
 def reduce_axes(steps: Steps, function: str, data: Spec, axes: Shape, out: Spec) -> None:
@@ -96,15 +77,15 @@ def reduce_axes(steps: Steps, function: str, data: Spec, axes: Shape, out: Spec)
 
 def _gradient(kind: str, data: Spec, axes: Shape, dtype: DType) -> Gradient:
     shape, narrow = data.shape, data.dtype
-    kept = tuple(1 if a in axes else size for a, size in enumerate(shape))
+    kept = collapsed(shape, axes)
     count = math.prod(shape[a] for a in axes)
     wide = float64 if float64 in (narrow, dtype) else float32
 
     def of_sum(F: Any, head: Any) -> Any:
-        return F.broadcast(F.view(_as(F, head, narrow), kept), shape)
+        return F.broadcast(F.view(as_dtype(F, head, narrow), kept), shape)
 
     def of_mean(F: Any, head: Any) -> Any:
-        return of_sum(F, _as(F, head, wide) / count)
+        return of_sum(F, as_dtype(F, head, wide) / count)
 
     def of_nansum(F: Any, head: Any, data: Any) -> Any:
         return F.where(F.equal(data, data), of_sum(F, head), F.zeros_like(data))
@@ -113,8 +94,8 @@ def _gradient(kind: str, data: Spec, axes: Shape, dtype: DType) -> Gradient:
         return F.view(head, kept) * F.equal(data, F.view(result, kept))
 
     def of_prod(F: Any, head: Any, data: Any) -> Any:
-        others = _product_of_others(F, _as(F, data, wide), axes) if axes else 1
-        return F.view(_as(F, head, wide), kept) * others
+        others = _product_of_others(F, as_dtype(F, data, wide), axes) if axes else 1
+        return F.view(as_dtype(F, head, wide), kept) * others
 
     def of_nanprod(F: Any, head: Any, data: Any) -> Any:
         counts = F.equal(data, data)
@@ -122,11 +103,11 @@ def _gradient(kind: str, data: Spec, axes: Shape, dtype: DType) -> Gradient:
         return F.where(counts, gradient, F.zeros_like(gradient))
 
     def of_norm1(F: Any, head: Any, data: Any) -> Any:
-        return F.view(_as(F, head, narrow), kept) * F.sign(data)
+        return F.view(as_dtype(F, head, narrow), kept) * F.sign(data)
 
     def of_norm2(F: Any, head: Any, data: Any, result: Any) -> Any:
-        head, result = (F.view(_as(F, each, wide), kept) for each in (head, result))
-        return head * (_as(F, data, wide) / result)
+        head, result = (F.view(as_dtype(F, each, wide), kept) for each in (head, result))
+        return head * (as_dtype(F, data, wide) / result)
 
     forms: dict[str, tuple[Any, ...]] = {
         "sum": (of_sum,),
@@ -140,10 +121,6 @@ def _gradient(kind: str, data: Spec, axes: Shape, dtype: DType) -> Gradient:
         "norm2": (of_norm2, data, RESULT),
     }
     return Gradient(data, *forms[kind])
-
-
-def _as(F: Any, array: Any, dtype: DType) -> Any:
-    return array if array._dtype is dtype else F.cast(array, dtype)
 
 
 def _product_of_others(F: Any, data: Any, axes: Shape) -> Any:

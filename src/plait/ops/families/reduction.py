@@ -9,6 +9,7 @@ from plait.engine._errors import ArgumentError
 from plait.ops import attributes
 from plait.ops.declaration import Operator, declare
 from plait.ops.dtypes import DTYPES, NUMERIC, DType, bool_, float16, float32, float64, int32, int64
+from plait.ops.families.axes import reduced_axes, reduced_shape
 from plait.ops.families.reducing import reducing
 from plait.ops.plans import Plan
 from plait.ops.samples import LARGE_SHAPE, Call, Data, call
@@ -20,20 +21,6 @@ SUM_EPSILONS = 8
 PRODUCT_EPSILONS = 32
 # Too little for another value. But of 0 and -0, either may be chosen.
 EXTREME_EPSILONS = 0.25
-
-
-def reduced_axes(shape: Shape, axis: Any, exclude: Any = False) -> Shape:
-    """No axes, `None` or `()`, means all of them, whatever `exclude` says."""
-    invert = attributes.flag("exclude", exclude)
-    named = () if attributes.is_none(axis) else attributes.axes_of(shape, axis)
-    return tuple([a for a in range(len(shape)) if not named or (a in named) != invert])
-
-
-def reduced_shape(shape: Shape, axes: Shape, keepdims: Any) -> Shape:
-    """In MXNet a reduction over everything has shape (1,)."""
-    if attributes.flag("keepdims", keepdims):
-        return tuple(1 if a in axes else size for a, size in enumerate(shape)) or (1,)
-    return tuple([size for a, size in enumerate(shape) if a not in axes]) or (1,)
 
 
 def _with_nans(values: Any) -> Any:

@@ -19,10 +19,9 @@ from plait.ops.families.parameters import check_images, float_dtype
 from plait.ops.families.windows import per_axis
 from plait.ops.gradients import Gradient
 from plait.ops.plans import Composition, Meaning, Plan
+from plait.ops.references import HostArray
 from plait.ops.samples import Call, Data, Indices, call
 from plait.ops.specs import Output, Shape, Spec
-
-HostArray = np.ndarray[Any, Any]
 
 MOST_SAMPLES = 1024  # along one axis of a bin, when they are asked for
 

@@ -7,6 +7,7 @@ from typing import Any
 from plait.engine._errors import ArgumentError, AxisError
 from plait.ops import attributes
 from plait.ops.declaration import Operator, Rule, declare
+from plait.ops.families.axes import squeezed
 from plait.ops.gradients import Gradient, unchanged
 from plait.ops.plans import Meaning, Plan, View
 from plait.ops.samples import Call, Data, arrays, call, each_kind
@@ -191,15 +192,6 @@ def _squeezes() -> Iterator[Call]:
 def squeeze(data: Spec, axis: Any = None) -> Plan:
     """A copy without the axes of size 1, or only without `axis`. One axis always remains."""
     return reshaping(data, squeezed(data.shape, axis) or (1,))
-
-
-def squeezed(shape: Shape, axis: Any) -> Shape:
-    if attributes.is_none(axis):
-        return tuple(size for size in shape if size != 1)
-    axes = attributes.axes_of(shape, axis)
-    if any(shape[at] != 1 for at in axes):
-        raise ArgumentError(f"axis {axis} of shape {shape} must have size 1 to be removed")
-    return tuple(size for at, size in enumerate(shape) if at not in axes)
 
 
 @declare(lambda: map(call, each_kind()), spellings="flatten Flatten", ignores_unknown_keywords=True)

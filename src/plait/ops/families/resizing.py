@@ -161,11 +161,7 @@ def adaptive_avg_pooling(data: Spec, output_size: Any = ()) -> Meaning:
     through a pixel, both windows have it.
     """
     check_images(data)
-    given = (
-        ()
-        if attributes.is_none(output_size)
-        else attributes.integers("output_size", output_size, 1)
-    )
+    given = attributes.optional_integers("output_size", output_size, 1)
     if len(given) > 2:
         raise ArgumentError(f"output_size takes at most a height and a width, not {given}")
     sizes = (given[0], given[-1]) if given else (1, 1)

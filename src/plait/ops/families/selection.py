@@ -18,10 +18,10 @@ from plait.ops.dtypes import (
     NUMERIC,
     DType,
     bool_,
-    float16,
     float32,
     float64,
     int64,
+    widened,
 )
 from plait.ops.families.elementwise import Loop, few_arrays, mapping
 from plait.ops.gradients import RESULT, Gradient, unchanged
@@ -206,14 +206,11 @@ def add_n(*args: Spec, num_args: Any = None) -> Plan:
     """The sum of arrays of one shape and dtype, which are passed one by one."""
     if not args:
         raise ArgumentError("there must be at least one array")
-    for item in args:
-        attributes.array("each argument", item)
-    if num_args is not None and attributes.integer("num_args", num_args) != len(args):
-        raise ArgumentError(f"num_args is {num_args}, but there are {len(args)} arrays")
+    attributes.one_by_one(args, num_args)
     output = Output(
         attributes.common_shape(args, "Use add to broadcast"), attributes.common_dtype(args)
     )
-    wide = float32 if output.dtype == float16 else output.dtype
+    wide = widened(output.dtype)
 
     def reference(xp: ModuleType, *terms: Any) -> Any:
         return reduce(xp.add, (term.astype(wide) for term in terms)).astype(output.dtype)
@@ -225,10 +222,10 @@ def add_n(*args: Spec, num_args: Any = None) -> Plan:
         running = out if is_direct else steps.scratch(out.shape, wide)
         if wide != out.dtype:
             steps.copy(total, running)
-            widened = steps.scratch(out.shape, wide)
+            addend = steps.scratch(out.shape, wide)
             for term in terms:
-                steps.copy(term, widened)
-                steps.elementwise("add", (running, widened), running)
+                steps.copy(term, addend)
+                steps.elementwise("add", (running, addend), running)
         elif terms:
             for at, term in enumerate(terms):
                 steps.elementwise("add", (running if at else total, term), running)

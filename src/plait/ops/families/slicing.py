@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from plait.engine._errors import ArgumentError, BoundsError
 from plait.ops import attributes
-from plait.ops.declaration import declare
+from plait.ops.declaration import declare, plan_of
 from plait.ops.dtypes import uint8
 from plait.ops.gradients import Gradient
 from plait.ops.plans import Plan
@@ -68,7 +68,7 @@ def fill_window(part: Spec, whole: Shape, shape: Shape, strides: Shape, offset: 
         return flat.reshape(whole)
 
     def kernel(steps: Steps, part: Spec, out: Spec) -> None:
-        steps.copy(steps.constant(0, out.dtype), out)
+        steps.clear(out)
         steps.copy(part, window.of(out))
 
     gradients = [Gradient(part, lambda F, head: F.read_window(head, *window))]
@@ -159,7 +159,7 @@ def _slice_like_samples() -> Iterator[Call]:
 @declare(_slice_like_samples, methods="slice_like")
 def slice_like(data: Spec, shape_like: Spec, axes: Any = ()) -> Plan:
     """A copy of the start of `data` that is as long as `shape_like` along `axes`, or along all."""
-    named = () if attributes.is_none(axes) else attributes.axes_of(data.shape, axes, "axes")
+    named = attributes.optional_axes(data.shape, axes, "axes")
     if not named and data.ndim != shape_like.ndim:
         raise ArgumentError(f"shapes {data.shape} and {shape_like.shape} differ in rank. Give axes")
     for axis in named or range(data.ndim):
@@ -196,8 +196,7 @@ def diag(data: Spec, k: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Plan:
     k = attributes.integer("k", k)
     if data.ndim == 1:
         window = window_of(data, (data.size + abs(k),) * 2, lambda matrix: diagonal(matrix, k))
-        plan = fill_window.rule(data, *window)
-        assert isinstance(plan, Plan)
+        plan = plan_of(fill_window, data, *window)
         return plan._replace(reference=lambda xp, data: xp.diag(data, k))
     rows = attributes.axis_of(data.shape, axis1, "axis1")
     columns = attributes.axis_of(data.shape, axis2, "axis2")

@@ -12,7 +12,7 @@ from plait.ops.dtypes import FLOATS, INTEGERS, DType, float32, float64, int32, i
 from plait.ops.gradients import RESULT, Gradient
 from plait.ops.plans import Plan
 from plait.ops.samples import Call, Data, Indices, call
-from plait.ops.specs import Output, Shape, Spec, around
+from plait.ops.specs import Output, Shape, Spec, around, removed
 from plait.ops.steps import SOFTMAXES, Steps
 
 EPSILONS = 16  # the difference of two logits is rounded, and `exp` magnifies that
@@ -82,11 +82,9 @@ class Rows(NamedTuple):
             out = operands[-1].reshape(*self.shape)
             arrays = (steps.contiguous(each, working) for each in operands[:count])
             limits = steps.contiguous(operands[count], int64) if lengths else None
-            result = out if dtype == working else steps.scratch(self.shape, working)
-            rows = tuple(each.reshape(*self.shape) for each in arrays)
-            steps.softmax(function, rows, limits, self.scale, result)
-            if result is not out:
-                steps.copy(result, out)
+            with steps.staged(out, working) as result:
+                rows = tuple(each.reshape(*self.shape) for each in arrays)
+                steps.softmax(function, rows, limits, self.scale, result)
 
         return Plan([*inputs, *lengths], [Output(shape, dtype)], reference, kernel)
 
@@ -169,7 +167,7 @@ def softmax(
     if length is not None:
         attributes.check_dtype("length", length.dtype, INTEGERS)
         along = attributes.axis_of(data.shape or (1,), axis)
-        expected = data.shape[:along] + data.shape[along + 1 :]
+        expected = removed(data.shape, along)
         if (length.shape or (1,)) != (expected or (1,)):
             raise ArgumentError(
                 f"length must have shape {expected}, that of data without axis {along}, "

@@ -63,7 +63,7 @@ def spatial_rank(data: Spec) -> int:
 
 def per_axis(name: str, value: object, rank: int, lowest: int, optional: bool = True) -> Shape:
     """A number for each spatial axis. If there are none, each is the lowest."""
-    given = () if attributes.is_none(value) else attributes.integers(name, value, lowest)
+    given = attributes.optional_integers(name, value, lowest)
     if not given and optional:
         return (lowest,) * rank
     if len(given) != rank:
@@ -119,7 +119,7 @@ def fold(steps: Steps, columns: Spec, window: Window, out: Spec) -> None:
         window.kernel == window.stride and max(window.dilate) == 1 and taps.size == total.size
     )
     if not is_tiled:
-        steps.copy(steps.constant(0, total.dtype), total)
+        steps.clear(total)
     columns = columns.reshape(*taps.shape) if columns.size == taps.size else columns
     columns = columns.broadcast_to(taps.shape)
 

@@ -7,10 +7,9 @@ from typing import Any, TypeVar
 
 from plait.engine._errors import ArgumentError
 from plait.ops import attributes
-from plait.ops.dtypes import DType, convert
+from plait.ops.dtypes import DType, convert, truncates
 from plait.ops.families.copies import stretched
-from plait.ops.families.reducing import truncates
-from plait.ops.gradients import Gradient, Result
+from plait.ops.gradients import Gradient, Result, as_dtype
 from plait.ops.np.promotion import check_cast
 from plait.ops.plans import Plan, Writes
 from plait.ops.specs import Output, Shape, Spec, broadcast_shapes, contiguous_strides
@@ -159,9 +158,10 @@ def _fitting(
         return gradient
 
     def fit(F: Any, value: Any, kind: Output | None) -> Any:
-        if kind and value._dtype is not kind.dtype:
-            value = F.cast(value, kind.dtype)
-        return F.view(value, kind.shape) if kind and value.shape != kind.shape else value
+        if kind is None:
+            return value
+        value = as_dtype(F, value, kind.dtype)
+        return value if value.shape == kind.shape else F.view(value, kind.shape)
 
     def fitted(F: Any, *values: Any) -> Any:
         return compute(F, *(fit(F, *each) for each in zip(values, kinds, strict=True)))

@@ -5,12 +5,13 @@ from typing import Any
 
 from plait.engine._errors import ArgumentError, ArgumentTypeError
 from plait.ops import attributes
+from plait.ops.declaration import plan_of
 from plait.ops.dtypes import float32, int8, int32, int64
 from plait.ops.families import arranging, joining
 from plait.ops.families.indexing import by_arrays
 from plait.ops.families.points import Points, along, gathering
 from plait.ops.np.adapting import seen_as, written
-from plait.ops.np.declaring import declare, plan_of
+from plait.ops.np.declaring import declare
 from plait.ops.np.promotion import check_cast, dtype_of, result_type
 from plait.ops.plans import Plan
 from plait.ops.samples import Call, Data, Indices, call

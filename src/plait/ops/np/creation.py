@@ -7,12 +7,11 @@ import numpy as np
 
 from plait.engine._context import Context
 from plait.ops import attributes
-from plait.ops.declaration import Operator
-from plait.ops.dtypes import DType, bool_, float32, float64, int8, int32, int64
+from plait.ops.declaration import Operator, plan_of
+from plait.ops.dtypes import DType, bool_, float32, float64, int8, int32, int64, truncates
 from plait.ops.families import creation
 from plait.ops.families.copies import copying
-from plait.ops.families.reducing import truncates
-from plait.ops.np.declaring import declare, plan_of
+from plait.ops.np.declaring import declare
 from plait.ops.np.promotion import check_order, context_of, dtype_of, result_type
 from plait.ops.plans import Guard, Plan, Scalar, View
 from plait.ops.samples import Data, call

@@ -41,10 +41,3 @@ def declare(
         return NUMPY_OPERATORS[own]
 
     return register
-
-
-def plan_of(operator: Operator, *args: Any, **kwargs: Any) -> Plan:
-    """What another operator's rule says, for arguments with which it gives a Plan."""
-    plan = operator.rule(*args, **kwargs)
-    assert isinstance(plan, Plan)
-    return plan

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from plait.engine._errors import ArgumentError
+from plait.ops.declaration import plan_of
 from plait.ops.dtypes import bool_, float32, int8
 from plait.ops.families import products
 from plait.ops.np.adapting import giving, seen_as, written
-from plait.ops.np.declaring import declare, plan_of
+from plait.ops.np.declaring import declare
 from plait.ops.np.promotion import check_cast, dtype_of, result_type
 from plait.ops.plans import Plan
 from plait.ops.samples import Call, Data, call

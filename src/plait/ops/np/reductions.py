@@ -8,20 +8,21 @@ import numpy as np
 
 from plait.engine._errors import ArgumentError
 from plait.ops import attributes
-from plait.ops.declaration import Operator
+from plait.ops.declaration import Operator, plan_of
 from plait.ops.dtypes import DType, bool_, float32, float64, int8, int32, int64, uint8
 from plait.ops.families import cumulative, ranking
+from plait.ops.families.axes import Along
 from plait.ops.families.copies import copying
-from plait.ops.families.ranking import Along, finding_best
+from plait.ops.families.ranking import finding_best
 from plait.ops.families.reducing import reducing
 from plait.ops.families.reduction import EXTREME_EPSILONS, PRODUCT_EPSILONS, SUM_EPSILONS
 from plait.ops.gradients import Gradient
 from plait.ops.np.adapting import seen_as, written
-from plait.ops.np.declaring import OptionalNumber, declare, plan_of
+from plait.ops.np.declaring import OptionalNumber, declare
 from plait.ops.np.promotion import dtype_of, result_type, sum_type
 from plait.ops.plans import Plan, Scalar
 from plait.ops.samples import Call, Data, call
-from plait.ops.specs import OptionalTarget, Output, Shape, Spec, Target
+from plait.ops.specs import OptionalTarget, Output, Shape, Spec, Target, collapsed, dropped
 from plait.ops.steps import Steps
 
 _OVER = "It is taken over `axis`, one or several, or by default over everything."
@@ -31,8 +32,8 @@ def reduced(shape: Shape, axis: Any, keepdims: Any) -> tuple[Shape, Shape]:
     """The axes that are reduced, and the shape of the result."""
     axes = tuple(range(len(shape))) if axis is None else attributes.axes_of(shape, axis)
     if attributes.flag("keepdims", keepdims):
-        return axes, tuple(1 if a in axes else size for a, size in enumerate(shape))
-    return axes, tuple(size for a, size in enumerate(shape) if a not in axes)
+        return axes, collapsed(shape, axes)
+    return axes, dropped(shape, axes)
 
 
 def _terms(data: Spec, dtype: DType) -> Spec:

@@ -4,10 +4,10 @@ from types import ModuleType
 from typing import Any
 
 from plait.ops import attributes
-from plait.ops.declaration import Operator
+from plait.ops.declaration import Operator, plan_of
 from plait.ops.dtypes import int64
 from plait.ops.families import sampling
-from plait.ops.np.declaring import OptionalNumber, declare, plan_of
+from plait.ops.np.declaring import OptionalNumber, declare
 from plait.ops.np.promotion import context_of, dtype_of
 from plait.ops.plans import Plan
 from plait.ops.samples import call

@@ -10,13 +10,14 @@ import numpy as np
 
 from plait.engine._errors import ArgumentTypeError
 from plait.ops import attributes
-from plait.ops.declaration import OPERATORS, Operator
+from plait.ops.declaration import OPERATORS, Operator, plan_of
 from plait.ops.dtypes import DType, bool_, float16, float32, float64, int8, int32, int64, uint8
 from plait.ops.families.copies import copying
+from plait.ops.families.functions import EPSILONS
 from plait.ops.families.selection import choosing
 from plait.ops.gradients import RESULT, Gradient, unchanged
 from plait.ops.np.adapting import seen_as, written
-from plait.ops.np.declaring import declare, plan_of
+from plait.ops.np.declaring import declare
 from plait.ops.np.promotion import comparison_type, dtype_of, loop_type, result_type
 from plait.ops.plans import Guard, Plan, Scalar, Writes
 from plait.ops.samples import Call, Data, call
@@ -25,9 +26,6 @@ from plait.ops.steps import Steps
 
 Build = Callable[..., Plan]
 """Makes the plan from operands whose arrays have the dtype that the function computes in."""
-
-# Two implementations of a function may each be 2 units from the truth.
-EPSILONS = 4
 
 
 def _applying(name: str, *operands: Any, gradients: Any = (), gives: DType | None = None) -> Plan:

@@ -7,15 +7,15 @@ from plait.engine._errors import ArgumentError
 from plait.ops import attributes
 from plait.ops.dtypes import int8
 from plait.ops.families import slicing
-from plait.ops.families.arranging import moved_order
+from plait.ops.families.axes import inverse_order, moved_order, squeezed, swapped_order
 from plait.ops.families.copies import copying
-from plait.ops.families.reshaping import inferred, reshaping, squeezed
+from plait.ops.families.reshaping import inferred, reshaping
 from plait.ops.np.adapting import restrided
 from plait.ops.np.declaring import declare
 from plait.ops.np.promotion import check_order
 from plait.ops.plans import Meaning, Plan, View
 from plait.ops.samples import Call, Data, call
-from plait.ops.specs import Shape, Spec, check_assignable, contiguous_strides, replaced
+from plait.ops.specs import Shape, Spec, check_assignable, contiguous_strides
 
 _CUBE = Data((2, 3, 4))
 
@@ -88,8 +88,9 @@ def expand_dims(a: Spec, axis: Any = 0) -> Plan | View:
 
 
 def _transposed(data: Spec, order: Shape) -> View:
-    back = tuple(map(order.index, range(data.ndim)))
-    return View(data, data.transpose(*order), lambda F, head: F.transpose(head, back))
+    return View(
+        data, data.transpose(*order), lambda F, head: F.transpose(head, inverse_order(order))
+    )
 
 
 @declare(lambda: [*_plain(), call(_CUBE, (1, -1, 0))], spellings="transpose permute_dims")
@@ -113,7 +114,7 @@ def transpose_method(a: Spec, /, *axes: Any) -> Meaning:
 def swapaxes(a: Spec, axis1: Any, axis2: Any) -> View:
     """A view with two axes exchanged."""
     i, j = attributes.axis_of(a.shape, axis1, "axis1"), attributes.axis_of(a.shape, axis2, "axis2")
-    return _transposed(a, replaced(replaced(tuple(range(a.ndim)), i, j), j, i))
+    return _transposed(a, swapped_order(a.ndim, i, j))
 
 
 @declare(lambda: [call(_CUBE)])
@@ -140,12 +141,7 @@ def flip(m: Spec, axis: Any = None) -> View:
     """A view in which the elements run backwards along `axis`, one or several, or along all."""
     axes = range(m.ndim) if axis is None else attributes.axes_of(m.shape, axis)
 
-    def select(data: Spec) -> Spec:
-        for each in axes:
-            data = data.along(each, range(data.shape[each])[::-1])
-        return data
-
-    return _part(m, select)
+    return _part(m, lambda data: data.flip(axes))
 
 
 @declare(lambda: [call(_CUBE), call(_CUBE, -1, 2, 1), call(_CUBE, 7)], methods="diagonal")
