@@ -1,0 +1,138 @@
+#include "engine/native/results.h"
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+
+namespace plait {
+namespace {
+
+constexpr double kLongestTimeout = 1e9;  // seconds; beyond this the clock's count would overflow
+
+void begin_wait(const char* what) {
+  if (this_thread.task) refuse_in_task(what);
+  callers.allowance = kInlineAllowance;
+}
+
+// The tasks on these variables have been launched. This waits for the GPUs to run them, and returns
+// the failures that came of it, or nothing at the deadline.
+std::optional<std::vector<FailurePtr>> wait_on_gpus(const std::vector<const Variable*>& variables,
+                                                    bool readers_too, Clock::time_point deadline) {
+  nb::list blocks;
+  for (const Variable* variable : variables) {
+    if (variable->is_on_gpu() && variable->owner.get())
+      blocks.append(nb::handle(variable->owner.get()));
+  }
+  if (blocks.size() == 0) return std::vector<FailurePtr>();
+  const std::chrono::duration<double> left = deadline - Clock::now();
+  const nb::object failures =
+      call(lent("wait_for_blocks"), blocks, readers_too, std::min(left.count(), kLongestTimeout));
+  if (failures.is_none()) return {};
+  return failures_from(failures);
+}
+
+// Waits for the tasks that write the variables, or for all that use them, and raises their failure.
+bool wait_for(nb::tuple objects, bool readers_too, std::optional<double> timeout) {
+  begin_wait("wait");
+  Clock::time_point deadline = Clock::time_point::max();
+  if (timeout && *timeout < kLongestTimeout) {
+    deadline =
+        Clock::now() + std::chrono::ceil<Clock::duration>(std::chrono::duration<double>(*timeout));
+  }
+
+  std::vector<const Variable*> variables;
+  std::vector<Range> ranges;
+  std::vector<Condition> conditions;
+  for (nb::handle object : objects) {
+    const Variable* variable = variable_of(object);
+    if (!variable) throw nb::type_error("expected an array or a Var");
+    const Mode mode = readers_too ? Mode::update : Mode::read;
+    if (variable->is_free_for(mode) && !variable->is_on_gpu()) continue;
+    variables.push_back(variable);
+    const Array* array = Array::from(object);
+    ranges.push_back(array ? array->range() : kWhole);
+    conditions.push_back(scheduler.uses_finished(*variable, ranges.back(), readers_too));
+  }
+  if (variables.empty()) return true;
+  const Blocked blocked(readers_too ? "wait" : "read");
+  for (const Condition& condition : conditions) {
+    if (!wait_until(condition, deadline)) return false;
+  }
+
+  const std::optional<std::vector<FailurePtr>> on_gpus =
+      wait_on_gpus(variables, readers_too, deadline);
+  if (!on_gpus) return false;
+
+  std::vector<FailurePtr> failures;
+  scheduler.with_ledger([&](Ledger&, Sequence now) {
+    for (const FailurePtr& failure : *on_gpus) insert_by_age(failures, failure);
+    for (size_t i = 0; i < variables.size(); ++i) {
+      if (variables[i]->taint) variables[i]->taint->collect(now, ranges[i], failures);
+    }
+  });
+  graveyard.clear();
+  if (!failures.empty()) raise_failure(failures.front());
+  return true;
+}
+
+// Returns the failures not raised before, with their original exceptions, and how many more there
+// were. All of them now count as raised.
+nb::tuple wait_for_all() {
+  begin_wait("waitall");
+  const Blocked blocked("waitall");
+  const Sequence horizon = drain();
+  const Ledger::Report report = scheduler.with_ledger(
+      [&](Ledger& ledger, Sequence now) { return ledger.claim_all(horizon, now); });
+  nb::list failures;
+  for (const auto& [failure, original] : report.entries) {
+    failures.append(nb::make_tuple(FailureHandle{failure}, nb::handle(original.or_none())));
+  }
+  return nb::make_tuple(failures, report.unlisted);
+}
+
+nb::object claim(const FailureHandle& handle) {
+  const Kept original = scheduler.with_ledger(
+      [&](Ledger& ledger, Sequence now) { return ledger.claim(handle.failure, now); });
+  return nb::borrow(original.or_none());
+}
+
+void bind_failures(nb::module_& module) {
+  using Self = const FailureHandle&;
+  nb::class_<FailureHandle>(module, "Failure")
+      .def_prop_ro("task_name", [](Self self) { return self.failure->cause->task_name; })
+      .def_prop_ro("site", [](Self self) { return describe(self.failure->cause->site); })
+      .def_prop_ro("error_class", [](Self self) { return self.failure->cause->fault.error_class; })
+      .def_prop_ro("message", [](Self self) { return self.failure->cause->fault.message; })
+      .def_prop_ro("replica",
+                   [](Self self) { return nb::borrow(self.failure->cause->replica.or_none()); })
+      .def("claim", claim)
+      .def("set_exit_report",
+           [](Self self, std::string text) { self.failure->exit_report = std::move(text); });
+}
+
+}  // namespace
+
+void refuse_in_task(const std::string& what) {
+  refuse("PlaitError", what +
+                           ": not allowed inside a task. Work on the views that the closure is "
+                           "given, or return a Future for work that finishes later");
+}
+
+void raise_failure(const FailurePtr& failure) {
+  call(lent("raise_failure"), FailureHandle{failure});
+  throw std::logic_error("a failure was not raised");
+}
+
+std::vector<FailurePtr> failures_from(nb::handle handles) {
+  std::vector<FailurePtr> failures;
+  for (nb::handle item : handles) failures.push_back(nb::cast<const FailureHandle&>(item).failure);
+  return failures;
+}
+
+void bind_results(nb::module_& module) {
+  bind_failures(module);
+  module.def("check_may_wait", begin_wait);
+  module.def("wait_for", wait_for, nb::arg(), nb::arg(), nb::arg().none());
+  module.def("wait_for_all", wait_for_all);
+}
+
+}  // namespace plait
