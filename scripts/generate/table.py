@@ -13,16 +13,16 @@ from plait.ops.np.declaring import NUMPY_OPERATORS
 
 # Each section, and the modules of ops/families whose rules it lists.
 SECTIONS = {
-    "Creation": "creation",
-    "Random": "sampling sampling_forms choosing",
-    "Element-wise": "elementwise arithmetic selection",
-    "Reductions": "reduction cumulative",
-    "Sorting": "ranking",
-    "Indexing": "indexing lookups slicing sequences",
+    "Creation": "creation ranges",
+    "Random": "sampling sampling_forms random_choices",
+    "Element-wise": "elementwise arithmetic piecewise",
+    "Reductions": "reductions cumulative",
+    "Sorting": "ranking extremes",
+    "Indexing": "indexing lookups coordinates slicing sequences",
     "Shapes": "reshaping arranging broadcasting joining padding",
     "Copies": "copies",
     "Linear algebra": "products matrices factorising",
-    "Activations and losses": "activations rectifiers softmax cross_entropy",
+    "Activations and losses": "activations rectifiers dropout softmax cross_entropy",
     "Layers": "dense convolution pooling normalisation",
     "Vision": "images resizing regions boxes",
     "Optimisers": "optimisers",

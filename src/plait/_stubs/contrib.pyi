@@ -44,6 +44,8 @@ def box_nms(data: NDArray, overlap_thresh: Any = 0.5, valid_thresh: Any = 0, top
     `force_suppress`. A row's gradient goes back to where it came from. `topk=0` only copies.
     """
 box_non_maximum_suppression = box_nms
+def div_sqrt_dim(data: NDArray, *, out: NDArray | None = None, name: Any = None) -> NDArray:
+    """`data / sqrt(data.shape[-1])`, as attention scales its queries."""
 def isfinite(data: NDArray, *, out: NDArray | None = None, name: Any = None) -> NDArray:
     """1 where an element is neither infinite nor NaN, else 0."""
 def isinf(data: NDArray, *, out: NDArray | None = None, name: Any = None) -> NDArray:

@@ -1,4 +1,8 @@
-"""The operators, a module for each family. Importing this package declares them all."""
+"""The operators, a module for each family. Importing this package declares them all.
+
+Some modules declare nothing, and hold what several families are built on: `axes`, `elementwise`,
+`layer_checks`, `philox`, `reduction_plans` and `windows`.
+"""
 
 import importlib
 import pkgutil

@@ -1,21 +1,24 @@
-"""Arithmetic on two operands, and bitwise operators."""
+"""Arithmetic on two operands or more, and bitwise operators."""
 
 import math
 import operator
 from collections.abc import Iterator
+from functools import reduce
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
+from plait.engine._errors import ArgumentError
 from plait.ops import attributes
 from plait.ops.declaration import Operator, declare
-from plait.ops.dtypes import DTYPES, INTEGERS, NUMERIC, bool_
+from plait.ops.dtypes import DTYPES, INTEGERS, NUMERIC, bool_, widened
 from plait.ops.families.elementwise import Loop, as_numpy, binary, few_arrays, pairs, unary
 from plait.ops.gradients import RESULT, Gradient, unchanged
-from plait.ops.plans import Meaning
+from plait.ops.plans import Meaning, Plan, Writes
 from plait.ops.samples import Call, Data, call
-from plait.ops.specs import Operand, Spec
+from plait.ops.specs import Operand, Output, Spec
+from plait.ops.steps import Steps
 
 BITS = (*INTEGERS, bool_)
 
@@ -193,6 +196,47 @@ elemwise_add = _without_broadcasting("elemwise_add", add)
 elemwise_sub = _without_broadcasting("elemwise_sub", subtract)
 elemwise_mul = _without_broadcasting("elemwise_mul", multiply)
 elemwise_div = _without_broadcasting("elemwise_div", divide)
+
+
+@declare(
+    lambda: (call(*[data] * count) for data in few_arrays(DTYPES) for count in (1, 2, 4)),
+    spellings="add_n ElementWiseSum",
+)
+def add_n(*args: Spec, num_args: Any = None) -> Plan:
+    """The sum of arrays of one shape and dtype, which are passed one by one."""
+    if not args:
+        raise ArgumentError("there must be at least one array")
+    attributes.one_by_one(args, num_args)
+    output = Output(
+        attributes.common_shape(args, "Use add to broadcast"), attributes.common_dtype(args)
+    )
+    wide = widened(output.dtype)
+
+    def reference(xp: ModuleType, *terms: Any) -> Any:
+        return reduce(xp.add, (term.astype(wide) for term in terms)).astype(output.dtype)
+
+    def kernel(steps: Steps, total: Spec, *rest: Spec) -> None:
+        *terms, out = rest
+        # `out` may be one of the later terms, which a running total must not overwrite.
+        is_direct = wide == out.dtype and not any(term.overlap for term in terms[1:])
+        running = out if is_direct else steps.scratch(out.shape, wide)
+        if wide != out.dtype:
+            steps.copy(total, running)
+            addend = steps.scratch(out.shape, wide)
+            for term in terms:
+                steps.copy(term, addend)
+                steps.elementwise("add", (running, addend), running)
+        elif terms:
+            for at, term in enumerate(terms):
+                steps.elementwise("add", (running if at else total, term), running)
+        else:
+            steps.copy(total, running)
+        if not is_direct:
+            steps.copy(running, out)
+
+    gradients = [Gradient(term, unchanged) for term in args]
+    return Plan(args, [output], reference, kernel, Writes.ELEMENTWISE, gradients=gradients)
+
 
 bitwise_and = binary("bitwise_and", "Bitwise and.", as_numpy("bitwise_and"), BITS, spellings="")
 bitwise_or = binary("bitwise_or", "Bitwise or.", as_numpy("bitwise_or"), BITS, spellings="")

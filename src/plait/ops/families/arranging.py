@@ -10,7 +10,7 @@ from plait.ops import attributes
 from plait.ops.declaration import declare
 from plait.ops.dtypes import DTYPES
 from plait.ops.families.axes import inverse_order, moved_order, swapped_order
-from plait.ops.families.parameters import check_images
+from plait.ops.families.layer_checks import check_images
 from plait.ops.gradients import Gradient
 from plait.ops.plans import Plan
 from plait.ops.samples import Call, Data, arrays, call, each_kind

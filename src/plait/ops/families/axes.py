@@ -4,10 +4,7 @@ from typing import Any, NamedTuple
 
 from plait.engine._errors import ArgumentError
 from plait.ops import attributes
-from plait.ops.dtypes import (
-    DType,
-    largest_exact_integer,
-)
+from plait.ops.dtypes import DType, largest_exact_integer
 from plait.ops.specs import Shape, Spec, around, collapsed, dropped, replaced
 
 

@@ -12,7 +12,7 @@ from plait.ops import attributes
 from plait.ops.declaration import declare
 from plait.ops.dtypes import FLOATS, float64, int64, total_dtype
 from plait.ops.families.copies import unchanging
-from plait.ops.families.parameters import float_dtype
+from plait.ops.families.layer_checks import float_dtype
 from plait.ops.plans import Composition, Meaning, Plan
 from plait.ops.samples import Call, Data, call
 from plait.ops.specs import Output, Spec

@@ -14,7 +14,7 @@ from plait.ops import attributes
 from plait.ops.declaration import declare
 from plait.ops.dtypes import FLOATS, DType, float32, float64, total_dtype
 from plait.ops.families import windows
-from plait.ops.families.parameters import biases, check_shape, float_dtype
+from plait.ops.families.layer_checks import biases, check_shape, float_dtype
 from plait.ops.families.products import LONGEST_BLAS_SIDE
 from plait.ops.families.windows import Window, per_axis
 from plait.ops.gradients import Gradient

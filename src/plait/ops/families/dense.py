@@ -9,7 +9,7 @@ from plait.engine._errors import ArgumentError
 from plait.ops import attributes
 from plait.ops.declaration import declare
 from plait.ops.dtypes import FLOATS
-from plait.ops.families.parameters import biases, check_shape, float_dtype
+from plait.ops.families.layer_checks import biases, check_shape, float_dtype
 from plait.ops.families.products import Factor, multiplying
 from plait.ops.gradients import Gradient, unchanged
 from plait.ops.plans import Plan

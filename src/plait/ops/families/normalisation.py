@@ -9,7 +9,7 @@ from plait.engine._errors import ArgumentError
 from plait.ops import attributes
 from plait.ops.declaration import declare
 from plait.ops.dtypes import FLOATS, float16, float32
-from plait.ops.families.parameters import check_shape, float_dtype
+from plait.ops.families.layer_checks import check_shape, float_dtype
 from plait.ops.plans import Composition
 from plait.ops.samples import Call, Data, call
 from plait.ops.specs import Output, Shape, Spec, Target, collapsed, replaced

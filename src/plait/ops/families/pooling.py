@@ -21,7 +21,7 @@ from plait.ops.dtypes import (
     largest_exact_integer,
 )
 from plait.ops.families import windows
-from plait.ops.families.parameters import float_dtype
+from plait.ops.families.layer_checks import float_dtype
 from plait.ops.families.windows import Window, per_axis
 from plait.ops.gradients import Gradient
 from plait.ops.plans import Composition, Meaning, Plan

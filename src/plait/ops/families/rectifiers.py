@@ -1,4 +1,4 @@
-"""Dropout, and the rectifiers that let some of a negative input through."""
+"""The rectifiers that let some of a negative input through."""
 
 import math
 from collections.abc import Iterator
@@ -9,50 +9,15 @@ from plait.engine._errors import ArgumentError
 from plait.ops import attributes
 from plait.ops.declaration import declare
 from plait.ops.dtypes import FLOATS
-from plait.ops.families.copies import unchanging
-from plait.ops.families.parameters import float_dtype
-from plait.ops.plans import Composition, Meaning
+from plait.ops.families.layer_checks import float_dtype
+from plait.ops.plans import Composition
 from plait.ops.samples import Call, Data, call
-from plait.ops.specs import Output, Shape, Spec, collapsed
+from plait.ops.specs import Output, Shape, Spec
 
 # From "Self-Normalizing Neural Networks": with these, mean 0 and variance 1 are a fixed point.
 SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
 ACT_TYPES = ("leaky", "elu", "selu", "gelu", "prelu", "rrelu")
-
-
-def _uniform(F: Any, low: float, high: float, shape: Shape, like: Any) -> Any:
-    return F.uniform(low, high, shape, like._dtype, like.context)
-
-
-def _dropout_samples() -> Iterator[Call]:
-    yield from (call(Data((5, 7), dtype), 0.3) for dtype in FLOATS)
-    yield from (call(Data(shape)) for shape in [(), (0, 2)])
-    yield from (call(Data((3, 4, 2)), p, "always", (0, -1)) for p in (0, 0.5, 1))
-
-
-@declare(_dropout_samples, name="Dropout")
-def dropout(
-    data: Spec, p: Any = 0.5, mode: Any = "training", axes: Any = (), cudnn_off: Any = False
-) -> Meaning:
-    """Multiplies each element by 0 with probability `p`, and otherwise by `1 / (1 - p)`.
-
-    Outside training it copies, unless `mode` is "always". One draw is shared along `axes`.
-    """
-    dtype, p = float_dtype(data), attributes.real("p", p)
-    if not 0 <= p <= 1:
-        raise ArgumentError(f"p must be from 0 to 1, not {p}")
-    shared = attributes.optional_axes(data.shape, axes, "axes")
-    always = attributes.choice("mode", mode, ("training", "always")) == "always"
-    if p == 0 or not (always or _core.is_training()):
-        return unchanging(data)
-    shape = collapsed(data.shape, shared)
-    scale = 1 / (1 - p) if p < 1 else 0
-
-    def compute(F: Any, data: Any) -> Any:
-        return data * ((_uniform(F, 0, 1, shape, data) >= p) * scale)
-
-    return Composition([data], [Output(data.shape, dtype)], compute, widens=True)
 
 
 def _leak(F: Any, data: Any, slope: Any) -> Any:
@@ -120,7 +85,7 @@ def leaky_relu(
 
     def rrelu(F: Any, x: Any) -> tuple[Any, Any]:
         if draws:
-            slopes = _uniform(F, low, high, shape, x)
+            slopes = F.uniform(low, high, shape, x._dtype, x.context)
         else:
             slopes = F.full(shape, (low + high) / 2, x.context, x._dtype)
         return _leak(F, x, slopes), slopes + F.zeros_like(x)  # which makes both recorded results

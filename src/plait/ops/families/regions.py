@@ -15,7 +15,7 @@ from plait.engine._errors import ArgumentError
 from plait.ops import attributes
 from plait.ops.declaration import declare
 from plait.ops.dtypes import FLOATS, float32, float64, int64, total_dtype
-from plait.ops.families.parameters import check_images, float_dtype
+from plait.ops.families.layer_checks import check_images, float_dtype
 from plait.ops.families.windows import per_axis
 from plait.ops.gradients import Gradient
 from plait.ops.plans import Composition, Meaning, Plan

@@ -15,7 +15,7 @@ from plait.ops import attributes
 from plait.ops.declaration import declare
 from plait.ops.dtypes import FLOATS, float64, int64
 from plait.ops.families.convolution import deconvolution
-from plait.ops.families.parameters import check_images, float_dtype
+from plait.ops.families.layer_checks import check_images, float_dtype
 from plait.ops.families.pooling import pooling
 from plait.ops.families.windows import Window
 from plait.ops.plans import Composition, Meaning, Plan

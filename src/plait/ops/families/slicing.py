@@ -17,7 +17,7 @@ from plait.ops.steps import Steps
 Select = Callable[[Spec], Spec]
 
 
-class Window(NamedTuple):
+class Patch(NamedTuple):
     """A part of a contiguous array of shape `whole`. Strides and offset count elements."""
 
     whole: Shape
@@ -35,9 +35,9 @@ class Window(NamedTuple):
         return sum((grid[axis] * stride for axis, stride in enumerate(self.strides)), start)
 
 
-def window_of(like: Spec, whole: Shape, select: Select) -> Window:
+def patch_of(like: Spec, whole: Shape, select: Select) -> Patch:
     part = select(Output(whole, uint8).as_spec(like.context, 0))
-    return Window(whole, part.shape, part.strides, part.offset)
+    return Patch(whole, part.shape, part.strides, part.offset)
 
 
 def _selecting(data: Spec, select: Select, reference: Callable[..., Any]) -> Plan:
@@ -48,45 +48,45 @@ def _selecting(data: Spec, select: Select, reference: Callable[..., Any]) -> Pla
         steps.copy(part if given is data else select(given), out)
 
     def gradient(F: Any, head: Any) -> Any:
-        return F.fill_window(head, *window_of(data, data.shape, select))
+        return F.fill_patch(head, *patch_of(data, data.shape, select))
 
     outputs = [Output(part.shape, data.dtype)]
     return Plan([data], outputs, reference, kernel, gradients=[Gradient(data, gradient)])
 
 
-_WINDOWS = (Window((4, 5), (2, 3), (5, -2), 9), Window((3,), (0,), (1,), 0), Window((), (), (), 0))
+_PATCHES = (Patch((4, 5), (2, 3), (5, -2), 9), Patch((3,), (0,), (1,), 0), Patch((), (), (), 0))
 
 
-@declare(lambda: (call(Data(each.shape), *each) for each in _WINDOWS), spellings="")
-def fill_window(part: Spec, whole: Shape, shape: Shape, strides: Shape, offset: int) -> Plan:
-    """Zeros, with `part` in a `Window`. It is the gradient of every slice."""
-    window = Window(whole, shape, strides, offset)
+@declare(lambda: (call(Data(each.shape), *each) for each in _PATCHES), spellings="")
+def fill_patch(part: Spec, whole: Shape, shape: Shape, strides: Shape, offset: int) -> Plan:
+    """Zeros, with `part` in a `Patch`. It is the gradient of every slice."""
+    patch = Patch(whole, shape, strides, offset)
 
     def reference(xp: ModuleType, part: Any) -> Any:
         flat = xp.zeros(whole, part.dtype).reshape(-1)
-        flat[window.flat_positions(xp)] = part
+        flat[patch.flat_positions(xp)] = part
         return flat.reshape(whole)
 
     def kernel(steps: Steps, part: Spec, out: Spec) -> None:
         steps.clear(out)
-        steps.copy(part, window.of(out))
+        steps.copy(part, patch.of(out))
 
-    gradients = [Gradient(part, lambda F, head: F.read_window(head, *window))]
+    gradients = [Gradient(part, lambda F, head: F.read_patch(head, *patch))]
     return Plan([part], [Output(whole, part.dtype)], reference, kernel, gradients=gradients)
 
 
-@declare(lambda: (call(Data(each.whole), *each) for each in _WINDOWS), spellings="")
-def read_window(data: Spec, whole: Shape, shape: Shape, strides: Shape, offset: int) -> Plan:
-    """A copy of what is in a `Window`."""
-    window = Window(whole, shape, strides, offset)
+@declare(lambda: (call(Data(each.whole), *each) for each in _PATCHES), spellings="")
+def read_patch(data: Spec, whole: Shape, shape: Shape, strides: Shape, offset: int) -> Plan:
+    """A copy of what is in a `Patch`."""
+    patch = Patch(whole, shape, strides, offset)
 
     def reference(xp: ModuleType, data: Any) -> Any:
-        return data.reshape(-1)[window.flat_positions(xp)]
+        return data.reshape(-1)[patch.flat_positions(xp)]
 
     def kernel(steps: Steps, data: Spec, out: Spec) -> None:
-        steps.copy(window.of(steps.contiguous(data)), out)
+        steps.copy(patch.of(steps.contiguous(data)), out)
 
-    return _selecting(data, window.of, reference)._replace(kernel=kernel)
+    return _selecting(data, patch.of, reference)._replace(kernel=kernel)
 
 
 def _slicing(data: Spec, slices: Mapping[int, slice]) -> Plan:
@@ -195,8 +195,8 @@ def diag(data: Spec, k: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Plan:
     """
     k = attributes.integer("k", k)
     if data.ndim == 1:
-        window = window_of(data, (data.size + abs(k),) * 2, lambda matrix: diagonal(matrix, k))
-        plan = plan_of(fill_window, data, *window)
+        patch = patch_of(data, (data.size + abs(k),) * 2, lambda matrix: diagonal(matrix, k))
+        plan = plan_of(fill_patch, data, *patch)
         return plan._replace(reference=lambda xp, data: xp.diag(data, k))
     rows = attributes.axis_of(data.shape, axis1, "axis1")
     columns = attributes.axis_of(data.shape, axis2, "axis2")

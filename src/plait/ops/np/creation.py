@@ -9,7 +9,7 @@ from plait.engine._context import Context
 from plait.ops import attributes
 from plait.ops.declaration import Operator, plan_of
 from plait.ops.dtypes import DType, bool_, float32, float64, int8, int32, int64, truncates
-from plait.ops.families import creation
+from plait.ops.families import creation, ranges
 from plait.ops.families.copies import copying
 from plait.ops.np.declaring import declare
 from plait.ops.np.promotion import check_order, context_of, dtype_of, result_type
@@ -122,7 +122,7 @@ def arange(
     given = {"start": start, "stop": stop, "step": 1 if step is None else step}
     numbers = [attributes.real(name, value) for name, value in given.items()]
     dtype = dtype_of(dtype, int64 if all(isinstance(n, int) for n in numbers) else float64)
-    return plan_of(creation.arange, *numbers, ctx=context_of(device), dtype=dtype)
+    return plan_of(ranges.arange, *numbers, ctx=context_of(device), dtype=dtype)
 
 
 @declare(lambda: [call(3), call(2, 4, 1, bool), call(3, k=-5), call(0)])

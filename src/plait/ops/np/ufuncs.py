@@ -14,7 +14,7 @@ from plait.ops.declaration import OPERATORS, Operator, plan_of
 from plait.ops.dtypes import DType, bool_, float16, float32, float64, int8, int32, int64, uint8
 from plait.ops.families.copies import copying
 from plait.ops.families.functions import EPSILONS
-from plait.ops.families.selection import choosing
+from plait.ops.families.piecewise import choosing
 from plait.ops.gradients import RESULT, Gradient, unchanged
 from plait.ops.np.adapting import seen_as, written
 from plait.ops.np.declaring import declare

@@ -132,8 +132,8 @@ def moveaxis(a: Spec, source: Any, destination: Any) -> View:
 
 
 def _part(data: Spec, select: Callable[[Spec], Spec]) -> View:
-    window = slicing.window_of(data, data.shape, select)
-    return View(data, select(data), lambda F, head: F.fill_window(head, *window))
+    patch = slicing.patch_of(data, data.shape, select)
+    return View(data, select(data), lambda F, head: F.fill_patch(head, *patch))
 
 
 @declare(lambda: [*_plain(), call(_CUBE, (0, -1))])

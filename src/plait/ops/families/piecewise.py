@@ -1,30 +1,18 @@
-"""Element-wise operators that choose between values, or that take any number of arrays."""
+"""Element-wise operators that choose between values, or between formulas."""
 
 import math
 from collections.abc import Iterator
-from functools import reduce
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from plait.engine._errors import ArgumentError
 from plait.ops import attributes
 from plait.ops.binding import warn_of_lost_fraction
 from plait.ops.declaration import declare
-from plait.ops.dtypes import (
-    DTYPES,
-    FLOATS,
-    NUMERIC,
-    DType,
-    bool_,
-    float32,
-    float64,
-    int64,
-    widened,
-)
+from plait.ops.dtypes import DTYPES, FLOATS, NUMERIC, DType, bool_, float32, float64, int64
 from plait.ops.families.elementwise import Loop, few_arrays, mapping
-from plait.ops.gradients import RESULT, Gradient, unchanged
+from plait.ops.gradients import RESULT, Gradient
 from plait.ops.plans import Composition, Plan, Writes
 from plait.ops.samples import LARGE_SHAPE, Call, Data, call
 from plait.ops.specs import Number, Operand, Output, Spec, broadcast_shapes
@@ -196,43 +184,3 @@ def smooth_l1(data: Spec, scalar: Operand = 1) -> Plan:
         data, lambda F, head, x, s: head * F.clip(x * (s * s), -1, 1), data, sigma.source
     )
     return mapping(Loop("smooth_l1", _smooth_l1, is_real=True), [data, sigma], [gradient])
-
-
-@declare(
-    lambda: (call(*[data] * count) for data in few_arrays(DTYPES) for count in (1, 2, 4)),
-    spellings="add_n ElementWiseSum",
-)
-def add_n(*args: Spec, num_args: Any = None) -> Plan:
-    """The sum of arrays of one shape and dtype, which are passed one by one."""
-    if not args:
-        raise ArgumentError("there must be at least one array")
-    attributes.one_by_one(args, num_args)
-    output = Output(
-        attributes.common_shape(args, "Use add to broadcast"), attributes.common_dtype(args)
-    )
-    wide = widened(output.dtype)
-
-    def reference(xp: ModuleType, *terms: Any) -> Any:
-        return reduce(xp.add, (term.astype(wide) for term in terms)).astype(output.dtype)
-
-    def kernel(steps: Steps, total: Spec, *rest: Spec) -> None:
-        *terms, out = rest
-        # `out` may be one of the later terms, which a running total must not overwrite.
-        is_direct = wide == out.dtype and not any(term.overlap for term in terms[1:])
-        running = out if is_direct else steps.scratch(out.shape, wide)
-        if wide != out.dtype:
-            steps.copy(total, running)
-            addend = steps.scratch(out.shape, wide)
-            for term in terms:
-                steps.copy(term, addend)
-                steps.elementwise("add", (running, addend), running)
-        elif terms:
-            for at, term in enumerate(terms):
-                steps.elementwise("add", (running if at else total, term), running)
-        else:
-            steps.copy(total, running)
-        if not is_direct:
-            steps.copy(running, out)
-
-    gradients = [Gradient(term, unchanged) for term in args]
-    return Plan(args, [output], reference, kernel, Writes.ELEMENTWISE, gradients=gradients)

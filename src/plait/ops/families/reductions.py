@@ -10,7 +10,7 @@ from plait.ops import attributes
 from plait.ops.declaration import Operator, declare
 from plait.ops.dtypes import DTYPES, NUMERIC, DType, bool_, float16, float32, float64, int32, int64
 from plait.ops.families.axes import reduced_axes, reduced_shape
-from plait.ops.families.reducing import reducing
+from plait.ops.families.reduction_plans import reducing
 from plait.ops.plans import Plan
 from plait.ops.samples import LARGE_SHAPE, Call, Data, call
 from plait.ops.specs import Shape, Spec
