@@ -16,7 +16,8 @@ from plait.ops import attributes
 from plait.ops.binding import bind
 from plait.ops.gradients import recast
 from plait.ops.np import arranging, creation
-from plait.ops.np.promotion import check_order, context_of, dtype_of
+from plait.ops.np.options import check_order, context_of
+from plait.ops.np.promotion import dtype_of
 
 __all__ = ["array", "asanyarray", "asarray", "ascontiguousarray", "from_dlpack"]
 

@@ -11,7 +11,8 @@ from plait.engine._errors import named
 from plait.np._array import ArrayLike
 from plait.np._conversion import arrays_in, asarray
 from plait.ops.dtypes import DTYPES, DType, float64, int64
-from plait.ops.np.promotion import context_of, held_as
+from plait.ops.np.options import context_of
+from plait.ops.np.promotion import held_as
 from plait.ops.specs import Shape
 
 __all__ = [

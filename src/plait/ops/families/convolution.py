@@ -312,6 +312,22 @@ def convolution(
     return _to_responses(layer, data, weight, *biases(bias, no_bias, filters, data))
 
 
+def _trimmed(
+    whole: Shape, stride: Shape, pad: Shape, adj: Any, target_shape: Any
+) -> tuple[Shape, Shape]:
+    """The spatial sizes of a deconvolution, and how much is cut from the start of `whole`."""
+    sizes = per_axis("target_shape", target_shape, len(whole), 0)
+    if any(sizes):
+        spare = [most - size for most, size in zip(whole, sizes, strict=True)]
+        if min(spare) < 0:
+            raise ArgumentError(f"target_shape can be at most {whole}, not {sizes}")
+        return sizes, tuple((each + 1) // 2 for each in spare)
+    adj = per_axis("adj", adj, len(whole), 0)
+    if any(extra >= step for extra, step in zip(adj, stride, strict=True)):
+        raise ArgumentError(f"adj {adj} must be below stride {stride}")
+    return tuple(n - 2 * cut + extra for n, cut, extra in zip(whole, pad, adj, strict=True)), pad
+
+
 @declare(lambda: _layer_samples("responses", "images"), name="Deconvolution", epsilons=16)
 def deconvolution(
     data: Spec,
@@ -338,19 +354,10 @@ def deconvolution(
     """
     kernel, stride, dilate, pad = _read_window(data, layout, kernel, stride, dilate, pad)
     channels, groups = _read_counts(data, num_filter, num_group)
-    places, rank = data.shape[2:], len(kernel)
+    places = data.shape[2:]
     axes = zip(places, stride, windows.extents_of(kernel, dilate), strict=True)
     whole = tuple((count - 1) * step + extent for count, step, extent in axes)
-    sizes = per_axis("target_shape", target_shape, rank, 0)
-    if any(sizes):
-        pad = tuple((most - size + 1) // 2 for most, size in zip(whole, sizes, strict=True))
-        if any(size > most for most, size in zip(whole, sizes, strict=True)):
-            raise ArgumentError(f"target_shape can be at most {whole}, not {sizes}")
-    else:
-        adj = per_axis("adj", adj, rank, 0)
-        if any(extra >= step for extra, step in zip(adj, stride, strict=True)):
-            raise ArgumentError(f"adj {adj} must be below stride {stride}")
-        sizes = tuple(n - 2 * cut + extra for n, cut, extra in zip(whole, pad, adj, strict=True))
+    sizes, pad = _trimmed(whole, stride, pad, adj, target_shape)
     if min(sizes + places) < 1:
         raise ArgumentError(f"data of shape {data.shape} with pad {pad} leaves sizes {sizes}")
     window = Window(sizes, kernel, stride, dilate, pad, places)

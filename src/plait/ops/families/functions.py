@@ -34,9 +34,9 @@ def _reciprocal_root(name: str, root: str, degree: int) -> Operator:
         return convert(xp, 1 / getattr(xp, root)(data.astype(real_dtype(data.dtype))), data.dtype)
 
     def kernel(steps: Steps, data: Spec, out: Spec) -> None:
-        work = out
-        if real_dtype(data.dtype) != data.dtype:
-            data = work = steps.copy_of(data, real_dtype(data.dtype))
+        work, wide = out, real_dtype(data.dtype)
+        if wide != data.dtype:
+            data = work = steps.copy_of(data, wide)
         steps.elementwise(root, (data,), work)
         steps.elementwise("reciprocal", (work,), work)
         if work is not out:

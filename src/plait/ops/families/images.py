@@ -71,9 +71,8 @@ def normalize(data: Spec, mean: Any = 0, std: Any = 1) -> Plan:
     """
     _check_picture(data, "channels, height, width")
     axis, dtype = data.ndim - 3, data.dtype
-    means, deviations = (
-        _per_channel(*each, data.shape[axis]) for each in (("mean", mean), ("std", std))
-    )
+    means = _per_channel("mean", mean, data.shape[axis])
+    deviations = _per_channel("std", std, data.shape[axis])
     wide = real_dtype(dtype)
 
     def reference(xp: ModuleType, data: Any) -> Any:

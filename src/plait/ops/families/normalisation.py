@@ -12,7 +12,7 @@ from plait.ops.dtypes import FLOATS, float16, float32
 from plait.ops.families.layer_checks import check_shape, float_dtype
 from plait.ops.plans import Composition
 from plait.ops.samples import Call, Data, call
-from plait.ops.specs import Output, Shape, Spec, Target, collapsed, replaced
+from plait.ops.specs import Output, Shape, Spec, Target, collapsed, removed, replaced
 
 # The error of a mean is relative to the data, and is then divided by their smaller spread.
 TOLERANCE: dict[str, Any] = {"epsilons": 64, "cancels": True}
@@ -82,18 +82,15 @@ def batch_norm(
     is_mixed = data.dtype == float16 and gamma.dtype == float32
     dtype = float_dtype(*[data] * (not is_mixed), *vectors.values())
     channel = attributes.axis_of(data.shape, axis)
-    shape, others = (
-        _along(data, channel, **vectors),
-        (*range(channel), *range(channel + 1, data.ndim)),
-    )
+    shape = _along(data, channel, **vectors)
+    others = removed(tuple(range(data.ndim)), channel)
     eps, momentum = attributes.real("eps", eps), attributes.real("momentum", momentum)
     is_fixed = attributes.flag("fix_gamma", fix_gamma)
     is_global = attributes.flag("use_global_stats", use_global_stats)
     learns = _core.is_training() and not is_global and data.size > 0
     outputs = [Output(data.shape, data.dtype)]
-    outputs += [Output(gamma.shape, dtype)] * (
-        2 * attributes.flag("output_mean_var", output_mean_var)
-    )
+    if attributes.flag("output_mean_var", output_mean_var):
+        outputs += [Output(gamma.shape, dtype)] * 2
 
     def compute(F: Any, data: Any, *vectors: Any) -> list[Any]:
         gamma, beta, mean, var = (F.view(vector, shape) for vector in vectors)

@@ -39,14 +39,8 @@ def where(condition: Spec, x: Operand, y: Operand) -> Plan:
     condition is another float.
     """
     given = [side for side in (x, y) if isinstance(side, Spec)]
-    dtype = (
-        attributes.common_dtype(given)
-        if given
-        else condition.dtype
-        if condition.dtype.kind == "f"
-        else float32
-    )
-    return choosing(condition, x, y, dtype)
+    of_numbers = condition.dtype if condition.dtype.kind == "f" else float32
+    return choosing(condition, x, y, attributes.common_dtype(given) if given else of_numbers)
 
 
 def choosing(condition: Spec, x: Operand, y: Operand, dtype: DType) -> Plan:
@@ -147,9 +141,8 @@ def clip(data: Spec, a_min: Operand, a_max: Operand) -> Plan | Composition:
 def hard_sigmoid(data: Spec, alpha: Operand = 0.2, beta: Operand = 0.5) -> Plan:
     """`alpha * data + beta`, clipped to `[0, 1]`."""
     attributes.check_dtype("data", data.dtype, FLOATS)
-    slope, offset = (
-        attributes.scalar(*each, data.dtype) for each in (("alpha", alpha), ("beta", beta))
-    )
+    slope = attributes.scalar("alpha", alpha, data.dtype)
+    offset = attributes.scalar("beta", beta, data.dtype)
 
     def reference(xp: ModuleType, data: Any, slope: Any, offset: Any) -> Any:
         return _clipped(xp, data * slope + offset, xp.zeros_like(slope), xp.ones_like(slope))

@@ -148,9 +148,8 @@ def _adding(data: Spec, indices: Sequence[Spec], points: Points) -> Plan:
         with steps.staged(out, wide) as totals:
             places, offsets = points.locate(steps, totals, indices)
             steps.clear(totals)
-            steps.scatter_add(
-                steps.contiguous(data, wide).reshape(*points.selected), offsets, places
-            )
+            terms = steps.contiguous(data, wide).reshape(*points.selected)
+            steps.scatter_add(terms, offsets, places)
 
     fields = tuple(points)
     gradient = Gradient(data, lambda F, head, *at: F.read_points(head, at, fields), *indices)

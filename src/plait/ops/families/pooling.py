@@ -21,6 +21,7 @@ from plait.ops.dtypes import (
     largest_exact_integer,
 )
 from plait.ops.families import windows
+from plait.ops.families.axes import inverse_order
 from plait.ops.families.layer_checks import float_dtype
 from plait.ops.families.windows import Window, per_axis
 from plait.ops.gradients import Gradient
@@ -270,6 +271,17 @@ def _norms(F: Any, data: Any, window: Window, p: int) -> Any:
     return (F.sqrt if p == 2 else F.cbrt)(total + is_zero) - is_zero
 
 
+def _channels_last(data: Spec, window: Window, *options: Any) -> Composition:
+    """`Pooling` with those options, between two transposes."""
+    order = (0, data.ndim - 1, *range(1, data.ndim - 1))
+
+    def compute(F: Any, data: Any) -> Any:
+        return F.transpose(F.Pooling(F.transpose(data, order), *options), inverse_order(order))
+
+    shape = (data.shape[0], *window.places, data.shape[-1])
+    return Composition([data], [Output(shape, data.dtype)], compute)
+
+
 def _samples() -> Iterator[Call]:
     for dtype in FLOATS:
         yield call(Data((2, 2, 5, 6), dtype), (3, 2), stride=(2, 2), pad=(1, 0))
@@ -325,14 +337,7 @@ def pooling(
 
     if is_last:
         options = kernel, pool_type, global_pool, False, ends, stride, pad, p_value
-
-        def turned(F: Any, data: Any) -> Any:
-            first = F.transpose(data, (0, rank + 1, *range(1, rank + 1)))
-            pooled = F.Pooling(first, *options, count_include_pad)
-            return F.transpose(pooled, (0, *range(2, rank + 2), 1))
-
-        shape = (data.shape[0], *window.places, data.shape[-1])
-        return Composition([data], [Output(shape, dtype)], turned)
+        return _channels_last(data, window, *options, count_include_pad)
     if kind == "lp":
         inputs = [data, window, attributes.integer("p_value", p_value)]
         outputs = [Output(data.shape[:2] + window.places, dtype)]

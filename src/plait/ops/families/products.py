@@ -213,9 +213,8 @@ def stacked_product(
 
 def _paired_shape(lhs: Spec, rhs: Spec, turn_a: bool, turn_b: bool, axis: int) -> Shape:
     """The shape of the products of two equal stacks, whose rows are along `axis`."""
-    if replaced(lhs.shape[:-1], axis, 1) != replaced(rhs.shape[:-1], axis, 1) or (
-        lhs.ndim != rhs.ndim
-    ):
+    left, right = (replaced(each.shape[:-1], axis, 1) for each in (lhs, rhs))
+    if left != right or lhs.ndim != rhs.ndim:
         raise ArgumentError(
             f"shapes {lhs.shape} and {rhs.shape} must be equal but for axes {axis} and "
             f"{lhs.ndim - 1}, which hold the matrices. The @ operator broadcasts"

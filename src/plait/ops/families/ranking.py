@@ -10,7 +10,7 @@ from typing import Any
 
 from plait.engine._errors import ArgumentError
 from plait.ops import attributes
-from plait.ops.declaration import declare
+from plait.ops.declaration import declare, plan_of
 from plait.ops.dtypes import DTYPES, NUMERIC, float32, int32, int64
 from plait.ops.families.axes import Along, check_index_dtype
 from plait.ops.gradients import Gradient
@@ -50,7 +50,8 @@ def _samples() -> Iterator[Call]:
         yield call(Data((300_007,), tame=True), 0, k, "both", ascending)
 
 
-def _topk(
+@declare(_samples, methods="topk")
+def topk(
     data: Spec,
     axis: Any = -1,
     k: Any = 1,
@@ -119,9 +120,6 @@ def _topk(
     return Plan([data], outputs, reference, kernel, gradients=gradients)
 
 
-topk = declare(_samples, name="topk", methods="topk")(_topk)
-
-
 def _spread(steps: Steps, values: Spec, positions: Spec, out: Spec) -> None:
     """Sets `out` to `values` at `positions` along axis 1, else to 0. It uses up `positions`."""
     steps.clear(out)
@@ -174,10 +172,10 @@ def sort(data: Spec, axis: Any = -1, is_ascend: Any = True) -> Plan:
 
     NaN counts as the largest value.
     """
-    return _topk(data, axis, 0, "value", is_ascend)
+    return plan_of(topk, data, axis, 0, "value", is_ascend)
 
 
 @declare(_sort_samples, methods="argsort")
 def argsort(data: Spec, axis: Any = -1, is_ascend: Any = True, dtype: Any = "float32") -> Plan:
     """The indices, as `dtype`, that `sort` takes its elements from. Equals keep their order."""
-    return _topk(data, axis, 0, "indices", is_ascend, dtype)
+    return plan_of(topk, data, axis, 0, "indices", is_ascend, dtype)

@@ -79,12 +79,14 @@ def _resizing(data: Spec, sizes: Shape, kind: str) -> Composition:
     return Composition([data], outputs, compute, widens=True)
 
 
-def _scaled(name: str, scale: Any, size: int, keeps_odd: bool) -> int:
-    factor = attributes.real(name, scale)
+def _new_size(name: str, given: Any, scale: Any, old: int, mode: str) -> int:
+    if mode == "size" and attributes.is_none(scale):
+        return attributes.integer(name, given, 1)
+    factor = attributes.real(f"scale_{name}", scale)
     if not 0 < factor < 2**31:
-        raise ArgumentError(f"{name} must be above 0 and below 2**31, not {factor}")
-    odd = size % 2 if keeps_odd else 0
-    return int(np.float32(factor) * np.float32(size - odd)) + odd  # so that 0.7 of 10 is 7
+        raise ArgumentError(f"scale_{name} must be above 0 and below 2**31, not {factor}")
+    odd = old % 2 if mode == "odd_scale" else 0
+    return int(np.float32(factor) * np.float32(old - odd)) + odd  # so that 0.7 of 10 is 7
 
 
 def _images() -> Iterator[Data]:
@@ -131,18 +133,9 @@ def bilinear_resize(
         parity, step = PARITIES[mode]
         sizes = tuple(size + step * (size % 2 != parity) for size in data.shape[2:])
     else:
-        axes = zip(
-            ("height", "width"),
-            (height, width),
-            (scale_height, scale_width),
-            data.shape[2:],
-            strict=True,
-        )
-        sizes = tuple(
-            attributes.integer(name, size, 1)
-            if mode == "size" and attributes.is_none(scale)
-            else _scaled(f"scale_{name}", scale, old, mode == "odd_scale")
-            for name, size, scale, old in axes
+        sizes = (
+            _new_size("height", height, scale_height, data.shape[2], mode),
+            _new_size("width", width, scale_width, data.shape[3], mode),
         )
     kind = "corners" if attributes.flag("align_corners", align_corners) else "centres"
     return _resizing(data, sizes, kind)
@@ -169,6 +162,33 @@ def adaptive_avg_pooling(data: Spec, output_size: Any = ()) -> Meaning:
     if any(rests):
         return _resizing(data, sizes, "average")
     return pooling.rule(data, kernel, "avg", stride=kernel)
+
+
+def _repeating_pixels(inputs: list[Spec], factor: int, joins: bool) -> Composition:
+    """Enlarges the first by `factor` and the others to match, and then joins or adds them."""
+    first, shared = inputs[0], 1 if joins else 2
+    sizes = tuple(size * factor for size in first.shape[2:])
+    factors = [factor, *(sizes[0] // max(each.shape[2], 1) for each in inputs[1:])]
+    for each, n in zip(inputs, factors, strict=True):
+        reached = tuple(n * size for size in each.shape[2:])
+        if each.shape[:shared] != first.shape[:shared] or reached != sizes:
+            raise ArgumentError(
+                f"shape {each.shape} cannot be enlarged to match {first.shape[:2] + sizes}"
+            )
+
+    def enlarged(F: Any, small: Any, n: int) -> Any:
+        if small.size == 0:
+            return F.view(small, small.shape[:2] + sizes)
+        blocks = Window(sizes, (n, n), (n, n), (1, 1), (0, 0), small.shape[2:])
+        return F.unpool(small, blocks, "sum")
+
+    def compute(F: Any, *images: Any) -> Any:
+        large = [enlarged(F, *each) for each in zip(images, factors, strict=True)]
+        return large[0] if len(large) == 1 else F.concat(*large) if joins else F.add_n(*large)
+
+    channels = sum(each.shape[1] for each in inputs) if joins else first.shape[1]
+    outputs = [Output((first.shape[0], channels, *sizes), float_dtype(*inputs))]
+    return Composition(inputs, outputs, compute, widens=True)
 
 
 def _upsampling_samples() -> Iterator[Call]:
@@ -200,41 +220,14 @@ def upsampling(
     inputs = [attributes.array("each input", each) for each in data or (None,)]
     for each in inputs:
         check_images(each, "each input")
-    first, factor = inputs[0], attributes.integer("scale", scale, 1)
+    factor = attributes.integer("scale", scale, 1)
     joins = attributes.choice("multi_input_mode", multi_input_mode, ("concat", "sum")) == "concat"
-    if attributes.choice("sample_type", sample_type, ("nearest", "bilinear")) == "bilinear":
-        if len(inputs) != 2:
-            raise ArgumentError(f"'bilinear' takes the data and a weight, not {len(inputs)} arrays")
-        channels = attributes.integer("num_filter", num_filter, 0) or first.shape[1]
-        kernel, stride, pad = ((n, n) for n in (2 * factor - factor % 2, factor, factor // 2))
-        return deconvolution.rule(
-            *inputs, None, kernel, stride, pad=pad, num_filter=channels, num_group=channels
-        )
-
-    sizes = tuple(size * factor for size in first.shape[2:])
-    factors = [factor, *(sizes[0] // max(each.shape[2], 1) for each in inputs[1:])]
-    shared = 1 if joins else 2
-    for each, n in zip(inputs, factors, strict=True):
-        if (
-            each.shape[:shared] != first.shape[:shared]
-            or tuple(n * s for s in each.shape[2:]) != sizes
-        ):
-            raise ArgumentError(
-                f"shape {each.shape} cannot be enlarged to match {first.shape[:2] + sizes}"
-            )
-
-    def compute(F: Any, *images: Any) -> Any:
-        def enlarged(small: Any, n: int) -> Any:
-            blocks = Window(sizes, (n, n), (n, n), (1, 1), (0, 0), small.shape[2:])
-            return (
-                F.unpool(small, blocks, "sum")
-                if small.size
-                else F.view(small, small.shape[:2] + sizes)
-            )
-
-        large = list(map(enlarged, images, factors))
-        return large[0] if len(large) == 1 else F.concat(*large) if joins else F.add_n(*large)
-
-    channels = sum(each.shape[1] for each in inputs) if joins else first.shape[1]
-    outputs = [Output((first.shape[0], channels, *sizes), float_dtype(*inputs))]
-    return Composition(inputs, outputs, compute, widens=True)
+    if attributes.choice("sample_type", sample_type, ("nearest", "bilinear")) == "nearest":
+        return _repeating_pixels(inputs, factor, joins)
+    if len(inputs) != 2:
+        raise ArgumentError(f"'bilinear' takes the data and a weight, not {len(inputs)} arrays")
+    channels = attributes.integer("num_filter", num_filter, 0) or inputs[0].shape[1]
+    kernel, stride, pad = ((n, n) for n in (2 * factor - factor % 2, factor, factor // 2))
+    return deconvolution.rule(
+        *inputs, None, kernel, stride, pad=pad, num_filter=channels, num_group=channels
+    )

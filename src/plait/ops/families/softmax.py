@@ -60,11 +60,9 @@ class Rows(NamedTuple):
     def _plan(self, inputs: list[Spec], lengths: list[Spec], dtype: DType) -> Plan:
         count, shape = len(inputs), inputs[0].shape
         working = max(inputs[0].dtype, dtype, key=FLOATS.index)
-        function, formula = (
-            (self.function, self.values)
-            if count == 1
-            else (f"{self.function}_backward", self._gradients)
-        )
+        is_forward = count == 1
+        function = self.function if is_forward else f"{self.function}_backward"
+        formula = self.values if is_forward else self._gradients
 
         def reference(xp: ModuleType, *operands: Any) -> Any:
             if 0 in shape:
@@ -74,7 +72,7 @@ class Rows(NamedTuple):
                 return formula(xp, *arrays).astype(dtype).reshape(shape)
             outer, size, inner = self.shape
             counts = xp.arange(size).reshape(size, 1) < operands[-1].reshape(outer, 1, inner)
-            left_out = -math.inf * self.scale if count == 1 else 0
+            left_out = -math.inf * self.scale if is_forward else 0
             found = formula(xp, *(xp.where(counts, each, left_out) for each in arrays))
             return xp.where(counts, found, 0).astype(dtype).reshape(shape)
 

@@ -2,6 +2,7 @@
 
 declaring   the record of these operators, which is apart from that of `nd`
 promotion   NumPy's dtypes, and how they combine
+options     readers for `device` and `order`
 adapting    changes to the inputs or the result of any plan, within its own task
 
 The other modules hold the rules. Importing this package declares them all.

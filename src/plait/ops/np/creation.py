@@ -12,7 +12,8 @@ from plait.ops.dtypes import DType, bool_, float32, float64, int8, int32, int64,
 from plait.ops.families import creation, ranges
 from plait.ops.families.copies import copying
 from plait.ops.np.declaring import declare
-from plait.ops.np.promotion import check_order, context_of, dtype_of, result_type
+from plait.ops.np.options import check_order, context_of
+from plait.ops.np.promotion import dtype_of, result_type
 from plait.ops.plans import Guard, Plan, Scalar, View
 from plait.ops.samples import Data, call
 from plait.ops.specs import Number, Operand, Shape, Spec, Target, check_assignable

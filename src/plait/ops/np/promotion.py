@@ -1,4 +1,4 @@
-"""NumPy's dtypes and options as Plait reads them, and NumPy 2's promotion.
+"""NumPy's dtypes as Plait reads them, and NumPy 2's promotion.
 
 A Python number is *weak*: it takes the dtype of the array beside it, if that is of its kind. A
 NumPy scalar counts as an array.
@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from plait.engine._context import Context, cpu, current_context
 from plait.engine._errors import ArgumentTypeError, UnsupportedError
 from plait.ops import attributes
 from plait.ops.dtypes import DTYPES, DType, bool_, float64, int32, int64, names
@@ -36,21 +35,6 @@ def dtype_of(value: Any, default: DType = float64) -> DType:
         raise UnsupportedError(f"Plait has only real numbers, and so no dtype {dtype}")
     remedy = f"Convert to {_WIDER[dtype]}" if dtype in _WIDER else f"It has {names(DTYPES)}"
     raise UnsupportedError(f"Plait has no dtype {dtype}. {remedy}")
-
-
-def context_of(device: object, default: Context | None = None) -> Context:
-    if device is None:
-        return default or current_context()
-    if isinstance(device, Context):
-        return device
-    if isinstance(device, str) and device == "cpu":  # NumPy's one device
-        return cpu()
-    raise attributes.wrong_type("device", "a Context, such as plait.cpu()", device)
-
-
-def check_order(order: object, allowed: tuple[str, ...] = ("C", "A", "K")) -> None:
-    if order is not None and order not in allowed:
-        raise UnsupportedError(f"order must be 'C', not {order!r}")
 
 
 def type_of(operand: object) -> DType | type[int | float]:

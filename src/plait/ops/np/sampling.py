@@ -8,7 +8,8 @@ from plait.ops.declaration import Operator, plan_of
 from plait.ops.dtypes import int64
 from plait.ops.families import sampling
 from plait.ops.np.declaring import OptionalNumber, declare
-from plait.ops.np.promotion import context_of, dtype_of
+from plait.ops.np.options import context_of
+from plait.ops.np.promotion import dtype_of
 from plait.ops.plans import Plan
 from plait.ops.samples import call
 from plait.ops.specs import Spec

@@ -12,7 +12,7 @@ from plait.ops.families.copies import copying
 from plait.ops.families.reshaping import inferred, reshaping
 from plait.ops.np.adapting import restrided
 from plait.ops.np.declaring import declare
-from plait.ops.np.promotion import check_order
+from plait.ops.np.options import check_order
 from plait.ops.plans import Meaning, Plan, View
 from plait.ops.samples import Call, Data, call
 from plait.ops.specs import Shape, Spec, check_assignable, contiguous_strides
