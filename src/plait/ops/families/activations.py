@@ -153,7 +153,7 @@ def _named(function: str, doc: str, **options: Any) -> Operator:
     return declare(samples, name=function, ignores_unknown_keywords=True, **options)(rule)
 
 
-relu = _named("relu", "The larger of each element and 0.", methods="relu")
-sigmoid = _named("sigmoid", "`1 / (1 + exp(-data))`.", methods="sigmoid", epsilons=4)
-tanh = _named("tanh", "The hyperbolic tangent of each element.", methods="tanh", epsilons=4)
-softsign = _named("softsign", "`data / (1 + abs(data))`.", epsilons=4)
+_named("relu", "The larger of each element and 0.", methods="relu")
+_named("sigmoid", "`1 / (1 + exp(-data))`.", methods="sigmoid", epsilons=4)
+_named("tanh", "The hyperbolic tangent of each element.", methods="tanh", epsilons=4)
+_named("softsign", "`data / (1 + abs(data))`.", epsilons=4)

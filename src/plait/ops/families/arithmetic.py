@@ -192,10 +192,10 @@ def _without_broadcasting(name: str, usual: Operator) -> Operator:
     )(rule)
 
 
-elemwise_add = _without_broadcasting("elemwise_add", add)
-elemwise_sub = _without_broadcasting("elemwise_sub", subtract)
-elemwise_mul = _without_broadcasting("elemwise_mul", multiply)
-elemwise_div = _without_broadcasting("elemwise_div", divide)
+_without_broadcasting("elemwise_add", add)
+_without_broadcasting("elemwise_sub", subtract)
+_without_broadcasting("elemwise_mul", multiply)
+_without_broadcasting("elemwise_div", divide)
 
 
 @declare(
@@ -238,9 +238,7 @@ def add_n(*args: Spec, num_args: Any = None) -> Plan:
     return Plan(args, [output], reference, kernel, Writes.ELEMENTWISE, gradients=gradients)
 
 
-bitwise_and = binary("bitwise_and", "Bitwise and.", as_numpy("bitwise_and"), BITS, spellings="")
-bitwise_or = binary("bitwise_or", "Bitwise or.", as_numpy("bitwise_or"), BITS, spellings="")
-bitwise_xor = binary("bitwise_xor", "Bitwise xor.", as_numpy("bitwise_xor"), BITS, spellings="")
-invert = unary(
-    "invert", "Bitwise not.", as_numpy("invert"), BITS, spellings="", methods="__invert__"
-)
+binary("bitwise_and", "Bitwise and.", as_numpy("bitwise_and"), BITS, spellings="")
+binary("bitwise_or", "Bitwise or.", as_numpy("bitwise_or"), BITS, spellings="")
+binary("bitwise_xor", "Bitwise xor.", as_numpy("bitwise_xor"), BITS, spellings="")
+unary("invert", "Bitwise not.", as_numpy("invert"), BITS, spellings="", methods="__invert__")

@@ -186,14 +186,3 @@ def add_points(data: Spec, indices: Sequence[Spec], points: tuple[Any, ...]) -> 
     Repeats add up in row-major order, with the same bits on every device, and float16 in float32.
     """
     return _adding(data, indices, Points(*points))
-
-
-@declare(lambda: [call(Data((2, 7)), -1, Indices((2, 7), 3), 3)], spellings="")
-def scatter_add(data: Spec, axis: int, index: Spec, size: int, mode: str = "checked") -> Plan:
-    """Zeros with `size` places along `axis`, to which each element is added at its `index`.
-
-    For `axis=1`, `out[i, index[i, j, k], k] += data[i, j, k]`. It is `add_points` for the points
-    that `gather` reads, so `index` has the shape of `data`, or broadcasts to it.
-    """
-    axis %= data.ndim
-    return _adding(data, [index], along(replaced(data.shape, axis, size), axis, data.shape, mode))
