@@ -12,7 +12,11 @@ from pathlib import Path, PurePath
 
 from builds import ROOT, sources, without_settings
 
-IMPORT = "import importlib, sys; [*map(importlib.import_module, sys.argv[1:])]"
+IMPORT_EVERY_MODULE = """
+import importlib, pkgutil, plait
+names = [module.name for module in pkgutil.walk_packages(plait.__path__, "plait.")]
+print("Imported", len([importlib.import_module(name) for name in names]), "modules")
+"""
 
 
 def run(*command: object, cwd: Path = ROOT) -> None:
@@ -51,9 +55,7 @@ def check_contents(wheel: Path) -> None:
 def try_out(home: Path, requirement: object) -> None:
     print(f"Installing {requirement}", flush=True)
     commands = install(home, sys.executable, requirement)
-    files = [PurePath(name) for name in sorted(shipped()) if name.endswith(".py")]
-    modules = [".".join(file.with_suffix("").parts).removesuffix(".__init__") for file in files]
-    run(commands / "python", "-W", "error", "-c", IMPORT, *modules, cwd=home)
+    run(commands / "python", "-W", "error", "-c", IMPORT_EVERY_MODULE, cwd=home)
     run(commands / "plait", "doctor", cwd=home)
     run(commands / "plait", "stress", cwd=home)
 
