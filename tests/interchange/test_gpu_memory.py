@@ -125,14 +125,20 @@ def test_an_export_waits_for_the_device_and_keeps_its_memory_from_the_pool():
     assert_holds(nd.from_dlpack(capsule), [3] * 4)
 
 
+def taken_to_host(x, copy=None):
+    if np.lib.NumpyVersion(np.__version__) >= "2.1.0":
+        return np.from_dlpack(x, device="cpu", copy=copy)
+    return nd.from_dlpack(x.__dlpack__(dl_device=(1, 0), copy=copy))  # what later NumPys ask
+
+
 def test_memory_changes_device_only_by_a_copy():
     x = nd.ones(2, GPU)
-    assert np.from_dlpack(x, device="cpu").tolist() == [1, 1]
+    assert taken_to_host(x).tolist() == [1, 1]
     assert nd.from_dlpack(Producer(), device=mx.cpu()).context == mx.cpu()
     assert nd.from_dlpack(nd.ones(2).__dlpack__(dl_device=(EXTENSION, 1))).context == GPU
     assert nd.from_dlpack(nd.ones((0, 2), GPU).__dlpack__()).context == GPU
     for refused in (
-        lambda: np.from_dlpack(x, device="cpu", copy=False),
+        lambda: taken_to_host(x, copy=False),
         lambda: np.asarray(x, copy=False),
         lambda: nd.from_dlpack(np.ones(2), device=GPU, copy=False),
     ):

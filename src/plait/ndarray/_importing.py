@@ -1,5 +1,6 @@
 """Arrays on other libraries' memory."""
 
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,8 @@ def imported(array_class: type[A], source: Any, device: Context | None, copy: bo
         _check_move(array.context, context, copy)
         return copied(array, context) if copy or context != array.context else array
 
-    capsule = _capsule_from(source)
+    is_locked = isinstance(source, np.ndarray) and not source.flags.writeable
+    capsule = _capsule_from(_unlocked(source) if is_locked else source)
     with named("from_dlpack"):
         tensor = _dlpack.Tensor(*_core.read_capsule(capsule))
         description = tensor.as_spec()
@@ -50,7 +52,8 @@ def imported(array_class: type[A], source: Any, device: Context | None, copy: bo
     if _dlpack.device_of(context) == _dlpack.device_of(description.context):
         description.context = context  # every host context has the same memory
     _check_move(description.context, context, copy)
-    memory = Foreign(description, tensor.address, bool(tensor.flags & _dlpack.READ_ONLY))
+    is_read_only = is_locked or bool(tensor.flags & _dlpack.READ_ONLY)
+    memory = Foreign(description, tensor.address, is_read_only)
     memory.check("from_dlpack", copy)
     owner = _core.take_capsule(capsule)
     if context != description.context:
@@ -132,6 +135,12 @@ class Foreign:
         for signal in block.awaited(readers_too=False) if is_known else ():
             signal.wait()
         return block
+
+
+def _unlocked(host: Any) -> Any:
+    """The same memory, marked as writable, since NumPy 2.0 exports no other. It is only read."""
+    interface = {**host.__array_interface__, "data": (host.ctypes.data, False)}
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=host))
 
 
 def _capsule_from(source: Any) -> object:
