@@ -97,5 +97,11 @@ def check(expression, **values):
 
 
 def check_line(line, **values):
-    """As `check`. A line starts with "!" just if it is refused."""
+    """As `check`. A line starts with "!" just if it is refused.
+
+    One that ends in "# NumPy 2.1" needs that version to compare with.
+    """
+    since = line.partition("# NumPy ")[2]
+    if since and numpy.lib.NumpyVersion(numpy.__version__) < f"{since}.0":
+        pytest.skip(f"NumPy has had this meaning only since {since}")
     assert check(line.removeprefix("! "), **values) != line.startswith("! "), line

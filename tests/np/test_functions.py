@@ -80,7 +80,7 @@ np.array([v, v * 2]), np.array([[v[0], 1], [2.5, v[1]]]), np.asarray(m, int), np
 ! np.array([[1], [2, 3]])
 np.zeros(3), np.ones((2, 0), int), np.full(2, 7), np.full((2, 3), v), np.full((), np.float32(1))
 ! np.zeros(-1)
-! np.full(2, 300, 'int8')
+! np.full(2, 300, 'int8')  # NumPy 2.1
 np.zeros(v.argmax()), np.arange(v.argmax()), m.reshape(v.argmax(), -1), np.empty((0, 2))
 np.ones_like(m, bool), np.zeros_like([1, 2], shape=(3,)), np.empty_like(m[:0])
 np.arange(5), np.arange(1, 2, 0.25), np.arange(5, 0, -2, 'float32'), np.arange(3.0), np.arange(0)
@@ -93,7 +93,8 @@ m.reshape(3, 2), m.reshape((-1,)), np.reshape(c, (4, -1)), c.transpose(1, 2, 0),
 ! m.reshape(4, -1)
 np.permute_dims(c, (2, 0, 1)), c.diagonal(1, 1, 2), np.expand_dims(m, (0, -1)), m.trace()
 ! np.broadcast_to(m, (3,))
-np.unstack(c, axis=1), np.split(m, 3, 1), np.hsplit(v, 3), np.vsplit(m, 2), np.append(m, 9)
+np.unstack(c, axis=1)  # NumPy 2.1
+np.split(m, 3, 1), np.hsplit(v, 3), np.vsplit(m, 2), np.append(m, 9)
 ! np.split(m, 2, 1)
 np.concatenate(c), np.concat([v, [7]], dtype='float32'), np.stack(m, 1), np.fliplr(m), np.flipud(m)
 ! np.concatenate([])
@@ -112,8 +113,9 @@ m.var(ddof=1), np.std(c, 1, correction=1), np.ptp(m, 0), c.mean(dtype='float32')
 np.median(c), np.median(c, (0, 2), keepdims=True), np.median(m, 1), np.median([1, np.nan, 2])
 np.average(m), np.average(m, 1, v), np.average(c, 0, c + 1), np.average(c, -1, [1, 2, 3, 4])
 ! np.average(m, weights=v)
-np.cumulative_sum(m, axis=1, include_initial=True), np.cumulative_prod(v), m.cumprod()
-! np.cumulative_sum(m)
+np.cumulative_sum(m, axis=1, include_initial=True), np.cumulative_prod(v)  # NumPy 2.1
+m.cumprod()
+! np.cumulative_sum(m)  # NumPy 2.1
 m.sort(0); m
 np.searchsorted([1, 2, 2, 3], v), np.searchsorted(v, 1.5, 'right', v.argsort()), c.nonzero()
 np.unique_all(c % 3), np.unique_inverse(c % 2), np.unique(c % 2, axis=1)
