@@ -87,7 +87,7 @@ void Scheduler::offer(Task& task) {
     return;
   }
   task.pieces = task.count_pieces();
-  task.pieces_taken = task.pieces_done = 0;
+  task.pieces_taken = task.pieces_from_back = task.pieces_done = 0;
   open_pieces_ += task.pieces;
   kernels_.insert(&task);
 }

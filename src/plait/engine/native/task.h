@@ -84,7 +84,7 @@ struct Task {
   bool half_written = false;  // it failed, and may have changed its arrays before that
   bool inherited = false;     // a parent process's closure or GPU task, which will never run here
   uint32_t obstacles = 0;
-  int64_t pieces = 0, pieces_taken = 0, pieces_done = 0;
+  int64_t pieces = 0, pieces_taken = 0, pieces_from_back = 0, pieces_done = 0;
   std::unique_ptr<std::pair<int64_t, Fault>>
       first_fault;                   // of the lowest piece, whichever ran first
   std::vector<FailurePtr> failures;  // oldest first

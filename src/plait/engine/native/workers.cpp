@@ -4,6 +4,7 @@
 // runs dry until it has looked for work under the lock, and it sleeps only if that look found none.
 // So `recruit` may rely on each searcher to see whatever has been offered by now.
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 
 #include <thread>
@@ -38,6 +39,16 @@ bool start_worker(Body body) {
   return started;
 }
 
+// Cores take chunks from opposite ends, so that in pass after pass over an array, each finds much
+// the same part in its own cache.
+bool is_on_odd_core() {
+#ifdef __linux__
+  return sched_getcpu() & 1;
+#else
+  return false;
+#endif
+}
+
 }  // namespace
 
 void Scheduler::recruit() {
@@ -62,7 +73,10 @@ void Scheduler::recruit() {
 // Runs one piece of an offered task, letting go of the lock meanwhile. Returns an offered task that
 // is best done next, if there is one. The caller goes on working or settles.
 Task* Scheduler::work_on(Task& task, Lock& held, bool as_worker) {
-  const int64_t piece = task.pieces_taken++;
+  const bool from_back = task.pieces > 1 && is_on_odd_core();
+  const int64_t piece = from_back ? task.pieces - ++task.pieces_from_back
+                                  : task.pieces_taken - task.pieces_from_back;
+  ++task.pieces_taken;
   if (task.pieces_taken == task.pieces) {
     task.state = Task::State::running;
     kernels_.erase(&task);
