@@ -31,8 +31,8 @@ def test_help_shows_signatures_and_docstrings():
     assert list(inspect.signature(nd.topk).parameters)[:3] == ["data", "axis", "k"]
     assert next(iter(inspect.signature(nd.ones(1).sum).parameters)) == "axis"
     for subject in nd.topk, nd:
-        text = pydoc.render_doc(subject, renderer=pydoc.plaintext)
-        assert re.search(r"topk\(data, axis=-1, k=1, .*\n +The `k` largest", text)
+        text = " ".join(pydoc.render_doc(subject, renderer=pydoc.plaintext).split())
+        assert re.search(r"topk\( ?data, axis=-1, k=1, [^)]*\) The `k` largest", text)
 
 
 def test_the_file_that_mypy_checks_also_runs():

@@ -74,8 +74,8 @@ void Scheduler::recruit() {
 // is best done next, if there is one. The caller goes on working or settles.
 Task* Scheduler::work_on(Task& task, Lock& held, bool as_worker) {
   const bool from_back = task.pieces > 1 && is_on_odd_core();
-  const int64_t piece = from_back ? task.pieces - ++task.pieces_from_back
-                                  : task.pieces_taken - task.pieces_from_back;
+  const int64_t piece =
+      from_back ? task.pieces - ++task.pieces_from_back : task.pieces_taken - task.pieces_from_back;
   ++task.pieces_taken;
   if (task.pieces_taken == task.pieces) {
     task.state = Task::State::running;
