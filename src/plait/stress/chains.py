@@ -10,7 +10,7 @@ from plait.stress.trial import Trial, nd, require_equal, wait_without_helping
 ARRAYS, ROWS, LINKS = 3, 8, 64
 
 
-def row_chains(trial: Trial) -> None:
+def row_chains(passes: int, trial: Trial, stalls: bool = True) -> None:
     """Each step can be undone in wrapping arithmetic, so no later one can hide a wrong order."""
     rng = trial.rng
     host = rng.integers(2**31, size=(ARRAYS, ROWS, rng.choice([3, 16, 200])), dtype=np.int32)
@@ -27,8 +27,8 @@ def row_chains(trial: Trial) -> None:
         return [(step, *(arrays[which][rows] for which, rows in ends)) for step, ends in links]
 
     ours, theirs = steps_on(arrays), steps_on(host)
-    with trial.noisy():
-        for _ in trial.passes(100):
+    with trial.noisy(stalls):
+        for _ in trial.passes(passes):
             for step, out, operand in ours + theirs:
                 step(out, operand)
         wait_without_helping(*arrays)

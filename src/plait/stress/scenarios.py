@@ -48,9 +48,14 @@ SCENARIOS = {
     ),
     "row-chains": Scenario(
         "long runs of in-place operators on overlapping rows",
-        row_chains,
+        partial(row_chains, 100),
         share=1,
         needs_workers=True,
+    ),
+    "row-sprints": Scenario(
+        "the same with no stalls, so that threads meet in the scheduler as often as they can",
+        partial(row_chains, 500, stalls=False),
+        share=1,
     ),
     RANDOM_PROGRAMS: Scenario(
         "views, writes, closures, copies, draws and bad indices, from 1 to 8 threads",

@@ -54,12 +54,12 @@ class Trial:
         return self.contexts[turn % len(self.contexts)]
 
     @contextmanager
-    def noisy(self) -> Iterator[None]:
+    def noisy(self, stalls: bool = True) -> Iterator[None]:
         """Stalls and reorders kernels. It may also queue tiny ones, or slow the submitter."""
         interval = sys.getswitchinterval()
         sys.setswitchinterval(self.noise.choice([interval, BRIEF_SWITCH_SECONDS]))
         inline_limit = _core.swap_inline_limit(self.noise.choice([INLINE_LIMIT_NS, -1, -1]))
-        _core.set_noise(self.noise.getrandbits(64))
+        _core.set_noise(self.noise.getrandbits(64) if stalls else 0)
         try:
             with backlog_limit(self.noise.choice([settings.backlog_bytes] * 3 + [MB // 16])):
                 yield
