@@ -127,8 +127,8 @@ def main():
     parser.add_argument("workloads", nargs="*", metavar="workload", help=", ".join(WORKLOADS))
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS)
     parser.add_argument("--mxnet", metavar="PYTHON", help="an interpreter that has MXNet")
-    parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--seconds", type=float, default=0.08, help="for each turn")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seconds", type=float, default=0.06, help="for each turn")
     parser.add_argument("--chart", metavar="FILE", help="also draw the ratios, as SVG")
     options = parser.parse_args()
     if "MXNet" in options.peers and not options.mxnet:

@@ -79,7 +79,10 @@ def peak_mb():
 
 
 def kernels_ms(caller):
-    """One chain of small kernels, while the caller sleeps or holds the GIL."""
+    """One chain of small kernels, while the caller holds the GIL, or sleeps.
+
+    Then another process is busy in its place, since virtual cores slow each other down.
+    """
     from plait import engine, nd
 
     def run():
@@ -91,19 +94,28 @@ def kernels_ms(caller):
             sum(range(20_000)) if caller == "busy" else time.sleep(0.0005)
         return time.perf_counter() - start
 
-    return 1e3 * min(run() for _ in range(3))
+    stand_in = "" if caller == "busy" else "while True: sum(range(20_000))"
+    with subprocess.Popen([sys.executable, "-c", stand_in]) as other:
+        try:
+            return 1e3 * min(run() for _ in range(5))
+        finally:
+            other.kill()
 
 
 def idle_cpu_us():
-    """The CPU time that workers use after each burst of work, before they sleep."""
-    from plait import nd
+    """The CPU time that workers use to wake, run a tiny task, spin and sleep."""
+    from plait import _core, nd
 
-    x, used = nd.ones(2**20), []
+    def used_by_others():
+        time.sleep(0.02)  # a thread's time is brought up to date when it stops
+        return time.process_time() - time.thread_time()
+
+    _core.swap_inline_limit(-1)
+    x, used = nd.ones(1), []
     for _ in range(30):
-        nd.tanh(x).wait_to_read()
-        start = time.process_time() - time.thread_time()
-        time.sleep(0.02)
-        used.append(time.process_time() - time.thread_time() - start)
+        start = used_by_others()
+        x += 1
+        used.append(used_by_others() - start)
     return 1e6 * statistics.median(used)
 
 
@@ -121,7 +133,8 @@ def rows_ms(library):
 
 def measure(function, *arguments, python=sys.executable, **settings):
     command = [python, __file__, "--one", function.__name__, *map(str, arguments)]
-    runs = (subprocess.check_output(command, env=os.environ | settings) for _ in range(3))
+    environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", **settings}  # as when installed
+    runs = (subprocess.check_output(command, env=environment) for _ in range(3))
     return statistics.median(map(float, runs))
 
 
@@ -145,7 +158,7 @@ def comparisons():
         yield f"{title}, µs a task", ours, "a thousand", (queued_us, kind, 1000)
     yield "Peak memory of a loop that never waits, MB", measure(peak_mb), "sync mode", (peak_mb,)
     busy = measure(kernels_ms, "busy")
-    yield "Kernels beside a busy caller, ms", busy, "a sleeping caller", (kernels_ms, "asleep")
+    yield "Kernels beside a busy caller, ms", busy, "a busy process", (kernels_ms, "asleep")
     ours = measure(rows_ms, "plait")
     yield "`sin` into each of 200 rows, ms", ours, "sync mode", (rows_ms, "plait")
     yield "The same", ours, "MXNet", (rows_ms, "mxnet")
@@ -168,7 +181,9 @@ def main():
         print(
             f"| {title} | {ours:.3g} | {rival} | {theirs:.3g} | {ours / theirs:.2f} |", flush=True
         )
-    print(f"\nAfter a burst of work, idle workers use {measure(idle_cpu_us):.0f} µs of CPU time.")
+    print(
+        f"\nFor one tiny task, workers use {measure(idle_cpu_us):.0f} µs of CPU before they sleep."
+    )
 
 
 if __name__ == "__main__":

@@ -40,10 +40,6 @@ class Common(Interchange, _Array):
         """A view of the same elements, through which no gradient flows."""
         return _core.alias(self)
 
-    def wait_to_read(self) -> None:
-        """Block until the writes submitted so far have finished."""
-        _core.wait_for((self,), False, None)
-
     def asnumpy(self) -> HostArray:
         """A NumPy copy of the values."""
         # Copying is a task like any other, so a write from another thread cannot tear it.

@@ -75,10 +75,11 @@ class Spec:
         return Spec(shape, strides, self.dtype, self.context, self.slot, self.offset + offset)
 
     def reshape(self, *shape: int) -> "Spec":
-        assert self.is_contiguous
-        assert math.prod(shape) == self.size
         strides = contiguous_strides(shape, self.dtype)
-        return Spec(shape, strides, self.dtype, self.context, self.slot, self.offset)
+        result = Spec(shape, strides, self.dtype, self.context, self.slot, self.offset)
+        assert result.size == self.size
+        assert self.is_contiguous
+        return result
 
     def transpose(self, *axes: int) -> "Spec":
         return self.view(tuple(self.shape[a] for a in axes), tuple(self.strides[a] for a in axes))

@@ -12,7 +12,7 @@ from plait.engine._context import Context
 from plait.engine._errors import RangeError
 from plait.ops.dtypes import DType, bool_, float64, int64, uint8, widened
 from plait.ops.plans import Scalar, Writes
-from plait.ops.specs import APART, IDENTICAL, MOST_BYTES, Number, Output, Shape, Spec
+from plait.ops.specs import APART, IDENTICAL, MOST_BYTES, Number, Shape, Spec, contiguous_strides
 
 CELL_BYTES = 8
 SCRATCH_ALIGNMENT = 64
@@ -90,9 +90,8 @@ class Steps(ABC):
 
     def scratch(self, shape: Shape, dtype: DType) -> Spec:
         """A contiguous array that lasts as long as the task runs."""
-        spec = Output(shape, dtype).as_spec(
-            self._cells.context, _core.SCRATCH_SLOT, self.scratch_bytes
-        )
+        strides, context = contiguous_strides(shape, dtype), self._cells.context
+        spec = Spec(shape, strides, dtype, context, _core.SCRATCH_SLOT, self.scratch_bytes)
         # Always with a gap, since NumPy's loops take another path for operands that touch.
         self.scratch_bytes += (spec.bytes // SCRATCH_ALIGNMENT + 1) * SCRATCH_ALIGNMENT
         if self.scratch_bytes > MOST_BYTES:

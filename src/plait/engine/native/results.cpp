@@ -109,6 +109,22 @@ void bind_failures(nb::module_& module) {
            [](Self self, std::string text) { self.failure->exit_report = std::move(text); });
 }
 
+// A method of arrays. In Python it would take as long as a small operator does.
+PyObject* wait_to_read(PyObject* self, PyObject*) {
+  return entry_point([&] {
+    const Variable& variable = *Array::from(self)->variable;
+    begin_wait("wait");
+    if (variable.is_on_gpu() || !variable.is_free_for(Mode::read)) {
+      wait_for(nb::make_tuple(nb::handle(self)), /*readers_too=*/false, {});
+    }
+    return nb::none();
+  });
+}
+
+PyMethodDef wait_method = {
+    "wait_to_read", wait_to_read, METH_NOARGS,
+    "wait_to_read($self, /)\n--\n\nBlock until the writes submitted so far have finished."};
+
 }  // namespace
 
 void refuse_in_task(const std::string& what) {
@@ -130,6 +146,7 @@ std::vector<FailurePtr> failures_from(nb::handle handles) {
 
 void bind_results(nb::module_& module) {
   bind_failures(module);
+  module.attr("Array").attr("wait_to_read") = checked(PyDescr_NewMethod(Array::type, &wait_method));
   module.def("check_may_wait", begin_wait);
   module.def("wait_for", wait_for, nb::arg(), nb::arg(), nb::arg().none());
   module.def("wait_for_all", wait_for_all);

@@ -97,8 +97,8 @@ def topk(
 
     def kernel(steps: Steps, data: Spec, *outputs: Spec) -> None:
         out = dict(zip(wanted, outputs, strict=True))
-        values = out.get("value") or steps.scratch(chosen, data.dtype)
-        values = values.reshape(outer, k, inner)
+        best = outer, k, inner
+        values = out["value"].reshape(*best) if "value" in out else steps.scratch(best, data.dtype)
         rows = steps.contiguous(data).reshape(outer, length, inner)
         if wanted == ("value",):
             steps.topk_values(rows, ascending, values)
