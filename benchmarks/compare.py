@@ -20,7 +20,7 @@ from workloads import OVER_SYNC_MODE, WORKLOADS
 
 CORES = len(os.sched_getaffinity(0))
 OURS, SYNC_MODE = "Plait", "Plait in sync mode"
-PEERS = ("NumPy", "PyTorch", "JAX", "Dask", "MXNet")
+PEERS = ("NumPy", "PyTorch", "JAX", "Dask", "MXNet", "Thread pool")
 
 # glibc gives large blocks back to the system and faults them in again, unless told not to. Plait
 # has a pool, so the peers get the same advantage.
@@ -56,6 +56,8 @@ def contestants(peers, mxnet_python):
     yield Contestant(OURS, "mxnet_style", LIBRARY="plait")
     one_thread = {"PLAIT_ENGINE": "sync", "PLAIT_NUM_THREADS": "1"}
     yield Contestant(SYNC_MODE, "mxnet_style", LIBRARY="plait", **one_thread)
+    if "Thread pool" in peers:
+        yield Contestant("Thread pool", "with_thread_pool")
     for threads in sorted({1, CORES}):
         settings = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads))
         settings |= KEEP_MEMORY

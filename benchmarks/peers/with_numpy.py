@@ -1,13 +1,10 @@
-"""NumPy, and the standard library's thread pool. It has no autograd, and so no SGD step."""
-
-from concurrent.futures import ThreadPoolExecutor
+"""NumPy. It has no autograd, and so no SGD step."""
 
 import numpy as np
-from workloads import ADDS, BEST, CLOSURES, HEAT, LINKS, PASSES, PEAKS, nothing
+from workloads import ADDS, BEST, HEAT, LINKS, PASSES, PEAKS
 
 from_numpy = to_numpy = np.asarray
 generator = np.random.default_rng(0)
-one_at_a_time = ThreadPoolExecutor(1)
 
 
 def adds(a, b):
@@ -85,11 +82,3 @@ def sum_rows(x):
 
 def dot(a, b):
     return [a @ b]
-
-
-def closures():
-    """A pool of one thread keeps the order by itself."""
-    for _ in range(CLOSURES):
-        last = one_at_a_time.submit(nothing)
-    last.result()
-    return []
