@@ -3,6 +3,7 @@
 import inspect
 import pydoc
 import re
+import sys
 from pathlib import Path
 
 import jedi
@@ -53,7 +54,8 @@ def test_an_editor_finds_the_signature_and_the_docstring(called, parameter, word
     script = jedi.Script(
         f"import plait as mx\nfrom plait import nd, np\n{called}(",
         project=jedi.Project(ROOT / "src"),
-        environment=jedi.InterpreterEnvironment(),
+        # Outside this environment: jedi cannot see past an editable install's import hook.
+        environment=jedi.create_environment(sys._base_executable, safe=False),
     )
     signatures = script.get_signatures()
     assert parameter in [each.name for signature in signatures for each in signature.params]

@@ -110,6 +110,7 @@ def test_ctrl_c_leaves_the_old_file_even_once_the_arrays_are_ready(kept):
     result = run_script(f"""
         import signal
         from concurrent.futures import Future
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
         x, exception = nd.ones(3), Future.exception
         def interrupted(*args):
             signal.raise_signal(signal.SIGINT)
