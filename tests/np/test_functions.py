@@ -22,7 +22,8 @@ def array_and_axis(draw, several=False, awkward=True):
 @given(array_and_axis(several=True), st.booleans())
 def test_a_reduction(name, case, keepdims):
     a, axis = case
-    a = a.clip(-1, 2) if name == "prod" and a.dtype.kind != "b" else a
+    if name == "prod" and a.dtype.kind != "b":
+        a = a.clip(0 if a.dtype.kind == "u" else -1, 2)
     check(f"np.{name}(a, axis=axis, keepdims=keepdims)", a=a, axis=axis, keepdims=keepdims)
 
 
