@@ -8,6 +8,8 @@ import platform
 import shutil
 import subprocess
 import sys
+from collections import deque
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -59,7 +61,8 @@ def library(name: str) -> str:
     return path
 
 
-def is_clean(name: str, sanitizer: Sanitizer) -> bool:
+def findings(name: str, sanitizer: Sanitizer) -> Iterator[str]:
+    """A few lines on each failed command and each report, all of which are printed in full."""
     print(f"== {name}: building", flush=True)
     preloaded = " ".join(map(library, sanitizer.libraries))
     build = Build(f"sanitize-{name}", f"-DPLAIT_SANITIZE={sanitizer.flags}")
@@ -79,14 +82,38 @@ def is_clean(name: str, sanitizer: Sanitizer) -> bool:
     ]
     scenarios = [n for n, scenario in SCENARIOS.items() if sanitizer.can_fork or not scenario.forks]
     tests = ["-m", "pytest", "-q", "tests/engine", "-m", sanitizer.markers]
-    failures = 0
-    for arguments in ([*STRESS, *scenarios], tests):
-        command = [*sanitizer.launcher, "env", *variables, build.python, *arguments]
-        failures += subprocess.run(command, cwd=ROOT, env=without_settings()).returncode != 0
+    for title, arguments in {"the stress run": [*STRESS, *scenarios], "the tests": tests}.items():
+        status, ending = run([*sanitizer.launcher, "env", *variables, build.python, *arguments])
+        if status:
+            yield f"{name}: {title} ended with status {status}\n{ending}"
+    for path in sorted(reports.iterdir()):
+        if is_report(text := path.read_text()):
+            print(text)
+            yield f"{name}: {path}\n{headline(text)}"
 
-    found = [text for path in sorted(reports.iterdir()) if is_report(text := path.read_text())]
-    print(*found, f"== {name}: {len(found)} reports, {failures} failed commands", sep="\n")
-    return not (found or failures)
+
+def run(command: list[str | Path]) -> tuple[int, str]:
+    """Shows the output as it comes. Returns the exit status and the last lines."""
+    ending = deque[str](maxlen=8)
+    with subprocess.Popen(
+        command,
+        cwd=ROOT,
+        env={**without_settings(), "PYTHONUNBUFFERED": "1"},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        errors="replace",
+    ) as process:
+        assert process.stdout
+        for line in process.stdout:
+            print(line, end="", flush=True)
+            ending.append(line)
+    return process.returncode, "".join(ending).rstrip()
+
+
+def headline(report: str) -> str:
+    lines = report.strip().splitlines()
+    return next((line for line in lines if line.startswith("SUMMARY")), lines[0])
 
 
 def is_report(text: str) -> bool:
@@ -97,8 +124,9 @@ def is_report(text: str) -> bool:
 def main(names: list[str]) -> int:
     if unknown := set(names) - set(SANITIZERS):
         sys.exit(f"No such sanitizer: {', '.join(unknown)}. Choose from {', '.join(SANITIZERS)}.")
-    results = [is_clean(name, SANITIZERS[name]) for name in names or SANITIZERS]
-    return 0 if all(results) else 1
+    found = [text for name in names or SANITIZERS for text in findings(name, SANITIZERS[name])]
+    print(f"== {len(found)} findings", *found, sep="\n")
+    return 1 if found else 0
 
 
 if __name__ == "__main__":

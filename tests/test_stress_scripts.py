@@ -1,6 +1,7 @@
 """What can be checked of `make mutants` and `make sanitize` without a build."""
 
 import importlib
+import sys
 
 import pytest
 from support import ROOT
@@ -31,3 +32,13 @@ def test_only_a_refused_allocation_is_no_sanitizer_report(script):
     refusal = "==1==WARNING: AddressSanitizer failed to allocate 0x400000000000000 bytes\n"
     assert not is_report(refusal)
     assert is_report(refusal + "==1==ERROR: AddressSanitizer: heap-use-after-free\n")
+
+
+def test_a_sanitizer_run_keeps_the_end_of_a_failure_and_the_headline_of_a_report(script, capsys):
+    sanitize = script("sanitize")
+    program = "print(*range(100), sep='\\n'); raise SystemExit('the cause')"
+    status, ending = sanitize.run([sys.executable, "-c", program])
+    assert (status, ending.splitlines()[-2:]) == (1, ["99", "the cause"])
+    assert capsys.readouterr().out.startswith("0\n1\n")
+    assert sanitize.headline("====\nWARNING\nSUMMARY: data race\n====\n") == "SUMMARY: data race"
+    assert sanitize.headline("\nCHECK failed\n  #0 frame\n") == "CHECK failed"
