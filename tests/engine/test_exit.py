@@ -147,3 +147,20 @@ def test_a_closure_queued_at_exit_can_still_use_a_thread_pool():
         engine.push(lambda: pool.submit(print, "saved"), writes=[variable])
     """)
     assert (result.stdout, result.stderr) == ("saved\n", "")
+
+
+def test_the_search_for_thread_pools_disturbs_no_other_thread():
+    """`tuple` of a generator raises SystemError if anything else holds the half-made tuple."""
+    result = run_script("""
+        from concurrent.futures import ThreadPoolExecutor
+        pool, entered = type("Pool", (ThreadPoolExecutor,), {})(1), threading.Event()
+        def items():
+            entered.set()
+            until_a_thread_waits()
+            yield pool.submit(str, "whole").result()
+        if (3, 12) <= sys.version_info < (3, 12, 3):
+            pool.submit(int)
+        engine.push(lambda: print(tuple(items())))
+        assert entered.wait(DEADLINE)
+    """)
+    assert (result.stdout, result.stderr) == ("('whole',)\n", "")

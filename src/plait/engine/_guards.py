@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from plait.engine._errors import DebugError, NaNError
+from plait.engine._instances import has_instance
 from plait.engine._views import View
 
 GUARD_BYTES = 4096
@@ -118,4 +119,4 @@ def _owner(array: View) -> View:
 def _is_in_debugger() -> bool:
     """A debugger holds on to the variables of the frames that it has stopped in."""
     bdb = sys.modules.get("bdb")
-    return bdb is not None and any(isinstance(each, bdb.Bdb) for each in gc.get_objects())
+    return bdb is not None and has_instance(bdb.Bdb)

@@ -1,7 +1,6 @@
 """Starting the engine, and seeing it through fork and exit (P8)."""
 
 import atexit
-import gc
 import os
 import sys
 import threading
@@ -14,6 +13,7 @@ from plait.engine import _errors
 from plait.engine._closures import settle_closures_in_child
 from plait.engine._devices.device import disown_devices, new_block, wait_for_blocks
 from plait.engine._failures import raise_failure, report
+from plait.engine._instances import has_instance
 from plait.engine._settings import settings
 
 INLINE_LIMIT_NS = 4000.0
@@ -92,8 +92,7 @@ def _hook_thread_pools() -> None:
         from concurrent.futures import ThreadPoolExecutor
 
         def drain() -> None:
-            objects = gc.get_objects() if _core.stats()["pending"] else []
-            if any(issubclass(type(item), ThreadPoolExecutor) for item in objects):
+            if _core.stats()["pending"] and has_instance(ThreadPoolExecutor):
                 _core.drain()
 
         threading._register_atexit(drain)  # type: ignore[attr-defined]
