@@ -12,7 +12,6 @@ from hypothesis.extra import numpy as hnp
 
 from plait import PlaitError, np
 
-WIDER = {"int16": "int32", "uint64": "int64"}
 REFUSALS = (TypeError, ValueError, IndexError, OverflowError)
 
 
@@ -62,14 +61,14 @@ def assert_same(found, expected, where=""):
         assert found == expected, where
         return
     expected = numpy.asarray(expected)
-    dtype = WIDER.get(expected.dtype.name, expected.dtype.name)
+    dtype = expected.dtype.name
     assert (found.shape, found.dtype.name) == (expected.shape, dtype), where
     # A few roundings, relative to the result or to terms of about 1 that cancel in it.
     error = 8 * float(numpy.finfo(dtype).eps) if expected.dtype.kind == "f" else 0
     if error:
         numpy.testing.assert_allclose(found.asnumpy(), expected, error, error, err_msg=where)
     else:
-        numpy.testing.assert_array_equal(found.asnumpy(), expected.astype(dtype), where)
+        numpy.testing.assert_array_equal(found.asnumpy(), expected, where)
 
 
 def check(expression, **values):

@@ -8,7 +8,7 @@ import pytest
 from plait import PlaitError, nd
 
 FLOATS = ("float16", "float32", "float64")
-INTEGERS = ("int8", "int32", "int64", "uint8")
+INTEGERS = ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
 NUMERIC = (*FLOATS, *INTEGERS)
 DTYPES = (*NUMERIC, "bool")
 

@@ -13,7 +13,8 @@ def awkward_values(dtype):
         with np.errstate(over="ignore"):
             return np.array([np.nan, np.inf, -np.inf, 0.0, -0.0, 1, -1, *edges]).astype(dtype)
     limits = np.iinfo(dtype)
-    return np.array([limits.min, limits.min + 1, limits.max, 0, 1, -1]).astype(dtype)
+    odd_one = limits.max // 2 + 1 if dtype.kind == "u" else -1
+    return np.array([limits.min, limits.min + 1, limits.max, 0, 1, odd_one], dtype)
 
 
 def data_values(data, rng):

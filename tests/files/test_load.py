@@ -7,6 +7,7 @@ import warnings
 
 import numpy as np
 import pytest
+from checks import assert_holds
 from files.layout import SAMPLES, V1, dense, described, file_of, sparse
 from gpus import simulated_gpus
 from support import DEADLINE, in_thread
@@ -120,7 +121,7 @@ BAD = {
     r"shape \(-1, -1\) has a negative size": (file_of(dense((-1, -1), bytes(4))), 36),
     "is too large": (file_of(dense((0, 2**40, 2**40))), 32),
     "4 is not a known device type": (file_of(dense((0,), device=(4, 0))), 44),
-    "9 is not the flag of a supported dtype": (file_of(dense((0,), flag=9)), 52),
+    "13 is not the flag of a supported dtype": (file_of(dense((0,), flag=13)), 52),
     f"{2**42} bytes are needed for the values": (file_of(dense((2**40,))), 56),
     "placeholder": (file_of(struct.pack("<Ii", V1, 0), ONE), 32),
     "a bool must be 0 or 1, not 7": (file_of(dense((3,), b"\1\0\7", flag=7)), 58),
@@ -200,3 +201,12 @@ def test_the_systems_errors_are_also_plaits(tmp_path):
 def test_bad_arguments_are_refused(call, message):
     with pytest.raises(mx.PlaitError, match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    ("flag", "dtype"), list(enumerate(["int16", "uint16", "uint32", "uint64"], 8))
+)
+def test_the_flags_of_the_dtypes_that_mxnet_reserved(flag, dtype):
+    values = np.array([1, np.iinfo(dtype).max], dtype)
+    (loaded,) = nd.load_frombuffer(file_of(dense((2,), values.tobytes(), flag=flag)))
+    assert_holds(loaded, values)

@@ -70,3 +70,14 @@ def test_a_lone_float_out_of_range_saturates_wherever_it_is(at, dtype):
         host, expected = np.arange(1300) + 0.5, np.arange(1300)
         host[at], expected[at] = value, wanted
         assert_holds(nd.array(host, dtype=dtype).astype("int32"), expected, "int32")
+
+
+@pytest.mark.parametrize("source", ["float32", "float64"])
+@pytest.mark.parametrize("target", ["uint32", "uint64"])
+def test_floats_reach_the_upper_half_of_an_unsigned_dtype(source, target):
+    top = int(np.iinfo(target).max)
+    large = (top + 1) // 4 * 3
+    host = np.array([large, 2.9, -0.5, -1, np.nan, np.inf, 2.0**64], source)
+    expected = [large, 2, 0, top, 0, top, top]
+    assert_holds(nd.cast(nd.array(host, dtype=source), target), expected, target)
+    assert_holds(nd.array(host, dtype=target), expected, target)

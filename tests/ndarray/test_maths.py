@@ -133,8 +133,8 @@ def test_a_bound_that_loses_its_fraction_warns_on_every_call():
 @pytest.mark.parametrize("dtype", INTEGERS)
 def test_a_bound_beyond_an_integer_dtype_is_no_bound(dtype):
     ends = [np.iinfo(dtype).min, np.iinfo(dtype).max]
-    x = nd.array(np.array(ends), dtype=dtype)
-    for low, high in (-INF, INF), (None, None), (NAN, NAN), (-1e30, 2**63 - 1):
+    x = nd.array(ends, dtype=dtype)
+    for low, high in (-INF, INF), (None, None), (NAN, NAN), (-1e30, max(2**63 - 1, ends[1])):
         assert x.clip(low, high).tolist() == ends
 
 

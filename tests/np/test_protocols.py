@@ -5,7 +5,7 @@ import asyncio
 import numpy
 import pytest
 from against_numpy import assert_same
-from checks import raises
+from checks import INTEGERS, raises
 from support import run_python
 
 from plait import autograd, np
@@ -33,7 +33,7 @@ def test_the_namespace_has_the_whole_standard():
     assert [name for name in STANDARD.split() if not hasattr(np, name)] == []
     info = np.__array_namespace_info__()
     assert info.default_device() == x.device == info.devices()[0]
-    assert set(info.dtypes(kind="integral")) == {"int8", "int32", "int64", "uint8"}
+    assert set(info.dtypes(kind="integral")) == set(INTEGERS)
     assert np.argsort(np.array([1, 2, 1]), descending=True).tolist() == [1, 0, 2]
     with raises(ValueError, "2024.12"):
         x.__array_namespace__(api_version="2020.01")
@@ -55,7 +55,7 @@ def test_the_namespace_has_the_whole_standard():
         ("numpy.sum(x, 0, where=x > 1)", False),
         ("numpy.multiply(x, 1j)", False),
         ("numpy.reshape(x, (3, 2), order='F')", False),
-        ("numpy.ones(3, 'uint16') + x", False),
+        ("numpy.ones(3, 'complex64') + x", False),
         ("numpy.add(x, 1, out=numpy.zeros((2, 3)))", False),
     ],
 )

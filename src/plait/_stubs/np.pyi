@@ -202,12 +202,14 @@ def multiply(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> ndar
 def nanprod(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False, initial: Any = None) -> ndarray:
     """The product of all but NaN, starting from `initial`.
 
-    It is taken over `axis`, one or several, or by default over everything. The dtype is that of floats, and otherwise int64, unless it is given.
+    It is taken over `axis`, one or several, or by default over everything. Unless it is given, the dtype is that of floats, uint64 for unsigned integers,
+    and otherwise int64.
     """
 def nansum(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False, initial: Any = None) -> ndarray:
     """The sum of all but NaN, starting from `initial`.
 
-    It is taken over `axis`, one or several, or by default over everything. The dtype is that of floats, and otherwise int64, unless it is given.
+    It is taken over `axis`, one or several, or by default over everything. Unless it is given, the dtype is that of floats, uint64 for unsigned integers,
+    and otherwise int64.
     """
 def negative(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
     """`-x`, element by element."""
@@ -227,7 +229,8 @@ pow = power
 def prod(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False, initial: Any = None) -> ndarray:
     """The product, starting from `initial`.
 
-    It is taken over `axis`, one or several, or by default over everything. The dtype is that of floats, and otherwise int64, unless it is given.
+    It is taken over `axis`, one or several, or by default over everything. Unless it is given, the dtype is that of floats, uint64 for unsigned integers,
+    and otherwise int64.
     """
 def radians(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
     """Degrees as radians, element by element."""
@@ -272,7 +275,8 @@ def subtract(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> ndar
 def sum(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False, initial: Any = None) -> ndarray:
     """The sum, starting from `initial`.
 
-    It is taken over `axis`, one or several, or by default over everything. The dtype is that of floats, and otherwise int64, unless it is given.
+    It is taken over `axis`, one or several, or by default over everything. Unless it is given, the dtype is that of floats, uint64 for unsigned integers,
+    and otherwise int64.
     """
 def swapaxes(a: Any, axis1: Any, axis2: Any) -> ndarray:
     """A view with two axes exchanged."""

@@ -33,6 +33,10 @@ DTYPES: dict[int, dtypes.DType] = {
     5: dtypes.int8,
     6: dtypes.int64,
     7: dtypes.bool_,
+    8: dtypes.int16,
+    9: dtypes.uint16,
+    10: dtypes.uint32,
+    11: dtypes.uint64,
 }
 BFLOAT16 = 12
 

@@ -26,7 +26,7 @@ Fetch = Callable[[int, memoryview], int]
 
 SMALLEST_RECORD_BYTES = 20
 
-_BFLOAT16_BITS = np.dtype("u2")
+_BFLOAT16_BITS = np.dtype("V2")
 _OTHER_FORMATS = {
     b"PK\x03\x04": "a zip archive, as from numpy.savez, torch.save or MXNet 2",
     b"\x93NUMPY": "a .npy file",
@@ -262,7 +262,7 @@ class Reader:
 
     def _decode(self, extent: Extent, out: HostArray) -> None:
         if extent.dtype == _BFLOAT16_BITS:  # the upper half of a float32
-            np.left_shift(self._elements(extent), 16, out=out.view("u4"), dtype="u4")
+            np.left_shift(self._elements(extent).view("u2"), 16, out=out.view("u4"), dtype="u4")
             return
         self._fill(extent.offset, out)
         if extent.dtype == bool and (raw := out.reshape(-1).view(np.uint8)).max(initial=0) > 1:

@@ -18,7 +18,7 @@ from plait.np._conversion import asarray, beside, device_among, is_number
 from plait.ops.binding import Planner, bind
 from plait.ops.declaration import Operator
 from plait.ops.np.declaring import NUMPY_OPERATORS
-from plait.ops.np.promotion import held_as
+from plait.ops.np.promotion import dtype_of
 from plait.ops.specs import Number, Operand, OptionalTarget, Spec, Target
 
 _ARRAY_LIKE = (_core.Array, numpy.ndarray, numpy.generic, numbers.Number, list, tuple, range)
@@ -99,7 +99,7 @@ class _Converter:
             _converted(kind, value, context) for kind, value in zip(kinds, given, strict=True)
         ]
         if operands := self._lone_numbers(kinds, values):
-            dtype = held_as(numpy.result_type(*operands))
+            dtype = dtype_of(numpy.result_type(*operands))
             values[kinds.index(OPERAND)] = asarray(operands[0], dtype, device=context)
         keywords = dict(zip(kwargs, values[len(args) :], strict=True))
         return self.function(*values[: len(args)], **keywords)

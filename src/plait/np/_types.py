@@ -12,7 +12,7 @@ from plait.np._array import ArrayLike
 from plait.np._conversion import arrays_in, asarray
 from plait.ops.dtypes import DTYPES, DType, float64, int64
 from plait.ops.np.options import context_of
-from plait.ops.np.promotion import held_as
+from plait.ops.np.promotion import dtype_of
 from plait.ops.specs import Shape
 
 __all__ = [
@@ -28,7 +28,7 @@ __all__ = [
     "size",
 ]
 
-# The dtypes that Plait lacks are here too, since libraries ask whether an array has one of them.
+# The complex dtypes are here too, since libraries ask whether an array has one of them.
 FROM_NUMPY = {
     name: getattr(numpy, name)
     for name in """
@@ -49,11 +49,11 @@ def _dtype_or_itself(value: Any) -> Any:
 def result_type(*arrays_and_dtypes: Any) -> DType:
     """The dtype in which these arrays, dtypes and numbers would be added."""
     with named("np.result_type"):
-        return held_as(numpy.result_type(*map(_dtype_or_itself, arrays_and_dtypes)))
+        return dtype_of(numpy.result_type(*map(_dtype_or_itself, arrays_and_dtypes)))
 
 
 def promote_types(type1: Any, type2: Any, /) -> DType:
-    """The smallest of Plait's dtypes that holds both."""
+    """The smallest dtype that holds both."""
     return result_type(numpy.dtype(type1), numpy.dtype(type2))
 
 

@@ -8,14 +8,11 @@ import numpy as np
 DType = np.dtype[Any]
 
 float16, float32, float64 = FLOATS = (np.dtype("f2"), np.dtype("f4"), np.dtype("f8"))
-int8, int32, int64, uint8 = INTEGERS = (
-    np.dtype("i1"),
-    np.dtype("i4"),
-    np.dtype(np.int64),
-    np.dtype("u1"),
-)
+int8, int16, int32, int64 = SIGNED = tuple(np.dtype(f"i{size}") for size in (1, 2, 4, 8))
+uint8, uint16, uint32, uint64 = UNSIGNED = tuple(np.dtype(f"u{size}") for size in (1, 2, 4, 8))
 bool_ = np.dtype("?")
 
+INTEGERS: tuple[DType, ...] = (*SIGNED, *UNSIGNED)
 NUMERIC: tuple[DType, ...] = (*FLOATS, *INTEGERS)
 DTYPES: tuple[DType, ...] = (*NUMERIC, bool_)
 
@@ -44,6 +41,11 @@ def total_dtype(dtype: DType) -> DType:
     return widened(dtype) if dtype.kind == "f" else int64
 
 
+def widest_integer(dtype: DType) -> DType:
+    """The integers of 64 bits that hold every value of an integer or bool dtype."""
+    return uint64 if dtype == uint64 else int64
+
+
 def truncates(source: DType, result: DType) -> bool:
     """Whether floats become integers, so that the gradient is zero."""
     return source.kind == "f" and result.kind != "f"
@@ -53,8 +55,11 @@ def convert(xp: ModuleType, values: Any, dtype: DType) -> Any:
     """Plait's cast. Unlike NumPy's, it defines what NaN and large floats become as integers."""
     if values.dtype.kind != "f" or dtype.kind not in "iu":
         return values.astype(dtype)
-    wide = np.iinfo(int64 if dtype == int64 else int32)
     values = values.astype(float64)
+    if dtype == uint64:  # its upper half is reached through the negative int64
+        whole = convert(xp, xp.where(values >= 2.0**63, values - 2.0**64, values), int64)
+        return xp.where(values >= 2.0**64, int64.type(-1), whole).astype(dtype)
+    wide = np.iinfo(np.promote_types(dtype, int32))
     inside = xp.where(xp.abs(values) < -float(wide.min), values, 0).astype(wide.dtype)
     inside = xp.where(values >= -float(wide.min), wide.dtype.type(wide.max), inside)
     return xp.where(values <= float(wide.min), wide.dtype.type(wide.min), inside).astype(dtype)

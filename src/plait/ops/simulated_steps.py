@@ -51,9 +51,7 @@ class SimulatedSteps(DeviceSteps):
     ) -> None:
         def run(f: Frame) -> None:
             given, out = _host(f, indices), _host(f, offsets)
-            whole = (
-                np.trunc(given.astype(float64)) if given.dtype.kind == "f" else given.astype(int64)
-            )
+            whole = np.trunc(given.astype(float64))
             is_valid = (whole >= valid.start) & (whole < valid.stop)
             distance = np.where(is_valid, whole, 0).astype(int64) % max(valid.stop, 1) * stride
             before = out if add else 0

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from plait import _core
 from plait.engine._context import Context
 from plait.engine._errors import RangeError
-from plait.ops.dtypes import DType, bool_, float64, int64, uint8, widened
+from plait.ops.dtypes import DType, bool_, float64, int64, uint8, widened, widest_integer
 from plait.ops.plans import Scalar, Writes
 from plait.ops.specs import APART, IDENTICAL, MOST_BYTES, Number, Shape, Spec, contiguous_strides
 
@@ -34,7 +34,9 @@ REDUCTIONS = {
 def accumulator(function: str, dtype: DType) -> DType:
     """The dtype in which one of REDUCTIONS gathers elements of `dtype`."""
     if dtype.kind != "f":
-        return int64 if function not in ("max", "min") else uint8 if dtype == bool_ else dtype
+        if function in ("max", "min"):
+            return uint8 if dtype == bool_ else dtype
+        return widest_integer(dtype)
     return float64 if function == "sum_of_squares" else widened(dtype)
 
 

@@ -17,6 +17,7 @@ from plait.ops.dtypes import (
     float64,
     int32,
     int64,
+    total_dtype,
     truncates,
 )
 from plait.ops.families.axes import Along
@@ -25,7 +26,7 @@ from plait.ops.plans import Plan
 from plait.ops.references import running_sums
 from plait.ops.samples import Call, Data, call
 from plait.ops.specs import Output, Spec
-from plait.ops.steps import Steps, accumulator
+from plait.ops.steps import Steps
 
 # The samples' terms are positive and at most 67, and a GPU may add them in another order.
 EPSILONS = 16
@@ -33,7 +34,7 @@ EPSILONS = 16
 
 def accumulating(data: Spec, along: Along, dtype: DType, backwards: bool = False) -> Plan:
     """Running sums of the elements, each converted to `dtype` first."""
-    wide = accumulator("sum", dtype)
+    wide = total_dtype(dtype)
 
     def reference(xp: ModuleType, data: Any) -> Any:
         terms = convert(xp, data, dtype).astype(wide).reshape(along.rows)

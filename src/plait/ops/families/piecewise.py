@@ -10,7 +10,17 @@ import numpy as np
 from plait.ops import attributes
 from plait.ops.binding import warn_of_lost_fraction
 from plait.ops.declaration import declare
-from plait.ops.dtypes import DTYPES, FLOATS, NUMERIC, DType, bool_, float32, float64, int64
+from plait.ops.dtypes import (
+    DTYPES,
+    FLOATS,
+    NUMERIC,
+    DType,
+    bool_,
+    float32,
+    float64,
+    int64,
+    widest_integer,
+)
 from plait.ops.families.elementwise import Loop, few_arrays, mapping
 from plait.ops.gradients import RESULT, Gradient
 from plait.ops.plans import Composition, Plan, Writes
@@ -101,7 +111,7 @@ def clip(data: Spec, a_min: Operand, a_max: Operand) -> Plan | Composition:
     dtype, outputs = data.dtype, [Output(data.shape, data.dtype)]
     attributes.check_dtype("data", dtype, NUMERIC)
     ends = () if dtype.kind == "f" else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
-    held_as = int64 if ends else dtype  # wide, since a bound beyond the range is harmless
+    held_as = widest_integer(dtype) if ends else dtype  # a bound beyond the range is harmless
     given = zip(("a_min", "a_max"), (a_min, a_max), ends or (-math.inf, math.inf), strict=True)
     bounds = [
         attributes.scalar(name, end if attributes.is_none(bound) else bound, held_as)
@@ -120,8 +130,8 @@ def clip(data: Spec, a_min: Operand, a_max: Operand) -> Plan | Composition:
 
     def kernel(steps: Steps, data: Spec, low: Spec, high: Spec, out: Spec) -> None:
         def fitted(bound: Spec) -> Spec:
-            whole = steps.copy_of(bound, int64)
-            steps.elementwise("clip", (whole, *(steps.constant(e, int64) for e in ends)), whole)
+            whole = steps.copy_of(bound)
+            steps.elementwise("clip", (whole, *(steps.constant(e, held_as) for e in ends)), whole)
             return steps.copy_of(whole, dtype)
 
         steps.elementwise("clip", (data, *(fitted(b) if ends else b for b in (low, high))), out)

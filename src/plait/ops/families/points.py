@@ -93,7 +93,7 @@ class Points(NamedTuple):
         if self.mode in CONFINING:
             index = convert(xp, given, int64)
             return index % size if self.mode == "wrap" else xp.clip(index, 0, size - 1)
-        index = xp.trunc(given.astype(float64)) if given.dtype.kind == "f" else given.astype(int64)
+        index = xp.trunc(given.astype(float64))
         valid = (index >= (0 if self.mode == "raise" else -size)) & (index < size)
         if not valid.all():
             raise BoundsError(

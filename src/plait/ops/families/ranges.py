@@ -54,6 +54,7 @@ def arange(
         limits, last = np.iinfo(dtype), start + (count - 1) * step
         if count and not limits.min <= min(start, last) <= max(start, last) <= limits.max:
             raise RangeError(f"the values from {start} to {last} do not fit {dtype}")
+        start = (start + 2**63) % 2**64 - 2**63  # the steps wrap, and so a large uint64 may
     bounds = Scalar(start, wide), Scalar(step, wide)
     return _counting(*bounds, repeat, Output((count * repeat,), dtype), attributes.context_of(ctx))
 

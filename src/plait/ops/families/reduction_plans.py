@@ -4,7 +4,7 @@ import math
 from types import ModuleType
 from typing import Any
 
-from plait.ops.dtypes import DType, convert, float32, float64, int64, truncates
+from plait.ops.dtypes import DType, convert, float32, float64, truncates, widest_integer
 from plait.ops.families.axes import check_has_elements
 from plait.ops.gradients import RESULT, Gradient, as_dtype
 from plait.ops.plans import Plan
@@ -30,7 +30,7 @@ def reducing(kind: str, data: Spec, axes: Shape, shape: Shape, dtype: DType) -> 
         terms = float64
 
     def reference(xp: ModuleType, data: Any) -> Any:
-        wide = data.astype(float64 if is_real else int64)
+        wide = data.astype(float64 if is_real else widest_integer(data.dtype))
         wide = xp.abs(wide) if kind == "norm1" else wide * wide if kind == "norm2" else wide
         total = getattr(xp, "sum" if kind in _FIRST_PASS else kind)(wide, axis=axes, keepdims=True)
         if kind == "mean":

@@ -13,7 +13,20 @@
 
 namespace plait {
 
-enum class DType : uint8_t { float16, float32, float64, int8, int32, int64, uint8, boolean };
+enum class DType : uint8_t {
+  float16,
+  float32,
+  float64,
+  int8,
+  int16,
+  int32,
+  int64,
+  uint8,
+  uint16,
+  uint32,
+  uint64,
+  boolean
+};
 
 inline DType dtype_from(nb::handle numpy_dtype) {
   if (PyArray_DescrCheck(numpy_dtype.ptr())) {
@@ -22,9 +35,13 @@ inline DType dtype_from(nb::handle numpy_dtype) {
       case NPY_FLOAT32: return DType::float32;
       case NPY_FLOAT64: return DType::float64;
       case NPY_INT8: return DType::int8;
+      case NPY_INT16: return DType::int16;
       case NPY_INT32: return DType::int32;
       case NPY_INT64: return DType::int64;
       case NPY_UINT8: return DType::uint8;
+      case NPY_UINT16: return DType::uint16;
+      case NPY_UINT32: return DType::uint32;
+      case NPY_UINT64: return DType::uint64;
       case NPY_BOOL: return DType::boolean;
     }
   }
@@ -74,8 +91,9 @@ template <class T>
 using Value = std::conditional_t<std::is_same_v<T, Half>, float,
                                  std::conditional_t<std::is_same_v<T, Bool>, bool, T>>;
 
-// A float becomes an integer by truncation. NaN gives 0, and a value too large gives the nearest
-// int32 or int64, which an 8-bit type then wraps. C++ leaves those cases undefined.
+// A float becomes an integer by truncation, and NaN gives 0. A value out of range is first taken to
+// the nearest int32, or int64 if the type has values that int32 lacks, and then wraps. But uint64
+// has its own upper end. C++ leaves all those cases undefined.
 template <class To, class From>
 To convert(From element) {
   const Value<From> value = element;
@@ -83,8 +101,11 @@ To convert(From element) {
     return {value != 0};
   } else if constexpr (std::is_same_v<To, Half>) {
     return Half::from(static_cast<double>(value));
+  } else if constexpr (std::is_same_v<To, uint64_t> && Floating<From>) {
+    if (value >= 0x1p63f) return value < 0x1p64f ? static_cast<To>(value) : ~To{0};
+    return static_cast<To>(convert<int64_t>(element));
   } else if constexpr (std::is_integral_v<To> && Floating<From>) {
-    using Wide = std::conditional_t<sizeof(To) == 8, int64_t, int32_t>;
+    using Wide = std::conditional_t<(std::numeric_limits<To>::digits > 31), int64_t, int32_t>;
     constexpr Wide lowest = std::numeric_limits<Wide>::min();
     constexpr auto limit = -static_cast<Value<From>>(lowest);
     if constexpr (sizeof(From) > sizeof(Wide)) {  // both ends are exact, and this is quicker
@@ -106,9 +127,13 @@ decltype(auto) with_type(DType dtype, Body body) {
     case DType::float32: return body.template operator()<float>();
     case DType::float64: return body.template operator()<double>();
     case DType::int8: return body.template operator()<int8_t>();
+    case DType::int16: return body.template operator()<int16_t>();
     case DType::int32: return body.template operator()<int32_t>();
     case DType::int64: return body.template operator()<int64_t>();
     case DType::uint8: return body.template operator()<uint8_t>();
+    case DType::uint16: return body.template operator()<uint16_t>();
+    case DType::uint32: return body.template operator()<uint32_t>();
+    case DType::uint64: return body.template operator()<uint64_t>();
     case DType::boolean: return body.template operator()<Bool>();
   }
   __builtin_unreachable();

@@ -18,19 +18,32 @@ Fit read(nb::handle number, T& result) {
   return Fit::out_of_range;
 }
 
+bool read_integer(PyObject* integer, int64_t& result) {
+  int overflow;
+  result = PyLong_AsLongLongAndOverflow(integer, &overflow);
+  return !overflow;
+}
+
+bool read_integer(PyObject* integer, uint64_t& result) {
+  result = PyLong_AsUnsignedLongLong(integer);
+  if (result != UINT64_MAX || !PyErr_Occurred()) return true;
+  PyErr_Clear();
+  return false;
+}
+
 template <class T>
 Fit read(nb::handle number, T& result) {
+  using Wide = std::conditional_t<std::is_same_v<T, uint64_t>, uint64_t, int64_t>;
   Fit fit = Fit::exact;
-  int64_t value;
+  Wide value;
   if (classify_number(number.ptr()) == NumberKind::real) {
-    const double real = PyFloat_AsDouble(number.ptr());
-    if (!(real >= -0x1p63 && real < 0x1p63)) return Fit::out_of_range;
-    value = static_cast<int64_t>(real);
-    if (real != std::trunc(real)) fit = Fit::loses_fraction;
-  } else {
-    int overflow;
-    value = PyLong_AsLongLongAndOverflow(checked(PyNumber_Long(number.ptr())).ptr(), &overflow);
-    if (overflow) return Fit::out_of_range;
+    constexpr double lowest = std::numeric_limits<Wide>::min();
+    const double real = PyFloat_AsDouble(number.ptr()), whole = std::trunc(real);
+    if (!(whole >= lowest && whole < lowest + 0x1p64)) return Fit::out_of_range;
+    value = static_cast<Wide>(whole);
+    if (real != whole) fit = Fit::loses_fraction;
+  } else if (!read_integer(checked(PyNumber_Long(number.ptr())).ptr(), value)) {
+    return Fit::out_of_range;
   }
   result = convert<T>(value);
   return static_cast<Value<T>>(result) == value ? fit : Fit::out_of_range;

@@ -10,18 +10,10 @@ import numpy as np
 
 from plait.engine._errors import ArgumentTypeError, UnsupportedError
 from plait.ops import attributes
-from plait.ops.dtypes import DTYPES, DType, bool_, float64, int32, int64, names
+from plait.ops.dtypes import DTYPES, DType, bool_, float64, int64, names, uint64
 from plait.ops.specs import Number, Spec
 
 _OFFERED = {dtype: dtype for dtype in DTYPES}
-
-# What holds a result to which NumPy would give a dtype that Plait lacks.
-_WIDER = {
-    np.dtype(np.int16): int32,
-    np.dtype(np.uint16): int32,
-    np.dtype(np.uint32): int64,
-    np.dtype(np.uint64): int64,
-}
 
 
 def dtype_of(value: Any, default: DType = float64) -> DType:
@@ -33,8 +25,7 @@ def dtype_of(value: Any, default: DType = float64) -> DType:
         return _OFFERED[dtype]
     if dtype.kind == "c":
         raise UnsupportedError(f"Plait has only real numbers, and so no dtype {dtype}")
-    remedy = f"Convert to {_WIDER[dtype]}" if dtype in _WIDER else f"It has {names(DTYPES)}"
-    raise UnsupportedError(f"Plait has no dtype {dtype}. {remedy}")
+    raise UnsupportedError(f"Plait has no dtype {dtype}. It has {names(DTYPES)}")
 
 
 def type_of(operand: object) -> DType | type[int | float]:
@@ -50,11 +41,7 @@ def type_of(operand: object) -> DType | type[int | float]:
 
 def result_type(*operands: object) -> DType:
     kinds = map(type_of, operands)
-    return held_as(np.result_type(*(kind() if isinstance(kind, type) else kind for kind in kinds)))
-
-
-def held_as(dtype: DType) -> DType:
-    return dtype_of(_WIDER.get(dtype, dtype))
+    return dtype_of(np.result_type(*(kind() if isinstance(kind, type) else kind for kind in kinds)))
 
 
 def loop_type(name: str, operands: tuple[object, ...], dtype: Any) -> DType:
@@ -62,7 +49,7 @@ def loop_type(name: str, operands: tuple[object, ...], dtype: Any) -> DType:
     kinds = tuple(map(type_of, operands))
     signature = (*[None] * len(kinds), None if dtype is None else dtype_of(dtype))
     try:
-        return held_as(getattr(np, name).resolve_dtypes((*kinds, None), signature=signature)[0])
+        return dtype_of(getattr(np, name).resolve_dtypes((*kinds, None), signature=signature)[0])
     except UnsupportedError:
         raise
     except TypeError:
@@ -74,13 +61,13 @@ def loop_type(name: str, operands: tuple[object, ...], dtype: Any) -> DType:
 
 
 def sum_type(data: Spec, dtype: Any) -> DType:
-    return dtype_of(dtype, data.dtype if data.dtype.kind == "f" else int64)
+    return dtype_of(dtype, {"f": data.dtype, "u": uint64}.get(data.dtype.kind, int64))
 
 
 def comparison_type(*operands: object) -> DType:
     """A Python integer may be outside a narrow array's range, so floats stand in for both."""
     dtype = result_type(*operands)
-    is_narrow = dtype.kind in "iu" and dtype != int64
+    is_narrow = dtype.kind in "iu" and dtype.itemsize < 8
     if is_narrow and any(type_of(each) is int for each in operands):
         return dtype_of(np.promote_types(dtype, np.float32))
     return dtype

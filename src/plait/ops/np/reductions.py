@@ -88,7 +88,8 @@ def _total(name: str, doc: str, function: str, epsilons: float, methods: str = "
 
     rule.__doc__ = f"""{doc}, starting from `initial`.
 
-    {_OVER} The dtype is that of floats, and otherwise int64, unless it is given.
+    {_OVER} Unless it is given, the dtype is that of floats, uint64 for unsigned integers,
+    and otherwise int64.
     """
     return declare(
         lambda: _samples(initial=2, dtype=int8), name=name, methods=methods, epsilons=epsilons

@@ -11,12 +11,24 @@ import numpy as np
 from plait.engine._errors import ArgumentTypeError
 from plait.ops import attributes
 from plait.ops.declaration import OPERATORS, Operator, plan_of
-from plait.ops.dtypes import DType, bool_, float16, float32, float64, int8, int32, int64, uint8
+from plait.ops.dtypes import (
+    DType,
+    bool_,
+    float16,
+    float32,
+    float64,
+    int8,
+    int32,
+    int64,
+    uint8,
+    uint64,
+)
 from plait.ops.families.copies import copying
 from plait.ops.families.functions import EPSILONS
 from plait.ops.families.piecewise import choosing
 from plait.ops.gradients import RESULT, Gradient, unchanged
 from plait.ops.np.adapting import seen_as, written
+from plait.ops.np.comparisons import comparing_across_signs, signed_beside_uint64
 from plait.ops.np.declaring import declare
 from plait.ops.np.promotion import comparison_type, dtype_of, loop_type, result_type
 from plait.ops.plans import Guard, Plan, Scalar, Writes
@@ -26,6 +38,8 @@ from plait.ops.steps import Steps
 
 Build = Callable[..., Plan]
 """Makes the plan from operands whose arrays have the dtype that the function computes in."""
+
+_COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 
 
 def _applying(name: str, *operands: Any, gradients: Any = (), gives: DType | None = None) -> Plan:
@@ -55,6 +69,8 @@ _TWO: list[tuple[Any, ...]] = [
     (Data((3, 1)), Data((9,))),
     (Data((3, 1), float64), Data((9,), int8)),
     (Data((9,), uint8), Data((9,), int32)),
+    (Data((9,), uint64), Data((9,), int64)),
+    (Data((3, 1), int8), Data((9,), uint64)),
     (Data((9,), bool_), Data((), bool_)),
     (Data((9,), int8), 3),
     (Data((9,)), 1.5),
@@ -83,10 +99,12 @@ def _ufunc(
     def plan(operands: tuple[Operand, ...], out: object, dtype: Any) -> Plan:
         if not is_test:
             loop = loop_type(name, operands, dtype)
-        elif dtype_of(dtype, bool_) == bool_:
-            loop = comparison_type(*operands)
-        else:
+        elif dtype_of(dtype, bool_) != bool_:
             raise ArgumentTypeError(f"the result has dtype bool, not {dtype_of(dtype)}")
+        elif name in _COMPARISONS and (signed := signed_beside_uint64(*operands)) is not None:
+            return written(comparing_across_signs(name, operands, signed), out, broadcasts=True)
+        else:
+            loop = comparison_type(*operands)
         made = (build or _as_nd(name))(*(seen_as(each, loop) for each in operands))
         return written(made._replace(moves=False), out, broadcasts=True)
 

@@ -6,6 +6,7 @@ namespace elementwise {
 __device__ inline int64 quotient(int64 a, int64 b) {
   return b == 0 ? 0 : b == -1 ? static_cast<int64>(0 - static_cast<uint64>(a)) : a / b;
 }
+__device__ inline uint64 quotient(uint64 a, uint64 b) { return b == 0 ? 0 : a / b; }
 
 // These have the sign of the dividend.
 __device__ inline int64 rest_of(int64 a, int64 b) { return b == 0 || b == -1 ? 0 : a % b; }
@@ -19,6 +20,7 @@ __device__ bool was_rounded_up(Value rest, Value divisor) {
 
 struct TruncatedDivide {
   __device__ static int64 of(int64 a, int64 b) { return quotient(a, b); }
+  __device__ static uint64 of(uint64 a, uint64 b) { return quotient(a, b); }
 };
 
 // Takes the sign of the divisor. Modulo zero is zero.
@@ -27,6 +29,8 @@ struct Modulo {
     const int64 rest = rest_of(a, b);
     return was_rounded_up(rest, b) ? rest + b : rest;
   }
+
+  __device__ static uint64 of(uint64 a, uint64 b) { return b == 0 ? 0 : a % b; }
 
   __device__ static double of(double a, double b) {
     if (b == 0) return 0;
@@ -40,6 +44,8 @@ struct FloorDivide {
   __device__ static int64 of(int64 a, int64 b) {
     return quotient(a, b) - was_rounded_up(rest_of(a, b), b);
   }
+
+  __device__ static uint64 of(uint64 a, uint64 b) { return quotient(a, b); }
 
   // NumPy's method, rounding for rounding. floor(a / b) would make 1 // 0.1 ten, and not nine.
   __device__ static double of(double a, double b) {
@@ -100,19 +106,22 @@ KERNEL evaluate(IN_PLACE Geometry<4> geometry, Input a, Input b, Input c, char* 
   }
 }
 
-// Truncates. NaN gives 0, and a value too large gives the nearest int32 or int64, which an 8-bit
-// type then wraps.
+// As `convert` does on the CPU.
 template <class From, class To>
 KERNEL to_integer(IN_PLACE Geometry<2> geometry, Input source, char* out) {
-  constexpr int64 highest = sizeof(To) == 8 ? kHighestInt64 : 0x7FFFFFFF;
-  constexpr double limit = sizeof(To) == 8 ? 0x1p63 : 0x1p31;
+  constexpr bool is_unsigned = To(-1) > To(1), is_wide = sizeof(To) + is_unsigned > 4;
+  constexpr int64 highest = is_wide ? kHighestInt64 : 0x7FFFFFFF;
+  constexpr double limit = is_wide ? 0x1p63 : 0x1p31;
   for (int64 i = first_item(); i < geometry.size; i += item_step()) {
     const auto at = geometry.places(i);
     const double value = value_of(source.load<From>(at.in[0]));
-    const int64 whole = fabs(value) < limit ? static_cast<int64>(value)
-                        : value > 0         ? highest
-                        : value < 0         ? -highest - 1
-                                            : 0;
+    uint64 whole = fabs(value) < limit ? static_cast<int64>(value)
+                   : value > 0         ? highest
+                   : value < 0         ? -highest - 1
+                                       : 0;
+    if (is_unsigned && sizeof(To) == 8 && value >= limit) {
+      whole = value < 2 * limit ? static_cast<uint64>(value) : ~uint64{0};
+    }
     store(out, at.in[1], static_cast<To>(whole));
   }
 }

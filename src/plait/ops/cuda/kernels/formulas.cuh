@@ -1,6 +1,6 @@
 // Functions of single values, which the CPU's kernels include too. So nothing here may need more
-// than the maths library. The CPU calls them with an element's own type, and a GPU with int64 or
-// double.
+// than the maths library. The CPU calls them with an element's own type, and a GPU with one of
+// 64 bits.
 
 namespace formulas {
 

@@ -5,6 +5,7 @@ namespace indexing {
 
 // A float is truncated. One that no int64 holds becomes an index that no axis has.
 __device__ inline int64 whole_index(int64 index) { return index; }
+__device__ inline int64 whole_index(uint64 index) { return index >> 63 ? kHighestInt64 : index; }
 __device__ inline int64 whole_index(double index) {
   return fabs(index) < 0x1p63 ? static_cast<int64>(index) : kHighestInt64;
 }

@@ -1,6 +1,7 @@
 // The element types, under NumPy's names. NVRTC has no standard library, so nothing is included.
 
 using int8 = signed char;
+using int16 = short;
 using int32 = int;
 using int64 = long long;
 using uint8 = unsigned char;
@@ -82,11 +83,12 @@ struct boolean {
   uint8 byte;
 };
 
-// All arithmetic is done in int64 or in double.
+// All arithmetic is done in 64 bits.
 template <class Integer>
 __device__ int64 value_of(Integer element) {
   return element;
 }
+__device__ inline uint64 value_of(uint64 element) { return element; }
 __device__ inline double value_of(float16 element) { return static_cast<double>(element); }
 __device__ inline double value_of(float32 element) { return static_cast<double>(element); }
 __device__ inline double value_of(float64 element) { return element; }

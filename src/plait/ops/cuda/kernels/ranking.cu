@@ -8,11 +8,11 @@ namespace ranking {
 
 // Keys are unsigned, as wide as the element, and in the order of the values.
 __device__ inline uint64 key_of(boolean element) { return element.byte != 0; }
-__device__ inline uint64 key_of(uint8 element) { return element; }
-__device__ inline uint64 key_of(int8 element) { return uint8(element) ^ 0x80u; }
-__device__ inline uint64 key_of(int32 element) { return uint32(element) ^ 0x80000000u; }
-__device__ inline uint64 key_of(int64 element) {
-  return uint64(element) ^ uint64 { 1 } << 63;
+
+template <class Integer>
+__device__ uint64 key_of(Integer element) {
+  constexpr bool is_signed = Integer(-1) < Integer(1);
+  return uint64(element) + (uint64{is_signed} << (8 * sizeof(Integer) - 1));
 }
 
 // Both zeros have one key, and so have all NaNs.

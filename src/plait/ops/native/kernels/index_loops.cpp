@@ -49,7 +49,7 @@ void locate(char** data, const npy_intp* count, const npy_intp* strides, void* e
       if (!(std::fabs(given) < 0x1p63f)) refuse_index(given, axis);
     }
     auto index = static_cast<int64_t>(given);
-    if (index < 0 && axis.takes_negatives) index += axis.size;
+    if (!std::is_unsigned_v<T> && index < 0 && axis.takes_negatives) index += axis.size;
     if (index < 0 || index >= axis.size) refuse_index(given, axis);
     int64_t& offset = element_at<int64_t>(offsets, offset_stride, i);
     offset = (axis.is_first ? 0 : offset) + index * axis.stride;

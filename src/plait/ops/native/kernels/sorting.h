@@ -23,6 +23,8 @@ Rank<T> rank_of(T element) {
     const Bits bits = std::bit_cast<Bits>(element);
     const R size = bits & std::numeric_limits<Bits>::max();
     return size > infinity ? infinity + 1 : bits < 0 ? -size : size;
+  } else if constexpr (std::is_same_v<T, std::make_unsigned_t<R>>) {
+    return static_cast<R>(element) ^ std::numeric_limits<R>::min();
   } else {
     return static_cast<Value<T>>(element);
   }
@@ -35,7 +37,9 @@ class NumpySort {
   NumpySort() {
     constexpr int real = sizeof(T) == 4 ? NPY_FLOAT32 : NPY_FLOAT64;
     constexpr int whole = sizeof(T) == 4 ? NPY_INT32 : NPY_INT64;
-    PyArray_Descr* dtype = PyArray_DescrFromType(Floating<T> ? real : whole);
+    constexpr int natural = sizeof(T) == 4 ? NPY_UINT32 : NPY_UINT64;
+    constexpr int integer = std::is_signed_v<T> ? whole : natural;
+    PyArray_Descr* dtype = PyArray_DescrFromType(Floating<T> ? real : integer);
     sort_ = PyDataType_GetArrFuncs(dtype)->sort[NPY_QUICKSORT];
     Py_DECREF(dtype);
   }
