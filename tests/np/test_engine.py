@@ -2,16 +2,17 @@
 
 import copy
 import inspect
+import itertools
 import pickle
 import sys
 
 import numpy
 import pytest
-from against_numpy import assert_same
+from against_numpy import assert_same, check
 from checks import raises
 from support import Gate, run_python
 
-from plait import autograd, nd, np, npx
+from plait import autograd, engine, nd, np, npx
 from plait.engine._trace import Trace
 
 
@@ -225,3 +226,26 @@ def test_mxnets_spellings_work_and_np_is_imported_only_on_use():
         print(repr(npx.relu(np.array([-1.0, 2.0]))), npx.is_np_array())
     """
     assert run_python("-c", code).stdout == "array([0., 2.]) False\n"
+
+
+@pytest.mark.parametrize("wanted", [(), (True,), (False, True), (False, False, True), (True,) * 3])
+def test_unique_gives_the_same_while_recording(wanted):
+    values = numpy.array([3.0, 1, 3, 2])
+    assert check("np.unique(x, *wanted)", x=values, wanted=wanted)
+    with autograd.record():
+        assert check("np.unique(x, *wanted)", x=values, wanted=wanted)
+
+
+def test_any_byte_but_zero_is_true_to_a_reduction():
+    flags = np.zeros((2, 2), bool)
+    engine.push(lambda view: view.view("uint8").put([0, 1, 2], [2, 4, 128]), writes=[flags])
+    assert flags.all(1).asnumpy().view("uint8").tolist() == [1, 0]
+    assert flags.any(1).asnumpy().view("uint8").tolist() == [1, 1]
+
+
+def test_a_transposed_view_is_reduced_along_the_right_axes():
+    values = numpy.arange(120).reshape(2, 3, 4, 5)
+    for order in itertools.permutations(range(4)):
+        for axes in [0, 2, (0, 3), (1, 2), None]:
+            assert check("x.transpose(order)[::-1].sum(axes)", x=values, order=order, axes=axes)
+            assert check("x.transpose(order).max(axes)", x=values, order=order, axes=axes)

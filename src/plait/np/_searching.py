@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy
 
+from plait import _core
 from plait.engine._errors import ArgumentError
 from plait.np._arranging import axis_in
 from plait.np._array import Array, ArrayLike
@@ -90,11 +91,13 @@ def unique(
     """
     ar = asarray(ar)
     axis = None if axis is None else axis_in("unique", ar, axis)
-    options: Any = True, return_inverse, return_counts, axis
-    _, first, *rest = numpy.unique(ar.asnumpy(), *options, equal_nan=equal_nan)
-    first, *rest = (asarray(each, device=ar.device) for each in (first, *rest))
-    results = op.take(ar, first, axis), *[first] * bool(return_index), *rest
-    return results if len(results) > 1 else results[0]
+    # A gradient needs the first places, which take several times as long to find.
+    options: Any = return_index or _core.is_recording(), return_inverse, return_counts, axis
+    found = numpy.unique(ar.asnumpy(), *options, equal_nan=equal_nan)
+    results = [asarray(each, device=ar.device) for each in (found if any(options[:3]) else [found])]
+    if _core.is_recording():
+        results[0] = op.take(ar, results[1] if return_index else results.pop(1), axis)
+    return tuple(results) if len(results) > 1 else results[0]
 
 
 def unique_values(x: ArrayLike, /) -> Array:

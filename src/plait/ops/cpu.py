@@ -10,7 +10,7 @@ import numpy as np
 
 from plait import _core
 from plait.engine._errors import PlaitError
-from plait.ops.dtypes import DType, bool_, float16, float32, float64, int64, uint8
+from plait.ops.dtypes import DType, bool_, float16, float32, float64, int32, int64, uint8
 from plait.ops.specs import Spec
 from plait.ops.steps import REDUCTIONS, Cells, Steps, accumulator
 
@@ -150,6 +150,9 @@ class CpuSteps(Steps):
     def reduce(self, function: str, data: Spec, out: Spec) -> None:
         if out.size == 0:
             return
+        if function in ("max", "min") and data.dtype == bool_:
+            self._reduce_bools(function, data, out)
+            return
         if function != "sum" or data.dtype != bool_:
             data = self._as_numbers(data)
         outer, _, inner = data.shape
@@ -168,7 +171,11 @@ class CpuSteps(Steps):
         self.laid.append(_core.cumsum_step(data, backwards, out))
 
     def topk_values(self, data: Spec, ascending: bool, values: Spec) -> None:
-        self.topk(data, ascending, values, None)
+        if data.dtype.kind == "f" or data.dtype.itemsize >= 4 or values.size < data.size:
+            self.topk(data, ascending, values, None)
+            return
+        with self.staged(values, int32) as wide:  # which has a quicker sort than narrow integers
+            self.topk(self.copy_of(data, int32), ascending, wide, None)
 
     def topk(self, data: Spec, ascending: bool, values: Spec, positions: Spec | None) -> None:
         if values.size == 0:
@@ -204,6 +211,12 @@ class CpuSteps(Steps):
         """Lays one of the steps that only the CPU has."""
         _load_blas()
         self.laid.append(step)
+
+    def _reduce_bools(self, function: str, data: Spec, out: Spec) -> None:
+        """Any byte but 0 is true, so the extreme of the bytes is as true as that of the bools."""
+        as_bytes = Spec(data.shape, data.strides, uint8, data.context, data.slot, data.offset)
+        self.reduce(function, as_bytes, out)
+        self.elementwise("minimum", (out, self.constant(1, uint8)), out)
 
     def _as_numbers(self, data: Spec) -> Spec:
         """In a dtype that the processor can compare and multiply."""

@@ -71,6 +71,13 @@ class Spec:
             size > 1 and stride == 0 for size, stride in zip(self.shape, self.strides, strict=True)
         )
 
+    def memory_order(self) -> Shape | None:
+        """The axes from the longest stride to the shortest, or None if they are in that order."""
+        if self.is_contiguous or self.repeats_elements:
+            return None
+        order = tuple(sorted(range(self.ndim), key=lambda axis: -abs(self.strides[axis])))
+        return None if order == tuple(range(self.ndim)) else order
+
     def view(self, shape: Shape, strides: Shape, offset: int = 0) -> "Spec":
         return Spec(shape, strides, self.dtype, self.context, self.slot, self.offset + offset)
 

@@ -40,7 +40,7 @@ def reducing(kind: str, data: Spec, axes: Shape, shape: Shape, dtype: DType) -> 
     def kernel(steps: Steps, data: Spec, out: Spec) -> None:
         wide = accumulator(function, terms)
         with steps.staged(out, wide) as total:
-            reduce_axes(steps, function, steps.contiguous(data, terms), axes, total)
+            _reduce_in_memory_order(steps, function, data, terms, axes, total)
             if kind == "mean":
                 divide = "divide" if is_real else "truncated_divide"
                 steps.elementwise(divide, (total, steps.constant(count, wide)), total)
@@ -49,6 +49,22 @@ def reducing(kind: str, data: Spec, axes: Shape, shape: Shape, dtype: DType) -> 
 
     gradients = [] if truncates(data.dtype, dtype) else [_gradient(kind, data, axes, dtype)]
     return Plan([data], [Output(shape, dtype)], reference, kernel, gradients=gradients)
+
+
+def _reduce_in_memory_order(
+    steps: Steps, function: str, data: Spec, terms: DType, axes: Shape, out: Spec
+) -> None:
+    """A transposed view is reduced as it lies, and only the smaller result is turned."""
+    order = data.memory_order()
+    if order is None:
+        reduce_axes(steps, function, steps.contiguous(data, terms), axes, out)
+        return
+    lying = steps.contiguous(data.transpose(*order), terms)
+    turned = out.reshape(*collapsed(data.shape, axes)).transpose(*order)
+    totals = turned if turned.is_contiguous else steps.scratch(turned.shape, out.dtype)
+    reduce_axes(steps, function, lying, tuple(map(order.index, axes)), totals)
+    if totals is not turned:
+        steps.copy(totals, turned)
 
 
 def reduce_axes(steps: Steps, function: str, data: Spec, axes: Shape, out: Spec) -> None:

@@ -16,7 +16,7 @@ namespace {
 
 // Most runs of floats are all in range, and finding that out is quicker than saturating each.
 template <class From>
-[[gnu::always_inline]] inline void truncate(const From* source, npy_intp count, int32_t* out) {
+PLAIT_WIDELY_VECTORISED void truncate(const From* source, npy_intp count, int32_t* out) {
   constexpr npy_intp kRun = 512;
   for (; count > 0; count -= kRun, source += kRun, out += kRun) {
     const From* end = source + std::min(count, kRun);

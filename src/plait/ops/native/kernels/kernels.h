@@ -9,12 +9,14 @@
 
 // Compiles a function for several instruction sets, of which the loader picks one. They all give
 // the same bits, since the build neither reorders nor fuses arithmetic. Such a function must not
-// throw.
+// throw. The widest vectors pay only for long runs, and make short ones slower.
 #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && \
     !defined(__SANITIZE_THREAD__)
 #define PLAIT_VECTORISED [[gnu::target_clones("avx2", "default")]]
+#define PLAIT_WIDELY_VECTORISED [[gnu::target_clones("avx512f", "avx2", "default")]]
 #else
 #define PLAIT_VECTORISED
+#define PLAIT_WIDELY_VECTORISED
 #endif
 
 namespace plait {

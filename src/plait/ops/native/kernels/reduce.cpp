@@ -17,7 +17,7 @@ PLAIT_VECTORISED void fold_short_rows(const T* data, int64_t rows, int64_t lengt
 
 // The totals of a row's leaves are combined as the ones of a binary counter carry.
 template <class R, class T, class Total = typename R::Total>
-PLAIT_VECTORISED void fold_rows(const T* data, int64_t rows, int64_t length, Total* totals) {
+PLAIT_WIDELY_VECTORISED void fold_rows(const T* data, int64_t rows, int64_t length, Total* totals) {
   for (int64_t row = 0; row < rows; ++row, data += length) {
     Total waiting[64], total = R::identity;
     int count = 0;
