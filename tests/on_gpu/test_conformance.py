@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from checks import raises
 from materialise import contiguous, mapped, with_values
 from ops.test_conformance import as_list, assert_agree, each
 from plait.nd import NDArray
@@ -87,3 +88,11 @@ def test_keys_and_values_from_the_host_index_an_array_on_a_gpu():
     x[[0]] = [7]
     assert x[(x > 5).astype(bool)].tolist() == [7, 10, 40]
     assert x[on_host].context == x.context
+
+
+@pytest.mark.parametrize(
+    "call", [nd.SequenceMask, lambda x, out: nd.broadcast_to(x, (2, 2), out=out)]
+)
+def test_an_operator_that_happens_to_copy_does_not_cross_devices(call):
+    with raises(ValueError, "cpu(0)", "gpu("):
+        call(nd.ones((2, 2)), out=nd.zeros((2, 2), mx.cpu()))

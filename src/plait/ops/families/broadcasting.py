@@ -17,7 +17,7 @@ def _stretching(data: Spec, shape: Shape, adds_axes: bool = False) -> Plan:
         remedy = ". The method of that name adds leading axes" * (len(shape) > data.ndim)
         raise ArgumentError(f"shapes {data.shape} and {shape} differ in rank{remedy}")
     check_assignable(data.shape, shape)
-    return copying(data, shape, data.dtype)
+    return copying(data, shape, data.dtype)._replace(moves=False)
 
 
 def _target(data: Spec, shape: Any) -> Shape:
