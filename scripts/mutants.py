@@ -39,9 +39,10 @@ def only_if(condition: str, file: str, call: str) -> Mutant:
 
 MUTANTS = {
     "read-after-write": granted_early("!access.writes()"),
-    "write-after-read": granted_early("access.writes() && writes_ == 0"),
+    "write-after-read": granted_early("access.writes() && queued().writes == 0"),
     "write-after-write": granted_early(
-        "access.writes() && access.task->accesses.size() == 1 && writes_ == accesses_"
+        "access.writes() && access.task->accesses.size() == 1"
+        " && queued().writes == queued().accesses"
     ),
     "rows-read-after-write": only_if("writes", "claims.cpp", "wait_for(segment.writer, task)"),
     "rows-write-after-read": only_if("false", "claims.cpp", "wait_for(reader, task)"),

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from support import DEADLINE, Gate, in_thread, run_script, until
 
-from plait import engine, nd
+from plait import _core, engine, nd
 from plait.engine._settings import settings
 
 CLOSURE_THREADS = max(16, 2 * settings.threads)
@@ -226,3 +226,16 @@ def test_random_programs_match_numpy(rng, either_path, threads):
 
     players = [in_thread(play, seed) for seed in rng.integers(2**31, size=threads)]
     assert all(player.result(DEADLINE) for player in players)
+
+
+def test_an_array_is_wholly_free_as_soon_as_its_write_is_seen_to_be_over():
+    """No gate fits inside a task's last steps, so the wait is swept across them."""
+    x, inline_limit = nd.ones(1), _core.swap_inline_limit(-1)
+    try:
+        for attempt in range(30_000):
+            y = x + 1
+            sum(range(attempt % 600))
+            y.wait_to_read()
+            assert _core.expose(y)[0] == 2  # as `asnumpy` does, and only a free array allows it
+    finally:
+        _core.swap_inline_limit(inline_limit)

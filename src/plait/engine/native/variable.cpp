@@ -56,8 +56,7 @@ void Variable::join(Access& access, Range range) {
     ++access.task->obstacles;
     if (!first_waiting_) first_waiting_ = &access;
   }
-  if (access.writes()) add(writes_, 1);
-  add(accesses_, 1);
+  count_queued(access, 1);
 }
 
 }  // namespace plait

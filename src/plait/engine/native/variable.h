@@ -38,9 +38,9 @@ class Variable {
   }
 
   // These need no lock. Only the GIL's holder submits, so for that thread a true answer stays true.
-  bool is_idle() const { return accesses_.load(std::memory_order_acquire) == 0; }
+  bool is_idle() const { return queued().accesses == 0; }
   bool would_grant(Mode mode) const {
-    return (mode == Mode::read ? writes_ : accesses_).load(std::memory_order_acquire) == 0;
+    return mode == Mode::read ? queued().writes == 0 : is_idle();
   }
   bool is_free_for(Mode mode) const { return would_grant(mode) && !taint; }
 
@@ -75,9 +75,19 @@ class Variable {
 
   Variable(Kind kind, char* data, int64_t bytes) : kind_(kind), data_(data), bytes_(bytes) {}
 
+  // One word, so that a thread which sees that a write is over also sees that its access is gone.
+  struct alignas(8) Queued {
+    uint32_t accesses, writes;
+  };
+  static_assert(std::atomic<Queued>::is_always_lock_free);
+
+  Queued queued() const { return queued_.load(std::memory_order_acquire); }
+
   // Only ever changed under the lock, so there is no need for an atomic read-modify-write.
-  static void add(std::atomic<uint32_t>& count, int change) {
-    count.store(count.load(std::memory_order_relaxed) + change, std::memory_order_release);
+  void count_queued(const Access& access, int change) {
+    const auto [accesses, writes] = queued_.load(std::memory_order_relaxed);
+    queued_.store({accesses + change, writes + change * access.writes()},
+                  std::memory_order_release);
   }
 
   bool can_grant(const Access& access) const;
@@ -89,8 +99,7 @@ class Variable {
 
   Access* first_ = nullptr;
   Access* last_ = nullptr;
-  std::atomic<uint32_t> accesses_ = 0;
-  std::atomic<uint32_t> writes_ = 0;
+  std::atomic<Queued> queued_ = Queued{};
   Access* first_waiting_ = nullptr;
   uint32_t granted_whole_reads_ = 0, granted_part_writes_ = 0;
   std::unique_ptr<Claims> claims_;
@@ -126,8 +135,7 @@ void Variable::leave(Access& access, OnCleared on_cleared) {
     count_granted(next, 1);
     on_cleared(*next.task);
   }
-  if (access.writes()) add(writes_, -1);
-  add(accesses_, -1);
+  count_queued(access, -1);
 }
 
 }  // namespace plait
