@@ -14,6 +14,7 @@ from engine import (
 HOST_ONLY = {
     # About workers, BLAS and the host's pool.
     "test_a_large_operator_is_shared_out_and_a_small_one_runs_inline",
+    "test_an_array_is_wholly_free_as_soon_as_its_write_is_seen_to_be_over",
     "test_kernels_run_while_another_thread_keeps_the_gil",
     "test_an_operator_written_in_python_runs_behind_a_gate_with_no_waiter",
     "test_a_waiter_that_is_helping_stops_long_before_the_work_does",
