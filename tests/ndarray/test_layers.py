@@ -115,6 +115,16 @@ def test_max_pooling_sends_an_infinite_gradient_only_to_the_maximum():
     assert_holds(gradient, [[[0, np.inf, np.nan, 0]]])
 
 
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+@pytest.mark.parametrize("length", [2, 49, 5000, 300_001])
+def test_global_max_pooling_leaves_out_nan(dtype, length):
+    planes = np.full((1, 5, length), np.nan, dtype)
+    planes[0, 0, 0], planes[0, 1, -1], planes[0, 2, 1], planes[0, 3] = -2, 3, np.inf, -np.inf
+    lowest = np.finfo(dtype).min
+    result = nd.Pooling(nd.array(planes, dtype=dtype), global_pool=True)
+    assert_holds(result, [[[-2], [3], [np.inf], [lowest], [lowest]]], dtype)
+
+
 def test_same_pooling_pads_at_the_end():
     data = nd.array([[[1, 2, 3, 4, -5]]])
     assert_holds(nd.Pooling(data, 3, stride=2, pooling_convention="same"), [[[3, 4, -5]]])

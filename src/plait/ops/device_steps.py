@@ -3,6 +3,7 @@
 The others are left to `cuda.steps`, which has kernels for them, and to `simulated_steps`.
 """
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
@@ -144,6 +145,10 @@ class DeviceSteps(Steps):
 
         if data.size == 0:
             self.copy(self.constant(combine == "prod", out.dtype), out)
+        elif function == "nanmax":  # CuPy's own waits for the result, to warn of NaN
+            numbers = self.scratch(data.shape, data.dtype)
+            self.elementwise("fmax", (data, self.constant(-math.inf, data.dtype)), numbers)
+            self.reduce(combine, numbers, out)
         elif function in TERMS:
             terms = self.copy_of(data, out.dtype)
             self.elementwise(TERMS[function], (terms,), terms)

@@ -25,7 +25,7 @@ SOFTMAXES = ("softmax", "log_softmax")
 REDUCTIONS = {
     **dict.fromkeys(("sum", "nansum", "sum_of_sizes", "sum_of_squares"), "sum"),
     **dict.fromkeys(("prod", "nanprod"), "prod"),
-    "max": "max",
+    **dict.fromkeys(("max", "nanmax"), "max"),
     "min": "min",
 }
 """Each with the one that combines its partial results. Only those four take integers and bool."""
@@ -233,7 +233,8 @@ class Steps(ABC):
     def reduce(self, function: str, data: Spec, out: Spec) -> None:
         """One of REDUCTIONS, from (outer, length, inner) to (outer, 1, inner), both contiguous.
 
-        `out` has the dtype that `accumulator` gives. For max and min, `length` is not 0.
+        `out` has the dtype that `accumulator` gives. For an extreme, `length` is not 0. To
+        nanmax, NaN is minus infinity.
         """
 
     @abstractmethod

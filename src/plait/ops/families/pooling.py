@@ -157,9 +157,8 @@ def _maxima(data: Spec, window: Window) -> Plan:
     def kernel(steps: Steps, data: Spec, out: Spec) -> None:
         for planes, target in how.parts(steps, data, out):
             if how.is_whole:
-                numbers = steps.scratch(planes.shape, how.dtype)
-                steps.elementwise("fmax", (planes, steps.constant(lowest, how.dtype)), numbers)
-                best = how.reduce_planes(steps, "max", numbers)
+                best = how.reduce_planes(steps, "nanmax", planes)
+                steps.elementwise("fmax", (best, steps.constant(lowest, how.wide)), best)
             else:
                 best = _largest(steps, how.rows(steps, planes, math.nan), lowest)
             steps.copy(best.reshape(*target.shape), target)
