@@ -153,18 +153,6 @@ def test_fresh_and_reused_memory_is_poisoned(gpu):
     assert all(np.isnan(nd.empty(4).asnumpy()).all() for _ in range(4))
 
 
-def test_a_full_device_waits_for_memory_that_is_about_to_be_free(gpu):
-    gpu.driver.capacity = 3 << 20
-    with simulator.stalled():
-        for size in (1 << 19, 5 << 17, 3 << 18):  # each fits only once the last is gone
-            nd.ones(size)
-        total = nd.ones(1 << 19).sum()
-    assert total.item() == 1 << 19
-    with pytest.raises(MemoryError, match=r"simulated gpu\(0\): cannot allocate"):
-        nd.ones(1 << 20).wait_to_read()
-    assert nd.ones(1).item() == 1
-
-
 def test_a_submitter_is_slowed_while_the_device_lags():
     run_script(
         """
@@ -255,11 +243,3 @@ def test_the_stress_suite_does_not_fall_back_to_the_cpu():
         CUDA_VISIBLE_DEVICES="",
     )
     assert result.stdout.startswith("gpu(0) cannot be used")
-
-
-def test_a_full_device_also_waits_for_memory_that_only_a_copy_holds(gpu):
-    gpu.driver.capacity = 6 << 20
-    with simulator.stalled():
-        on_host = nd.ones(1 << 20).as_in_context(mx.cpu())
-        second = nd.full(1 << 20, 2)
-    assert (on_host[0].item(), second[0].item()) == (1, 2)

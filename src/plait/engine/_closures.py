@@ -115,14 +115,15 @@ class Closure:
             return
         try:
             reads, writes = self.stage.enter(job)
-            views = (*reads, *writes)
+            views = [*reads, *writes]
             result = self.stage.run(self._call, reads, writes)
         except BaseException as error:
             self._end(job, None, error.with_traceback(_from_users_code(error.__traceback__)), True)
             return
+        del reads, writes
         self._returned(job, result, views)
 
-    def _returned(self, job: _core.Job, result: object, views: tuple[View, ...]) -> None:
+    def _returned(self, job: _core.Job, result: object, views: list[View]) -> None:
         if isinstance(result, Future):
             result.add_done_callback(lambda inner: job.call(self._keep, job, inner.result, views))
         else:
@@ -135,7 +136,7 @@ class Closure:
         self,
         job: _core.Job,
         get: Callable[[], Any],
-        views: tuple[View, ...],
+        views: list[View],
         may_block: bool = False,
     ) -> None:
         """Takes the result. A thread that merely finished a returned Future must not be blocked."""
@@ -143,6 +144,7 @@ class Closure:
             result = get()
             if result is not None and views:
                 result = self.stage.run(unshared, self.stage.xp, result, views)
+            views.clear()  # a task that is short of memory counts on it being free at our end
         except BaseException as error:
             self._end(job, None, error, may_block)
         else:
@@ -192,7 +194,7 @@ def _take_over(
         return
     closure.running.append(job)
     if error is None:
-        closure._returned(job, result, tuple(views or ()))
+        closure._returned(job, result, list(views or ()))
     else:
         closure._end(job, None, error, True)
 

@@ -92,9 +92,7 @@ class GpuStage(Stage):
                 self._issue(lambda: None)  # covers what was launched while its Future was pending
             # A Var has no marks, so only finishing can order what follows on it.
             if succeeded and not self._has_vars:
-                for block in chain(*self._blocks()):
-                    block.closures = (*(c for c in block.closures if not c.done), self._finished)
-                task.launched()
+                self._launched()
         if task.last_mark is None:
             then()
         elif may_block:  # better, since the Future's callbacks then run where they can wait
@@ -113,6 +111,11 @@ class GpuStage(Stage):
     def finish(self, job: _core.Job) -> None:
         job.finish()
         self._finished.fire()
+
+    def _launched(self) -> None:
+        for block in chain(*self._blocks()):
+            block.closures = (*(c for c in block.closures if not c.done), self._finished)
+        self._task.launched()
 
     def _blocks(self) -> tuple[list[Block], list[Block]]:
         task = self._task

@@ -60,8 +60,6 @@ class Pool:
         self._shelves: defaultdict[int, deque[Allocation]] = defaultdict(deque)
         self._cached = 0
         self._lock = threading.Lock()
-        self.last_in_line: Signal | None = None
-        """While the device is full, tasks take turns, so that none is starved by later ones."""
 
     def fill(self, block: Block, stream: Stream) -> Mark | None:
         """Gives a block memory to write on `stream`, or else returns a mark to try again at."""

@@ -11,6 +11,7 @@ from plait import _core
 from plait.engine._context import Context, gpu
 from plait.engine._devices.blocks import Block, Pool
 from plait.engine._devices.driver import Driver
+from plait.engine._devices.shortage import Line
 from plait.engine._devices.signals import Verdict
 from plait.engine._devices.streams import Allocation, Stream
 from plait.engine._errors import DeviceError
@@ -24,6 +25,7 @@ class Device:
         self.context, self.driver, self.simulated = context, driver, simulated
         self.name = f"simulated {context}" if simulated else str(context)
         self.pool = Pool(driver, settings.backlog_bytes)
+        self.line = Line()
         self.compute = [Stream(driver, f"{self.name} stream {n}") for n in range(COMPUTE_STREAMS)]
         self.copy_in = Stream(driver, f"{self.name} copy in")
         self.copy_out = Stream(driver, f"{self.name} copy out")

@@ -13,9 +13,10 @@ from plait import _core
 from plait.engine._devices.blocks import Block
 from plait.engine._devices.device import Device
 from plait.engine._devices.driver import DeviceFault
+from plait.engine._devices.shortage import end_of_earlier_work
 from plait.engine._devices.signals import Signal, Verdict
 from plait.engine._devices.streams import Mark, Stream
-from plait.engine._errors import late_class_of
+from plait.engine._errors import AllocationError, late_class_of
 
 T = TypeVar("T")
 Waits = Generator[Signal, None, T]
@@ -79,22 +80,25 @@ class DeviceTask:
         self._verdicts = []
 
     def allocate(self, device: Device, blocks: Iterable[Block], stream: Stream) -> Waits[None]:
-        pool, turn = device.pool, None
+        line, sequence, is_oldest = device.line, self.job.sequence, False
         try:
             for block in blocks:
                 while block.allocation is None:
-                    ahead = None if turn else pool.last_in_line
-                    obstacle = ahead if ahead and not ahead.done else pool.fill(block, stream)
+                    try:
+                        obstacle = line.ahead_of(sequence) or device.pool.fill(block, stream)
+                    except AllocationError:
+                        if is_oldest:
+                            raise
+                        # The device is idle, but a task may have yet to start, or to let go.
+                        obstacle, is_oldest = end_of_earlier_work(sequence), True
                     if obstacle is not None:
-                        if turn is None:
-                            turn = pool.last_in_line = Signal()
+                        line.join(sequence)
                         yield obstacle
         except DeviceFault as error:
             self._break_down(device, error)
             raise
         finally:
-            if turn is not None:
-                turn.fire()
+            line.leave(sequence)
 
     def issue(
         self,

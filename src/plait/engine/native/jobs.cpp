@@ -96,6 +96,15 @@ std::optional<FailureHandle> failure_of(const Job& job) {
   return FailureHandle{task->failures.front()};
 }
 
+// Afterwards, the blocks that only those tasks held are back in their pools.
+void await_gpu_uses(Sequence horizon) {
+  {
+    const WithoutGil unlocked;
+    scheduler.wait(scheduler.gpu_uses_finished(horizon), Clock::time_point::max(), /*help=*/false);
+  }
+  graveyard.clear();
+}
+
 }  // namespace
 
 nb::list Job::views(const std::vector<Window>& windows, bool writable) const {
@@ -183,6 +192,7 @@ void bind_jobs(nb::module_& module) {
       .def_prop_ro("failure", failure_of)
       .def_prop_ro("is_failure_own", is_failure_own)
       .def_prop_ro("site", [](const Job& job) { return describe(job.task()->site); })
+      .def_prop_ro("sequence", [](const Job& job) { return job.task()->sequence; })
       .def("read_views", [](const Job& job) { return job.views(job.inputs, false); })
       .def("write_views", [](const Job& job) { return job.views(job.outputs, true); })
       .def("call",
@@ -233,6 +243,7 @@ void bind_jobs(nb::module_& module) {
       });
 
   bind_closures(module);
+  module.def("await_gpu_uses", await_gpu_uses);
   // For a thread that finishes GPU tasks. Were a finaliser to wait there, it might wait for ever.
   module.def("call_as_task", [](nb::handle function) {
     const InsideTask inside(nullptr);

@@ -93,6 +93,7 @@ class Scheduler {
   // Conditions for `wait`, about the tasks submitted so far.
   Condition all_finished(Sequence horizon);
   Condition uses_finished(const Variable& variable, Range range, bool readers_too);
+  Condition gpu_uses_finished(Sequence horizon);
   Condition backlog_eased(const Accesses* or_could_start);
   Condition closure_threads_idle();
 

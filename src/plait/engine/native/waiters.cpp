@@ -2,6 +2,30 @@
 #include "engine/native/scheduler.h"
 
 namespace plait {
+namespace {
+
+using Tickets = std::vector<std::shared_ptr<Ticket>>;
+
+const std::shared_ptr<Ticket>& ticket_of(Task& task) {
+  if (!task.ticket) task.ticket = std::make_shared<Ticket>(Ticket{&task});
+  return task.ticket;
+}
+
+Condition all_retired(Tickets tickets) {
+  return [tickets = std::move(tickets)]() mutable {
+    while (!tickets.empty() && !tickets.back()->task) tickets.pop_back();
+    return tickets.empty();
+  };
+}
+
+bool uses_gpu(const Task& task) {
+  return task.on_gpu || task.is_launched ||
+         std::ranges::any_of(task.accesses, [](const Access& access) {
+           return access.queued && access.variable->is_on_gpu();
+         });
+}
+
+}  // namespace
 
 // The thread that makes a change tests the conditions, so a waiter is not woken for every task.
 void Scheduler::wake_waiters() {
@@ -47,19 +71,23 @@ Condition Scheduler::all_finished(Sequence horizon) {
 
 Condition Scheduler::uses_finished(const Variable& variable, Range range, bool readers_too) {
   const Lock held = lock();
-  std::vector<std::shared_ptr<Ticket>> tickets;  // newest first
+  Tickets tickets;  // newest first
   for (const Access* access = variable.last(); access; access = access->earlier) {
     const Range used = access->claim ? access->claim->range : kWhole;
     if (!used.meets(range) || !(readers_too || access->writes())) continue;
-    Task& task = *access->task;
-    if (!task.ticket) task.ticket = std::make_shared<Ticket>(Ticket{&task});
-    tickets.push_back(task.ticket);
+    tickets.push_back(ticket_of(*access->task));
     if (access->writes() && used.covers(range)) break;  // it waits for all the rest
   }
-  return [tickets = std::move(tickets)]() mutable {
-    while (!tickets.empty() && !tickets.back()->task) tickets.pop_back();
-    return tickets.empty();
-  };
+  return all_retired(std::move(tickets));
+}
+
+Condition Scheduler::gpu_uses_finished(Sequence horizon) {
+  const Lock held = lock();
+  Tickets tickets;
+  for (Task* task = oldest_; task && task->sequence < horizon; task = task->newer) {
+    if (uses_gpu(*task)) tickets.push_back(ticket_of(*task));
+  }
+  return all_retired(std::move(tickets));
 }
 
 // Resuming at half the limit lets a submitter queue a run of tasks for each wait. But the rest may
