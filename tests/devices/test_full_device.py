@@ -1,12 +1,13 @@
 """A task that finds its GPU full fails only if it would have when run in order."""
 
+import gc
 import threading
 
 import pytest
 from support import DEADLINE, Gate
 
 import plait as mx
-from plait import nd
+from plait import engine, nd
 from plait.engine._devices.simulated import simulator
 from plait.ops.transfers import Outbound
 
@@ -77,6 +78,31 @@ def test_it_waits_for_an_earlier_closure_and_not_for_its_callbacks(room_for_one)
         assert second[0].item() == 2
     finally:
         go_on.set()
+
+
+def test_a_skipped_closure_lets_go_before_its_callbacks(room_for_one):
+    first, index, go_on = nd.ones(LARGE), nd.array([[9]]), threading.Event()
+    with Gate(writes=[index]):
+        future = engine.push(print, [nd.gather_nd(nd.ones(3), index)], [first])
+        future.add_done_callback(lambda _: go_on.wait(DEADLINE))
+        del first
+        second = nd.full(LARGE, 2)
+    try:
+        assert second[0].item() == 2
+    finally:
+        go_on.set()
+        with pytest.raises(IndexError):
+            future.result()
+
+
+def test_a_closure_that_computes_leaves_no_memory_to_the_collector(room_for_one):
+    gc.disable()
+    try:
+        with engine.sync():
+            engine.push(lambda view: view.sum(), [nd.ones(LARGE)])
+        assert nd.full(LARGE, 2)[0].item() == 2
+    finally:
+        gc.enable()
 
 
 def test_it_does_not_wait_for_work_on_the_host(room_for_one):

@@ -106,7 +106,9 @@ class GpuStage(Stage):
         task.inputs, task.outputs = [], []
         if self._device.failure is not None:
             error = Skipped([self._device.failure])
-        return task.conclude(error) if isinstance(error, Skipped) else None
+        if not isinstance(error, Skipped):
+            return None
+        return task.conclude(error.with_traceback(None))  # whose frames hold blocks
 
     def finish(self, job: _core.Job) -> None:
         job.finish()

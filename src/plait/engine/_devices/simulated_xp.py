@@ -193,9 +193,12 @@ def _compute(
             return originals[id(result)]
         return None if result is None else np.asarray(result).view(DeviceArray)
 
-    host_args, host_kwargs = unwrap(args), {key: unwrap(value) for key, value in kwargs.items()}
-    with np.errstate(all="ignore"):  # a GPU has no floating-point warnings
-        return wrap(function(*host_args, **host_kwargs))
+    try:
+        host_args, host_kwargs = unwrap(args), {key: unwrap(value) for key, value in kwargs.items()}
+        with np.errstate(all="ignore"):  # a GPU has no floating-point warnings
+            return wrap(function(*host_args, **host_kwargs))
+    finally:
+        originals.clear()  # the recursive functions are cycles, which would keep the arrays
 
 
 def _function(name: str, function: Function, keywords: frozenset[str], on_array: bool) -> Function:

@@ -96,13 +96,12 @@ std::optional<FailureHandle> failure_of(const Job& job) {
   return FailureHandle{task->failures.front()};
 }
 
-// Afterwards, the blocks that only those tasks held are back in their pools.
 void await_gpu_uses(Sequence horizon) {
   {
     const WithoutGil unlocked;
     scheduler.wait(scheduler.gpu_uses_finished(horizon), Clock::time_point::max(), /*help=*/false);
   }
-  graveyard.clear();
+  graveyard.clear();  // which has the blocks that only those tasks held
 }
 
 }  // namespace
