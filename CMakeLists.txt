@@ -20,7 +20,7 @@ target_compile_options(_core PRIVATE -Wall -Wextra -Wno-missing-field-initialize
                                      -ffp-contract=off -fno-trapping-math -fno-math-errno)
 
 # The same routines are built for each instruction set, and one is chosen at run time.
-set(vector src/plait/ops/native/kernels/vector)
+set(vector src/plait/ops/backends/cpu/native/vector)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set_property(SOURCE ${vector}/avx2.cpp PROPERTY COMPILE_OPTIONS -mavx2 -mfma)
   set_property(SOURCE ${vector}/avx512.cpp PROPERTY COMPILE_OPTIONS -mavx512f -mavx512dq)

@@ -56,8 +56,8 @@ lint: build $(VENV)/.group-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 	@echo "Native includes run one way:"
-	! grep -rnE '#include "(ops|ndarray)/' src/plait/engine
-	! grep -rnE '#include "ndarray/' src/plait/ops
+	! grep -rnE '#include "(ops|arrays)/' src/plait/engine
+	! grep -rnE '#include "arrays/' src/plait/ops
 
 format: $(VENV)/.group-lint
 	$(BIN)/ruff check --fix-only --quiet .

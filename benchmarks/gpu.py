@@ -13,8 +13,8 @@ from timing import alternate
 
 import plait as mx
 from plait import nd
-from plait.engine._devices.probe import open_cupy
 from plait.engine._settings import settings
+from plait.engine.gpu.probe import open_cupy
 from plait.stress.pipeline import peaks
 
 ROUNDS = 9

@@ -56,19 +56,19 @@ MUTANTS = {
         "host_pool.release(variable.data(), variable.bytes());",
     ),
     "early-reuse-on-gpu": Mutant(
-        "engine/_devices/blocks.py",
+        "engine/gpu/blocks.py",
         "self._cached += allocation.size",
         "self._cached += allocation.size; allocation.write, allocation.reads = None, {}",
         on_gpus=True,
     ),
     "stream-wait": Mutant(
-        "engine/_devices/streams.py",
+        "engine/gpu/streams.py",
         "self.driver.wait(self.handle, mark.event)",
         "pass",
         on_gpus=True,
     ),
     "bounds-check": Mutant(
-        "ops/native/kernels/index_loops.cpp",
+        "ops/backends/cpu/native/index_loops.cpp",
         "index >= axis.size) refuse_index",
         "index > axis.size) refuse_index",
     ),

@@ -6,7 +6,7 @@ import pytest
 
 import plait
 from plait import _core
-from plait.ops.cpu import CpuSteps
+from plait.ops.backends.cpu.steps import CpuSteps
 
 # In the environment, so that the processes of a parallel run share it.
 SEED = int(os.environ.setdefault("PLAIT_TEST_SEED", str(random.randrange(2**31))))

@@ -5,7 +5,7 @@ from unittest import mock
 
 import plait as mx
 from plait import _core
-from plait.engine._devices import device
+from plait.engine.gpu import device
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import numpy as np
 
 from plait import nd
-from plait.ops.samples import Call, Data, Indices
+from plait.ops.core.samples import Call, Data, Indices
 
 
 def awkward_values(dtype):

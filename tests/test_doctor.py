@@ -11,7 +11,7 @@ from support import run_python
 import plait
 from plait import doctor
 from plait.__main__ import main
-from plait.engine._devices import probe
+from plait.engine.gpu import probe
 
 
 @pytest.fixture

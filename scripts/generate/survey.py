@@ -12,12 +12,12 @@ from materialise import contiguous, mapped, with_values
 
 import plait
 from plait import _core, autograd, nd
-from plait.ops import binding, compiler
-from plait.ops.declaration import Operator
-from plait.ops.launches import ByHost
-from plait.ops.plans import Meaning, Plan, View
-from plait.ops.samples import Call, Data, Indices
-from plait.ops.specs import Spec
+from plait.ops.backends.gpu.launches import ByHost
+from plait.ops.core.declaration import Operator
+from plait.ops.core.plans import Meaning, Plan, View
+from plait.ops.core.samples import Call, Data, Indices
+from plait.ops.core.specs import Spec
+from plait.ops.dispatch import binding, compiler
 
 
 class Facts(NamedTuple):

@@ -8,10 +8,10 @@ from collections.abc import Iterable
 from survey import facts_of
 
 from plait import nd, np
-from plait.ops.declaration import OPERATORS, Operator
-from plait.ops.np.declaring import NUMPY_OPERATORS
+from plait.np.rules.declaring import NUMPY_OPERATORS
+from plait.ops.core.declaration import OPERATORS, Operator
 
-# Each section, and the modules of ops/families whose rules it lists.
+# Each section, and the modules of ops/library whose rules it lists.
 SECTIONS = {
     "Creation": "creation ranges",
     "Random": "sampling sampling_forms random_choices",

@@ -1,5 +1,7 @@
 // The compiled module. Each layer binds its own parts, and _core.pyi describes them all.
 #define PLAIT_IMPORTS_NUMPY
+#include "arrays/native/dlpack.h"
+#include "arrays/native/indexer.h"
 #include "engine/native/array.h"
 #include "engine/native/calls.h"
 #include "engine/native/jobs.h"
@@ -7,12 +9,10 @@
 #include "engine/native/lifecycle.h"
 #include "engine/native/numpy.h"
 #include "engine/native/trace.h"
-#include "ndarray/native/dlpack.h"
-#include "ndarray/native/indexer.h"
-#include "ops/native/function.h"
-#include "ops/native/kernels/kernels.h"
-#include "ops/native/plan.h"
-#include "ops/native/recording.h"
+#include "ops/backends/cpu/native/kernels.h"
+#include "ops/dispatch/native/function.h"
+#include "ops/dispatch/native/plan.h"
+#include "ops/dispatch/native/recording.h"
 
 NB_MODULE(_core, module) {
   using namespace plait;

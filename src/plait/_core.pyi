@@ -8,11 +8,11 @@ from typing import Any, TypeAlias, TypeVar, final, overload
 
 import numpy as np
 
+from plait.arrays._dlpack import Tensor
 from plait.engine._context import Context
-from plait.ndarray._dlpack import Tensor
-from plait.ops.declaration import Operator
-from plait.ops.gradients import Derivative
-from plait.ops.specs import Spec
+from plait.ops.core.declaration import Operator
+from plait.ops.core.gradients import Derivative
+from plait.ops.core.specs import Spec
 
 _A = TypeVar("_A", bound=Array)
 _T = TypeVar("_T")
@@ -196,7 +196,7 @@ def trace_thread() -> tuple[int, str]: ...
 def unfinished_tasks(limit: int, /) -> list[tuple[Any, ...]]: ...
 def call_blocking(reason: str, function: Callable[..., _T], /, *args: Any) -> _T: ...
 
-# ops/native: dispatch
+# ops/dispatch/native: dispatch
 
 SCALAR_SLOT: int
 SCRATCH_SLOT: int
@@ -249,7 +249,7 @@ def forget_plans() -> None: ...
 def plans_made() -> int: ...
 def plans_cached() -> int: ...
 
-# ops/native/kernels
+# ops/backends/cpu/native
 
 class Loop: ...
 
@@ -308,7 +308,7 @@ def topk_step(
 def load_blas(path: str, /) -> None: ...
 def gemm_step(a: Spec, b: Spec, out: Spec, /) -> Step: ...
 
-# ndarray/native
+# arrays/native
 
 def make_capsule(description: Tensor, owner: object, versioned: bool, /) -> object: ...
 def read_capsule(capsule: object, /) -> tuple[Any, ...]: ...

@@ -2,7 +2,7 @@
 
 from plait import _mxnet
 from plait.engine._context import Context, cpu, cpu_pinned, current_context, gpu
-from plait.engine._devices.device import gpu_memory_info, num_gpus
+from plait.engine.gpu.device import gpu_memory_info, num_gpus
 
 __all__ = ["Context", "cpu", "cpu_pinned", "current_context", "gpu", "gpu_memory_info", "num_gpus"]
 

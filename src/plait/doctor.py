@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 import plait
-from plait.engine._devices import probe
 from plait.engine._settings import settings, usable_cores
+from plait.engine.gpu import probe
 
 Report = dict[str, Any]
 

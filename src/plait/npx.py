@@ -13,7 +13,7 @@ from plait.engine import waitall
 from plait.engine._errors import ArgumentError
 from plait.ndarray import save
 from plait.np import ndarray as _ndarray
-from plait.ops.gradients import recast
+from plait.ops.core.gradients import recast
 from plait.random import seed
 
 if TYPE_CHECKING:

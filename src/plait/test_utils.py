@@ -12,13 +12,13 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from plait import _mxnet
+from plait.arrays._array import HostArray, NDArray
+from plait.arrays._host import array
 from plait.context import Context, current_context, num_gpus
 from plait.engine._context import set_default_context
 from plait.engine._errors import ArgumentError
-from plait.ndarray._array import HostArray, NDArray
-from plait.ndarray._host import array
-from plait.ops.dtypes import DTYPES, DType, float16, float32, float64
-from plait.ops.specs import Shape
+from plait.ops.core.dtypes import DTYPES, DType, float16, float32, float64
+from plait.ops.core.specs import Shape
 
 __all__ = [
     "almost_equal",

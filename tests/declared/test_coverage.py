@@ -4,8 +4,8 @@ from operator import attrgetter
 from pathlib import Path
 
 from plait import nd
-from plait.ops.declaration import OPERATORS
-from plait.ops.np.declaring import NUMPY_OPERATORS
+from plait.np.rules.declaring import NUMPY_OPERATORS
+from plait.ops.core.declaration import OPERATORS
 
 # `true_gradient=False` spares an operator the comparison with finite differences.
 NOT_THE_DERIVATIVE = {

@@ -14,9 +14,9 @@ from support import DEADLINE, failing, in_thread, run_script
 
 import plait as mx
 from plait import autograd, engine, nd
-from plait.ops.binding import bind
-from plait.ops.declaration import OPERATORS
-from plait.ops.samples import Data
+from plait.ops.core.declaration import OPERATORS
+from plait.ops.core.samples import Data
+from plait.ops.dispatch.binding import bind
 
 
 def test_errors_are_raised_by_the_call_and_a_closure_has_its_own_frames():

@@ -12,7 +12,7 @@ from hypothesis.extra import numpy as arrays
 
 from plait import nd
 from plait.engine._errors import FormatError
-from plait.ops.dtypes import DTYPES
+from plait.ops.core.dtypes import DTYPES
 
 LIMIT = 2**16
 FILES = [path.read_bytes() for path in sorted(SAMPLES.glob("*.nd"))]

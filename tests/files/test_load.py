@@ -15,7 +15,7 @@ from support import DEADLINE, in_thread
 import plait as mx
 from plait import engine, nd
 from plait.engine._errors import FormatError
-from plait.ndarray._reader import Reader
+from plait.serialization._reader import Reader
 
 DTYPES = ["float32", "float64", "float16", "uint8", "int32", "int8", "int64", "bool"]
 ONE = dense((1,), struct.pack("<f", 1))

@@ -8,7 +8,7 @@ from support import failing
 
 import plait as mx
 from plait import nd
-from plait.ops.dtypes import DTYPES
+from plait.ops.core.dtypes import DTYPES
 
 
 @pytest.mark.parametrize("protocol", range(pickle.HIGHEST_PROTOCOL + 1))

@@ -10,7 +10,7 @@ from support import DEADLINE, Gate, failing, in_thread, run_script, until_a_thre
 
 import plait as mx
 from plait import _core, autograd, engine, nd
-from plait.ndarray._dlpack import IS_COPY, Tensor
+from plait.arrays._dlpack import IS_COPY, Tensor
 
 EXPORTS = {
     "__dlpack__": lambda x: x.__dlpack__(),

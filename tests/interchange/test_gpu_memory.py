@@ -13,10 +13,10 @@ from support import DEADLINE, in_thread, until
 
 import plait as mx
 from plait import _core, nd
-from plait.engine._devices import device
-from plait.engine._devices.cuda import CudaDriver
-from plait.engine._devices.simulated import FIRST_STREAM_NUMBER, simulator
-from plait.ndarray._dlpack import CUDA, EXTENSION, READ_ONLY, Tensor
+from plait.arrays._dlpack import CUDA, EXTENSION, READ_ONLY, Tensor
+from plait.engine.gpu import device
+from plait.engine.gpu.cuda import CudaDriver
+from plait.engine.gpu.simulator.driver import FIRST_STREAM_NUMBER, simulator
 
 GPU = mx.gpu(1)
 

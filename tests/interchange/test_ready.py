@@ -10,7 +10,7 @@ from support import DEADLINE, Gate, failing, run_script
 
 import plait as mx
 from plait import engine, nd
-from plait.engine._devices.simulated import simulator
+from plait.engine.gpu.simulator.driver import simulator
 
 
 def run(coroutine):

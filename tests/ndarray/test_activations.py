@@ -21,8 +21,8 @@ from support import ON_HARDWARE
 
 import plait as mx
 from plait import _core, autograd, engine, nd
-from plait.ops import cpu
-from plait.ops.steps import ACTIVATIONS, SOFTMAXES
+from plait.ops.backends.cpu import steps as cpu
+from plait.ops.core.steps import ACTIVATIONS, SOFTMAXES
 
 
 @pytest.fixture(params=[*_core.instruction_sets(), "gpu"])

@@ -6,12 +6,12 @@ from checks import assert_holds, raises
 
 import plait as mx
 from plait import _core, autograd, engine, nd
-from plait.ops.binding import functions
-from plait.ops.cpu import CpuSteps
-from plait.ops.declaration import OPERATORS
-from plait.ops.dtypes import float32
-from plait.ops.specs import Output
-from plait.ops.steps import Cells
+from plait.ops.backends.cpu.steps import CpuSteps
+from plait.ops.core.declaration import OPERATORS
+from plait.ops.core.dtypes import float32
+from plait.ops.core.specs import Output
+from plait.ops.core.steps import Cells
+from plait.ops.dispatch.binding import functions
 
 
 def ones(*shape):

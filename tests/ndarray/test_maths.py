@@ -7,7 +7,7 @@ import pytest
 from checks import FLOATS, INTEGERS, assert_holds, raises
 
 from plait import autograd, nd
-from plait.ops.binding import functions
+from plait.ops.dispatch.binding import functions
 
 NAN, INF = math.nan, math.inf
 F = functions(nd.NDArray, False)

@@ -4,9 +4,9 @@ from checks import FLOATS, INTEGERS, assert_holds
 
 import plait
 from plait import nd
-from plait.ops.binding import bind
-from plait.ops.declaration import OPERATORS
-from plait.ops.families.philox import philox
+from plait.ops.core.declaration import OPERATORS
+from plait.ops.dispatch.binding import bind
+from plait.ops.library.random.philox import philox
 
 N = 200_000
 SIGMAS = 6  # a sound generator fails one such check in 500 million

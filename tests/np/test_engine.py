@@ -216,7 +216,7 @@ def test_every_function_has_a_signature_and_a_docstring():
 def test_mxnets_spellings_work_and_np_is_imported_only_on_use():
     code = """if True:
         import sys, plait.compat
-        assert not [name for name in sys.modules if name.startswith(("plait.np", "plait.ops.np"))]
+        assert not [name for name in sys.modules if name.startswith(("plait.np", "plait.np.rules"))]
         plait.compat.install()
         import mxnet as mx, mxnet.numpy.random
         from mxnet import np, npx

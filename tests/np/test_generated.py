@@ -4,7 +4,7 @@ from ops import test_conformance as conformance
 from ops import test_gradients as gradients
 from ops.test_conformance import each
 
-from plait.ops.np.declaring import NUMPY_OPERATORS
+from plait.np.rules.declaring import NUMPY_OPERATORS
 
 ALL = list(NUMPY_OPERATORS.values())
 DIFFERENTIABLE = [operator for operator in ALL if operator.true_gradient]

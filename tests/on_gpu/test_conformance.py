@@ -9,8 +9,8 @@ from plait.nd import NDArray
 
 import plait as mx
 from plait import _core, nd
-from plait.ops.binding import bind
-from plait.ops.declaration import OPERATORS
+from plait.ops.core.declaration import OPERATORS
+from plait.ops.dispatch.binding import bind
 
 
 def strided(values):

@@ -6,7 +6,7 @@ from ops.test_conformance import each
 from ops.test_gradients import check_operator
 from plait.nd import NDArray
 
-from plait.ops.binding import bind
+from plait.ops.dispatch.binding import bind
 
 
 @each(ALL)

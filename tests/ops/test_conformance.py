@@ -8,10 +8,10 @@ from materialise import LAYOUTS, contiguous, mapped, strided, with_values
 from plait.nd import NDArray
 
 import plait
-from plait.ops.binding import bind
-from plait.ops.declaration import OPERATORS
-from plait.ops.families import arithmetic
-from plait.ops.samples import Data, call
+from plait.ops.core.declaration import OPERATORS
+from plait.ops.core.samples import Data, call
+from plait.ops.dispatch.binding import bind
+from plait.ops.library.elementwise import arithmetic
 
 
 def each(operators):

@@ -13,8 +13,9 @@ import pytest
 
 import plait
 from plait import PlaitError, _core, nd
-from plait.ops.binding import bind
-from plait.ops.families import arithmetic, functions, reshaping
+from plait.ops.dispatch.binding import bind
+from plait.ops.library.elementwise import arithmetic, functions
+from plait.ops.library.shape import reshaping
 
 
 def grid():

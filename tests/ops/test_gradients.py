@@ -13,11 +13,11 @@ from plait.nd import NDArray
 
 import plait as mx
 from plait import autograd, nd
-from plait.ops.binding import bind
-from plait.ops.declaration import OPERATORS
-from plait.ops.dtypes import float16, float64
-from plait.ops.gradients import Gradient
-from plait.ops.samples import Data, Indices, call
+from plait.ops.core.declaration import OPERATORS
+from plait.ops.core.dtypes import float16, float64
+from plait.ops.core.gradients import Gradient
+from plait.ops.core.samples import Data, Indices, call
+from plait.ops.dispatch.binding import bind
 
 STEP = 1e-6
 LARGEST = 2000

@@ -14,7 +14,7 @@ from recorded.evaluate import cases_of, evaluate, families, results_file
 
 import plait as mx
 from plait import _core, nd
-from plait.ops.declaration import OPERATORS
+from plait.ops.core.declaration import OPERATORS
 
 # Relative to an array's largest element. Both sides round, in their own orders.
 TOLERANCES = {"float16": 4e-3, "float32": 2e-5, "float64": 1e-6}

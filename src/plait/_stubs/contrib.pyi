@@ -2,7 +2,7 @@
 
 from typing import Any
 from typing import SupportsFloat
-from plait.ndarray._array import NDArray
+from plait.arrays._array import NDArray
 
 def AdaptiveAvgPooling2D(data: NDArray, output_size: Any = (), *, out: NDArray | None = None, name: Any = None) -> NDArray:
     """Averages (batch, channels, height, width) over a grid of `output_size` windows.

@@ -2,7 +2,7 @@
 
 from typing import Any
 from typing import SupportsFloat
-from plait.ndarray._array import NDArray
+from plait.arrays._array import NDArray
 
 def det(A: NDArray, *, out: NDArray | None = None, name: Any = None) -> NDArray:
     """The determinant of each square matrix, of shape (1,) for one. Where it is 0, so is the

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 from typing import SupportsFloat
-from plait.ndarray._array import NDArray
+from plait.arrays._array import NDArray
 
 def Activation(data: NDArray, act_type: Any, *, out: NDArray | None = None, name: Any = None) -> NDArray:
     """'relu', 'sigmoid', 'tanh', 'softsign' or 'softrelu', which is `log(1 + exp(data))`."""

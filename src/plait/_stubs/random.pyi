@@ -2,7 +2,7 @@
 
 from typing import Any
 from typing import SupportsFloat
-from plait.ndarray._array import NDArray
+from plait.arrays._array import NDArray
 
 def exponential(scale: NDArray | SupportsFloat = 1, shape: Any = None, dtype: Any = None, ctx: Any = None, out: NDArray | None = None, *, name: Any = None) -> NDArray:
     """Exponential draws of mean `scale`. Shapes are as for `uniform`."""

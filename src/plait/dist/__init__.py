@@ -16,7 +16,7 @@ from plait.engine._errors import (
     PlaitError,
     named,
 )
-from plait.ndarray._graph import origin_of
+from plait.autograd._graph import origin_of
 
 __all__ = ["allreduce", "broadcast", "rank", "size"]
 

@@ -69,7 +69,7 @@ class Context(_core.Device):
 
     def empty_cache(self) -> None:
         """Give up a GPU's memory that no array or unfinished task uses. On the host, do nothing."""
-        from plait.engine._devices.device import empty_cache  # which imports this module
+        from plait.engine.gpu.device import empty_cache  # which imports this module
 
         empty_cache(self)
 

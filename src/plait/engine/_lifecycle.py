@@ -11,10 +11,10 @@ from pathlib import Path
 from plait import _core
 from plait.engine import _errors
 from plait.engine._closures import settle_closures_in_child
-from plait.engine._devices.device import disown_devices, new_block, wait_for_blocks
 from plait.engine._failures import raise_failure, report
 from plait.engine._instances import has_instance
 from plait.engine._settings import settings
+from plait.engine.gpu.device import disown_devices, new_block, wait_for_blocks
 
 INLINE_LIMIT_NS = 4000.0
 """A ready task that is estimated to cost no more than this runs on the thread that submits it.
@@ -22,6 +22,9 @@ INLINE_LIMIT_NS = 4000.0
 
 SMALLEST_CACHE_BYTES = 64 * 2**20
 """The pool keeps as much freed memory as the backlog may hold, and at least this."""
+
+INTERNAL_FOLDERS = ("engine", "ops", "arrays", "autograd", "serialization", "ndarray", "np", "dist")
+"""A late error names the innermost line outside these."""
 
 after_shut_down: list[Callable[[], None]] = []
 """Exit hooks that need queued work to have finished. Newer `atexit` hooks run before that."""
@@ -37,9 +40,7 @@ def start() -> None:
         threads=threading._active,  # type: ignore[attr-defined]
         new_block=new_block,
         wait_for_blocks=wait_for_blocks,
-        internal_paths=tuple(
-            f"{package / name}{os.sep}" for name in ("engine", "ops", "ndarray", "np", "dist")
-        ),
+        internal_paths=tuple(f"{package / name}{os.sep}" for name in INTERNAL_FOLDERS),
         **{name: kind for name, kind in vars(_errors).items() if isinstance(kind, type)},
     )
     configure()

@@ -6,8 +6,8 @@ from functools import partial
 from typing import TypeVar
 
 from plait import _core
-from plait.engine._devices.signals import Signal
 from plait.engine._failures import raise_failure
+from plait.engine.gpu.signals import Signal
 
 A = TypeVar("A", bound=_core.Array)
 

@@ -11,13 +11,13 @@ import numpy as np
 
 from plait import _core
 from plait.engine._context import Context
-from plait.engine._devices.blocks import Block
-from plait.engine._devices.device import Device, open_device
-from plait.engine._devices.driver import DeviceFault
-from plait.engine._devices.signals import Signal
-from plait.engine._devices.tasks import DeviceTask, Skipped
 from plait.engine._errors import ArgumentError
 from plait.engine._views import View
+from plait.engine.gpu.blocks import Block
+from plait.engine.gpu.device import Device, open_device
+from plait.engine.gpu.driver import DeviceFault
+from plait.engine.gpu.signals import Signal
+from plait.engine.gpu.tasks import DeviceTask, Skipped
 
 
 class Stage:

@@ -3,21 +3,21 @@
 import typing as _typing
 
 from plait import _mxnet
+from plait.arrays._array import NDArray as NDArray
+from plait.arrays._exporting import to_dlpack_for_read as to_dlpack_for_read
+from plait.arrays._exporting import to_dlpack_for_write as to_dlpack_for_write
+from plait.arrays._host import array as array
+from plait.arrays._host import from_numpy as from_numpy
+from plait.arrays._importing import from_dlpack as from_dlpack
 from plait.engine import waitall as waitall
 from plait.ndarray import _operators
 from plait.ndarray import contrib as contrib
 from plait.ndarray import image as image
 from plait.ndarray import linalg as linalg
 from plait.ndarray import random as random
-from plait.ndarray._array import NDArray as NDArray
-from plait.ndarray._exporting import to_dlpack_for_read as to_dlpack_for_read
-from plait.ndarray._exporting import to_dlpack_for_write as to_dlpack_for_write
-from plait.ndarray._files import load as load
-from plait.ndarray._files import load_frombuffer as load_frombuffer
-from plait.ndarray._files import save as save
-from plait.ndarray._host import array as array
-from plait.ndarray._host import from_numpy as from_numpy
-from plait.ndarray._importing import from_dlpack as from_dlpack
+from plait.serialization._files import load as load
+from plait.serialization._files import load_frombuffer as load_frombuffer
+from plait.serialization._files import save as save
 
 _operators.add_methods()
 globals().update(_operators.functions_of(__name__))

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from plait import _core
+from plait.arrays._array import NDArray
+from plait.arrays._host import capture
+from plait.autograd._graph import F
+from plait.autograd._recording import is_tracked
 from plait.engine._errors import ArgumentError, ArgumentTypeError, PlaitError
-from plait.ndarray._array import NDArray
-from plait.ndarray._graph import F
-from plait.ndarray._host import capture
-from plait.ndarray._recording import is_tracked
-from plait.ops import attributes
-from plait.ops.dtypes import int64
+from plait.ops.core import attributes
+from plait.ops.core.dtypes import int64
 
 Nest = Any
 """An array, or a list or tuple of nests."""

@@ -5,14 +5,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from plait import _core
+from plait.arrays._array import HostArray, NDArray
+from plait.arrays._host import as_numbers, capture
+from plait.autograd._recording import is_tracked, partial_write
 from plait.engine._errors import ArgumentTypeError, BoundsError
-from plait.ndarray._array import HostArray, NDArray
-from plait.ndarray._host import as_numbers, capture
-from plait.ndarray._recording import is_tracked, partial_write
-from plait.ops.binding import bind
-from plait.ops.dtypes import DType, bool_, float64, int64
-from plait.ops.families import copies, indexing
-from plait.ops.specs import Shape
+from plait.ops.core.dtypes import DType, bool_, float64, int64
+from plait.ops.core.specs import Shape
+from plait.ops.dispatch.binding import bind
+from plait.ops.library.indexing import indexing
+from plait.ops.library.shape import copies
 
 _take_points = bind(indexing.take_points, NDArray)
 _put_points = bind(indexing.put_points, NDArray)

@@ -1,12 +1,12 @@
 """Operators as the functions of `nd` and the methods of NDArray."""
 
 from plait import _core
-from plait.ndarray import _autograd
-from plait.ndarray._array import NDArray
-from plait.ndarray._host import pickled
+from plait.arrays._array import NDArray
+from plait.arrays._host import pickled
+from plait.autograd import _autograd
 from plait.ndarray._indexing import get_item, set_item
-from plait.ops.binding import bind
-from plait.ops.declaration import OPERATORS, Operator, in_place, reflected
+from plait.ops.core.declaration import OPERATORS, Operator, in_place, reflected
+from plait.ops.dispatch.binding import bind
 
 _ARITHMETIC = {
     "add": "add",

@@ -10,8 +10,8 @@ from plait.engine._errors import ArgumentError, ArgumentTypeError, named
 from plait.np._array import Array, ArrayLike
 from plait.np._conversion import asarray, host_numbers, together
 from plait.np._operators import op
-from plait.ops import attributes
-from plait.ops.specs import broadcast_shapes, replaced
+from plait.ops.core import attributes
+from plait.ops.core.specs import broadcast_shapes, replaced
 
 __all__ = [
     "append",

@@ -3,13 +3,13 @@
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 from plait import _core
+from plait.arrays._array import NDArray
+from plait.arrays._common import Common
 from plait.engine._context import Context
 from plait.engine._errors import ArgumentError, ArgumentTypeError
-from plait.ndarray._array import NDArray
-from plait.ndarray._common import Common
-from plait.ops.dtypes import DType
-from plait.ops.gradients import recast
-from plait.ops.specs import Shape
+from plait.ops.core.dtypes import DType
+from plait.ops.core.gradients import recast
+from plait.ops.core.specs import Shape
 
 if TYPE_CHECKING:
     from plait._stubs.np_methods import Methods

@@ -10,11 +10,11 @@ from plait.np._array import Array, ArrayLike, ndarray
 from plait.np._conversion import asarray, device_among, together
 from plait.np._operators import op
 from plait.np._types import result_type
-from plait.ops import attributes
-from plait.ops.binding import bind
-from plait.ops.dtypes import bool_
-from plait.ops.families import slicing
-from plait.ops.np.promotion import dtype_of
+from plait.np.rules.promotion import dtype_of
+from plait.ops.core import attributes
+from plait.ops.core.dtypes import bool_
+from plait.ops.dispatch.binding import bind
+from plait.ops.library.shape import slicing
 
 __all__ = ["diag", "identity", "linspace", "logspace", "meshgrid", "tri", "tril", "triu"]
 

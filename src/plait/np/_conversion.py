@@ -6,18 +6,18 @@ from typing import Any
 import numpy
 
 from plait import _core
+from plait.arrays._host import as_numbers, capture
+from plait.arrays._importing import imported
 from plait.engine._context import Context
-from plait.engine._devices.device import open_device
 from plait.engine._errors import ArgumentError, UnsupportedError, named
-from plait.ndarray._host import as_numbers, capture
-from plait.ndarray._importing import imported
+from plait.engine.gpu.device import open_device
 from plait.np._array import Array, ArrayLike, ndarray
-from plait.ops import attributes
-from plait.ops.binding import bind
-from plait.ops.gradients import recast
-from plait.ops.np import arranging, creation
-from plait.ops.np.options import check_order, context_of
-from plait.ops.np.promotion import dtype_of
+from plait.np.rules import arranging, creation
+from plait.np.rules.options import check_order, context_of
+from plait.np.rules.promotion import dtype_of
+from plait.ops.core import attributes
+from plait.ops.core.gradients import recast
+from plait.ops.dispatch.binding import bind
 
 __all__ = ["array", "asanyarray", "asarray", "ascontiguousarray", "from_dlpack"]
 

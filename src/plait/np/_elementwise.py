@@ -8,7 +8,7 @@ from plait.engine._errors import ArgumentTypeError
 from plait.np._array import Array, ArrayLike
 from plait.np._conversion import asarray, together
 from plait.np._operators import op
-from plait.ops import attributes
+from plait.ops.core import attributes
 
 __all__ = [
     "allclose",

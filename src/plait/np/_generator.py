@@ -11,9 +11,9 @@ from plait.np._arranging import axis_in
 from plait.np._array import Array, ArrayLike
 from plait.np._conversion import asarray, device_among, host_numbers, is_number
 from plait.np._operators import known, op
-from plait.ops import attributes
-from plait.ops.dtypes import float64, int64
-from plait.ops.specs import Shape, broadcast_shapes
+from plait.ops.core import attributes
+from plait.ops.core.dtypes import float64, int64
+from plait.ops.core.specs import Shape, broadcast_shapes
 
 PROBABILITY_ERROR = 1e-4  # how far from 1 their sum may be, which leaves room for float32
 

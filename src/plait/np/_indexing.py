@@ -5,17 +5,17 @@ from typing import Any
 import numpy
 
 from plait import _core
+from plait.arrays._array import NDArray
 from plait.engine._errors import BoundsError, named
 from plait.ndarray import _indexing as nd_indexing
-from plait.ndarray._array import NDArray
 from plait.np._array import Array, ndarray
 from plait.np._conversion import arrays_in, asarray, host_numbers, is_number
 from plait.np._operators import op
-from plait.ops.binding import bind
-from plait.ops.dtypes import bool_, int64
-from plait.ops.gradients import recast
-from plait.ops.np import arranging, creation, views
-from plait.ops.specs import check_assignable
+from plait.np.rules import arranging, creation, views
+from plait.ops.core.dtypes import bool_, int64
+from plait.ops.core.gradients import recast
+from plait.ops.core.specs import check_assignable
+from plait.ops.dispatch.binding import bind
 
 _take_points = bind(arranging.take_points, ndarray)
 

@@ -4,19 +4,19 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
+from plait.autograd import _autograd
 from plait.engine._context import cpu
 from plait.engine._errors import ArgumentError
-from plait.ndarray import _autograd
 from plait.np import _indexing, _protocols
 from plait.np._array import Array, ndarray
 from plait.np._conversion import array, asarray
 from plait.np._operators import function_of, op
-from plait.ops.binding import bind
-from plait.ops.declaration import Operator, reflected
-from plait.ops.families import copies
-from plait.ops.np.declaring import NUMPY_OPERATORS
-from plait.ops.plans import Meaning
-from plait.ops.specs import Operand, Spec, Target
+from plait.np.rules.declaring import NUMPY_OPERATORS
+from plait.ops.core.declaration import Operator, reflected
+from plait.ops.core.plans import Meaning
+from plait.ops.core.specs import Operand, Spec, Target
+from plait.ops.dispatch.binding import bind
+from plait.ops.library.shape import copies
 
 _ARITHMETIC = {
     "add": "add",

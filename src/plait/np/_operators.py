@@ -1,4 +1,4 @@
-"""The rules of `ops.np` as functions, which also take what is only like an array."""
+"""The rules of `np.rules` as functions, which also take what is only like an array."""
 
 import inspect
 import numbers
@@ -10,16 +10,16 @@ from typing import Any
 import numpy
 
 from plait import _core
+from plait.arrays._common import Common
 from plait.engine._context import Context
 from plait.engine._errors import ArgumentTypeError
-from plait.ndarray._common import Common
 from plait.np._array import ndarray
 from plait.np._conversion import asarray, beside, device_among, is_number
-from plait.ops.binding import Planner, bind
-from plait.ops.declaration import Operator
-from plait.ops.np.declaring import NUMPY_OPERATORS
-from plait.ops.np.promotion import dtype_of
-from plait.ops.specs import Number, Operand, OptionalTarget, Spec, Target
+from plait.np.rules.declaring import NUMPY_OPERATORS
+from plait.np.rules.promotion import dtype_of
+from plait.ops.core.declaration import Operator
+from plait.ops.core.specs import Number, Operand, OptionalTarget, Spec, Target
+from plait.ops.dispatch.binding import Planner, bind
 
 _ARRAY_LIKE = (_core.Array, numpy.ndarray, numpy.generic, numbers.Number, list, tuple, range)
 

@@ -7,7 +7,7 @@ from plait.engine._errors import ArgumentError, named
 from plait.np._array import Array, ArrayLike
 from plait.np._conversion import together
 from plait.np._operators import op
-from plait.ops import attributes
+from plait.ops.core import attributes
 
 __all__ = ["dot", "inner", "outer", "tensordot", "trace", "vdot", "vecdot"]
 

@@ -8,9 +8,9 @@ from plait.np._arranging import along, axis_in
 from plait.np._array import Array, ArrayLike
 from plait.np._conversion import asarray, together
 from plait.np._operators import op
-from plait.ops import attributes
-from plait.ops.np.reductions import reduced
-from plait.ops.specs import replaced
+from plait.np.rules.reductions import reduced
+from plait.ops.core import attributes
+from plait.ops.core.specs import replaced
 
 __all__ = [
     "average",

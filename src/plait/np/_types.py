@@ -10,10 +10,10 @@ from plait.context import Context, cpu, current_context, gpu, num_gpus
 from plait.engine._errors import named
 from plait.np._array import ArrayLike
 from plait.np._conversion import arrays_in, asarray
-from plait.ops.dtypes import DTYPES, DType, float64, int64
-from plait.ops.np.options import context_of
-from plait.ops.np.promotion import dtype_of
-from plait.ops.specs import Shape
+from plait.np.rules.options import context_of
+from plait.np.rules.promotion import dtype_of
+from plait.ops.core.dtypes import DTYPES, DType, float64, int64
+from plait.ops.core.specs import Shape
 
 __all__ = [
     "can_cast",

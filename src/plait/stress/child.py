@@ -141,7 +141,7 @@ class Session:
         repeats = 0 if job.only_round is None else rounds_before
         noise = random.Random(f"{job.seed} {name} {round_number} {repeats}")
         if settings.simulated_gpus:
-            from plait.engine._devices.simulated import simulator
+            from plait.engine.gpu.simulator.driver import simulator
 
             simulator.random.seed(noise.getrandbits(64))
         contexts = (cpu(),) if SCENARIOS[name].forks else job.contexts

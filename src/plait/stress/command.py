@@ -10,9 +10,9 @@ import time
 from collections.abc import Callable
 
 from plait.engine._context import Context, cpu, gpu
-from plait.engine._devices.device import num_gpus, open_device
 from plait.engine._errors import DeviceError
 from plait.engine._settings import settings
+from plait.engine.gpu.device import num_gpus, open_device
 from plait.stress import soak
 from plait.stress.messages import PLACES, Candidate, Job, Outcome
 from plait.stress.programs.generator import generate

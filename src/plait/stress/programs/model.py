@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from plait.engine._context import Context
-from plait.ops.families import philox
+from plait.ops.library.random import philox
 from plait.stress.programs.language import DRAWN_BELOW, FORMS, Program, Rows, Statement
 from plait.stress.trial import HostArray
 

@@ -1,0 +1,1 @@
+"""The array types, arrays from host data, and sharing memory with other libraries."""

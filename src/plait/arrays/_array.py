@@ -1,0 +1,84 @@
+"""NDArray: an array with MXNet's meaning."""
+
+import importlib
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from plait import _core
+from plait.arrays._common import Common
+from plait.arrays._common import HostArray as HostArray
+from plait.arrays._exporting import to_dlpack_for_read, to_dlpack_for_write
+from plait.engine._errors import ArgumentError, ArgumentTypeError
+from plait.ops.core.gradients import recast
+
+if TYPE_CHECKING:
+    from plait._stubs.nd_methods import Methods
+else:
+    Methods = Common  # _operators.py binds the rest once NDArray exists
+
+Bounds = Sequence[int | None]
+
+
+class NDArray(Methods, _core.Array):
+    """An array whose values may still be on their way. Make one with `nd.array` or an operator.
+
+    Operators return at once. Whatever needs the values, such as `asnumpy` or `print`, waits for
+    them, and raises the error if they could not be computed.
+    """
+
+    __module__ = "plait.ndarray"
+    __slots__ = ("__weakref__",)
+
+    __array_priority__ = 1000.0  # so NumPy leaves `numpy_value + self` to us
+    stype = "default"
+    writable = True
+
+    to_dlpack_for_read = to_dlpack_for_read
+    to_dlpack_for_write = to_dlpack_for_write
+
+    @property
+    def dtype(self) -> type[np.generic]:
+        """The element type, as a NumPy scalar class such as `numpy.float32`."""
+        scalar_class: type[np.generic] = self._dtype.type
+        return scalar_class
+
+    @property
+    def T(self) -> "NDArray":
+        """A copy with the axes reversed, or the array itself if it has fewer than two."""
+        return self.transpose() if self.ndim > 1 else self
+
+    def as_nd_ndarray(self) -> Self:
+        """The array itself."""
+        return self
+
+    def as_np_ndarray(self) -> Any:
+        """A `plait.np` array on the same memory. Gradients flow through it."""
+        return recast(self, importlib.import_module("plait.np").ndarray)
+
+    def slice_assign(self, rhs: Any, begin: Bounds, end: Bounds, step: Bounds) -> Self:
+        """Write an array or a number to what `nd.slice` would read, and return this array."""
+        if len(begin) != len(end) or len(step) not in (0, len(begin)):
+            raise ArgumentError(f"slice_assign: {begin}, {end} and {step} differ in length")
+        self[tuple(map(slice, begin, end, step or [None] * len(begin)))] = rhs
+        return self
+
+    def slice_assign_scalar(self, value: float, begin: Bounds, end: Bounds, step: Bounds) -> Self:
+        """The same as `slice_assign`."""
+        return self.slice_assign(value, begin, end, step)
+
+    def __bool__(self) -> bool:
+        if self.size > 1:
+            raise ArgumentError(f"an array of shape {self.shape} has no single truth value")
+        return self.size == 1 and bool(self.item())
+
+    def __index__(self) -> int:
+        if self._dtype.kind not in "iu" or self.size != 1:
+            raise ArgumentTypeError(
+                f"only one integer can be an index, not {self._dtype} of shape {self.shape}"
+            )
+        return int(self)
+
+    def __repr__(self) -> str:
+        return f"\n{self.asnumpy()}\n<NDArray {'x'.join(map(str, self.shape))} @{self.context}>"

@@ -1,0 +1,87 @@
+"""The methods that mean the same for the arrays of `nd` and of `np`."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+
+from plait import _core
+from plait.arrays._exporting import Interchange
+from plait.engine._context import Context, cpu
+from plait.engine._errors import ArgumentError, ArgumentTypeError
+
+HostArray = np.ndarray[Any, Any]
+
+_HOST = cpu()
+
+# The dispatcher is quickest for a class whose own base is Array, so this is only mixed into one.
+if TYPE_CHECKING:
+    _Array = _core.Array
+else:
+    _Array = object
+
+
+class Common(Interchange, _Array):
+    __slots__ = ()
+
+    # Operators, which each class binds for itself.
+    __getitem__: ClassVar[_core.Function]
+    __setitem__: ClassVar[_core.Function]
+    copy: ClassVar[_core.Function]
+    copyto: ClassVar[_core.Function]
+    as_in_context: ClassVar[_core.Function]
+
+    @property
+    def ctx(self) -> Context:
+        """The same as `context`."""
+        return self.context
+
+    def detach(self) -> Self:
+        """A view of the same elements, through which no gradient flows."""
+        return _core.alias(self)
+
+    def asnumpy(self) -> HostArray:
+        """A NumPy copy of the values."""
+        # Copying is a task like any other, so a write from another thread cannot tear it.
+        _core.check_may_wait("reading an array")
+        snapshot = self.detach().copyto(_HOST)
+        snapshot.wait_to_read()
+        return _core.expose(snapshot)
+
+    def asscalar(self) -> Any:
+        """The only element, as a NumPy scalar."""
+        if self.size != 1:
+            raise ArgumentError(f"only an array of one element is a scalar, not shape {self.shape}")
+        return self.asnumpy().flat[0]
+
+    def item(self) -> Any:
+        """The only element, as a Python number."""
+        return self.asscalar().item()
+
+    def tolist(self) -> Any:
+        """The values as nested lists."""
+        return self.asnumpy().tolist()
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise ArgumentTypeError("an array with no axes has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Self]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __copy__(self) -> Self:
+        duplicate: Self = self.copy()
+        return duplicate
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self.__copy__()
+
+    def __format__(self, specification: str) -> str:
+        return format(self.item(), specification) if specification else str(self)

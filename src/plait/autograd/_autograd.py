@@ -1,0 +1,262 @@
+"""Autograd's modes, variables and backward passes, as users call them."""
+
+from collections.abc import Sequence
+from contextlib import ContextDecorator
+from typing import Any, Self
+
+from plait import _core
+from plait.arrays._array import NDArray
+from plait.autograd._backward import BackwardPass
+from plait.autograd._graph import F, Node, Origin, Variable, origin_of
+from plait.engine._errors import ArgumentError, AutogradError
+from plait.ops.core import attributes
+from plait.ops.core.gradients import recast
+
+Arrays = NDArray | Sequence[NDArray]
+HeadGradients = NDArray | Sequence[NDArray | None] | None
+
+REQUESTS = ("write", "add", "null")
+
+
+class Modes(ContextDecorator):
+    """Sets this thread's modes for a block or a function. None leaves one as it is."""
+
+    def __init__(self, recording: bool | None, training: bool | None) -> None:
+        self._modes = recording, training
+        self._outer: list[tuple[bool, bool]] = []
+
+    def _recreate_cm(self) -> Self:
+        return type(self)(*self._modes)  # a decorated function may run on several threads
+
+    def __enter__(self) -> None:
+        recording, training = self._modes
+        self._outer.append((_core.is_recording(), _core.is_training()))
+        if recording is not None:
+            _core.swap_recording(recording)
+        if training is not None:
+            _core.swap_training(training)
+
+    def __exit__(self, *exception: object) -> None:
+        recording, training = self._outer.pop()
+        _core.swap_recording(recording)
+        _core.swap_training(training)
+
+
+def record(train_mode: bool = True) -> Modes:
+    """In this block, this thread's operators are recorded for `backward`, and are in training."""
+    return Modes(True, bool(train_mode))
+
+
+def pause(train_mode: bool = False) -> Modes:
+    """In this block, operators are neither recorded nor in training."""
+    return Modes(False, bool(train_mode))
+
+
+def train_mode() -> Modes:
+    """In this block, operators such as `Dropout` act as in training, recorded or not."""
+    return Modes(None, True)
+
+
+def predict_mode() -> Modes:
+    """In this block, operators such as `Dropout` act as in prediction, recorded or not."""
+    return Modes(None, False)
+
+
+def is_recording() -> bool:
+    """Whether this thread's operators are being recorded."""
+    return _core.is_recording()
+
+
+def is_training() -> bool:
+    """Whether this thread's operators act as in training."""
+    return _core.is_training()
+
+
+def set_recording(is_recording: bool) -> bool:
+    """Turn recording on or off for this thread. Returns what it was."""
+    return _core.swap_recording(bool(is_recording))
+
+
+def set_training(train_mode: bool) -> bool:
+    """Turn training on or off for this thread. Returns what it was."""
+    return _core.swap_training(bool(train_mode))
+
+
+def attach_grad(self: NDArray, grad_req: str = "write", stype: str | None = None) -> None:
+    """Make this array a variable, whose gradient `backward` puts in `grad`.
+
+    With `grad_req="write"` each backward pass replaces the gradient, with "add" it adds to it, and
+    with "null" it leaves zeros. No gradient flows past a variable to what it was computed from.
+    """
+    attributes.choice("attach_grad: grad_req", grad_req, REQUESTS)
+    if stype is not None:
+        attributes.choice("attach_grad: stype", stype, ["default"])
+    self._origin = Variable(self, F.zeros(self.shape, self.context, self._dtype), grad_req), 0
+
+
+def grad_of(self: NDArray) -> NDArray | None:
+    """The gradient of a variable, and otherwise None."""
+    node = self._origin and self._origin[0]
+    return _core.alias(node.grad, type(self)) if isinstance(node, Variable) else None
+
+
+def mark_variables(
+    variables: Arrays, gradients: Arrays, grad_reqs: str | Sequence[str] = "write"
+) -> None:
+    """As `attach_grad` for each of `variables`, with the caller's own arrays for the gradients."""
+    arrays = _arrays("mark_variables: variables", variables)
+    grads = _arrays("mark_variables: gradients", gradients)
+    requests = grad_reqs if isinstance(grad_reqs, list | tuple) else [grad_reqs] * len(arrays)
+    if not len(arrays) == len(grads) == len(requests):
+        raise ArgumentError(
+            f"mark_variables: there are {len(arrays)} variables, {len(grads)} gradients and "
+            f"{len(requests)} grad_reqs"
+        )
+    nodes = []
+    for array, grad, request in zip(arrays, grads, requests, strict=True):
+        _check_shape("mark_variables: a gradient", grad, "variable", array)
+        request = attributes.choice("mark_variables: each of grad_reqs", request, REQUESTS)
+        nodes.append(Variable(array, _core.alias(grad), request))
+    for array, node in zip(arrays, nodes, strict=True):
+        array._origin = node, 0
+
+
+def backward_from(
+    self: NDArray,
+    out_grad: NDArray | None = None,
+    retain_graph: bool = False,
+    train_mode: bool = True,
+) -> None:
+    """`autograd.backward` with this array as the head, and `out_grad` as its gradient."""
+    backward([self], [out_grad], retain_graph, train_mode)
+
+
+MEMBERS = {"attach_grad": attach_grad, "grad": property(grad_of), "backward": backward_from}
+"""What autograd adds to an array class."""
+
+
+def backward(
+    heads: Arrays,
+    head_grads: HeadGradients = None,
+    retain_graph: bool = False,
+    train_mode: bool = True,
+) -> None:
+    """Compute the gradients of the variables that `heads` were recorded from, into their `grad`.
+
+    A head's own gradient is all ones unless given. The pass uses up the graph, unless
+    `retain_graph` is set. It waits for nothing.
+    """
+    roots, given = _heads("backward", heads, head_grads)
+    walk = BackwardPass(roots, _keeps_gradient)
+    with Modes(False, bool(train_mode)):
+        found = walk.run(_seeds(roots, given))
+        # A head gradient can come through unchanged, and may itself be some variable's `grad`.
+        lent = {head._storage for head in given if head is not None}
+        results = [(node, _own(gradient, lent)) for node, (gradient,) in found.items()]
+        for node, gradient in results:
+            assert isinstance(node, Variable)
+            _store(node, gradient)
+    if not retain_graph:
+        walk.spend()
+
+
+def grad(
+    heads: Arrays,
+    variables: Arrays,
+    head_grads: HeadGradients = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    train_mode: bool = True,
+) -> list[NDArray]:
+    """The gradients of `heads` for each of `variables`, as a list. Their `grad` is left alone.
+
+    With `create_graph` this pass is recorded too, so that its results can be differentiated, and
+    `retain_graph` is then the default.
+    """
+    roots, given = _heads("grad", heads, head_grads)
+    arrays = _arrays("grad: variables", variables)
+    origins = [origin for origin in map(origin_of, arrays) if origin]
+    if len(origins) < len(arrays):
+        raise AutogradError("grad: call attach_grad on each variable before recording")
+    walk = BackwardPass(roots, {node for node, _ in origins}.__contains__)
+    reached = set(walk.goals)
+    for position, (node, _) in enumerate(origins):
+        if node not in reached:
+            raise AutogradError(f"grad: the heads were not computed from variable {position}")
+
+    with Modes(bool(create_graph), bool(train_mode)):
+        found = walk.run(_seeds(roots, given))
+        taken = {head._storage for head in given if head is not None}
+        results = []
+        for array, (node, at) in zip(arrays, origins, strict=True):
+            gradient = found[node][at]
+            gradient = F.zeros_like(array) if gradient is None else _own(gradient, taken)
+            if create_graph and not origin_of(gradient):  # a constant, whose gradient is zero
+                gradient = gradient + F.zeros_like(array)
+            taken.add(gradient._storage)
+            results.append(recast(gradient, type(array)))
+    if not (create_graph if retain_graph is None else retain_graph):
+        walk.spend()
+    return results
+
+
+def _keeps_gradient(node: Node) -> bool:
+    return isinstance(node, Variable) and node.request != "null"
+
+
+def _own(gradient: Any, taken: set[int]) -> Any:
+    return F.copy(gradient) if gradient is not None and gradient._storage in taken else gradient
+
+
+def _store(variable: Variable, gradient: Any) -> None:
+    grad = variable.grad
+    if variable.request == "write":
+        F.assign(grad, 0 if gradient is None else gradient)
+    elif gradient is not None:
+        F.add(grad, F.as_in_context(F.astype(gradient, grad._dtype, False), grad.context), out=grad)
+
+
+def _arrays(what: str, given: Any) -> list[Any]:
+    items = list(given) if isinstance(given, list | tuple) else [given]
+    for item in items:
+        if not isinstance(item, _core.Array):
+            raise attributes.wrong_type(what, "an array or a list of arrays", item)
+    return items
+
+
+def _check_shape(what: str, gradient: _core.Array, owner: str, array: _core.Array) -> None:
+    if gradient.shape != array.shape:
+        raise ArgumentError(
+            f"{what} has shape {gradient.shape}, but its {owner} has shape {array.shape}"
+        )
+
+
+def _heads(name: str, heads: Any, head_grads: Any) -> tuple[list[Origin], list[Any]]:
+    """The origins of the heads, and the gradient given for each, or None."""
+    arrays = _arrays(f"{name}: heads", heads)
+    given = list(head_grads) if isinstance(head_grads, list | tuple) else [head_grads]
+    if head_grads is None:
+        given *= len(arrays)
+    if not arrays or len(given) != len(arrays):
+        raise ArgumentError(f"{name}: there are {len(arrays)} heads and {len(given)} gradients")
+    for array, gradient in zip(arrays, given, strict=True):
+        if array._origin is None:
+            raise AutogradError(
+                f"{name}: the head was not recorded. Compute it inside `with autograd.record():`, "
+                "from arrays on which attach_grad was called"
+            )
+        if gradient is not None:
+            if not isinstance(gradient, _core.Array):
+                raise attributes.wrong_type(f"{name}: a head gradient", "an array", gradient)
+            _check_shape(f"{name}: a head gradient", gradient, "head", array)
+    return [array._origin for array in arrays], given
+
+
+def _seeds(roots: Sequence[Origin], given: Sequence[Any]) -> list[Any]:
+    specs = (node.results[at] for node, at in roots)
+    return [
+        F.ones(spec.shape, spec.context, spec.dtype)
+        if gradient is None
+        else recast(gradient, NDArray)
+        for spec, gradient in zip(specs, given, strict=True)
+    ]

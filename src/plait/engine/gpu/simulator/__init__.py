@@ -1,0 +1,1 @@
+"""The GPUs of `PLAIT_SIMULATE_GPUS`."""

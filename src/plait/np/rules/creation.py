@@ -1,0 +1,153 @@
+"""New arrays, copies and assignment."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from plait.engine._context import Context
+from plait.np.rules.declaring import declare
+from plait.np.rules.options import check_order, context_of
+from plait.np.rules.promotion import dtype_of, result_type
+from plait.ops.core import attributes
+from plait.ops.core.declaration import Operator, plan_of
+from plait.ops.core.dtypes import DType, bool_, float32, float64, int8, int32, int64, truncates
+from plait.ops.core.plans import Guard, Plan, Scalar, View
+from plait.ops.core.samples import Data, call
+from plait.ops.core.specs import Number, Operand, Shape, Spec, Target, check_assignable
+from plait.ops.library.shape import creation, ranges
+from plait.ops.library.shape.copies import copying
+
+
+def _filling(value: Operand, shape: Shape, dtype: DType, context: Context | None) -> Plan:
+    """As in NumPy, a float loses its fraction silently, but a number must be in range."""
+    if isinstance(value, Spec):
+        check_assignable(value.shape, shape)
+        return copying(value, shape, dtype, context)
+    if not isinstance(value, Number) or dtype.kind == "f":
+        return copying(attributes.scalar("the value", value, dtype), shape, dtype, context)
+    source = Scalar(value, float64 if value.is_real or dtype == bool_ else dtype)
+    plan = copying(source, shape, dtype, context)
+    if dtype == bool_ or not value.is_real:
+        return plan
+    limits, message = np.iinfo(dtype), f"{{{value.position}}} is outside the range of {dtype}"
+    below, above = Scalar(limits.min - 1, float64), Scalar(limits.max + 1, float64)
+    guards = [Guard(below, source, True, message), Guard(source, above, True, message)]
+    return plan._replace(guards=guards)
+
+
+def _like(a: Spec, dtype: Any, shape: Any, device: Any) -> tuple[Shape, DType, Context]:
+    sizes = a.shape if shape is None else attributes.integers("shape", shape, lowest=0)
+    return sizes, dtype_of(dtype, a.dtype), context_of(device, a.context)
+
+
+def _constant(name: str, what: str, value: int | None) -> tuple[Operator, Operator]:
+    """Declares a creator, and its form that takes after another array."""
+
+    def plan(shape: Shape, dtype: DType, context: Context) -> Plan:
+        if value is None:
+            return plan_of(creation.empty, shape, context, dtype)
+        return _filling(value, shape, dtype, context)
+
+    def rule(shape: Any, dtype: Any = None, order: Any = "C", *, device: Any = None) -> Plan:
+        check_order(order)
+        sizes = attributes.integers("shape", shape, lowest=0)
+        return plan(sizes, dtype_of(dtype), context_of(device))
+
+    def like(
+        a: Spec, dtype: Any = None, order: Any = "K", *, shape: Any = None, device: Any = None
+    ) -> Plan:
+        check_order(order)
+        return plan(*_like(a, dtype, shape, device))
+
+    rule.__doc__ = f"An array of {what}. The dtype is float64 unless given."
+    like.__doc__ = f"An array of {what}, with the shape, dtype and device of `a` unless given."
+    size = (2, 0 if value is None else 3)  # values that are not set cannot be compared
+    return (
+        declare(lambda: [call(size), call(size, bool)], name=name)(rule),
+        declare(lambda: [call(Data(size)), call(Data(size), int)], name=f"{name}_like")(like),
+    )
+
+
+_constant("empty", "values that are not set", None)
+_constant("zeros", "zeros", 0)
+_constant("ones", "ones", 1)
+
+
+def _fillings() -> Iterator[tuple[Any, DType]]:
+    yield from ((value, dtype) for value in (7, -2.5) for dtype in (float32, int8, bool_))
+    yield Data((3,)), float32
+
+
+@declare(lambda: [call((), True), *(call((2, 3), *each) for each in _fillings())])
+def full(
+    shape: Any, fill_value: Operand, dtype: Any = None, order: Any = "C", *, device: Any = None
+) -> Plan:
+    """An array filled with a number or a broadcast array, whose dtype it has unless given."""
+    check_order(order)
+    dtype = result_type(fill_value) if dtype is None else dtype_of(dtype)
+    context = context_of(device, fill_value.context if isinstance(fill_value, Spec) else None)
+    return _filling(fill_value, attributes.integers("shape", shape, lowest=0), dtype, context)
+
+
+@declare(lambda: (call(Data((2, 3), dtype), value) for value, dtype in _fillings()))
+def full_like(
+    a: Spec,
+    fill_value: Operand,
+    dtype: Any = None,
+    order: Any = "K",
+    *,
+    shape: Any = None,
+    device: Any = None,
+) -> Plan:
+    """An array of `fill_value`, with the shape, dtype and device of `a` unless given."""
+    check_order(order)
+    return _filling(fill_value, *_like(a, dtype, shape, device))
+
+
+@declare(lambda: (call(Data((2, 3), dtype), value) for value, dtype in _fillings()), spellings="")
+def assign(target: Target, value: Operand) -> Plan:
+    """Write a number, or broadcast and convert an array, to all of `target`."""
+    return _filling(value, target.shape, target.dtype, None)._replace(into=target)
+
+
+@declare(lambda: [call(4), call(5, 0, -1.5), call(1, 9, 3, float32)])
+def arange(
+    start: Any = None, stop: Any = None, step: Any = 1, dtype: Any = None, *, device: Any = None
+) -> Plan:
+    """Values from `start` up to, and not including, `stop`. With one bound, from 0 to it.
+
+    The dtype is int64 if all the numbers are integers, and otherwise float64, unless given.
+    """
+    start, stop = (0, start) if stop is None else (0 if start is None else start, stop)
+    given = {"start": start, "stop": stop, "step": 1 if step is None else step}
+    numbers = [attributes.real(name, value) for name, value in given.items()]
+    dtype = dtype_of(dtype, int64 if all(isinstance(n, int) for n in numbers) else float64)
+    return plan_of(ranges.arange, *numbers, ctx=context_of(device), dtype=dtype)
+
+
+@declare(lambda: [call(3), call(2, 4, 1, bool), call(3, k=-5), call(0)])
+def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = None, *, device: Any = None) -> Plan:
+    """An `N` by `M` matrix of zeros, with ones on the diagonal that is `k` above the main one."""
+    rows, columns = attributes.integers("the shape", (N, N if M is None else M), lowest=0)
+    dtype, context = dtype_of(dtype), context_of(device)
+    if columns == 0:  # which `nd` reads as square
+        return _filling(0, (rows, 0), dtype, context)
+    return plan_of(creation.eye, rows, columns, k, context, dtype)
+
+
+@declare(lambda: [call(Data((2, 3))), call(Data((), int32))], methods="copy")
+def copy(a: Spec, order: Any = "K") -> Plan:
+    """A contiguous copy on the same device."""
+    check_order(order)
+    return copying(a, a.shape, a.dtype)
+
+
+@declare(lambda: (call(Data((2, 3)), dtype) for dtype in (float, int, bool)), methods="astype")
+def astype(x: Spec, /, dtype: Any, *, copy: Any = True, device: Any = None) -> Plan | View:
+    """A copy in another dtype. With `copy=False`, the array itself if nothing would change."""
+    dtype, context = dtype_of(dtype), context_of(device, x.context)
+    if not attributes.flag("copy", copy) and dtype == x.dtype and context is x.context:
+        return View(x)
+    plan = copying(x, x.shape, dtype, context)
+    return plan._replace(gradients=()) if truncates(x.dtype, dtype) else plan

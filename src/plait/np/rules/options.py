@@ -1,0 +1,20 @@
+"""Reads the options that NumPy's creators share."""
+
+from plait.engine._context import Context, cpu, current_context
+from plait.engine._errors import UnsupportedError
+from plait.ops.core import attributes
+
+
+def context_of(device: object, default: Context | None = None) -> Context:
+    if device is None:
+        return default or current_context()
+    if isinstance(device, Context):
+        return device
+    if isinstance(device, str) and device == "cpu":  # NumPy's one device
+        return cpu()
+    raise attributes.wrong_type("device", "a Context, such as plait.cpu()", device)
+
+
+def check_order(order: object, allowed: tuple[str, ...] = ("C", "A", "K")) -> None:
+    if order is not None and order not in allowed:
+        raise UnsupportedError(f"order must be 'C', not {order!r}")

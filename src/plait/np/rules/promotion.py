@@ -1,0 +1,83 @@
+"""NumPy's dtypes as Plait reads them, and NumPy 2's promotion.
+
+A Python number is *weak*: it takes the dtype of the array beside it, if that is of its kind. A
+NumPy scalar counts as an array.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from plait.engine._errors import ArgumentTypeError, UnsupportedError
+from plait.ops.core import attributes
+from plait.ops.core.dtypes import DTYPES, DType, bool_, float64, int64, names, uint64
+from plait.ops.core.specs import Number, Spec
+
+_OFFERED = {dtype: dtype for dtype in DTYPES}
+
+
+def dtype_of(value: Any, default: DType = float64) -> DType:
+    try:
+        dtype = default if value is None else np.dtype(value)
+    except (TypeError, ValueError, SyntaxError):
+        raise attributes.wrong_type("dtype", f"one of {names(DTYPES)}", value) from None
+    if dtype in _OFFERED:
+        return _OFFERED[dtype]
+    if dtype.kind == "c":
+        raise UnsupportedError(f"Plait has only real numbers, and so no dtype {dtype}")
+    raise UnsupportedError(f"Plait has no dtype {dtype}. It has {names(DTYPES)}")
+
+
+def type_of(operand: object) -> DType | type[int | float]:
+    """A dtype, or for a weak number, `int` or `float`."""
+    if isinstance(operand, Spec):
+        return operand.dtype
+    if not isinstance(operand, Number):
+        raise attributes.wrong_type("each operand", "an array or a number", operand)
+    if issubclass(operand.type, np.generic | bool):
+        return np.dtype(operand.type)
+    return float if operand.is_real else int
+
+
+def result_type(*operands: object) -> DType:
+    kinds = map(type_of, operands)
+    return dtype_of(np.result_type(*(kind() if isinstance(kind, type) else kind for kind in kinds)))
+
+
+def loop_type(name: str, operands: tuple[object, ...], dtype: Any) -> DType:
+    """The dtype in which NumPy's ufunc of that name computes, if its result is to have `dtype`."""
+    kinds = tuple(map(type_of, operands))
+    signature = (*[None] * len(kinds), None if dtype is None else dtype_of(dtype))
+    try:
+        return dtype_of(getattr(np, name).resolve_dtypes((*kinds, None), signature=signature)[0])
+    except UnsupportedError:
+        raise
+    except TypeError:
+        listed = " and ".join(
+            kind.__name__ if isinstance(kind, type) else kind.name for kind in kinds
+        )
+        wanted = "" if dtype is None else f" with a result of {signature[-1]}"
+        raise ArgumentTypeError(f"it is not defined for {listed}{wanted}") from None
+
+
+def sum_type(data: Spec, dtype: Any) -> DType:
+    return dtype_of(dtype, {"f": data.dtype, "u": uint64}.get(data.dtype.kind, int64))
+
+
+def comparison_type(*operands: object) -> DType:
+    """A Python integer may be outside a narrow array's range, so floats stand in for both."""
+    dtype = result_type(*operands)
+    is_narrow = dtype.kind in "iu" and dtype.itemsize < 8
+    if is_narrow and any(type_of(each) is int for each in operands):
+        return dtype_of(np.promote_types(dtype, np.float32))
+    return dtype
+
+
+def check_cast(source: DType, target: DType) -> None:
+    """For results that are written to an existing array."""
+    if not np.can_cast(source, target, "same_kind"):
+        kind = "bools" if target == bool_ else "integers"
+        raise ArgumentTypeError(
+            f"a result of dtype {source} cannot be written to an array of {target}, "
+            f"whose {kind} would not hold it. Convert with .astype"
+        )

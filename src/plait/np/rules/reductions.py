@@ -1,0 +1,205 @@
+"""Reductions, the positions of extremes, and running totals."""
+
+from collections.abc import Iterator
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from plait.np.rules.adapting import seen_as, written
+from plait.np.rules.declaring import OptionalNumber, declare
+from plait.np.rules.promotion import dtype_of, sum_type
+from plait.ops.core import attributes
+from plait.ops.core.axes import Along
+from plait.ops.core.declaration import Operator, plan_of
+from plait.ops.core.dtypes import DType, bool_, float32, float64, int8, int64, uint8
+from plait.ops.core.gradients import Gradient
+from plait.ops.core.plans import Plan, Scalar
+from plait.ops.core.samples import Call, Data, call
+from plait.ops.core.specs import OptionalTarget, Shape, Spec, collapsed, dropped
+from plait.ops.core.steps import Steps
+from plait.ops.library.reduce import cumulative
+from plait.ops.library.reduce.extremes import finding_best
+from plait.ops.library.reduce.reduction_plans import reducing
+from plait.ops.library.reduce.reductions import EXTREME_EPSILONS, PRODUCT_EPSILONS, SUM_EPSILONS
+from plait.ops.library.shape.copies import copying
+
+_OVER = "It is taken over `axis`, one or several, or by default over everything."
+
+
+def reduced(shape: Shape, axis: Any, keepdims: Any) -> tuple[Shape, Shape]:
+    """The axes that are reduced, and the shape of the result."""
+    axes = tuple(range(len(shape))) if axis is None else attributes.axes_of(shape, axis)
+    if attributes.flag("keepdims", keepdims):
+        return axes, collapsed(shape, axes)
+    return axes, dropped(shape, axes)
+
+
+def _terms(data: Spec, dtype: DType) -> Spec:
+    """NumPy converts each element first, which shows only if that loses something."""
+    return data if np.can_cast(data.dtype, dtype) else seen_as(data, dtype)
+
+
+def _starting_from(plan: Plan, function: str, initial: object) -> Plan:
+    """Combines each element of a reduction's result with `initial`, if that is given."""
+    if initial is None:
+        return plan
+    start = attributes.scalar("initial", initial, plan.outputs[0].dtype)
+
+    def reference(xp: ModuleType, data: Any, start: Any) -> Any:
+        return getattr(xp, function)(plan.reference(xp, data), start)
+
+    def kernel(steps: Steps, data: Spec, start: Spec, out: Spec) -> None:
+        assert plan.kernel
+        plan.kernel(steps, data, out)
+        steps.elementwise(function, (out, start), out)
+
+    def scaled(own: Gradient) -> Gradient:
+        def compute(F: Any, head: Any, factor: float, *needs: Any) -> Any:
+            assert own.compute
+            return own.compute(F, head * factor, *needs)
+
+        return Gradient(own.of, compute, start.source, *own.needs)
+
+    gradients = [*map(scaled, plan.gradients)] if function == "multiply" else plan.gradients
+    inputs = [*plan.inputs, start]
+    return plan._replace(inputs=inputs, reference=reference, kernel=kernel, gradients=gradients)
+
+
+def _samples(**options: Any) -> Iterator[Call]:
+    yield from (call(Data((3, 4), dtype, tame=True), 0) for dtype in (float32, uint8, bool_))
+    yield call(Data((), tame=True))
+    yield call(Data((2, 3), tame=True), keepdims=True)
+    yield from (call(Data((2, 3), tame=True), -1, **{key: value}) for key, value in options.items())
+
+
+def _total(name: str, doc: str, function: str, epsilons: float, methods: str = "") -> Operator:
+    def rule(
+        a: Spec,
+        axis: Any = None,
+        dtype: Any = None,
+        out: OptionalTarget = None,
+        keepdims: Any = False,
+        initial: OptionalNumber = None,
+    ) -> Plan:
+        dtype = sum_type(a, dtype)
+        plan = reducing(name, _terms(a, dtype), *reduced(a.shape, axis, keepdims), dtype)
+        return written(_starting_from(plan, function, initial), out)
+
+    rule.__doc__ = f"""{doc}, starting from `initial`.
+
+    {_OVER} Unless it is given, the dtype is that of floats, uint64 for unsigned integers,
+    and otherwise int64.
+    """
+    return declare(
+        lambda: _samples(initial=2, dtype=int8), name=name, methods=methods, epsilons=epsilons
+    )(rule)
+
+
+_total("sum", "The sum", "add", SUM_EPSILONS, "sum")
+_total("nansum", "The sum of all but NaN", "add", SUM_EPSILONS)
+_total("prod", "The product", "multiply", PRODUCT_EPSILONS, "prod")
+_total("nanprod", "The product of all but NaN", "multiply", PRODUCT_EPSILONS)
+
+
+@declare(lambda: _samples(dtype=float64), methods="mean", epsilons=SUM_EPSILONS)
+def mean(
+    a: Spec, axis: Any = None, dtype: Any = None, out: OptionalTarget = None, keepdims: Any = False
+) -> Plan:
+    """The mean over `axis`, one or several, or over everything. That of integers is float64."""
+    dtype = dtype_of(dtype, a.dtype if a.dtype.kind == "f" else float64)
+    terms = a if dtype.kind == "f" else _terms(a, dtype)
+    return written(reducing("mean", terms, *reduced(a.shape, axis, keepdims), dtype), out)
+
+
+def _extreme_of(kind: str, data: Spec, axes: Shape, shape: Shape, if_empty: object) -> Plan:
+    if if_empty is not None and any(data.shape[axis] == 0 for axis in axes):
+        start = attributes.scalar("initial", if_empty, data.dtype)
+        return copying(start, shape, data.dtype, data.context)
+    return reducing(kind, data, axes, shape, data.dtype)
+
+
+def _extreme(name: str, which: str) -> Operator:
+    def rule(
+        a: Spec,
+        axis: Any = None,
+        out: OptionalTarget = None,
+        keepdims: Any = False,
+        initial: OptionalNumber = None,
+    ) -> Plan:
+        plan = _extreme_of(name, a, *reduced(a.shape, axis, keepdims), initial)
+        if not isinstance(plan.inputs[0], Scalar):
+            plan = _starting_from(plan, f"{name}imum", initial)
+        return written(plan, out)
+
+    rule.__doc__ = f"The {which} of the elements and `initial`, or NaN if there is one.\n\n{_OVER}"
+    return declare(
+        lambda: [*_samples(initial=0.05), call(Data((0, 2)), 0, initial=1)],
+        name=name,
+        spellings=f"{name} a{name}",
+        methods=name,
+        epsilons=EXTREME_EPSILONS,
+    )(rule)
+
+
+_extreme("max", "largest")
+_extreme("min", "smallest")
+
+
+def _truth(name: str, kind: str, if_empty: bool) -> Operator:
+    def rule(a: Spec, axis: Any = None, out: OptionalTarget = None, keepdims: Any = False) -> Plan:
+        truths = seen_as(a, bool_)
+        return written(_extreme_of(kind, truths, *reduced(a.shape, axis, keepdims), if_empty), out)
+
+    rule.__doc__ = f"Whether {name} of the elements are other than zero.\n\n{_OVER}"
+    return declare(lambda: [*_samples(), call(Data((0,)))], name=name, methods=name)(rule)
+
+
+_truth("any", "max", if_empty=False)
+_truth("all", "min", if_empty=True)
+
+
+@declare(_samples)
+def count_nonzero(a: Spec, axis: Any = None, *, keepdims: Any = False) -> Plan:
+    """How many elements are other than zero, over `axis`, one or several, or over everything."""
+    return reducing("sum", seen_as(a, bool_), *reduced(a.shape, axis, keepdims), int64)
+
+
+def _position(name: str, which: str) -> Operator:
+    def rule(
+        a: Spec, axis: Any = None, out: OptionalTarget = None, *, keepdims: Any = False
+    ) -> Plan:
+        along, (_, shape) = Along.of(a, axis), reduced(a.shape, axis, keepdims)
+        return written(finding_best(a, along, which == "largest", shape, int64), out)
+
+    rule.__doc__ = f"The index of the first {which} element along `axis`, or in the flat array."
+    return declare(_samples, name=name, methods=name)(rule)
+
+
+_position("argmax", "largest")
+_position("argmin", "smallest")
+
+
+def _running_samples() -> Iterator[Call]:
+    yield from (call(Data((2, 3), dtype, tame=True)) for dtype in (float32, int8, bool_))
+    yield call(Data((3, 2), tame=True), 0, float64)
+
+
+def _running(name: str, what: str, build: Any) -> Operator:
+    def rule(a: Spec, axis: Any = None, dtype: Any = None, out: OptionalTarget = None) -> Plan:
+        return written(build(a, Along.of(a, axis), sum_type(a, dtype)), out)
+
+    rule.__doc__ = (
+        f"The running {what} along `axis`, or of the flat array. Dtypes are as for `sum`."
+    )
+    return declare(_running_samples, name=name, methods=name, epsilons=cumulative.EPSILONS)(rule)
+
+
+_running("cumsum", "sum", cumulative.accumulating)
+_running(
+    "cumprod",
+    "product",
+    lambda a, along, dtype: plan_of(
+        cumulative.running_product, seen_as(a, dtype, along.shape), along.axis
+    ),
+)

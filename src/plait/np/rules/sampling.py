@@ -1,0 +1,62 @@
+"""Random draws, from the device's generator or from one of the caller's own."""
+
+from types import ModuleType
+from typing import Any
+
+from plait.np.rules.declaring import OptionalNumber, declare
+from plait.np.rules.options import context_of
+from plait.np.rules.promotion import dtype_of
+from plait.ops.core import attributes
+from plait.ops.core.declaration import Operator, plan_of
+from plait.ops.core.dtypes import int64
+from plait.ops.core.plans import Plan
+from plait.ops.core.samples import call
+from plait.ops.core.specs import Spec
+from plait.ops.core.steps import Steps
+from plait.ops.library.random import sampling
+
+
+def _seeded(plan: Plan, key: object, number: object) -> Plan:
+    """The plan whose Seed is two numbers of the call, which lie side by side in its task."""
+
+    def reference(xp: ModuleType, key: Any, number: Any, *parameters: Any) -> Any:
+        return plan.reference(xp, xp.stack([key, number]), *parameters)
+
+    def kernel(steps: Steps, key: Spec, number: Spec, *specs: Spec) -> None:
+        assert plan.kernel
+        plan.kernel(steps, key.view((2,), (number.offset - key.offset,)), *specs)
+
+    seed = [attributes.scalar("the seed", each, int64) for each in (key, number)]
+    return plan._replace(inputs=[*seed, *plan.inputs[1:]], reference=reference, kernel=kernel)
+
+
+def _sampler(name: str, sampler: Operator, *example: Any) -> Operator:
+    def rule(
+        a: OptionalNumber,
+        b: OptionalNumber,
+        size: Any,
+        dtype: Any,
+        device: Any = None,
+        key: OptionalNumber = None,
+        number: OptionalNumber = None,
+    ) -> Plan:
+        parameters = [each for each in (a, b) if each is not None]
+        shape = attributes.integers("size", size, lowest=0)
+        plan = plan_of(sampler, *parameters, shape, dtype_of(dtype), context_of(device))
+        return plan if key is None else _seeded(plan, key, number)
+
+    rule.__doc__ = "Draws for one or two parameters. With a `key`, it is that draw of its stream."
+    a, b, dtype = example
+    return declare(
+        lambda: [call(a, b, (), dtype), call(a, b, (2, 9), dtype, None, -5, 3)],
+        name=f"random.{name}",
+        spellings="",
+        epsilons=sampler.epsilons,
+        cancels=sampler.cancels,
+    )(rule)
+
+
+uniform = _sampler("uniform", sampling.uniform, -1, 2, float)
+normal = _sampler("normal", sampling.normal, 1, 2, float)
+exponential = _sampler("exponential", sampling.exponential, 2, None, float)
+integers = _sampler("integers", sampling.randint, -3, 99, int)

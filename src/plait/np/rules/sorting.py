@@ -1,0 +1,70 @@
+"""Sorting and searching."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from plait.engine._errors import ArgumentError
+from plait.np.rules.adapting import seen_as, written
+from plait.np.rules.declaring import declare
+from plait.np.rules.promotion import result_type
+from plait.ops.core import attributes
+from plait.ops.core.declaration import plan_of
+from plait.ops.core.dtypes import int8, int32, int64
+from plait.ops.core.plans import Plan
+from plait.ops.core.samples import Call, Data, call
+from plait.ops.core.specs import Output, Spec, Target
+from plait.ops.library.reduce import ranking
+
+
+def _ascends(kind: Any, stable: Any, descending: Any) -> bool:
+    """Every sort is stable, so `kind` and `stable` are only checked."""
+    if kind is not None:
+        attributes.choice("kind", kind, ["quicksort", "mergesort", "heapsort", "stable"])
+    if stable is not None:
+        attributes.flag("stable", stable)
+    return not attributes.flag("descending", descending)
+
+
+def _sort_samples() -> Iterator[Call]:
+    yield from (call(Data((3, 4)), axis) for axis in (0, None))
+    yield call(Data((7,), int32), descending=True)
+
+
+@declare(_sort_samples)
+def sort(
+    a: Spec, axis: Any = -1, kind: Any = None, *, stable: Any = None, descending: Any = False
+) -> Plan:
+    """A copy that is in order along `axis`, or with `axis=None` flat. NaN is the largest value."""
+    return plan_of(ranking.sort, a, axis, _ascends(kind, stable, descending))
+
+
+@declare(_sort_samples, methods="argsort")
+def argsort(
+    a: Spec, axis: Any = -1, kind: Any = None, *, stable: Any = None, descending: Any = False
+) -> Plan:
+    """The indices that `sort` takes its elements from. Equal elements keep their order."""
+    return plan_of(ranking.argsort, a, axis, _ascends(kind, stable, descending), int64)
+
+
+@declare(lambda: [call(Data((3, 4)), 0)], name="ndarray.sort", spellings="", true_gradient=False)
+def sort_in_place(a: Target, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Plan:
+    """Sort the array itself along `axis`."""
+    return written(plan_of(sort, a, attributes.axis_of(a.shape, axis), kind, stable=stable), a)
+
+
+@declare(
+    lambda: (call(Data((6,), int8, prepare=np.sort), Data((2, 3)), s) for s in ("left", "right")),
+    spellings="",
+)
+def searchsorted(a: Spec, v: Spec, side: Any = "left") -> Plan:
+    """Where each of `v` would go in the sorted vector `a`."""
+    if a.ndim != 1:
+        raise ArgumentError(f"the sorted array must have one axis, not shape {a.shape}")
+    side, dtype = attributes.choice("side", side, ["left", "right"]), result_type(a, v)
+    return Plan(
+        [seen_as(a, dtype), seen_as(v, dtype)],
+        [Output(v.shape, int64)],
+        lambda xp, a, v: xp.searchsorted(a, v, side=side),
+    )

@@ -1,0 +1,306 @@
+"""Element-wise functions. NumPy says in which dtype each computes, and the operands become that."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from plait.engine._errors import ArgumentTypeError
+from plait.np.rules.adapting import seen_as, written
+from plait.np.rules.comparisons import comparing_across_signs, signed_beside_uint64
+from plait.np.rules.declaring import declare
+from plait.np.rules.promotion import comparison_type, dtype_of, loop_type, result_type
+from plait.ops.core import attributes
+from plait.ops.core.declaration import OPERATORS, Operator, plan_of
+from plait.ops.core.dtypes import (
+    DType,
+    bool_,
+    float16,
+    float32,
+    float64,
+    int8,
+    int32,
+    int64,
+    uint8,
+    uint64,
+)
+from plait.ops.core.gradients import RESULT, Gradient, unchanged
+from plait.ops.core.plans import Guard, Plan, Scalar, Writes
+from plait.ops.core.samples import Call, Data, call
+from plait.ops.core.specs import (
+    Number,
+    Operand,
+    OptionalTarget,
+    Output,
+    Spec,
+    broadcast_shapes,
+    padded,
+)
+from plait.ops.core.steps import Steps
+from plait.ops.library.elementwise.functions import EPSILONS
+from plait.ops.library.elementwise.piecewise import choosing
+from plait.ops.library.shape.copies import copying
+
+Build = Callable[..., Plan]
+"""Makes the plan from operands whose arrays have the dtype that the function computes in."""
+
+_COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
+
+
+def _applying(name: str, *operands: Any, gradients: Any = (), gives: DType | None = None) -> Plan:
+    """The plan that runs NumPy's own loop."""
+    arrays = [each for each in operands if isinstance(each, Spec)]
+    dtype = arrays[0].dtype
+
+    def kernel(steps: Steps, *specs: Spec) -> None:
+        steps.ufunc(name, specs[:-1], specs[-1])
+
+    return Plan(
+        [attributes.operand("an operand", each, dtype) for each in operands],
+        [Output(broadcast_shapes([each.shape for each in arrays]), gives or dtype)],
+        lambda xp, *values: getattr(xp, name)(*values),
+        kernel,
+        Writes.ELEMENTWISE,
+        gradients=gradients,
+    )
+
+
+_ONE: list[tuple[Any, ...]] = [
+    *((Data((19,), dtype),) for dtype in (float32, float64, int32, bool_)),
+    (Data(()),),
+    (Data((2, 0)),),
+]
+_TWO: list[tuple[Any, ...]] = [
+    (Data((3, 1)), Data((9,))),
+    (Data((3, 1), float64), Data((9,), int8)),
+    (Data((9,), uint8), Data((9,), int32)),
+    (Data((9,), uint64), Data((9,), int64)),
+    (Data((3, 1), int8), Data((9,), uint64)),
+    (Data((9,), bool_), Data((), bool_)),
+    (Data((9,), int8), 3),
+    (Data((9,)), 1.5),
+    (Data((9,), float16), np.float32(2)),
+    (2, Data(())),
+]
+
+
+def _samples(name: str) -> Iterator[Call]:
+    ufunc = getattr(np, name)
+    for operands in _ONE if ufunc.nin == 1 else _TWO:
+        kinds = [x.dtype if isinstance(x, Data) else getattr(x, "dtype", type(x)) for x in operands]
+        try:
+            ufunc.resolve_dtypes((*kinds, None))
+        except TypeError:
+            continue
+        yield call(*operands)
+
+
+def _ufunc(
+    spellings: str, doc: str, build: Build | None = None, *, is_test: bool = False, **options: Any
+) -> Operator:
+    """By default it is `nd`'s operator of that name. One that `is_test` gives bools."""
+    name = spellings.split()[0]
+
+    def plan(operands: tuple[Operand, ...], out: object, dtype: Any) -> Plan:
+        if not is_test:
+            loop = loop_type(name, operands, dtype)
+        elif dtype_of(dtype, bool_) != bool_:
+            raise ArgumentTypeError(f"the result has dtype bool, not {dtype_of(dtype)}")
+        elif name in _COMPARISONS and (signed := signed_beside_uint64(*operands)) is not None:
+            return written(comparing_across_signs(name, operands, signed), out, broadcasts=True)
+        else:
+            loop = comparison_type(*operands)
+        made = (build or _as_nd(name))(*(seen_as(each, loop) for each in operands))
+        return written(made._replace(moves=False), out, broadcasts=True)
+
+    def unary(x: Spec, /, out: OptionalTarget = None, *, dtype: Any = None) -> Plan:
+        return plan((x,), out, dtype)
+
+    def binary(
+        x1: Operand, x2: Operand, /, out: OptionalTarget = None, *, dtype: Any = None
+    ) -> Plan:
+        return plan((x1, x2), out, dtype)
+
+    rule: Build = unary if getattr(np, name).nin == 1 else binary
+    rule.__doc__ = f"{doc}, element by element."
+    return declare(lambda: _samples(name), name=name, spellings=spellings, **options)(rule)
+
+
+def _as_nd(name: str) -> Build:
+    return partial(plan_of, OPERATORS[name])
+
+
+def _own(spellings: str, doc: str, gradients: Any = lambda *operands: (), **options: Any) -> None:
+    """One that `nd` lacks, or gives another meaning. `gradients` takes the operands."""
+    name = spellings.split()[0]
+    _ufunc(spellings, doc, lambda *x: _applying(name, *x, gradients=gradients(*x)), **options)
+
+
+def _classifying(name: str, x: Spec) -> Plan:
+    """NumPy's vector loops for these misplace their results in an output that has gaps."""
+
+    def kernel(steps: Steps, x: Spec, out: Spec) -> None:
+        steps.ufunc(name, (steps.contiguous(x),), out)
+
+    return _applying(name, x, gives=bool_)._replace(kernel=kernel, writes=Writes.CONTIGUOUS)
+
+
+def _test(name: str, doc: str, methods: str = "") -> None:
+    is_unary = getattr(np, name).nin == 1
+    build = partial(_classifying, name) if is_unary else partial(_applying, name, gives=bool_)
+    _ufunc(name, f"Whether {doc}", build, is_test=True, methods=methods)
+
+
+def _power(base: Operand, exponent: Operand) -> Plan:
+    plan = plan_of(OPERATORS["power"], base, exponent)
+    if plan.outputs[0].dtype.kind == "f" or not isinstance(exponent, Number):
+        return plan
+    message = f"integers have no negative powers, such as {{{exponent.position}}}. Use a float"
+    guard = Guard(Scalar(0, int64), Scalar(exponent, int64), False, message)
+    return plan._replace(kernel=_applying("power", base, exponent).kernel, guards=[guard])
+
+
+def _remainder(a: Operand, b: Operand) -> Plan:
+    """Unlike `nd`'s, that of a float by zero is NaN."""
+    plan = plan_of(OPERATORS["modulo"], a, b)
+    ((shape, dtype),) = plan.outputs
+
+    def kernel(steps: Steps, a: Spec, b: Spec, out: Spec) -> None:
+        rest = steps.scratch(shape, dtype)
+        steps.elementwise("modulo", (a, b), rest)
+        steps.elementwise("where", (b, rest, steps.constant(math.nan, dtype)), out)
+
+    def reference(xp: ModuleType, a: Any, b: Any) -> Any:
+        return xp.remainder(a, b)
+
+    return plan._replace(kernel=kernel, reference=reference) if dtype.kind == "f" else plan
+
+
+def _copy(x: Spec) -> Plan:
+    return copying(x, x.shape, x.dtype)
+
+
+def _over_squares(F: Any, head: Any, leg: Any, a: Any, b: Any) -> Any:
+    length = F.hypot(a, b)
+    return head * (leg / length / length)
+
+
+def _of_arctan2(a: Operand, b: Operand) -> list[Gradient]:
+    return [
+        Gradient(a, lambda F, head, a, b: _over_squares(F, head, b, a, b), a, b),
+        Gradient(b, lambda F, head, a, b: _over_squares(F, -head, a, a, b), a, b),
+    ]
+
+
+def _of_logaddexp(*terms: Operand) -> list[Gradient]:
+    return [Gradient(x, lambda F, head, x, y: head * F.exp(x - y), x, RESULT) for x in terms]
+
+
+def _of_copysign(a: Operand, b: Operand) -> list[Gradient]:
+    return [Gradient(a, lambda F, head, a, y: head * (F.sign(a) * F.sign(y)), a, RESULT)]
+
+
+def _of_fmod(a: Operand, b: Operand) -> list[Gradient]:
+    return [Gradient(a, unchanged), Gradient(b, lambda F, head, a, b: -head * F.trunc(a / b), a, b)]
+
+
+def _of_exp2(x: Spec) -> list[Gradient]:
+    return [Gradient(x, lambda F, head, y: head * (y * math.log(2)), RESULT)]
+
+
+_ufunc("add", "The sum")
+_ufunc("subtract", "The difference")
+_ufunc("multiply", "The product")
+_ufunc("divide true_divide", "The quotient, as a float")
+_ufunc("floor_divide", "The quotient, rounded down")
+_ufunc("remainder mod", "The remainder, with the sign of `x2`", _remainder)
+_own("fmod", "The remainder, with the sign of `x1`", _of_fmod)
+_ufunc("power pow", "`x1` to the power of `x2`", _power, epsilons=EPSILONS)
+_ufunc("maximum", "The larger of the two, or NaN if either is")
+_ufunc("minimum", "The smaller of the two, or NaN if either is")
+_ufunc("hypot", "`sqrt(x1**2 + x2**2)`", epsilons=EPSILONS)
+_own("arctan2 atan2", "The angle of the point `(x2, x1)`", _of_arctan2, epsilons=EPSILONS)
+_own("logaddexp", "`log(exp(x1) + exp(x2))`", _of_logaddexp, epsilons=EPSILONS)
+_own("copysign", "`x1` with the sign of `x2`", _of_copysign)
+_own("nextafter", "The float next to `x1`, toward `x2`", lambda a, b: [Gradient(a, unchanged)])
+
+_ufunc("bitwise_and", "Bitwise and")
+_ufunc("bitwise_or", "Bitwise or")
+_ufunc("bitwise_xor", "Bitwise exclusive or")
+_ufunc("invert bitwise_invert bitwise_not", "Bitwise not", methods="__invert__")
+_own("left_shift bitwise_left_shift", "`x1` shifted left by `x2` bits")
+_own("right_shift bitwise_right_shift", "`x1` shifted right by `x2` bits")
+
+_ufunc("negative", "`-x`", methods="__neg__")
+_ufunc("positive", "`+x`", _copy, methods="__pos__")
+_ufunc("conjugate conj", "A copy, since the numbers are real", _copy, methods="conj conjugate")
+_ufunc("absolute abs", "The absolute value", _as_nd("abs"), methods="__abs__")
+_ufunc("fabs", "The absolute value, as a float", _as_nd("abs"))
+_own("sign", "-1, 0 or 1 by the sign, and NaN for NaN")
+_ufunc("square", "`x * x`")
+_ufunc("reciprocal", "`1 / x`, in the dtype of `x`")
+_ufunc("floor", "`x` rounded down")
+_ufunc("ceil", "`x` rounded up")
+_ufunc("trunc", "`x` rounded toward zero")
+_own("rint", "The nearest integer, or of two the even one")
+_own("exp2", "`2**x`", _of_exp2, epsilons=EPSILONS)
+
+for _spellings, _doc in {
+    "sqrt": "The square root",
+    "cbrt": "The cube root",
+    "exp": "The exponential",
+    "expm1": "`exp(x) - 1`, exact also for small `x`",
+    "log": "The natural logarithm",
+    "log2": "The base-2 logarithm",
+    "log10": "The base-10 logarithm",
+    "log1p": "`log(1 + x)`, exact also for small `x`",
+    "sin": "The sine",
+    "cos": "The cosine",
+    "tan": "The tangent",
+    "arcsin asin": "The inverse sine",
+    "arccos acos": "The inverse cosine",
+    "arctan atan": "The inverse tangent",
+    "sinh": "The hyperbolic sine",
+    "cosh": "The hyperbolic cosine",
+    "tanh": "The hyperbolic tangent",
+    "arcsinh asinh": "The inverse of `sinh`",
+    "arccosh acosh": "The inverse of `cosh`",
+    "arctanh atanh": "The inverse of `tanh`",
+    "degrees rad2deg": "Radians as degrees",
+    "radians deg2rad": "Degrees as radians",
+}.items():
+    _ufunc(_spellings, _doc, epsilons=EPSILONS)
+
+_test("equal", "`x1 == x2`", "__eq__")
+_test("not_equal", "`x1 != x2`", "__ne__")
+_test("less", "`x1 < x2`", "__lt__")
+_test("less_equal", "`x1 <= x2`", "__le__")
+_test("greater", "`x1 > x2`", "__gt__")
+_test("greater_equal", "`x1 >= x2`", "__ge__")
+_test("logical_and", "neither is zero")
+_test("logical_or", "either is not zero")
+_test("logical_xor", "exactly one is zero")
+_test("logical_not", "`x` is zero")
+_test("isnan", "`x` is NaN")
+_test("isinf", "`x` is infinite")
+_test("isfinite", "`x` is neither infinite nor NaN")
+_ufunc("signbit", "Whether the sign bit is set", partial(_classifying, "signbit"))
+
+
+def _where_samples() -> Iterator[Call]:
+    yield call(Data((3,), bool_), Data((3, 3)), Data((3, 1), int8))
+    yield call(Data((2, 1), int32), 1, Data((4,)))
+    yield call(Data((5,), bool_), 1, 2.5)
+
+
+@declare(_where_samples, spellings="")
+def where(condition: Spec, x: Operand, y: Operand, out: OptionalTarget = None) -> Plan:
+    """`x` where the condition is not zero, and `y` elsewhere."""
+    dtype = result_type(x, y)
+    shapes = [each.shape for each in (condition, x, y) if isinstance(each, Spec)]
+    # With all its axes, `nd` cannot take the condition for one that chooses rows.
+    mask = seen_as(condition, shape=padded(condition.shape, len(broadcast_shapes(shapes))))
+    return written(choosing(mask, seen_as(x, dtype), seen_as(y, dtype), dtype), out)

@@ -1,0 +1,169 @@
+"""The same elements, seen another way. Each result is a view wherever strides can express it."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from plait.engine._errors import ArgumentError
+from plait.np.rules.adapting import restrided
+from plait.np.rules.declaring import declare
+from plait.np.rules.options import check_order
+from plait.ops.core import attributes
+from plait.ops.core.axes import inverse_order, moved_order, squeezed, swapped_order
+from plait.ops.core.dtypes import int8
+from plait.ops.core.plans import Meaning, Plan, View
+from plait.ops.core.samples import Call, Data, call
+from plait.ops.core.specs import Shape, Spec, check_assignable, contiguous_strides
+from plait.ops.library.shape import slicing
+from plait.ops.library.shape.copies import copying
+from plait.ops.library.shape.reshaping import inferred, reshaping
+
+_CUBE = Data((2, 3, 4))
+
+
+def _plain() -> Iterator[Call]:
+    return map(call, (_CUBE, Data(()), Data((3, 0), int8)))
+
+
+def _reshaped(data: Spec, shape: Shape, copy: bool | None = None) -> Plan | View:
+    view = None if copy else restrided(data, shape)
+    if view is None and copy is False:
+        raise ArgumentError(f"this view of shape {data.shape} needs a copy to have shape {shape}")
+    return reshaping(data, shape) if view is None else View(data, view)
+
+
+def _reshape_samples() -> Iterator[Call]:
+    yield from (call(_CUBE, shape) for shape in (-1, (6, 4), (2, 3, 2, 1, -1)))
+    yield call(Data((1,)), (), copy=True)
+
+
+@declare(_reshape_samples)
+def reshape(a: Spec, /, shape: Any, order: Any = "C", *, copy: Any = None) -> Plan | View:
+    """The elements in another shape, in which one size may be -1.
+
+    It is a view if it can be. `copy=True` always copies, and `copy=False` refuses to.
+    """
+    check_order(order, ("C",))
+    sizes = attributes.integers("shape", shape, lowest=-1)
+    try:
+        shape = tuple(inferred(list(sizes), a.size))
+    except ArgumentError as error:
+        raise ArgumentError(f"cannot reshape {a.shape} to {sizes}: {error}") from None
+    return _reshaped(a, shape, None if copy is None else attributes.flag("copy", copy))
+
+
+@declare(lambda: [call(_CUBE, 4, -1)], name="ndarray.reshape", spellings="", methods="reshape")
+def reshape_method(a: Spec, /, *shape: Any, order: Any = "C", copy: Any = None) -> Meaning:
+    """As `np.reshape`. The sizes may be given one by one."""
+    if not shape:
+        raise ArgumentError("give the new shape, as in x.reshape(2, 3) or x.reshape((2, 3))")
+    return reshape.rule(a, shape if len(shape) > 1 else shape[0], order, copy=copy)
+
+
+@declare(_plain, methods="ravel")
+def ravel(a: Spec, order: Any = "C") -> Plan | View:
+    """The elements as a contiguous vector, which is a view if `a` is contiguous."""
+    check_order(order, ("C",))
+    return _reshaped(a, (a.size,), copy=not a.is_contiguous)
+
+
+@declare(_plain, name="ndarray.flatten", spellings="", methods="flatten")
+def flatten(a: Spec, order: Any = "C") -> Plan:
+    """A copy of the elements as a vector."""
+    check_order(order, ("C",))
+    return reshaping(a, (a.size,))
+
+
+@declare(lambda: (call(Data((1, 3, 1)), axis) for axis in (None, -1)), methods="squeeze")
+def squeeze(a: Spec, axis: Any = None) -> Plan | View:
+    """A view without the axes of size 1, or only without `axis`, one or several."""
+    return _reshaped(a, squeezed(a.shape, axis))
+
+
+@declare(lambda: (call(Data((2, 3)), axis) for axis in (1, (0, -1))))
+def expand_dims(a: Spec, axis: Any = 0) -> Plan | View:
+    """A view with a new axis of size 1 at `axis`, one position or several."""
+    rank = a.ndim + len(attributes.integers("axis", axis))
+    added, sizes = attributes.axes_of((*a.shape, *[1] * (rank - a.ndim)), axis), iter(a.shape)
+    return _reshaped(a, tuple(1 if at in added else next(sizes) for at in range(rank)))
+
+
+def _transposed(data: Spec, order: Shape) -> View:
+    return View(
+        data, data.transpose(*order), lambda F, head: F.transpose(head, inverse_order(order))
+    )
+
+
+@declare(lambda: [*_plain(), call(_CUBE, (1, -1, 0))], spellings="transpose permute_dims")
+def transpose(a: Spec, axes: Any = None) -> View:
+    """A view with the axes in the order `axes`, or else reversed."""
+    order = range(a.ndim)[::-1] if axes is None else attributes.axes_of(a.shape, axes, "axes")
+    if len(order) != a.ndim:
+        raise ArgumentError(f"axes {axes} must name every axis of shape {a.shape}")
+    return _transposed(a, tuple(order))
+
+
+@declare(
+    lambda: [call(_CUBE, 2, 0, 1)], name="ndarray.transpose", spellings="", methods="transpose"
+)
+def transpose_method(a: Spec, /, *axes: Any) -> Meaning:
+    """As `np.transpose`. The axes may be given one by one."""
+    return transpose.rule(a, axes[0] if len(axes) == 1 else axes or None)
+
+
+@declare(lambda: [call(_CUBE, 0, -1)], methods="swapaxes")
+def swapaxes(a: Spec, axis1: Any, axis2: Any) -> View:
+    """A view with two axes exchanged."""
+    i, j = attributes.axis_of(a.shape, axis1, "axis1"), attributes.axis_of(a.shape, axis2, "axis2")
+    return _transposed(a, swapped_order(a.ndim, i, j))
+
+
+@declare(lambda: [call(_CUBE)])
+def matrix_transpose(x: Spec, /) -> Meaning:
+    """A view with the last two axes exchanged."""
+    if x.ndim < 2:
+        raise ArgumentError(f"a matrix needs two axes, but the shape is {x.shape}")
+    return swapaxes.rule(x, -1, -2)
+
+
+@declare(lambda: [call(_CUBE, (0, 1), (-1, 0))])
+def moveaxis(a: Spec, source: Any, destination: Any) -> View:
+    """A view with the axes `source` at the positions `destination`. The rest keep their order."""
+    return _transposed(a, moved_order(a.shape, source, destination))
+
+
+def _part(data: Spec, select: Callable[[Spec], Spec]) -> View:
+    patch = slicing.patch_of(data, data.shape, select)
+    return View(data, select(data), lambda F, head: F.fill_patch(head, *patch))
+
+
+@declare(lambda: [*_plain(), call(_CUBE, (0, -1))])
+def flip(m: Spec, axis: Any = None) -> View:
+    """A view in which the elements run backwards along `axis`, one or several, or along all."""
+    axes = range(m.ndim) if axis is None else attributes.axes_of(m.shape, axis)
+
+    return _part(m, lambda data: data.flip(axes))
+
+
+@declare(lambda: [call(_CUBE), call(_CUBE, -1, 2, 1), call(_CUBE, 7)], methods="diagonal")
+def diagonal(a: Spec, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> View:
+    """A view of the diagonal of two axes, as the last axis. It is `offset` above the main one."""
+    axes = attributes.axes_of(a.shape, (axis1, axis2), "(axis1, axis2)")
+    k = attributes.integer("offset", offset)
+    return _part(a, lambda data: slicing.diagonal(data, k, *axes))
+
+
+@declare(lambda: (call(Data((3, 1)), shape) for shape in [(2, 3, 4), (3, 0), (1, 3, 1)]))
+def broadcast_to(array: Spec, shape: Any) -> View:
+    """A view stretched to `shape`. If that repeats any element, it is read-only."""
+    shape = attributes.integers("shape", shape, lowest=0)
+    if len(shape) < array.ndim:
+        raise ArgumentError(f"shape {array.shape} has more axes than {shape}")
+    check_assignable(array.shape, shape)
+    contiguous_strides(shape, array.dtype)  # refuses a size that no array can have
+    return View(array, array.broadcast_to(shape))
+
+
+@declare(_plain, spellings="")
+def selection(view: Spec) -> Plan | View:
+    """What basic indexing gives. One element is copied, as NumPy's scalar would be."""
+    return View(view) if view.shape else copying(view, (), view.dtype)

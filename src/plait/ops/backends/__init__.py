@@ -1,0 +1,1 @@
+"""The implementations of the steps: for the CPU, for GPUs, and the checks of debug mode."""

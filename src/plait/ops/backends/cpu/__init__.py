@@ -1,0 +1,1 @@
+"""The steps on the CPU. The kernels are in `native/`."""

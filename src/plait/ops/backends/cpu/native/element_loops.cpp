@@ -1,0 +1,260 @@
+// Element-wise loops: NumPy's own, borrowed, and ours where Plait's meaning differs from NumPy's.
+#include <nanobind/stl/string_view.h>
+
+#include <cstring>
+#include <functional>
+
+#include "ops/backends/cpu/native/formulas.h"
+#include "ops/backends/cpu/native/loop.h"
+
+// After NumPy's array header, which loop.h brings in.
+#define NO_IMPORT_UFUNC
+#include <numpy/ufuncobject.h>
+
+namespace plait {
+namespace {
+
+// Most runs of floats are all in range, and finding that out is quicker than saturating each.
+template <class From>
+PLAIT_WIDELY_VECTORISED void truncate(const From* source, npy_intp count, int32_t* out) {
+  constexpr npy_intp kRun = 512;
+  for (; count > 0; count -= kRun, source += kRun, out += kRun) {
+    const From* end = source + std::min(count, kRun);
+    std::conditional_t<sizeof(From) == 8, int64_t, int32_t> outside = 0;
+    for (const From* x = source; x < end; ++x) outside |= std::fabs(*x) < 0x1p31f ? 0 : -1;
+    if (outside) {
+      std::transform(source, end, out, [](From x) { return convert<int32_t>(x); });
+    } else {
+      std::transform(source, end, out, [](From x) { return static_cast<int32_t>(x); });
+    }
+  }
+}
+
+template <class From, class To>
+PLAIT_VECTORISED void cast(char** data, const npy_intp* count, const npy_intp* strides, void*) {
+  const auto cast_one = [](From element) {
+    if constexpr (std::is_same_v<From, To>) {
+      return element;
+    } else {
+      return convert<To>(element);
+    }
+  };
+  const npy_intp n = *count, from_stride = strides[0], to_stride = strides[1];
+  char* const from = data[0];
+  char* const to = data[1];
+  if (to_stride == sizeof(To) && from_stride == sizeof(From)) {
+    if constexpr (std::is_same_v<From, To>) {
+      std::memmove(to, from, n * sizeof(To));
+    } else if constexpr (std::is_floating_point_v<From> && std::is_same_v<To, int32_t>) {
+      truncate(reinterpret_cast<const From*>(from), n, reinterpret_cast<To*>(to));
+    } else {
+      const auto* source = reinterpret_cast<const From*>(from);
+      std::transform(source, source + n, reinterpret_cast<To*>(to), cast_one);
+    }
+  } else if (to_stride == sizeof(To) && from_stride == 0) {
+    std::fill_n(reinterpret_cast<To*>(to), n, cast_one(element_at<From>(from, 0, 0)));
+  } else if (std::is_same_v<From, To> && to_stride == sizeof(To) && from_stride == -to_stride) {
+    const auto* last = reinterpret_cast<const From*>(from);
+    for (npy_intp i = 0; i < n; ++i) reinterpret_cast<To*>(to)[i] = cast_one(last[-i]);
+  } else {
+#pragma GCC unroll 4
+    for (npy_intp i = 0; i < n; ++i) {
+      element_at<To>(to, to_stride, i) = cast_one(element_at<From>(from, from_stride, i));
+    }
+  }
+}
+
+// Applies a function to its inputs, which are numbered by kInputs.
+template <class T, class Function, size_t... kInputs>
+struct Each {
+  static constexpr size_t kOut = sizeof...(kInputs);
+  static constexpr npy_intp kUnit = sizeof(T);
+
+  [[gnu::always_inline]] static void run(char** data, npy_intp count, npy_intp out_stride,
+                                         auto... strides) {
+    char* const arrays[] = {data[kInputs]..., data[kOut]};
+#pragma GCC ivdep  // an input is either the output itself or apart from it
+    for (npy_intp i = 0; i < count; ++i) {
+      const auto result = Function{}(Value<T>(element_at<T>(arrays[kInputs], strides, i))...);
+      T& out = element_at<T>(arrays[kOut], out_stride, i);
+      if constexpr (std::is_same_v<decltype(result), const bool>) {
+        out =
+            result ? convert<T>(1) : convert<T>(0);  // a mask, where a cast would narrow and widen
+      } else {
+        out = convert<T>(result);
+      }
+    }
+  }
+
+  // The compiler can vectorise only for constant strides. So there is a copy of the loop for each
+  // mix of contiguous inputs, which the bits of kMix mark, and repeated ones.
+  template <size_t kMix = (1 << kOut) - 1>
+  [[gnu::always_inline]] static void choose(char** data, npy_intp count, const npy_intp* strides) {
+    if constexpr (kMix == 0 || std::is_same_v<T, Half>) {
+      run(data, count, strides[kOut], strides[kInputs]...);
+    } else if (strides[kOut] == kUnit && ((strides[kInputs] == stride_in(kMix, kInputs)) && ...)) {
+      run(data, count, kUnit, stride_in(kMix, kInputs)...);
+    } else {
+      choose<kMix - 1>(data, count, strides);
+    }
+  }
+
+  static constexpr npy_intp stride_in(size_t mix, size_t input) {
+    return mix >> input & 1 ? kUnit : 0;
+  }
+};
+
+template <class Body>
+PLAIT_VECTORISED void each(char** data, const npy_intp* count, const npy_intp* strides, void*) {
+  Body::choose(data, *count, strides);
+}
+
+template <class T, class Function>
+constexpr Loop::Function unary = each<Each<T, Function, 0>>;
+template <class T, class Function>
+constexpr Loop::Function binary = each<Each<T, Function, 0, 1>>;
+template <class T, class Function>
+constexpr Loop::Function ternary = each<Each<T, Function, 0, 1, 2>>;
+
+// The hardware traps on a divisor of zero, and on the lowest integer over -1.
+struct TruncatedDivide {
+  template <class T>
+  T operator()(T a, T b) const {
+    if (b == 0) return 0;
+    if (std::is_signed_v<T> && b == static_cast<T>(-1)) return static_cast<T>(0 - uint64_t(a));
+    return static_cast<T>(a / b);
+  }
+};
+
+// Takes the sign of the divisor. Modulo zero is zero.
+struct Modulo {
+  template <class T>
+  T operator()(T a, T b) const {
+    if (b == 0) return 0;
+    T rest;
+    if constexpr (std::is_floating_point_v<T>) {
+      rest = std::fmod(a, b);
+      if (rest == 0) return std::copysign(T{0}, b);
+    } else {
+      rest = std::is_signed_v<T> && b == static_cast<T>(-1) ? 0 : static_cast<T>(a % b);
+    }
+    return rest != 0 && std::less{}(rest, 0) != std::less{}(b, 0) ? static_cast<T>(rest + b) : rest;
+  }
+};
+
+// Unlike && and ||, it has no branch.
+template <class Combine>
+struct Logical {
+  bool operator()(auto a, auto b) const { return Combine{}(a != 0, b != 0); }
+};
+
+struct SquareRoot {
+  auto operator()(auto x) const { return std::sqrt(x); }
+};
+
+struct IsInfinite {
+  bool operator()(auto x) const { return std::isinf(x); }
+};
+
+struct IsFinite {
+  bool operator()(auto x) const { return std::isfinite(x); }
+};
+
+Loop cast_loop(nb::handle from, nb::handle to) {
+  return with_type(dtype_from(from), [&]<class From>() {
+    return with_type(dtype_from(to), []<class To>() {
+      const double copy_cost = 0.05 * sizeof(To);
+      return Loop{cast<From, To>,
+                  std::is_same_v<From, To> ? copy_cost : kSimpleCost<From> + kSimpleCost<To>};
+    });
+  });
+}
+
+Loop own_loop(std::string_view name, nb::handle dtype) {
+  return with_type(dtype_from(dtype), [&]<class T>() -> Loop {
+    constexpr double cost = kSimpleCost<T>;
+    if (name == "equal") return {binary<T, std::equal_to<>>, cost};
+    if (name == "not_equal") return {binary<T, std::not_equal_to<>>, cost};
+    if (name == "greater") return {binary<T, std::greater<>>, cost};
+    if (name == "greater_equal") return {binary<T, std::greater_equal<>>, cost};
+    if (name == "less") return {binary<T, std::less<>>, cost};
+    if (name == "less_equal") return {binary<T, std::less_equal<>>, cost};
+    if (name == "logical_and") return {binary<T, Logical<std::bit_and<bool>>>, cost};
+    if (name == "logical_or") return {binary<T, Logical<std::bit_or<bool>>>, cost};
+    if (name == "logical_xor") return {binary<T, Logical<std::not_equal_to<>>>, cost};
+    if (name == "isinf") return {unary<T, IsInfinite>, cost};
+    if (name == "isfinite") return {unary<T, IsFinite>, cost};
+    if (name == "maximum") return {binary<T, formulas::Maximum>, cost};
+    if (name == "minimum") return {binary<T, formulas::Minimum>, cost};
+    if (name == "where") return {ternary<T, formulas::Where>, cost};
+    if constexpr (std::is_floating_point_v<T>) {
+      if (name == "add") return {binary<T, std::plus<>>, cost};
+      if (name == "subtract") return {binary<T, std::minus<>>, cost};
+      if (name == "multiply") return {binary<T, std::multiplies<>>, cost};
+      if (name == "divide") return {binary<T, std::divides<>>, cost};
+      if (name == "sqrt") return {unary<T, SquareRoot>, 1.5 * cost};
+    }
+    if constexpr (Floating<T>) {
+      if (name == "round") return {unary<T, formulas::Round>, cost};
+      if (name == "rint") return {unary<T, formulas::Rint>, cost};
+      if (name == "smooth_l1") return {binary<T, formulas::SmoothL1>, 2 * cost};
+      if (name == "erf") return {unary<T, formulas::Erf>, 15};
+      if (name == "erfinv") return {unary<T, formulas::Erfinv>, 150};
+      if (name == "gamma") return {unary<T, formulas::Gamma>, 60};
+      if (name == "gammaln") return {unary<T, formulas::Gammaln>, 25};
+      if (name == "polygamma") return {binary<T, formulas::Polygamma>, 50};
+    }
+    if constexpr (!std::is_same_v<T, Bool>) {
+      if (name == "sign") return {unary<T, formulas::Sign>, cost};
+      if (name == "clip") return {ternary<T, formulas::Clip>, cost};
+      if (name == "modulo") return {binary<T, Modulo>, Floating<T> ? 12 : 4};
+    }
+    if constexpr (std::is_integral_v<T>) {
+      if (name == "truncated_divide") return {binary<T, TruncatedDivide>, 3};
+    }
+    throw std::invalid_argument("no such loop for this dtype");
+  });
+}
+
+// The loop must be one that neither raises nor needs the GIL. NumPy is never unloaded.
+Loop numpy_loop(nb::handle ufunc, int index, double cost) {
+  const auto& object = *reinterpret_cast<PyUFuncObject*>(ufunc.ptr());
+  if (index >= object.ntypes || !object.functions || !object.functions[index]) {
+    throw std::runtime_error("this NumPy does not expose the loops of " + show(ufunc));
+  }
+  void* extra = object.data ? object.data[index] : nullptr;
+  return {object.functions[index], cost, std::shared_ptr<void>(extra, [](void*) {})};
+}
+
+// Whether an exponent is 2 is known only at the launch. NumPy's loop is not vectorised for it.
+template <class T>
+void square_or_raise(char** data, const npy_intp* count, const npy_intp* strides, void* extra) {
+  if (strides[1] == 0 && element_at<T>(data[1], 0, 0) == 2) {
+    char* operands[] = {data[0], data[0], data[2]};
+    const npy_intp steps[] = {strides[0], strides[0], strides[2]};
+    binary<T, std::multiplies<>>(operands, count, steps, nullptr);
+  } else {
+    const Loop& general = *static_cast<const Loop*>(extra);
+    general.function(data, count, strides, general.extra.get());
+  }
+}
+
+Loop power_loop(const Loop& general, nb::handle dtype) {
+  return with_type(dtype_from(dtype), [&]<class T>() -> Loop {
+    if constexpr (std::is_floating_point_v<T>) {
+      return {square_or_raise<T>, general.cost, std::make_shared<Loop>(general)};
+    }
+    return general;
+  });
+}
+
+}  // namespace
+
+void bind_element_loops(nb::module_& module) {
+  module.def("cast_loop", cast_loop);
+  module.def("power_loop", power_loop);
+  module.def("own_loop", own_loop);
+  module.def("numpy_loop", numpy_loop);
+}
+
+}  // namespace plait

@@ -1,0 +1,150 @@
+// The reductions, and how a short run of elements is folded by one.
+//
+// A reduction has a `Total` type, its `identity`, the `term` that an element gives, and `combine`.
+// It folds a `leaf` of elements at once, in independent `lanes` that fill the vector units.
+#pragma once
+
+#include "ops/backends/cpu/native/kernels.h"
+
+namespace plait {
+
+inline constexpr int64_t kColumns = 1024;  // taken together, so that totals stay in the first cache
+inline constexpr int64_t kJoined = 128;    // narrow rows are joined into rows of up to so many
+inline constexpr int64_t kAhead = 8192;    // bytes; the processor's own prefetching stops at a page
+
+// Integers are gathered without a sign, so that overflow wraps.
+template <class T>
+using Wrapping = std::conditional_t<std::is_floating_point_v<T>, T, uint64_t>;
+
+template <class T>
+struct Sum {
+  using Total = Wrapping<T>;
+  static constexpr int lanes = 32;
+  static constexpr int64_t leaf = 16 * lanes;  // which bounds the roundings in a row
+  static constexpr Total identity = 0;
+  static Total term(T x) { return static_cast<Total>(static_cast<Value<T>>(x)); }
+  static Total combine(Total a, Total b) { return a + b; }
+};
+
+template <class T>
+struct Product : Sum<T> {
+  using Total = Wrapping<T>;
+  static constexpr Total identity = 1;
+  static Total combine(Total a, Total b) { return a * b; }
+};
+
+template <class Base>
+struct SkippingNaN : Base {
+  using Total = typename Base::Total;
+  static Total term(Total x) { return x == x ? x : Base::identity; }
+};
+
+template <class T>
+struct SumOfSizes : Sum<T> {
+  static T term(T x) { return std::fabs(x); }
+};
+
+// In double, where the square of a float neither overflows nor vanishes.
+struct SumOfSquares : Sum<double> {
+  static double term(double x) { return x * x; }
+};
+
+// NaN beats every number, for the smallest as for the largest.
+template <class T, bool kLargest>
+struct Extreme {
+  using Total = T;
+  using Limits = std::numeric_limits<T>;
+  static constexpr T highest = Limits::has_infinity ? Limits::infinity() : Limits::max();
+  static constexpr T lowest = Limits::has_infinity ? -Limits::infinity() : Limits::min();
+  static constexpr int lanes = std::max<int>(32, 128 / sizeof(T));
+  static constexpr int64_t leaf = 8192 / sizeof(T);
+  static constexpr T identity = kLargest ? lowest : highest;
+  static T term(T x) { return x; }
+  static T combine(T a, T b) {
+    const T better = (kLargest ? b > a : b < a) ? b : a;
+    return b != b ? b : better;
+  }
+  static bool beats(T x, T best) { return !(kLargest ? x <= best : x >= best) & (best == best); }
+};
+
+// Folds as many whole groups of `kWidth` as there are, and moves past them.
+template <class R, int kWidth, class T>
+[[gnu::always_inline]] inline auto fold_groups(const T*& data, const T* end) {
+  if (end - data < kWidth) return R::identity;
+  typename R::Total lanes[kWidth];
+#pragma GCC unroll 4
+  for (int i = 0; i < kWidth; ++i) lanes[i] = R::identity;
+  for (; end - data >= kWidth; data += kWidth) {
+    for (size_t line = 0; line + 64 <= kWidth * sizeof(T); line += 64) {
+      __builtin_prefetch(
+          reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(data) + kAhead + line));
+    }
+#pragma GCC unroll 4
+    for (int i = 0; i < kWidth; ++i) lanes[i] = R::combine(lanes[i], R::term(data[i]));
+  }
+#pragma GCC unroll 7
+  for (int width = kWidth / 2; width > 0; width /= 2) {
+    for (int i = 0; i < width; ++i) lanes[i] = R::combine(lanes[i], lanes[i + width]);
+  }
+  return lanes[0];
+}
+
+// Inlined, so that it is compiled for its caller's instruction set.
+template <class R, class T>
+[[gnu::always_inline]] inline auto fold_leaf(const T* data, int64_t count) {
+  constexpr int kFew = R::lanes > 32 ? 16 : 8;
+  const T* end = data + count;
+  auto total = R::identity;
+  if (count >= kFew) {
+    total = fold_groups<R, R::lanes>(data, end);
+    total = R::combine(total, fold_groups<R, kFew>(data, end));
+  }
+  auto tail = R::identity;
+#pragma GCC unroll 16
+  for (int i = 0; i < kFew - 1; ++i) {
+    if (data + i == end) break;
+    tail = R::combine(tail, R::term(data[i]));
+  }
+  return R::combine(total, tail);
+}
+
+// A kernel for contiguous (outer, length, inner) data, whose items are each `outer` and tile of
+// columns. With one column, a run of items is a run of rows.
+class AxisKernel : public RangeKernel {
+ protected:
+  explicit AxisKernel(nb::handle data) : data_(data) {
+    const Dims shape = shape_of(data);
+    outer_ = shape[0];
+    length_ = shape[1];
+    inner_ = shape[2];
+    tiles_ = ceil_div(inner_, kColumns);
+    group_ = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(kJoined / inner_)));
+  }
+
+  // With too few columns to fill a vector, each `group_` rows, a power of two, are taken as one.
+  bool joins(int64_t rows) const { return group_ >= 4 && rows >= 2 * group_; }
+
+  // An item may also be one of several blocks of `rows` rows.
+  void cut_tiles(double element_cost, int64_t rows, int64_t blocks = 1) {
+    const double row_cost = element_cost * static_cast<double>(std::min(inner_, kColumns));
+    cut(outer_ * blocks * tiles_, 5 + static_cast<double>(rows) * (row_cost + (inner_ > 1)));
+  }
+
+  // Calls `body(piece, first column, columns)`, where a piece is an `outer`, or a block of one.
+  template <class Body>
+  void for_tiles(int64_t begin, int64_t end, Body body) const {
+    int64_t piece = begin / tiles_, column = begin % tiles_ * kColumns;
+    for (int64_t item = begin; item < end; ++item) {
+      body(piece, column, std::min(kColumns, inner_ - column));
+      if ((column += kColumns) >= inner_) {
+        column = 0;
+        ++piece;
+      }
+    }
+  }
+
+  Place data_;
+  int64_t outer_, length_, inner_, tiles_, group_;
+};
+
+}  // namespace plait

@@ -1,0 +1,186 @@
+// Runs a loop over operands of one shape and any strides.
+#include "ops/backends/cpu/native/loop.h"
+
+namespace plait {
+namespace {
+
+constexpr int64_t kChunkUnit = 64;    // elements; so that threads do not share a cache line
+constexpr double kRowCost = 5;        // of one call of the loop
+constexpr double kStridedCost = 0.5;  // for an element, when the loop cannot use vectors
+
+constexpr int64_t kShortRow = 8;        // fewer elements do not repay a call of the loop
+constexpr int64_t kCacheLine = 64;      // bytes
+constexpr int64_t kStrip = 256;         // so many cache lines of each operand fit the first cache
+constexpr int64_t kAlignedStrip = 64;   // and so many the second, even if they compete for its sets
+constexpr int64_t kAlignedFrom = 1024;  // the strides, multiples of this, at which they do
+
+template <size_t kMostOperands>
+class Map final : public RangeKernel {
+ public:
+  Map(Loop loop, nb::args operands) : loop_(std::move(loop)), operands_(operands.size()) {
+    if (operands_ > kMostOperands) throw std::invalid_argument("too many operands for a map");
+    const Dims shape = shape_of(operands[0]);
+    std::array<Dims, kMostOperands> strides;
+    Strides itemsizes{};
+    for (size_t i = 0; i < operands_; ++i) {
+      if (!std::ranges::equal(shape_of(operands[i]), shape)) {
+        throw std::invalid_argument("the operands of a map differ in shape");
+      }
+      places_[i] = Place(operands[i]);
+      strides[i] = strides_of(operands[i]);
+      itemsizes[i] = with_type(dtype_of(operands[i]), []<class T>() { return sizeof(T); });
+    }
+
+    int64_t size = 1;
+    for (size_t axis = shape.size(); axis-- > 0;) {
+      Strides along{};
+      for (size_t i = 0; i < operands_; ++i) along[i] = strides[i][axis];
+      if (shape[axis] > 1) add_outer_axis({shape[axis], along});
+      size *= shape[axis];
+    }
+    if (axes_.empty()) axes_.push_back({1, itemsizes});
+
+    if (loop_.order == Order::any && size > 0) choose_order(itemsizes);
+
+    const Axis& inner = axes_.front();
+    double element_cost = loop_.cost + kRowCost / static_cast<double>(inner.size);
+    if (!is_dense(inner, itemsizes)) element_cost += kStridedCost;
+    // Padded to whole strips. Threads should not share a strip of short rows.
+    int64_t tile = 1;
+    for (size_t axis = 0; axis < strips_axis_; ++axis) tile *= axes_[axis].size;
+    if (strips_axis_) size = size / stripped_size_ * inner.size * axes_[strips_axis_].size;
+    const int64_t unit = strips_axis_ && tile <= kStrip * kCacheLine ? tile : kChunkUnit;
+    cut(size, element_cost, loop_.order == Order::all ? std::max<int64_t>(size, 1) : unit);
+  }
+
+ private:
+  using Strides = std::array<npy_intp, kMostOperands>;
+  struct Axis {
+    int64_t size;
+    Strides strides;
+  };
+
+  // An axis that continues the previous one in every operand is merged with it.
+  void add_outer_axis(const Axis& outer) {
+    const auto continues = [&](const Axis& inner) {
+      return std::ranges::equal(outer.strides, inner.strides,
+                                [&](npy_intp a, npy_intp b) { return a == b * inner.size; });
+    };
+    if (!axes_.empty() && continues(axes_.back())) {
+      axes_.back().size *= outer.size;
+    } else {
+      axes_.push_back(outer);
+    }
+  }
+
+  bool is_dense(const Axis& axis, const Strides& itemsizes) const {
+    return std::ranges::equal(axis.strides, itemsizes, [](npy_intp stride, npy_intp itemsize) {
+      return stride == itemsize || stride == 0;
+    });
+  }
+
+  void choose_order(const Strides& itemsizes) {
+    // Short rows are taken column by column, along the nearest long axis or else the longest.
+    if (axes_.front().size < kShortRow) {
+      const auto best = std::ranges::max_element(
+          axes_, {}, [](const Axis& axis) { return std::min(axis.size, 2 * kShortRow); });
+      if (best->size < kShortRow) return;
+      std::rotate(axes_.begin(), best, best + 1);
+      return cut_strips(kStrip, best - axes_.begin());
+    }
+    // In a transpose, the rest of each cache line is used before the line is lost.
+    for (size_t i = 0; i < operands_; ++i) {
+      const auto distance = [&](const Axis& axis) { return std::abs(axis.strides[i]); };
+      const int64_t stride = distance(axes_.front());
+      const auto near = std::ranges::find_if(
+          axes_, [&](const Axis& axis) { return distance(axis) == itemsizes[i]; });
+      if (stride <= itemsizes[i] || near == axes_.end()) continue;
+      std::rotate(axes_.begin() + 1, near, near + 1);
+      return cut_strips(stride % kAlignedFrom == 0 ? kAlignedStrip : kStrip, 1);
+    }
+  }
+
+  // Cuts the first axis into strips. The next `crossed` axes are all visited within each strip.
+  void cut_strips(int64_t longest, size_t crossed) {
+    Axis& inner = axes_.front();
+    if (inner.size <= longest) return;
+    stripped_size_ = inner.size;
+    Axis strips{ceil_div(inner.size, longest), inner.strides};
+    inner.size = ceil_div(inner.size, strips.size);
+    for (npy_intp& stride : strips.strides) stride *= inner.size;
+    strips_axis_ = crossed + 1;
+    axes_.insert(axes_.begin() + strips_axis_, strips);
+  }
+
+  void run_range(char* const* slots, int64_t begin, int64_t end) const override {
+    std::array<char*, kMostOperands> data{};
+    for (size_t i = 0; i < operands_; ++i) data[i] = places_[i].in(slots);
+    const Axis& inner = axes_.front();
+    const auto apply = [&, function = loop_.function, extra = loop_.extra.get()](npy_intp count) {
+      function(data.data(), &count, inner.strides.data(), extra);
+    };
+    if (begin == 0 && axes_.size() == 1) return apply(end);
+
+    std::array<int64_t, 64> position;  // every axis but a lone one at least doubles the size
+    const auto move = [&](size_t axis, int64_t steps) {
+      position[axis] += steps;
+      for (size_t i = 0; i < kMostOperands; ++i) data[i] += steps * axes_[axis].strides[i];
+    };
+    int64_t rest = begin;
+    for (size_t axis = 0; axis < axes_.size(); ++axis) {
+      position[axis] = 0;
+      if (rest == 0) continue;
+      move(axis, rest % axes_[axis].size);
+      rest /= axes_[axis].size;
+    }
+
+    for (int64_t left = end - begin;;) {
+      const int64_t count = std::min(inner.size - position[0], left);
+      // The last strip may be shorter than the others.
+      const int64_t real =
+          strips_axis_ ? stripped_size_ - position[strips_axis_] * inner.size - position[0] : count;
+      if (real > 0) apply(std::min(count, real));
+      if ((left -= count) == 0) return;
+
+      if (position[0]) move(0, -position[0]);
+      size_t axis = 1;
+      for (; position[axis] + 1 == axes_[axis].size; ++axis) move(axis, -position[axis]);
+      move(axis, 1);
+    }
+  }
+
+  Loop loop_;
+  size_t operands_;
+  std::array<Place, kMostOperands> places_;
+  std::vector<Axis> axes_;     // innermost first
+  size_t strips_axis_ = 0;     // the one that goes from strip to strip, if there are strips
+  int64_t stripped_size_ = 0;  // of the first axis before it was cut
+};
+
+}  // namespace
+
+void bind_map(nb::module_& module) {
+  // `run` is for the simulated GPU, whose memory is the host's, and for debug mode.
+  nb::class_<Step>(module, "Step").def("run", [](const Step& step, nb::handle addresses) {
+    const Dims slots = dims_from(addresses);
+    std::vector<char*> pointers;
+    for (const int64_t address : slots) pointers.push_back(reinterpret_cast<char*>(address));
+    try {
+      const WithoutGil unlocked;
+      for (int64_t chunk = 0; chunk < step.kernel->chunks; ++chunk) {
+        step.kernel->run(pointers.data(), chunk);
+      }
+    } catch (const Fault& fault) {
+      refuse(fault.error_class, fault.message);
+    }
+  });
+  nb::class_<Loop>(module, "Loop");
+  // Moving to the next row costs as much as there is room for, so the usual map has little.
+  module.def("map_step", [](const Loop& loop, nb::args operands) {
+    return operands.size() <= 3   ? make_step<Map<3>>(loop, operands)
+           : operands.size() == 4 ? make_step<Map<4>>(loop, operands)
+                                  : make_step<Map<12>>(loop, operands);
+  });
+}
+
+}  // namespace plait

@@ -1,0 +1,3 @@
+#include "ops/backends/cpu/native/vector/routines.h"
+
+constinit const plait::vector::InstructionSet plait::vector::kBaseline = kCompiled;

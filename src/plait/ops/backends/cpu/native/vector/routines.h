@@ -1,0 +1,55 @@
+// All the routines, for whichever instruction set the including file is compiled for.
+#pragma once
+
+#include "ops/backends/cpu/native/vector/search.h"
+#include "ops/backends/cpu/native/vector/softmax.h"
+#include "ops/backends/cpu/native/vector/variates.h"
+
+namespace plait::vector {
+namespace {
+
+template <class Function, class T>
+[[gnu::flatten]] void forward(const T* data, const T*, T* out, int64_t count) {
+  cover<T>(0, count, [=](auto at) { at.store(out, Function::value(at.load(data))); });
+}
+
+template <class Function, class T>
+[[gnu::flatten]] void backward(const T* data, const T* head, T* out, int64_t count) {
+  cover<T>(0, count,
+           [=](auto at) { at.store(out, Function::gradient(at.load(data), at.load(head))); });
+}
+
+template <class T>
+constexpr Routines<T> kRoutines = {
+    {
+        {"exp", forward<Exp>, 0.1},
+        {"relu", forward<Relu>, 0.04},
+        {"relu_backward", backward<Relu>, 0.05},
+        {"sigmoid", forward<Sigmoid>, 0.1},
+        {"sigmoid_backward", backward<Sigmoid>, 0.12},
+        {"tanh", forward<Tanh>, 0.1},
+        {"tanh_backward", backward<Tanh>, 0.12},
+        {"softrelu", forward<Softrelu>, 0.15},
+        {"softrelu_backward", backward<Softrelu>, 0.12},
+        {"softsign", forward<Softsign>, 0.05},
+        {"softsign_backward", backward<Softsign>, 0.05},
+    },
+    {
+        {"softmax", softmax<Forward<T, false>>, 0.15},
+        {"log_softmax", softmax<Forward<T, true>>, 0.15},
+        {"softmax_backward", softmax<Backward<T, false>>, 0.08},
+        {"log_softmax_backward", softmax<Backward<T, true>>, 0.15},
+    },
+    search<T, false>,
+    search<T, true>,
+};
+
+constexpr InstructionSet kCompiled = {kRoutines<float>,
+                                      kRoutines<double>,
+                                      variates<CoarseUniform>,
+                                      variates<FineUniform>,
+                                      variates<StandardExponential>,
+                                      variates<StandardNormal>};
+
+}  // namespace
+}  // namespace plait::vector

@@ -1,0 +1,265 @@
+"""The steps on the CPU: native kernels, NumPy's own inner loops, and BLAS."""
+
+import importlib.util
+import math
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from plait import _core
+from plait.engine._errors import PlaitError
+from plait.ops.core.dtypes import DType, bool_, float16, float32, float64, int32, int64, uint8
+from plait.ops.core.specs import Spec
+from plait.ops.core.steps import REDUCTIONS, Cells, Steps, accumulator
+
+# The ufuncs whose loops we borrow, with the nanoseconds that each takes for a byte of output. None
+# of them can raise. Integer `power` can, and is not asked for.
+NUMPY_LOOPS = {
+    **dict.fromkeys(("add", "subtract", "multiply", "negative", "absolute", "floor"), 0.05),
+    **dict.fromkeys(("bitwise_and", "bitwise_or", "bitwise_xor", "invert"), 0.05),
+    **dict.fromkeys(("square", "ceil", "trunc"), 0.05),
+    **dict.fromkeys(("divide", "reciprocal", "sqrt"), 0.08),
+    **dict.fromkeys(("log", "log2", "log10", "sin", "cos", "degrees", "radians"), 0.4),
+    **dict.fromkeys(("log1p", "expm1", "cbrt", "hypot", "tan", "sinh", "cosh"), 1.0),
+    **dict.fromkeys(("arcsin", "arccos", "arctan", "arcsinh", "arccosh", "arctanh"), 1.0),
+    "fmax": 0.05,
+    "power": 1.0,
+    "floor_divide": 3.0,
+}
+# For float32 and float64. They give NumPy's bits, and take a third as long to start on a row.
+OWN_LOOPS = ("add", "subtract", "multiply", "divide", "sqrt")
+FLOAT16_COST = 6.0  # more for an element, since NumPy converts each one in software
+
+REDUCE_RUN = 2**16  # elements that one thread reduces, pairwise
+REDUCE_ROWS = 128  # the fewest rows in such a run, so that the partial results are few
+
+TOPK_SEGMENT = 2**16  # the shortest part of a row that is worth ranking apart
+TOPK_PIECES = 16  # rows, or parts of rows, that are enough to keep the threads busy
+
+# A long inner axis is cut into parts, which threads can share and which are added up pairwise.
+MATMUL_DEPTH = 4096  # the least of a part
+MATMUL_SMALL = 128**2  # a matrix with more elements is better cut into tiles
+
+SOFTMAX_COLUMNS = 64  # that one thread normalises together; fewer take nearly as long
+SOFTMAX_WHOLE = 2**18  # the most elements that it takes whole; a cut costs a second exponential
+SOFTMAX_SEGMENT = 2**15  # the fewest in a part of them
+
+
+class CpuSteps(Steps):
+    instruction_set = _core.instruction_sets()[0]
+
+    def __init__(self, cells: Cells) -> None:
+        super().__init__(cells)
+        self.laid: list[_core.Step] = []
+
+    def copy(self, source: Spec, out: Spec) -> None:
+        self._map(_cast_loop(source.dtype, out.dtype), (source,), out)
+
+    def elementwise(self, function: str, inputs: tuple[Spec, ...], out: Spec) -> None:
+        if function == "exp":  # ours is quicker than NumPy's
+            self.activation(function, inputs, out)
+        else:
+            self._map(_element_loop(function, out.dtype), inputs, out)
+
+    def update(
+        self,
+        rule: str,
+        settings: Sequence[Spec],
+        weight: Spec,
+        gradient: Spec,
+        states: Sequence[Spec],
+        out: Spec,
+    ) -> None:
+        self._map(_core.update_loop(rule, out.dtype), (*settings, weight, gradient, *states), out)
+
+    def ufunc(self, name: str, inputs: tuple[Spec, ...], out: Spec) -> None:
+        self._map(_numpy_loop(name, inputs[0].dtype, out.dtype), inputs, out)
+
+    def activation(self, function: str, inputs: tuple[Spec, ...], out: Spec) -> None:
+        if out.dtype == float16:
+            wide = tuple(self.copy_of(each, float32) for each in inputs)
+            self.activation(function, wide, wide[0])
+            self.copy(wide[0], out)
+        else:
+            self._map(_vector_loop(self.instruction_set, function, out.dtype), inputs, out)
+
+    def softmax(
+        self, function: str, inputs: tuple[Spec, ...], lengths: Spec | None, scale: float, out: Spec
+    ) -> None:
+        if out.size == 0:
+            return
+        if out.shape[1] == 1 and lengths is None:  # rows of one are quicker as columns
+            inputs = tuple(each.reshape(1, 1, out.size) for each in inputs)
+            out = out.reshape(1, 1, out.size)
+        outer, length, inner = out.shape
+        needs_turning = lengths is not None and inner > 1  # only a contiguous row can be cut short
+        if needs_turning or out.dtype == float16:
+            axes = (0, 2, 1) if needs_turning else (0, 1, 2)
+            shape = (outer * inner, length, 1) if needs_turning else out.shape
+            dtype, out = np.promote_types(out.dtype, float32), out.transpose(*axes)
+            inputs = tuple(self.copy_of(i.transpose(*axes), dtype).reshape(*shape) for i in inputs)
+            result = self.scratch(out.shape, dtype)
+            self.softmax(function, inputs, lengths, scale, result.reshape(*shape))
+            self.copy(result, out)
+            return
+
+        summaries = None
+        tile = length * (1 if inner == 1 else SOFTMAX_COLUMNS)
+        if lengths is None and tile > SOFTMAX_WHOLE:
+            # Each segment reads the summaries of all, so they must be few beside its length.
+            segments = min(tile // SOFTMAX_SEGMENT, math.isqrt(length) // 4)
+            summaries = self.scratch((2, outer, segments, inner), out.dtype)
+        head = inputs[0] if len(inputs) == 2 else None
+        self.laid += _core.softmax_steps(
+            self.instruction_set, function, scale, head, inputs[-1], lengths, summaries, out
+        )
+
+    def locate(
+        self,
+        indices: Spec,
+        axis: int,
+        size: int,
+        stride: int,
+        offsets: Spec,
+        add: bool,
+        negatives: bool = True,
+    ) -> None:
+        loop = _core.locate_loop(indices.dtype, axis, size, stride, not add, negatives)
+        self._map(loop, (indices,), offsets)
+
+    def confine(self, indices: Spec, wraps: bool, size: int, stride: int, offsets: Spec) -> None:
+        self._map(_core.confine_loop(indices.dtype, wraps, size, stride), (indices,), offsets)
+
+    def gather(self, source: Spec, offsets: Spec, out: Spec) -> None:
+        self._map(_core.gather_loop(out.dtype, _are_for_rows(offsets)), (source, offsets), out)
+
+    def scatter(self, source: Spec, offsets: Spec, out: Spec) -> None:
+        self._map(_core.scatter_loop(out.dtype, _are_for_rows(offsets)), (source, offsets), out)
+
+    def scatter_add(self, source: Spec, offsets: Spec, out: Spec) -> None:
+        self._map(_core.scatter_add_loop(out.dtype, _are_for_rows(offsets)), (source, offsets), out)
+
+    def arange(self, start: Spec, step: Spec, out: Spec) -> None:
+        self.laid.append(_core.arange_step(start, step, out))
+
+    def random(self, distribution: str, seed: Spec, a: Spec, b: Spec, out: Spec) -> None:
+        self.laid.append(_core.random_step(self.instruction_set, distribution, seed, a, b, out))
+
+    def reduce(self, function: str, data: Spec, out: Spec) -> None:
+        if out.size == 0:
+            return
+        if function in ("max", "min") and data.dtype == bool_:
+            self._reduce_bools(function, data, out)
+            return
+        if function != "sum" or data.dtype != bool_:
+            data = self._as_numbers(data)
+        outer, _, inner = data.shape
+        block = max(REDUCE_RUN // inner, REDUCE_ROWS)
+        while (blocks := -(-data.shape[1] // block)) > 1:
+            totals = self.scratch((outer, blocks, inner), accumulator(function, data.dtype))
+            self.laid.append(_core.reduce_step(function, data, totals, block))
+            function, data = REDUCTIONS[function], totals
+        self.laid.append(_core.reduce_step(function, data, out, block))
+
+    def find_best(self, data: Spec, largest: bool, positions: Spec) -> None:
+        data = self._as_numbers(data)
+        self.laid.append(_core.find_best_step(self.instruction_set, data, largest, positions))
+
+    def cumsum(self, data: Spec, backwards: bool, out: Spec) -> None:
+        self.laid.append(_core.cumsum_step(data, backwards, out))
+
+    def topk_values(self, data: Spec, ascending: bool, values: Spec) -> None:
+        if data.dtype.kind == "f" or data.dtype.itemsize >= 4 or values.size < data.size:
+            self.topk(data, ascending, values, None)
+            return
+        with self.staged(values, int32) as wide:  # which has a quicker sort than narrow integers
+            self.topk(self.copy_of(data, int32), ascending, wide, None)
+
+    def topk(self, data: Spec, ascending: bool, values: Spec, positions: Spec | None) -> None:
+        if values.size == 0:
+            return
+        (outer, length, inner), k = data.shape, values.shape[1]
+
+        def rank(data: Spec, labels: Spec | None, values: Spec, positions: Spec | None) -> None:
+            step = _core.topk_step(data, labels, values, positions, k, ascending, self._workspace)
+            self.laid.append(step)
+
+        labels = None
+        segments = min(length // max(TOPK_SEGMENT, 64 * k), TOPK_PIECES // (outer * inner))
+        if segments > 1:
+            shape = (outer, segments * k, inner)
+            candidates = self.scratch(shape, data.dtype)
+            labels = None if positions is None else self.scratch(shape, int64)
+            rank(data, None, candidates, labels)
+            data = candidates
+        rank(data, labels, values, positions)
+
+    def matmul(self, a: Spec, b: Spec, out: Spec) -> None:
+        _load_blas()
+        batch, m, n = out.shape
+        parts = a.shape[2] // MATMUL_DEPTH
+        if parts < 2 or (min(m, n) > 1 and m * n > MATMUL_SMALL):
+            self.laid.append(_core.gemm_step(a, b, out))
+            return
+        products = self.scratch((batch * parts, m, n), out.dtype)
+        self.laid.append(_core.gemm_step(a, b, products))
+        self.reduce("sum", products.reshape(batch, parts, m * n), out.reshape(batch, 1, m * n))
+
+    def lapack(self, step: _core.Step) -> None:
+        """Lays one of the steps that only the CPU has."""
+        _load_blas()
+        self.laid.append(step)
+
+    def _reduce_bools(self, function: str, data: Spec, out: Spec) -> None:
+        """Any byte but 0 is true, so the extreme of the bytes is as true as that of the bools."""
+        as_bytes = Spec(data.shape, data.strides, uint8, data.context, data.slot, data.offset)
+        self.reduce(function, as_bytes, out)
+        self.elementwise("minimum", (out, self.constant(1, uint8)), out)
+
+    def _as_numbers(self, data: Spec) -> Spec:
+        """In a dtype that the processor can compare and multiply."""
+        return self.contiguous(data, accumulator("max", data.dtype))
+
+    def _map(self, loop: _core.Loop, inputs: tuple[Spec, ...], out: Spec) -> None:
+        self.laid.append(_core.map_step(loop, *[i.broadcast_to(out.shape) for i in inputs], out))
+
+    def _workspace(self, *sizes: int) -> Spec:
+        return self.scratch((math.prod(sizes),), uint8)
+
+
+_cast_loop = cache(_core.cast_loop)
+_vector_loop = cache(_core.vector_loop)
+
+
+def _are_for_rows(offsets: Spec) -> bool:
+    """Whether each offset serves a whole run along the last axis."""
+    strides = [s for s, size in zip(offsets.strides, offsets.shape, strict=True) if size > 1]
+    return strides[-1:] == [0]
+
+
+@cache
+def _element_loop(function: str, dtype: DType) -> _core.Loop:
+    if function not in NUMPY_LOOPS or (function in OWN_LOOPS and dtype in (float32, float64)):
+        return _core.own_loop(function, dtype)
+    loop = _numpy_loop(function, dtype, dtype)
+    return _core.power_loop(loop, dtype) if function == "power" else loop
+
+
+@cache
+def _numpy_loop(name: str, dtype: DType, out: DType) -> _core.Loop:
+    ufunc = getattr(np, name)
+    per_byte = NUMPY_LOOPS.get(name, 0.05 if out.kind == "b" else 1.0)
+    cost = per_byte * dtype.itemsize + FLOAT16_COST * (dtype == float16)
+    return _core.numpy_loop(ufunc, ufunc.types.index(f"{dtype.char * ufunc.nin}->{out.char}"), cost)
+
+
+@cache
+def _load_blas() -> None:
+    package = importlib.util.find_spec("scipy_openblas32")
+    folder = Path(package.origin).parent / "lib" if package and package.origin else None
+    libraries = sorted(folder.glob("libscipy_openblas*")) if folder else []
+    if not libraries:
+        raise PlaitError("matrix products need OpenBLAS: pip install scipy-openblas32")
+    _core.load_blas(str(libraries[0]))

@@ -1,0 +1,60 @@
+"""Running an operator's reference."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from plait import _core
+from plait.ops.core.specs import Spec
+
+HostArray = np.ndarray[Any, Any]
+HostReference = Callable[[list[Any], bytes], list[Any]]
+
+
+def host_reference(
+    reference: Callable[..., Any], inputs: Sequence[Spec], outputs: Sequence[Spec]
+) -> HostReference:
+    """Adapts a reference to the core, which passes the arrays and the scalars apart."""
+
+    def run(views: list[Any], scalars: bytes) -> list[Any]:
+        arrays = iter(views)
+        operands = [
+            read_scalars(item, scalars) if item.slot == _core.SCALAR_SLOT else next(arrays)
+            for item in inputs
+        ]
+        with np.errstate(all="ignore"):
+            results = checked_results(reference(np, *operands), outputs)
+        contiguous = [np.asarray(result, order="C") for result in results]
+        # A result may be a view of an input, which storing the results would change.
+        return [result if result.flags.owndata else result.copy() for result in contiguous]
+
+    return run
+
+
+def read_scalars(spec: Spec, scalars: bytes) -> HostArray:
+    return np.ndarray(spec.shape, spec.dtype, scalars, spec.offset, spec.strides)
+
+
+def checked_results(returned: Any, outputs: Sequence[Spec]) -> tuple[Any, ...]:
+    results = returned if isinstance(returned, tuple) else (returned,)
+    found = [(result.shape, result.dtype) for result in results]
+    if found != [(output.shape, output.dtype) for output in outputs]:
+        raise AssertionError(f"the reference gave {found}, but the rule promised {outputs}")
+    return results
+
+
+def first_best(xp: Any, rows: Any, largest: bool) -> Any:
+    """`Steps.find_best`. It looks for NaN itself, rather than rely on how CuPy orders those."""
+    best = (xp.argmax if largest else xp.argmin)(rows, axis=1, keepdims=True)
+    if rows.dtype.kind != "f":
+        return best
+    is_nan = xp.isnan(rows)
+    has_nan = xp.any(is_nan, axis=1, keepdims=True)
+    return xp.where(has_nan, xp.argmax(is_nan, axis=1, keepdims=True), best)
+
+
+def running_sums(xp: Any, rows: Any, backwards: bool) -> Any:
+    """`Steps.cumsum`."""
+    order = slice(None, None, -1 if backwards else 1)
+    return xp.cumsum(rows[:, order], axis=1)[:, order]

@@ -1,0 +1,220 @@
+"""Descriptions of arguments: all that a rule may know about them."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Any, NamedTuple
+
+from plait import _core
+from plait.engine._context import Context
+from plait.engine._errors import ArgumentError, RangeError
+from plait.ops.core.dtypes import DType
+
+Shape = tuple[int, ...]
+
+MOST_BYTES = 2**62
+
+# How an argument's bytes meet those of another argument that the call writes.
+APART, IDENTICAL, OVERLAPPING = range(3)
+
+
+class Spec:
+    """An array without its values. Its address is `offset` bytes into whatever fills `slot`."""
+
+    __slots__ = ("context", "dtype", "offset", "overlap", "shape", "size", "slot", "strides")
+
+    def __init__(
+        self,
+        shape: Shape,
+        strides: Shape,
+        dtype: DType,
+        context: Context,
+        slot: int,
+        offset: int = 0,
+        overlap: int = APART,
+    ) -> None:
+        self.shape = shape
+        self.strides = strides
+        self.dtype = dtype
+        self.context = context
+        self.slot = slot
+        self.offset = offset
+        self.overlap = overlap
+        self.size = math.prod(shape)
+
+    def __repr__(self) -> str:
+        return f"<{self.dtype} array of shape {self.shape}>"
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def bytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
+    def is_contiguous(self) -> bool:
+        return self.size == 0 or _core.is_contiguous(self.shape, self.strides, self.dtype.itemsize)
+
+    @property
+    def span(self) -> tuple[int, int]:
+        """The start and end of its bytes, counted from its first element."""
+        if self.size == 0:
+            return 0, 0
+        reach = [(size - 1) * stride for size, stride in zip(self.shape, self.strides, strict=True)]
+        return sum(min(r, 0) for r in reach), sum(max(r, 0) for r in reach) + self.dtype.itemsize
+
+    @property
+    def repeats_elements(self) -> bool:
+        """Whether it is a broadcast view, in which several positions are one element."""
+        return self.size > 0 and any(
+            size > 1 and stride == 0 for size, stride in zip(self.shape, self.strides, strict=True)
+        )
+
+    def memory_order(self) -> Shape | None:
+        """The axes from the longest stride to the shortest, or None if they are in that order."""
+        if self.is_contiguous or self.repeats_elements:
+            return None
+        order = tuple(sorted(range(self.ndim), key=lambda axis: -abs(self.strides[axis])))
+        return None if order == tuple(range(self.ndim)) else order
+
+    def view(self, shape: Shape, strides: Shape, offset: int = 0) -> "Spec":
+        return Spec(shape, strides, self.dtype, self.context, self.slot, self.offset + offset)
+
+    def reshape(self, *shape: int) -> "Spec":
+        strides = contiguous_strides(shape, self.dtype)
+        result = Spec(shape, strides, self.dtype, self.context, self.slot, self.offset)
+        assert result.size == self.size
+        assert self.is_contiguous
+        return result
+
+    def transpose(self, *axes: int) -> "Spec":
+        return self.view(tuple(self.shape[a] for a in axes), tuple(self.strides[a] for a in axes))
+
+    def broadcast_to(self, shape: Shape) -> "Spec":
+        """As NumPy's, and it also drops leading axes of size 1 that `shape` has no room for."""
+        if shape == self.shape:
+            return self
+        strides = [0] * len(shape)
+        for axis in range(1, min(self.ndim, len(shape)) + 1):
+            if self.shape[-axis] != 1:
+                strides[-axis] = self.strides[-axis]
+        return self.view(shape, tuple(strides))
+
+    def narrow(self, axis: int, start: int, length: int) -> "Spec":
+        return self.view(
+            replaced(self.shape, axis, length), self.strides, start * self.strides[axis]
+        )
+
+    def along(self, axis: int, positions: range) -> "Spec":
+        """Only those positions of an axis, which must all exist."""
+        count, stride = len(positions), self.strides[axis]
+        strides = replaced(self.strides, axis, stride * positions.step if count > 1 else stride)
+        offset = positions.start * stride if count else 0
+        return self.view(replaced(self.shape, axis, count), strides, offset)
+
+    def flip(self, axes: Iterable[int]) -> "Spec":
+        result = self
+        for axis in axes:
+            result = result.along(axis, range(self.shape[axis])[::-1])
+        return result
+
+    def row(self, index: int) -> "Spec":
+        return self.view(self.shape[1:], self.strides[1:], index * self.strides[0])
+
+
+class Number:
+    """A number in a call. Its value is no part of the plan, and is read at each launch."""
+
+    __slots__ = ("is_real", "position", "type")
+
+    def __init__(self, position: int, is_real: bool, type: type[Any]) -> None:
+        self.position = position
+        self.is_real = is_real
+        self.type = type
+
+    def __repr__(self) -> str:
+        return "a float" if self.is_real else "an integer"
+
+
+# A rule's annotations tell the dispatcher what to do with each parameter. One annotated as `Spec`
+# must be an array. One with none of these is an attribute, whose value is part of the plan's key.
+Operand = Annotated[Spec | Number | float, _core.Role.operand]
+Target = Annotated[Spec, _core.Role.target]
+OptionalTarget = Annotated[Spec | None, _core.Role.target]
+
+
+class Output(NamedTuple):
+    shape: Shape
+    dtype: DType
+
+    def as_spec(self, context: Context, slot: int, offset: int = 0) -> Spec:
+        """A contiguous array of this kind."""
+        strides = contiguous_strides(self.shape, self.dtype)
+        return Spec(self.shape, strides, self.dtype, context, slot, offset)
+
+
+def contiguous_strides(shape: Shape, dtype: DType) -> Shape:
+    strides = _core.contiguous_strides(shape, dtype.itemsize, MOST_BYTES)
+    if strides is None:
+        size = math.prod(size or 1 for size in shape) * dtype.itemsize
+        raise RangeError(f"shape {shape} is too large: as {dtype} it would take {size} bytes")
+    return strides
+
+
+def check_rank(shape: Shape) -> None:
+    if len(shape) > _core.MAX_AXES:
+        raise ArgumentError(f"an array has at most {_core.MAX_AXES} axes, not {len(shape)}")
+
+
+def replaced(values: Shape, axis: int, value: int) -> Shape:
+    return (*values[:axis], value, *values[axis + 1 :])
+
+
+def inserted(values: Shape, axis: int, value: int) -> Shape:
+    return (*values[:axis], value, *values[axis:])
+
+
+def removed(values: Shape, axis: int) -> Shape:
+    return (*values[:axis], *values[axis + 1 :])
+
+
+def collapsed(shape: Shape, axes: Shape) -> Shape:
+    """With a size of 1 along each of `axes`."""
+    return tuple([1 if axis in axes else size for axis, size in enumerate(shape)])
+
+
+def dropped(shape: Shape, axes: Shape) -> Shape:
+    return tuple([size for axis, size in enumerate(shape) if axis not in axes])
+
+
+def around(shape: Shape, axis: int) -> tuple[int, int, int]:
+    """The shape with the axes before `axis` merged, and those after it."""
+    return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
+
+
+def broadcast_shapes(shapes: Sequence[Shape]) -> Shape:
+    result = shapes[0]
+    for shape in shapes[1:]:
+        if shape == result or not shape:
+            continue
+        rank = max(len(result), len(shape))
+        pairs = list(zip(padded(result, rank), padded(shape, rank), strict=True))
+        if any(a != b and 1 not in (a, b) for a, b in pairs):
+            listed = " and ".join(map(str, shapes))
+            raise ArgumentError(
+                f"shapes {listed} cannot be broadcast together: "
+                "from the right, sizes must be equal or 1"
+            )
+        result = tuple(b if a == 1 else a for a, b in pairs)
+    return result
+
+
+def check_assignable(value: Shape, target: Shape) -> None:
+    rank = max(len(value), len(target))
+    if any(a not in (1, b) for a, b in zip(padded(value, rank), padded(target, rank), strict=True)):
+        raise ArgumentError(f"a value of shape {value} cannot be broadcast to shape {target}")
+
+
+def padded(shape: Shape, rank: int) -> Shape:
+    return (1,) * (rank - len(shape)) + shape

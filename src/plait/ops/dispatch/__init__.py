@@ -1,0 +1,1 @@
+"""From a call to a task: binding, planning, and the plan cache in `native/`."""

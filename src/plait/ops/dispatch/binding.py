@@ -1,0 +1,170 @@
+"""Makes an operator callable. This Python runs only for a call whose plan is not in the cache."""
+
+import inspect
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, NoReturn
+
+from plait import _core
+from plait.engine._errors import ArgumentError, ArgumentTypeError, PlaitError, RangeError
+from plait.ops.core.attributes import array
+from plait.ops.core.declaration import OPERATORS, Operator
+from plait.ops.core.dtypes import DType
+from plait.ops.core.specs import Number, Spec, Target
+from plait.ops.dispatch.compiler import compile_plan
+
+Parameter = inspect.Parameter
+Planner = Callable[..., _core.Plan | Callable[..., Any]]
+
+
+def bind(
+    operator: Operator,
+    array_class: type[_core.Array],
+    *,
+    use_reference: bool = False,
+    screen: Callable[[Planner], Planner] = lambda planner: planner,
+) -> _core.Function:
+    """The function that runs `operator` and returns arrays of `array_class`.
+
+    `screen` wraps the planner. In place of a plan it may give a function, which then gets that one
+    call with its arguments as they came.
+    """
+    planner = _Planner(operator, functions(array_class, use_reference), use_reference)
+    function = _core.make_operator(
+        operator.name, screen(planner), planner.read_parameters, array_class
+    )
+    function.__name__ = function.__qualname__ = operator.name
+    function._operator = operator
+    function.__doc__ = operator.rule.__doc__
+    function._make_signature = planner.make_signature
+    return function
+
+
+class Functions:
+    """Every operator by its name: the `F` of gradients and compositions."""
+
+    def __init__(self, array_class: type[_core.Array], use_reference: bool) -> None:
+        self.array_class, self._use_reference = array_class, use_reference
+
+    def __getattr__(self, name: str) -> _core.Function:
+        if name not in OPERATORS:
+            raise AttributeError(f"there is no operator {name!r}")
+        function = bind(OPERATORS[name], self.array_class, use_reference=self._use_reference)
+        setattr(self, name, function)
+        return function
+
+
+functions: Callable[..., Functions] = cache(Functions)
+
+
+class _Planner:
+    """Runs a rule, after the checks and keywords that are common to all operators."""
+
+    def __init__(self, operator: Operator, F: Functions, use_reference: bool) -> None:
+        self.operator = operator
+        self.F = F
+        self.use_reference = use_reference
+
+    def read_parameters(self) -> tuple[dict[str, _core.Role], int]:
+        """The role of each, and how many can be positional.
+
+        The core asks at the first call. Doing it for every operator would double the import's time.
+        """
+        own = inspect.signature(self.operator.rule).parameters
+        self.arrays = [
+            (position, name)
+            for position, (name, p) in enumerate(own.items())
+            if p.annotation in (Spec, Target)
+            and p.default is p.empty
+            and p.kind != p.VAR_POSITIONAL
+        ]
+        self.adds_out = self.operator.takes_out and "out" not in own
+        named = [p for p in self._parameters() if p.kind != p.VAR_POSITIONAL]
+        self.keywords = frozenset(p.name for p in self._parameters())
+        return (
+            {
+                p.name: getattr(p.annotation, "__metadata__", [_core.Role.attribute])[0]
+                for p in named
+            },
+            sum(p.kind <= p.POSITIONAL_OR_KEYWORD for p in named),
+        )
+
+    def make_signature(self) -> inspect.Signature:
+        return inspect.Signature([p.replace(annotation=p.empty) for p in self._parameters()])
+
+    def _parameters(self) -> list[Parameter]:
+        own = inspect.signature(self.operator.rule).parameters
+        out = Parameter("out", Parameter.KEYWORD_ONLY, default=None, annotation=Target)
+        label = Parameter("name", Parameter.KEYWORD_ONLY, default=None)
+        return [*own.values(), *[out] * (self.operator.takes_out and "out" not in own), label]
+
+    def __call__(self, counts: tuple[int, int], /, *args: Any, **kwargs: Any) -> _core.Plan:
+        name = self.operator.name
+        try:
+            if not self.keywords.issuperset(kwargs):
+                self._drop_unknown(kwargs)
+            kwargs.pop("name", None)  # it labels MXNet's symbols, and means nothing for arrays
+            out = kwargs.pop("out", None) if self.adds_out else None
+            for position, parameter in self.arrays:
+                if position < len(args):
+                    array(parameter, args[position])
+                elif parameter in kwargs:
+                    array(parameter, kwargs[parameter])
+            plan = self.operator.rule(*args, **kwargs)
+            return compile_plan(self.operator, plan, out, counts, self.F, self.use_reference)
+        except PlaitError as error:
+            raise type(error)(f"{name}: {error}") from None
+        except TypeError:
+            try:
+                self.make_signature().bind(*args, **kwargs)
+            except TypeError as error:
+                raise ArgumentTypeError(f"{name}: {error}") from None
+            raise
+
+    def _drop_unknown(self, kwargs: dict[str, Any]) -> None:
+        for keyword in sorted(kwargs.keys() - self.keywords):
+            if not self.operator.ignores_unknown_keywords:
+                known = ", ".join(self.make_signature().parameters)
+                raise ArgumentTypeError(f"unknown keyword {keyword!r}; the parameters are {known}")
+            warn(f"{self.operator.name}: the keyword {keyword!r} is ignored")
+            del kwargs[keyword]
+
+
+def warn(message: str) -> None:
+    """Warns at the user's line, however deep in Plait the caller is."""
+    code, _ = _core.call_site()
+    frame, level = sys._getframe(), 1
+    while frame.f_code is not code and frame.f_back is not None:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)
+
+
+# The core calls these when one of a call's numbers does not suit its plan.
+
+
+def _refuse_number(name: str, number: float, dtype: DType) -> NoReturn:
+    raise RangeError(
+        f"{name}: {number} is outside the range of {dtype}, the dtype that it is needed in"
+    )
+
+
+def warn_of_lost_fraction(name: str, number: float, dtype: DType) -> None:
+    warn(
+        f"{name}: {number} becomes {int(number)}, since the dtype is {dtype}. "
+        "Convert with .astype to keep the fraction"
+    )
+
+
+def _refuse_by_guard(name: str, message: str, numbers: Sequence[float]) -> NoReturn:
+    raise ArgumentError(f"{name}: {message.format(*numbers)}")
+
+
+_core.lend(
+    Spec=Spec,
+    Number=Number,
+    refuse_number=_refuse_number,
+    warn_of_lost_fraction=warn_of_lost_fraction,
+    refuse_by_guard=_refuse_by_guard,
+)

@@ -1,0 +1,185 @@
+"""Turns what a rule returned into the plan that the core launches and caches."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from plait import _core
+from plait.engine._context import Context
+from plait.engine._errors import ArgumentError, ArgumentTypeError
+from plait.engine.gpu.device import open_device
+from plait.ops.backends.cpu.steps import CpuSteps
+from plait.ops.backends.debug import inspected_on_host
+from plait.ops.backends.gpu.launches import plan_launch
+from plait.ops.core.attributes import array
+from plait.ops.core.declaration import Operator
+from plait.ops.core.dtypes import int64
+from plait.ops.core.gradients import Gradient, derive
+from plait.ops.core.plans import Composition, Guard, Input, Meaning, PlainNumber, Plan, Scalar, View
+from plait.ops.core.references import host_reference
+from plait.ops.core.specs import APART, Output, Spec, check_rank
+from plait.ops.core.steps import Cells
+from plait.ops.dispatch.compositions import Composed
+
+
+def compile_plan(
+    operator: Operator,
+    plan: Meaning,
+    out: Any,
+    counts: tuple[int, int],
+    F: Any,
+    use_reference: bool,
+) -> _core.Plan:
+    """`counts` are those of the call's arrays and numbers, and `F` has the other operators."""
+    native = _core.Plan()
+    if isinstance(plan, Plan):
+        _compile_task(native, operator, plan, out, counts, use_reference)
+    elif isinstance(plan, View):
+        _compile_view(native, operator.name, plan, counts)
+    elif isinstance(plan, Composition):
+        _compile_composition(native, plan, out, F)
+    else:
+        _compile_plain_number(native, plan, out)
+    return native
+
+
+def _compile_view(native: _core.Plan, name: str, view: View, counts: tuple[int, int]) -> None:
+    base, result, gradient = view
+    if result is None:
+        native.add_result(base.slot)
+        return
+    check_rank(result.shape)
+    native.add_view(base.slot, result)
+    if _core.is_recording():
+        native.derivative = derive(name, [Gradient(base, gradient)], [], [result], counts)
+
+
+def _compile_plain_number(native: _core.Plan, plan: PlainNumber, out: Any) -> None:
+    if out is not None:
+        raise ArgumentTypeError("with out, one of the operands must be an array")
+    native.composition = lambda _, numbers: plan.compute(
+        *(numbers[n.position] for n in plan.inputs)
+    )
+
+
+def _compile_composition(native: _core.Plan, plan: Composition, out: Any, F: Any) -> None:
+    arrays = [item for item in plan.inputs if isinstance(item, Spec)]
+    targets = _targets(out, plan.outputs, plan.updates)
+    context = (targets or arrays)[0].context
+    _check_devices(context, arrays + targets)
+    _new_arrays(plan.outputs, context, 0)  # refuses one that is too large
+    native.composition = Composed(plan, F, targets, context)
+
+
+def _compile_task(
+    native: _core.Plan,
+    operator: Operator,
+    plan: Plan,
+    out: Any,
+    counts: tuple[int, int],
+    use_reference: bool,
+) -> None:
+    """This runs for every new shape, so a plan pays only for the features that it has."""
+    inputs: list[Any] = list(plan.inputs)
+    arrays = [item for item in inputs if type(item) is Spec]
+    out, updates = plan.into or out, plan.updates
+    targets = _targets(out, plan.outputs, updates) if out is not None or updates else []
+    context = targets[0].context if targets else plan.context or arrays[0].context
+    on_gpu = _check_devices(context, arrays + targets, plan.moves)
+
+    first_new_slot = _core.FIRST_ARRAY_SLOT + counts[0]
+    results = targets or _new_arrays(plan.outputs, context, first_new_slot)
+    native.set_arrays(arrays, results, bool(targets), updates)
+    outputs, written = [*results, *updates], [*targets, *updates]
+    if _core.is_recording():
+        native.derivative = derive(operator.name, plan.gradients, written, results, counts)
+
+    cells = Cells(native, context)
+    if len(arrays) < len(inputs):
+        inputs = [_place(item, cells, native) for item in inputs]
+    if plan.guards:
+        _add_guards(plan.guards, cells, native)
+
+    if use_reference:
+        plan = plan._replace(kernel=None)
+    steps = CpuSteps(cells)
+    if on_gpu:
+        launch = plan_launch(operator, plan, cells, inputs, outputs, bool(written))
+        native.run_on_gpu(launch, launch.size)
+    elif _core.checks() != _core.Checks.none:
+        native.reference = inspected_on_host(operator, plan, CpuSteps(cells), inputs, outputs)
+    elif plan.kernel is None:
+        native.reference = host_reference(plan.reference, inputs, outputs)
+    elif written:
+        steps.lay(plan.kernel, plan.writes, inputs, outputs)
+    else:  # new arrays are contiguous, and overlap nothing
+        plan.kernel(steps, *inputs, *outputs)
+    slots = first_new_slot + len(results)
+    native.set_program(operator.name, steps.laid, slots, steps.scratch_bytes)
+
+
+def _check_devices(context: Context, arrays: Sequence[Spec], may_differ: bool = False) -> bool:
+    """Returns whether a GPU is involved. CPU contexts are all one device, and so they mix."""
+    for spec in arrays:
+        if spec.context is not context:
+            break
+    else:
+        return open_device(context) is not None
+    devices = {open_device(each): each for each in (*(a.context for a in arrays), context)}
+    if len(devices) > 1 and not may_differ:
+        first, second, *_ = devices.values()
+        raise ArgumentError(
+            f"the arrays must be on one device, but {first} and {second} are both used. "
+            "Move one with as_in_context"
+        )
+    return any(devices)
+
+
+def _new_arrays(outputs: Sequence[Output], context: Context, first_slot: int) -> list[Spec]:
+    specs = []
+    for slot, output in enumerate(outputs, first_slot):
+        check_rank(output.shape)
+        specs.append(output.as_spec(context, slot))
+    return specs
+
+
+def _add_guards(guards: Sequence[Guard], cells: Cells, native: _core.Plan) -> None:
+    sides = dict.fromkeys(side for guard in guards for side in (guard.lower, guard.upper))
+    cell_of = {side: cells.add(side) for side in sides}
+    for lower, upper, strict, message in guards:
+        native.add_guard(cell_of[lower], cell_of[upper], strict, message)
+
+
+def _targets(out: Any, outputs: Sequence[Output], updates: Sequence[Spec]) -> list[Spec]:
+    if any(spec.overlap != APART for spec in updates):
+        raise ArgumentError("an array that is updated in place overlaps another that is written")
+    given = () if out is None else out if isinstance(out, tuple) else (out,)
+    targets = [array("out", item) for item in given]
+    if any(spec.repeats_elements for spec in (*targets, *updates)):
+        raise ArgumentError("a broadcast view is read-only. Write to a copy of it")
+    if out is None:
+        return []
+    if len(targets) != len(outputs):
+        raise ArgumentError(f"there are {len(outputs)} results, but out has {len(targets)} arrays")
+    for target, (shape, dtype) in zip(targets, outputs, strict=True):
+        if target.shape != shape:
+            raise ArgumentError(
+                f"the result has shape {shape}, but is to be written to shape {target.shape}"
+            )
+        if target.dtype != dtype:
+            raise ArgumentTypeError(
+                f"the result has dtype {dtype}, but is to be written to {target.dtype}"
+            )
+        if target.overlap != APART and len(targets) > 1:
+            raise ArgumentError("the arrays in out overlap each other")
+    return targets
+
+
+def _place(item: Input, cells: Cells, native: _core.Plan) -> Spec:
+    if isinstance(item, Spec):
+        return item
+    if isinstance(item, Scalar):
+        return cells.spec(item)
+    native.draw_on(cells.context)
+    key, _ = (cells.spec(Scalar(0, int64)) for _ in range(2))
+    assert key.offset == 0, "a Seed comes before any Scalar"
+    return key.view((2,), (int64.itemsize,))

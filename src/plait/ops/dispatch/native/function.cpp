@@ -1,0 +1,128 @@
+#include "ops/dispatch/native/function.h"
+
+#include <structmember.h>
+
+#include "engine/native/calls.h"
+
+namespace plait {
+namespace {
+
+struct Function {
+  PyObject ob_base;
+  vectorcallfunc vectorcall;
+  PyObject* name;
+  PyObject* attributes;
+  const Callable* body;
+};
+
+PyTypeObject* function_type = nullptr;
+
+// The hook stands in for the call, and is switched off while it runs so that it can make it.
+nb::object call_hook(ThreadState& thread, PyObject* function, const RawCall& raw) {
+  nb::list args;
+  nb::dict kwargs;
+  for (size_t i = 0; i < raw.size(); ++i) {
+    if (i < raw.positional) {
+      args.append(nb::handle(raw.args[i]));
+    } else {
+      kwargs[PyTuple_GET_ITEM(raw.keywords, i - raw.positional)] = nb::handle(raw.args[i]);
+    }
+  }
+  struct Suspension {
+    ThreadState& thread;
+    PyObject* hook = std::exchange(thread.dispatch_hook, nullptr);
+    ~Suspension() { Py_XSETREF(thread.dispatch_hook, hook); }
+  } suspension{thread};
+  return call(suspension.hook, nb::handle(function), nb::tuple(args), kwargs);
+}
+
+PyObject* dispatch(PyObject* self, PyObject* const* args, size_t count, PyObject* keywords) {
+  return entry_point([&] {
+    const auto& function = *reinterpret_cast<Function*>(self);
+    const RawCall raw{args, static_cast<size_t>(PyVectorcall_NARGS(count)), keywords};
+    ThreadState& thread = this_thread;
+    if (thread.dispatch_hook) [[unlikely]] {
+      return call_hook(thread, self, raw);
+    }
+    begin_call(thread, function.name);
+    return function.body->call(raw, thread);
+  });
+}
+
+void dealloc(PyObject* self) {
+  auto* function = reinterpret_cast<Function*>(self);
+  Py_DECREF(function->name);
+  Py_XDECREF(function->attributes);
+  delete function->body;
+  function_type->tp_free(self);
+  Py_DECREF(function_type);
+}
+
+PyObject* bind(PyObject* self, PyObject* instance, PyObject*) {
+  return instance && instance != Py_None ? PyMethod_New(self, instance) : Py_NewRef(self);
+}
+
+PyObject* represent(PyObject* self) {
+  return PyUnicode_FromFormat("<plait operator %U>", reinterpret_cast<Function*>(self)->name);
+}
+
+// Pickled by name, as a Python function is.
+PyObject* reduce(PyObject* self, PyObject*) { return PyObject_GetAttrString(self, "__qualname__"); }
+
+PyMemberDef members[] = {
+    {"__vectorcalloffset__", T_PYSSIZET, offsetof(Function, vectorcall), READONLY, nullptr},
+    {"__dictoffset__", T_PYSSIZET, offsetof(Function, attributes), READONLY, nullptr},
+    {},
+};
+
+// Made on demand, by a function that Python puts in `_make_signature`.
+PyGetSetDef properties[] = {
+    {"__signature__",
+     [](PyObject* self, void*) { return PyObject_CallMethod(self, "_make_signature", nullptr); },
+     nullptr, nullptr, nullptr},
+    {},
+};
+
+PyMethodDef methods[] = {{"__reduce__", reduce, METH_NOARGS, nullptr}, {}};
+
+PyType_Slot slots[] = {
+    {Py_tp_call, reinterpret_cast<void*>(PyVectorcall_Call)},
+    {Py_tp_dealloc, reinterpret_cast<void*>(dealloc)},
+    {Py_tp_descr_get, reinterpret_cast<void*>(bind)},
+    {Py_tp_repr, reinterpret_cast<void*>(represent)},
+    {Py_tp_getset, properties},
+    {Py_tp_members, members},
+    {Py_tp_methods, methods},
+    {},
+};
+
+PyType_Spec spec = {"plait._core.Function", sizeof(Function), 0,
+                    Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_METHOD_DESCRIPTOR |
+                        Py_TPFLAGS_IMMUTABLETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+                    slots};
+
+nb::object swap_dispatch_hook(nb::object hook) {
+  PyObject* previous =
+      std::exchange(this_thread.dispatch_hook, hook.is_none() ? nullptr : hook.release().ptr());
+  return previous ? nb::steal(previous) : nb::none();
+}
+
+}  // namespace
+
+nb::object make_function(nb::str name, std::unique_ptr<const Callable> body) {
+  nb::object object = checked(function_type->tp_alloc(function_type, 0));
+  auto* function = reinterpret_cast<Function*>(object.ptr());
+  function->vectorcall = dispatch;
+  function->name = name.release().ptr();
+  function->body = body.release();
+  return object;
+}
+
+void bind_functions(nb::module_& module) {
+  nb::object type = checked(PyType_FromSpec(&spec));
+  module.attr("Function") = type;
+  function_type = reinterpret_cast<PyTypeObject*>(type.release().ptr());
+  module.def("swap_dispatch_hook", swap_dispatch_hook, nb::arg().none());
+}
+
+}  // namespace plait

@@ -1,0 +1,65 @@
+// A plan is all that Python decided about a call, in a form that can be launched without Python.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "ops/core/native/dtype.h"
+#include "ops/dispatch/native/arguments.h"
+
+namespace plait {
+
+// Arrays are numbered as slots are: first the call's own, then the new ones.
+struct Plan {
+  struct Use {
+    size_t array;
+    Mode mode;
+  };
+
+  // One word of the task's scalars: a number from the call, or a constant.
+  struct Cell {
+    int number;  // negative for a constant
+    DType dtype;
+    nb::object numpy_dtype;
+    uint64_t constant;
+  };
+
+  // A relation between two cells, both int64 or both float64, that the call's numbers must meet.
+  struct Guard {
+    size_t lower, upper;
+    bool strict;
+    nb::object message;
+  };
+
+  struct Result {
+    size_t array;
+    LayoutRef view;      // null for the array itself
+    int64_t offset = 0;  // of the view, from the array
+  };
+
+  nb::object launch(const Arguments& arguments, nb::handle array_class) const;
+
+  std::shared_ptr<const Program> program;  // null if the results are only views
+  nb::object reference;                    // None if the program has native steps instead
+  bool on_gpu = false;                     // if so, `reference` launches the task
+  int64_t gpu_bytes = 0;                   // about what a launch allocates
+  std::vector<Use> uses;
+  std::vector<LayoutRef> new_arrays;
+  std::vector<Cell> cells;
+  std::vector<Guard> guards;
+  Device* draws_on = nullptr;  // its generator's key and draw number go in the first two cells
+  std::vector<Result> results;
+  const char* writer = "";  // the operator's name, which unlike the program's lasts for ever
+  nb::object derivative;    // for autograd; null if it is not recorded
+  nb::object composition;   // if not null, a function that makes other calls in place of all this
+
+ private:
+  void pack_scalars(const Arguments& arguments, Scalars& scalars) const;
+  void enqueue(std::span<Array* const> arrays, const Accesses& accesses,
+               const Scalars& scalars) const;
+};
+
+void bind_plans(nb::module_& module);
+
+}  // namespace plait

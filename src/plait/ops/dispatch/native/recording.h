@@ -1,0 +1,21 @@
+// Where a call meets autograd. The graph itself is Python's: see ndarray/_graph.py.
+#pragma once
+
+#include "ops/dispatch/native/plan.h"
+
+namespace plait {
+
+// Whether the thread is recording, and a gradient may have to reach one of the call's arrays.
+inline bool is_recorded(const Arguments& arguments, const ThreadState& thread) {
+  return thread.recording &&
+         std::ranges::any_of(arguments.arrays, [](const Array* array) { return array->origin; });
+}
+
+nb::object launch_recorded(const Plan& plan, const Arguments& arguments, nb::handle array_class);
+
+// A composition's own calls are recorded one by one.
+nb::object run_composition(const Plan& plan, const Arguments& arguments);
+
+void bind_recording(nb::module_& module);
+
+}  // namespace plait

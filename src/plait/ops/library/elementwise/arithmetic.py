@@ -1,0 +1,251 @@
+"""Arithmetic on two operands or more, and bitwise operators."""
+
+import math
+import operator
+from collections.abc import Iterator
+from functools import reduce
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from plait.engine._errors import ArgumentError
+from plait.ops.core import attributes
+from plait.ops.core.declaration import Operator, declare
+from plait.ops.core.dtypes import DTYPES, INTEGERS, NUMERIC, bool_, widened
+from plait.ops.core.gradients import RESULT, Gradient, unchanged
+from plait.ops.core.plans import Meaning, Plan, Writes
+from plait.ops.core.samples import Call, Data, call
+from plait.ops.core.specs import Operand, Output, Spec
+from plait.ops.core.steps import Steps
+from plait.ops.library.elementwise.elementwise import (
+    Loop,
+    as_numpy,
+    binary,
+    few_arrays,
+    pairs,
+    unary,
+)
+
+BITS = (*INTEGERS, bool_)
+
+
+def _truncated_divide(xp: ModuleType, a: Any, b: Any) -> Any:
+    divisor = xp.where(b == 0, xp.ones_like(b), b)
+    was_rounded_down = (a % divisor != 0) & ((a < 0) != (b < 0))
+    return xp.where(b == 0, xp.zeros_like(a), a // divisor + was_rounded_down.astype(a.dtype))
+
+
+def _integer_power(xp: ModuleType, base: Any, exponent: Any) -> Any:
+    # The reciprocal of any base but 1 and -1 truncates to 0.
+    power = xp.power(base, xp.where(exponent < 0, exponent & 1, exponent))
+    return xp.where((exponent < 0) & (xp.abs(base) != 1), xp.zeros_like(power), power)
+
+
+def _without_small_divisors() -> Iterator[Call]:
+    """With those, a result jumps many times within one finite difference. Subnormals stay."""
+
+    def prepare(values: Any) -> Any:
+        return np.where((abs(values) > 1e-7) & (abs(values) < 0.25), values + 1, values)
+
+    for (lhs, rhs), _ in pairs(NUMERIC):
+        yield call(lhs, rhs._replace(prepare=prepare) if isinstance(rhs, Data) else rhs)
+
+
+def _power_gradients(base: Operand, exponent: Operand) -> list[Gradient]:
+    """Both step around a base of 0, where the plain formulas give 0 times infinity."""
+
+    def for_base(F: Any, head: Any, a: Any, b: Any) -> Any:
+        is_flat = (a == 0) * (b == 0) if isinstance(exponent, Spec) else b == 0
+        return head * (b * a ** (b - 1 + is_flat))
+
+    def for_exponent(F: Any, head: Any, a: Any, result: Any) -> Any:
+        a = a + (a == 0)
+        log = F.log(a) if isinstance(base, Spec) else math.log(a) if a > 0 else math.nan
+        return head * (result * log)
+
+    return [
+        Gradient(base, for_base, base, exponent),
+        Gradient(exponent, for_exponent, base, RESULT),
+    ]
+
+
+def _extreme(name: str, doc: str, beats: Any, reaches: Any, for_numbers: Any) -> Operator:
+    def gradients(a: Operand, b: Operand) -> list[Gradient]:
+        second_wins = beats if isinstance(a, Spec) else reaches
+        return [
+            Gradient(a, lambda F, head, a, b: F.where(reaches(a, b), head, 0), a, b),
+            Gradient(b, lambda F, head, a, b: F.where(second_wins(b, a), head, 0), a, b),
+        ]
+
+    return binary(
+        name,
+        f"{doc}, or NaN if either is. In a tie, the gradient goes to the first array.",
+        Loop(name, lambda xp, a, b: xp.where(xp.isnan(b) | beats(b, a), b, a)),
+        for_numbers=for_numbers,
+        gradients=gradients,
+        spellings=f"{name} broadcast_{name}",
+    )
+
+
+add = binary(
+    "add",
+    "The sum.",
+    as_numpy("add"),
+    for_numbers=operator.add,
+    gradients=lambda a, b: [Gradient(a, unchanged), Gradient(b, unchanged)],
+    samples=lambda: pairs(DTYPES, thorough=True),
+    spellings="add broadcast_add broadcast_plus",
+)
+subtract = binary(
+    "subtract",
+    "The difference.",
+    as_numpy("subtract"),
+    NUMERIC,
+    for_numbers=operator.sub,
+    gradients=lambda a, b: [Gradient(a, unchanged), Gradient(b, lambda F, head: -head)],
+    spellings="subtract broadcast_sub broadcast_minus",
+)
+multiply = binary(
+    "multiply",
+    "The product.",
+    as_numpy("multiply"),
+    for_numbers=operator.mul,
+    gradients=lambda a, b: [
+        Gradient(a, lambda F, head, b: head * b, b),
+        Gradient(b, lambda F, head, a: head * a, a),
+    ],
+    spellings="multiply broadcast_mul",
+)
+divide = binary(
+    "divide",
+    "The quotient. For integers it is truncated toward zero, and division by zero gives 0.",
+    as_numpy("divide"),
+    NUMERIC,
+    for_integers=Loop("truncated_divide", _truncated_divide),
+    for_numbers=operator.truediv,
+    gradients=lambda a, b: [
+        Gradient(a, lambda F, head, b: head / b, b),
+        Gradient(b, lambda F, head, a, b: -(head / b) * (a / b), a, b),
+    ],
+    spellings="divide true_divide broadcast_div",
+)
+floor_divide = binary(
+    "floor_divide",
+    "The quotient, rounded down.",
+    as_numpy("floor_divide"),
+    NUMERIC,
+    samples=_without_small_divisors,
+    spellings="",
+)
+modulo = binary(
+    "modulo",
+    "The remainder, with the sign of the divisor. Modulo zero gives 0.",
+    Loop("modulo", lambda xp, a, b: xp.where(b == 0, xp.zeros_like(a), xp.remainder(a, b))),
+    NUMERIC,
+    for_numbers=operator.mod,
+    gradients=lambda a, b: [
+        Gradient(a, lambda F, head, b: head * (1 - (b == 0)), b),
+        Gradient(b, lambda F, head, a, b: -head * F.where(b, a // b, 0), a, b),
+    ],
+    samples=_without_small_divisors,
+    spellings="modulo broadcast_mod",
+)
+broadcast_power = binary(
+    "broadcast_power",
+    "`lhs` to the power of `rhs`. For integers it is truncated toward zero.",
+    as_numpy("power"),
+    NUMERIC,
+    for_integers=Loop(None, _integer_power),
+    for_numbers=operator.pow,
+    gradients=_power_gradients,
+    epsilons=4,
+)
+maximum = _extreme("maximum", "The larger of the two", operator.gt, operator.ge, max)
+minimum = _extreme("minimum", "The smaller of the two", operator.lt, operator.le, min)
+hypot = binary(
+    "hypot",
+    "The length of the hypotenuse, given the two legs.",
+    as_numpy("hypot", is_real=True),
+    NUMERIC,
+    gradients=lambda a, b: [
+        Gradient(leg, lambda F, head, leg, length: head * (leg / length), leg, RESULT)
+        for leg in (a, b)
+    ],
+    epsilons=4,
+    spellings="broadcast_hypot",
+)
+
+
+@declare(lambda: (call(data, n) for data in few_arrays(NUMERIC) for n in (2, 3)), epsilons=4)
+def power(base: Operand, exp: Operand) -> Meaning:
+    """`base` to the power of `exp`. For integers it is truncated toward zero.
+
+    Either may be a number; arrays broadcast and must share a dtype.
+    """
+    return broadcast_power.rule(base, exp)
+
+
+def _without_broadcasting(name: str, usual: Operator) -> Operator:
+    def rule(lhs: Spec, rhs: Spec) -> Meaning:
+        attributes.common_shape([lhs, rhs], f"Use {usual.name} to broadcast")
+        return usual.rule(lhs, rhs)
+
+    rule.__doc__ = f"As `{usual.name}`, for two arrays of one shape."
+    return declare(
+        lambda: (call(data, data) for data in few_arrays(NUMERIC)),
+        name=name,
+        ignores_unknown_keywords=True,
+    )(rule)
+
+
+_without_broadcasting("elemwise_add", add)
+_without_broadcasting("elemwise_sub", subtract)
+_without_broadcasting("elemwise_mul", multiply)
+_without_broadcasting("elemwise_div", divide)
+
+
+@declare(
+    lambda: (call(*[data] * count) for data in few_arrays(DTYPES) for count in (1, 2, 4)),
+    spellings="add_n ElementWiseSum",
+)
+def add_n(*args: Spec, num_args: Any = None) -> Plan:
+    """The sum of arrays of one shape and dtype, which are passed one by one."""
+    if not args:
+        raise ArgumentError("there must be at least one array")
+    attributes.one_by_one(args, num_args)
+    output = Output(
+        attributes.common_shape(args, "Use add to broadcast"), attributes.common_dtype(args)
+    )
+    wide = widened(output.dtype)
+
+    def reference(xp: ModuleType, *terms: Any) -> Any:
+        return reduce(xp.add, (term.astype(wide) for term in terms)).astype(output.dtype)
+
+    def kernel(steps: Steps, total: Spec, *rest: Spec) -> None:
+        *terms, out = rest
+        # `out` may be one of the later terms, which a running total must not overwrite.
+        is_direct = wide == out.dtype and not any(term.overlap for term in terms[1:])
+        running = out if is_direct else steps.scratch(out.shape, wide)
+        if wide != out.dtype:
+            steps.copy(total, running)
+            addend = steps.scratch(out.shape, wide)
+            for term in terms:
+                steps.copy(term, addend)
+                steps.elementwise("add", (running, addend), running)
+        elif terms:
+            for at, term in enumerate(terms):
+                steps.elementwise("add", (running if at else total, term), running)
+        else:
+            steps.copy(total, running)
+        if not is_direct:
+            steps.copy(running, out)
+
+    gradients = [Gradient(term, unchanged) for term in args]
+    return Plan(args, [output], reference, kernel, Writes.ELEMENTWISE, gradients=gradients)
+
+
+binary("bitwise_and", "Bitwise and.", as_numpy("bitwise_and"), BITS, spellings="")
+binary("bitwise_or", "Bitwise or.", as_numpy("bitwise_or"), BITS, spellings="")
+binary("bitwise_xor", "Bitwise xor.", as_numpy("bitwise_xor"), BITS, spellings="")
+unary("invert", "Bitwise not.", as_numpy("invert"), BITS, spellings="", methods="__invert__")

@@ -1,0 +1,154 @@
+"""How element-wise operators are declared. The result has the operands' dtype."""
+
+from collections.abc import Callable, Iterator, Sequence
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from plait.ops.core import attributes
+from plait.ops.core.declaration import Operator, declare
+from plait.ops.core.dtypes import DTYPES, NUMERIC, DType, bool_, convert, float64
+from plait.ops.core.gradients import RESULT, Gradient
+from plait.ops.core.plans import Meaning, PlainNumber, Plan, Scalar, Writes
+from plait.ops.core.samples import Call, Data, arrays, call
+from plait.ops.core.specs import Number, Operand, Output, Spec, broadcast_shapes
+from plait.ops.core.steps import Steps
+from plait.ops.library.shape.copies import unchanging
+
+Function = Callable[..., Any]
+
+
+class Loop(NamedTuple):
+    """What is done to each element."""
+
+    step: str | None
+    """The function for `Steps.elementwise`, or None to run the reference."""
+    reference: Function
+    is_real: bool = False
+    """Whether it is only for floats, so that integers go through float64 and are then truncated."""
+    needs_host: bool = False
+
+
+def as_numpy(name: str, is_real: bool = False) -> Loop:
+    """The function that NumPy and CuPy have under that name."""
+    return Loop(name, lambda xp, *inputs: getattr(xp, name)(*inputs), is_real)
+
+
+def mapping(
+    loop: Loop, inputs: Sequence[Spec | Scalar], gradients: Sequence[Gradient] = ()
+) -> Plan:
+    """The plan that broadcasts `inputs` and applies `loop`. The first has the result's dtype."""
+    dtype, step = inputs[0].dtype, loop.step
+    widens = loop.is_real and dtype.kind != "f"
+
+    def reference(xp: ModuleType, *values: Any) -> Any:
+        operands = [each.astype(float64) for each in values] if widens else values
+        return convert(xp, loop.reference(xp, *operands), dtype)
+
+    def kernel(steps: Steps, *specs: Spec) -> None:
+        assert step
+        *operands, out = specs
+        if widens:
+            wide = steps.scratch(out.shape, float64)
+            steps.elementwise(step, tuple(steps.contiguous(x, float64) for x in operands), wide)
+            steps.copy(wide, out)
+        else:
+            steps.elementwise(step, tuple(operands), out)
+
+    shape = broadcast_shapes([each.shape for each in inputs if isinstance(each, Spec)])
+    return Plan(
+        inputs,
+        [Output(shape, dtype)],
+        reference,
+        kernel if step else None,
+        Writes.ELEMENTWISE,
+        reference_needs_host=loop.needs_host,
+        gradients=gradients,
+    )
+
+
+def few_arrays(dtypes: tuple[DType, ...]) -> Iterator[Data]:
+    """For operators whose shapes are handled by code that others share."""
+    yield from (Data((131,), dtype) for dtype in dtypes)
+    yield from (Data(shape, dtypes[1]) for shape in ((), (3, 0, 2), (2, 3, 5)))
+
+
+def pairs(dtypes: tuple[DType, ...], thorough: bool = False) -> Iterator[Call]:
+    yield from (call(data, data) for data in (arrays if thorough else few_arrays)(dtypes))
+    yield call(Data((4, 1, 33), dtypes[1]), Data((5, 1), dtypes[1]))
+    yield call(Data((0, 3), dtypes[1]), Data((), dtypes[1]))
+    for dtype in dtypes:
+        for number in (0, 1) if dtype == bool_ else (0, 7):
+            yield call(Data((131,), dtype), number)
+            yield call(number, Data((131,), dtype))
+
+
+def binary(
+    name: str,
+    doc: str,
+    loop: Loop,
+    dtypes: tuple[DType, ...] = DTYPES,
+    *,
+    for_integers: Loop | None = None,
+    for_numbers: Function | None = None,
+    gradients: Callable[[Operand, Operand], list[Gradient]] = lambda lhs, rhs: [],
+    **options: Any,
+) -> Operator:
+    """`for_numbers` is what two plain numbers give."""
+
+    def rule(lhs: Operand, rhs: Operand) -> Meaning:
+        if for_numbers and isinstance(lhs, Number) and isinstance(rhs, Number):
+            return PlainNumber([lhs, rhs], for_numbers)
+        given = [side for side in (lhs, rhs) if isinstance(side, Spec)]
+        if not given:
+            raise attributes.wrong_type(
+                "lhs or rhs", "an array", rhs if isinstance(lhs, Number) else lhs
+            )
+        dtype = attributes.common_dtype(given)
+        inputs = attributes.operand("lhs", lhs, dtype), attributes.operand("rhs", rhs, dtype)
+        attributes.check_dtype("the operands", dtype, dtypes)
+        chosen = for_integers if for_integers and dtype.kind != "f" else loop
+        return mapping(chosen, inputs, gradients(lhs, rhs))
+
+    rule.__doc__ = f"{doc} Either side may be a number; arrays broadcast and must share a dtype."
+    options = {"samples": lambda: pairs(dtypes), **options}
+    return declare(name=name, ignores_unknown_keywords=True, **options)(rule)
+
+
+def of_data(
+    name: str,
+    doc: str,
+    plan: Callable[[Spec], Meaning],
+    dtypes: tuple[DType, ...] = NUMERIC,
+    **options: Any,
+) -> Operator:
+    """Declares a function of one array. Unless told otherwise, it is also a method."""
+
+    def rule(data: Spec) -> Meaning:
+        attributes.check_dtype("data", data.dtype, dtypes)
+        return plan(data)
+
+    rule.__doc__ = doc
+    options = {"samples": lambda: map(call, few_arrays(dtypes)), "methods": name, **options}
+    return declare(name=name, ignores_unknown_keywords=True, **options)(rule)
+
+
+def unary(
+    name: str,
+    doc: str,
+    loop: Loop,
+    dtypes: tuple[DType, ...] = NUMERIC,
+    *,
+    from_input: Function | None = None,
+    from_result: Function | None = None,
+    keeps_integers: bool = False,
+    **options: Any,
+) -> Operator:
+    """The gradient is `from_input(F, head, data)` or `from_result(F, head, result)`, else zero."""
+
+    def plan(data: Spec) -> Plan:
+        if keeps_integers and data.dtype.kind != "f":
+            return unchanging(data)
+        needs = (from_input, data), (from_result, RESULT)
+        return mapping(loop, [data], [Gradient(data, how, need) for how, need in needs if how])
+
+    return of_data(name, doc, plan, dtypes, **options)

@@ -1,0 +1,307 @@
+"""Cholesky factors, triangular systems, inverses and determinants, for stacks of matrices.
+
+The CPU uses the LAPACK in our private OpenBLAS. From a GPU the data goes by the host, where the
+references run. Those avoid `numpy.linalg`, whose threads are not ours to control (P5, P8).
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from plait import _core
+from plait.engine._errors import ArgumentError
+from plait.ops.backends.cpu.steps import CpuSteps
+from plait.ops.core import attributes
+from plait.ops.core.dtypes import FLOATS, float32, float64, int32, widened
+from plait.ops.core.gradients import RESULT, Gradient
+from plait.ops.core.plans import Composition, Input, Meaning, Plan
+from plait.ops.core.samples import Call, Data, call
+from plait.ops.core.specs import Operand, Output, Shape, Spec
+from plait.ops.library.linalg.matrices import (
+    diagonal_of,
+    in_linalg,
+    real_side_of,
+    triangular_options,
+    triangular_samples,
+)
+from plait.ops.library.linalg.products import LONGEST_BLAS_SIDE
+
+# The samples are small and well conditioned, so a result has a few dozen roundings behind it.
+CLOSE: dict[str, Any] = {"epsilons": 32, "cancels": True}
+
+
+def _by_lapack(
+    inputs: Sequence[Input],
+    outputs: Sequence[Output],
+    reference: Callable[..., Any],
+    kernel: Callable[..., None],
+    *gradients: Gradient,
+) -> Plan:
+    arrays = [item for item in inputs if isinstance(item, Spec)]
+    suits = all(
+        a.context.device_type != "gpu" and a.size and max(a.shape[-2:]) <= LONGEST_BLAS_SIDE
+        for a in arrays
+    )
+    return Plan(
+        inputs,
+        outputs,
+        reference,
+        kernel if suits else None,
+        reference_needs_host=True,
+        gradients=gradients,
+    )
+
+
+def _stack(shape: Shape) -> Shape:
+    return math.prod(shape[:-2]), *shape[-2:]
+
+
+def _working_copy(steps: CpuSteps, A: Spec) -> Spec:
+    return steps.copy_of(A, widened(A.dtype)).reshape(*_stack(A.shape))
+
+
+def _wide_copy(A: Any) -> Any:
+    return A.astype(float64).reshape(_stack(A.shape))
+
+
+def _refuse_any(is_bad: Any, what: str) -> None:
+    if is_bad.any():
+        raise ArgumentError(f"matrix {is_bad.argmax()} is {what}")
+
+
+def _transposed(F: Any, A: Any) -> Any:
+    return F.swapaxes(A, -1, -2)
+
+
+def _identity_like(F: Any, A: Any) -> Any:
+    return F.makediag(F.ones(A.shape[:-1], A.context, A._dtype))
+
+
+def _dominant(values: Any) -> Any:
+    """With a diagonal that makes either triangle positive definite and well conditioned."""
+    return values + 3 * values.shape[-1] * np.eye(values.shape[-1])
+
+
+def _in_need_of_pivots(values: Any) -> Any:
+    return _dominant(values)[..., ::-1, :] / 4
+
+
+def _samples(prepare: Callable[[Any], Any]) -> Iterator[Call]:
+    yield from (call(Data((2, 3, 3), dtype, True, prepare)) for dtype in FLOATS)
+    for shape in [(1, 1), (5, 5), (2, 1, 2, 2), (0, 2, 2), (2, 0, 0)]:
+        yield call(Data(shape, float32, True, prepare))
+
+
+def _either_triangle() -> Iterator[Call]:
+    yield from _samples(_dominant)
+    yield call(Data((2, 3, 3), float32, True, _dominant), lower=False)
+
+
+# The gradient is that for a symmetric matrix, although only one triangle is read.
+@in_linalg(_either_triangle, true_gradient=False, **CLOSE)
+def potrf(A: Spec, lower: Any = True) -> Meaning:
+    """The Cholesky factor `L` of each symmetric matrix, so that `A = L @ L.T`.
+
+    Only the `lower` triangle is read. Otherwise the upper is, and the result is `L.T`. A matrix
+    that is not positive definite fails when the result is read. The gradient is symmetric.
+    """
+    side, outputs = real_side_of(A), [Output(A.shape, A.dtype)]
+    if not attributes.flag("lower", lower):
+        return Composition([A], outputs, lambda F, A: _transposed(F, F.potrf(_transposed(F, A))))
+
+    def reference(xp: ModuleType, A: Any) -> Any:
+        L = xp.tril(_wide_copy(A))
+        failed = xp.zeros(len(L), bool)
+        for j in range(side):
+            L[:, j:, j] -= xp.einsum("bik,bk->bi", L[:, j:, :j], L[:, j, :j])
+            failed |= L[:, j, j] <= 0
+            L[:, j:, j] /= xp.sqrt(L[:, j, j, None])
+        _refuse_any(failed, "not positive definite")
+        return L.astype(A.dtype).reshape(A.shape)
+
+    def kernel(steps: CpuSteps, A: Spec, out: Spec) -> None:
+        L = _working_copy(steps, A)
+        steps.lapack(_core.cholesky_step(L))
+        steps.copy(L.reshape(*out.shape), out)
+
+    def gradient(F: Any, head: Any, L: Any) -> Any:
+        half = F.triangle(F.gemm2(L, head, True), True)
+        symmetric = half + _transposed(F, half) - F.makediag(F.extractdiag(half))
+        return F.trsm(L, F.trsm(L, symmetric, True), False, True, True, 0.5)
+
+    return _by_lapack([A], outputs, reference, kernel, Gradient(A, gradient, RESULT))
+
+
+@in_linalg(lambda: triangular_samples(_dominant), **CLOSE)
+def trsm(
+    A: Spec,
+    B: Spec,
+    transpose: Any = False,
+    rightside: Any = False,
+    lower: Any = True,
+    alpha: Operand = 1,
+) -> Plan:
+    """The `X` for which `T @ X`, or with `rightside` `X @ T`, is `alpha * B`, for each pair.
+
+    `T` is the `lower` triangle of `A`, or else the upper, and is transposed if `transpose`. A zero
+    on its diagonal gives infinities or NaN.
+    """
+    turn, on_right, is_lower = triangular_options(A, B, transpose, rightside, lower)
+    scale = attributes.scalar("alpha", alpha, widened(A.dtype))
+
+    def reference(xp: ModuleType, A: Any, B: Any, scale: Any) -> Any:
+        result = _wide_copy(B) * scale
+        # Views in which it is a lower triangle on the left.
+        T = _wide_copy(A).swapaxes(1, 2) if turn != on_right else _wide_copy(A)
+        X = result.swapaxes(1, 2) if on_right else result
+        if is_lower == (turn != on_right):
+            T, X = T[:, ::-1, ::-1], X[:, ::-1]
+        for i in range(T.shape[1]):
+            X[:, i] -= xp.einsum("bk,bkj->bj", T[:, i, :i], X[:, :i])
+            X[:, i] /= T[:, i, i, None]
+        return result.astype(B.dtype).reshape(B.shape)
+
+    def kernel(steps: CpuSteps, A: Spec, B: Spec, scale: Spec, out: Spec) -> None:
+        T = steps.contiguous(A, scale.dtype).reshape(*_stack(A.shape))
+        with steps.staged(out, scale.dtype) as X:
+            steps.elementwise("multiply", (steps.contiguous(B, scale.dtype), scale), X)
+            sides = X.reshape(*_stack(X.shape))
+            steps.lapack(_core.triangular_solve_step(T, turn, on_right, is_lower, sides))
+
+    def of_B(F: Any, head: Any, A: Any, alpha: float) -> Any:
+        return F.trsm(A, head, not turn, on_right, is_lower, alpha)
+
+    def of_A(F: Any, head: Any, A: Any, X: Any) -> Any:
+        Y = of_B(F, head, A, -1)
+        pair = (Y, X) if turn == on_right else (X, Y)
+        return F.triangle(F.gemm2(*pair, on_right, not on_right), is_lower)
+
+    gradients = Gradient(A, of_A, A, RESULT), Gradient(B, of_B, A, scale.source)
+    return _by_lapack([A, B, scale], [Output(B.shape, B.dtype)], reference, kernel, *gradients)
+
+
+@in_linalg(_either_triangle, **CLOSE)
+def potri(A: Spec, lower: Any = True) -> Composition:
+    """The inverse of each matrix whose Cholesky factor, as `potrf` gives it, is in `A`."""
+    real_side_of(A)
+    is_lower = attributes.flag("lower", lower)
+
+    def compute(F: Any, A: Any) -> Any:
+        return F.syrk(F.trsm(A, _identity_like(F, A), lower=is_lower), is_lower)
+
+    return Composition([A], [Output(A.shape, A.dtype)], compute, widens=True)
+
+
+def _eliminated(xp: ModuleType, rows: Any) -> Any:
+    """Gauss-Jordan elimination in place. Returns factors whose product is the determinant."""
+    count, side, _ = rows.shape
+    each, factors = xp.arange(count), xp.empty((count, side))
+    for j in range(side):
+        best = j + xp.abs(rows[:, j:, j]).argmax(axis=1)
+        chosen = rows[each, best]
+        rows[each, best] = rows[:, j]
+        pivot = chosen[:, j, None]
+        factors[:, j] = xp.where(best == j, pivot[:, 0], -pivot[:, 0])
+        chosen = chosen / xp.where(pivot == 0, 1, pivot)
+        rows[:, :, j:] -= rows[:, :, j, None] * chosen[:, None, j:]
+        rows[:, j] = chosen
+    return factors
+
+
+@in_linalg(lambda: _samples(_in_need_of_pivots), **CLOSE)
+def inverse(A: Spec) -> Plan:
+    """The inverse of each square matrix. A singular one fails when the result is read."""
+    side = real_side_of(A)
+
+    def reference(xp: ModuleType, A: Any) -> Any:
+        matrices = _wide_copy(A)
+        rows = xp.concatenate([matrices, xp.broadcast_to(xp.eye(side), matrices.shape)], axis=2)
+        _refuse_any((_eliminated(xp, rows) == 0).any(axis=1), "singular")
+        return rows[:, :, side:].astype(A.dtype).reshape(A.shape)
+
+    def kernel(steps: CpuSteps, A: Spec, out: Spec) -> None:
+        matrices = _working_copy(steps, A)
+        inverses = steps.scratch(matrices.shape, matrices.dtype)
+        steps.lapack(_core.invert_step(matrices, _pivots(steps, matrices), inverses))
+        steps.copy(inverses.reshape(*out.shape), out)
+
+    def gradient(F: Any, head: Any, inverse: Any) -> Any:
+        return F.gemm2(F.gemm2(inverse, head, True), inverse, False, True, -1)
+
+    outputs = [Output(A.shape, A.dtype)]
+    return _by_lapack([A], outputs, reference, kernel, Gradient(A, gradient, RESULT))
+
+
+def _pivots(steps: CpuSteps, matrices: Spec) -> Spec:
+    return steps.scratch((*matrices.shape[:2], 1), int32)
+
+
+def _lay_factors(steps: CpuSteps, A: Spec) -> Spec:
+    """A row of float64 for each matrix, whose product is its determinant."""
+    matrices = _working_copy(steps, A)
+    steps.lapack(_core.eliminate_step(matrices, _pivots(steps, matrices)))
+    return steps.copy_of(diagonal_of(matrices), float64)
+
+
+def _lay_reduction(steps: CpuSteps, function: str, rows: Spec, out: Spec) -> None:
+    totals = steps.scratch((out.size, 1, 1), float64)
+    steps.reduce(function, rows.reshape(*rows.shape, 1), totals)
+    steps.copy(totals.reshape(*out.shape), out)
+
+
+def _times_inverse(F: Any, weights: Any, A: Any, determinant: Any) -> Any:
+    """Each transposed inverse times its weight, with the identity for a `determinant` of 0."""
+    each = (*A.shape[:-2], 1, 1)
+    is_regular = F.broadcast(F.view(F.not_equal(determinant, 0), each), A.shape)
+    inverses = F.inverse(F.where(is_regular, A, _identity_like(F, A)))
+    return F.view(weights, each) * _transposed(F, inverses)
+
+
+@in_linalg(lambda: _samples(_in_need_of_pivots), **CLOSE)
+def det(A: Spec) -> Plan:
+    """The determinant of each square matrix, of shape (1,) for one. Where it is 0, so is the
+    gradient."""
+    real_side_of(A)
+    shape = A.shape[:-2] or (1,)
+
+    def reference(xp: ModuleType, A: Any) -> Any:
+        return _eliminated(xp, _wide_copy(A)).prod(axis=1).astype(A.dtype).reshape(shape)
+
+    def kernel(steps: CpuSteps, A: Spec, out: Spec) -> None:
+        _lay_reduction(steps, "prod", _lay_factors(steps, A), out)
+
+    def gradient(F: Any, head: Any, A: Any, result: Any) -> Any:
+        return _times_inverse(F, head * result, A, result)
+
+    outputs = [Output(shape, A.dtype)]
+    return _by_lapack([A], outputs, reference, kernel, Gradient(A, gradient, A, RESULT))
+
+
+@in_linalg(lambda: _samples(_in_need_of_pivots), **CLOSE)
+def slogdet(A: Spec) -> Plan:
+    """A list of the sign of each determinant, and the logarithm of its absolute value."""
+    real_side_of(A)
+    shape = A.shape[:-2] or (1,)
+
+    def reference(xp: ModuleType, A: Any) -> tuple[Any, ...]:
+        factors = _eliminated(xp, _wide_copy(A))
+        results = xp.sign(factors).prod(axis=1), xp.log(xp.abs(factors)).sum(axis=1)
+        return tuple(result.astype(A.dtype).reshape(shape) for result in results)
+
+    def kernel(steps: CpuSteps, A: Spec, sign: Spec, logarithm: Spec) -> None:
+        factors = _lay_factors(steps, A)
+        signs = steps.scratch(factors.shape, float64)
+        steps.elementwise("sign", (factors,), signs)
+        _lay_reduction(steps, "prod", signs, sign)
+        for function in ("absolute", "log"):
+            steps.elementwise(function, (factors,), factors)
+        _lay_reduction(steps, "sum", factors, logarithm)
+
+    def gradient(F: Any, heads: list[Any], A: Any, sign: Any) -> Any:
+        return _times_inverse(F, heads[1] / F.abs(sign), A, sign)
+
+    outputs = [Output(shape, A.dtype)] * 2
+    return _by_lapack([A], outputs, reference, kernel, Gradient(A, gradient, A, RESULT))

@@ -1,0 +1,321 @@
+"""Matrix products. Floats go to BLAS, and integers to the reference, which needs none."""
+
+import math
+from collections.abc import Iterator
+from itertools import product
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from plait.engine._errors import ArgumentError
+from plait.ops.core import attributes
+from plait.ops.core.declaration import declare
+from plait.ops.core.dtypes import DTYPES, FLOATS, DType, float32, float64, widened
+from plait.ops.core.gradients import Gradient
+from plait.ops.core.plans import Composition, Meaning, Plan
+from plait.ops.core.samples import Call, Data, call
+from plait.ops.core.specs import Operand, Output, Shape, Spec, broadcast_shapes, replaced
+from plait.ops.core.steps import Steps
+
+LONGEST_BLAS_SIDE = 2**31 - 1
+
+# The terms are positive, and BLAS adds up to a few hundred in a row.
+EPSILONS = 16
+
+
+class Factor(NamedTuple):
+    """An array, seen as a stack of matrices of shape `stack`, each transposed if `turned`."""
+
+    data: Spec
+    stack: Shape
+    turned: bool = False
+
+    @property
+    def sides(self) -> Shape:
+        return self.stack[:-3:-1] if self.turned else self.stack[-2:]
+
+
+def multiplying(a: Factor, b: Factor, shape: Shape, alpha: Operand = 1) -> Plan:
+    """`alpha` times the products of two stacks, which broadcast. The result is given `shape`."""
+    dtype = attributes.common_dtype([a.data, b.data])
+    batch = broadcast_shapes([a.stack[:-2], b.stack[:-2]])
+    (m, k), (other, n), count = a.sides, b.sides, math.prod(batch)
+    _check_inner(a.data, k, b.data, other)
+    wide = widened(dtype)
+    scale = attributes.scalar("alpha", alpha, wide)
+    scales = [] if scale.source == 1 else [scale]
+
+    def reference(xp: ModuleType, lhs: Any, rhs: Any, *scales: Any) -> Any:
+        def matrices(factor: Factor, data: Any) -> Any:
+            data = data.astype(float64 if dtype.kind == "f" else dtype).reshape(factor.stack)
+            return data.swapaxes(-1, -2) if factor.turned else data
+
+        result = xp.matmul(matrices(a, lhs), matrices(b, rhs))
+        return (result * scales[0] if scales else result).astype(dtype).reshape(shape)
+
+    def kernel(steps: Steps, lhs: Spec, rhs: Spec, *rest: Spec) -> None:
+        *scales, out = rest
+        if 0 in (k, out.size):
+            steps.clear(out)
+            return
+        with steps.staged(out, wide) as result:
+            left, right = (_for_blas(steps, *each, batch, wide) for each in ((a, lhs), (b, rhs)))
+            steps.matmul(left, right, result.reshape(count, m, n))
+            if scales:
+                steps.elementwise("multiply", (result, *scales), result)
+
+    def of_lhs(F: Any, head: Any, rhs: Any, *scales: float) -> Any:
+        head, rhs = F.view(head, (*batch, m, n)), F.view(rhs, b.stack)
+        if a.turned:
+            return F.stacked_product(rhs, head, b.turned, True, *scales)
+        return F.stacked_product(head, rhs, False, not b.turned, *scales)
+
+    def of_rhs(F: Any, head: Any, lhs: Any, *scales: float) -> Any:
+        head, lhs = F.view(head, (*batch, m, n)), F.view(lhs, a.stack)
+        if b.turned:
+            return F.stacked_product(head, lhs, True, a.turned, *scales)
+        return F.stacked_product(lhs, head, not a.turned, False, *scales)
+
+    numbers = [each.source for each in scales]
+    return Plan(
+        [a.data, b.data, *scales],
+        [Output(shape, dtype)],
+        reference,
+        kernel if dtype.kind == "f" and max(m, n, k) <= LONGEST_BLAS_SIDE else None,
+        gradients=[
+            Gradient(a.data, of_lhs, b.data, *numbers),
+            Gradient(b.data, of_rhs, a.data, *numbers),
+        ],
+    )
+
+
+def _for_blas(steps: Steps, factor: Factor, data: Spec, batch: Shape, dtype: DType) -> Spec:
+    """The factor as (matrices, rows, columns). BLAS transposes by itself, with no copy."""
+    turned, stack = factor.turned, factor.stack
+    if data.shape == stack and not data.is_contiguous:
+        swapped = data.transpose(*range(data.ndim - 2), data.ndim - 1, data.ndim - 2)
+        if swapped.is_contiguous:
+            data, stack, turned = swapped, swapped.shape, not turned
+    data = steps.contiguous(data, dtype).reshape(*stack).broadcast_to((*batch, *stack[-2:]))
+    data = steps.contiguous(data).reshape(math.prod(batch), *stack[-2:])
+    return data.transpose(0, 2, 1) if turned else data
+
+
+def _check_inner(lhs: Spec, inner: int, rhs: Spec, other: int) -> None:
+    if inner != other:
+        raise ArgumentError(
+            f"inner sizes differ, {lhs.shape} has {inner} and {rhs.shape} has {other}"
+        )
+
+
+def _check_ranks(lhs: Spec, rhs: Spec, least: int) -> None:
+    if min(lhs.ndim, rhs.ndim) < least:
+        needed = "an axis" if least == 1 else f"at least {least} axes"
+        raise ArgumentError(
+            f"each array needs {needed}, but the shapes are {lhs.shape}, {rhs.shape}"
+        )
+
+
+def _flags(transpose_a: Any, transpose_b: Any, forward_stype: Any = None) -> tuple[bool, bool]:
+    if not attributes.is_none(forward_stype):
+        attributes.choice("forward_stype", forward_stype, ["default"])
+    return attributes.flag("transpose_a", transpose_a), attributes.flag("transpose_b", transpose_b)
+
+
+def _dot_samples() -> Iterator[Call]:
+    pairs: list[tuple[Shape, Shape]] = [
+        ((7,), (7,)),
+        ((3, 7), (7,)),
+        ((7,), (7, 3)),
+        ((1, 1), (1, 1)),
+        ((5, 1), (1, 3)),
+        ((2, 3, 4), (4, 5, 6)),
+        ((3, 0), (0, 2)),
+        ((0, 3), (3, 2)),
+    ]
+    cases = [*product(pairs, [float32]), *product([((3, 4), (4, 5))], DTYPES)]
+    cases.append((((601, 67), (67, 523)), float32))
+    for ((lhs, rhs), dtype), a, b in product(cases, (False, True), (False, True)):
+        turned = lhs[-1:] + lhs[:-1] if a else lhs, rhs[1:] + rhs[:1] if b else rhs
+        yield call(*(Data(shape, dtype, tame=True) for shape in turned), a, b)
+
+
+@declare(_dot_samples, methods="dot", epsilons=EPSILONS)
+def dot(
+    lhs: Spec,
+    rhs: Spec,
+    transpose_a: Any = False,
+    transpose_b: Any = False,
+    forward_stype: Any = None,
+) -> Plan:
+    """The sum of products over the last axis of `lhs` and the first of `rhs`.
+
+    `transpose_a` uses the first axis of `lhs`, and `transpose_b` the last of `rhs`. Two vectors
+    give shape (1,).
+    """
+    turn_a, turn_b = _flags(transpose_a, transpose_b, forward_stype)
+    _check_ranks(lhs, rhs, 1)
+    rows = lhs.shape[1:] if turn_a else lhs.shape[:-1]
+    columns = rhs.shape[:-1] if turn_b else rhs.shape[1:]
+    m, n = math.prod(rows), math.prod(columns)
+    a = Factor(lhs, (lhs.shape[0], m) if turn_a else (m, lhs.shape[-1]), turn_a)
+    b = Factor(rhs, (n, rhs.shape[-1]) if turn_b else (rhs.shape[0], n), turn_b)
+    return multiplying(a, b, rows + columns or (1,))
+
+
+def _matmul_samples() -> Iterator[Call]:
+    pairs: list[tuple[Shape, Shape]] = [
+        ((7,), (7,)),
+        ((2, 3, 7), (7,)),
+        ((7,), (2, 7, 3)),
+        ((3, 7), (7, 5)),
+        ((3, 7), (2, 7, 5)),
+        ((4, 1, 3, 7), (2, 7, 5)),
+        ((0, 3, 7), (7, 5)),
+        ((1, 3, 7), (0, 7, 5)),
+    ]
+    for shapes, dtype in [*product(pairs, [float32]), *product(pairs[5:6], DTYPES)]:
+        yield call(*(Data(shape, dtype, tame=True) for shape in shapes))
+
+
+@declare(_matmul_samples, spellings="", epsilons=EPSILONS)
+def matmul(lhs: Spec, rhs: Spec) -> Plan:
+    """The `@` operator, as in NumPy: matrix products, broadcast over the leading axes."""
+    _check_ranks(lhs, rhs, 1)
+    rows, columns = lhs.shape[-2:-1], rhs.shape[-1:] if rhs.ndim > 1 else ()
+    shape = broadcast_shapes([lhs.shape[:-2], rhs.shape[:-2]]) + rows + columns or (1,)
+    # If one right side serves all, the batch is only more rows.
+    is_one_matrix = rhs.ndim <= 2 or lhs.ndim == 1
+    a = (math.prod(lhs.shape[:-1]), lhs.shape[-1]) if is_one_matrix else lhs.shape
+    b = rhs.shape if columns else (*rhs.shape, 1)
+    return multiplying(Factor(lhs, a), Factor(rhs, b), shape)
+
+
+def _stack_samples(*options: Any) -> Iterator[Call]:
+    for a, b in product((False, True), repeat=2):
+        shapes = (2, 4, 3) if a else (2, 3, 4), (2, 5, 4) if b else (2, 4, 5)
+        yield call(*(Data(shape, tame=True) for shape in shapes), a, b, *options)
+    for dtype in FLOATS:
+        data = Data((2, 1, 3, 3), dtype, tame=True)
+        yield call(data, data)
+    yield call(Data((0, 2, 3)), Data((0, 3, 2)))
+    yield call(Data((2, 2, 0)), Data((2, 0, 2)))
+
+
+@declare(lambda: _stack_samples(0.3), spellings="", epsilons=EPSILONS)
+def stacked_product(
+    lhs: Spec, rhs: Spec, turn_a: bool = False, turn_b: bool = False, alpha: Operand = 1
+) -> Plan:
+    """`alpha * lhs @ rhs` for stacks that broadcast, with either side's matrices transposed."""
+    a, b = Factor(lhs, lhs.shape, turn_a), Factor(rhs, rhs.shape, turn_b)
+    batch = broadcast_shapes([lhs.shape[:-2], rhs.shape[:-2]])
+    return multiplying(a, b, (*batch, a.sides[0], b.sides[1]), alpha)
+
+
+def _paired_shape(lhs: Spec, rhs: Spec, turn_a: bool, turn_b: bool, axis: int) -> Shape:
+    """The shape of the products of two equal stacks, whose rows are along `axis`."""
+    left, right = (replaced(each.shape[:-1], axis, 1) for each in (lhs, rhs))
+    if left != right or lhs.ndim != rhs.ndim:
+        raise ArgumentError(
+            f"shapes {lhs.shape} and {rhs.shape} must be equal but for axes {axis} and "
+            f"{lhs.ndim - 1}, which hold the matrices. The @ operator broadcasts"
+        )
+    m, k = Factor(lhs, (lhs.shape[axis], lhs.shape[-1]), turn_a).sides
+    other, n = Factor(rhs, (rhs.shape[axis], rhs.shape[-1]), turn_b).sides
+    _check_inner(lhs, k, rhs, other)
+    return (*replaced(lhs.shape[:-1], axis, m), n)
+
+
+@declare(_stack_samples, epsilons=EPSILONS)
+def batch_dot(
+    lhs: Spec,
+    rhs: Spec,
+    transpose_a: Any = False,
+    transpose_b: Any = False,
+    forward_stype: Any = None,
+) -> Plan:
+    """The product of each matrix of `lhs` and its partner in `rhs`, either one transposed.
+
+    The matrices are the last two axes. The axes before them, at least one, must be equal.
+    """
+    turn_a, turn_b = _flags(transpose_a, transpose_b, forward_stype)
+    _check_ranks(lhs, rhs, 3)
+    shape = _paired_shape(lhs, rhs, turn_a, turn_b, lhs.ndim - 2)
+    return multiplying(Factor(lhs, lhs.shape, turn_a), Factor(rhs, rhs.shape, turn_b), shape)
+
+
+def _row_axis(A: Spec, B: Spec, axis: Any) -> int:
+    _check_ranks(A, B, 2)
+    attributes.check_dtype("the matrices", attributes.common_dtype([A, B]), FLOATS)
+    rows = attributes.axis_of(A.shape, axis)
+    if rows == A.ndim - 1:
+        raise ArgumentError(f"axis {axis} cannot hold the rows, since it holds the columns")
+    return rows
+
+
+def _gemm2_samples() -> Iterator[Call]:
+    yield from _stack_samples(1.5)
+    yield call(Data((3, 4), tame=True), Data((4, 2), tame=True))
+    yield call(Data((3, 2, 2, 4), tame=True), Data((5, 2, 2, 4), tame=True), False, True, 2, 0)
+
+
+@declare(_gemm2_samples, spellings="linalg.gemm2 linalg_gemm2", epsilons=EPSILONS)
+def gemm2(
+    A: Spec,
+    B: Spec,
+    transpose_a: Any = False,
+    transpose_b: Any = False,
+    alpha: Operand = 1,
+    axis: Any = -2,
+) -> Meaning:
+    """`alpha` times the product of each matrix of `A` and its partner in `B`.
+
+    Either may be transposed. Rows are along `axis` and columns along the last axis. The other axes
+    must be equal.
+    """
+    turn_a, turn_b = _flags(transpose_a, transpose_b)
+    axis = _row_axis(A, B, axis)
+    shape, usual = _paired_shape(A, B, turn_a, turn_b, axis), A.ndim - 2
+    if axis == usual:
+        return multiplying(Factor(A, A.shape, turn_a), Factor(B, B.shape, turn_b), shape, alpha)
+
+    def compute(F: Any, A: Any, B: Any, alpha: float) -> Any:
+        A, B = (F.swapaxes(each, axis, usual) for each in (A, B))
+        return F.swapaxes(F.stacked_product(A, B, turn_a, turn_b, alpha), axis, usual)
+
+    scale = attributes.scalar("alpha", alpha, A.dtype).source
+    return Composition([A, B, scale], [Output(shape, A.dtype)], compute)
+
+
+def _gemm_samples() -> Iterator[Call]:
+    for dtype in FLOATS:
+        A, B, C = (Data(shape, dtype, tame=True) for shape in [(2, 3, 4), (2, 3, 5), (2, 4, 5)])
+        yield call(A, B, C, True, False, 0.5, 3)
+    data = Data((3, 2, 3), tame=True)
+    yield call(data, data, data, axis=0)
+    yield call(data, data, data, transpose_b=True, beta=0, axis=0)
+
+
+@declare(_gemm_samples, spellings="linalg.gemm linalg_gemm", epsilons=EPSILONS)
+def gemm(
+    A: Spec,
+    B: Spec,
+    C: Spec,
+    transpose_a: Any = False,
+    transpose_b: Any = False,
+    alpha: Operand = 1,
+    beta: Operand = 1,
+    axis: Any = -2,
+) -> Composition:
+    """As `gemm2`, plus `beta * C`. With a `beta` of 0, the values of `C` are not used."""
+    turn_a, turn_b = _flags(transpose_a, transpose_b)
+    axis = _row_axis(A, B, axis)
+    shape, dtype = _paired_shape(A, B, turn_a, turn_b, axis), attributes.common_dtype([A, C])
+    if C.shape != shape:
+        raise ArgumentError(f"the product has shape {shape}, but C has shape {C.shape}")
+
+    def compute(F: Any, A: Any, B: Any, C: Any, alpha: float, beta: float) -> Any:
+        return F.gemm2(A, B, turn_a, turn_b, alpha, axis) + (C * beta if beta else F.zeros_like(C))
+
+    scales = attributes.scalar("alpha", alpha, dtype), attributes.scalar("beta", beta, dtype)
+    inputs = [A, B, C, *(scale.source for scale in scales)]
+    return Composition(inputs, [Output(shape, dtype)], compute, widens=True)

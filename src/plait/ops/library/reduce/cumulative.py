@@ -1,0 +1,110 @@
+"""Running sums and products."""
+
+from collections.abc import Iterator
+from itertools import product
+from types import ModuleType
+from typing import Any
+
+from plait.ops.core import attributes
+from plait.ops.core.axes import Along
+from plait.ops.core.declaration import declare
+from plait.ops.core.dtypes import (
+    DTYPES,
+    NUMERIC,
+    DType,
+    bool_,
+    convert,
+    float32,
+    float64,
+    int32,
+    int64,
+    total_dtype,
+    truncates,
+)
+from plait.ops.core.gradients import RESULT, Gradient
+from plait.ops.core.plans import Plan
+from plait.ops.core.references import running_sums
+from plait.ops.core.samples import Call, Data, call
+from plait.ops.core.specs import Output, Spec
+from plait.ops.core.steps import Steps
+
+# The samples' terms are positive and at most 67, and a GPU may add them in another order.
+EPSILONS = 16
+
+
+def accumulating(data: Spec, along: Along, dtype: DType, backwards: bool = False) -> Plan:
+    """Running sums of the elements, each converted to `dtype` first."""
+    wide = total_dtype(dtype)
+
+    def reference(xp: ModuleType, data: Any) -> Any:
+        terms = convert(xp, data, dtype).astype(wide).reshape(along.rows)
+        return running_sums(xp, terms, backwards).astype(dtype).reshape(along.shape)
+
+    def kernel(steps: Steps, data: Spec, out: Spec) -> None:
+        if out.size == 0:
+            return
+        terms = steps.contiguous(steps.contiguous(data, dtype), wide).reshape(*along.rows)
+        with steps.staged(out, wide) as sums:
+            steps.cumsum(terms, backwards, sums.reshape(*along.rows))
+
+    def gradient(F: Any, head: Any) -> Any:
+        return F.running_sum(head, along.axis, not backwards)
+
+    gradients = [] if truncates(data.dtype, dtype) else [Gradient(data, gradient)]
+    return Plan([data], [Output(along.shape, dtype)], reference, kernel, gradients=gradients)
+
+
+def _samples() -> Iterator[Call]:
+    for dtype, axis in product(DTYPES, (0, -1)):
+        yield call(Data((5, 67), dtype, tame=True), axis)
+    for shape in [(), (0,), (2, 3)]:
+        yield call(Data(shape, tame=True))
+    yield call(Data((3, 40, 1100), tame=True), 1)
+    yield call(Data((9,)), dtype=int32)
+    yield call(Data((9,), int32), dtype=float32)
+    yield call(Data((9,), tame=True), dtype=float64)
+
+
+@declare(_samples, epsilons=EPSILONS)
+def cumsum(a: Spec, axis: Any = None, dtype: Any = None) -> Plan:
+    """The running sum along `axis`, or without one, of the flattened array.
+
+    The elements are first converted to `dtype`, by default their own, and for bool int64.
+    """
+    dtype = attributes.dtype_of(dtype, int64 if a.dtype == bool_ else a.dtype, NUMERIC)
+    return accumulating(a, Along.of(a, axis), dtype)
+
+
+def _directed_samples() -> Iterator[Call]:
+    for axis, backwards in product((0, 1, 2), (False, True)):
+        yield call(Data((3, 4, 5), tame=True), axis, backwards)
+
+
+@declare(_directed_samples, spellings="", epsilons=EPSILONS)
+def running_sum(data: Spec, axis: int, backwards: bool) -> Plan:
+    """`cumsum`, from either end of the axis. Each direction is the other's gradient."""
+    return accumulating(data, Along(data.shape, axis), data.dtype, backwards)
+
+
+@declare(
+    lambda: (call(Data((3, 4), dtype, tame=True), 1) for dtype in DTYPES),
+    spellings="",
+    epsilons=EPSILONS,
+)
+def running_product(data: Spec, axis: int) -> Plan:
+    """The running product along an axis."""
+
+    def gradient(F: Any, head: Any, data: Any, result: Any) -> Any:
+        """It divides up to a line's first zero, leaves that zero out, and is 0 after it."""
+        is_zero = data == 0
+        is_first = is_zero * (F.running_sum(is_zero, axis, False) == 1)
+        without = F.running_product(data + is_first, axis)
+        before = F.running_sum(head * result, axis, True) / (data + is_zero)
+        return F.where(is_first, F.running_sum(head * without, axis, True), before)
+
+    return Plan(
+        [data],
+        [Output(data.shape, data.dtype)],
+        lambda xp, data: xp.cumprod(data, axis=axis, dtype=data.dtype),
+        gradients=[Gradient(data, gradient, data, RESULT)],
+    )

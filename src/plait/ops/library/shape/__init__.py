@@ -1,0 +1,1 @@
+"""Operators that create, copy, join and rearrange arrays."""

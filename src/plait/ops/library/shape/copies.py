@@ -1,0 +1,165 @@
+"""Copies between arrays, dtypes and contexts, and assignment."""
+
+from collections.abc import Iterator
+from types import ModuleType
+from typing import Annotated, Any
+
+from plait import _core
+from plait.engine._context import Context, cpu
+from plait.ops.core import attributes
+from plait.ops.core.declaration import declare
+from plait.ops.core.dtypes import DTYPES, DType, convert, float64
+from plait.ops.core.gradients import Gradient, unchanged
+from plait.ops.core.plans import Meaning, Plan, Scalar, View, Writes
+from plait.ops.core.samples import Call, Data, arrays, call
+from plait.ops.core.specs import Operand, Output, Shape, Spec, Target, check_assignable
+from plait.ops.core.steps import Steps
+
+
+def stretched(xp: ModuleType, values: Any, shape: Shape, dtype: DType) -> Any:
+    """For references: what assigning `values` to an array of that shape and dtype would store."""
+    without_extra_axes = values.reshape(values.shape[max(values.ndim - len(shape), 0) :])
+    return xp.broadcast_to(convert(xp, without_extra_axes, dtype), shape)
+
+
+def copying(
+    source: Spec | Scalar, shape: Shape, dtype: DType, context: Context | None = None
+) -> Plan:
+    """The plan that broadcasts and converts `source`."""
+
+    def reference(xp: ModuleType, source: Any) -> Any:
+        return stretched(xp, source, shape, dtype)
+
+    def kernel(steps: Steps, source: Spec, out: Spec) -> None:
+        steps.copy(source, out)
+
+    return Plan(
+        [source],
+        [Output(shape, dtype)],
+        reference,
+        kernel,
+        Writes.ELEMENTWISE,
+        context=context,
+        moves=True,
+        gradients=[Gradient(source, unchanged)],
+    )
+
+
+def unchanging(data: Spec) -> Plan:
+    """The plan of an operator that has nothing to do. Its `out` must still be on the device."""
+    return copying(data, data.shape, data.dtype)._replace(moves=False)
+
+
+def _one_array() -> Iterator[Call]:
+    return map(call, arrays())
+
+
+@declare(
+    _one_array,
+    spellings="stop_gradient BlockGrad",
+    true_gradient=False,
+    ignores_unknown_keywords=True,
+)
+def stop_gradient(data: Spec) -> Plan:
+    """A copy through which no gradient flows."""
+    return copying(data, data.shape, data.dtype)._replace(gradients=())
+
+
+def _broadcasts() -> Iterator[Call]:
+    yield from (call(data, (2, *data.shape)) for data in arrays())
+    yield call(Data((3, 1, 1)), (3, 0, 4))
+    yield call(Data((3, 1, 1)), (3, 2, 4))
+
+
+@declare(_broadcasts, spellings="", takes_out=False)
+def broadcast(data: Spec, shape: Shape) -> Plan | View:
+    """`data` stretched to `shape` as NumPy does it, or itself if it has that shape."""
+    check_assignable(data.shape, shape)
+    return View(data) if data.shape == shape else copying(data, shape, data.dtype)
+
+
+def _conversions() -> Iterator[Call]:
+    for dtype in DTYPES:
+        yield from (call(Data((3, 301), source), dtype) for source in DTYPES)
+    yield from (call(data, float64) for data in arrays())
+
+
+@declare(_one_array, spellings="identity", methods="copy __pos__", ignores_unknown_keywords=True)
+def copy(data: Spec) -> Plan:
+    """A copy on the same context."""
+    return copying(data, data.shape, data.dtype)
+
+
+@declare(lambda: [call(Data((2, 3)), "default")], spellings="", methods="tostype", takes_out=False)
+def tostype(data: Spec, stype: Any) -> Plan:
+    """A copy. Every array is dense, so the storage type must be "default"."""
+    attributes.choice("stype", stype, ["default"])
+    return copying(data, data.shape, data.dtype)
+
+
+@declare(_conversions, spellings="cast Cast")
+def cast(data: Spec, dtype: Any) -> Plan:
+    """A copy in another dtype. Floats become integers by truncation, and NaN becomes 0."""
+    return copying(data, data.shape, attributes.dtype_of(dtype))
+
+
+@declare(_conversions, spellings="", methods="astype", takes_out=False)
+def astype(data: Spec, dtype: Any, copy: Any = True) -> Meaning:
+    """A copy in another dtype. With `copy=False`, the array itself if it has that dtype."""
+    if not attributes.flag("copy", copy) and attributes.dtype_of(dtype) == data.dtype:
+        return View(data)
+    return cast.rule(data, dtype)
+
+
+@declare(
+    lambda: (call(data, cpu(1)) for data in arrays()),
+    spellings="",
+    methods="as_in_context as_in_ctx",
+    takes_out=False,
+)
+def as_in_context(data: Spec, context: Any) -> Plan | View:
+    """The array itself if it is on `context`, and otherwise a copy there."""
+    if not isinstance(context, Context):
+        raise attributes.wrong_type("context", "a Context, such as plait.cpu()", context)
+    if context is data.context:
+        return View(data)
+    return copying(data, data.shape, data.dtype, context)
+
+
+def _copyto_samples() -> Iterator[Call]:
+    for data in arrays():
+        yield call(data, cpu(1))
+        yield call(data, Data(data.shape, float64))
+
+
+@declare(_copyto_samples, spellings="", methods="copyto", takes_out=False)
+def copyto(data: Spec, other: Annotated[Spec | Context, _core.Role.target]) -> Plan:
+    """Copy into an array of the same shape, of any dtype, or to a new array on a context."""
+    if isinstance(other, Context):
+        return copying(data, data.shape, data.dtype, other)
+    if not isinstance(other, Spec):
+        raise attributes.wrong_type("other", "an array or a Context", other)
+    return copying(data, data.shape, other.dtype)._replace(into=other)
+
+
+def _assignments() -> Iterator[Call]:
+    for data in arrays():
+        yield call(data, 1)
+        yield call(data, Data((1, *data.shape[1:]), float64))
+
+
+@declare(_assignments, spellings="", takes_out=False)
+def assign(target: Target, value: Operand) -> Plan:
+    """Write a number, or broadcast and convert an array, to all of `target`."""
+    source = attributes.operand("the value", value, target.dtype)
+    if isinstance(source, Spec):
+        check_assignable(source.shape, target.shape)
+    return copying(source, target.shape, target.dtype)._replace(into=target)
+
+
+@declare(_one_array, spellings="", takes_out=False)
+def selection(view: Spec) -> Plan | View:
+    """What basic indexing gives in MXNet: a view if that is contiguous, and never of no axes."""
+    if not view.is_contiguous:
+        return copying(view, view.shape, view.dtype)
+    return View(view, None if view.shape else view.reshape(1))

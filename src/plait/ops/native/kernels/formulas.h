@@ -1,8 +1,0 @@
-// The formulas that the CPU shares with the CUDA kernels.
-#pragma once
-
-#include <math.h>
-
-#define __device__
-#include "ops/cuda/kernels/formulas.cuh"
-#undef __device__

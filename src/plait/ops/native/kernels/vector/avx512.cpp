@@ -1,6 +1,0 @@
-// CMakeLists.txt gives this file its instruction set.
-#ifdef __x86_64__
-#include "ops/native/kernels/vector/routines.h"
-
-constinit const plait::vector::InstructionSet plait::vector::kAvx512 = kCompiled;
-#endif
