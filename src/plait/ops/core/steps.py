@@ -269,3 +269,26 @@ class Steps(ABC):
 
         The output is contiguous. So is each input, as it is or with its last two axes swapped.
         """
+
+    # The matrices of these four are contiguous (count, rows, columns), with no size 0, and are all
+    # float32 or all float64. A failure names the first matrix that is at fault.
+
+    def cholesky(self, matrices: Spec) -> None:
+        """Replaces each lower triangle by its Cholesky factor, with zeros above.
+
+        It fails for a matrix that is not positive definite. A NaN is passed on, and is no failure.
+        """
+
+    def solve_triangular(
+        self, triangles: Spec, transpose: bool, on_right: bool, lower: bool, sides: Spec
+    ) -> None:
+        """Replaces each `B` in `sides` by the `X` for which `T @ X`, or `X @ T`, is `B`."""
+
+    def invert(self, matrices: Spec, out: Spec) -> None:
+        """It may overwrite `matrices`, and fails for one that is singular."""
+
+    def eliminate(self, matrices: Spec, factors: Spec) -> None:
+        """Sets contiguous float64 (count, rows) to rows whose products are the determinants.
+
+        It may overwrite `matrices`.
+        """

@@ -207,10 +207,28 @@ class CpuSteps(Steps):
         self.laid.append(_core.gemm_step(a, b, products))
         self.reduce("sum", products.reshape(batch, parts, m * n), out.reshape(batch, 1, m * n))
 
-    def lapack(self, step: _core.Step) -> None:
-        """Lays one of the steps that only the CPU has."""
+    def cholesky(self, matrices: Spec) -> None:
+        self._lapack(_core.cholesky_step(matrices))
+
+    def solve_triangular(
+        self, triangles: Spec, transpose: bool, on_right: bool, lower: bool, sides: Spec
+    ) -> None:
+        self._lapack(_core.triangular_solve_step(triangles, transpose, on_right, lower, sides))
+
+    def invert(self, matrices: Spec, out: Spec) -> None:
+        self._lapack(_core.invert_step(matrices, self._pivots(matrices), out))
+
+    def eliminate(self, matrices: Spec, factors: Spec) -> None:
+        self._lapack(_core.eliminate_step(matrices, self._pivots(matrices)))
+        across, down, along = matrices.strides
+        self.copy(matrices.view(factors.shape, (across, down + along)), factors)
+
+    def _lapack(self, step: _core.Step) -> None:
         _load_blas()
         self.laid.append(step)
+
+    def _pivots(self, matrices: Spec) -> Spec:
+        return self.scratch((*matrices.shape[:2], 1), int32)
 
     def _reduce_bools(self, function: str, data: Spec, out: Spec) -> None:
         """Any byte but 0 is true, so the extreme of the bytes is as true as that of the bools."""

@@ -1,7 +1,6 @@
 """Cholesky factors, triangular systems, inverses and determinants, for stacks of matrices.
 
-The CPU uses the LAPACK in our private OpenBLAS. From a GPU the data goes by the host, where the
-references run. Those avoid `numpy.linalg`, whose threads are not ours to control (P5, P8).
+The references avoid `numpy.linalg`, whose threads are not ours to control (P5, P8).
 """
 
 import math
@@ -11,17 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from plait import _core
 from plait.engine._errors import ArgumentError
-from plait.ops.backends.cpu.steps import CpuSteps
 from plait.ops.core import attributes
-from plait.ops.core.dtypes import FLOATS, float32, float64, int32, widened
+from plait.ops.core.dtypes import FLOATS, float32, float64, widened
 from plait.ops.core.gradients import RESULT, Gradient
 from plait.ops.core.plans import Composition, Input, Meaning, Plan
 from plait.ops.core.samples import Call, Data, call
 from plait.ops.core.specs import Operand, Output, Shape, Spec
+from plait.ops.core.steps import Steps
 from plait.ops.library.linalg.matrices import (
-    diagonal_of,
     in_linalg,
     real_side_of,
     triangular_options,
@@ -33,7 +30,7 @@ from plait.ops.library.linalg.products import LONGEST_BLAS_SIDE
 CLOSE: dict[str, Any] = {"epsilons": 32, "cancels": True}
 
 
-def _by_lapack(
+def _plan(
     inputs: Sequence[Input],
     outputs: Sequence[Output],
     reference: Callable[..., Any],
@@ -59,7 +56,7 @@ def _stack(shape: Shape) -> Shape:
     return math.prod(shape[:-2]), *shape[-2:]
 
 
-def _working_copy(steps: CpuSteps, A: Spec) -> Spec:
+def _working_copy(steps: Steps, A: Spec) -> Spec:
     return steps.copy_of(A, widened(A.dtype)).reshape(*_stack(A.shape))
 
 
@@ -122,9 +119,9 @@ def potrf(A: Spec, lower: Any = True) -> Meaning:
         _refuse_any(failed, "not positive definite")
         return L.astype(A.dtype).reshape(A.shape)
 
-    def kernel(steps: CpuSteps, A: Spec, out: Spec) -> None:
+    def kernel(steps: Steps, A: Spec, out: Spec) -> None:
         L = _working_copy(steps, A)
-        steps.lapack(_core.cholesky_step(L))
+        steps.cholesky(L)
         steps.copy(L.reshape(*out.shape), out)
 
     def gradient(F: Any, head: Any, L: Any) -> Any:
@@ -132,7 +129,7 @@ def potrf(A: Spec, lower: Any = True) -> Meaning:
         symmetric = half + _transposed(F, half) - F.makediag(F.extractdiag(half))
         return F.trsm(L, F.trsm(L, symmetric, True), False, True, True, 0.5)
 
-    return _by_lapack([A], outputs, reference, kernel, Gradient(A, gradient, RESULT))
+    return _plan([A], outputs, reference, kernel, Gradient(A, gradient, RESULT))
 
 
 @in_linalg(lambda: triangular_samples(_dominant), **CLOSE)
@@ -164,12 +161,11 @@ def trsm(
             X[:, i] /= T[:, i, i, None]
         return result.astype(B.dtype).reshape(B.shape)
 
-    def kernel(steps: CpuSteps, A: Spec, B: Spec, scale: Spec, out: Spec) -> None:
+    def kernel(steps: Steps, A: Spec, B: Spec, scale: Spec, out: Spec) -> None:
         T = steps.contiguous(A, scale.dtype).reshape(*_stack(A.shape))
         with steps.staged(out, scale.dtype) as X:
             steps.elementwise("multiply", (steps.contiguous(B, scale.dtype), scale), X)
-            sides = X.reshape(*_stack(X.shape))
-            steps.lapack(_core.triangular_solve_step(T, turn, on_right, is_lower, sides))
+            steps.solve_triangular(T, turn, on_right, is_lower, X.reshape(*_stack(X.shape)))
 
     def of_B(F: Any, head: Any, A: Any, alpha: float) -> Any:
         return F.trsm(A, head, not turn, on_right, is_lower, alpha)
@@ -180,7 +176,7 @@ def trsm(
         return F.triangle(F.gemm2(*pair, on_right, not on_right), is_lower)
 
     gradients = Gradient(A, of_A, A, RESULT), Gradient(B, of_B, A, scale.source)
-    return _by_lapack([A, B, scale], [Output(B.shape, B.dtype)], reference, kernel, *gradients)
+    return _plan([A, B, scale], [Output(B.shape, B.dtype)], reference, kernel, *gradients)
 
 
 @in_linalg(_either_triangle, **CLOSE)
@@ -222,31 +218,28 @@ def inverse(A: Spec) -> Plan:
         _refuse_any((_eliminated(xp, rows) == 0).any(axis=1), "singular")
         return rows[:, :, side:].astype(A.dtype).reshape(A.shape)
 
-    def kernel(steps: CpuSteps, A: Spec, out: Spec) -> None:
+    def kernel(steps: Steps, A: Spec, out: Spec) -> None:
         matrices = _working_copy(steps, A)
         inverses = steps.scratch(matrices.shape, matrices.dtype)
-        steps.lapack(_core.invert_step(matrices, _pivots(steps, matrices), inverses))
+        steps.invert(matrices, inverses)
         steps.copy(inverses.reshape(*out.shape), out)
 
     def gradient(F: Any, head: Any, inverse: Any) -> Any:
         return F.gemm2(F.gemm2(inverse, head, True), inverse, False, True, -1)
 
     outputs = [Output(A.shape, A.dtype)]
-    return _by_lapack([A], outputs, reference, kernel, Gradient(A, gradient, RESULT))
+    return _plan([A], outputs, reference, kernel, Gradient(A, gradient, RESULT))
 
 
-def _pivots(steps: CpuSteps, matrices: Spec) -> Spec:
-    return steps.scratch((*matrices.shape[:2], 1), int32)
-
-
-def _lay_factors(steps: CpuSteps, A: Spec) -> Spec:
+def _lay_factors(steps: Steps, A: Spec) -> Spec:
     """A row of float64 for each matrix, whose product is its determinant."""
     matrices = _working_copy(steps, A)
-    steps.lapack(_core.eliminate_step(matrices, _pivots(steps, matrices)))
-    return steps.copy_of(diagonal_of(matrices), float64)
+    factors = steps.scratch(matrices.shape[:2], float64)
+    steps.eliminate(matrices, factors)
+    return factors
 
 
-def _lay_reduction(steps: CpuSteps, function: str, rows: Spec, out: Spec) -> None:
+def _lay_reduction(steps: Steps, function: str, rows: Spec, out: Spec) -> None:
     totals = steps.scratch((out.size, 1, 1), float64)
     steps.reduce(function, rows.reshape(*rows.shape, 1), totals)
     steps.copy(totals.reshape(*out.shape), out)
@@ -270,14 +263,14 @@ def det(A: Spec) -> Plan:
     def reference(xp: ModuleType, A: Any) -> Any:
         return _eliminated(xp, _wide_copy(A)).prod(axis=1).astype(A.dtype).reshape(shape)
 
-    def kernel(steps: CpuSteps, A: Spec, out: Spec) -> None:
+    def kernel(steps: Steps, A: Spec, out: Spec) -> None:
         _lay_reduction(steps, "prod", _lay_factors(steps, A), out)
 
     def gradient(F: Any, head: Any, A: Any, result: Any) -> Any:
         return _times_inverse(F, head * result, A, result)
 
     outputs = [Output(shape, A.dtype)]
-    return _by_lapack([A], outputs, reference, kernel, Gradient(A, gradient, A, RESULT))
+    return _plan([A], outputs, reference, kernel, Gradient(A, gradient, A, RESULT))
 
 
 @in_linalg(lambda: _samples(_in_need_of_pivots), **CLOSE)
@@ -291,7 +284,7 @@ def slogdet(A: Spec) -> Plan:
         results = xp.sign(factors).prod(axis=1), xp.log(xp.abs(factors)).sum(axis=1)
         return tuple(result.astype(A.dtype).reshape(shape) for result in results)
 
-    def kernel(steps: CpuSteps, A: Spec, sign: Spec, logarithm: Spec) -> None:
+    def kernel(steps: Steps, A: Spec, sign: Spec, logarithm: Spec) -> None:
         factors = _lay_factors(steps, A)
         signs = steps.scratch(factors.shape, float64)
         steps.elementwise("sign", (factors,), signs)
@@ -304,4 +297,4 @@ def slogdet(A: Spec) -> Plan:
         return _times_inverse(F, heads[1] / F.abs(sign), A, sign)
 
     outputs = [Output(shape, A.dtype)] * 2
-    return _by_lapack([A], outputs, reference, kernel, Gradient(A, gradient, A, RESULT))
+    return _plan([A], outputs, reference, kernel, Gradient(A, gradient, A, RESULT))
