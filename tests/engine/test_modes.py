@@ -100,7 +100,7 @@ def test_sync_mode_from_the_environment(setting):
 
 
 def test_defaults_and_precedence():
-    assert read_settings({}) == (False, usable_cores(), 256 * 2**20, 0, _core.Checks.none)
+    assert read_settings({})[:6] == (False, usable_cores(), 2**28, 0, _core.Checks.none, False)
     assert not read_settings({"PLAIT_ENGINE": "threaded", "MXNET_ENGINE_TYPE": "NaiveEngine"}).sync
     assert read_settings({"PLAIT_NUM_THREADS": " 7", "PLAIT_BACKLOG_MB": "2"})[1:3] == (7, 2**21)
 
@@ -112,6 +112,7 @@ def test_defaults_and_precedence():
         ("PLAIT_NUM_THREADS", "0", "from 1 to 1024"),
         ("PLAIT_NUM_THREADS", "two", "from 1 to 1024"),
         ("PLAIT_SIMULATE_GPUS", "yes", "from 0 to 64"),
+        ("PLAIT_CUDA_DEBUG", "yes", "from 0 to 1"),
         ("PLAIT_BACKLOG_MB", "-5", "whole number from 1"),
         ("PLAIT_BACKLOG_MB", "1e99", "whole number from 1"),
     ],

@@ -21,6 +21,8 @@ class Settings(NamedTuple):
     backlog_bytes: int
     simulated_gpus: int
     checks: _core.Checks
+    cuda_debug: bool
+    cache_dir: Path | None
 
 
 def read_settings(environ: Mapping[str, str]) -> Settings:
@@ -34,12 +36,16 @@ def read_settings(environ: Mapping[str, str]) -> Settings:
     debug = environ.get("PLAIT_DEBUG", "").strip() or "0"
     if debug not in DEBUG_LEVELS:
         raise ArgumentError(f"PLAIT_DEBUG must be '0', '1' or 'nan', not {debug!r}")
+    cupy_debug = environ.get("CUPY_CUDA_COMPILE_WITH_DEBUG", "").strip() == "1"
+    cuda_debug = _whole_number(environ, "PLAIT_CUDA_DEBUG", 0, 1)
     return Settings(
         sync=mode == "sync" or debug != "0",
         threads=threads or usable_cores(),
         backlog_bytes=(backlog_mb or 256) * 2**20,
         simulated_gpus=simulated or 0,
         checks=DEBUG_LEVELS[debug],
+        cuda_debug=cupy_debug if cuda_debug is None else bool(cuda_debug),
+        cache_dir=_cache_dir(environ),
     )
 
 
@@ -51,6 +57,14 @@ def usable_cores(quota_file: Path = Path("/sys/fs/cgroup/cpu.max")) -> int:
     except (OSError, ValueError):  # no such control group, or its quota is "max"
         return cores or 1
     return min(cores or 1, math.ceil(quota / period))
+
+
+def _cache_dir(environ: Mapping[str, str]) -> Path | None:
+    """None for a user who has no home folder, as in some containers."""
+    if chosen := environ.get("PLAIT_CACHE_DIR", "").strip():
+        return Path(os.path.expanduser(chosen)).absolute()
+    bases = (environ.get("XDG_CACHE_HOME", ""), os.path.expanduser("~/.cache"))
+    return next((Path(base, "plait") for base in bases if os.path.isabs(base)), None)
 
 
 def _whole_number(environ: Mapping[str, str], name: str, lowest: int, highest: int) -> int | None:

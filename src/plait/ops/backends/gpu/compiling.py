@@ -1,27 +1,74 @@
-"""From the name of a kernel, such as `ranking::merge<float32>`, to something to launch.
-
-The namespace in a name is also the file in `kernels/` that defines it.
-"""
+"""From a kernel's source to an image that the driver can load."""
 
 from functools import cache
 from pathlib import Path
 from typing import Any, Protocol
 
-from plait.ops.backends.gpu.arguments import Packed
+from plait.engine._errors import DeviceError
+from plait.engine._settings import settings
+from plait.engine.gpu import libraries
+from plait.ops.backends.gpu import disk_cache, nvrtc, records
 from plait.ops.core.dtypes import DType, bool_
+
+OPTIONS = (
+    "--std=c++17",
+    "--fmad=false",  # a fused multiply-add rounds once where the CPU rounds twice
+    "--ftz=false",
+    "--device-as-default-execution-space",
+)
+
+
+def compile_kernel(kernel: records.Kernel, capability: tuple[int, int]) -> tuple[bytes, str]:
+    """An image for a card of that compute capability, and the kernel's symbol in it."""
+    options = options_for(capability, debug=settings.cuda_debug)
+    entry = None
+    if settings.cache_dir is not None:
+        key = repr((kernel.source, kernel.name, options, libraries.nvrtc_version()))
+        entry = disk_cache.entry_for(settings.cache_dir, key)
+        if stored := disk_cache.read(entry):
+            symbol, _, image = stored.partition(b"\0")
+            return image, symbol.decode()
+    program = nvrtc.compile_program(kernel.source, [kernel.name], options)
+    image = program.cubin or program.ptx
+    if entry is not None:
+        disk_cache.write(entry, program.symbols[0].encode() + b"\0" + image)
+    return image, program.symbols[0]
+
+
+def options_for(capability: tuple[int, int], *, debug: bool) -> tuple[str, ...]:
+    return (*OPTIONS, f"--gpu-architecture={_architecture(capability)}", *(["-G"] if debug else []))
+
+
+def _architecture(capability: tuple[int, int]) -> str:
+    """A card that NVRTC does not know gets PTX for an older one, which the driver translates."""
+    major, minor = capability
+    card, known = 10 * major + minor, nvrtc.architectures()
+    if card in known:
+        return f"sm_{card}"
+    if older := [each for each in known if each < card]:
+        return f"compute_{max(older)}"
+    version = libraries.nvrtc_version()[0]
+    remedy = "Use a newer GPU"
+    if version > 12:
+        remedy = (
+            f"Uninstall CUDA {version}'s NVRTC and CuPy, and in Plait's source folder, run "
+            '`pip install ".[cuda12]"`'
+        )
+    raise DeviceError(
+        f"this GPU has compute capability {major}.{minor}, and NVRTC {version} compiles only for "
+        f"{min(known) / 10} and later. {remedy}"
+    )
+
 
 FOLDER = Path(__file__).parent / "kernels"
 HEADERS = ("numbers.cuh", "launch.cuh", "../../formulas.cuh")
-
-# A fused multiply-add rounds once where the CPU rounds twice.
-OPTIONS = ("--std=c++17", "--fmad=false")
 
 
 class Kernel(Protocol):
     @property
     def max_threads_per_block(self) -> int: ...
 
-    def __call__(self, grid: tuple[int], block: tuple[int], args: tuple[Packed, ...]) -> None:
+    def __call__(self, grid: tuple[int], block: tuple[int], args: tuple[Any, ...]) -> None:
         """Launches on the current stream."""
 
 
