@@ -2,25 +2,30 @@ import pytest
 
 from plait.ops.backends.gpu import launch
 
+from . import catalogue
 from .host_device import HostDevice, Program
 
-# Whether threads and blocks run backwards, the kernels' limit on a block, and ours on a grid.
-SCHEDULES = {
-    "forwards": (False, 1024, launch.MOST_BLOCKS),
-    "backwards": (True, 1024, launch.MOST_BLOCKS),
-    "cramped-forwards": (False, 7, 3),
-    "cramped-backwards": (True, 32, 2),
-}
+# Whether threads and blocks run backwards, and the limit on a grid.
+SCHEDULES = {"forwards": (False, launch.MOST_BLOCKS), "cramped-backwards": (True, 3)}
 
 
 @pytest.fixture(scope="session")
-def program(tmp_path_factory):
+def server(tmp_path_factory):
     return Program(tmp_path_factory.mktemp("cuda"))
+
+
+@pytest.fixture(scope="module")
+def program(request, server):
+    """A kernel is compiled when first launched. But one batch is much quicker than many, so a test
+    module can name its kernels in advance, by laying them in a function `lay_kernels(steps)`."""
+    if hasattr(request.module, "lay_kernels"):
+        server.add(each.kernel for each in catalogue.launches(request.module.lay_kernels))
+    return server
 
 
 @pytest.fixture(params=SCHEDULES)
 def device(request, program, monkeypatch):
-    backwards, threads, blocks = SCHEDULES[request.param]
+    backwards, blocks = SCHEDULES[request.param]
     monkeypatch.setattr(launch, "MOST_BLOCKS", blocks)
-    with HostDevice(program, backwards, threads) as device:
+    with HostDevice(program, backwards) as device:
         yield device

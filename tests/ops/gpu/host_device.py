@@ -1,9 +1,8 @@
-"""Runs the product's CUDA steps on the host, in a process that is built with sanitizers.
+"""Plays the records of the product's GPU steps on the host, in a process built with sanitizers.
 
 Each array, scratch ones too, is an allocation of exactly its size, so that any overrun is seen.
 """
 
-import re
 import struct
 import subprocess
 from ctypes import string_at
@@ -14,19 +13,19 @@ from numpy.lib.array_utils import byte_bounds
 
 import plait
 from plait import _core
-from plait.ops.backends.gpu import CudaSteps
-from plait.ops.backends.gpu.compiling import source
-from plait.ops.backends.gpu.device_steps import REPORT_BYTES, REPORT_SLOT
+from plait.ops.backends.gpu import records, sources
+from plait.ops.backends.gpu.launch import MOST_THREADS
+from plait.ops.backends.gpu.steps import GpuSteps
 from plait.ops.core.specs import Spec
-
-from . import catalogue
+from plait.ops.core.steps import Cells
 
 HERE = Path(__file__).parent
-UPLOAD, DOWNLOAD, LAUNCH = range(3)
+ALLOCATE, UPLOAD, DOWNLOAD, LAUNCH = range(4)
 GARBAGE = 0xA5
+MOST_PARAMETER_BYTES = 4096
 
 FLAGS = (
-    *("-std=c++20", "-Og", "-g1", "-ffp-contract=off"),
+    *("-std=c++20", "-O0", "-ffp-contract=off", "-fno-strict-aliasing"),
     *("-Wall", "-Wextra", "-Werror", "-Wno-unknown-pragmas"),
     *("-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"),
 )
@@ -37,45 +36,61 @@ class Crash(Exception):
 
 
 class Program:
-    """Every kernel, and the planted faults, in one executable."""
+    """The executable that runs kernels, and the libraries of those compiled so far."""
 
     def __init__(self, folder):
-        planted = (HERE / "planted.cu").read_text()
-        faults = [f"planted::{name}" for name in re.findall(r"KERNEL (\w+)", planted)]
-        self.names = [*catalogue.kernels(), *faults]
-        self.path = folder / "kernels"
-        entries = ", ".join(f"shim::entry<{name}>" for name in self.names)
+        self.path = folder / "server"
+        self.places = {}
+        """The library of each kernel, and its index there."""
+        self._compile((HERE / "server.cpp").read_text(), self.path, "-rdynamic")
+
+    def add(self, kernels):
+        """Compiles in one batch those that are new."""
+        new = [each for each in dict.fromkeys(kernels) if each not in self.places]
+        if not new:
+            return
+        library = self.path.with_name(f"kernels{len(self.places)}.so")
+        entries = ",\n".join(f"shim::entry<{each.name}>" for each in new)
         text = (
-            f'#include "shim.h"\n{source(*catalogue.namespaces())}#include "planted.cu"\n'
-            f"const shim::Kernel kernels[] = {{{entries}}};\n"
-            "int main() { shim::serve(kernels); }\n"
+            f'#include "shim.h"\n{sources.joined(new)}'
+            f'extern "C" const shim::Kernel kernels[] = {{{entries}}};\n'
         )
-        command = ["g++", *FLAGS, "-I", HERE, "-x", "c++", "-", "-o", self.path]
+        self._compile(text, library, "-shared", "-fPIC")
+        self.places.update({each: (library, index) for index, each in enumerate(new)})
+
+    def _compile(self, text, output, *options):
+        command = ["g++", *FLAGS, *options, "-I", HERE, "-x", "c++", "-", "-o", output]
         built = subprocess.run(command, input=text, text=True, capture_output=True)
-        assert built.returncode == 0, built.stderr
+        assert built.returncode == 0, built.stderr[:6000]
 
 
-class HostSteps(CudaSteps):
+class HostSteps(GpuSteps):
     def __init__(self, device):
-        super().__init__(catalogue.new_cells(), device)
+        super().__init__(Cells(_core.Plan(), plait.cpu()))
         self._device = device
 
     def scratch(self, shape, dtype):
         return self._device.empty(shape, dtype)
 
+    def constant(self, value, dtype):
+        return self._device.scalar(np.array(value).astype(dtype))
+
+
+HostSteps.__abstractmethods__ = frozenset()
+
 
 class HostDevice:
-    """The compiler and the frame for `steps`, and the memory that its Specs describe."""
+    """Plays what is laid on `steps`, and has the memory that its Specs describe."""
 
-    def __init__(self, program, backwards=False, max_threads_per_block=1024):
-        self._names = program.names
+    def __init__(self, program, backwards=False):
+        self._program = program
         self._backwards = backwards
-        self._limit = max_threads_per_block
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         self._process = subprocess.Popen([program.path], env={}, **pipes)
         self._slots = {}
         self._next_slot = _core.FIRST_ARRAY_SLOT
         self._scalars = b""
+        self._allocate(records.COUNTER_SLOT, bytes(records.COUNTER_BYTES))
         self.steps = HostSteps(self)
 
     def __enter__(self):
@@ -85,18 +100,19 @@ class HostDevice:
         self._process.kill()  # it may be in a kernel that never ends
         self._process.communicate()
 
-    def put(self, array):
-        """A copy of an array, with the same strides."""
+    def put(self, array, shift=0):
+        """A copy of an array, with the same strides, `shift` elements past an aligned address."""
         low, high = byte_bounds(array) if array.size else (array.ctypes.data,) * 2
         slot, self._next_slot = self._next_slot, self._next_slot + 1
-        self._upload(slot, string_at(low, high - low))
-        offset = array.ctypes.data - low
+        padding = bytes([GARBAGE]) * (shift * array.itemsize)
+        self._allocate(slot, padding + string_at(low, high - low))
+        offset = len(padding) + array.ctypes.data - low
         return Spec(array.shape, array.strides, array.dtype, plait.cpu(), slot, offset)
 
-    def empty(self, shape, dtype):
+    def empty(self, shape, dtype, shift=0):
         array = np.empty(shape, dtype)
         array.reshape(-1).view("u1")[:] = GARBAGE
-        return self.put(array)
+        return self.put(array, shift)
 
     def scalar(self, value):
         """A NumPy scalar, or a vector of int64, among the task's scalars."""
@@ -105,38 +121,71 @@ class HostDevice:
         return Spec(value.shape, value.strides, value.dtype, plait.cpu(), _core.SCALAR_SLOT, offset)
 
     def get(self, spec):
-        address, size = self._slots[spec.slot]
-        memory = self._ask(words(DOWNLOAD, address, size), size)
+        memory = self._download(spec.slot)
         return np.ndarray(spec.shape, spec.dtype, memory, spec.offset, spec.strides)
 
     def run(self):
-        """Runs the steps laid so far, and starts on new ones."""
-        steps, self.steps = self.steps, HostSteps(self)
-        self._upload(REPORT_SLOT, bytes(REPORT_BYTES * len(steps.checks)))
-        for step in steps.laid:
-            step(self)
-        return steps
+        """Plays the records laid so far, returns them, and starts on new steps.
 
-    def address(self, spec):
+        The report of an IndexCheck among them can then be read with `get`.
+        """
+        laid, self.steps = self.steps.laid, HostSteps(self)
+        self._program.add(each.kernel for each in laid if isinstance(each, records.Launch))
+        checks = sum(isinstance(each, records.IndexCheck) for each in laid)
+        self._allocate(records.REPORT_SLOT, bytes(records.REPORT_BYTES * checks))
+        for record in laid:
+            match record:
+                case records.Launch():
+                    self._launch(*record)
+                case records.Fill(out, byte):
+                    self._store(out, bytes([byte]) * out.bytes)
+                case records.Gemm(a, b, out):
+                    wide = np.promote_types(out.dtype, "f4")
+                    product = np.matmul(self.get(a), self.get(b), dtype=wide)
+                    self._store(out, product.astype(out.dtype).tobytes())
+                case _:
+                    assert isinstance(record, records.IndexCheck), record
+        return laid
+
+    def _launch(self, kernel, blocks, threads, arguments):
+        assert 0 < blocks < 2**31
+        assert 0 < threads <= MOST_THREADS
+        packed = [b"".join(map(self._field, argument)) for argument in arguments]
+        assert sum(map(len, packed)) <= MOST_PARAMETER_BYTES
+        library, index = self._program.places[kernel]
+        head = words(LAUNCH) + sized(bytes(library))
+        head += words(index, blocks, threads, self._backwards, len(packed))
+        self._ask(head + b"".join(map(sized, packed)), 1)
+        fields = [field for argument in arguments for field in argument]
+        slots = {field.array.slot for field in fields if isinstance(field, records.Address)}
+        if records.COUNTER_SLOT in slots:
+            counters = self._download(records.COUNTER_SLOT)
+            assert counters == bytes(records.COUNTER_BYTES), "the kernel left a counter set"
+
+    def _field(self, field):
+        match field:
+            case records.Address(array):
+                return words(self._address(array))
+            case records.Value(scalar):
+                assert scalar.slot == _core.SCALAR_SLOT
+                return self._scalars[scalar.offset : scalar.offset + 8]
+        return field
+
+    def _address(self, spec):
         return self._slots[spec.slot][0] + spec.offset
 
-    def scalars(self, spec):
-        assert spec.slot == _core.SCALAR_SLOT
-        return np.ndarray(spec.shape, spec.dtype, self._scalars, spec.offset, spec.strides)
-
-    def kernel(self, name):
-        def launch(grid, block, args):
-            assert grid[0] > 0
-            assert 0 < block[0] <= self._limit
-            head = words(LAUNCH, self._names.index(name), *grid, *block, self._backwards, len(args))
-            self._ask(head + b"".join(words(arg.nbytes) + arg.tobytes() for arg in args), 1)
-
-        launch.max_threads_per_block = self._limit
-        return launch
-
-    def _upload(self, slot, data):
-        (address,) = struct.unpack("Q", self._ask(words(UPLOAD, len(data)) + data, 8))
+    def _allocate(self, slot, data):
+        (address,) = struct.unpack("Q", self._ask(words(ALLOCATE, len(data)), 8))
         self._slots[slot] = address, len(data)
+        self._ask(words(UPLOAD, address) + sized(data), 1)
+
+    def _store(self, out, data):
+        assert out.is_contiguous
+        self._ask(words(UPLOAD, self._address(out)) + sized(data), 1)
+
+    def _download(self, slot):
+        address, size = self._slots[slot]
+        return self._ask(words(DOWNLOAD, address, size), size)
 
     def _ask(self, request, size):
         self._process.stdin.write(request)
@@ -149,3 +198,7 @@ class HostDevice:
 
 def words(*values):
     return struct.pack(f"{len(values)}Q", *values)
+
+
+def sized(data):
+    return words(len(data)) + data

@@ -1,5 +1,4 @@
-// A process that holds arrays and runs kernels on the host, as `host_device.py` asks through a
-// pipe.
+// Calls a kernel with the bytes of its arguments, as the driver does.
 #pragma once
 
 #include <vector>
@@ -32,55 +31,6 @@ void call(void (*function)(Parameters...), const Arguments& given) {
 template <auto function>
 void entry(const Arguments& given) {
   call(function, given);
-}
-
-inline void receive(void* bytes, size_t size) {
-  if (size != 0 && std::fread(bytes, size, 1, stdin) != 1) std::_Exit(0);
-}
-
-inline size_t receive_word() {
-  size_t word;
-  receive(&word, sizeof word);
-  return word;
-}
-
-inline void send(const void* bytes, size_t size) {
-  std::fwrite(bytes, 1, size, stdout);
-  std::fflush(stdout);
-}
-
-// Does as `host_device.py` asks, until it closes the pipe.
-inline void serve(const Kernel* kernels) {
-  enum Request : size_t { upload, download, launch };
-  for (;;) {
-    switch (receive_word()) {
-      case upload: {
-        const size_t size = receive_word();
-        void* const address = std::malloc(size);
-        receive(address, size);
-        send(&address, sizeof address);
-        break;
-      }
-      case download: {
-        const auto address = reinterpret_cast<const void*>(receive_word());
-        send(address, receive_word());
-        break;
-      }
-      case launch: {
-        const Kernel kernel = kernels[receive_word()];
-        const size_t blocks = receive_word();
-        const size_t threads = receive_word();
-        const bool backwards = receive_word();
-        Arguments arguments(receive_word());
-        for (auto& argument : arguments) {
-          argument.resize(receive_word());
-          receive(argument.data(), argument.size());
-        }
-        cuda_on_host::run_grid(blocks, threads, backwards, [&] { kernel(arguments); });
-        send("", 1);
-      }
-    }
-  }
 }
 
 }  // namespace shim

@@ -1,6 +1,1 @@
-"""Our own CUDA kernels, for the steps that CuPy does not serve. Nothing here imports CuPy."""
-
-from plait.ops.backends.gpu.compiling import CupyCompiler
-from plait.ops.backends.gpu.steps import CudaSteps
-
-__all__ = ["CudaSteps", "CupyCompiler"]
+"""The GPU back end: steps that lay down records, and the CUDA kernels that the records name."""

@@ -1,63 +1,76 @@
-"""Kernel arguments, laid out as the structs `Input`, `Rows` and `Geometry` in `kernels/`.
-
-CuPy checks neither their number nor their types, and picks its own widths for Python's numbers. So
-it is given only NumPy scalars, and NumPy arrays of one element, whose bytes it passes by value.
-"""
+"""Kernel arguments, laid out as the structs `Input`, `Divisor` and `Geometry` in `launch.cuh`."""
 
 import struct
-from collections.abc import Callable
-from functools import cache
-from typing import Any
-
-import numpy as np
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from plait import _core
-from plait.ops.backends.gpu.device_steps import Frame
+from plait.ops.backends.gpu.records import Address, Argument, Value
+from plait.ops.core.dtypes import DType, int32, int64
 from plait.ops.core.specs import Shape, Spec
 
-Packed = np.int64 | np.uint64 | np.ndarray[Any, np.dtype[np.void]]
+RANKS = (1, 4, 8, 64)
+"""A kernel is compiled for the least of these that holds the merged axes."""
 
-Late = Callable[[Frame], Packed]
-"""An argument that differs from run to run."""
+MOST_NARROW_ITEMS = 2**30
+"""Leaves room in an int32 for a loop to step past the end by a whole grid."""
 
-MOST_AXES = 64
-
-
-def pointer(spec: Spec) -> Late:
-    assert spec.slot != _core.SCALAR_SLOT, "a scalar has no address on the device"
-    return lambda frame: np.uint64(frame.address(spec))
+Axes = list[tuple[int, Shape]]
+"""The size of each axis, and its stride in each of several arrays."""
 
 
-def input_of(spec: Spec) -> Late:
-    """An array by its address, or one of the task's scalars by value."""
-    pack = _packer("Q 8s")
+class Geometry(NamedTuple):
+    type_name: str
+    """The C++ type of the parameter, to instantiate a kernel with."""
+    argument: Argument
+
+
+def input_of(spec: Spec) -> Argument:
+    """An array by its address, or one of the call's scalars by value."""
     if spec.slot != _core.SCALAR_SLOT:
-        return lambda frame: pack(frame.address(spec), b"")
+        return [Address(spec), bytes(8)]
     assert spec.size == 1 or not any(spec.strides), "only one scalar fits"
-    one = spec.view((), ())
-    return lambda frame: pack(0, frame.scalars(one).tobytes())
+    return [bytes(8), Value(spec.view((), ()))]
 
 
-def rows(values: Spec, positions: Spec | None) -> Late:
-    outer, length, inner = values.shape
-    pack, sizes = _packer("2Q 3q"), (outer * inner, length, inner)
-    if positions is None:
-        return lambda frame: pack(frame.address(values), 0, *sizes)
-    return lambda frame: pack(frame.address(values), frame.address(positions), *sizes)
-
-
-def geometry(*specs: Spec) -> Packed:
+def geometry(*specs: Spec) -> Geometry:
     """The shape that the arrays share, which is not empty, and the strides of each."""
-    assert all(spec.shape == specs[0].shape for spec in specs)
-    axes = merged_axes(*specs)
-    words = [word for size, strides in axes for word in (size, *strides)]
-    room = MOST_AXES * (1 + len(specs))
-    return _packer(f"2q {room}q")(specs[0].size, len(axes), *words, *[0] * (room - len(words)))
+    return geometry_of(merged_axes(*specs), index_dtype(*specs))
 
 
-def merged_axes(*specs: Spec) -> list[tuple[int, Shape]]:
+def geometry_of(axes: Axes, index: DType) -> Geometry:
+    rank = next(rank for rank in RANKS if rank >= len(axes))
+    count, total = len(axes[0][1]), 1
+    words: list[int] = []
+    way_back: Sequence[int] = (0,) * count
+    for size, strides in reversed(axes):
+        words += [stride - back for stride, back in zip(strides, way_back, strict=True)]
+        words += _reciprocal(size, index)
+        way_back = [size * stride for stride in strides]
+        total *= size
+    unused = bytes((rank - len(axes)) * (count + 2) * index.itemsize)
+    packed = _packed([total, len(axes), *words], index) + unused
+    return Geometry(f"Geometry<{count}, {rank}, {index.name}>", [packed])
+
+
+def divisor(value: int, index: DType) -> bytes:
+    """A `Divisor<int32>` or a `Divisor<int64>`."""
+    return _packed(_reciprocal(value, index), index)
+
+
+def index_dtype(*specs: Spec) -> DType:
+    """int32 if it can count the elements, and the bytes between any two of one array."""
+    for spec in specs:
+        start, end = spec.span
+        if spec.size > MOST_NARROW_ITEMS or end - start > 2**31:
+            return int64
+    return int32
+
+
+def merged_axes(*specs: Spec) -> Axes:
     """The fewest axes that keep the row-major order, since each costs a division per element."""
-    axes: list[tuple[int, Shape]] = []
+    assert all(spec.shape == specs[0].shape for spec in specs)
+    axes: Axes = []
     for axis, size in enumerate(specs[0].shape):
         if size == 1:
             continue
@@ -68,10 +81,15 @@ def merged_axes(*specs: Spec) -> list[tuple[int, Shape]]:
     return axes or [(1, (0,) * len(specs))]
 
 
-@cache
-def _packer(layout: str) -> Callable[..., Packed]:
-    # A dtype without fields: CuPy reads `__array_interface__` at every launch, and NumPy takes
-    # microseconds to describe fields there.
-    fields = struct.Struct(layout)
-    opaque = np.dtype((np.void, fields.size))
-    return lambda *values: np.array(fields.pack(*values), opaque)
+def _reciprocal(value: int, index: DType) -> tuple[int, int]:
+    """The multiplier, without its leading 1, and the shift."""
+    bits, shift = 8 * index.itemsize, (value - 1).bit_length()
+    assert value > 0
+    assert shift < bits
+    return (((1 << shift) - value) << bits) // value + 1, shift
+
+
+def _packed(words: Sequence[int], index: DType) -> bytes:
+    """Each word is reduced modulo the width of the index."""
+    code, mask = ("I", 2**32 - 1) if index == int32 else ("Q", 2**64 - 1)
+    return struct.pack(f"<{len(words)}{code}", *[word & mask for word in words])

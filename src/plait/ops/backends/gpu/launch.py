@@ -1,64 +1,13 @@
-"""Launches that cannot ask for more than the device, or the compiled kernel, allows."""
+"""The size of a launch. The kernels loop over the work that their grid does not cover."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+MOST_THREADS = 256
+"""In a block. The kernels declare the same bound."""
 
-import numpy as np
-
-from plait.ops.backends.gpu.arguments import Late, Packed, pointer
-from plait.ops.backends.gpu.compiling import Compiler, Kernel
-from plait.ops.backends.gpu.device_steps import Frame
-from plait.ops.core.specs import Spec
-
-MOST_THREADS = 256  # in a block; the kernels declare the same bound
-MOST_BLOCKS = 8192  # several times what any device runs at once; the kernels loop over the rest
-
-Argument = Spec | int | Packed | Late
-"""A Spec is passed as a pointer, and an int or a bool as an int64."""
+MOST_BLOCKS = 2**16
+"""Many times what any device runs at once, and few enough for 32-bit indices not to overflow."""
 
 
-class Work(NamedTuple):
-    """How many items a kernel has. Each is for one thread, or else for a whole block."""
-
-    items: int
-    per_block: bool = False
-
-    def blocks(self, threads: int) -> int:
-        return min(self.items if self.per_block else -(-self.items // threads), MOST_BLOCKS)
-
-
-class Launch:
-    """A step that runs one kernel.
-
-    The kernel is compiled at the first run: only then is the plan's device the current one.
-    """
-
-    def __init__(
-        self, compiler: Compiler, name: str, work: Work, arguments: Sequence[Argument]
-    ) -> None:
-        assert work.items > 0, "CuPy would turn an empty grid into one block"
-        self._compiler = compiler
-        self._name = name
-        self._work = work
-        self._arguments: list[Any] = [_prepared(argument) for argument in arguments]
-        self._late = [(i, each) for i, each in enumerate(self._arguments) if callable(each)]
-        self._configured: tuple[Kernel, tuple[int], tuple[int]] | None = None
-
-    def __call__(self, frame: Frame) -> None:
-        kernel, grid, block = self._configured or self._configure()
-        packed = self._arguments.copy()  # several threads may be running this plan
-        for i, late in self._late:
-            packed[i] = late(frame)
-        kernel(grid, block, tuple(packed))
-
-    def _configure(self) -> tuple[Kernel, tuple[int], tuple[int]]:
-        kernel = self._compiler.kernel(self._name)
-        threads = min(MOST_THREADS, kernel.max_threads_per_block)
-        self._configured = kernel, (self._work.blocks(threads),), (threads,)
-        return self._configured
-
-
-def _prepared(argument: Argument) -> Packed | Late:
-    if isinstance(argument, Spec):
-        return pointer(argument)
-    return np.int64(argument) if isinstance(argument, int) else argument
+def blocks_for(items: int, per_block: int = MOST_THREADS) -> int:
+    """The grid for `items`, of which each block takes `per_block` at a time."""
+    assert items > 0, "the driver refuses an empty grid"
+    return min(-(-items // per_block), MOST_BLOCKS)

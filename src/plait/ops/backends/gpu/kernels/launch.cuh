@@ -1,10 +1,9 @@
 // How work is spread over threads, and the arguments that `arguments.py` packs.
 //
-// A kernel is right for a grid of any size, and for a block of any size up to kMostThreads. Each of
-// its parameters is a pointer, an int64, or a struct of those.
+// Grids and blocks have one dimension. A kernel is right for a grid of any size, since it loops
+// over the work that the grid does not cover.
 
 constexpr int kMostThreads = 256;
-constexpr int kMostAxes = 64;
 
 // The bound makes the compiler keep to the registers that such a block can have, even with -G.
 #define KERNEL __global__ void __launch_bounds__(kMostThreads)
@@ -17,8 +16,15 @@ constexpr int kMostAxes = 64;
 #endif
 
 // For loops that share out items among all the threads of the grid.
-__device__ inline int64 first_item() { return int64{blockIdx.x} * blockDim.x + threadIdx.x; }
-__device__ inline int64 item_step() { return int64{gridDim.x} * blockDim.x; }
+template <class Index = int64>
+__device__ Index first_item() {
+  return static_cast<Index>(blockIdx.x) * static_cast<Index>(blockDim.x) +
+         static_cast<Index>(threadIdx.x);
+}
+template <class Index = int64>
+__device__ Index item_step() {
+  return static_cast<Index>(gridDim.x) * static_cast<Index>(blockDim.x);
+}
 
 template <class T>
 __device__ void store(char* array, int64 offset, T element) {
@@ -36,33 +42,76 @@ struct Input {
   }
 };
 
-// Where one element is in each of several arrays, in bytes.
-template <int kArrays>
-struct Places {
-  int64 in[kArrays];
+// Neighbouring elements that are moved by one instruction, or by several of 16 bytes.
+template <class T, int kCount>
+struct alignas(sizeof(T) * kCount < 16 ? sizeof(T) * kCount : 16) Pack {
+  T elements[kCount];
 };
 
-// The shape that several arrays share, with the strides of each.
-template <int kArrays>
+template <class T>
+__device__ bool is_aligned_for(const void* address) {
+  return reinterpret_cast<uint64>(address) % alignof(T) == 0;
+}
+
+template <class Index>
+using UnsignedIndex = Conditional<sizeof(Index) == 4, uint32, uint64>;
+
+// Divides an int32 or int64 that is not negative by multiplying (Granlund and Montgomery, 1994),
+// since a GPU has no instruction for division.
+template <class Index>
+struct Divisor {
+  UnsignedIndex<Index> multiplier, shift;
+
+  __device__ Index quotient_of(Index dividend) const {
+    const auto n = static_cast<UnsignedIndex<Index>>(dividend);
+    if constexpr (sizeof(Index) == 4) {
+      return static_cast<Index>((static_cast<uint32>(uint64{n} * multiplier >> 32) + n) >> shift);
+    } else {
+      return static_cast<Index>((__umul64hi(n, multiplier) + n) >> shift);
+    }
+  }
+};
+
+// Where one element is in each of several arrays, in bytes.
+template <int kArrays, class Index>
+struct Places {
+  Index in[kArrays];
+};
+
+// The shape that several arrays share, with the strides of each. It has at most kRank axes.
+template <int kArrayCount, int kMostAxes, class IndexType>
 struct Geometry {
-  int64 size;
-  int64 rank;  // at least 1
+  using Index = IndexType;
+  using Word = UnsignedIndex<Index>;
+  static constexpr int kArrays = kArrayCount;
+  static constexpr int kRank = kMostAxes;
+
+  Index size;
+  Index rank;  // at least 1
+
+  // The last axis comes first. A position is divided by the size of each axis in turn, and each
+  // quotient counts the steps taken along the next axis. A step moves by that axis's stride, less
+  // the way back along the axis before. So no remainders are needed. The sums wrap around.
   struct {
-    int64 size;
-    int64 strides[kArrays];
-  } axes[kMostAxes];
+    Word moves[kArrays];
+    Divisor<Index> size;
+  } axes[kRank];
 
   // `position` counts in row-major order.
-  __device__ Places<kArrays> places(int64 position) const {
-    Places<kArrays> found = {};
-#pragma unroll 1  // there are few axes, and each division is a lot of code
-    for (int axis = static_cast<int>(rank) - 1; axis >= 0; --axis) {
-      // Division is slow, and the first axis, which is often the only one, needs none.
-      const int64 rest = axis == 0 ? 0 : position / axes[axis].size;
-      const int64 index = position - rest * axes[axis].size;
-      for (int i = 0; i < kArrays; ++i) found.in[i] += index * axes[axis].strides[i];
-      position = rest;
+  __device__ Places<kArrays, Index> places(Index position) const {
+    Word sums[kArrays] = {};
+    constexpr int kUnrolled [[maybe_unused]] = kRank <= 8 ? kRank : 1;
+#pragma unroll kUnrolled
+    for (int axis = 0; axis < kRank; ++axis) {
+#pragma unroll
+      for (int i = 0; i < kArrays; ++i)
+        sums[i] += static_cast<Word>(position) * axes[axis].moves[i];
+      if (axis + 1 == kRank || axis + 1 == rank) break;
+      position = axes[axis].size.quotient_of(position);
     }
+    Places<kArrays, Index> found;
+#pragma unroll
+    for (int i = 0; i < kArrays; ++i) found.in[i] = static_cast<Index>(sums[i]);
     return found;
   }
 };

@@ -1,4 +1,7 @@
 // The element types, under NumPy's names. NVRTC has no standard library, so nothing is included.
+//
+// The kernels are compiled with --fmad=false and without flushing subnormals to zero, so that
+// arithmetic rounds as it does on the CPU.
 
 using int8 = signed char;
 using int16 = short;
@@ -8,10 +11,27 @@ using uint8 = unsigned char;
 using uint16 = unsigned short;
 using uint32 = unsigned int;
 using uint64 = unsigned long long;
+using float32 = float;
 using float64 = double;
 
 constexpr int64 kHighestInt64 = 0x7FFFFFFFFFFFFFFF;
 constexpr int64 kLowestInt64 = -kHighestInt64 - 1;
+
+template <class A, class B>
+constexpr bool kIsSame = false;
+template <class A>
+constexpr bool kIsSame<A, A> = true;
+
+template <bool kCondition, class Then, class Else>
+struct Choice {
+  using Type = Then;
+};
+template <class Then, class Else>
+struct Choice<false, Then, Else> {
+  using Type = Else;
+};
+template <bool kCondition, class Then, class Else>
+using Conditional = typename Choice<kCondition, Then, Else>::Type;
 
 // The first bytes of `from`, as a `To`.
 template <class To, class From>
@@ -24,71 +44,77 @@ __device__ To from_bytes(From from) {
 
 __device__ inline int64 lesser(int64 a, int64 b) { return a < b ? a : b; }
 
-// An IEEE float that is narrower than a double, for storage only.
-//
-// CuPy compiles with -ftz=true, under which every `float` instruction, even a comparison or a
-// conversion, takes subnormals for zero. Doubles are spared. So no kernel uses `float` at all.
-template <class Bits, int kFractionBits>
-struct NarrowFloat {
-  static constexpr uint64 kSign = uint64{1} << (8 * sizeof(Bits) - 1);
-  static constexpr uint64 kLeastNormal = uint64{1} << kFractionBits;
-  static constexpr uint64 kInfinity = kSign - kLeastNormal;
+// For storage only. Each conversion to it rounds once, to nearest with ties to even.
+struct float16 {
+  uint16 bits;
 
-  Bits bits;
+  float16() = default;
 
-  NarrowFloat() = default;
-
-  // Rounds to nearest, ties to even.
-  __device__ explicit NarrowFloat(double value) {
-    const uint64 wide = from_bytes<uint64>(value) & kHighestInt64;
-    uint64 size;
-    if (wide > kWideInfinity) {
-      size = kInfinity | kLeastNormal >> 1;
-    } else if (wide < kRebias + (kLeastNormal << kDropped)) {
-      // The last place of this sum is the least subnormal, so the addition does the rounding.
-      size = from_bytes<uint64>(fabs(value) + power_of_two(kLeastExponent + 52)) & (kSign - 1);
-    } else {
-      const uint64 half = uint64{1} << (kDropped - 1), is_odd = wide >> kDropped & 1;
-      size = lesser((wide - kRebias + half - 1 + is_odd) >> kDropped, kInfinity);
-    }
-    bits = static_cast<Bits>(from_bytes<int64>(value) < 0 ? size | kSign : size);
+#ifdef __CUDA_ARCH__
+  __device__ explicit float16(float value) {
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
   }
-
-  // Exact.
-  __device__ explicit operator double() const {
-    const uint64 size = bits & (kSign - 1);
-    const double value = size < kLeastNormal ? uint32(size) * power_of_two(kLeastExponent)
-                         : size < kInfinity  ? from_bytes<double>((size << kDropped) + kRebias)
-                                             : from_bytes<double>(size << kDropped | kWideInfinity);
-    return bits & kSign ? -value : value;
+  __device__ explicit float16(double value) {
+    asm("cvt.rn.f16.f64 %0, %1;" : "=h"(bits) : "d"(value));
   }
-
- private:
-  static constexpr int kDropped = 52 - kFractionBits;
-  static constexpr int kBias = kInfinity >> (kFractionBits + 1);
-  static constexpr int kLeastExponent = 1 - kBias - kFractionBits;
-  static constexpr uint64 kRebias = uint64{1023 - kBias} << 52;
-  static constexpr uint64 kWideInfinity = uint64{0x7FF} << 52;
-
-  __device__ static double power_of_two(int exponent) {
-    return from_bytes<double>(uint64(1023 + exponent) << 52);
+  __device__ explicit operator float() const {
+    float value;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+    return value;
   }
+#else
+  explicit float16(float value) : bits(from_bytes<uint16>(static_cast<_Float16>(value))) {}
+  explicit float16(double value) : bits(from_bytes<uint16>(static_cast<_Float16>(value))) {}
+  explicit operator float() const { return from_bytes<_Float16>(bits); }
+#endif
 };
-
-using float16 = NarrowFloat<uint16, 10>;
-using float32 = NarrowFloat<uint32, 23>;
 
 // A closure can leave any byte in a bool array, which C++'s own bool would not survive.
 struct boolean {
   uint8 byte;
 };
 
-// All arithmetic is done in 64 bits.
-template <class Integer>
-__device__ int64 value_of(Integer element) {
-  return element;
+template <class T>
+constexpr bool kIsFloat = kIsSame<T, float16> || kIsSame<T, float32> || kIsSame<T, float64>;
+template <class T>
+constexpr bool kIsSignedInteger =
+    kIsSame<T, int8> || kIsSame<T, int16> || kIsSame<T, int32> || kIsSame<T, int64>;
+
+// The type in which arithmetic on elements of type T is done.
+template <class T>
+using Arithmetic =
+    Conditional<kIsSame<T, float16>, float, Conditional<kIsSame<T, boolean>, bool, T>>;
+
+template <class T>
+__device__ Arithmetic<T> value_of(T element) {
+  if constexpr (kIsSame<T, boolean>) {
+    return element.byte != 0;
+  } else {
+    return static_cast<Arithmetic<T>>(element);
+  }
 }
-__device__ inline uint64 value_of(uint64 element) { return element; }
-__device__ inline double value_of(float16 element) { return static_cast<double>(element); }
-__device__ inline double value_of(float32 element) { return static_cast<double>(element); }
-__device__ inline double value_of(float64 element) { return element; }
+
+// Plait's cast, as `dtypes.convert` defines it. A float becomes the nearest int32 toward zero, or
+// int64 if `To` has values that int32 lacks, and then wraps. NaN becomes 0.
+template <class To, class From>
+__device__ To convert(From element) {
+  const auto value = value_of(element);
+  if constexpr (kIsSame<To, boolean>) {
+    return {value != 0};
+  } else if constexpr (kIsSame<To, float16>) {
+    // An integer that a float cannot hold exactly is infinite as a float16 anyway.
+    return float16(static_cast<Conditional<kIsSame<From, double>, double, float>>(value));
+  } else if constexpr (kIsFloat<To> || !kIsFloat<From>) {
+    return static_cast<To>(value);
+  } else if constexpr (kIsSame<To, uint64>) {  // it has its own upper end
+    if (value >= 0x1p63f) return value < 0x1p64f ? static_cast<To>(value) : ~To{0};
+    return static_cast<To>(convert<int64>(value));
+  } else {
+    constexpr bool is_wide = sizeof(To) == 8 || kIsSame<To, uint32>;
+    using Wide = Conditional<is_wide, int64, int32>;
+    constexpr Wide highest = static_cast<Wide>(is_wide ? kHighestInt64 : 0x7FFFFFFF);
+    constexpr float limit = is_wide ? 0x1p63f : 0x1p31f;
+    const Wide inside = static_cast<Wide>(fabs(value) < limit ? value : 0);
+    return static_cast<To>(value >= limit ? highest : value <= -limit ? -highest - 1 : inside);
+  }
+}
