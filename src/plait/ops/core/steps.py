@@ -142,6 +142,15 @@ class Steps(ABC):
         """`topk` without the positions, which a back end may have a quicker way to do."""
         self.topk(data, ascending, values, self.scratch(values.shape, int64))
 
+    def topk_indices(self, data: Spec, ascending: bool, values: Spec, indices: Spec) -> None:
+        """`topk`, with the positions in any dtype that holds them."""
+        with self.staged(indices, int64) as positions:
+            self.topk(data, ascending, values, positions)
+
+    def factor_dtype(self, dtype: DType) -> DType:
+        """The dtype in which `matmul` takes floats of `dtype`."""
+        return widened(dtype)
+
     @abstractmethod
     def copy(self, source: Spec, out: Spec) -> None:
         """Broadcasts and converts. Any strides."""
@@ -265,7 +274,10 @@ class Steps(ABC):
 
     @abstractmethod
     def matmul(self, a: Spec, b: Spec, out: Spec) -> None:
-        """(batch, m, k) times (batch, k, n), in float32 or float64, with no size 0.
+        """(batch, m, k) times (batch, k, n), with no size 0.
+
+        The inputs have one dtype, which `factor_dtype` gave. So has the output, except that it may
+        be float32 for float16. Products of float16 are added up in float32 either way.
 
         The output is contiguous. So is each input, as it is or with its last two axes swapped.
         """

@@ -57,8 +57,10 @@ def multiplying(a: Factor, b: Factor, shape: Shape, alpha: Operand = 1) -> Plan:
         if 0 in (k, out.size):
             steps.clear(out)
             return
-        with steps.staged(out, wide) as result:
-            left, right = (_for_blas(steps, *each, batch, wide) for each in ((a, lhs), (b, rhs)))
+        taken = steps.factor_dtype(dtype)
+        # A product is scaled before it is rounded to float16, where it might overflow.
+        with steps.staged(out, wide if scales else taken) as result:
+            left, right = (_for_blas(steps, *each, batch, taken) for each in ((a, lhs), (b, rhs)))
             steps.matmul(left, right, result.reshape(count, m, n))
             if scales:
                 steps.elementwise("multiply", (result, *scales), result)

@@ -101,11 +101,11 @@ def _along_channels(bias: Any, shape: Shape) -> Any:
 
 
 def _for_blas(steps: Steps, data: Spec) -> Spec:
-    return steps.contiguous(data, total_dtype(data.dtype))
+    return steps.contiguous(data, steps.factor_dtype(data.dtype))
 
 
 def _product(steps: Steps, a: Spec, b: Spec, out: Spec | None = None) -> Spec:
-    out = out or steps.scratch((*a.shape[:2], b.shape[2]), a.dtype)
+    out = out or steps.scratch((*a.shape[:2], b.shape[2]), total_dtype(a.dtype))
     if a.size and b.size:
         steps.matmul(a, b, out)
     else:
@@ -117,7 +117,7 @@ def _store(steps: Steps, result: Spec, bias: Sequence[Spec], out: Spec) -> None:
     """Writes scratch, plus the bias if there is one."""
     if bias:
         total = out if out.dtype == result.dtype else result
-        addend = _along_channels(_for_blas(steps, *bias), out.shape)
+        addend = _along_channels(steps.contiguous(bias[0], total_dtype(out.dtype)), out.shape)
         steps.elementwise("add", (result, addend), total)
         result = total
     if result is not out:
@@ -159,7 +159,7 @@ def _to_images(layer: _Layer, responses: Spec, weight: Spec, *bias: Spec) -> Pla
         for part in layer.parts(steps, out):
             columns = _product(steps, filters, layer.rows(steps, responses.narrow(0, *part)))
             target = out.narrow(0, *part)
-            total = steps.scratch(target.shape, filters.dtype) if bias else target
+            total = steps.scratch(target.shape, columns.dtype) if bias else target
             windows.fold(steps, columns, window, _swapped(total))
             _store(steps, total, bias, target)
 
@@ -182,7 +182,7 @@ def _to_weight(layer: _Layer, images: Spec, responses: Spec) -> Plan:
             steps.clear(total)
         for start, length in layer.parts(steps, out):
             rows = layer.rows(steps, responses.narrow(0, start, length))
-            columns = layer.columns(steps, images.narrow(0, start, length), total.dtype)
+            columns = layer.columns(steps, images.narrow(0, start, length), rows.dtype)
             if start == 0:
                 _product(steps, rows, columns.transpose(0, 2, 1), total)
             else:

@@ -102,12 +102,11 @@ def topk(
         rows = steps.contiguous(data).reshape(outer, length, inner)
         if wanted == ("value",):
             steps.topk_values(rows, ascending, values)
-            return
-        positions = steps.scratch(values.shape, int64)
-        steps.topk(rows, ascending, values, positions)
-        if "indices" in out:
-            steps.copy(positions.reshape(*chosen), out["indices"])
-        if "mask" in out:
+        elif "indices" in out:
+            steps.topk_indices(rows, ascending, values, out["indices"].reshape(*best))
+        else:
+            positions = steps.scratch(values.shape, int64)
+            steps.topk(rows, ascending, values, positions)
             ones = steps.constant(1, data.dtype).broadcast_to(positions.shape)
             _spread(steps, ones, positions, out["mask"].reshape(outer, length, inner))
 
