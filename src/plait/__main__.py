@@ -20,7 +20,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     doctor.add_options(
         commands.add_parser(
-            "doctor", help="show versions, devices and settings", description=doctor.__doc__
+            "doctor", help="show versions and devices, and test GPUs", description=doctor.__doc__
         )
     )
     _run.add_options(
