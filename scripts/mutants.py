@@ -49,6 +49,12 @@ MUTANTS = {
     "rows-write-after-write": only_if(
         "!writes || task.accesses.size() > 1", "claims.cpp", "wait_for(segment.writer, task)"
     ),
+    "inline-gate": Mutant(  # an inline write waits for queued writes, but not for queued reads
+        "ops/dispatch/native/plan.cpp",
+        "are_free(accesses)",
+        "std::ranges::all_of(accesses, [](const Access& access) "
+        "{ return access.variable->is_free_for(Mode::read); })",
+    ),
     "early-reuse": Mutant(
         "engine/native/scheduler.cpp",
         "variable.orphaned = variable.views == 0;",

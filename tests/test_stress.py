@@ -53,6 +53,7 @@ def test_every_scenario_passes(mode):
     assert small["inline"] > 0
     assert all(each["closures"] == each["passes"] > 0 for each in (small, real))
     if mode == "threaded":
+        assert small["on_workers"] >= small["operations"] / 3
         assert real["on_workers"] > 0
         assert scenarios["random-programs"]["on_workers"] > 0
 
@@ -98,11 +99,6 @@ def test_a_wrong_or_failed_result_fails_it(plant, capsys, scenario, spoil, messa
 def test_a_missing_backward_pass_fails_it(plant, capsys):
     plant("nd.NDArray.backward = lambda self: None")
     assert "gradient differs" in failure_of(capsys, "pipeline-training")
-
-
-def test_no_task_on_a_worker_fails_it(plant, capsys):
-    plant("_core.swap_inline_limit(float('inf')); _core.swap_inline_limit = float")
-    assert "no task ran on a worker" in failure_of(capsys, "row-chains")
 
 
 @pytest.mark.parametrize(

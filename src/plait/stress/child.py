@@ -13,6 +13,7 @@ from pathlib import Path
 from plait import engine
 from plait.engine._context import cpu, set_default_context
 from plait.engine._settings import settings
+from plait.stress.concurrency import counting_overlaps, shortfall
 from plait.stress.messages import (
     PLACES,
     Candidate,
@@ -30,7 +31,7 @@ from plait.stress.scenarios import SCENARIOS
 from plait.stress.trial import Trial, describe, rng_for
 from plait.stress.watchdog import watch
 
-MOST_ROUNDS_WITHOUT_WORKERS = 20
+MOST_OVERTIME_ROUNDS = 40
 
 
 def serve(descriptor: int, late_hooks: list[Callable[[], None]]) -> None:
@@ -109,33 +110,43 @@ class Session:
         self.send(Farewell(self.trial.last_words))
 
     def _take_turn(self) -> None:
+        """Runs rounds until time is up, and then until the scenario has shown its concurrency."""
         job, outcome, scenario = self.job, self.outcome, SCENARIOS[self.outcome.name]
         deadline = time.monotonic() + job.seconds[outcome.name]
-        has_workers = not settings.sync and job.contexts[0].device_type == "cpu"
-        while True:
-            rounds = outcome.counts["rounds"]
-            outcome.round = rounds if job.only_round is None else job.only_round
-            self.trial = self._new_trial(outcome.round, rounds, deadline)
-            outcome.counts["rounds"] += 1
-            self.send(outcome)
-            with self._measured():
-                if not scenario.share:
-                    set_default_context(self.trial.contexts[0])
-                scenario.run(self.trial)
-            if outcome.errors or not scenario.share:
-                return
-            if time.monotonic() < deadline:
-                continue
-            if outcome.counts["on_workers"] or not (scenario.needs_workers and has_workers):
-                return
-            if rounds >= MOST_ROUNDS_WITHOUT_WORKERS:
-                with self._measured():
-                    outcome.errors.append(
-                        "no task ran on a worker, so the threaded engine was not tested"
-                    )
-                return
+        self._run_round(deadline)
+        while scenario.share and not outcome.errors and time.monotonic() < deadline:
+            self._run_round(deadline)
+        if not scenario.share or job.only_round is not None:  # one program may be all one chain
+            return
+        overtime = 0
+        while not outcome.errors and (
+            lacking := shortfall(outcome, scenario.least_queued, job.on_gpus)
+        ):
+            if (overtime := overtime + 1) <= MOST_OVERTIME_ROUNDS:
+                self._run_round(deadline, overtime)
+            else:
+                outcome.round = -1
+                outcome.errors.append(f"too little ran concurrently to test the engine: {lacking}")
+                self.send(outcome)
 
-    def _new_trial(self, round_number: int, rounds_before: int, deadline: float) -> Trial:
+    def _run_round(self, deadline: float, overtime: int = 0) -> None:
+        job, outcome, scenario = self.job, self.outcome, SCENARIOS[self.outcome.name]
+        rounds = outcome.counts["rounds"]
+        outcome.round = rounds if job.only_round is None else job.only_round
+        self.trial = self._new_trial(outcome.round, rounds, deadline, overtime)
+        outcome.counts.update(rounds=1, overtime_rounds=int(overtime > 0))
+        self.send(outcome)
+        with self._measured():
+            if scenario.share:
+                with counting_overlaps(outcome, job.on_gpus):
+                    scenario.run(self.trial)
+            else:
+                set_default_context(self.trial.contexts[0])
+                scenario.run(self.trial)
+
+    def _new_trial(
+        self, round_number: int, rounds_before: int, deadline: float, overtime: int = 0
+    ) -> Trial:
         """A round that is replayed has its own noise the first time, and other noise after that."""
         job, name = self.job, self.outcome.name
         repeats = 0 if job.only_round is None else rounds_before
@@ -146,7 +157,7 @@ class Session:
             simulator.random.seed(noise.getrandbits(64))
         contexts = (cpu(),) if SCENARIOS[name].forks else job.contexts
         rng = rng_for(job.seed, name, round_number)
-        return Trial(rng, contexts, noise, deadline, self.outcome.counts)
+        return Trial(rng, contexts, noise, deadline, self.outcome.counts, overtime)
 
     @contextmanager
     def _measured(self) -> Iterator[None]:

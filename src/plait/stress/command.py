@@ -13,7 +13,7 @@ from plait.engine._context import Context, cpu, gpu
 from plait.engine._errors import DeviceError
 from plait.engine._settings import settings
 from plait.engine.gpu.device import num_gpus, open_device
-from plait.stress import soak
+from plait.stress import concurrency, soak
 from plait.stress.messages import PLACES, Candidate, Job, Outcome
 from plait.stress.programs.generator import generate
 from plait.stress.programs.runner import Script
@@ -102,6 +102,7 @@ def _run_jobs(jobs: list[Job], options: argparse.Namespace, bar: ProgressBar) ->
         "threads": settings.threads,
         "devices": [str(context) for context in (jobs[0].contexts if on_gpus else [cpu()])],
         "simulated": on_gpus and bool(settings.simulated_gpus),
+        "exemption": concurrency.exemption(on_gpus),
         "scenarios": [],
         "errors": [],
     }
@@ -109,9 +110,10 @@ def _run_jobs(jobs: list[Job], options: argparse.Namespace, bar: ProgressBar) ->
     for number, job in enumerate(jobs):
         record = supervise(job, _progress(bar, job, lengths, number))
         for outcome in record.outcomes.values():
-            entry = _entry(outcome)
+            entry = _entry(outcome, on_gpus)
             if outcome.errors:
-                entry["replay"] = _replay(options, outcome.name, "--round", max(outcome.round, 0))
+                one_round = ("--round", outcome.round) if outcome.round >= 0 else ()
+                entry["replay"] = _replay(options, outcome.name, *one_round)
                 if outcome.name == RANDOM_PROGRAMS and outcome.round >= 0:
                     entry |= _shrunk(
                         job._replace(seconds={outcome.name: options.seconds}), outcome, bar
@@ -144,9 +146,9 @@ def _progress(
     return show
 
 
-def _entry(outcome: Outcome) -> Report:
+def _entry(outcome: Outcome, on_gpus: bool) -> Report:
     counts = outcome.counts
-    return {
+    entry = {
         "name": outcome.name,
         "ok": not outcome.errors,
         "operations": sum(counts[place] for place in PLACES),
@@ -155,6 +157,10 @@ def _entry(outcome: Outcome) -> Report:
         "error_count": len(outcome.errors),
         "errors": outcome.errors,
     }
+    if SCENARIOS[outcome.name].share:
+        entry["queued_share"] = round(concurrency.queued_share(outcome, on_gpus), 4)
+        entry |= {key: counts[key] for key in ("overlaps", "traced", "overtime_rounds")}
+    return entry
 
 
 def _shrunk(job: Job, outcome: Outcome, bar: ProgressBar) -> Report:

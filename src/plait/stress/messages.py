@@ -23,6 +23,10 @@ class Job(NamedTuple):
     to_shrink: Program | None = None
     """If given, this is done in place of the scenario."""
 
+    @property
+    def on_gpus(self) -> bool:
+        return self.contexts[0].device_type == "gpu"
+
 
 @dataclass
 class Outcome:
@@ -30,6 +34,7 @@ class Outcome:
 
     name: str
     round: int = -1
+    """The one that is running, or -1 if no single round is to blame for an error."""
     counts: Counter[str] = field(default_factory=Counter)
     seconds: float = 0
     errors: list[str] = field(default_factory=list)

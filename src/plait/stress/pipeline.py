@@ -10,7 +10,7 @@ import numpy as np
 from plait import engine
 from plait.engine._context import cpu
 from plait.engine._context import seed as seed_generators
-from plait.stress.trial import HostArray, Trial, nd, require, wait_without_helping
+from plait.stress.trial import HostArray, Trial, inlining, nd, require, wait_without_helping
 
 Check = Callable[..., str | None]
 
@@ -67,14 +67,20 @@ def checking() -> Iterator[Callable[[Check, Sequence[Any]], None]]:
     require(checked == pushed, f"only {checked} of {pushed} passes were checked")
 
 
-def fixed_shape(shape: tuple[int, ...], k: int, passes: int, trial: Trial) -> None:
-    """Each pass draws on one of the contexts, and decodes on the next."""
+def fixed_shape(
+    shape: tuple[int, ...], k: int, passes: int, inlines: Sequence[bool], trial: Trial
+) -> None:
+    """Each pass draws on one of the contexts, and decodes on the next.
+
+    The passes cycle through `inlines`, which says whether cheap kernels may run on the caller.
+    """
     seed_generators(trial.rng.integers(2**31).item())
-    with checking() as check:
-        for number in trial.passes(passes):
-            heat = nd.random.uniform(0, 10, shape, ctx=trial.context(number))
-            heat = heat.as_in_context(trial.context(number + 1))
-            check(find_fault, (heat, *peaks(heat, k)))
+    with trial.stalling(False), checking() as check:
+        for number in trial.passes(passes, fewest=len(inlines)):
+            with inlining(inlines[number % len(inlines)]):
+                heat = nd.random.uniform(0, 10, shape, ctx=trial.context(number))
+                heat = heat.as_in_context(trial.context(number + 1))
+                check(find_fault, (heat, *peaks(heat, k)))
 
 
 def random_shape(trial: Trial) -> None:

@@ -48,6 +48,8 @@ def as_text(report: Report) -> str:
     devices = "simulated " * report["simulated"] + ", ".join(report["devices"])
     title = "plait stress on {}: {engine} engine, {threads} threads, seed {seed}"
     parts = [title.format(devices, **report), _table(report["scenarios"])]
+    if report["exemption"] and any("overlaps" in each for each in report["scenarios"]):
+        parts.append(report["exemption"])
     if "soak" in report:
         parts.append(_soak(report["soak"]))
     failed = [scenario for scenario in report["scenarios"] if not scenario["ok"]]
@@ -58,11 +60,24 @@ def as_text(report: Report) -> str:
 
 
 def _table(scenarios: list[Report]) -> str:
-    shown = [key for key in COLUMNS if any(scenario[key] for scenario in scenarios)]
-    lines = [f"{'scenario':18}" + "".join(f"{COLUMNS[key]:>11}" for key in shown) + "  result"]
-    for scenario in scenarios:
-        counts = "".join(f"{scenario[key]:11,}" for key in shown)
-        lines.append(f"{scenario['name']:18}{counts}  {'ok' if scenario['ok'] else 'FAILED'}")
+    columns = {
+        title: [f"{scenario[key]:,}" for scenario in scenarios]
+        for key, title in COLUMNS.items()
+        if any(scenario[key] for scenario in scenarios)
+    }
+    if any("queued_share" in each for each in scenarios):
+        columns["queued"] = [
+            f"{each['queued_share']:.0%}" if "queued_share" in each else "" for each in scenarios
+        ]
+    if any(each.get("traced") for each in scenarios):
+        columns["overlaps"] = [
+            f"{each['overlaps']}/{each['traced']}" if each.get("traced") else ""
+            for each in scenarios
+        ]
+    lines = [f"{'scenario':18}" + "".join(f"{title:>11}" for title in columns) + "  result"]
+    for row, scenario in enumerate(scenarios):
+        cells = "".join(f"{column[row]:>11}" for column in columns.values())
+        lines.append(f"{scenario['name']:18}{cells}  {'ok' if scenario['ok'] else 'FAILED'}")
     return "\n".join(lines)
 
 

@@ -18,8 +18,8 @@ class Scenario(NamedTuple):
     """One round. It raises if the engine does wrong."""
     share: int = 0
     """Of the time. A scenario with none is a fault, and has a single round."""
-    needs_workers: bool = False
-    """It proves nothing about the threaded engine unless some of its tasks ran on workers."""
+    least_queued: float = 1 / 3
+    """The share of its operators that must run on workers or GPUs. A fault is not held to it."""
     forks: bool = False
     """Then it stays on the CPU, since a forked child cannot use a GPU."""
 
@@ -28,15 +28,14 @@ RANDOM_PROGRAMS = "random-programs"
 
 SCENARIOS = {
     "pipeline-small": Scenario(
-        "topk and gather_nd on 2x2x5x5 heat maps, with no waits",
-        partial(fixed_shape, (2, 2, 5, 5), 3, 500),
+        "topk and gather_nd on 2x2x5x5 heat maps, with no waits, both inline and queued",
+        partial(fixed_shape, (2, 2, 5, 5), 3, 500, (False, True, False)),
         share=1,
     ),
     "pipeline-real": Scenario(
-        "the same on 2x80x128x128, with k=100",
-        partial(fixed_shape, (2, 80, 128, 128), 100, 40),
+        "topk and gather_nd on 2x80x128x128, with k=100",
+        partial(fixed_shape, (2, 80, 128, 128), 100, 40, (True,)),
         share=1,
-        needs_workers=True,
     ),
     "pipeline-shapes": Scenario(
         "the same on random shapes, with buffers moved, overwritten and dropped in flight",
@@ -50,7 +49,6 @@ SCENARIOS = {
         "long runs of in-place operators on overlapping rows",
         partial(row_chains, 100),
         share=1,
-        needs_workers=True,
     ),
     "row-sprints": Scenario(
         "the same with no stalls, so that threads meet in the scheduler as often as they can",
@@ -61,7 +59,7 @@ SCENARIOS = {
         "views, writes, closures, copies, draws and bad indices, from 1 to 8 threads",
         random_program,
         share=7,
-        needs_workers=True,
+        least_queued=1 / 5,  # it reads often, and a thread that waits to read runs kernels itself
     ),
     "exit-with-work": Scenario("exit finishes what is queued", faults.exit_with_work),
     "exit-with-failure": Scenario(

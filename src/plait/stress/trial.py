@@ -37,17 +37,22 @@ class Trial:
     """Apart from `rng`, so that one round can be repeated under other schedules."""
     deadline: float = float("inf")
     counts: Counter[str] = field(default_factory=Counter)
+    overtime: int = 0
+    """Counts the rounds that are run after the deadline because too little was concurrent."""
     exit_checks: list[Callable[[], None]] = field(default_factory=list)
     """They are run by an `atexit` hook that comes after Plait's own."""
     last_words: str | None = None
     """If set, the process must print this as it exits, with status 1."""
 
-    def passes(self, most: int) -> Iterator[int]:
-        """Counts to `most`, or until time is up, but at least to one."""
+    def passes(self, most: int, fewest: int = 1) -> Iterator[int]:
+        """Counts to `most`, or until time is up, but at least to `fewest`.
+
+        That doubles with each round of overtime, so that a slow machine gets as many passes there.
+        """
         for number in range(most):
             self.counts["passes"] += 1
             yield number
-            if time.monotonic() >= self.deadline:
+            if number + 1 >= fewest << self.overtime and time.monotonic() >= self.deadline:
                 return
 
     def context(self, turn: int) -> Context:
@@ -55,23 +60,52 @@ class Trial:
 
     @contextmanager
     def noisy(self, stalls: bool = True) -> Iterator[None]:
-        """Stalls and reorders kernels. It may also queue tiny ones, or slow the submitter."""
+        """Stalls and reorders kernels. It may also queue tiny ones, or slow the submitter.
+
+        In overtime it queues every kernel, and slows no submitter, which would then run them.
+        """
+        inlines = self.noise.random() < 1 / 3 and not self.overtime
+        slows = self.noise.random() < 1 / 4 and not self.overtime
         interval = sys.getswitchinterval()
         sys.setswitchinterval(self.noise.choice([interval, BRIEF_SWITCH_SECONDS]))
-        inline_limit = _core.swap_inline_limit(self.noise.choice([INLINE_LIMIT_NS, -1, -1]))
-        _core.set_noise(self.noise.getrandbits(64) if stalls else 0)
         try:
-            with backlog_limit(self.noise.choice([settings.backlog_bytes] * 3 + [MB // 16])):
+            with (
+                inlining(inlines),
+                self.stalling(stalls),
+                backlog_limit(MB // 16 if slows else settings.backlog_bytes),
+            ):
                 yield
         finally:
-            _core.set_noise(0)
-            _core.swap_inline_limit(inline_limit)
             sys.setswitchinterval(interval)
+
+    @contextmanager
+    def stalling(self, stalls: bool) -> Iterator[None]:
+        """Overtime always has stalls. A worker that sleeps in a task gives its core to another
+        worker, so tasks then overlap even if only one core is free."""
+        _core.set_noise(self.noise.getrandbits(64) if stalls or self.overtime else 0)
+        try:
+            yield
+        finally:
+            _core.set_noise(0)
 
 
 def rng_for(seed: int, scenario: str, round_number: int) -> np.random.Generator:
     """A round's data depend on nothing else, so that it can be replayed alone."""
     return np.random.default_rng([seed % 2**64, zlib.crc32(scenario.encode()), round_number])
+
+
+def set_inlining(inlines: bool) -> None:
+    """Whether callers run cheap kernels themselves, as they normally do. It is for all threads."""
+    _core.swap_inline_limit(INLINE_LIMIT_NS if inlines else -1)
+
+
+@contextmanager
+def inlining(inlines: bool) -> Iterator[None]:
+    set_inlining(inlines)
+    try:
+        yield
+    finally:
+        set_inlining(True)
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from plait.stress.checker import overtakings, unordered_conflicts
 from plait.stress.programs.generator import generate
 from plait.stress.programs.language import FILE, FORMS, Program
 from plait.stress.programs.model import Step, predict
-from plait.stress.trial import Mismatch, Trial, describe, difference
+from plait.stress.trial import Mismatch, Trial, describe, difference, set_inlining
 
 RUNS_OF_EACH = 3
 
@@ -50,12 +50,18 @@ class Script:
         exec("\n".join(self.program.preamble()), names)
         returned = {step.line: threading.Event() for step in self.steps}
         faults: dict[int, str] = {}
+        # Some runs queue half of the lines, so that the other half, which try to run inline, often
+        # find a conflicting task in their way.
+        is_mixed = trial.noise.random() < 1 / 3
+        inlines = {step.line: trial.noise.random() < 1 / 2 for step in self.steps}
 
         def work(thread: int) -> None:
             for step in self.steps:
                 if step.statement.thread == thread:
                     for line in step.after:
                         returned[line].wait()
+                    if is_mixed:
+                        set_inlining(inlines[step.line])
                     if fault := self._perform(step, names):
                         faults[step.line] = fault
                     returned[step.line].set()
