@@ -9,7 +9,7 @@ FORMATTED := $(NATIVE) $(shell find src tests -name '*.cu' -o -name '*.cuh') \
              $(shell find tests -name '*.cpp' -o -name '*.h')
 
 .PHONY: stress test test-torch test-versions package-check
-.PHONY: mutants sanitize generate lint format bench gpu-check build clean
+.PHONY: mutants sanitize generate lint format bench gpu-check gpu-wheels build clean
 
 stress: build
 	$(BIN)/plait stress
@@ -43,8 +43,13 @@ bench: build $(VENV)/.group-bench $(MXNET)/.created
 
 # This one downloads nothing. It uses .venv if there is one, and else what $(PYTHON) has installed.
 GPU_PYTHON ?= $(firstword $(wildcard $(BIN)/python) $(PYTHON))
+WHEELS ?= build/wheels
 gpu-check:
-	$(GPU_PYTHON) scripts/gpu_check.py $(STAGES)
+	$(GPU_PYTHON) scripts/gpu_check.py --wheels $(WHEELS) $(if $(LOGS),--logs $(LOGS)) $(STAGES)
+
+# What a GPU machine with no network usually lacks. Run this elsewhere, and copy the folder there.
+gpu-wheels: $(VENV)/.created
+	$(BIN)/python -m pip download --quiet --no-deps --only-binary=:all: --dest $(WHEELS) scipy-openblas32
 
 generate: build
 	$(BIN)/python scripts/generate
