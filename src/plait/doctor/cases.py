@@ -91,7 +91,7 @@ CASES = {
     "streams": Case(_streams),
     "functions": Case(lambda: nd.exp(values(5003)), ROUNDING),
     "cast": Case(lambda: values(5003).astype("float16")),
-    "transpose": Case(lambda: nd.transpose(values(301, 67)).copy()),
+    "transpose": Case(lambda: nd.transpose(values(301, 67))),
     "arange": Case(lambda: nd.arange(5003)),
     "random": Case(_random),
     "activation": Case(lambda: nd.sigmoid(values(5003)), ROUNDING),

@@ -1,14 +1,10 @@
 """From a kernel's source to an image that the driver can load."""
 
-from functools import cache
-from pathlib import Path
-from typing import Any, Protocol
-
 from plait.engine._errors import DeviceError
 from plait.engine._settings import settings
 from plait.engine.gpu import libraries
-from plait.ops.backends.gpu import disk_cache, nvrtc, records
-from plait.ops.core.dtypes import DType, bool_
+from plait.ops.backends.gpu import disk_cache, nvrtc
+from plait.ops.backends.gpu.records import Kernel
 
 OPTIONS = (
     "--std=c++17",
@@ -18,7 +14,7 @@ OPTIONS = (
 )
 
 
-def compile_kernel(kernel: records.Kernel, capability: tuple[int, int]) -> tuple[bytes, str]:
+def compile_kernel(kernel: Kernel, capability: tuple[int, int]) -> tuple[bytes, str]:
     """An image for a card of that compute capability, and the kernel's symbol in it."""
     options = options_for(capability, debug=settings.cuda_debug)
     entry = None
@@ -58,58 +54,3 @@ def _architecture(capability: tuple[int, int]) -> str:
         f"this GPU has compute capability {major}.{minor}, and NVRTC {version} compiles only for "
         f"{min(known) / 10} and later. {remedy}"
     )
-
-
-FOLDER = Path(__file__).parent / "kernels"
-HEADERS = ("numbers.cuh", "launch.cuh", "../../formulas.cuh")
-
-
-class Kernel(Protocol):
-    @property
-    def max_threads_per_block(self) -> int: ...
-
-    def __call__(self, grid: tuple[int], block: tuple[int], args: tuple[Any, ...]) -> None:
-        """Launches on the current stream."""
-
-
-class Compiler(Protocol):
-    def kernel(self, name: str) -> Kernel:
-        """That kernel, for the current device."""
-
-
-class CupyCompiler:
-    """Compiles each kernel alone when it is first needed, since a program needs few of them."""
-
-    def __init__(self, cupy: Any) -> None:
-        self._cupy = cupy
-        self._kernels: dict[tuple[int, str], Kernel] = {}
-
-    def kernel(self, name: str) -> Kernel:
-        # No lock: two threads may compile the same kernel, and either result will do.
-        key = (self._cupy.cuda.runtime.getDevice(), name)
-        if key not in self._kernels:
-            module = self._cupy.RawModule(
-                code=source(namespace_of(name)), options=OPTIONS, name_expressions=(name,)
-            )
-            self._kernels[key] = module.get_function(name)
-        return self._kernels[key]
-
-
-def namespace_of(name: str) -> str:
-    return name.partition("::")[0]
-
-
-@cache
-def source(*namespaces: str) -> str:
-    """One text, since CuPy's disk cache would not notice a change to an included file."""
-    files = (*HEADERS, *(f"{namespace}.cu" for namespace in namespaces))
-    return "".join(f'#line 1 "{file}"\n{(FOLDER / file).read_text("ascii")}' for file in files)
-
-
-def type_name(dtype: DType) -> str:
-    return "boolean" if dtype == bool_ else dtype.name
-
-
-def word_name(dtype: DType) -> str:
-    """The type for a kernel that only moves elements."""
-    return f"uint{8 * dtype.itemsize}"
