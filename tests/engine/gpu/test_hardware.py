@@ -6,8 +6,7 @@ from support import DEADLINE, in_thread, run_script
 
 import plait as mx
 from plait import engine, nd
-from plait.engine.gpu import probe
-from plait.engine.gpu.cuda import CudaDriver
+from plait.engine.gpu import libraries, probe
 
 pytestmark = pytest.mark.gpu
 
@@ -20,9 +19,14 @@ extern "C" __global__ void spin_then_set(float* out, float value) {
 
 
 @pytest.fixture(autouse=True)
-def cupy():
+def card():
     """With no usable card, each test fails here with the reason."""
-    return probe.open_cupy(0)
+    probe.check_device(0)
+
+
+@pytest.fixture
+def cupy():
+    return libraries.cupy()
 
 
 @pytest.fixture
@@ -46,7 +50,7 @@ def test_hidden_cards_are_recognised():
     assert "CUDA_VISIBLE_DEVICES='' leaves no GPU visible" in result.stderr
 
 
-def test_a_fork_is_recognised_when_other_code_started_cuda():
+def test_a_fork_is_recognised_when_other_code_started_cuda(cupy):
     script = """
         import cupy
         cupy.ones(1).get()
@@ -61,28 +65,87 @@ def test_a_fork_is_recognised_when_other_code_started_cuda():
     assert "spawn" in run_script(script).stdout
 
 
-def test_the_driver_orders_streams_and_copies_from_any_thread(cupy, set_slowly):
-    near, far = CudaDriver(cupy, 0), CudaDriver(cupy, probe.count_devices() - 1)
-    first, second = near.new_stream(), far.new_stream()
-    here, there = near.allocate(8), far.allocate(8)
-    source, out = near.allocate_pinned(8), far.allocate_pinned(8)
-    source.view(np.float32)[:] = 1, 2
-    last = near.view(here, 4, (2,), (-4,), np.dtype(np.float32))
+def test_kernels_need_no_cupy():
+    script = """
+        from plait.stress.pipeline import peaks
 
-    near.upload(first, source, here, 0)
-    in_thread(near.launch, first, lambda: set_slowly(last, 7), [], [here]).result(DEADLINE)
-    far.wait(second, near.record(first))
-    far.copy_from_peer(second, here, 0, there, 8)
-    far.download(second, there, 0, out)
-    in_thread(far.synchronize, far.record(second)).result(DEADLINE)
-    assert out.view(np.float32).tolist() == [1, 7]
+        with mx.gpu():
+            scores, found = peaks(nd.random.uniform(0, 10, (2, 2, 5, 5)), 3)
+            product = nd.dot(nd.ones((4, 4)), nd.ones((4, 4)))
+        assert (scores.asnumpy() == found.asnumpy()).all() and (product.asnumpy() == 4).all()
+        print("cupy" in sys.modules)
+    """
+    assert run_script(script).stdout == "False\n"
 
 
-def test_running_out_of_memory_does_no_harm(cupy):
-    driver = CudaDriver(cupy, 0)
+def test_copies_between_cards_follow_a_slow_closure_from_any_thread(set_slowly, rng):
+    values = rng.random(30_000_001, np.float32)  # more than the pinned buffers hold at once
+    near = nd.array(values, ctx=mx.gpu(0))
+    in_thread(engine.push, lambda view: set_slowly(view, 7), (), [near[-1:]]).result(DEADLINE)
+    far = near.copyto(mx.gpu(mx.context.num_gpus() - 1))
+    values[-1] = 7
+    np.testing.assert_array_equal(in_thread(far.asnumpy).result(DEADLINE), values)
+
+
+def test_running_out_of_memory_does_no_harm():
     with pytest.raises(MemoryError):
-        driver.allocate(2 * probe.cards()[0].memory_bytes)
+        nd.zeros(2 * probe.cards()[0].memory_bytes, mx.gpu(), "uint8").wait_to_read()
     assert (nd.ones(3, ctx=mx.gpu()) + 1).asnumpy().tolist() == [2, 2, 2]
+
+
+def test_memory_comes_back_while_small_arrays_stay():
+    """It asks about addresses, since other processes change how much of the card is free."""
+    script = """
+        import ctypes
+
+        def address(array):
+            return engine.push(lambda view: view.data.ptr, reads=[array]).result(DEADLINE)
+
+        def is_allocated(address):
+            memory_type, device_memory, found = 2, 2, ctypes.c_uint()
+            ask = ctypes.CDLL("libcuda.so.1").cuPointerGetAttribute
+            status = ask(ctypes.byref(found), memory_type, ctypes.c_uint64(address))
+            return status == 0 and found.value == device_memory
+
+        small, freed = [], []
+        for megabytes in (16, 64, 512):
+            freed.append(address(nd.ones(megabytes * 2**18, ctx=mx.gpu())))
+            small.append(nd.ones(1000, ctx=mx.gpu()))
+        kept = list(map(address, small))
+        nd.waitall()
+        mx.gpu().empty_cache()
+        print(sum(map(is_allocated, freed)), sum(map(is_allocated, kept)))
+    """
+    assert run_script(script).stdout == "0 3\n"
+
+
+def test_positions_beyond_32_bits():
+    data = nd.ones(2**32 + 5, mx.gpu(), "uint8")
+    data[-2] = 7
+    data += data
+    assert nd.max(data).asscalar() == 14
+    assert data[-3:].asnumpy().tolist() == [2, 14, 2]
+
+
+def test_subnormals_are_kept_and_nothing_is_fused(rng):
+    a, b = rng.random((2, 10_000), np.float32) * np.float32(1e-20)
+    x, y = nd.array(a, ctx=mx.gpu()), nd.array(b, ctx=mx.gpu())
+    assert (a * b).any()
+    np.testing.assert_array_equal((x * y + x * x).asnumpy(), a * b + a * a)
+
+
+def test_sums_and_products_have_the_same_bits_on_every_stream(rng):
+    data = nd.array(rng.standard_normal((2048, 2048), np.float32), ctx=mx.gpu())
+    for function in (nd.sum, lambda x: nd.cumsum(x.reshape(-1), axis=0), lambda x: nd.dot(x, x)):
+        first, *others = [function(data) for _ in range(9)]
+        assert all(other.asnumpy().tobytes() == first.asnumpy().tobytes() for other in others)
+
+
+def test_products_lose_no_precision_to_the_tensor_cores():
+    ones = nd.ones((128, 8192), mx.gpu(), "float16")
+    assert (nd.dot(ones, ones, transpose_b=True).asnumpy() == 8192).all()  # float16 stops at 2048
+    fine = nd.full((256, 256), 1 + 2**-20, mx.gpu())
+    assert (nd.dot(fine, nd.eye(256, ctx=mx.gpu())).asnumpy() == 1 + 2**-20).all()  # TF32 gives 1
 
 
 def test_a_closure_gets_cupy_arrays_and_a_stream_of_plaits(cupy):
@@ -145,19 +208,21 @@ REDUCTIONS = """
                 found = nd.sum(data, axis=axes, keepdims=True).asnumpy()
                 np.testing.assert_array_equal(found, expected, f"{shape}, {axes}", strict=True)
         if values.size:
+            np.testing.assert_array_equal(nd.max(data, axis=0).asnumpy(), values.max(0))
+            found = nd.argmax(data, axis=-1, keepdims=True, dtype="int64").asnumpy()
+            np.testing.assert_array_equal(found, values.argmax(-1, keepdims=True), str(shape))
+            expected = values.cumsum(0, np.float64).astype(DTYPE)
+            np.testing.assert_array_equal(nd.cumsum(data, axis=0).asnumpy(), expected, str(shape))
+            found, expected = (nd.softmax(x).asnumpy() for x in (data, data.copyto(mx.cpu())))
+            # The second tolerance is one step between the subnormals of float16.
+            np.testing.assert_allclose(found, expected, 1e-3, 6e-8, err_msg=str(shape))
             k = min(shape[-1], 100)
             found = nd.topk(data, k=k, ret_typ="value").asnumpy()
             np.testing.assert_array_equal(found, -np.sort(-values)[..., :k], f"topk of {shape}")
 """
 
 
-@pytest.mark.parametrize("accelerators", ["cub", ""], ids=["cub", "generic"])
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
-def test_reductions_launch_with_device_debug(dtype, accelerators):
+def test_reductions_launch_with_device_debug(dtype):
     """A debug build takes more registers, so a block that usually fits may be refused."""
-    run_script(
-        REDUCTIONS,
-        before_import=f"DTYPE = {dtype!r}",
-        CUPY_CUDA_COMPILE_WITH_DEBUG="1",
-        CUPY_ACCELERATORS=accelerators,
-    )
+    run_script(REDUCTIONS, before_import=f"DTYPE = {dtype!r}", PLAIT_CUDA_DEBUG="1")
