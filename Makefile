@@ -40,6 +40,7 @@ bench: build $(VENV)/.group-bench $(MXNET)/.created
 	$(BIN)/python benchmarks/compare.py --mxnet $(MXNET)/bin/python --chart build/performance.svg
 	$(BIN)/python benchmarks/scaling.py --mxnet $(MXNET)/bin/python
 	$(BIN)/python benchmarks/sweep.py
+	$(BIN)/python benchmarks/gpu_host_cost.py
 
 # This one downloads nothing. It uses .venv if there is one, and else what $(PYTHON) has installed.
 GPU_PYTHON ?= $(firstword $(wildcard $(BIN)/python) $(PYTHON))

@@ -1,0 +1,76 @@
+"""What a warm call does not do, over a driver that only counts, and with the real NVRTC."""
+
+import json
+
+import pytest
+from support import ROOT, run_script
+
+PRELUDE = f"""
+import sys
+sys.path.append({str(ROOT / "benchmarks")!r})
+import gc, json, gpu_host_cost as host_cost
+driver = host_cost.IdleDriver()
+"""
+
+
+@pytest.fixture(scope="module")
+def cache(tmp_path_factory):
+    return tmp_path_factory.mktemp("cache")
+
+
+def run(script, cache):
+    return run_script(script, before_import=PRELUDE, PLAIT_CACHE_DIR=str(cache)).stdout
+
+
+def test_a_warm_add_runs_no_python_and_asks_the_driver_for_nothing_new(cache):
+    script = """
+        def profiled(form):
+            sys.setprofile(lambda frame, event, _: event == "call" and ran.append(frame.f_code))
+            form(a, b, 20_000)
+            sys.setprofile(None)
+            nd.waitall()
+
+        gc.disable()  # a collection could run anyone's finalisers
+        a, b = nd.array(np.ones(16), mx.gpu()), nd.array(np.ones(16), mx.gpu())
+        for form in host_cost.FORMS.values():
+            host_cost.finished(form, a, b, 20_000)
+            ran = []
+            calls = driver.calls_during(lambda: profiled(form))
+            others = sorted({code.co_name for code in ran if code is not form.__code__})
+            print(json.dumps([others, calls]))
+        assert "cupy" not in sys.modules
+    """
+    calls = {"launches": 20_000, "events created": 0, "driver allocations": 0}
+    assert list(map(json.loads, run(script, cache).splitlines())) == [[[], calls]] * 3
+
+
+def test_a_new_size_or_a_new_process_compiles_nothing(cache):
+    script = """
+        from plait.ops.backends.gpu import nvrtc
+
+        compiled, real = [], nvrtc.compile_program
+        nvrtc.compile_program = lambda *given: compiled.extend(given[1]) or real(*given)
+        for rows, columns in [(300, 1000), (301, 1003), (287, 996)]:
+            data = nd.random.uniform(0, 1, (rows, columns), ctx=mx.gpu())
+            nd.sum(data * data[0], axis=1), nd.softmax(data), nd.topk(data, k=5), data.T.copy()
+            nd.waitall()
+            print(len(compiled))
+            compiled.clear()
+    """
+    first, *later = run(script, cache).split()
+    assert int(first) >= 6
+    assert later == ["0", "0"]
+    assert run(script, cache).split() == ["0", "0", "0"]
+
+
+def test_the_benchmarks_run_on_it(cache):
+    script = """
+        from bare_launch import BareLaunch
+
+        bare = BareLaunch()
+        assert driver.calls_during(lambda: bare.run(7))["launches"] == 7
+        host_cost.ROUNDS, host_cost.ADDS, host_cost.PASSES = 1, 10, 2
+        with mx.gpu():
+            host_cost.measure(driver)
+    """
+    assert "In 30 adds: 30 launches" in run(script, cache)
