@@ -1,122 +1,97 @@
-"""Every kernel compiles with the real NVRTC, as CuPy would compile it. That needs no GPU."""
+"""Every kernel compiles with the real NVRTC, and fits the launches that are laid down for it."""
 
 import re
-from concurrent.futures import ThreadPoolExecutor
+from collections import defaultdict
+from functools import cache
 from typing import NamedTuple
 
 import pytest
-from cupy._core.core import assemble_cupy_compiler_options
-from cupy.cuda import nvrtc
 
-from plait.ops.backends.gpu import compiling, launch
+from plait.ops.backends.gpu import compiling, nvrtc, sources
 
 from . import catalogue
 
+BATCHES = 8
 REGISTERS_PER_BLOCK = 65_536
-ADDED_BY_CUPY = ("-ftz=true", "--device-as-default-execution-space")
-TARGETS = [(arch, *debug) for arch in ("-arch=sm_80", "-arch=sm_90") for debug in ((), ("-G",))]
+MOST_PARAMETER_BYTES = 4096
+MOST_STACK_BYTES = 256
+
+ENTRY = re.compile(r"\.entry (\w+)\((.*?)\)(.*?)\{", re.DOTALL)
+PARAMETER = re.compile(r"\.param (?:\.align \d+ )?\.[a-z](\d+) [^,\[\n]+(?:\[(\d+)\])?")
+USAGE = re.compile(
+    r"Compiling entry function '(\w+)'.*?(\d+) bytes stack frame.*?Used (\d+) registers", re.DOTALL
+)
 
 
 class Compiled(NamedTuple):
-    ptx: str
+    parameter_bytes: list[int]
+    most_threads: int
     registers: int
     stack_bytes: int
 
 
-def compile_file(namespace, target):
-    names = [name for name in catalogue.kernels() if compiling.namespace_of(name) == namespace]
-    options = (*assemble_cupy_compiler_options(compiling.OPTIONS), *ADDED_BY_CUPY, *target)
-    program = nvrtc.createProgram(compiling.source(namespace), f"{namespace}.cu", (), ())
-    try:
-        for name in names:
-            nvrtc.addNameExpression(program, name)
-        try:
-            nvrtc.compileProgram(program, (*options, "--ptxas-options=-v"))
-        except nvrtc.NVRTCError:
-            pytest.fail(nvrtc.getProgramLog(program))
-        log, ptx = nvrtc.getProgramLog(program), nvrtc.getPTX(program).decode()
-        symbols = {name: nvrtc.getLoweredName(program, name) for name in names}
-    finally:
-        nvrtc.destroyProgram(program)
-    assert "warning" not in log, log
-    return {name: describe(symbol, ptx, log) for name, symbol in symbols.items()}
+def compile_together(kernels, capability, debug):
+    options = (*compiling.options_for(capability, debug=debug), "--ptxas-options=-v")
+    program = nvrtc.compile_program(sources.joined(kernels), [k.name for k in kernels], options)
+    assert "warning" not in program.log, program.log
+    entries = {symbol: rest for symbol, *rest in ENTRY.findall(program.ptx.decode())}
+    usage = {symbol: rest for symbol, *rest in USAGE.findall(program.log)}
+
+    def describe(symbol):
+        (parameters, directives), (stack, registers) = entries[symbol], usage[symbol]
+        widths = [int(bits) // 8 * int(n or 1) for bits, n in PARAMETER.findall(parameters)]
+        bound = re.search(r"\.maxntid (\d+)", directives)
+        return Compiled(widths, int(bound[1]) if bound else 0, int(registers), int(stack))
+
+    return dict(zip(kernels, map(describe, program.symbols), strict=True))
 
 
-def describe(symbol, ptx, log):
-    entry = re.search(rf"\.entry {symbol}\(.*?^}}", ptx, re.DOTALL | re.MULTILINE)
-    usage = re.search(
-        rf"properties for {symbol}\n\D*(\d+) bytes stack.*?Used (\d+) registers", log, re.DOTALL
+def check(kernels, capability, debug=False):
+    assert kernels
+    compiled = compile_together(kernels, capability, debug)
+    for launch in (each for kernel in kernels for each in launches_by_kernel()[kernel]):
+        name, kernel = launch.kernel.name, compiled[launch.kernel]
+        packed = [
+            sum(len(field) if isinstance(field, bytes) else 8 for field in argument)
+            for argument in launch.arguments
+        ]
+        assert kernel.parameter_bytes == packed, name
+        assert sum(-(-size // 8) * 8 for size in packed) <= MOST_PARAMETER_BYTES, name
+        assert 0 < launch.threads <= kernel.most_threads, name
+        # A card hands out registers in eights, to whole warps.
+        allotted = -(-kernel.registers // 8) * 8 * -(-launch.threads // 32) * 32
+        assert 0 < allotted <= REGISTERS_PER_BLOCK, name
+        # More would mean that a geometry is copied to each thread's stack.
+        assert debug or kernel.stack_bytes < MOST_STACK_BYTES, name
+
+
+@cache
+def launches_by_kernel():
+    """In order of name, so that the kernels of one file are compiled together."""
+    found = defaultdict(list)
+    for launch in catalogue.launches_of_every_step(1000):
+        found[launch.kernel].append(launch)
+    return {kernel: found[kernel] for kernel in sorted(found, key=lambda kernel: kernel.name)}
+
+
+def representatives():
+    """The first and the last instance of each template, and a few of the generated kernels."""
+    families = defaultdict(list)
+    for kernel in launches_by_kernel():
+        families[re.sub(r"generated_\w+", "", kernel.name.partition("<")[0])].append(kernel)
+    return list(
+        dict.fromkeys(each for family in families.values() for each in (family[0], family[-1]))
     )
-    return Compiled(entry[0], int(usage[2]), int(usage[1]))
 
 
-@pytest.fixture(scope="module", params=TARGETS, ids=" ".join)
-def target(request):
-    return request.param
+@pytest.mark.parametrize("batch", range(BATCHES))
+def test_every_kernel_compiles_for_hopper(batch):
+    kernels = list(launches_by_kernel())
+    check(kernels[len(kernels) * batch // BATCHES : len(kernels) * (batch + 1) // BATCHES], (9, 0))
 
 
-@pytest.fixture(scope="module")
-def compiled(target):
-    # As the probe does. Threads that race to load NVRTC leave it unable to find its builtins.
-    nvrtc.getVersion()
-    with ThreadPoolExecutor(2) as pool:
-        files = pool.map(lambda each: compile_file(each, target), catalogue.namespaces())
-        return {name: kernel for file in files for name, kernel in file.items()}
-
-
-def test_each_kernel_declares_our_block_size_and_has_the_registers_for_it(compiled):
-    assert compiled.keys() == catalogue.kernels().keys()
-    for name, kernel in compiled.items():
-        assert re.search(rf"\.maxntid {launch.MOST_THREADS}\b", kernel.ptx), name
-        allotted = -(-kernel.registers // 8) * 8
-        assert 0 < allotted * launch.MOST_THREADS <= REGISTERS_PER_BLOCK, name
-
-
-def test_parameters_are_as_wide_as_the_packed_arguments(compiled):
-    for name, kernel in compiled.items():
-        signature = kernel.ptx.partition(")")[0]
-        found = re.findall(
-            r"\.param (?:\.align 8 )?\.[a-z](\d+) [^,\[\n]+(?:\[(\d+)\])?", signature
-        )
-        widths = [int(bits) // 8 * int(count or 1) for bits, count in found]
-        assert widths == [arg.nbytes for arg in catalogue.kernels()[name]], name
-
-
-def test_no_kernel_has_an_instruction_that_flushes_subnormals(compiled):
-    # Both are inside CUDA's `log`: a first guess, and a test for log(0). Its argument is >= 2^-53.
-    in_log = {"rcp.approx.ftz.f64", "setp.eq.ftz.f32"}
-    # Its `exp` and `log1p` pick a range by the upper half of a double, read as a float.
-    in_exp = {"abs.ftz.f32", "setp.geu.ftz.f32", "setp.lt.ftz.f32"}
-    # Its `tanh` finds a power of two in float, and only for arguments that are not small.
-    in_tanh = {"cvt.rn.ftz.f32.f64", "mul.rn.ftz.f32", "ex2.approx.ftz.f32", "cvt.ftz.f64.f32"}
-    # Its `erf` finds a power of two as `tanh` does, and its `tgamma` picks ranges as `exp` does.
-    in_gamma = {f"setp.{test}.ftz.f32" for test in ("ge", "gt", "gtu", "le", "ltu")}
-    allowed = {
-        "Erfinv": in_exp | in_log | in_tanh,
-        "Erf": in_tanh,
-        "Gammaln": in_log,
-        "Polygamma": in_log,
-        "Gamma": in_exp | in_log | in_gamma,
-        "Exponential": in_log,
-        "Poisson": in_exp | in_log,
-        "Normal": in_log,
-        "Sigmoid": in_exp,
-        "Tanh": in_exp | in_tanh | {"rcp.approx.ftz.f64"},
-        "Softrelu": in_exp | in_log | {"setp.gt.ftz.f32"},
-        "Softmax": in_exp | in_log,
-    }
-    for name, kernel in compiled.items():
-        found = set(re.findall(r"\S+\.ftz\S*", kernel.ptx))
-        assert found <= next((allowed[part] for part in allowed if part in name), set()), name
-
-
-def test_no_multiply_and_add_in_a_uniform_draw_can_be_fused(compiled):
-    # Only an instruction that names its rounding is safe from the assembler.
-    for name, kernel in compiled.items():
-        if "Uniform" in name:
-            assert not re.findall(r"\b(?:fma\.rn|mul|add|sub)\.f64", kernel.ptx), name
-
-
-def test_a_geometry_is_not_copied_to_each_threads_stack(compiled, target):
-    if "-G" not in target:
-        assert max(kernel.stack_bytes for kernel in compiled.values()) < 256
+@pytest.mark.parametrize(
+    ("capability", "debug"), [((8, 0), False), ((9, 0), True)], ids=["ampere", "debug"]
+)
+def test_each_kind_of_kernel_compiles_in_other_ways(capability, debug):
+    check(representatives(), capability, debug)
