@@ -7,7 +7,7 @@ from pathlib import Path
 
 sys.path[0] = str(Path(__file__).resolve().parents[1])
 
-from stand_in import launching
+from stand_in import launching  # noqa: E402
 
 parser = argparse.ArgumentParser(prog="python tests/stand_in", description=__doc__)
 parser.add_argument("--gpus", type=int, default=1)

@@ -1,6 +1,8 @@
 """The environment in which a program finds the stand-ins in place of a card."""
 
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 from . import building
@@ -15,3 +17,22 @@ def environment(gpus=1):
         changed[name] = os.pathsep.join(filter(None, (str(folder), changed.get(name))))
     changed["PLAIT_STAND_IN_GPUS"] = str(gpus)
     return changed
+
+
+def run(*arguments, gpus=1, timeout=100, **settings):
+    """Runs Python there, and returns the finished process with its two outputs as one."""
+    return subprocess.run(
+        [sys.executable, "-X", "faulthandler", *map(str, arguments)],
+        env={**environment(gpus), **settings},
+        cwd=building.ROOT,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        timeout=timeout,
+    )
+
+
+def run_pytest(*arguments, **options):
+    """A process that has loaded a driver keeps it, so tests on the stand-in need their own."""
+    result = run("-m", "pytest", "-q", "-p", "no:cacheprovider", *arguments, **options)
+    assert result.returncode == 0, result.stdout[-20_000:]
