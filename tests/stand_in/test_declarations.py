@@ -57,6 +57,7 @@ BEFORE_CUBLAS = """
 #define __CUDA_FP16_H__
 #define __CUDA_BF16_H__
 struct __half;
+struct __nv_bfloat16;
 #define CUBLASAPI
 """
 
@@ -116,7 +117,6 @@ def test_cublas_is_declared_as_in_its_header():
     if not found:
         pytest.skip("needs nvidia-cublas, which is 400 MB. The cuda extras install it")
     # C++ has overloads for older code, which are not symbols of the library.
-    inline = "static inline cublasStatus_t "
-    theirs = found[0].read_text().replace(inline, f"{inline}overload_of_")
+    theirs = re.sub(r"(static inline \w+ )(?=cublasGemm)", r"\1old_", found[0].read_text())
     theirs = f"{BEFORE_CUBLAS}{theirs}\n#undef CUBLASAPI\n#include <cublas_v2.h>\n"
     compare(building.DRIVER_HEADER.read_text(), theirs, "Blas", "cublas", BLAS_CONSTANTS)
