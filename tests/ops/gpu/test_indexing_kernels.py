@@ -1,11 +1,29 @@
 import numpy as np
 import pytest
 
-from plait.ops.backends.gpu.device_steps import BAD_OFFSET
+from plait.ops.backends.gpu.indexing import BAD_OFFSET, MOST_LOOKUPS
+from plait.ops.backends.gpu.records import IndexCheck, Launch
 from plait.ops.core.dtypes import DTYPES, NUMERIC, float32, float64, int64
 from plait.ops.library.indexing.points import Points, along
 
+from . import catalogue
 from .values import any_bits, assert_same, assert_same_bytes, edges
+
+
+def lay_kernels(steps):
+    catalogue.lay_lookups(steps, 1000)
+    offsets = steps.scratch((4, 3), int64).transpose(1, 0)
+    for dtype in NUMERIC:
+        indices = steps.scratch((4, 3), dtype).transpose(1, 0)
+        steps.locate(indices, 0, 1, 1, steps.scratch(offsets.shape, int64), add=False)
+    for dtype in DTYPES:
+        data = steps.scratch((1,), dtype).broadcast_to(offsets.shape)
+        steps.gather(data, offsets, data)
+        steps.scatter(data, offsets, data)
+
+
+def checks(laid):
+    return [record for record in laid if isinstance(record, IndexCheck)]
 
 
 def reported(device, check):
@@ -37,7 +55,7 @@ def test_locate_marks_every_bad_index_and_reports_the_first(device, rng, size):
         indices.flat[rng.permutation(600)[: edges(dtype).size]] = edges(dtype)
         offsets = device.empty(indices.shape, int64)
         device.steps.locate(device.put(indices), 0, size, -12, offsets, add=False)
-        (check,) = device.run().checks
+        (check,) = checks(device.run())
         expected = expected_offsets(indices, size, -12)
         assert_same(device.get(offsets), expected)
         assert reported(device, check) == first_bad(indices, expected)
@@ -49,7 +67,7 @@ def test_offsets_add_up_and_each_axis_has_its_own_report(device):
     for axis, indices in enumerate(axes):
         device.steps.locate(device.put(indices), axis, 4, 10**axis, offsets, add=axis > 0)
     device.steps.locate(device.scalar(np.int32(-3)), 3, 4, 1000, offsets, add=True)
-    reports = [reported(device, check) for check in device.run().checks]
+    reports = [reported(device, check) for check in checks(device.run())]
     assert reports == [(3, b"\x09"), (2, np.float32("nan").tobytes()), None, None]
     assert device.get(offsets).tolist() == [[1201, 1231, BAD_OFFSET], [BAD_OFFSET] * 3]
 
@@ -69,7 +87,8 @@ def selections(rng, shape):
         yield Points(shape, axes, axes, np.broadcast_shapes(*shapes), at), indices
 
 
-def gathered(device, data, points, indices):
+def gathered(device, data, points, indices, outputs_are_new=False):
+    device.steps.outputs_are_new = outputs_are_new
     out = device.empty(points.selected, data.dtype)
     specs = [device.put(np.asarray(index)) for index in indices]
     device.steps.gather(*points.locate(device.steps, device.put(data), specs), out)
@@ -90,7 +109,53 @@ def test_gather_takes_what_numpy_does(device, rng):
         data = any_bits(rng, (7, 12, 5), dtype)[::-1, ::2].T
         for points, indices in selections(rng, data.shape):
             expected = data.reshape(-1)[points.flat_positions(np, indices)]
-            assert_same_bytes(gathered(device, data, points, indices), expected)
+            assert_same_bytes(gathered(device, data, points, indices, dtype == float32), expected)
+
+
+def test_rows_are_gathered_whatever_their_alignment(device, rng):
+    data, indices = any_bits(rng, (5, 9), float32), np.array([4, 0, 7, 1, -1])
+    points, expected = Points((5, 8), (0,), (0,), (5,), 0), data[indices % 5, :8]
+    expected[2] = 0
+    for shift in 0, 1:
+        out, rows = device.empty((5, 8), float32, shift), device.put(data).narrow(1, 0, 8)
+        device.steps.gather(*points.locate(device.steps, rows, [device.put(indices)]), out)
+        device.run()
+        assert_same_bytes(device.get(out), expected)
+
+
+@pytest.mark.parametrize(
+    ("rank", "outputs_are_new", "launches"),
+    [(4, True, 1), (4, False, 2), (MOST_LOOKUPS + 1, True, 2)],
+)
+def test_the_axes_of_gather_nd_share_a_launch(device, rng, rank, outputs_are_new, launches):
+    data, indices = any_bits(rng, (2,) * rank, float64), rng.integers(-2, 2, (rank, 900))
+    expected = data[tuple(indices)]
+    indices[1, [899, 300]], indices[-1, 7], expected[[7, 300, 899]] = [2, -3], 5, 0
+    axes, indices = tuple(range(rank)), indices.astype(float64)
+
+    device.steps.outputs_are_new = outputs_are_new
+    points, out = (
+        Points(data.shape, axes, axes, (900,), 0, stacked=True),
+        device.empty(900, float64),
+    )
+    device.steps.gather(*points.locate(device.steps, device.put(data), [device.put(indices)]), out)
+    laid = device.run()
+    assert sum(isinstance(record, Launch) for record in laid) == launches
+    assert isinstance(laid[-1], IndexCheck) == outputs_are_new
+    assert_same_bytes(device.get(out), expected)
+    reports = {check.axis: reported(device, check) for check in checks(laid)}
+    bad = {1: (300, indices[1, 300].tobytes()), rank - 1: (7, indices[-1, 7].tobytes())}
+    assert reports == dict.fromkeys(axes) | bad
+
+
+def test_a_step_between_locate_and_gather_keeps_them_apart(device):
+    device.steps.outputs_are_new = True
+    offsets, data, out = (device.empty((2,), int64) for _ in range(3))
+    device.steps.locate(device.put(np.array([1, 0])), 0, 2, 8, offsets, add=False)
+    device.steps.copy(device.put(np.array([5, 6])), data)
+    device.steps.gather(data.view((2,), (0,)), offsets, out)
+    device.run()
+    assert device.get(out).tolist() == [6, 5]
 
 
 def test_in_a_scatter_the_last_to_a_place_wins(device, rng):
@@ -134,7 +199,7 @@ def test_a_bad_index_gathers_zero_and_stops_the_whole_scatter(device, rows):
 def test_locate_can_refuse_an_index_that_counts_from_the_end(device):
     offsets, indices = device.empty((3,), int64), np.array([-0.5, -1, 2], float32)
     device.steps.locate(device.put(indices), 0, 3, 4, offsets, add=False, negatives=False)
-    (check,) = device.run().checks
+    (check,) = checks(device.run())
     assert device.get(offsets).tolist() == [0, BAD_OFFSET, 8]
     assert reported(device, check) == (1, indices[1].tobytes())
 

@@ -1,71 +1,122 @@
 // Reading by arrays of indices. `locate` checks every index and turns it into a byte offset, so
 // nothing that touches data can stray (P3).
+#include "teams.cuh"
 
 namespace indexing {
 
+constexpr int kMostLookups = 8;
+
 // A float is truncated. One that no int64 holds becomes an index that no axis has.
-__device__ inline int64 whole_index(int64 index) { return index; }
-__device__ inline int64 whole_index(uint64 index) { return index >> 63 ? kHighestInt64 : index; }
-__device__ inline int64 whole_index(double index) {
-  return fabs(index) < 0x1p63 ? static_cast<int64>(index) : kHighestInt64;
+template <class T>
+__device__ int64 whole_index(T element) {
+  const auto index = value_of(element);
+  if constexpr (kIsFloat<T>) {
+    return fabs(index) < 0x1p63f ? static_cast<int64>(index) : kHighestInt64;
+  } else if constexpr (kIsSame<T, uint64>) {
+    return index >> 63 ? kHighestInt64 : static_cast<int64>(index);
+  } else {
+    return index;
+  }
 }
 
-// Two words that start as zeros. The kernel works in them, which saves a second launch.
-union Report {
-  struct {
-    uint64 from_end;  // how far the first bad index is from the end, so that zero can mean none
-    uint64 finished_blocks;
-  } running;
-  struct {
-    uint64 position_plus_one;
-    uint64 index_bytes;
-  } done;
+// In host memory, which only one thread writes, and only after a bad index.
+struct Report {
+  uint64 position_plus_one, index_bytes;
 };
 
-// Whether this is the one thread that goes on after the whole grid has got here.
-__device__ inline bool is_last_of_grid(uint64* finished_blocks) {
-  __threadfence();
-  __syncthreads();
-  if (threadIdx.x != 0) return false;
-  __threadfence();
-  const bool is_last = atomicAdd(finished_blocks, uint64{1}) == gridDim.x - 1;
-  __threadfence();
-  return is_last;
+// The indices for one axis.
+struct Lookup {
+  Input indices;
+  int64 lowest, size, stride;
+  Report* report;
+};
+
+// Arrays of indices with one dtype and one layout, whose offsets add up.
+struct Lookups {
+  int64 count;
+  int64 adds;  // whether they add to the offsets that are already there
+  Lookup of_axis[kMostLookups];
+};
+
+// Zeros before and after a launch.
+struct Counters {
+  uint64 from_end[kMostLookups];  // how far the first bad index is from the end, or 0 for none
+  uint32 arrivals;
+};
+
+// The indices are the first array of the geometry. Calls `use(places, offset)` for each position.
+template <class T, class G, class Use>
+__device__ void find_offsets(const G& geometry, const Lookups& lookups, Counters* counters,
+                             int64* offsets, Use use) {
+  using Index = typename G::Index;
+  for (Index i = first_item<Index>(); i < geometry.size; i += item_step<Index>()) {
+    const auto at = geometry.places(i);
+    int64 offset = lookups.adds ? offsets[i] : 0;
+    for (int axis = 0; axis < lookups.count; ++axis) {
+      const Lookup& lookup = lookups.of_axis[axis];
+      const int64 index = whole_index(lookup.indices.load<T>(at.in[0]));
+      if (index < lookup.lowest || index >= lookup.size) {
+        atomicMax(&counters->from_end[axis], static_cast<uint64>(geometry.size - i));
+        offset = kBadOffset;
+      } else if (offset != kBadOffset) {
+        offset += (index < 0 ? index + lookup.size : index) * lookup.stride;
+      }
+    }
+    offsets[i] = offset;
+    use(at, offset);
+  }
+
+  if (!teams::is_last_block(&counters->arrivals, gridDim.x) || threadIdx.x >= lookups.count) return;
+  const uint64 from_end = atomicExch(&counters->from_end[threadIdx.x], uint64{0});
+  if (from_end == 0) return;
+  const Lookup& lookup = lookups.of_axis[threadIdx.x];
+  const Index position = geometry.size - static_cast<Index>(from_end);
+  const T index = lookup.indices.load<T>(geometry.places(position).in[0]);
+  uint64 index_bytes = 0;
+  memcpy(&index_bytes, &index, sizeof(T));
+  lookup.report->index_bytes = index_bytes;
+  lookup.report->position_plus_one = position + 1;
 }
 
-template <class T>
-KERNEL locate(IN_PLACE Geometry<1> geometry, Input indices, int64 lowest, int64 size, int64 stride,
-              int64* offsets, int64 adds, Report* report) {
-  uint64 from_end = 0;
-  for (int64 i = first_item(); i < geometry.size; i += item_step()) {
-    int64 index = whole_index(value_of(indices.load<T>(geometry.places(i).in[0])));
-    const bool is_bad = index < lowest || index >= size;
-    if (index < 0) index += size;
-    if (is_bad && from_end == 0) from_end = geometry.size - i;
-    const int64 before = adds ? offsets[i] : 0;
-    offsets[i] = is_bad || before == kBadOffset ? kBadOffset : before + index * stride;
-  }
-  if (from_end != 0) atomicMax(&report->running.from_end, from_end);
-
-  if (!is_last_of_grid(&report->running.finished_blocks)) return;
-  from_end = atomicAdd(&report->running.from_end, uint64{0});  // a plain read could be stale
-  uint64 position_plus_one = 0, index_bytes = 0;
-  if (from_end != 0) {
-    const int64 position = geometry.size - from_end;
-    const T index = indices.load<T>(geometry.places(position).in[0]);
-    position_plus_one = position + 1;
-    memcpy(&index_bytes, &index, sizeof(T));
-  }
-  report->done = {position_plus_one, index_bytes};
+template <class T, class G>
+KERNEL locate(IN_PLACE G geometry, IN_PLACE Lookups lookups, Counters* counters, int64* offsets) {
+  find_offsets<T>(geometry, lookups, counters, offsets, [](const auto&, int64) {});
 }
 
 // `Word` is the unsigned integer as wide as an element.
 template <class Word>
-KERNEL gather(IN_PLACE Geometry<3> geometry, Input source, Input offsets, char* out) {
-  for (int64 i = first_item(); i < geometry.size; i += item_step()) {
+__device__ Word element_at(Input source, int64 place, int64 offset) {
+  return offset == kBadOffset ? Word{} : source.load<Word>(place + offset);
+}
+
+// `locate` and `gather` in one launch. The geometry is that of the indices, the source and `out`.
+template <class T, class Word, class G>
+KERNEL locate_and_gather(IN_PLACE G geometry, IN_PLACE Lookups lookups, Counters* counters,
+                         int64* offsets, Input source, char* out) {
+  find_offsets<T>(geometry, lookups, counters, offsets, [&](const auto& at, int64 offset) {
+    store(out, at.in[2], element_at<Word>(source, at.in[1], offset));
+  });
+}
+
+// With `in_packs`, each position of the geometry stands for 16 contiguous bytes.
+template <class Word, class G>
+KERNEL gather(IN_PLACE G geometry, int64 in_packs, Input source, Input offsets, char* out) {
+  using Index = typename G::Index;
+  using Bytes = Pack<uint64, 2>;
+  const int bytes = in_packs ? sizeof(Bytes) : sizeof(Word);
+  for (Index i = first_item<Index>(); i < geometry.size; i += item_step<Index>()) {
     const auto at = geometry.places(i);
     const int64 offset = offsets.load<int64>(at.in[1]);
-    store<Word>(out, at.in[2], offset == kBadOffset ? 0 : source.load<Word>(at.in[0] + offset));
+    if (in_packs && offset != kBadOffset) {
+      const char* const from = source.address + (at.in[0] + offset);
+      if (is_aligned_for<Bytes>(from) && is_aligned_for<Bytes>(out + at.in[2])) {
+        store(out, at.in[2], *reinterpret_cast<const Bytes*>(from));
+        continue;
+      }
+    }
+    for (int64 byte = 0; byte < bytes; byte += sizeof(Word)) {
+      store(out, at.in[2] + byte, element_at<Word>(source, at.in[0] + byte, offset));
+    }
   }
 }
 

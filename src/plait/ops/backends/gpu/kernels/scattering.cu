@@ -3,10 +3,6 @@
 
 namespace scattering {
 
-KERNEL clear(uint64* words, int64 count) {
-  for (int64 i = first_item(); i < count; i += item_step()) words[i] = 0;
-}
-
 // Offsets are often evenly spaced, which one multiplication alone can leave in clusters.
 __device__ inline int64 first_slot(int64 place, int64 slots) {
   constexpr uint64 golden = 0x9E3779B97F4A7C15;
@@ -15,8 +11,9 @@ __device__ inline int64 first_slot(int64 place, int64 slots) {
 }
 
 // Where a writer writes, or kBadOffset. The geometry is that of the offsets and the output.
-__device__ inline int64 place_of(const Geometry<2>& writers, Input offsets, int64 writer) {
-  const auto at = writers.places(writer);
+template <class G>
+__device__ int64 place_of(const G& writers, Input offsets, int64 writer) {
+  const auto at = writers.places(static_cast<typename G::Index>(writer));
   const int64 offset = offsets.load<int64>(at.in[0]);
   return offset == kBadOffset ? kBadOffset : at.in[1] + offset;
 }
@@ -25,8 +22,9 @@ __device__ inline int64 place_of(const Geometry<2>& writers, Input offsets, int6
 //
 // A slot holds 1 more than the last writer so far to some place, and never changes its place. There
 // are more slots than writers, so every probe ends.
-KERNEL compete(IN_PLACE Geometry<2> writers, Input offsets, uint64* table, int64 slots,
-               uint8* has_lost, uint64* is_refused) {
+template <class G>
+KERNEL compete(IN_PLACE G writers, Input offsets, uint64* table, int64 slots, uint8* has_lost,
+               uint64* is_refused) {
   for (int64 writer = first_item(); writer < writers.size; writer += item_step()) {
     const int64 place = place_of(writers, offsets, writer);
     if (place == kBadOffset) {
@@ -47,11 +45,12 @@ KERNEL compete(IN_PLACE Geometry<2> writers, Input offsets, uint64* table, int64
 }
 
 // As on the CPU, one bad index leaves all of the output as it was (P3).
-template <class Word>
-KERNEL write(IN_PLACE Geometry<4> geometry, Input source, Input offsets, char* out,
-             const uint8* has_lost, const uint64* is_refused) {
+template <class Word, class G>
+KERNEL write(IN_PLACE G geometry, Input source, Input offsets, char* out, const uint8* has_lost,
+             const uint64* is_refused) {
   if (*is_refused) return;
-  for (int64 i = first_item(); i < geometry.size; i += item_step()) {
+  using Index = typename G::Index;
+  for (Index i = first_item<Index>(); i < geometry.size; i += item_step<Index>()) {
     const auto at = geometry.places(i);
     if (has_lost[at.in[3]]) continue;
     store(out, at.in[2] + offsets.load<int64>(at.in[1]), source.load<Word>(at.in[0]));
@@ -61,33 +60,27 @@ KERNEL write(IN_PLACE Geometry<4> geometry, Input source, Input offsets, char* o
 // Adding by offsets. Float atomics would add in another order on every run (P5). So the writers are
 // sorted by place, earlier ones first, and one thread adds up all that go to an element.
 
-KERNEL list_places(IN_PLACE Geometry<2> writers, Input offsets, int64* places) {
+template <class G>
+KERNEL list_places(IN_PLACE G writers, Input offsets, int64* places) {
   for (int64 writer = first_item(); writer < writers.size; writer += item_step()) {
     places[writer] = place_of(writers, offsets, writer);
   }
 }
 
-__device__ inline int64 plus(int64 a, int64 b) { return uint64(a) + uint64(b); }
-
-// Each term is rounded in, which gives the CPU's bits.
-template <class Float>
-__device__ Float plus(Float a, Float b) {
-  return Float(value_of(a) + value_of(b));
-}
-
 // Each writer has a slice of the source and of the output. Those with a bad offset are left out.
-template <class T>
-KERNEL add(IN_PLACE Geometry<1> writers, IN_PLACE Geometry<2> slice, Input source,
-           const int64* sorted_places, const int64* sorted_writers, char* out) {
-  for (int64 i = first_item(); i < writers.size * slice.size; i += item_step()) {
+// Integers are given as uint64, so that overflow wraps.
+template <class T, class Writers, class Slice>
+KERNEL add(IN_PLACE Writers writers, IN_PLACE Slice slice, Input source, const int64* sorted_places,
+           const int64* sorted_writers, char* out) {
+  for (int64 i = first_item(); i < int64{writers.size} * slice.size; i += item_step()) {
     const int64 first = i / slice.size, place = sorted_places[first];
     if (place == kBadOffset || (first > 0 && sorted_places[first - 1] == place)) continue;
-    const auto within = slice.places(i - first * slice.size);
+    const auto within = slice.places(static_cast<typename Slice::Index>(i - first * slice.size));
     T* const element = reinterpret_cast<T*>(out + (place + within.in[1]));
     T total = *element;
     for (int64 rank = first; rank < writers.size && sorted_places[rank] == place; ++rank) {
-      const int64 start = writers.places(sorted_writers[rank]).in[0];
-      total = plus(total, source.load<T>(start + within.in[0]));
+      const auto writer = static_cast<typename Writers::Index>(sorted_writers[rank]);
+      total += source.load<T>(int64{writers.places(writer).in[0]} + within.in[0]);
     }
     *element = total;
   }

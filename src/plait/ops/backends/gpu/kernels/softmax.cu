@@ -1,180 +1,239 @@
 // Softmax, its logarithm, and their gradients, along the middle axis of (outer, length, inner).
 //
-// A team of threads shares each row, and a block holds as many teams as fit. Neighbouring threads
-// read neighbouring elements: they are of one team if inner is 1, and of neighbouring teams if not.
-// When rows are few and long, they are cut into segments with a team each. One launch then
-// summarises the segments, and a second finishes each from all the summaries of its row.
+// A line that fits in one batch is read once and stays in registers. A longer one is read twice.
+// If lines are cut into segments, one launch summarises the segments, and a second finishes each
+// from all the summaries of its line.
+#include "tiles.cuh"
 
 namespace softmax {
 
+using namespace teams;
+
 enum Phase : int64 { kWhole, kSummarise, kFinish };
 
-// The lowest finite double, so that a segment that is all -inf adds 0 to its row, and not NaN.
-constexpr double kFloor = -0x1.fffffffffffffp1023;
+// The lowest finite number, so that a part that is all -inf adds 0 to its line, and not NaN.
+template <class Real>
+constexpr Real kFloor =
+    static_cast<Real>(sizeof(Real) == 4 ? -0x1.fffffep127 : -0x1.fffffffffffffp1023);
 
+template <class Real>
 struct Summary {
-  double peak, total;
+  Real peak, total;
 };
 
-struct Layout {
-  int64 outer, length, inner, segments, team;
-  const int64* lengths;  // if given, how much of each row counts
-};
-
-// One thread's share of one segment. All the threads of a block must reduce together.
-struct Member {
-  int64 rank, team, spacing;  // `spacing` is the distance to the team's next thread
-  int64 row, stride;          // in elements
-  int64 begin, kept, end;     // along the row; from `kept` on, nothing counts
-  int64 summaries, segments, segment;
-
-  template <class Visit>
-  __device__ void each_element(Visit visit) const {
-    for (int64 i = begin + rank; i < kept; i += team) visit(row + i * stride);
-  }
-
-  template <class Visit>
-  __device__ void each_summary(Visit visit) const {
-    for (int64 i = rank; i < segments; i += team) visit(summaries + i * stride);
-  }
-
-  template <class T>
-  __device__ void clear_the_rest(T* out) const {
-    for (int64 i = kept + rank; i < end; i += team) out[row + i * stride] = static_cast<T>(0.0);
-  }
-
-  __device__ void publish(Summary* all, Summary own) const {
-    if (rank == 0 && segments > 0) all[summaries + segment * stride] = own;
-  }
-
-  // Every member gets the result. The order of combining depends on the team's size alone.
-  template <class Combine>
-  __device__ double reduce(double value, Combine combine) const {
-    __shared__ double values[kMostThreads];
-    if (team == 1) return value;
-    values[threadIdx.x] = value;
-    __syncthreads();
-    for (int64 left = team; left > 1;) {
-      const int64 half = (left + 1) / 2;
-      if (rank + half < left) {
-        values[threadIdx.x] = combine(values[threadIdx.x], values[threadIdx.x + half * spacing]);
-      }
-      left = half;
-      __syncthreads();
-    }
-    if (rank < team) value = values[threadIdx.x - rank * spacing];
-    __syncthreads();
-    return value;
-  }
-
-  __device__ double sum(double value) const {
-    return reduce(value, [](double a, double b) { return a + b; });
-  }
-
-  // NaN is passed over.
-  __device__ double largest(double value) const {
-    return reduce(value, [](double a, double b) { return fmax(a, b); });
-  }
-};
-
-// Calls `work` the same number of times in each thread of a block, if need be with an empty share.
-template <class Work>
-__device__ void share_out(const Layout& layout, Work work) {
-  const int64 team = lesser(layout.team, blockDim.x), teams = blockDim.x / team;
-  const int64 thread = threadIdx.x, items = layout.outer * layout.segments * layout.inner;
-  const bool is_spare = thread >= team * teams, is_across = layout.inner > 1;
-  const int64 rank = is_spare ? team : is_across ? thread / teams : thread % team;
-  const int64 own_team = is_across ? thread % teams : thread / team;
-  const int64 per_segment = (layout.length + layout.segments - 1) / layout.segments;
-
-  for (int64 first = blockIdx.x * teams; first < items; first += gridDim.x * teams) {
-    Member member = {};
-    member.rank = rank, member.team = team, member.spacing = is_across ? teams : 1;
-    if (const int64 item = first + own_team; !is_spare && item < items) {
-      const int64 column = item % layout.inner, outer = item / layout.inner / layout.segments;
-      member.segment = item / layout.inner % layout.segments;
-      member.segments = layout.segments;
-      member.summaries = outer * layout.segments * layout.inner + column;
-      member.row = outer * layout.length * layout.inner + column;
-      member.stride = layout.inner;
-      member.begin = member.segment * per_segment;
-      member.kept = member.end = lesser(member.begin + per_segment, layout.length);
-      if (layout.lengths) {
-        const int64 asked = layout.lengths[outer * layout.inner + column];
-        member.kept = lesser(asked < member.begin ? member.begin : asked, member.end);
-      }
-    }
-    work(member);
-  }
-}
-
+// `power` is the exponential of `exponent`.
 struct Softmax {
-  __device__ static double norm(double total) { return 1 / total; }
-  __device__ static double value(double exponent, double norm) { return exp(exponent) * norm; }
-  __device__ static double term(double head, double result) { return head * result; }
-  __device__ static double gradient(double head, double result, double total) {
+  template <class Real>
+  __device__ static Real norm(Real total) {
+    return 1 / total;
+  }
+  template <class Real>
+  __device__ static Real value(Real, Real power, Real norm) {
+    return power * norm;
+  }
+  template <class Real>
+  __device__ static Real term(Real head, Real result) {
+    return head * result;
+  }
+  template <class Real>
+  __device__ static Real gradient(Real head, Real result, Real total) {
     return result * (head - total);
   }
 };
 
 struct LogSoftmax {
-  __device__ static double norm(double total) { return log(total); }
-  __device__ static double value(double exponent, double norm) { return exponent - norm; }
-  __device__ static double term(double head, double) { return head; }
-  __device__ static double gradient(double head, double result, double total) {
+  template <class Real>
+  __device__ static Real norm(Real total) {
+    return log(total);
+  }
+  template <class Real>
+  __device__ static Real value(Real exponent, Real, Real norm) {
+    return exponent - norm;
+  }
+  template <class Real>
+  __device__ static Real term(Real head, Real) {
+    return head;
+  }
+  template <class Real>
+  __device__ static Real gradient(Real head, Real result, Real total) {
     return head - exp(result) * total;
   }
 };
 
-template <class Function, class T>
-KERNEL forward(int64 outer, int64 length, int64 inner, int64 segments, int64 team, Phase phase,
-               const int64* lengths, Summary* summaries, int64 scale_bits, const T* data, T* out) {
-  const double signed_scale = from_bytes<double>(scale_bits);
-  const double sign = copysign(1.0, signed_scale), scale = fabs(signed_scale);
-  share_out({outer, length, inner, segments, team, lengths}, [&](const Member& member) {
-    double peak = kFloor, total = 0;
-    const auto exponent = [&](int64 i) { return (value_of(data[i]) * sign - peak) * scale; };
-    if (phase == kFinish) {
-      member.each_summary([&](int64 i) { peak = fmax(peak, summaries[i].peak); });
-      peak = member.largest(peak);
-      member.each_summary(
-          [&](int64 i) { total += summaries[i].total * exp((summaries[i].peak - peak) * scale); });
-    } else {
-      member.each_element([&](int64 i) { peak = fmax(peak, value_of(data[i]) * sign); });
-      peak = member.largest(peak);
-      member.each_element([&](int64 i) { total += exp(exponent(i)); });
-    }
-    total = member.sum(total);
-    if (phase == kSummarise) return member.publish(summaries, {peak, total});
+// A thread's share of a line, of which only the positions before `counted` take part.
+struct Part {
+  const Share& share;
+  Line line;
+  int64 counted;
 
-    const double norm = Function::norm(total);
-    member.each_element(
-        [&](int64 i) { out[i] = static_cast<T>(Function::value(exponent(i), norm)); });
-    member.clear_the_rest(out);
+  __device__ Part(const Share& share, int64 length, const int64* lengths)
+      : share(share), line(share.line(length)), counted(share.end) {
+    if (lengths && share.has_line) counted = lesser(lengths[share.line(1).start], counted);
+  }
+
+  __device__ bool is_one_batch() const { return share.end - share.begin <= share.batch_length(); }
+
+  // Calls `visit(start, slots)` with the slots that take part.
+  template <class Visit>
+  __device__ void each_batch(Visit visit) const {
+#pragma unroll 1
+    for (int64 start = share.begin; start < share.end; start += share.batch_length()) {
+      visit(start, share.slots(start, counted));
+    }
+  }
+
+  // Stores `value(slot)` where a slot takes part, and zero in the rest of the batch.
+  template <class T, class Value>
+  __device__ void store(T* out, int64 start, const Slots& slots, Value value) const {
+    Batch<T> batch;
+    each_slot([&](int slot) { batch[slot] = convert<T>(slots.has(slot) ? value(slot) : 0); });
+    line.store(out, share.slots(start, share.end), batch);
+  }
+};
+
+template <class Term>
+__device__ auto sum_of(const Slots& slots, Term term) {
+  using Real = decltype(term(0));
+  return fold_slots([&](int slot) { return slots.has(slot) ? term(slot) : Real{0}; },
+                    [](Real a, Real b) { return a + b; });
+}
+
+// The data is multiplied by `sign` first, and by the positive `scale` once the peak is subtracted.
+template <class Function, class T>
+struct Forward {
+  using Real = Arithmetic<T>;
+
+  Part part;
+  Real sign, scale;
+  const T* data;
+  T* out;
+
+  __device__ Real exponent(T element, Real peak) const {
+    return (value_of(element) * sign - peak) * scale;
+  }
+
+  // NaN is passed over here. It makes the total NaN.
+  __device__ Real peak_of(const Batch<T>& batch, const Slots& slots) const {
+    Real peak = kFloor<Real>;
+    each_slot([&](int slot) {
+      if (slots.has(slot)) peak = fmax(peak, value_of(batch[slot]) * sign);
+    });
+    return peak;
+  }
+
+  __device__ Real team_peak(Real peak) const {
+    return part.share.team.reduce(peak, [](Real a, Real b) { return fmax(a, b); });
+  }
+
+  __device__ void do_one_batch() const {
+    const Slots slots = part.share.slots(0, part.counted);
+    const Batch<T> batch = part.line.load(data, slots);
+    const Real peak = team_peak(peak_of(batch, slots));
+    Batch<Real> powers;
+    each_slot([&](int slot) { powers[slot] = exp(exponent(batch[slot], peak)); });
+    const Real own = sum_of(slots, [&](int slot) { return powers[slot]; });
+    const Real norm = Function::norm(part.share.team.sum(own));
+    part.store(out, 0, slots, [&](int slot) {
+      return Function::value(exponent(batch[slot], peak), powers[slot], norm);
+    });
+  }
+
+  // The powers are taken relative to `base`, which follows the peak only in steps that shrink the
+  // total by a factor of e or more. Otherwise a rising line would add a rounding at every batch.
+  __device__ Summary<Real> summarise() const {
+    Real peak = kFloor<Real>, base = peak;
+    RunningSum<Real> total;
+    part.each_batch([&](int64, const Slots& slots) {
+      const Batch<T> batch = part.line.load(data, slots);
+      peak = fmax(peak, peak_of(batch, slots));
+      if ((peak - base) * scale > 1) {
+        total = RunningSum<Real>(total.value() * exp((base - peak) * scale));
+        base = peak;
+      }
+      total.add(sum_of(slots, [&](int slot) { return exp(exponent(batch[slot], base)); }));
+    });
+    peak = team_peak(peak);
+    return {peak, part.share.team.sum(total.value() * exp((base - peak) * scale))};
+  }
+
+  __device__ Summary<Real> join(const Summary<Real>* summaries, int64 segments) const {
+    Real peak = kFloor<Real>;
+    part.share.each_summary(summaries, segments, segments,
+                            [&](Summary<Real> each) { peak = fmax(peak, each.peak); });
+    peak = team_peak(peak);
+    RunningSum<Real> total;
+    part.share.each_summary(summaries, segments, segments, [&](Summary<Real> each) {
+      total.add(each.total * exp((each.peak - peak) * scale));
+    });
+    return {peak, part.share.team.sum(total.value())};
+  }
+
+  __device__ void finish(Summary<Real> whole) const {
+    const Real norm = Function::norm(whole.total);
+    part.each_batch([&](int64 start, const Slots& slots) {
+      const Batch<T> batch = part.line.load(data, slots);
+      part.store(out, start, slots, [&](int slot) {
+        const Real shifted = exponent(batch[slot], whole.peak);
+        return Function::value(shifted, exp(shifted), norm);
+      });
+    });
+  }
+};
+
+template <class Function, class T>
+LINE_KERNEL(T, 4)
+forward(Tiling tiling, Phase phase, const int64* lengths, Summary<Arithmetic<T>>* summaries,
+        Arithmetic<T> scale, const T* data, T* out) {
+  using Real = Arithmetic<T>;
+  tiling.each_tile([&](const Share& share) {
+    const Part part(share, tiling.length, lengths);
+    const Forward<Function, T> work = {part, scale < 0 ? Real{-1} : Real{1}, fabs(scale), data,
+                                       out};
+    if (phase == kWhole && part.is_one_batch()) return work.do_one_batch();
+    const auto summary =
+        phase == kFinish ? work.join(summaries, tiling.segments) : work.summarise();
+    if (phase != kSummarise) return work.finish(summary);
+    if (share.leads()) summaries[share.line(tiling.segments).at(share.segment)] = summary;
   });
 }
 
 template <class Function, class T>
-KERNEL backward(int64 outer, int64 length, int64 inner, int64 segments, int64 team, Phase phase,
-                const int64* lengths, Summary* summaries, int64 scale_bits, const T* head,
-                const T* result, T* out) {
-  const double scale = from_bytes<double>(scale_bits);
-  share_out({outer, length, inner, segments, team, lengths}, [&](const Member& member) {
-    double total = 0;
-    if (phase == kFinish) {
-      member.each_summary([&](int64 i) { total += summaries[i].total; });
-    } else {
-      member.each_element(
-          [&](int64 i) { total += Function::term(value_of(head[i]), value_of(result[i])); });
-    }
-    total = member.sum(total);
-    if (phase == kSummarise) return member.publish(summaries, {0, total});
+LINE_KERNEL(T, 3)
+backward(Tiling tiling, Phase phase, const int64* lengths, Summary<Arithmetic<T>>* summaries,
+         Arithmetic<T> scale, const T* head, const T* result, T* out) {
+  using Real = Arithmetic<T>;
+  tiling.each_tile([&](const Share& share) {
+    const Part part(share, tiling.length, lengths);
+    Batch<T> heads = {}, results = {};
+    const auto load = [&](const Slots& slots) {
+      heads = part.line.load(head, slots);
+      results = part.line.load(result, slots);
+    };
 
-    member.each_element([&](int64 i) {
-      const double gradient = Function::gradient(value_of(head[i]), value_of(result[i]), total);
-      out[i] = static_cast<T>(gradient * scale);
+    RunningSum<Real> own;
+    if (phase == kFinish) {
+      share.each_summary(summaries, tiling.segments, tiling.segments,
+                         [&](Summary<Real> each) { own.add(each.total); });
+    } else {
+      part.each_batch([&](int64, const Slots& slots) {
+        load(slots);
+        own.add(sum_of(slots, [&](int slot) {
+          return Function::term(value_of(heads[slot]), value_of(results[slot]));
+        }));
+      });
+    }
+    const Real total = share.team.sum(own.value());
+    if (phase == kSummarise) {
+      if (share.leads()) summaries[share.line(tiling.segments).at(share.segment)] = {0, total};
+      return;
+    }
+
+    part.each_batch([&](int64 start, const Slots& slots) {
+      if (phase == kFinish || !part.is_one_batch()) load(slots);
+      part.store(out, start, slots, [&](int slot) {
+        return Function::gradient(value_of(heads[slot]), value_of(results[slot]), total) * scale;
+      });
     });
-    member.clear_the_rest(out);
   });
 }
 

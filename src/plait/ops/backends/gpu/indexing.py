@@ -1,0 +1,237 @@
+"""Reading and writing by arrays of indices.
+
+`kernels/indexing.cu` and `scattering.cu` tell how the kernels work.
+"""
+
+import struct
+from typing import NamedTuple
+
+from plait.ops.backends.gpu.arguments import (
+    geometry,
+    geometry_of,
+    index_dtype,
+    input_of,
+    merged_axes,
+)
+from plait.ops.backends.gpu.launch import MOST_THREADS, blocks_for
+from plait.ops.backends.gpu.records import (
+    COUNTER_SLOT,
+    MOST_CHECKS,
+    REPORT_BYTES,
+    REPORT_SLOT,
+    Address,
+    Argument,
+    Fill,
+    IndexCheck,
+    RecordedSteps,
+)
+from plait.ops.backends.gpu.sources import kernel, type_name, word_name
+from plait.ops.backends.gpu.tiling import BUSY_BLOCKS, ceil_div
+from plait.ops.core.dtypes import int64, uint8, uint64
+from plait.ops.core.specs import Spec
+
+BAD_OFFSET = -(2**63)
+"""What `locate` leaves for a bad index. A gather gives zero there, and a scatter does nothing."""
+
+MOST_LOOKUPS = 8  # in one launch: `indexing::kMostLookups`
+LOOKUP_BYTES = 48
+PACK_BYTES = 16
+SLOTS_PER_WRITER = 2  # a hash table that is half empty has short probes
+
+
+class Lookup(NamedTuple):
+    """One `locate` step."""
+
+    indices: Spec
+    lowest: int
+    stride: int
+    check: IndexCheck
+
+    @property
+    def fields(self) -> Argument:
+        numbers = struct.pack("<3q", self.lowest, self.check.size, self.stride)
+        return [*input_of(self.indices), numbers, Address(self.check.report)]
+
+
+class Locating(NamedTuple):
+    """`locate` steps that share the launch `laid[start]`, which their checks follow."""
+
+    start: int
+    lookups: tuple[Lookup, ...]
+    offsets: Spec
+    adds: bool
+
+
+class IndexingSteps(RecordedSteps):
+    """Launches decide the cost of a small lookup. So the `locate` steps for all its axes share one,
+    and where it is safe, so does the `gather` that follows them."""
+
+    outputs_are_new = False
+    """Whether nothing is lost if an output is written before the indices are known to be good."""
+
+    _locating: Locating | None = None
+
+    def locate(
+        self,
+        indices: Spec,
+        axis: int,
+        size: int,
+        stride: int,
+        offsets: Spec,
+        add: bool,
+        negatives: bool = True,
+    ) -> None:
+        if offsets.size == 0:
+            return
+        number = sum(isinstance(record, IndexCheck) for record in self.laid)
+        assert number < MOST_CHECKS, "an array has no more axes than that"
+        at = REPORT_BYTES * number
+        report = Spec((2,), (int64.itemsize,), int64, offsets.context, REPORT_SLOT, at)
+        check = IndexCheck(report, indices.dtype, axis, size)
+        lookup = Lookup(indices.broadcast_to(offsets.shape), -size * negatives, stride, check)
+
+        last = self._just_located(offsets)
+        if (
+            add
+            and last
+            and len(last.lookups) < MOST_LOOKUPS
+            and _are_alike(last.lookups[0], lookup)
+        ):
+            self._lay_locating(last._replace(lookups=(*last.lookups, lookup)))
+        else:
+            self._lay_locating(Locating(len(self.laid), (lookup,), offsets, add))
+
+    def gather(self, source: Spec, offsets: Spec, out: Spec) -> None:
+        if out.size == 0:
+            return
+        source, offsets = source.broadcast_to(out.shape), offsets.broadcast_to(out.shape)
+        if self.outputs_are_new and (last := self._just_located(offsets)):
+            self._lay_locating(last, source, out)
+            return
+
+        axes, item = merged_axes(source, offsets, out), out.dtype.itemsize
+        length, strides = axes[-1]
+        in_packs = strides == (item, 0, item) and length * item % PACK_BYTES == 0
+        if in_packs:
+            axes[-1] = length * item // PACK_BYTES, (PACK_BYTES, 0, PACK_BYTES)
+        layout = geometry_of(axes, index_dtype(source, offsets, out))
+        self._launch_over(
+            out.bytes // PACK_BYTES if in_packs else out.size,
+            f"indexing::gather<{word_name(out.dtype)}, {layout.type_name}>",
+            *(layout.argument, in_packs, input_of(source), input_of(offsets), out),
+        )
+
+    def scatter(self, source: Spec, offsets: Spec, out: Spec) -> None:
+        if out.size == 0:
+            return
+        source, offsets = source.broadcast_to(out.shape), offsets.broadcast_to(out.shape)
+        has_lost, is_refused = self._compete(offsets, out)
+        layout = geometry(source, offsets, out, has_lost.broadcast_to(out.shape))
+        self._launch_over(
+            out.size,
+            f"scattering::write<{word_name(out.dtype)}, {layout.type_name}>",
+            *(layout.argument, input_of(source), input_of(offsets), out, has_lost, is_refused),
+        )
+
+    def scatter_add(self, source: Spec, offsets: Spec, out: Spec) -> None:
+        if out.size == 0:
+            return
+        source, offsets = source.broadcast_to(out.shape), offsets.broadcast_to(out.shape)
+        together = _slice_axes(offsets, out)
+        apart = [axis for axis in range(out.ndim) if axis not in together]
+        count = _without(together, out).size
+        places, ranked, order = (self.scratch((1, count, 1), int64) for _ in range(3))
+
+        layout = geometry(_without(together, offsets), _without(together, out))
+        name = f"scattering::list_places<{layout.type_name}>"
+        self._launch_over(count, name, layout.argument, input_of(offsets), places)
+        self.topk(places, True, ranked, order)
+
+        writers = geometry(_without(together, source))
+        slices = geometry(_without(apart, source), _without(apart, out))
+        element = type_name(uint64 if out.dtype == int64 else out.dtype)
+        self._launch_over(
+            out.size,
+            f"scattering::add<{element}, {writers.type_name}, {slices.type_name}>",
+            *(writers.argument, slices.argument, input_of(source), ranked, order, out),
+        )
+
+    def _just_located(self, offsets: Spec) -> Locating | None:
+        """The latest records, if they set exactly these offsets, give or take axes of size 1."""
+        last = self._locating
+        if last is None or len(self.laid) != last.start + 1 + len(last.lookups):
+            return None
+        a, b = _squeezed(last.offsets), _squeezed(offsets)
+        is_same = (a.slot, a.offset, a.shape, a.strides) == (b.slot, b.offset, b.shape, b.strides)
+        return last if is_same else None
+
+    def _lay_locating(self, locating: Locating, *gathered: Spec) -> None:
+        """Replaces the records from its start on. `gathered` is a source and an output."""
+        start, lookups, offsets, adds = locating
+        assert offsets.is_contiguous
+        indices = lookups[0].indices
+        layout = geometry(*map(_squeezed, (indices, *gathered)))
+        table = [
+            struct.pack("<2q", len(lookups), adds),
+            *(field for lookup in lookups for field in lookup.fields),
+            bytes(LOOKUP_BYTES * (MOST_LOOKUPS - len(lookups))),
+        ]
+        counters = Spec((MOST_LOOKUPS + 1,), (8,), uint64, offsets.context, COUNTER_SLOT)
+        arguments: list[Argument | Spec] = [layout.argument, table, counters, offsets]
+        name = f"locate<{type_name(indices.dtype)}"
+        if gathered:
+            source, out = gathered
+            name = f"locate_and_gather<{type_name(indices.dtype)}, {word_name(out.dtype)}"
+            arguments += [input_of(source), out]
+
+        del self.laid[start:]
+        blocks = min(blocks_for(offsets.size), BUSY_BLOCKS)  # each ends with an atomic addition
+        self.launch(
+            kernel(f"indexing::{name}, {layout.type_name}>"), blocks, MOST_THREADS, *arguments
+        )
+        self.laid += [lookup.check for lookup in lookups]
+        self._locating = None if gathered else locating
+
+    def _compete(self, offsets: Spec, out: Spec) -> tuple[Spec, Spec]:
+        """Finds which writers are overwritten, and whether any has a bad offset."""
+        together = _slice_axes(offsets, out)  # a whole slice wins or loses
+        offsets, out = _without(together, offsets), _without(together, out)
+        writers, slots = out.size, SLOTS_PER_WRITER * out.size
+
+        # In one piece, so that one fill clears it all.
+        words = self.scratch((1 + slots + ceil_div(writers, int64.itemsize),), int64)
+        is_refused, table = words.narrow(0, 0, 1), words.narrow(0, 1, slots)
+        flags = words.row(1 + slots)
+        has_lost = Spec((writers,), (1,), uint8, flags.context, flags.slot, flags.offset)
+
+        self.laid.append(Fill(words, 0))
+        layout = geometry(offsets, out)
+        arguments = layout.argument, input_of(offsets), table, slots, has_lost, is_refused
+        self._launch_over(writers, f"scattering::compete<{layout.type_name}>", *arguments)
+        return has_lost.reshape(*out.shape), is_refused
+
+    def _launch_over(self, items: int, name: str, *arguments: Argument | Spec | int) -> None:
+        self.launch(kernel(name), blocks_for(items), MOST_THREADS, *arguments)
+
+
+def _are_alike(a: Lookup, b: Lookup) -> bool:
+    """Whether one kernel and one geometry serve both."""
+    first, second = _squeezed(a.indices), _squeezed(b.indices)
+    return (first.dtype, first.strides) == (second.dtype, second.strides)
+
+
+def _squeezed(array: Spec) -> Spec:
+    axes = [axis for axis, size in enumerate(array.shape) if size != 1]
+    return array.transpose(*axes)
+
+
+def _slice_axes(offsets: Spec, out: Spec) -> list[int]:
+    """The axes that move through `out` at one offset."""
+    return [a for a in range(out.ndim) if offsets.strides[a] == 0 and out.strides[a] != 0]
+
+
+def _without(axes: list[int], array: Spec) -> Spec:
+    """Only the first position along each of `axes`."""
+    return array.view(
+        tuple(1 if a in axes else n for a, n in enumerate(array.shape)), array.strides
+    )

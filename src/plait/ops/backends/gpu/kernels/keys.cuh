@@ -1,0 +1,27 @@
+// Keys: unsigned integers with as many bits as an element, in the order of the values. Both zeros
+// have one key. So have all NaNs, and theirs is the highest.
+
+namespace keys {
+
+template <class T>
+using Key = Conditional<sizeof(T) == 8, uint64, uint32>;
+
+template <class T>
+constexpr Key<T> kTopBit = Key<T>{1} << (8 * sizeof(T) - 1);
+template <class T>
+constexpr Key<T> kHighestKey = kTopBit<T> - 1 + kTopBit<T>;
+
+template <class T>
+__device__ Key<T> key_of(T element) {
+  if constexpr (kIsFloat<T>) {
+    constexpr int fraction_bits = sizeof(T) == 2 ? 10 : sizeof(T) == 4 ? 23 : 52;
+    constexpr Key<T> sign = kTopBit<T>, infinity = sign - (Key<T>{1} << fraction_bits);
+    const Key<T> bits = from_bytes<Conditional<sizeof(T) == 2, uint16, Key<T>>>(element);
+    const Key<T> size = bits & (sign - 1);
+    return size > infinity ? kHighestKey<T> : bits & sign ? sign - size : sign + size;
+  } else {
+    return static_cast<Key<T>>(value_of(element)) + (kIsSignedInteger<T> ? kTopBit<T> : 0);
+  }
+}
+
+}  // namespace keys
