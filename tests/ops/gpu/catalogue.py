@@ -4,14 +4,125 @@ from functools import cache
 
 import plait
 from plait import _core
+from plait.ops.backends.gpu.functions import FUNCTIONS
 from plait.ops.backends.gpu.records import Launch
+from plait.ops.backends.gpu.sampling import DISTRIBUTIONS
 from plait.ops.backends.gpu.steps import GpuSteps
-from plait.ops.core.steps import Cells
+from plait.ops.core.dtypes import (
+    DTYPES,
+    FLOATS,
+    INTEGERS,
+    NUMERIC,
+    UNSIGNED,
+    bool_,
+    float16,
+    float32,
+    float64,
+    int64,
+    total_dtype,
+)
+from plait.ops.core.steps import OPTIMISERS, REDUCTIONS, SOFTMAXES, Cells, accumulator
 
-FAMILIES = []
+TILED = [*zip(UNSIGNED, UNSIGNED, strict=True), (float64, float16), (bool_, int64)]
+"""The dtypes of the source and the output of some tiled copies: each width, and two casts."""
+
+
+def lay_functions(steps, length):
+    for name, function in FUNCTIONS.items():
+        for dtype in function.dtypes:
+            data = steps.scratch((length,), dtype)
+            if name != "cast":
+                steps.elementwise(name, (data,) * function.arity, data)
+
+
+def lay_copies(steps, length):
+    for source in DTYPES:
+        for dtype in DTYPES:
+            steps.copy(steps.scratch((length,), source), steps.scratch((length,), dtype))
+
+
+def lay_tiled_copies(steps, length):
+    for source, dtype in TILED:
+        turned = steps.scratch((length, 17), source).transpose(1, 0)
+        steps.copy(turned, steps.scratch(turned.shape, dtype))
+
+
+def lay_updates(steps, length):
+    for dtype in FLOATS:
+        weight, settings = steps.scratch((length,), dtype), [steps.constant(0, float64)] * 7
+        for count, rule in enumerate(OPTIMISERS):
+            steps.update(rule, settings, weight, weight, [weight] * count, weight)
+
+
+def lay_indices_and_ranges(steps, length):
+    for dtype in NUMERIC:
+        array, offsets = steps.scratch((length,), dtype), steps.scratch((length,), int64)
+        for wraps, number in (False, int64), (True, float64):
+            steps.confine(array, wraps, 5, 4, offsets)
+            steps.arange(steps.constant(0, number), steps.constant(1, number), array)
+
+
+def lay_draws(steps, length):
+    seed = steps.scratch((2,), int64)
+    for distribution in DISTRIBUTIONS:
+        for dtype in INTEGERS if distribution == "randint" else FLOATS:
+            kind = {"uniform": dtype, "randint": int64}.get(distribution, float64)
+            parameter = steps.constant(1, kind)
+            steps.random(distribution, seed, parameter, parameter, steps.scratch((length,), dtype))
+
+
+def lay_reductions(steps, length):
+    for dtype in DTYPES:
+        data = steps.scratch((1, length, 1), dtype)
+        for function, combine in REDUCTIONS.items():
+            if function == combine or dtype in FLOATS:
+                steps.reduce(function, data, steps.scratch((1, 1, 1), accumulator(function, dtype)))
+        for largest in (False, True) if length else ():
+            steps.find_best(data, largest, steps.scratch((1, 1, 1), int64))
+        if length and dtype == total_dtype(dtype):
+            steps.cumsum(data, False, data)
+
+
+def lay_softmaxes(steps, length):
+    for dtype in FLOATS:
+        data = steps.scratch((1, length, 1), dtype)
+        for function in SOFTMAXES:
+            steps.softmax(function, (data,), None, 1, data)
+            steps.softmax(f"{function}_backward", (data, data), None, 1, data)
+
+
+def lay_rankings(steps, length):
+    for dtype in DTYPES:
+        for size in min(length, 5), length:  # a short row has a kernel of its own
+            data = steps.scratch((1, size, 1), dtype)
+            steps.topk(data, False, data, steps.scratch(data.shape, int64))
+
+
+def lay_lookups(steps, length):
+    steps.outputs_are_new = True
+    offsets, numbers = steps.scratch((length,), int64), steps.scratch((length,), float64)
+    for dtype in NUMERIC:
+        steps.locate(steps.scratch((length,), dtype), 0, 5, 8, offsets, add=False)
+    steps.locate(numbers, 0, 5, 8, offsets, add=False)
+    steps.gather(numbers, offsets, numbers)
+    for dtype in DTYPES:
+        data = steps.scratch((length,), dtype)
+        steps.gather(data, offsets, data)
+        steps.scatter(data, offsets, data)
+        if dtype == total_dtype(dtype):
+            steps.scatter_add(data, offsets, data)
+
+
+def lay_factorisations(steps, length):
+    for dtype in (float32, float64):
+        matrices = steps.scratch((length, 2, 2), dtype)
+        steps.cholesky(matrices)
+        steps.eliminate(matrices, steps.scratch((length, 2), float64))
+
+
+MAPS = [lay_functions, lay_copies, lay_tiled_copies, lay_updates, lay_indices_and_ranges, lay_draws]
+FAMILIES = [*MAPS, lay_reductions, lay_softmaxes, lay_rankings, lay_lookups, lay_factorisations]
 """Functions `lay(steps, length)`. Together they lay every step, on arrays of about that length."""
-
-GpuSteps.__abstractmethods__ = frozenset()
 
 
 def new_steps():

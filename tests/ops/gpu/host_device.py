@@ -76,9 +76,6 @@ class HostSteps(GpuSteps):
         return self._device.scalar(np.array(value).astype(dtype))
 
 
-HostSteps.__abstractmethods__ = frozenset()
-
-
 class HostDevice:
     """Plays what is laid on `steps`, and has the memory that its Specs describe."""
 

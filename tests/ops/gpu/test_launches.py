@@ -1,76 +1,94 @@
-"""What is asked of CuPy and of the device."""
+"""What is asked of the device, whatever the sizes."""
 
 import re
-from types import SimpleNamespace
+import struct
 
-import numpy as np
 import pytest
 
-from plait import _core
-from plait.ops.backends.gpu import CudaSteps, CupyCompiler, arguments, compiling, launch
-from plait.ops.core.dtypes import float32
+from plait.ops.backends.gpu import arguments, launch, sources
+from plait.ops.core.dtypes import float32, float64, int32, int64
 
 from . import catalogue
+from .host_device import MOST_PARAMETER_BYTES
 
 
-def test_empty_arrays_launch_nothing():
-    assert catalogue.launches_of_every_step(0) == []
+def parameter_bytes(record):
+    """With the padding that may come between two parameters."""
+    sizes = [
+        sum(len(field) if isinstance(field, bytes) else 8 for field in argument)
+        for argument in record.arguments
+    ]
+    return sum(-(-size // 8) * 8 for size in sizes)
 
 
-@pytest.mark.parametrize("limit", [1, 96, 1024])
-def test_a_launch_keeps_to_the_limits_however_large_the_arrays(limit):
-    launches = catalogue.launches_of_every_step(2**40, max_threads_per_block=limit)
-    assert {name for name, *_ in launches} == set(catalogue.kernels())
-    for name, (blocks,), (threads,), args in launches:
-        assert 1 <= blocks <= launch.MOST_BLOCKS
-        assert threads == min(limit, launch.MOST_THREADS)
-        assert sum(arg.nbytes for arg in args) <= 4096  # all that CUDA 12.0 allows
-        if "select" in name:
-            source, target, k = args[:3]
-            assert catalogue.row_length(source) / (catalogue.row_length(target) // k) < 2**32 - 1
+def test_an_empty_map_launches_nothing():
+    for lay in catalogue.MAPS:
+        assert catalogue.launches(lay, 0) == []
 
 
-def test_arguments_are_of_the_kinds_that_cupy_passes_unchanged():
-    for args in catalogue.kernels().values():
-        for arg in args:
-            is_struct = type(arg) is np.ndarray and arg.size == 1 and arg.dtype.kind == "V"
-            assert is_struct or type(arg) in (np.int64, np.uint64)
+def test_a_launch_keeps_to_the_limits_however_large_the_arrays():
+    for record in catalogue.launches_of_every_step(2**40):
+        assert 1 <= record.blocks < 2**31
+        assert 1 <= record.threads <= launch.MOST_THREADS
+        assert parameter_bytes(record) <= MOST_PARAMETER_BYTES
+
+
+def test_the_map_with_the_most_operands_fits_with_the_most_axes():
+    def lay(steps):
+        out = steps.scratch((2,) * 58, float32)
+        weight = out.transpose(*reversed(range(out.ndim)))
+        steps.update("adam", [steps.constant(0, float64)] * 7, weight, out, [out, out], out)
+
+    (record,) = catalogue.launches(lay)
+    assert record.kernel.name.endswith("Geometry<5, 64, int64>>")
+    assert parameter_bytes(record) <= MOST_PARAMETER_BYTES
+
+
+def test_a_map_of_a_new_size_needs_no_new_kernel():
+    for lay in catalogue.MAPS:
+        small, large = (catalogue.launches(lay, length) for length in (17, 2**20))
+        assert [each.kernel for each in small] == [each.kernel for each in large]
 
 
 def test_the_catalogue_has_every_kernel_in_the_sources():
     defined = {
         f"{path.stem}::{name}"
-        for path in compiling.FOLDER.glob("*.cu")
+        for path in sources.FOLDER.iterdir()
         for name in re.findall(r"^KERNEL (\w+)", path.read_text(), re.MULTILINE)
     }
-    assert {name.partition("<")[0] for name in catalogue.kernels()} == defined
+    assert {kernel.name.partition("<")[0] for kernel in catalogue.kernels()} == defined
 
 
-def test_a_geometry_has_room_for_any_array_and_no_needless_axes():
-    assert arguments.MOST_AXES >= _core.MAX_AXES
-    array = CudaSteps(catalogue.new_cells(), None).scratch((2, 3, 1, 4), float32)
+def test_a_geometry_has_no_needless_axes():
+    array = catalogue.new_steps().scratch((2, 3, 1, 4), float32)
     row = array.row(0).row(0).broadcast_to(array.shape)
     assert arguments.merged_axes(array, array) == [(24, (4, 4))]
     assert arguments.merged_axes(array, row) == [(6, (16, 0)), (4, (4, 4))]
 
 
-def test_a_kernel_is_compiled_when_first_needed_and_once_for_each_device():
-    compiled, current = [], SimpleNamespace(device=0)
+def test_indices_are_wide_only_if_the_elements_or_the_bytes_are_too_many():
+    array = catalogue.new_steps().scratch((2**29 + 1,), float32)
+    assert arguments.index_dtype(array.narrow(0, 1, 2**29)) == int32
+    assert arguments.index_dtype(array.along(0, range(2**29, -1, -(2**29)))) == int64
+    assert arguments.index_dtype(array.row(0).broadcast_to((2**31,))) == int64
 
-    def raw_module(*, code, options, name_expressions):
-        compiled.append((current.device, *name_expressions))
-        return SimpleNamespace(get_function=lambda name: object())
 
-    runtime = SimpleNamespace(getDevice=lambda: current.device)
-    compiler = CupyCompiler(
-        SimpleNamespace(RawModule=raw_module, cuda=SimpleNamespace(runtime=runtime))
-    )
-    catalogue.lay_every_step(CudaSteps(catalogue.new_cells(), compiler), 1000)
-    assert compiled == []
+@pytest.mark.parametrize(
+    ("other", "is_packable"),
+    [
+        (lambda steps, a: a, True),
+        (lambda steps, a: steps.constant(1, float32), True),
+        (lambda steps, a: a.row(0), True),
+        (lambda steps, a: a.narrow(1, 0, 1), True),
+        (lambda steps, a: a.flip([1]), False),
+    ],
+    ids=["array", "scalar", "row", "column", "reversed"],
+)
+def test_a_map_goes_by_packs_unless_an_operand_is_strided(other, is_packable):
+    def lay(steps):
+        array = steps.scratch((64, 64), float32)
+        steps.elementwise("add", (array, other(steps, array)), array)
 
-    name = "scattering::clear"
-    first = compiler.kernel(name)
-    assert compiler.kernel(name) is first
-    current.device = 1
-    assert compiler.kernel(name) is not first
-    assert compiled == [(0, name), (1, name)]
+    (record,) = catalogue.launches(lay)
+    assert record.arguments[-1] == [struct.pack("q", 4096 * is_packable)]
+    assert record.blocks == (4 if is_packable else 16)

@@ -1,6 +1,5 @@
 // Functions of single values, which the CPU's kernels include too. So nothing here may need more
-// than the maths library. The CPU calls them with an element's own type, and a GPU with one of
-// 64 bits.
+// than the maths library. They are called with an element's own type, or float for float16.
 
 namespace formulas {
 

@@ -23,14 +23,14 @@ _PART_START = re.compile(r'^(?=#line 1 ")', re.MULTILINE)
 @cache
 def kernel(name: str) -> Kernel:
     """A kernel such as `ranking::merge<float32>`. Its namespace is also the name of its file."""
-    return Kernel(_file_source(f"{name.partition('::')[0]}.cu"), name)
+    return Kernel(file_source(f"{name.partition('::')[0]}.cu"), name)
 
 
 def generated(text: str, *includes: str) -> tuple[str, str]:
     """The source for generated text, and the namespace that it is put in, which is unique to it."""
     namespace = f"generated_{hashlib.sha256(text.encode()).hexdigest()[:16]}"
     own = _part(namespace, f"namespace {namespace} {{\n{text}}}\n")
-    return _join([*map(_file_source, (*COMMON_HEADERS, *includes)), own]), namespace
+    return _join([*map(file_source, (*COMMON_HEADERS, *includes)), own]), namespace
 
 
 def joined(kernels: Iterable[Kernel]) -> str:
@@ -53,13 +53,13 @@ def struct_name(function: str) -> str:
 
 
 @cache
-def _file_source(file: str) -> str:
+def file_source(file: str) -> str:
     """The file, after everything that it needs."""
     text = (FOLDER / file).read_text("ascii")
     needed = _INCLUDE.findall(text)
     if file not in COMMON_HEADERS:
         needed = [*COMMON_HEADERS, *needed]
-    return _join([*map(_file_source, needed), _part(Path(file).name, _INCLUDE.sub("", text))])
+    return _join([*map(file_source, needed), _part(Path(file).name, _INCLUDE.sub("", text))])
 
 
 def _part(name: str, text: str) -> str:

@@ -1,5 +1,6 @@
 // Random numbers from Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011). Block b of draw d is the
 // cipher of the counter (b, d), so a thread makes the same elements from it as the CPU does (P5).
+#include "../../formulas.cuh"
 
 namespace sampling {
 
@@ -15,6 +16,7 @@ struct Block {
 __device__ inline Block philox(uint64 key, uint64 draw, uint64 number) {
   Block block = {{uint32(number), uint32(number >> 32), uint32(draw), uint32(draw >> 32)}};
   uint32 k0 = uint32(key), k1 = uint32(key >> 32);
+#pragma unroll
   for (int round = 0; round < 10; ++round, k0 += 0x9E3779B9, k1 += 0xBB67AE85) {
     const uint32 c0 = block.word[0], c1 = block.word[1], c2 = block.word[2], c3 = block.word[3];
     const uint64 p0 = uint64{0xD2511F53} * c0, p1 = uint64{0xCD9E8D57} * c2;
@@ -37,7 +39,7 @@ struct Uniform {
   // CPU's bits only because --fmad=false keeps each product rounded.
   __device__ T element(int i, T low, T high) const {
     const double u = sizeof(T) == 8 ? block.fine_fraction(i) : block.coarse_fraction(i);
-    const T drawn = static_cast<T>(value_of(low) * (1 - u) + value_of(high) * u);
+    const T drawn = convert<T>(value_of(low) * (1 - u) + value_of(high) * u);
     return value_of(drawn) >= value_of(high) || value_of(drawn) < value_of(low) ? low : drawn;
   }
 };
@@ -55,7 +57,7 @@ struct Normal {
         angle(2 * 3.141592653589793 * block.fine_fraction(1)) {}
 
   __device__ T element(int i, double mean, double deviation) const {
-    return static_cast<T>(mean + deviation * (radius * (i == 0 ? cos(angle) : sin(angle))));
+    return convert<T>(mean + deviation * (radius * (i == 0 ? cos(angle) : sin(angle))));
   }
 };
 
@@ -69,7 +71,7 @@ struct Exponential {
   __device__ explicit Exponential(Block given) : block(given) {}
 
   __device__ T element(int i, double scale, double rate) const {
-    return static_cast<T>((0 - log(1 - block.fine_fraction(i))) * scale / rate);
+    return convert<T>((0 - log(1 - block.fine_fraction(i))) * scale / rate);
   }
 };
 
@@ -85,9 +87,7 @@ struct ByRejection {
 
   __device__ Block operator()(int number) const { return philox(own.pair(0), own.pair(1), number); }
 
-  __device__ T element(int, double a, double b) const {
-    return static_cast<T>(Method{}(*this, a, b));
-  }
+  __device__ T element(int, double a, double b) const { return convert<T>(Method{}(*this, a, b)); }
 };
 
 template <class T>
@@ -112,19 +112,31 @@ struct Integers {
   }
 };
 
-// Each pair of parameters serves `group` consecutive elements.
+// Each pair of parameters serves a `group` of consecutive elements.
 template <class Distribution, class T>
-KERNEL draw(Input key, Input number, Input a, Input b, int64 group, T* out, int64 size) {
+KERNEL draw(Input key, Input number, Input a, Input b, Divisor<int64> group, T* out, int64 size) {
   using Parameter = typename Distribution::Parameter;
-  constexpr int per_block = Distribution::kPerBlock;
-  for (int64 block = first_item(); block * per_block < size; block += item_step()) {
+  constexpr int kPerBlock = Distribution::kPerBlock;
+  using Drawn = Pack<T, kPerBlock>;
+  for (int64 block = first_item(); block * kPerBlock < size; block += item_step()) {
     const Distribution distribution(philox(key.load<uint64>(), number.load<uint64>(), block));
+    const int64 first = block * kPerBlock;
+    Drawn drawn;
 #pragma unroll
-    for (int i = 0; i < per_block; ++i) {
-      const int64 position = block * per_block + i;
-      if (position >= size) break;
-      const int64 at = group == size ? 0 : position / group * int64{sizeof(Parameter)};
-      out[position] = distribution.element(i, a.load<Parameter>(at), b.load<Parameter>(at));
+    for (int i = 0; i < kPerBlock; ++i) {
+      // Scalars have no address, and need no division.
+      const int64 pair =
+          a.address || b.address ? group.quotient_of(lesser(first + i, size - 1)) : 0;
+      const int64 at = pair * int64{sizeof(Parameter)};
+      drawn.elements[i] = distribution.element(i, a.load<Parameter>(at), b.load<Parameter>(at));
+    }
+    if (first + kPerBlock <= size && is_aligned_for<Drawn>(out)) {
+      *reinterpret_cast<Drawn*>(out + first) = drawn;
+    } else {
+#pragma unroll
+      for (int i = 0; i < kPerBlock; ++i) {
+        if (first + i < size) out[first + i] = drawn.elements[i];
+      }
     }
   }
 }

@@ -1,27 +1,43 @@
-// An optimiser's step, in one pass over the weights.
+// An optimiser's step, as an expression for `elementwise::map`.
+#include "../../formulas.cuh"
+#include "elementwise.cuh"
 
 namespace updating {
 
-// The geometry is that of the weight, the gradient, the output and two states. A rule that has
-// fewer states ignores the others.
+// The operands are the output, the weight, the gradient, the states and the seven settings.
 template <class Rule, class T>
-KERNEL update(IN_PLACE Geometry<5> geometry, Input rate, Input decay, Input rescale, Input limit,
-              Input beta1, Input beta2, Input epsilon, Input weight, Input gradient, char* out,
-              char* first, char* second) {
-  const formulas::Settings<double> settings{
-      rate.load<double>(),  decay.load<double>(), rescale.load<double>(), limit.load<double>(),
-      beta1.load<double>(), beta2.load<double>(), epsilon.load<double>()};
-  for (int64 i = first_item(); i < geometry.size; i += item_step()) {
-    const auto at = geometry.places(i);
-    T* const kept[] = {reinterpret_cast<T*>(first + at.in[3]),
-                       reinterpret_cast<T*>(second + at.in[4])};
-    double states[2] = {};
-    for (int s = 0; s != Rule::kStates; ++s) states[s] = value_of(*kept[s]);
-    const double moved = Rule{}(settings, value_of(weight.load<T>(at.in[0])),
-                                value_of(gradient.load<T>(at.in[1])), states);
-    store(out, at.in[2], static_cast<T>(moved));
-    for (int s = 0; s != Rule::kStates; ++s) *kept[s] = static_cast<T>(states[s]);
+struct Update {
+  static constexpr int kFirstState = 3, kFirstSetting = kFirstState + Rule::kStates;
+  static constexpr int kOperands = kFirstSetting + 7;
+  static constexpr int kWidth = 16 / sizeof(T);
+
+  template <int kCount, class Index>
+  __device__ __forceinline__ static void run(const elementwise::Operand* operands, const Index* at,
+                                             int64) {
+    using V = Arithmetic<T>;
+    const auto setting = [=](int i) {
+      return static_cast<V>(operands[kFirstSetting + i].input.template load<double>());
+    };
+    const formulas::Settings<V> settings{setting(0), setting(1), setting(2), setting(3),
+                                         setting(4), setting(5), setting(6)};
+    Pack<T, kCount> arrays[kFirstSetting];
+#pragma unroll
+    for (int i = 1; i < kFirstSetting; ++i)
+      arrays[i] = elementwise::load<T, kCount>(operands[i], at[i]);
+#pragma unroll
+    for (int lane = 0; lane < kCount; ++lane) {
+      V values[kFirstSetting];
+#pragma unroll
+      for (int i = 1; i < kFirstSetting; ++i) values[i] = value_of(arrays[i].elements[lane]);
+      values[0] = Rule{}(settings, values[1], values[2], values + kFirstState);
+#pragma unroll
+      for (int i = 0; i < kFirstSetting; ++i) arrays[i].elements[lane] = convert<T>(values[i]);
+    }
+    elementwise::store(operands[0], at[0], arrays[0]);
+#pragma unroll
+    for (int i = kFirstState; i < kFirstSetting; ++i)
+      elementwise::store(operands[i], at[i], arrays[i]);
   }
-}
+};
 
 }  // namespace updating

@@ -1,0 +1,149 @@
+"""Element-wise maps as data, and the CUDA source that is printed from them.
+
+An expression is a short program. Instruction i sets register i, from earlier registers, and every
+register is rounded to its own dtype. So a map of several operations has the bits that they would
+have one by one. Operands are numbered, and the same one may be both loaded and stored.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import ClassVar, NamedTuple
+
+from plait.ops.backends.gpu import sources
+from plait.ops.backends.gpu.functions import FUNCTIONS, HEADERS
+from plait.ops.backends.gpu.sources import type_name
+from plait.ops.core.dtypes import DType, int64
+
+PACK_BYTES = 16
+"""The most that a thread can move with one instruction."""
+
+
+@dataclass(frozen=True)
+class Load:
+    """An element of one of the arrays, for which a scalar may stand."""
+
+    array: int
+    dtype: DType
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A value that is the same for all the elements. Unlike an array, it costs no strides."""
+
+    index: int
+    dtype: DType
+
+
+@dataclass(frozen=True)
+class Position:
+    """The element's index in row-major order."""
+
+    dtype: ClassVar[DType] = int64
+
+
+@dataclass(frozen=True)
+class Operation:
+    function: str
+    """One of FUNCTIONS."""
+    registers: tuple[int, ...]
+    dtype: DType
+
+
+Instruction = Load | Parameter | Position | Operation
+
+
+class Store(NamedTuple):
+    register: int
+    array: int
+    """It has the register's dtype."""
+
+
+class Expression(NamedTuple):
+    instructions: tuple[Instruction, ...]
+    stores: tuple[Store, ...]
+    """They are made after all the loads."""
+
+
+class Printed(NamedTuple):
+    """What `elementwise::map` needs of an expression."""
+
+    source: str
+    struct: str
+    width: int
+    """How many elements make a pack."""
+
+
+def applying(function: str, arity: int, dtype: DType, result: DType) -> Expression:
+    """Array 0 becomes that function of the others."""
+    loads = [Load(1 + i, dtype) for i in range(arity)]
+    return Expression(
+        (*loads, Operation(function, tuple(range(arity)), result)), (Store(arity, 0),)
+    )
+
+
+@cache
+def printed(expression: Expression) -> Printed:
+    instructions, stores = expression
+    loaded = {each.array: each.dtype for each in instructions if isinstance(each, Load)}
+    stored = {array: instructions[register].dtype for register, array in stores}
+    arrays = len(loaded | stored)
+    parameters = len({each.index for each in instructions if isinstance(each, Parameter)})
+    values = [_value(each, instructions[:i], arrays) for i, each in enumerate(instructions)]
+
+    width = PACK_BYTES // max(dtype.itemsize for dtype in (loaded | stored).values())
+    if any(FUNCTIONS[i.function].is_long for i in instructions if isinstance(i, Operation)):
+        width = 1
+
+    lines = [
+        "struct Expression {",
+        f"  static constexpr int kOperands = {arrays + parameters}, kWidth = {width};",
+        "  template <int kCount, class Index>",
+        "  __device__ __forceinline__ static void run(",
+        "      const elementwise::Operand* operands, const Index* at,",
+        "      [[maybe_unused]] int64 position) {",
+        *(
+            f"    const auto in{i} = "
+            f"elementwise::load<{type_name(dtype)}, kCount>(operands[{i}], at[{i}]);"
+            for i, dtype in loaded.items()
+        ),
+        *(f"    Pack<{type_name(dtype)}, kCount> out{i};" for i, dtype in stored.items()),
+        "#pragma unroll",
+        "    for (int lane = 0; lane < kCount; ++lane) {",
+        *(
+            f"      const {type_name(instruction.dtype)} r{i} = {values[i]};"
+            for i, instruction in enumerate(instructions)
+        ),
+        *(f"      out{array}.elements[lane] = r{register};" for register, array in stores),
+        "    }",
+        *(f"    elementwise::store(operands[{i}], at[{i}], out{i});" for i in stored),
+        "  }",
+        "};",
+    ]
+    text = "".join(f"{line}\n" for line in lines)
+    headers = [file for namespace, file in HEADERS.items() if f"{namespace}::" in text]
+    source, namespace = sources.generated(text, "elementwise.cuh", *headers)
+    return Printed(source, f"{namespace}::Expression", width)
+
+
+def _value(instruction: Instruction, earlier: tuple[Instruction, ...], arrays: int) -> str:
+    result = type_name(instruction.dtype)
+    match instruction:
+        case Load(array):
+            return f"in{array}.elements[lane]"
+        case Parameter(index):
+            return f"operands[{arrays + index}].input.load<{result}>()"
+        case Position():
+            return "position + lane"
+        case Operation(name, registers):
+            dtypes = [earlier[register].dtype for register in registers]
+            _check(name, dtypes)
+            given = type_name(dtypes[0])
+            arguments = [f"value_of(r{register})" for register in registers]
+            code = FUNCTIONS[name].code.format(*arguments, T=given, V=f"Arithmetic<{given}>")
+            return f"convert<{result}>({code})"
+
+
+def _check(name: str, dtypes: list[DType]) -> None:
+    function = FUNCTIONS.get(name)
+    if not function or not any(dtypes == [dtype] * function.arity for dtype in function.dtypes):
+        raise ValueError(f"a GPU has no function {name}({', '.join(map(str, dtypes))})")

@@ -1,0 +1,206 @@
+"""The steps in which each element is computed alone. All but tiled copies run one kernel, `map`."""
+
+import math
+import struct
+from collections.abc import Sequence
+from functools import cache
+
+from plait.ops.backends.gpu import sources
+from plait.ops.backends.gpu.arguments import Axes, geometry_of, index_dtype, input_of, merged_axes
+from plait.ops.backends.gpu.expressions import (
+    PACK_BYTES,
+    Expression,
+    Load,
+    Operation,
+    Parameter,
+    Position,
+    Printed,
+    Store,
+    applying,
+    printed,
+)
+from plait.ops.backends.gpu.functions import FUNCTIONS, NUMPY_MEANINGS
+from plait.ops.backends.gpu.launch import MOST_THREADS, blocks_for
+from plait.ops.backends.gpu.records import Address, Fill, Kernel, RecordedSteps, Value
+from plait.ops.backends.gpu.sources import struct_name, type_name
+from plait.ops.core.dtypes import UNSIGNED, DType, int64
+from plait.ops.core.specs import Spec
+
+SHORTEST_TILED = 16
+"""Along a shorter axis, most of a tile would be empty."""
+
+_WORDS = {dtype.itemsize: dtype for dtype in UNSIGNED}
+
+
+class MappingSteps(RecordedSteps):
+    def map(
+        self, expression: Expression, arrays: Sequence[Spec], parameters: Sequence[Spec] = ()
+    ) -> None:
+        """The first array is an output, and the others are broadcast to its shape. Any strides.
+
+        An array that is stored is either the same as another one or apart from it.
+        """
+        if arrays[0].size == 0:
+            return
+        arrays = [array.broadcast_to(arrays[0].shape) for array in arrays]
+        if Position() not in expression.instructions:
+            arrays = _in_memory_order(*arrays)
+        self._launch_map(printed(expression), arrays, parameters)
+
+    def copy(self, source: Spec, out: Spec) -> None:
+        if out.size == 0:
+            return
+        dtypes = source.dtype, out.dtype
+        if source.dtype == out.dtype:  # every bit is kept, even of a NaN or a bool
+            dtypes = _WORDS[out.dtype.itemsize], _WORDS[out.dtype.itemsize]
+        out, source = _in_memory_order(out, source.broadcast_to(out.shape))
+        axes = merged_axes(source, out)
+        rows = _densest_in_source(axes)
+        if rows is None:
+            self._launch_map(printed(applying("cast", 1, *dtypes)), [out, source], ())
+        else:
+            self._copy_by_tiles(source, out, axes, rows, dtypes)
+
+    def clear(self, out: Spec) -> None:
+        if out.size and out.is_contiguous:
+            self.laid.append(Fill(out, 0))
+        else:
+            super().clear(out)
+
+    def elementwise(self, function: str, inputs: tuple[Spec, ...], out: Spec) -> None:
+        dtype = inputs[0].dtype
+        assert all(each.dtype == dtype for each in inputs)
+        if function == "power" and dtype in FUNCTIONS["power_by_scalar"].dtypes:
+            varies = any(inputs[1].broadcast_to(out.shape).strides)
+            function = "power" if varies else "power_by_scalar"
+        self.map(applying(function, len(inputs), dtype, out.dtype), [out, *inputs])
+
+    def ufunc(self, name: str, inputs: tuple[Spec, ...], out: Spec) -> None:
+        self.elementwise(NUMPY_MEANINGS.get(name, name), inputs, out)
+
+    def activation(self, function: str, inputs: tuple[Spec, ...], out: Spec) -> None:
+        self.elementwise(function, inputs, out)
+
+    def update(
+        self,
+        rule: str,
+        settings: Sequence[Spec],
+        weight: Spec,
+        gradient: Spec,
+        states: Sequence[Spec],
+        out: Spec,
+    ) -> None:
+        if out.size:
+            name = f"updating::Update<formulas::{struct_name(rule)}, {type_name(out.dtype)}>"
+            source = sources.file_source("updating.cu")
+            expression = Printed(source, name, PACK_BYTES // out.dtype.itemsize)
+            self._launch_map(expression, _in_memory_order(out, weight, gradient, *states), settings)
+
+    def confine(self, indices: Spec, wraps: bool, size: int, stride: int, offsets: Spec) -> None:
+        numbers = (stride, size) if wraps else (stride, 0, size - 1)
+        parameters = [self.constant(number, int64) for number in numbers]
+        self.map(_confining(indices.dtype, wraps), [offsets, indices], parameters)
+
+    def arange(self, start: Spec, step: Spec, out: Spec) -> None:
+        self.map(_counting(start.dtype, out.dtype), [out], [start, step])
+
+    def _launch_map(
+        self, expression: Printed, arrays: Sequence[Spec], parameters: Sequence[Spec]
+    ) -> None:
+        axes, size, width = merged_axes(*arrays), arrays[0].size, expression.width
+        geometry = geometry_of(axes, index_dtype(*arrays))
+        is_packable = _allows_packs(axes, [array.dtype.itemsize for array in arrays], width)
+        strides = (*axes[-1][1], *[0] * len(parameters))
+        operands: list[bytes | Address | Value] = []
+        for operand, stride in zip([*arrays, *parameters], strides, strict=True):
+            misalignment = stride * width - 1 if is_packable and stride else 0
+            operands += [*input_of(operand), struct.pack("<Q", misalignment)]
+        name = f"elementwise::map<{expression.struct}, {geometry.type_name}>"
+        self.launch(
+            Kernel(expression.source, name),
+            blocks_for(size, MOST_THREADS * (width if is_packable else 1)),
+            MOST_THREADS,
+            *(geometry.argument, operands, size if is_packable else 0),
+        )
+
+    def _copy_by_tiles(
+        self, source: Spec, out: Spec, axes: Axes, rows: int, dtypes: tuple[DType, DType]
+    ) -> None:
+        side = 32 if max(dtype.itemsize for dtype in dtypes) == 8 else 64
+        tiled: Axes = [(size, (*strides, 0, 0)) for size, strides in axes]
+        for axis, starts in (rows, (side, 0)), (-1, (0, side)):
+            size, strides = axes[axis]
+            tiled[axis] = -(-size // side), (*(side * stride for stride in strides), *starts)
+        tiles = geometry_of(tiled, index_dtype(source, out))
+        types = ", ".join(map(type_name, dtypes))
+        self.launch(
+            sources.kernel(f"transposing::copy<{types}, {side}, {tiles.type_name}>"),
+            blocks_for(math.prod(size for size, _ in tiled), 1),
+            MOST_THREADS,
+            tiles.argument,
+            *([struct.pack("<3q", size, *strides)] for size, strides in (axes[rows], axes[-1])),
+            *(source, out),
+        )
+
+
+def _in_memory_order(*arrays: Spec) -> list[Spec]:
+    """Transposed alike, so that neighbouring threads write neighbouring elements of the first."""
+    order = arrays[0].memory_order()
+    return [array.transpose(*order) for array in arrays] if order else list(arrays)
+
+
+def _allows_packs(axes: Axes, itemsizes: list[int], width: int) -> bool:
+    """Whether each pack is in one row, and either repeats an element or is aligned like others."""
+    *outer, (length, strides) = axes
+    if outer and length % width:
+        return False
+    return strides[0] != 0 and all(
+        stride == 0
+        or (stride == itemsize and all(each[i] % (width * itemsize) == 0 for _, each in outer))
+        for i, (stride, itemsize) in enumerate(zip(strides, itemsizes, strict=True))
+    )
+
+
+def _densest_in_source(axes: Axes) -> int | None:
+    """The axis along which a copy should read, if that is not the last, along which it writes."""
+    distances = {
+        axis: abs(strides[0])
+        for axis, (size, strides) in enumerate(axes)
+        if size >= SHORTEST_TILED and strides[0]
+    }
+    last = len(axes) - 1
+    if last not in distances:
+        return None
+    densest = min(distances, key=distances.__getitem__)
+    return densest if distances[densest] < distances[last] else None
+
+
+@cache
+def _confining(dtype: DType, wraps: bool) -> Expression:
+    """The parameters are the stride, and then the size, or else the first and last positions."""
+    bounds = [Parameter(index, int64) for index in ((1,) if wraps else (1, 2))]
+    last = 3 + len(bounds)
+    instructions = (
+        Load(1, dtype),
+        Parameter(0, int64),
+        Operation("cast", (0,), int64),
+        *bounds,
+        Operation("modulo" if wraps else "clip", tuple(range(2, last)), int64),
+        Operation("multiply", (last, 1), int64),
+    )
+    return Expression(instructions, (Store(last + 1, 0),))
+
+
+@cache
+def _counting(number: DType, result: DType) -> Expression:
+    """The parameters are the start and the step."""
+    instructions = (
+        Parameter(0, number),
+        Parameter(1, number),
+        Position(),
+        Operation("cast", (2,), number),
+        Operation("multiply", (3, 1), number),
+        Operation("add", (0, 4), number),
+        Operation("cast", (5,), result),
+    )
+    return Expression(instructions, (Store(6, 0),))
