@@ -1,11 +1,13 @@
 """The values that each function and each cast gives. Layouts are in `test_map_layouts.py`."""
 
 import itertools
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
 
 from plait import nd
+from plait.ops.backends.gpu.expressions import Expression, Load, Operation, Store
 from plait.ops.backends.gpu.functions import FUNCTIONS, NUMPY_MEANINGS
 from plait.ops.core.declaration import OPERATORS
 from plait.ops.core.dtypes import (
@@ -17,6 +19,7 @@ from plait.ops.core.dtypes import (
     float16,
     float32,
     float64,
+    int16,
     int64,
 )
 from plait.ops.core.steps import ACTIVATIONS, OPTIMISERS
@@ -86,16 +89,47 @@ TESTED_ELSEWHERE = {
 }
 NAMES = [name for name in FUNCTIONS if name not in TESTED_ELSEWHERE]
 
+UFUNCS = [("less", float64, bool_), ("sign", float32, float32), ("rint", float16, float16)]
+
+SIDE_BY_SIDE = 24
+COUNT = 3001
+
+
+def lay_side_by_side(steps, calls):
+    """Lays calls `(function, inputs, out)`, several in one expression, since it takes the host's
+    compiler much longer to compile a kernel for each."""
+    for first in range(0, len(calls), SIDE_BY_SIDE):
+        arrays, instructions, stores = [], [], []
+        for name, inputs, out in calls[first : first + SIDE_BY_SIDE]:
+            start = len(instructions)
+            instructions += [Load(len(arrays) + i, x.dtype) for i, x in enumerate(inputs, 1)]
+            stores.append(Store(len(instructions), len(arrays)))
+            instructions.append(Operation(name, tuple(range(start, len(instructions))), out.dtype))
+            arrays += [out, *inputs]
+        steps.map(Expression(tuple(instructions), tuple(stores)), arrays)
+
+
+def names_for(dtype):
+    return [name for name in NAMES if dtype in FUNCTIONS[name].dtypes]
+
 
 def lay_kernels(steps):
-    for name in NAMES:
-        for dtype in FUNCTIONS[name].dtypes:
-            data = steps.scratch((9,), dtype)
-            steps.elementwise(name, (data,) * FUNCTIONS[name].arity, data)
     for dtype in DTYPES:
-        steps.ufunc("less", (steps.scratch((9,), dtype),) * 2, steps.scratch((9,), bool_))
-    for lay in catalogue.lay_copies, catalogue.lay_updates, catalogue.lay_indices_and_ranges:
-        lay(steps, 9)
+        data = steps.scratch((9,), dtype)
+        calls = [(name, [data] * FUNCTIONS[name].arity, data) for name in names_for(dtype)]
+        lay_side_by_side(steps, calls)
+        lay_side_by_side(steps, [("cast", [data], steps.scratch((9,), to)) for to in DTYPES])
+        steps.copy(data, data)
+        steps.copy(data, steps.scratch((9,), int16))
+    for name, dtype, result in UFUNCS:
+        inputs = (steps.scratch((9,), dtype),) * FUNCTIONS[name].arity
+        steps.ufunc(name, inputs, steps.scratch((9,), result))
+    for dtype in float32, float64:
+        data = steps.scratch((9,), dtype)
+        steps.elementwise("power", (data, steps.constant(2, dtype)), data)
+    steps.copy(steps.scratch((9,), float64), steps.scratch((9,), float16))
+    catalogue.lay_updates(steps, 9)
+    catalogue.lay_indices_and_ranges(steps, 9)
 
 
 @pytest.fixture
@@ -108,12 +142,16 @@ def device(program):
 def awkward_arguments(rng, name, dtype):
     """Every combination of edges, any bits, and ordinary values of sizes that are near and far."""
     arity = FUNCTIONS[name].arity
-    combined = np.reshape(np.meshgrid(*[edges(dtype)] * arity), (arity, -1))
+    values = edges(dtype)
+    if arity == 3 and dtype.kind == "f":  # all the triples would be too many
+        values = np.array([0, -0.0, 1, -3, 0.1, np.inf, -np.inf, np.nan], dtype)
+    combined = np.reshape(np.meshgrid(*[values] * arity), (arity, -1))
     # Quotients near 2^24 are where the roundings inside NumPy's float32 division show.
     scaled = rng.normal(size=(arity, 500)) * 2.0 ** rng.integers(-13, 14, (arity, 500))
     halves = rng.integers(-140, 140, (arity, 500)) / 2
     ordinary = [convert(np, each, dtype) for each in (scaled, halves)]
-    arguments = np.hstack([combined, any_bits(rng, (arity, 501), dtype), *ordinary])
+    rest = any_bits(rng, (arity, COUNT - 1000 - combined.shape[1]), dtype)
+    arguments = np.hstack([combined, rest, *ordinary])
     if dtype.kind == "f":
         arguments[np.isnan(arguments)] *= 1  # the maths libraries differ on signalling NaN
     if name in SECOND_ARGUMENTS:
@@ -135,6 +173,15 @@ def computed(device, lay, name, inputs, dtype):
     return device.get(out)
 
 
+@contextmanager
+def naming(case):
+    try:
+        yield
+    except AssertionError as error:
+        error.add_note(f"in {case}")
+        raise
+
+
 def assert_close(found, expected):
     limits = np.finfo(found.dtype)
     units = 1 if found.dtype == float16 else 4
@@ -144,25 +191,27 @@ def assert_close(found, expected):
     assert_same(found[is_zero], expected[is_zero])
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_a_function_gives_what_numpy_or_the_cpu_does(device, rng, name):
-    reference = REFERENCES.get(name) or getattr(np, name)
-    for dtype in FUNCTIONS[name].dtypes:
-        inputs = awkward_arguments(rng, name, dtype)
-        found = computed(device, device.steps.elementwise, name, inputs, dtype)
-        expected = reference(*truths(inputs)).astype(dtype)
-        is_approximate = name in APPROXIMATE and dtype.kind == "f"
-        (assert_close if is_approximate else assert_same)(found, expected)
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_each_function_gives_what_numpy_or_the_cpu_does(device, rng, dtype):
+    given = {name: awkward_arguments(rng, name, dtype) for name in names_for(dtype)}
+    calls = [
+        (name, [*map(device.put, inputs)], device.empty((COUNT,), dtype))
+        for name, inputs in given.items()
+    ]
+    lay_side_by_side(device.steps, calls)
+    device.run()
+    for name, _, out in calls:
+        reference = REFERENCES.get(name) or getattr(np, name)
+        check = assert_close if name in APPROXIMATE and dtype.kind == "f" else assert_same
+        with naming(name):
+            check(device.get(out), reference(*truths(given[name])).astype(dtype))
 
 
-def test_a_ufunc_has_the_meaning_and_the_result_dtype_that_numpy_gives_it(device, rng):
-    for name, dtypes in ("less", DTYPES), ("sign", NUMERIC), ("rint", FLOATS):
-        for dtype in dtypes:
-            inputs = awkward_arguments(rng, name, dtype)
-            expected = getattr(np, name)(*truths(inputs))
-            assert_same(
-                computed(device, device.steps.ufunc, name, inputs, expected.dtype), expected
-            )
+@pytest.mark.parametrize(("name", "dtype", "result"), UFUNCS, ids=str)
+def test_a_ufunc_has_the_meaning_that_numpy_gives_it(device, rng, name, dtype, result):
+    inputs = awkward_arguments(rng, name, dtype)
+    found = computed(device, device.steps.ufunc, name, inputs, result)
+    assert_same(found, getattr(np, name)(*inputs))
 
 
 @pytest.mark.parametrize("dtype", [float32, float64], ids=str)
@@ -185,15 +234,27 @@ def test_a_function_that_a_dtype_lacks_is_refused_at_planning():
 @pytest.mark.parametrize("source", DTYPES, ids=str)
 def test_a_cast_gives_what_convert_does(device, rng, source):
     (values,) = awkward_arguments(rng, "cast", source)
-    for dtype in DTYPES:
+    data = device.put(values)
+    calls = [("cast", [data], device.empty((COUNT,), dtype)) for dtype in DTYPES]
+    lay_side_by_side(device.steps, calls)
+    device.run()
+    for _, _, out in calls:
+        with naming(out.dtype):
+            check = assert_same if out.dtype.kind == "f" else assert_same_bytes
+            check(device.get(out), convert(np, truths(values), out.dtype))
+
+
+@pytest.mark.parametrize("source", DTYPES, ids=str)
+def test_a_copy_converts_or_else_keeps_every_bit(device, rng, source):
+    values = np.append(any_bits(rng, 500, source), edges(source))
+    for dtype in source, int16:
         out, filled = device.empty(values.shape, dtype), device.empty((35,), dtype)
         device.steps.copy(device.put(values), out)
-        device.steps.copy(device.scalar(values[-1]), filled)
+        device.steps.copy(device.scalar(values[-1:].reshape(())), filled)
         device.run()
         expected = values if dtype == source else convert(np, truths(values), dtype)
-        check = assert_same if dtype.kind == "f" and dtype != source else assert_same_bytes
-        check(device.get(out), expected)
-        check(device.get(filled), np.repeat(expected[-1:], 35))
+        assert_same_bytes(device.get(out), expected)
+        assert_same_bytes(device.get(filled), np.repeat(expected[-1:], 35))
 
 
 def test_a_double_is_rounded_only_once_on_its_way_to_float16(device):

@@ -54,7 +54,9 @@ def test_the_catalogue_has_every_kernel_in_the_sources():
     defined = {
         f"{path.stem}::{name}"
         for path in sources.FOLDER.iterdir()
-        for name in re.findall(r"^KERNEL (\w+)", path.read_text(), re.MULTILINE)
+        for name in re.findall(
+            r"^(?:KERNEL|LINE_KERNEL\(.*?\))\s(\w+)", path.read_text(), re.MULTILINE
+        )
     }
     assert {kernel.name.partition("<")[0] for kernel in catalogue.kernels()} == defined
 
