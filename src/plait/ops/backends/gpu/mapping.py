@@ -10,6 +10,7 @@ from plait.ops.backends.gpu.arguments import Axes, geometry_of, index_dtype, inp
 from plait.ops.backends.gpu.expressions import (
     PACK_BYTES,
     Expression,
+    Instruction,
     Load,
     Operation,
     Parameter,
@@ -180,7 +181,7 @@ def _confining(dtype: DType, wraps: bool) -> Expression:
     """The parameters are the stride, and then the size, or else the first and last positions."""
     bounds = [Parameter(index, int64) for index in ((1,) if wraps else (1, 2))]
     last = 3 + len(bounds)
-    instructions = (
+    instructions: tuple[Instruction, ...] = (
         Load(1, dtype),
         Parameter(0, int64),
         Operation("cast", (0,), int64),
