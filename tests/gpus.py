@@ -1,11 +1,24 @@
 """Two simulated GPUs for a test, in a process that was not started with any."""
 
+from collections import defaultdict
 from contextlib import contextmanager
 from unittest import mock
 
 import plait as mx
 from plait import _core
 from plait.engine.gpu import device
+
+
+@contextmanager
+def driver_calls():
+    """Afterwards, the stream of each call that the block made, by the driver's function."""
+    streams = defaultdict(list)
+    _core.simulator.start_log()
+    try:
+        yield streams
+    finally:
+        for function, stream in _core.simulator.stop_log():
+            streams[function].append(stream)
 
 
 @contextmanager
@@ -19,3 +32,5 @@ def simulated_gpus():
         finally:
             _core.drain()
             _core.forget_plans()
+            for opened in device._devices.values():
+                opened.native.close()

@@ -12,7 +12,7 @@ from materialise import contiguous, mapped, with_values
 
 import plait
 from plait import _core, autograd, nd
-from plait.ops.backends.gpu.launches import ByHost
+from plait.ops.backends.gpu import planning
 from plait.ops.core.declaration import Operator
 from plait.ops.core.plans import Meaning, Plan, View
 from plait.ops.core.samples import Call, Data, Indices
@@ -61,21 +61,20 @@ def _size(sample: Call) -> float:
 def _planning() -> Iterator[tuple[list[Meaning], list[bool]]]:
     """Collects what rules return, also within compositions, and which launches need the host."""
     meanings, hosted = [], []
-    compile_plan, plan_launch = binding.compile_plan, compiler.plan_launch
+    compile_plan, plan_program = binding.compile_plan, planning.plan_program
 
     def compiling(operator: Operator, meaning: Meaning, *rest: Any) -> Any:
         meanings.append(meaning)
         return compile_plan(operator, meaning, *rest)
 
     def launching(operator: Operator, plan: Plan, *rest: Any) -> Any:
-        launch = plan_launch(operator, plan, *rest)
-        hosted.append(isinstance(launch, ByHost) and not plan.moves)
-        return launch
+        hosted.append(planning.goes_by_host(plan) and not plan.moves)
+        return plan_program(operator, plan, *rest)
 
     _core.forget_plans()
     with (
         patch.object(binding, "compile_plan", compiling),
-        patch.object(compiler, "plan_launch", launching),
+        patch.object(planning, "plan_program", launching),
     ):
         yield meanings, hosted
 

@@ -2,6 +2,8 @@
 #define PLAIT_IMPORTS_NUMPY
 #include "arrays/native/dlpack.h"
 #include "arrays/native/indexer.h"
+#include "engine/gpu/native/bindings.h"
+#include "engine/gpu/simulator/native/bindings.h"
 #include "engine/native/array.h"
 #include "engine/native/calls.h"
 #include "engine/native/jobs.h"
@@ -10,6 +12,8 @@
 #include "engine/native/numpy.h"
 #include "engine/native/trace.h"
 #include "ops/backends/cpu/native/kernels.h"
+#include "ops/backends/gpu/native/records.h"
+#include "ops/backends/gpu/native/stages.h"
 #include "ops/dispatch/native/function.h"
 #include "ops/dispatch/native/plan.h"
 #include "ops/dispatch/native/recording.h"
@@ -27,4 +31,9 @@ NB_MODULE(_core, module) {
         bind_topk,      bind_activations, bind_gemm,          bind_indexers,     bind_dlpack}) {
     bind(module);
   }
+
+  nb::module_ gpus = module.def_submodule("gpu"), simulated = module.def_submodule("simulator");
+  for (auto bind : {gpu::bind_devices, gpu::bind_closures, gpu::bind_records, gpu::bind_stages})
+    bind(gpus);
+  gpu::simulator::bind(simulated);
 }

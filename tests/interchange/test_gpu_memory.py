@@ -9,14 +9,14 @@ import pytest
 from checks import assert_holds, raises
 from fake_cupy import Machine
 from gpus import simulated_gpus
+from plait.engine.gpu.cuda import CudaDriver
+from plait.engine.gpu.simulator.driver import FIRST_STREAM_NUMBER, simulator
 from support import DEADLINE, in_thread, until
 
 import plait as mx
 from plait import _core, nd
 from plait.arrays._dlpack import CUDA, EXTENSION, READ_ONLY, Tensor
 from plait.engine.gpu import device
-from plait.engine.gpu.cuda import CudaDriver
-from plait.engine.gpu.simulator.driver import FIRST_STREAM_NUMBER, simulator
 
 GPU = mx.gpu(1)
 

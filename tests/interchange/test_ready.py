@@ -10,7 +10,7 @@ from support import DEADLINE, Gate, failing, run_script
 
 import plait as mx
 from plait import engine, nd
-from plait.engine.gpu.simulator.driver import simulator
+from plait.engine.gpu.simulator import stalled
 
 
 def run(coroutine):
@@ -108,7 +108,7 @@ def test_the_array_may_finish_after_a_timeout_has_closed_the_loop(caplog):
 
 def test_on_a_gpu_launched_is_not_ready():
     async def main():
-        with simulator.stalled():
+        with stalled():
             x = nd.ones(2, mx.gpu()) + 1
             waiting = await started(x)
             await engine.push(lambda _: None, writes=[nd.ones(1)])

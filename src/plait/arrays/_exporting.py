@@ -11,7 +11,7 @@ from plait.arrays import _dlpack
 from plait.engine._context import Context
 from plait.engine._errors import ArgumentError, ArgumentTypeError, SharingError, named
 from plait.engine._readiness import A, ready
-from plait.engine._views import bytes_at
+from plait.engine._views import array_at
 from plait.ops.core.specs import Spec
 from plait.ops.dispatch.binding import bind
 from plait.ops.library.shape import copies
@@ -38,9 +38,10 @@ def copied(array: A, context: Context) -> A:
 
 def host_view(description: Spec, address: int, owner: object) -> HostArray:
     """A NumPy array whose first element is at `address`, which keeps `owner` alive."""
-    lowest, end = description.span
-    memory = bytes_at(address + lowest, end - lowest, owner)
-    return np.ndarray(description.shape, description.dtype, memory, -lowest, description.strides)
+    view: HostArray = array_at(
+        address, description.shape, description.strides, description.dtype, owner
+    )
+    return view
 
 
 def _to_dlpack(

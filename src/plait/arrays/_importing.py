@@ -12,8 +12,8 @@ from plait.arrays._exporting import copied, host_view
 from plait.engine._context import Context, cpu
 from plait.engine._errors import ArgumentTypeError, SharingError, named
 from plait.engine._readiness import A
-from plait.engine.gpu.blocks import Block
 from plait.engine.gpu.device import Device, open_device
+from plait.engine.gpu.simulator import ForeignMemory
 from plait.ops.core.specs import Output, Spec
 
 _PARTLY_SHARED = "it overlaps memory that another Plait array has, and reaches beyond that"
@@ -93,7 +93,7 @@ class Foreign:
         if self.description.size == 0:
             return self._from_host(array_class, None, context)
         if self.device:
-            owner = self._block(self.device, owner)
+            owner = self._receive(self.device, owner)
         if not (copy or self.obstacle):
             if (array := self._borrow(array_class, owner)) is None:
                 self._wait_for_users()  # perhaps only queued tasks still have the other array
@@ -126,15 +126,15 @@ class Foreign:
         np.copyto(_core.expose(array), host_view(self.description, self.address, owner))
         return array if host == context else copied(array, context)
 
-    def _block(self, device: Device, owner: object) -> Block:
-        """Memory that lies in a shared storage will get that one's block, with no mark of ours."""
-        is_known = bool(self._users())
-        self._wait_for_users()
+    def _receive(self, device: Device, owner: object) -> object:
+        """Returns what keeps the memory usable on `device`."""
+        # A new storage follows the import stream. One that is shared already must be waited for.
+        if self._users():
+            device.native.wait_for_imports()
+        if not device.simulated:
+            return owner
         lowest, end = self.description.span
-        block = device.borrow(range(self.address + lowest, self.address + end), owner)
-        for signal in block.awaited(readers_too=False) if is_known else ():
-            signal.wait()
-        return block
+        return ForeignMemory(self.address + lowest, end - lowest, owner)
 
 
 def _unlocked(host: Any) -> Any:
@@ -154,7 +154,7 @@ def _capsule_from(source: Any) -> object:
     place = source.__dlpack_device__()
     with named("from_dlpack"):
         device = open_device(_dlpack.context_of(place))
-    stream = device.driver.stream_number(device.copy_in.handle) if device else None
+    stream = device.native.import_stream if device else None
     try:
         return source.__dlpack__(stream=stream, max_version=_dlpack.VERSION)
     except TypeError:  # a producer from before DLPack 1

@@ -157,7 +157,7 @@ class Closure:
             self.stage.leave(partial(self._tell, job, result, error), error is None, may_block)
 
     def _tell(self, job: _core.Job, result: object, error: BaseException | None) -> None:
-        if (failure := self.stage.own_failure(error)) is not None:
+        if (failure := self.stage.own_failure(job)) is not None:
             self.future._fail(failure, exception_for(failure))
         elif error is not None:
             self._fail(job, error)

@@ -103,6 +103,6 @@ def file_error(error: OSError, function: str, path: str) -> FileError:
 
 def late_class_of(error: BaseException) -> str | None:
     """If an operator's Python code raises this to fail its task, the class that users get."""
-    kinds = (BoundsError, ArgumentError, NaNError, DebugError)
+    kinds = (BoundsError, ArgumentError, NaNError, DebugError, DeviceError)
     found = (kind.__name__ for kind in kinds if isinstance(error, kind))
     return "AllocationError" if isinstance(error, MemoryError) else next(found, None)

@@ -14,7 +14,7 @@ from plait.engine._closures import settle_closures_in_child
 from plait.engine._failures import raise_failure, report
 from plait.engine._instances import has_instance
 from plait.engine._settings import settings
-from plait.engine.gpu.device import disown_devices, new_block, wait_for_blocks
+from plait.engine.gpu.device import disown_devices, refuse_inherited
 
 INLINE_LIMIT_NS = 4000.0
 """A ready task that is estimated to cost no more than this runs on the thread that submits it.
@@ -36,10 +36,8 @@ def start() -> None:
         raise_failure=raise_failure,
         late_class_of=_errors.late_class_of,
         start_thread=_start_thread,
-        main_thread=threading.main_thread().ident,
         threads=threading._active,  # type: ignore[attr-defined]
-        new_block=new_block,
-        wait_for_blocks=wait_for_blocks,
+        refuse_inherited_gpu=refuse_inherited,
         internal_paths=tuple(f"{package / name}{os.sep}" for name in INTERNAL_FOLDERS),
         **{name: kind for name, kind in vars(_errors).items() if isinstance(kind, type)},
     )

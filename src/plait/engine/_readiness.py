@@ -7,7 +7,6 @@ from typing import TypeVar
 
 from plait import _core
 from plait.engine._failures import raise_failure
-from plait.engine.gpu.signals import Signal
 
 A = TypeVar("A", bound=_core.Array)
 
@@ -40,14 +39,5 @@ def _observe(on_gpu: bool, tell: Callable[[_core.Failure | None], None], job: _c
         job.finish()
         tell(failure)
         return
-    [(block, _, _)] = job.read_views()
-    verdict, signals = block.verdict, block.awaited(readers_too=False)
+    _core.gpu.when_written(job, tell)
     job.finish()
-    _after(signals, lambda: tell((verdict and verdict.failure) or block.device.failure))
-
-
-def _after(signals: list[Signal], callback: Callable[[], None]) -> None:
-    if signals:
-        signals[0].then(lambda: _after(signals[1:], callback))
-    else:
-        callback()

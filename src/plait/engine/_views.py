@@ -10,8 +10,28 @@ View = Any
 """A NumPy array, or a CuPy one."""
 
 
-def bytes_at(address: int, size: int, owner: object) -> View:
-    """A NumPy vector on host memory, which keeps the memory's `owner` alive."""
+def span_of(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> tuple[int, int]:
+    """The start and end of an array's bytes, counted from its first element."""
+    if 0 in shape:
+        return 0, 0
+    reach = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]
+    return sum(min(r, 0) for r in reach), sum(max(r, 0) for r in reach) + itemsize
+
+
+def array_at(
+    address: int,
+    shape: tuple[int, ...],
+    strides: tuple[int, ...],
+    dtype: np.dtype[Any],
+    owner: object,
+) -> View:
+    """A NumPy array whose first element is at `address`, which keeps `owner` alive."""
+    lowest, end = span_of(shape, strides, dtype.itemsize)
+    memory = _bytes_at(address + lowest, end - lowest, owner)
+    return np.ndarray(shape, dtype, memory, -lowest, strides)
+
+
+def _bytes_at(address: int, size: int, owner: object) -> View:
     if size == 0:  # the address may then be null, which NumPy refuses
         return np.empty(0, np.uint8)
     interface = {"version": 3, "data": (address, False), "shape": (size,), "typestr": "|u1"}

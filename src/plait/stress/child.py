@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from plait import engine
+from plait import _core, engine
 from plait.engine._context import cpu, set_default_context
 from plait.engine._settings import settings
 from plait.stress.concurrency import counting_overlaps, shortfall
@@ -152,9 +152,7 @@ class Session:
         repeats = 0 if job.only_round is None else rounds_before
         noise = random.Random(f"{job.seed} {name} {round_number} {repeats}")
         if settings.simulated_gpus:
-            from plait.engine.gpu.simulator.driver import simulator
-
-            simulator.random.seed(noise.getrandbits(64))
+            _core.simulator.seed(noise.getrandbits(64))
         contexts = (cpu(),) if SCENARIOS[name].forks else job.contexts
         rng = rng_for(job.seed, name, round_number)
         return Trial(rng, contexts, noise, deadline, self.outcome.counts, overtime)

@@ -8,12 +8,12 @@ import cupy
 import numpy as np
 import pytest
 from fake_cupy import CUDADriverError, CUDARuntimeError, Machine
+from plait.engine.gpu.cuda import Buffer, CudaDriver
+from plait.engine.gpu.driver import DeviceFault, Driver
 from real_cupy import find, parameters
 from support import DEADLINE, in_thread
 
 from plait.engine._errors import DeviceError
-from plait.engine.gpu.cuda import Buffer, CudaDriver
-from plait.engine.gpu.driver import DeviceFault, Driver
 
 
 @pytest.fixture

@@ -7,21 +7,26 @@ import pytest
 from support import DEADLINE, Gate
 
 import plait as mx
-from plait import engine, nd
-from plait.engine.gpu.simulator.driver import simulator
-from plait.ops.backends.gpu.transfers import Outbound
+from plait import _core, engine, nd
+from plait.engine.gpu.simulator import stalled
 
 LARGE = 1 << 20
 
 
+def leave_room(gpu, size):
+    """When the device is full, the slab for small arrays may be given back too."""
+    nd.ones(1).wait_to_read()
+    _core.simulator.set_capacity(gpu.ordinal, _core.simulator.bytes_allocated(gpu.ordinal) + size)
+
+
 @pytest.fixture
 def room_for_one(gpu):
-    gpu.driver.capacity = 6 * LARGE
+    leave_room(gpu, 5 * LARGE)
 
 
 def test_a_full_device_waits_for_memory_that_is_about_to_be_free(gpu):
-    gpu.driver.capacity = 3 << 20
-    with simulator.stalled():
+    leave_room(gpu, 1 << 20)
+    with stalled():
         for size in (1 << 19, 5 << 17, 3 << 18):  # each fits only once the last is gone
             nd.ones(size)
         total = nd.ones(1 << 19).sum()
@@ -32,30 +37,69 @@ def test_a_full_device_waits_for_memory_that_is_about_to_be_free(gpu):
 
 
 def test_it_waits_for_memory_that_only_a_copy_holds(room_for_one):
-    with simulator.stalled():
+    with stalled():
         on_host = nd.ones(LARGE).as_in_context(mx.cpu())
         second = nd.full(LARGE, 2)
     assert (on_host[0].item(), second[0].item()) == (1, 2)
 
 
-def test_it_waits_for_a_copy_that_the_device_has_done_and_the_host_has_not(
-    room_for_one, monkeypatch
-):
-    fetch, fetched, go_on = Outbound.fetch, threading.Event(), threading.Event()
+def test_a_later_task_cannot_take_the_memory_of_an_earlier_one_that_is_held_up(room_for_one):
+    on_host = nd.ones(1, ctx=mx.cpu())
+    with Gate(writes=[on_host]):
+        total = nd.repeat(on_host.as_in_context(mx.gpu(0)), LARGE).sum()
+        later = nd.full(LARGE, 2)
+    assert (total.item(), later[0].item()) == (LARGE, 2)
 
-    def slow_fetch(*args):
-        values = yield from fetch(*args)
-        fetched.set()
-        assert go_on.wait(DEADLINE)
-        return values
 
-    monkeypatch.setattr(Outbound, "fetch", slow_fetch)
-    with simulator.stalled():
-        on_host = nd.ones(LARGE).as_in_context(mx.cpu())
-    assert fetched.wait(DEADLINE)
-    second = nd.full(LARGE, 2)
-    go_on.set()
-    assert (on_host[0].item(), second[0].item()) == (1, 2)
+def test_of_two_that_do_not_both_fit_the_later_fails_whichever_is_ready_first(room_for_one):
+    on_host = nd.ones(1, ctx=mx.cpu())
+    with Gate(writes=[on_host]):
+        first = nd.repeat(on_host.as_in_context(mx.gpu(0)), LARGE)
+        second = nd.full(LARGE, 2)
+    assert first[-1].item() == 1
+    with pytest.raises(MemoryError):
+        second.wait_to_read()
+
+
+def test_an_array_that_got_no_memory_can_be_overwritten_once_there_is_some(room_for_one):
+    first, second = nd.ones(LARGE), nd.ones(LARGE)
+    with pytest.raises(MemoryError):
+        (second + 1).wait_to_read()
+    del first
+    second[:] = 3
+    assert second[-1].item() == 3
+
+
+@pytest.mark.parametrize("case", range(8))
+def test_random_programs_fail_exactly_where_they_do_in_sync_mode(gpu, rng, case):
+    steps = rng.integers(0, 4, (8, 30, 3))[case].tolist()
+    leave_room(gpu, 9 * LARGE)
+
+    def run(held_up):
+        arrays, reads = {}, []
+        for slot, size, is_late in steps:
+            arrays.pop(slot, None)
+            seed = held_up.as_in_context(mx.gpu()) if is_late else nd.ones(1)
+            try:
+                arrays[slot] = nd.repeat(seed, (size + 1) * LARGE // 4)
+                reads.append(arrays[slot][:1].copy())
+            except MemoryError:
+                reads.append(None)
+        return reads
+
+    def succeeded(read):
+        try:
+            return read is not None and read.item() == 1
+        except MemoryError:
+            return False
+
+    held_up, keeps_the_slab = nd.ones(1, ctx=mx.cpu()), nd.ones(1)
+    with engine.sync():
+        expected = [*map(succeeded, run(held_up))]
+    with Gate(writes=[held_up]):
+        reads = run(held_up)
+    assert [*map(succeeded, reads)] == expected
+    del keeps_the_slab
 
 
 def test_it_waits_for_an_earlier_task_that_has_not_started_and_lets_that_go_first(room_for_one):
@@ -111,6 +155,6 @@ def test_it_does_not_wait_for_work_on_the_host(room_for_one):
 
 
 def test_a_loop_whose_arrays_fit_one_at_a_time_never_runs_out(room_for_one):
-    with simulator.stalled():
+    with stalled():
         copies = [nd.full(LARGE, n).as_in_context(mx.cpu()) for n in range(20)]
     assert [copy[-1].item() for copy in copies] == list(range(20))

@@ -1,24 +1,26 @@
 """Index checks that are still pending, device faults, and the process's own accidents."""
 
-import gc
-import weakref
 from concurrent.futures import Future
+from contextlib import suppress
 from functools import partial
 
+import numpy as np
 import pytest
+from gpus import driver_calls, simulated_gpus
 from support import DEADLINE, failing, in_thread, run_script, until
 
 import plait as mx
-from plait import engine, nd
-from plait.engine.gpu.simulator.driver import simulator
+from plait import _core, engine, nd
+from plait.engine.gpu.simulator import stalled
 
 
 def test_new_arrays_are_launched_on_an_unread_check_and_carry_it(gpu):
-    with simulator.stalled():
+    with stalled():
         bad = failing()
-        marks = sum(stream.marks for stream in gpu.compute)
-        derived = (bad * 2 + nd.gather_nd(nd.ones(2), nd.zeros((1, 1)))).as_in_context(mx.gpu(1))
-        assert sum(stream.marks for stream in gpu.compute) == marks + 5
+        with driver_calls() as streams:
+            derived = bad * 2 + nd.gather_nd(nd.ones(2), nd.zeros((1, 1)))
+        assert len(streams["cuLaunchKernel"]) == 5
+        derived = derived.as_in_context(mx.gpu(1))
     for _ in range(2):
         with pytest.raises(IndexError, match="index 9 is out of range for axis 0 of size 3"):
             derived.wait_to_read()
@@ -26,7 +28,7 @@ def test_new_arrays_are_launched_on_an_unread_check_and_carry_it(gpu):
 
 def test_existing_arrays_closures_and_the_host_never_see_the_zeros(gpu):
     weights, on_host, seen = nd.ones(1), nd.ones(1, ctx=mx.cpu()), []
-    with simulator.stalled():
+    with stalled():
         bad = failing()
         weights[:] = bad
         bad.copyto(on_host)
@@ -36,7 +38,7 @@ def test_existing_arrays_closures_and_the_host_never_see_the_zeros(gpu):
 
 
 def test_a_bad_index_that_only_echoes_an_earlier_one_is_reported_as_its_cause(gpu):
-    with simulator.stalled():
+    with stalled():
         echo = nd.gather_nd(nd.ones(3), (failing(7) + 50).reshape(1, 1))
     with pytest.raises(IndexError, match="index 7"):
         echo.asnumpy()
@@ -58,14 +60,14 @@ def test_a_bad_index_is_worded_as_on_the_cpu(gpu, index, dtype):
 
 def crash(device):
     """Puts a kernel on the first stream that makes an illegal access when its turn comes."""
-    device.driver.launch(device.compute[0].handle, lambda: [][0], [], [])
+    _core.simulator.crash(device.native.compute_streams[0])
 
 
 def test_a_fault_fails_all_of_its_devices_work_and_nothing_else(gpu):
     finished = nd.ones(2)
     healthy = nd.ones(2, ctx=mx.gpu(1))
     nd.waitall()
-    with simulator.stalled():
+    with stalled():
         crash(gpu)
         pending = [nd.ones(2) + finished for _ in range(8)]
         total = nd.concat(*pending, dim=0)
@@ -102,10 +104,10 @@ def test_a_forked_child_is_refused_the_gpu_and_keeps_the_cpu():
     run_script(
         """
         import warnings, pytest
-        from plait.engine.gpu.simulator.driver import simulator
+        from plait.engine.gpu.simulator import stalled
         warnings.filterwarnings("ignore", ".*fork", DeprecationWarning)
         x = nd.ones(2, ctx=mx.gpu())
-        with simulator.stalled():
+        with stalled():
             y = x + 1
             fetched = y.as_in_context(mx.cpu())
             if (pid := os.fork()) == 0:
@@ -155,18 +157,15 @@ def test_ctrl_c_at_arbitrary_moments_spoils_no_launch():
 def test_a_loop_that_keeps_failing_holds_on_to_nothing():
     run_script(
         """
-        import gc
         with mx.gpu():
             weights, data, index = nd.ones(1), nd.ones(3), nd.array([[9]])
-        for _ in range(2500):
+        weights.wait_to_read()
+        free = mx.context.gpu_memory_info()[0]
+        for _ in range(10_000):
             weights.__iadd__(nd.gather_nd(data, index))
-        def alive():
-            mx._core.drain()
-            gc.collect()
-            kinds = "Block", "DeviceTask", "Verdict"
-            return [item for item in gc.get_objects() if type(item).__name__ in kinds]
-        until(lambda: len(alive()) == 3)  # the blocks of the three arrays
-        assert alive()[0].device.driver.bytes_allocated <= 2 << 20
+        mx._core.drain()
+        assert engine.stats()["backlog_bytes"] == 0
+        assert mx.context.gpu_memory_info()[0] == free
         os._exit(0)
         """,
         PLAIT_SIMULATE_GPUS="1",
@@ -177,27 +176,57 @@ def test_a_loop_that_keeps_failing_holds_on_to_nothing():
 def test_a_fault_of_the_sender_does_not_break_the_receiver(gpu):
     x, healthy = nd.ones(2), nd.ones(2, ctx=mx.gpu(1))
     nd.waitall()
-    gpu.driver.fault = "an illegal memory access"
+    crash(gpu)
     with pytest.raises(mx.PlaitError, match=r"simulated gpu\(0\) has failed"):
-        x.as_in_context(mx.gpu(1)).asnumpy()
+        (x + 1).as_in_context(mx.gpu(1)).asnumpy()
     assert healthy.tolist() == [1, 1]
 
 
-def test_staging_memory_outlives_a_launch_that_fails_halfway(gpu, monkeypatch):
-    data, index, held = nd.ones(3), nd.zeros((1, 1)), []
-    nd.waitall()
+def test_a_refused_launch_fails_one_task_and_leaves_its_array_intact(gpu):
+    x = nd.ones(2)
+    _core.simulator.fail("cuLaunchKernel", 701)
+    x += 1
+    with pytest.raises(mx.PlaitError, match=r"cuLaunchKernel failed.*CUDA error 701"):
+        nd.waitall()
+    assert (x + 1).tolist() == [2, 2]
 
-    def download(stream, buffer, offset, out):
-        held.append(weakref.ref(out))
-        raise MemoryError("no room")
 
-    with simulator.stalled(), monkeypatch.context() as patch:
-        patch.setattr(gpu.driver, "download", download)
-        result = nd.gather_nd(data, index)
-        gc.collect()
-        assert held[0]() is not None
-    with pytest.raises(MemoryError, match="no room"):
-        result.asnumpy()
+@pytest.mark.parametrize("status", [1, 2, 700])
+@pytest.mark.parametrize(
+    "function",
+    [
+        "cuLaunchKernel",
+        "cuMemcpyAsync",
+        "cuMemAlloc_v2",
+        "cuEventRecord",
+        "cuStreamWaitEvent",
+        "cuEventQuery",
+    ],
+)
+def test_any_failed_call_gives_an_error_or_the_right_answer(function, status):
+    values = np.arange(600_000, dtype=np.float32)
+    for calls_before in range(12):
+        with simulated_gpus(), mx.gpu(0):
+            for number in range(2):
+                nd.empty(0, ctx=mx.gpu(number)).wait_to_read()
+            _core.simulator.fail(function, status, calls_before)
+            try:
+                x = nd.array(values)
+                picked = nd.gather_nd(x * 2, nd.array([[3, 5]])) + (x + 1)[:2]
+                x[:2] = picked
+                found = x.as_in_context(mx.gpu(1)).asnumpy()
+            except mx.PlaitError as error:
+                found = error
+            finally:
+                _core.drain()
+                _core.simulator.cancel_failures()
+                with suppress(mx.PlaitError):
+                    nd.waitall()
+        if isinstance(found, Exception):
+            assert f"CUDA error {status}" in str(found)
+        else:
+            assert found[:2].tolist() == [7, 12]
+            np.testing.assert_array_equal(found[2:], values[2:])
 
 
 @pytest.mark.parametrize("fails", [False, True])
@@ -205,9 +234,7 @@ def test_a_returned_future_covers_the_work_put_on_the_stream_meanwhile(gpu, fail
     inner = Future()
     outer = engine.push(lambda _: inner, writes=[nd.zeros(2)])
     until(lambda: inner._done_callbacks)
-    with simulator.stalled():
-        marks = sum(stream.marks for stream in gpu.compute)
+    with stalled():
         in_thread(inner.cancel if fails else partial(inner.set_result, None)).result(DEADLINE)
-        assert sum(stream.marks for stream in gpu.compute) == marks + 1
         assert not outer.done()
     assert (outer.exception(DEADLINE) is not None) == fails

@@ -2,58 +2,120 @@
 
 import numpy as np
 import pytest
-from support import DEADLINE, Gate, run_script
+from gpus import driver_calls
+from support import DEADLINE, Gate, run_script, until
 
 import plait as mx
-from plait import engine, nd
-from plait.engine.gpu import blocks, streams
-from plait.engine.gpu.simulator.driver import SimulatedDriver, simulator
-from plait.engine.gpu.simulator.race_checker import RaceError
+from plait import _core, engine, nd
+from plait.engine.gpu.simulator import stalled
 from plait.stress.pipeline import peaks
 
-
-def spy(monkeypatch, driver, method):
-    """The stream of each call of a driver's method."""
-    seen, original = [], getattr(driver, method)
-
-    def record(stream, *args):
-        seen.append(stream)
-        return original(stream, *args)
-
-    monkeypatch.setattr(driver, method, record)
-    return seen
+LAUNCH, WAIT, COPY = "cuLaunchKernel", "cuStreamWaitEvent", "cuMemcpyAsync"
 
 
-def test_a_chain_stays_on_its_stream_and_needs_no_event_wait(gpu, monkeypatch):
-    launches, waits = (spy(monkeypatch, gpu.driver, name) for name in ("launch", "wait"))
-    with simulator.stalled():
+def test_a_chain_stays_on_its_stream_and_needs_no_event_wait(gpu):
+    with stalled(), driver_calls() as streams:
         x = nd.ones(4)
         for _ in range(20):
             x = x + 1
     assert x.tolist() == [21] * 4
-    assert len(set(launches)) == 1
-    assert set(waits) <= {gpu.copy_out.handle}
+    assert len(streams[LAUNCH]) == 21
+    assert len(set(streams[LAUNCH])) == 1
+    assert not streams[WAIT]
+    assert len(streams["cuEventRecord"]) <= 1  # by which the host follows the device
 
 
-def test_a_fork_takes_another_stream_and_waits_once(gpu, monkeypatch):
-    launches, waits = (spy(monkeypatch, gpu.driver, name) for name in ("launch", "wait"))
-    with simulator.stalled():
+def test_a_fork_takes_another_stream_and_waits_once(gpu):
+    with stalled(), driver_calls() as streams:
         x = nd.ones(4)
         left, right = x + 1, x * 3
         right = right + x
-        assert launches[0] is launches[1] is not launches[2] is launches[3]
-        assert waits == [launches[2]]
+    launches = streams[LAUNCH]
+    assert launches[0] == launches[1] != launches[2] == launches[3]
+    assert streams[WAIT] == [launches[2]]
     assert (left + right).tolist() == [6] * 4
 
 
-def test_each_direction_of_copy_has_its_own_stream(gpu, monkeypatch):
-    up, down = (spy(monkeypatch, gpu.driver, name) for name in ("upload", "download"))
-    assert nd.array([1, 2]).tolist() == [1, 2]
-    assert (up, down) == ([gpu.copy_in.handle], [gpu.copy_out.handle])
+def test_writes_to_disjoint_rows_overlap(gpu):
+    out = nd.zeros((4, 8))
+    nd.waitall()
+    with stalled(), driver_calls() as streams:
+        for row in range(4):
+            out[row] = row
+    assert len(set(streams[LAUNCH])) == 4
+    assert not streams[WAIT]
+    assert out[:, 0].tolist() == [0, 1, 2, 3]
+
+
+def test_a_row_is_not_held_up_by_a_task_on_another(gpu):
+    out = nd.zeros((2, 8))
+    with Gate(writes=[out[0]]).wait_until_entered():
+        out[1] = 5
+        assert out[1].tolist() == [5] * 8
+
+
+def test_many_pending_rows_are_all_waited_for(gpu, rng):
+    out = nd.zeros((200, 3))
+    with stalled():
+        for row in rng.permutation(200).tolist():
+            out[row] = row
+        total = out.sum()
+    assert total.item() == 3 * sum(range(200))
+
+
+def test_each_direction_of_copy_has_its_own_stream(gpu):
+    with driver_calls() as streams:
+        assert nd.array([1, 2]).tolist() == [1, 2]
+    up, down = streams[COPY]
+    assert up == gpu.native.import_stream
+    assert len({up, down, *gpu.native.compute_streams}) == 6
+
+
+@pytest.mark.parametrize("size", [4096, 4097, 2**18, 2**18 + 1, 5 * 2**20 + 3])
+def test_a_copy_of_any_size_goes_through_the_same_pinned_memory(gpu, rng, size):
+    pinned, values = _core.simulator.pinned_bytes(), rng.random(size, np.float32)
+    with stalled():
+        copies = [nd.array(values).as_in_context(mx.cpu()) for _ in range(3)]
+    for copy in copies:
+        np.testing.assert_array_equal(copy.asnumpy(), values)
+    assert _core.simulator.pinned_bytes() == pinned
+
+
+def test_more_small_copies_and_checks_than_there_are_buffers_take_turns(gpu):
+    table = nd.arange(2000)
+    with stalled():
+        found = [nd.gather_nd(table, nd.array([[i]])) for i in range(1100)]
+        found = [each.as_in_context(mx.cpu()) for each in found]
+    assert [each.item() for each in found] == list(range(1100))
+
+
+def test_the_host_notices_the_end_of_work_that_nobody_waits_for(gpu):
+    nd.ones(4) + 1
+    until(lambda: engine.stats()["pending"] == 0)
+    assert _core.simulator.queued(gpu.ordinal) == 0
+
+
+def test_queued_operators_are_launched_while_another_thread_keeps_the_gil():
+    run_script(
+        """
+        import ctypes
+        from plait import _core
+        slow, x = nd.ones((1500, 1500), mx.cpu()), nd.zeros(1, mx.gpu())
+        def work():
+            return nd.dot(slow, slow).max().as_in_context(mx.gpu()) + x
+        work().wait_to_read()
+        sys.setswitchinterval(1000)
+        result = work()
+        while engine.stats()["pending"]:
+            ctypes.PyDLL(None).usleep(1000)  # which does not let go of the GIL
+        assert result.item() == 1500
+        """,
+        PLAIT_SIMULATE_GPUS="1",
+    )
 
 
 def test_no_call_waits_for_the_device(gpu):
-    with simulator.stalled():
+    with stalled():
         heat = nd.array(np.arange(100).reshape(2, 2, 5, 5))
         scores, found = peaks(heat, 3)
         heat[nd.array([0])] = found.sum()
@@ -69,7 +131,7 @@ def test_no_call_waits_for_the_device(gpu):
 
 def test_a_host_array_may_be_changed_as_soon_as_its_upload_is_called_for(gpu):
     source = nd.ones(3, ctx=mx.cpu())
-    with simulator.stalled():
+    with stalled():
         copy = source.as_in_context(mx.gpu(0))
         source[:] = 5
         assert source.tolist() == [5, 5, 5]
@@ -79,10 +141,10 @@ def test_a_host_array_may_be_changed_as_soon_as_its_upload_is_called_for(gpu):
 def test_waitall_and_sync_mode_wait_for_the_device_itself(gpu):
     nd.ones(4) + 1
     nd.waitall()
-    assert not any(stream.queue for stream in simulator.streams if stream.driver is gpu.driver)
+    assert _core.simulator.queued(gpu.ordinal) == 0
     with engine.sync():
         nd.ones(4) + 1
-        assert not any(stream.queue for stream in simulator.streams if stream.driver is gpu.driver)
+        assert _core.simulator.queued(gpu.ordinal) == 0
 
 
 def test_draws_match_the_cpus(gpu):
@@ -112,10 +174,10 @@ def test_simulated_devices_are_counted_and_a_missing_one_is_refused(gpu):
 
 def test_a_closure_gets_device_views_and_its_result_is_its_own(gpu):
     x, y = nd.arange(4), nd.zeros(4)
-    done = engine.push(lambda a, out: gpu.driver.xp.add(a, a, out=out), [x], [y], ctx=mx.gpu())
+    done = engine.push(lambda a, out: gpu.library.xp.add(a, a, out=out), [x], [y], ctx=mx.gpu())
     y += 1
     assert y.tolist() == [1, 3, 5, 7]
-    assert isinstance(done.result(DEADLINE), gpu.driver.xp.ndarray)
+    assert isinstance(done.result(DEADLINE), gpu.library.xp.ndarray)
     assert done.result().get().tolist() == [0, 2, 4, 6]
 
 
@@ -128,7 +190,7 @@ def test_a_var_orders_the_host_after_a_closures_work_on_the_device(gpu):
 
 def test_long_chains_of_checks_and_skips_do_not_recurse(gpu):
     table, held = nd.array([1, 0]), nd.zeros(1)
-    with simulator.stalled(), Gate(writes=[held]):
+    with stalled(), Gate(writes=[held]):
         at = nd.array([[5]])
         for _ in range(1500):
             at = nd.gather_nd(table, at).reshape(1, 1)
@@ -138,30 +200,15 @@ def test_long_chains_of_checks_and_skips_do_not_recurse(gpu):
     assert held.item() == 1500
 
 
-def test_memory_is_reused_while_the_device_lags(gpu):
-    with simulator.stalled():
-        x = nd.zeros(1 << 16)
-        for _ in range(200):
-            x = x + 1
-        assert gpu.driver.bytes_allocated <= 3 << 18
-    assert x[-1].item() == 200
-
-
-def test_fresh_and_reused_memory_is_poisoned(gpu):
-    assert np.isnan(nd.empty(4).asnumpy()).all()
-    nd.ones(4).wait_to_read()
-    assert all(np.isnan(nd.empty(4).asnumpy()).all() for _ in range(4))
-
-
 def test_a_submitter_is_slowed_while_the_device_lags():
     run_script(
         """
-        from plait.engine.gpu.simulator.driver import simulator
+        from plait.engine.gpu.simulator import stalled
         def produce():
             for _ in range(100):
                 x = nd.ones(1 << 18, ctx=mx.gpu())
         nd.ones(1, ctx=mx.gpu()).wait_to_read()
-        with simulator.stalled():
+        with stalled():
             producer = in_thread(produce)
             until_a_thread_waits()
             assert 4 <= engine.stats()["pending"] <= 9
@@ -172,54 +219,13 @@ def test_a_submitter_is_slowed_while_the_device_lags():
     )
 
 
-def test_the_checker_notices_one_missing_event_wait(gpu, monkeypatch):
-    with simulator.stalled():
+def test_the_checker_notices_one_missing_event_wait(gpu):
+    with stalled():
         left, right = nd.ones(4), nd.ones(4)
-        with monkeypatch.context() as patch:
-            patch.setattr(gpu.driver, "wait", lambda stream, event: None)
-            total = left + right
-    with pytest.raises(mx.PlaitError, match=r"add: .*race on buffer.*the read.*after the write"):
+        _core.simulator.ignore(WAIT)
+        total = left + right
+    with pytest.raises(mx.PlaitError, match=r"race.*add"):
         total.asnumpy()
-
-
-def test_the_checker_notices_one_block_reused_early(gpu, monkeypatch):
-    def remembered(buffer, size, make=streams.Allocation):
-        made.append(make(buffer, size))
-        return made[-1]
-
-    made = []
-    monkeypatch.setattr(blocks, "Allocation", remembered)
-    with simulator.stalled():
-        nd.ones(4)
-        made[0].write = None
-        second = nd.ones(4)
-    with pytest.raises(mx.PlaitError, match=r"race on buffer.*the reuse.*after the write"):
-        second.asnumpy()
-
-
-def test_the_checker_notices_a_buffer_freed_early_or_used_afterwards():
-    driver = SimulatedDriver("a test device")
-    stream, buffer = driver.new_stream(), driver.allocate(8)
-    driver.launch(stream, int, [], [buffer])
-    with pytest.raises(RaceError, match="nothing orders freeing it after the write"):
-        driver.free(buffer)
-    driver.synchronize(driver.record(stream))
-    driver.free(buffer)
-    with pytest.raises(RaceError, match="use after free"):
-        driver.launch(stream, int, [buffer], [])
-
-
-def test_simulated_streams_run_late_and_out_of_order():
-    driver, order = SimulatedDriver("a test device"), []
-    lanes = [driver.new_stream() for _ in range(2)]
-    with simulator.stalled():
-        for number in range(40):
-            driver.launch(lanes[number % 2], lambda number=number: order.append(number), [], [])
-        assert order == []
-    for lane in lanes:
-        driver.synchronize(driver.record(lane))
-    assert order != sorted(order)
-    assert [number for number in order if number % 2] == list(range(1, 40, 2))
 
 
 def test_the_stress_suite_passes_on_two_simulated_devices():

@@ -1,8 +1,7 @@
-"""GPUs. All the logic sits above a small driver interface, so it runs the same with no GPU.
+"""GPUs. Streams, events and memory are in `native/`, above one table of the driver's functions.
 
-driver               the interface; `cuda` and `simulated` implement it
-probe                why a CUDA device cannot be used
-device               an open GPU
-streams, blocks      the order of work on a device, and the reuse of its memory
-tasks                how a task of the engine is launched, and later finished
+probe, libraries   finding the cards and NVIDIA's libraries, or the reason why not
+device             an open GPU
+library            how CuPy runs within a task
+simulator          another driver, on host memory, and a stand-in for CuPy
 """

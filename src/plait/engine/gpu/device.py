@@ -1,70 +1,48 @@
-"""An open GPU: its driver, streams and memory."""
+"""Opening GPUs. The imports wait until then, so that a program that uses none pays nothing."""
 
-import atexit
-import itertools
 import threading
-import time
-from collections.abc import Iterable, Sequence
-from weakref import WeakKeyDictionary
+from functools import cached_property
+from typing import TYPE_CHECKING, NoReturn
 
 from plait import _core
 from plait.engine._context import Context, gpu
-from plait.engine._errors import DeviceError
+from plait.engine._errors import DeviceError, PlaitError
 from plait.engine._settings import settings
-from plait.engine.gpu.blocks import Block, Pool
-from plait.engine.gpu.driver import Driver
-from plait.engine.gpu.shortage import Line
-from plait.engine.gpu.signals import Verdict
-from plait.engine.gpu.streams import Allocation, Stream
 
-COMPUTE_STREAMS = 4
+if TYPE_CHECKING:
+    from plait.engine.gpu.library import Library
 
 
 class Device:
-    def __init__(self, context: Context, driver: Driver, simulated: bool) -> None:
-        self.context, self.driver, self.simulated = context, driver, simulated
+    def __init__(self, context: Context, simulated: bool) -> None:
+        self.context, self.simulated = context, simulated
         self.name = f"simulated {context}" if simulated else str(context)
-        self.pool = Pool(driver, settings.backlog_bytes)
-        self.line = Line()
-        self.compute = [Stream(driver, f"{self.name} stream {n}") for n in range(COMPUTE_STREAMS)]
-        self.copy_in = Stream(driver, f"{self.name} copy in")
-        self.copy_out = Stream(driver, f"{self.name} copy out")
-        self.failure: _core.Failure | None = None
-        """Set by a fault, after which nothing on the device can be run or read."""
-        self._turns = itertools.cycle(self.compute)
-        self._borrowed: WeakKeyDictionary[Allocation, range] = WeakKeyDictionary()
-        self._borrowing = threading.RLock()
+        self.ordinal = _core.simulator.add_device(self.name) if simulated else context.device_id
+        """The driver's number for it."""
+        try:
+            self.native = _core.gpu.open(context, self.ordinal, self.name, simulated)
+        except PlaitError as error:
+            raise DeviceError(
+                f"{context} cannot be used: CUDA cannot open it ({error}). `nvidia-smi` shows "
+                "whether another process has filled or reserved it"
+            ) from None
 
-    def choose_stream(self, blocks: Iterable[Block]) -> Stream:
-        """A chain stays on its stream. A fork, or work with no past, takes the next in turn."""
-        for block in blocks:
-            mark = block.allocation.write if block.allocation else None
-            if mark and mark.number == mark.stream.marks and mark.stream in self.compute:
-                return mark.stream
-        return next(self._turns)
+    @cached_property
+    def library(self) -> "Library":
+        """CuPy, or its stand-in. Raises if CuPy cannot be used."""
+        if self.simulated:
+            from plait.engine.gpu.simulator.library import SimulatedLibrary
 
-    def borrow(self, addresses: range, owner: object) -> Block:
-        """A block on another library's memory, after whose work that has ordered `copy_in`."""
-        block = Block(self, len(addresses))
-        buffer = self.driver.borrow(addresses.start, block.size, owner)
-        allocation = block.allocation = Allocation(buffer, block.size)
-        # Work on an earlier loan of this memory can outlast its array, and keeps its allocation.
-        with self._borrowing:
-            earlier = [
-                each
-                for each, other in self._borrowed.items()
-                if other.start < addresses.stop and addresses.start < other.stop
-            ]
-            self._borrowed[allocation] = addresses
-        self.copy_in.follow([], earlier)
-        self.copy_in.mark([], [allocation], lambda fault: None, None)  # the next task finds a fault
-        return block
+            return SimulatedLibrary()
+        from plait.engine.gpu.library import CupyLibrary
+
+        return CupyLibrary(self.ordinal)
 
 
 _devices: dict[Context, Device] = {}
 _opening = threading.RLock()
 _inherited: list[Device] = []
-"""A parent process's devices. They are kept, because freeing their memory would call the driver."""
+"""A parent process's devices. They are kept, because freeing what CuPy has would call the driver."""
 
 
 def num_gpus() -> int:
@@ -73,22 +51,23 @@ def num_gpus() -> int:
         return 0
     if settings.simulated_gpus:
         return settings.simulated_gpus
-    from plait.engine.gpu.probe import count_devices
+    from plait.engine.gpu import probe
 
-    return count_devices()
+    return probe.count_devices()
 
 
 def gpu_memory_info(device_id: int = 0) -> tuple[int, int]:
     """The bytes that are free on a GPU, and all that it has. Cached memory is not free."""
     device = open_device(gpu(device_id))
     assert device is not None
-    return device.driver.memory_info()
+    return device.native.memory_info()
 
 
 def empty_cache(context: Context) -> None:
     if device := _devices.get(context):
-        device.pool.trim(wholly=True)
-        device.driver.release_unused()
+        device.native.empty_cache()
+        if "library" in vars(device):
+            device.library.empty_cache()
 
 
 def open_device(context: Context) -> Device | None:
@@ -96,41 +75,33 @@ def open_device(context: Context) -> Device | None:
     if context.device_type != "gpu":
         return None
     if context not in _devices:
-        _check_not_forked(context)
+        if _inherited:
+            refuse_inherited(str(context))
         with _opening:
             if context not in _devices:
-                _devices[context] = Device(
-                    context, _open_driver(context), bool(settings.simulated_gpus)
-                )
+                _check_exists(context)
+                _devices[context] = Device(context, bool(settings.simulated_gpus))
     return _devices[context]
 
 
-def _open_driver(context: Context) -> Driver:
-    """The imports wait until now, so that a program that uses no GPU pays nothing for them."""
-    if count := settings.simulated_gpus:
-        from plait.engine.gpu.simulator.driver import SimulatedDriver
+def _check_exists(context: Context) -> None:
+    count = settings.simulated_gpus
+    if not count:
+        from plait.engine.gpu import probe
 
-        if context.device_id >= count:
-            raise DeviceError(
-                f"{context} cannot be used: PLAIT_SIMULATE_GPUS={count} simulates only "
-                f"gpu(0) to gpu({count - 1})"
-            )
-        return SimulatedDriver(f"simulated {context}")
-
-    from plait.engine.gpu.cuda import CudaDriver
-    from plait.engine.gpu.probe import open_cupy
-
-    driver = CudaDriver(open_cupy(context.device_id), context.device_id)
-    atexit.register(_core.drain)  # registered after CuPy's exit hooks, so it runs before them
-    return driver
-
-
-def _check_not_forked(context: Context) -> None:
-    if _inherited:
+        probe.check_device(context.device_id)
+    elif context.device_id >= count:
         raise DeviceError(
-            f"{context} cannot be used: this process was forked after its parent had used a GPU, "
-            "which CUDA does not survive. Start it with multiprocessing's 'spawn' method"
+            f"{context} cannot be used: PLAIT_SIMULATE_GPUS={count} simulates only "
+            f"gpu(0) to gpu({count - 1})"
         )
+
+
+def refuse_inherited(name: str) -> NoReturn:
+    raise DeviceError(
+        f"{name} cannot be used: this process was forked after its parent had used a GPU, "
+        "which CUDA does not survive. Start it with multiprocessing's 'spawn' method"
+    )
 
 
 def disown_devices() -> None:
@@ -139,21 +110,3 @@ def disown_devices() -> None:
         _inherited.extend(_devices.values())
         _devices.clear()
         _core.forget_plans()
-
-
-def new_block(context: Context, size: int) -> Block:
-    return Block(_devices[context], size)
-
-
-def wait_for_blocks(
-    blocks: Sequence[Block], readers_too: bool, timeout: float
-) -> list[_core.Failure] | None:
-    """Waits for the launched work on these. Returns its failures, or None if time ran out."""
-    _check_not_forked(blocks[0].device.context)
-    deadline = time.monotonic() + timeout
-    verdicts = [block.verdict for block in blocks if block.verdict]
-    signals = [signal for block in blocks for signal in block.awaited(readers_too)]
-    if not all(signal.wait(deadline - time.monotonic()) for signal in signals):
-        return None
-    outcomes: list[Verdict | Device] = [*verdicts, *(block.device for block in blocks)]
-    return [outcome.failure for outcome in outcomes if outcome.failure is not None]

@@ -1,5 +1,6 @@
 #include "engine/native/array.h"
 
+#include "engine/gpu/native/device.h"
 #include "engine/native/numpy.h"
 #include "engine/native/shared_storage.h"
 
@@ -119,16 +120,16 @@ nb::object allocate(nb::handle array_class, nb::handle description) {
   return array;
 }
 
-// An array whose first element is at `address`, which `owner` keeps alive. On a GPU that is a
-// block.
+// An array whose first element is at `address`, which `owner` keeps alive.
 nb::object adopt(nb::handle array_class, nb::handle description, uintptr_t address,
                  nb::handle owner) {
   const LayoutRef layout = Layout::of(description);
   const int64_t bytes = layout->end - layout->lowest;
   char* start = reinterpret_cast<char*>(address + layout->lowest);
-  Variable* variable = layout->device->is_gpu ? Variable::for_gpu_array(bytes)
-                                              : Variable::for_foreign_array(start, bytes, {});
-  variable->owner = Kept(owner.ptr());
+  gpu::Device* device = layout->device->open_gpu;
+  Variable* variable = device ? Variable::for_gpu_array(bytes)
+                              : Variable::for_foreign_array(start, bytes, Kept(owner.ptr()));
+  if (device) variable->block = device->borrow(address + layout->lowest, Kept(owner.ptr()));
   return make_array(array_class, *variable, *layout, -layout->lowest);
 }
 
@@ -137,9 +138,8 @@ uintptr_t share(nb::handle object) {
   const Array* array = Array::from(object);
   if (!array) throw nb::type_error("expected an array");
   Variable& variable = *array->variable;
-  const uintptr_t start =
-      variable.is_on_gpu() ? nb::cast<uintptr_t>(nb::getattr(variable.owner.or_none(), "address"))
-                           : reinterpret_cast<uintptr_t>(variable.data());
+  const uintptr_t start = variable.is_on_gpu() ? variable.block.load()->address
+                                               : reinterpret_cast<uintptr_t>(variable.data());
   add_shared({&variable, start});
   return start + array->offset;
 }
@@ -219,9 +219,14 @@ void allocate_or_refuse(Variable& variable) try {
   refuse(fault.error_class, fault.message);
 }
 
-nb::object numpy_view(Variable& variable, const Layout& layout, int64_t offset, bool writable) {
-  nb::object base = checked(PyCapsule_New(&variable, nullptr, drop_view));
+nb::object keep_for_view(Variable& variable) {
+  nb::object keeper = checked(PyCapsule_New(&variable, nullptr, drop_view));
   scheduler.add_view(variable);
+  return keeper;
+}
+
+nb::object numpy_view(Variable& variable, const Layout& layout, int64_t offset, bool writable) {
+  nb::object base = keep_for_view(variable);
   nb::object view = checked(PyArray_NewFromDescr(
       &PyArray_Type, reinterpret_cast<PyArray_Descr*>(Py_NewRef(layout.dtype.ptr())),
       static_cast<int>(layout.shape.size()),

@@ -61,6 +61,9 @@ Variable* variable_of(nb::handle object);
 // Allocates host storage for a caller that is running Python, and so raises if there is no room.
 void allocate_or_refuse(Variable& variable);
 
+// An object that keeps the storage alive, but cannot submit work on it.
+nb::object keep_for_view(Variable& variable);
+
 // A NumPy array on allocated host storage, which it keeps alive. Nothing orders its use.
 nb::object numpy_view(Variable& variable, const Layout& layout, int64_t offset, bool writable);
 

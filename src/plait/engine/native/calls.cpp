@@ -3,6 +3,8 @@
 #include <frameobject.h>
 #include <nanobind/stl/string.h>
 
+#include "engine/gpu/native/device.h"
+#include "engine/gpu/native/run.h"
 #include "engine/native/array.h"
 #include "engine/native/jobs.h"
 #include "engine/native/lanes.h"
@@ -28,12 +30,13 @@ struct Reservation {
 };
 thread_local const Reservation* waiting_reservation = nullptr;
 
-bool block_until(const Condition& done, Clock::time_point deadline) {
+bool block_until(const Condition& done, Clock::time_point deadline, bool may_help = true) {
   if (scheduler.wait(done, Clock::time_point::min(), /*help=*/false)) return true;
-  const bool help = deadline == Clock::time_point::max();  // other work could overrun a deadline
+  const bool help = may_help && deadline == Clock::time_point::max();  // work could overrun it
   for (Clock::time_point now = Clock::now(); now < deadline; now = Clock::now()) {
     {
       const WithoutGil unlocked;
+      gpu::poll_briefly(done);
       if (scheduler.wait(done, std::min(deadline, now + kSignalInterval), help)) return true;
     }
     if (PyErr_CheckSignals() < 0) throw nb::python_error();
@@ -145,21 +148,32 @@ void submit(std::unique_ptr<Task> task, SlotArrays arrays) {
   if (is_tracing) [[unlikely]] {
     trace_submission(*task, arrays);
   }
-  if (!sync && lane != Lane::reference) return scheduler.submit(std::move(task));
-  if (this_thread.task) {  // a finaliser must not start a launch in the middle of another
-    scheduler.submit(std::move(task));
-    ensure_thread(lane);
+  if (lane == Lane::gpu) gpu::prepare_run(*task);
+  // A reference is run by its submitter if it is ready, but not by a finaliser inside another task.
+  const bool is_reserved =
+      lane == Lane::reference ? !this_thread.task : lane == Lane::closure && sync;
+  std::shared_ptr<Ticket> ticket;
+  if (sync || is_reserved) {
+    ticket = task->ticket = std::make_shared<Ticket>();
+    ticket->reserved = is_reserved;
+  }
+  if (Task* ready = scheduler.submit(std::move(task))) {
+    const WithoutGil unlocked;  // a launch blocks when the driver's queue is full
+    ready->suspended.resume();
+  }
+  if (!sync) {
+    if (is_reserved) return run_reserved({ticket.get(), lane}, /*wait=*/false);
+    if (lane == Lane::reference) ensure_thread(lane);
     return;
   }
-
-  const auto ticket = task->ticket = std::make_shared<Ticket>();
-  ticket->reserved = lane != Lane::kernel;
-  scheduler.submit(std::move(task));
-  if (!sync) return run_reserved({ticket.get(), lane}, /*wait=*/false);
   const Blocked blocked("sync");
-  if (lane != Lane::kernel) run_reserved({ticket.get(), lane}, /*wait=*/true);
+  if (is_reserved) run_reserved({ticket.get(), lane}, /*wait=*/true);
   wait_until([&] { return !ticket->task; });
   if (ticket->failure) raise_failure(ticket->failure);
+}
+
+void wait_inside_task(const Condition& done) {
+  block_until(done, Clock::time_point::max(), /*may_help=*/false);
 }
 
 bool wait_until(const Condition& done, Clock::time_point deadline) {

@@ -73,6 +73,9 @@ void submit(std::unique_ptr<Task> task, SlotArrays arrays);
 // Ctrl-C.
 bool wait_until(const Condition& done, Clock::time_point deadline = Clock::time_point::max());
 
+// The same with no deadline, for a thread that must run no other task meanwhile.
+void wait_inside_task(const Condition& done);
+
 // Waits for all the tasks submitted so far. Returns the number of the first that it did not.
 Sequence drain();
 

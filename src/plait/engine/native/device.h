@@ -5,6 +5,10 @@
 
 namespace plait {
 
+namespace gpu {
+class Device;
+}
+
 // A counter-based generator. A draw takes its number at the call, so draws need no ordering among
 // themselves, and one that fails or is skipped does not disturb the next.
 struct Generator {
@@ -16,6 +20,7 @@ struct Generator {
 struct Device {
   bool is_gpu;
   Generator generator;
+  gpu::Device* open_gpu = nullptr;
 };
 
 }  // namespace plait

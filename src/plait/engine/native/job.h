@@ -7,7 +7,7 @@
 
 namespace plait {
 
-// The Python side of a task. For a closure or a GPU task, it is how Python reports the outcome.
+// The Python side of a task. For a closure, it is how Python reports the outcome.
 struct Job {
   nb::object body;
   std::vector<Window> inputs, outputs;
@@ -18,8 +18,7 @@ struct Job {
   // Null once it has finished, and in a child, which has dealt with the task already.
   Task* task() const { return started_at_fork == fork_count ? started : nullptr; }
 
-  // A NumPy view of each host array. For one on a GPU: its block, its offset there, and whether the
-  // task depends on what the block holds.
+  // A NumPy view of each host array. For one on a GPU: its address, and what keeps that valid.
   nb::list views(const std::vector<Window>& windows, bool writable) const;
 
   nb::bytes scalar_bytes() const {

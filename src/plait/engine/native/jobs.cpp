@@ -5,22 +5,15 @@
 
 #include <cstring>
 
+#include "engine/gpu/native/block.h"
+#include "engine/gpu/native/run.h"
 #include "engine/native/array.h"
 #include "engine/native/calls.h"
-#include "engine/native/deferred_signals.h"
 #include "engine/native/job.h"
 #include "engine/native/numpy.h"
 
 namespace plait {
 namespace {
-
-nb::handle block_of(Variable& variable, const Layout& layout) {
-  if (!variable.owner.get()) {
-    Kept block(call(lent("new_block"), layout.context, variable.bytes()).ptr());
-    if (!variable.owner.get()) variable.owner = std::move(block);  // two readers may get here
-  }
-  return variable.owner.get();
-}
 
 // Copies contiguous elements into an array, and returns the end of those that it read.
 const char* store(const char* from, char* to, const Layout& layout, size_t axis, int64_t bytes) {
@@ -60,28 +53,14 @@ void run_reference(Job& job) {
     scheduler.fail(*job.task(), std::move(fault), /*half_written=*/false);
   } catch (const nb::python_error& error) {
     if (!job.task()) throw;
-    const nb::object error_class = call(lent("late_class_of"), error.value());
-    // On a user's thread, anything else may come from a signal handler, and is for that user.
-    if (error_class.is_none() && !this_thread.serves_lane) {
+    std::optional<Fault> fault = fault_from(error);
+    if (!fault) {
       job.give_back();
       throw;
     }
-    const char* name = error_class.is_none() ? "PlaitError" : nb::cast<const char*>(error_class);
-    scheduler.fail(*job.task(), {name, nb::str(error.value()).c_str()},
-                   /*half_written=*/false);
+    scheduler.fail(*job.task(), std::move(*fault), /*half_written=*/false);
   }
   job.finish();
-}
-
-// A launch is brief and never waits. It could not start over, so it is not interrupted.
-void run_launch(Job& job, nb::handle handle) {
-  const DeferredSignals deferred;
-  if (PyErr_CheckSignals() < 0) {  // one that came just before
-    const nb::python_error error;
-    job.give_back();
-    throw error;
-  }
-  run_body(job, job.body, nb::make_tuple(handle));
 }
 
 // Whether a task's failure was made for it, and is not one that it inherited.
@@ -96,14 +75,6 @@ std::optional<FailureHandle> failure_of(const Job& job) {
   return FailureHandle{task->failures.front()};
 }
 
-void await_gpu_uses(Sequence horizon) {
-  {
-    const WithoutGil unlocked;
-    scheduler.wait(scheduler.gpu_uses_finished(horizon), Clock::time_point::max(), /*help=*/false);
-  }
-  graveyard.clear();  // which has the blocks that only those tasks held
-}
-
 }  // namespace
 
 nb::list Job::views(const std::vector<Window>& windows, bool writable) const {
@@ -111,8 +82,8 @@ nb::list Job::views(const std::vector<Window>& windows, bool writable) const {
   for (const auto& [index, layout] : windows) {
     const Access& access = task()->accesses[index];
     if (access.variable->is_on_gpu()) {
-      result.append(nb::make_tuple(block_of(*access.variable, *layout), access.offset,
-                                   access.needs_old_data()));
+      const uint64_t address = access.variable->block.load()->address + access.offset;
+      result.append(nb::make_tuple(address, keep_for_view(*access.variable)));
     } else {
       allocate_or_refuse(*access.variable);
       result.append(numpy_view(*access.variable, *layout, access.offset, writable));
@@ -123,7 +94,7 @@ nb::list Job::views(const std::vector<Window>& windows, bool writable) const {
 
 void Job::give_back() {
   if (Timeline* traced = timeline()) traced->end_run();
-  scheduler.give_back(*std::exchange(started, nullptr));
+  scheduler.give_back(*std::exchange(started, nullptr), Lane::reference);
   ensure_thread(Lane::reference);
 }
 
@@ -153,12 +124,20 @@ void run_body(Job& job, nb::handle body, const nb::tuple& arguments) try {
   throw;
 }
 
+std::optional<Fault> fault_from(const nb::python_error& error) {
+  const nb::object error_class = call(lent("late_class_of"), error.value());
+  if (error_class.is_none() && !this_thread.serves_lane) return {};
+  return Fault{error_class.is_none() ? "PlaitError" : nb::cast<const char*>(error_class),
+               nb::str(error.value()).c_str()};
+}
+
 void attach_reference(Task& task, nb::handle reference, std::vector<Window> inputs,
                       std::vector<Window> outputs) {
   attach(task, {nb::borrow(reference), std::move(inputs), std::move(outputs)});
 }
 
 void run_job(Task& task) {
+  if (task.gpu_run) return task.gpu_run->call_python();
   const nb::object handle = nb::borrow(task.job.get());
   Job& job = nb::cast<Job&>(handle);
   job.started = &task;
@@ -166,8 +145,6 @@ void run_job(Task& task) {
   if (task.timeline) task.timeline->begin_run();
   if (task.lane == Lane::closure) {
     run_closure(job, handle);
-  } else if (task.on_gpu) {
-    run_launch(job, handle);
   } else {
     run_reference(job);
   }
@@ -191,7 +168,6 @@ void bind_jobs(nb::module_& module) {
       .def_prop_ro("failure", failure_of)
       .def_prop_ro("is_failure_own", is_failure_own)
       .def_prop_ro("site", [](const Job& job) { return describe(job.task()->site); })
-      .def_prop_ro("sequence", [](const Job& job) { return job.task()->sequence; })
       .def("read_views", [](const Job& job) { return job.views(job.inputs, false); })
       .def("write_views", [](const Job& job) { return job.views(job.outputs, true); })
       .def("call",
@@ -199,55 +175,15 @@ void bind_jobs(nb::module_& module) {
              const InsideTask inside(&job);
              return apply(function, args);
            })
-      .def("fault",
-           [](const Job& job, std::string error_class, std::string message, bool half_written) {
-             return FailureHandle{scheduler.fail(
-                 *job.task(), {std::move(error_class), std::move(message)}, half_written)};
-           })
-      .def("skip",
-           [](const Job& job, nb::handle failures) {
-             scheduler.skip(*job.task(), failures_from(failures));
-           })
-      .def("ruin",
-           [](const Job& job, size_t output, const FailureHandle& handle) {
-             auto& taint = job.task()->accesses[job.outputs[output].access].variable->taint;
-             scheduler.with_ledger([&](Ledger&, Sequence) {
-               if (!taint) taint = std::make_unique<Taint>();
-               taint->ruin(kWhole, handle.failure);
-             });
-           })
-      .def(
-          "launched",
-          [](const Job& job) {
-            job.stamp(&Timeline::launched);
-            scheduler.launched(*job.task());
-            graveyard.clear();  // so that the blocks of dropped arrays are back for the next launch
-          })
-      .def("trace_launch",
-           [](const Job& job, const char* stream) {
-             if (Timeline* traced = job.timeline())
-               traced->launches.push_back({stream, instant_now()});
-           })
-      .def_prop_ro("scalars", &Job::scalar_bytes)
       .def("fail",
            [](const Job& job, nb::handle original, nb::handle replica) {
              return FailureHandle{scheduler.fail(*job.task(), {"PlaitError", {}},
                                                  /*half_written=*/true, Kept(replica.ptr()),
                                                  Kept(original.ptr()))};
            })
-      .def("finish", [](Job& job) {
-        const bool on_gpu = job.task() && job.task()->on_gpu;
-        job.finish();
-        if (on_gpu) graveyard.clear();  // likewise
-      });
+      .def("finish", &Job::finish);
 
   bind_closures(module);
-  module.def("await_gpu_uses", await_gpu_uses);
-  // For a thread that finishes GPU tasks. Were a finaliser to wait there, it might wait for ever.
-  module.def("call_as_task", [](nb::handle function) {
-    const InsideTask inside(nullptr);
-    call(function);
-  });
 }
 
 }  // namespace plait

@@ -13,10 +13,13 @@ struct Window {
 };
 
 // Makes `task` run a reference: `reference(views of inputs, scalar bytes)` returns a contiguous
-// NumPy array for each output, which the engine then stores. For a task on a GPU, it is instead
-// `launch(job)`, which reports through the job.
+// NumPy array for each output, which the engine then stores.
 void attach_reference(Task& task, nb::handle reference, std::vector<Window> inputs,
                       std::vector<Window> outputs);
+
+// How an operator fails when its Python code raises. On a user's thread, an error that is not one
+// of Plait's may come from a signal handler and is for that user, so then there is no fault.
+std::optional<Fault> fault_from(const nb::python_error& error);
 
 // Runs a task that this thread has taken. A closure may still be unfinished afterwards.
 void run_job(Task& task);

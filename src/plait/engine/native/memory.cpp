@@ -3,28 +3,15 @@
 #include <sys/mman.h>
 
 #include <algorithm>
-#include <bit>
 #include <cstdlib>
 
 namespace plait {
 namespace {
 
-constexpr int64_t kLargestBlock = int64_t{1} << 60;
 constexpr int64_t kHugePagesFrom = 4 << 20;
 
-struct SizeClass {
-  size_t shelf;
-  int64_t bytes;
-};
-
 // Four classes to each doubling, so a block wastes at most a fifth of itself.
-SizeClass classify(int64_t bytes) {
-  const auto last = static_cast<uint64_t>(std::max(bytes, 4 * kAlignment + 1) - 1);
-  const int shift = static_cast<int>(std::bit_width(last)) - 3;
-  const uint64_t quarters = last >> shift;
-  return {4 * static_cast<size_t>(shift) + quarters - 4,
-          static_cast<int64_t>((quarters + 1) << shift)};
-}
+SizeClass classify(int64_t bytes) { return {std::max(bytes, 4 * kAlignment + 1), 2}; }
 
 char* allocate_from_system(int64_t bytes) {
   auto* data = static_cast<char*>(std::aligned_alloc(kAlignment, bytes));
@@ -44,7 +31,7 @@ char* HostPool::allocate(int64_t bytes) {
   const SizeClass size = classify(bytes);
   {
     std::lock_guard lock(mutex_);
-    if (Shelf& shelf = shelves_[size.shelf]; shelf.top) {
+    if (Shelf& shelf = shelves_[size.index]; shelf.top) {
       in_use_ += size.bytes;
       return pop(shelf);
     }
@@ -62,7 +49,7 @@ char* HostPool::allocate(int64_t bytes) {
 void HostPool::release(char* data, int64_t bytes) {
   const SizeClass size = classify(bytes);
   std::lock_guard lock(mutex_);
-  Shelf& shelf = shelves_[size.shelf];
+  Shelf& shelf = shelves_[size.index];
   // A block that could never stay is first to go, rather than pushing all the others out.
   shelf = {new (data) FreeBlock{shelf.top}, size.bytes, size.bytes > cache_limit_ ? 0 : ++clock_};
   in_use_ -= size.bytes;

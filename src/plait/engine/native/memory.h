@@ -3,12 +3,29 @@
 
 #include <array>
 #include <atomic>
+#include <bit>
 #include <cstdint>
 #include <mutex>
 
 namespace plait {
 
 inline constexpr int64_t kAlignment = 64;
+
+inline constexpr int64_t kLargestBlock = int64_t{1} << 60;
+
+// A pool rounds sizes up to a class, so that a block can be reused for a size close to its own.
+struct SizeClass {
+  // There are 2^precision classes to each doubling. `size` must be more than that many bytes.
+  SizeClass(int64_t size, int precision) {
+    const auto last = static_cast<uint64_t>(size - 1);
+    const int shift = static_cast<int>(std::bit_width(last)) - 1 - precision;
+    index = (static_cast<size_t>(shift - 1) << precision) + (last >> shift);
+    bytes = static_cast<int64_t>(((last >> shift) + 1) << shift);
+  }
+
+  size_t index;
+  int64_t bytes;
+};
 
 // Keeps freed blocks by size class. Large blocks from malloc come with fresh pages, and faulting
 // those in costs more than most kernels do.

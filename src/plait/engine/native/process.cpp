@@ -52,6 +52,7 @@ void Scheduler::after_fork_in_child() {
     lane.summoned = false;
   }
   waiters_.clear();
+  suspended_.clear();
   workers_ = searching_ = sleeping_ = wake_ups_ = pauses_ = running_closures_ = 0;
   counters_.waiting_threads = 0;
   ledger_.disown(next_sequence_);
@@ -67,7 +68,7 @@ std::vector<std::pair<Kept, FailurePtr>> Scheduler::disown_closures() {
     if (task->ticket) task->ticket->reserved = false;
     const bool has_started = task->state != Task::State::waiting;
     if (task->lane == Lane::kernel || task->inherited) continue;
-    if (task->lane == Lane::reference && !task->on_gpu) {
+    if (task->lane == Lane::reference && !task->gpu_run) {
       if (has_started) offer(*task);  // it changes nothing until it finishes, so it can start over
       continue;
     }

@@ -3,6 +3,8 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 
+#include "engine/gpu/native/pending.h"
+
 namespace plait {
 namespace {
 
@@ -11,23 +13,6 @@ constexpr double kLongestTimeout = 1e9;  // seconds; beyond this the clock's cou
 void begin_wait(const char* what) {
   if (this_thread.task) refuse_in_task(what);
   callers.allowance = kInlineAllowance;
-}
-
-// The tasks on these variables have been launched. This waits for the GPUs to run them, and returns
-// the failures that came of it, or nothing at the deadline.
-std::optional<std::vector<FailurePtr>> wait_on_gpus(const std::vector<const Variable*>& variables,
-                                                    bool readers_too, Clock::time_point deadline) {
-  nb::list blocks;
-  for (const Variable* variable : variables) {
-    if (variable->is_on_gpu() && variable->owner.get())
-      blocks.append(nb::handle(variable->owner.get()));
-  }
-  if (blocks.size() == 0) return std::vector<FailurePtr>();
-  const std::chrono::duration<double> left = deadline - Clock::now();
-  const nb::object failures =
-      call(lent("wait_for_blocks"), blocks, readers_too, std::min(left.count(), kLongestTimeout));
-  if (failures.is_none()) return {};
-  return failures_from(failures);
 }
 
 // Waits for the tasks that write the variables, or for all that use them, and raises their failure.
@@ -46,7 +31,7 @@ bool wait_for(nb::tuple objects, bool readers_too, std::optional<double> timeout
     const Variable* variable = variable_of(object);
     if (!variable) throw nb::type_error("expected an array or a Var");
     const Mode mode = readers_too ? Mode::update : Mode::read;
-    if (variable->is_free_for(mode) && !variable->is_on_gpu()) continue;
+    if (!variable->is_on_gpu() && variable->is_free_for(mode)) continue;
     variables.push_back(variable);
     const Array* array = Array::from(object);
     ranges.push_back(array ? array->range() : kWhole);
@@ -58,13 +43,16 @@ bool wait_for(nb::tuple objects, bool readers_too, std::optional<double> timeout
     if (!wait_until(condition, deadline)) return false;
   }
 
-  const std::optional<std::vector<FailurePtr>> on_gpus =
-      wait_on_gpus(variables, readers_too, deadline);
-  if (!on_gpus) return false;
-
+  // A task leaves an array on a GPU when it is launched, so the device may still be at work.
   std::vector<FailurePtr> failures;
+  for (size_t i = 0; i < variables.size(); ++i) {
+    if (!variables[i]->block) continue;
+    const gpu::Pending pending(*variables[i]->block, ranges[i], readers_too);
+    if (!wait_until([&] { return pending.is_done(); }, deadline)) return false;
+    for (const FailurePtr& failure : pending.failures()) insert_by_age(failures, failure);
+  }
+
   scheduler.with_ledger([&](Ledger&, Sequence now) {
-    for (const FailurePtr& failure : *on_gpus) insert_by_age(failures, failure);
     for (size_t i = 0; i < variables.size(); ++i) {
       if (variables[i]->taint) variables[i]->taint->collect(now, ranges[i], failures);
     }

@@ -1,6 +1,8 @@
 // How tasks enter and leave the scheduler.
 #include "engine/native/scheduler.h"
 
+#include "engine/gpu/native/executor.h"
+
 namespace plait {
 namespace {
 
@@ -38,7 +40,7 @@ void Scheduler::settle() {
   wake_waiters();
 }
 
-void Scheduler::submit(std::unique_ptr<Task> submitted) {
+Task* Scheduler::submit(std::unique_ptr<Task> submitted) {
   const Lock held = lock();
   Task& task = *submitted.release();
   task.sequence = next_sequence_++;
@@ -58,21 +60,25 @@ void Scheduler::submit(std::unique_ptr<Task> submitted) {
   }
 
   task.join_variables();  // I2
-  if (task.obstacles == 0 && !admit(task)) retire(task);
+  Task* const to_launch = task.obstacles == 0 && task.gpu_run ? &task : nullptr;
+  if (task.obstacles == 0 && !admit(task, /*by_submitter=*/true)) retire(task);
   settle();
+  return to_launch;
 }
 
 // Places a task that has all its variables. Returns false if it has nothing to run.
-bool Scheduler::admit(Task& task) {
+bool Scheduler::admit(Task& task, bool by_submitter) {
   if (task.inherited) return false;
   task.inherit_failures(ledger_);
   if (!task.failures.empty()) {
     ++counters_.skipped;
     // A closure still has a Future to tell, and a GPU task may have more failures to learn of.
-    if (task.lane != Lane::closure && !task.on_gpu) return false;
+    if (task.lane != Lane::closure && !task.gpu_run) return false;
   }
-  gpu_operators_ += task.is_admitted_to_gpu = task.on_gpu;
-  if (task.ticket && task.ticket->reserved) {
+  gpu_operators_ += task.is_admitted_to_gpu = task.gpu_run != nullptr;
+  if (task.gpu_run && by_submitter) {
+    task.state = Task::State::running;
+  } else if (task.ticket && task.ticket->reserved) {
     task.state = Task::State::reserved;
   } else {
     offer(task);
@@ -81,6 +87,11 @@ bool Scheduler::admit(Task& task) {
 }
 
 void Scheduler::offer(Task& task) {
+  if (task.lane == Lane::gpu) {
+    task.state = Task::State::running;
+    gpu::launcher.post(task.suspended);
+    return;
+  }
   task.state = Task::State::offered;
   if (task.lane != Lane::kernel) {
     python_lane(task.lane).offered.insert(&task);
@@ -161,8 +172,8 @@ FailurePtr Scheduler::fail(Task& task, Fault fault, bool half_written, Kept repl
 void Scheduler::finish(Task& task) {
   const Lock held = lock();
   const bool was_skipped = !task.failures.empty() && !task.half_written;
-  if (task.lane == Lane::reference) {
-    ++(task.on_gpu ? counters_.on_gpus : counters_.references);
+  if (task.lane != Lane::closure) {
+    ++(task.gpu_run ? counters_.on_gpus : counters_.references);
   } else if (!was_skipped) {
     ++counters_.closures;
   }
@@ -185,6 +196,12 @@ void Scheduler::launched(Task& task) {
   settle();
 }
 
+void Scheduler::add_weight(Task& task, int64_t bytes) {
+  const Lock held = lock();
+  task.weight += bytes;
+  add_to_backlog(bytes);
+}
+
 Task* Scheduler::redeem(Ticket& ticket, bool run) {
   const Lock held = lock();
   ticket.reserved = false;
@@ -199,8 +216,9 @@ Task* Scheduler::redeem(Ticket& ticket, bool run) {
   return nullptr;
 }
 
-void Scheduler::give_back(Task& task) {
+void Scheduler::give_back(Task& task, Lane lane) {
   const Lock held = lock();
+  task.lane = lane;
   offer(task);
   settle();
 }
@@ -246,8 +264,7 @@ std::vector<Scheduler::Unfinished> Scheduler::unfinished(size_t limit) {
   for (const Task* task = oldest_; task && found.size() < limit; task = task->newer) {
     found.push_back({task->sequence,
                      task->program->name,
-                     task->lane,
-                     task->on_gpu,
+                     task->gpu_run ? Lane::gpu : task->lane,
                      task->state,
                      task->is_launched,
                      {Kept(task->site.code.get()), task->site.instruction}});

@@ -14,7 +14,8 @@
 //   I6  Only the GIL's holder submits.
 //
 // One lock guards all of it. It is taken after the GIL, and its holder never waits for the GIL. The
-// locks of the pool and the graveyard are taken after it, and nothing is taken after those.
+// locks of the pool, the graveyard and the GPU launcher are taken after it, and nothing is taken
+// after those.
 #pragma once
 
 #include <chrono>
@@ -42,19 +43,22 @@ class Scheduler {
 
   // ---- scheduler.cpp: tasks in and out
 
-  void submit(std::unique_ptr<Task> task);
+  // Returns a GPU operator that is ready at once. It is running, and its submitter must launch it.
+  Task* submit(std::unique_ptr<Task> task);
+  Sequence next_sequence() const { return next_sequence_; }  // for the GIL's holder (I6)
 
-  // For the running task of a Python lane. `fail` gives the failure, and `finish` retires it.
+  // For a running task that is no kernel. `fail` gives the failure, and `finish` retires it.
   FailurePtr fail(Task& task, Fault fault, bool half_written, Kept replica = {},
                   Kept original = {});
   void finish(Task& task);
   void skip(Task& task, std::span<const FailurePtr> failures);
   void launched(Task& task);
+  void add_weight(Task& task, int64_t bytes);
 
   // Ends a reservation. Returns the task, now running, if it is ready and `run` is true.
   Task* redeem(Ticket& ticket, bool run);
-  // Offers a running reference again, after its thread was interrupted.
-  void give_back(Task& task);
+  // Offers a running task again: to go on in another lane, or after its thread was interrupted.
+  void give_back(Task& task, Lane lane);
 
   // For the GIL's holder, when it has taken a variable's last handle or view, or added a view.
   void release(Variable& variable);
@@ -68,7 +72,6 @@ class Scheduler {
     Sequence sequence;
     std::string name;
     Lane lane;
-    bool on_gpu;
     Task::State state;
     bool is_launched;
     CallSite site;
@@ -89,6 +92,12 @@ class Scheduler {
   // Blocks, without the GIL, until `done` or the deadline. If `help` is set, it runs kernels
   // meanwhile, and returns early when there is a reference to run.
   bool wait(const Condition& done, Clock::time_point deadline, bool help);
+
+  // Has the GPU launcher resume a coroutine once `done` holds.
+  void resume_when(Condition done, std::coroutine_handle<> coroutine);
+
+  // For whoever has changed something outside the scheduler that a condition may depend on.
+  void recheck_conditions();
 
   // Conditions for `wait`, about the tasks submitted so far.
   Condition all_finished(Sequence horizon);
@@ -141,7 +150,7 @@ class Scheduler {
   void relock(Lock& held);
   void settle();
 
-  bool admit(Task& task);
+  bool admit(Task& task, bool by_submitter = false);
   void offer(Task& task);
   void leave_variables(Task& task, Task*& successor);
   Task* retire_listed();
@@ -185,6 +194,7 @@ class Scheduler {
   alignas(kAlignment) std::atomic<bool> work_in_sight_ = false;  // for a worker that spins
 
   alignas(kAlignment) std::vector<Waiter*> waiters_;
+  std::vector<std::pair<Condition, std::coroutine_handle<>>> suspended_;
   PythonLane python_lanes_[2];
   int running_closures_ = 0;
 };

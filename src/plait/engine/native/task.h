@@ -1,6 +1,7 @@
 // A unit of queued work, and the rules by which failures pass through it.
 #pragma once
 
+#include <coroutine>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -10,10 +11,15 @@
 
 namespace plait {
 
+namespace gpu {
+class Run;
+}
+
 enum class Lane : uint8_t {
   reference,  // our own Python code
   closure,    // a user's
   kernel,     // native, without the GIL
+  gpu,        // likewise, and it launches work on a GPU
 };
 
 using Accesses = SmallVector<Access, 3>;
@@ -60,9 +66,9 @@ struct Task {
   std::optional<Fault> run_piece(int64_t piece);
   bool is_computed() const { return progress && progress->step == program->steps.size(); }
 
-  // Fixed at submission.
+  // Fixed at submission, except that a GPU operator visits the reference lane to call Python.
   Lane lane;
-  bool on_gpu = false;
+  gpu::Run* gpu_run = nullptr;  // null unless it is a GPU operator
   int priority = 0;
   int64_t weight = sizeof(Task);  // its share of the backlog
   std::shared_ptr<const Program> program;
@@ -91,6 +97,7 @@ struct Task {
 
   // Changed only by a thread that has the task to itself.
   std::unique_ptr<Progress> progress;
+  std::coroutine_handle<> suspended;  // where a GPU operator goes on when its lane takes it
 
  private:
   Range span_of(const Access& access) const;

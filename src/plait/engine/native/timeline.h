@@ -47,10 +47,8 @@ struct Timeline {
   void begin_run();
   void end_run();
 
-  // Guarded by the scheduler's lock for a queued kernel, and otherwise by the GIL.
+  // Guarded by the scheduler's lock for a queued kernel or a GPU operator, and else by the GIL.
   std::vector<Run> runs;
-
-  // Guarded by the GIL, and only for tasks that run Python code.
   std::vector<Launch> launches;
   Instant launched = 0, finished = 0;
 

@@ -59,9 +59,9 @@ const std::shared_ptr<TracedThread>& current_python_thread() {
   return thread;
 }
 
-const char* lane_name(Lane lane, bool on_gpu) {
-  if (lane == Lane::reference) return on_gpu ? "gpu" : "reference";
-  return lane == Lane::closure ? "closure" : "kernel";
+const char* lane_name(Lane lane) {
+  static constexpr const char* kNames[] = {"reference", "closure", "kernel", "gpu"};
+  return kNames[static_cast<size_t>(lane)];
 }
 
 nb::tuple row_of(const TracedThread& thread) {
@@ -175,7 +175,7 @@ nb::list unfinished_tasks(size_t limit) {
     nb::list in_its_way;
     for (const Sequence older : task.in_its_way) in_its_way.append(older);
     rows.append(nb::make_tuple(
-        task.sequence, task.name, lane_name(task.lane, task.on_gpu), describe(task.site),
+        task.sequence, task.name, lane_name(task.lane), describe(task.site),
         task.is_launched ? "launched" : kStates[static_cast<size_t>(task.state)], in_its_way));
   }
   return rows;
@@ -215,8 +215,8 @@ void Timeline::end_run() {
 }
 
 void trace_submission(Task& task, SlotArrays arrays) {
-  const auto record = record_task(*task.program, lane_name(task.lane, task.on_gpu), task.accesses,
-                                  arrays, instant_now());
+  const auto record =
+      record_task(*task.program, lane_name(task.lane), task.accesses, arrays, instant_now());
   record->site = {Kept(task.site.code.get()), task.site.instruction};
   task.timeline = record->timeline;
 }

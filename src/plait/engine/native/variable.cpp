@@ -1,5 +1,6 @@
 #include "engine/native/variable.h"
 
+#include "engine/gpu/native/block.h"
 #include "engine/native/shared_storage.h"
 #include "engine/native/task.h"
 
@@ -34,13 +35,13 @@ Variable* Variable::bare() { return new Variable(Kind::bare, nullptr, 0); }
 void Variable::destroy() {
   if (owner.get()) forget_shared(*this);
   if (kind_ == Kind::pooled && data_) host_pool.release(data_, bytes_);
+  if (block) gpu::release(*block);
   this->~Variable();
   operator delete(this);
 }
 
 void Variable::join(Access& access, Range range) {
-  // Streams keep their order by allocation, so on a GPU every access counts as one to the whole.
-  if (range != kWhole && !is_on_gpu()) {
+  if (range != kWhole) {
     if (!claims_) claims_ = std::make_unique<Claims>();
     access.claim = claims_->add(range, access.writes(), *access.task);
   }

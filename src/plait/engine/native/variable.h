@@ -11,6 +11,10 @@
 
 namespace plait {
 
+namespace gpu {
+struct Block;
+}
+
 // The unfinished accesses wait in submission order, and are granted from the front for as long as
 // they go together: one write of the whole, or reads, or accesses to parts. Those last are ordered
 // among themselves by their claims. No access costs more for the queue being long.
@@ -18,7 +22,7 @@ class Variable {
  public:
   // Data is allocated when the first writer starts, unless it is small enough to share our block.
   static Variable* for_host_array(int64_t bytes);
-  // Its memory is a Python object, the `owner`, which is made when a task first needs it.
+  // Its memory is the `block`, which it gets before its first writer is launched.
   static Variable* for_gpu_array(int64_t bytes);
   // Storage that `owner`, an object of another library, keeps alive.
   static Variable* for_foreign_array(char* data, int64_t bytes, Kept owner);
@@ -57,6 +61,8 @@ class Variable {
   uint32_t handles = 1;  // arrays and Vars, which can submit more work
   uint32_t views = 0;    // NumPy arrays, which cannot
   Kept owner;            // of memory that is not ours to free
+
+  std::atomic<gpu::Block*> block = nullptr;  // set once
 
   uint64_t trace_id = 0;  // guarded by the GIL, and given when a trace first sees it
 

@@ -1,4 +1,5 @@
 // Python's threads in the scheduler: those that wait for results, and those that serve a lane.
+#include "engine/gpu/native/executor.h"
 #include "engine/native/scheduler.h"
 
 namespace plait {
@@ -19,7 +20,7 @@ Condition all_retired(Tickets tickets) {
 }
 
 bool uses_gpu(const Task& task) {
-  return task.on_gpu || task.is_launched ||
+  return task.gpu_run || task.is_launched ||
          std::ranges::any_of(task.accesses, [](const Access& access) {
            return access.queued && access.variable->is_on_gpu();
          });
@@ -35,6 +36,11 @@ void Scheduler::wake_waiters() {
     waiter->woken = true;
     waiter->wake.notify_one();
   }
+  std::erase_if(suspended_, [](const auto& entry) {
+    const bool is_due = entry.first();
+    if (is_due) gpu::launcher.post(entry.second);
+    return is_due;
+  });
   for (const Lane which : {Lane::reference, Lane::closure}) {
     PythonLane& lane = python_lane(which);
     const bool was_summoned = std::exchange(lane.summoned, next_on(which) != nullptr);
@@ -63,6 +69,17 @@ bool Scheduler::wait(const Condition& done, Clock::time_point deadline, bool hel
   held.unlock();
   host_pool.trim();
   return is_done;
+}
+
+void Scheduler::resume_when(Condition done, std::coroutine_handle<> coroutine) {
+  const Lock held = lock();
+  suspended_.emplace_back(std::move(done), coroutine);
+  settle();
+}
+
+void Scheduler::recheck_conditions() {
+  const Lock held = lock();
+  settle();
 }
 
 Condition Scheduler::all_finished(Sequence horizon) {

@@ -3,14 +3,11 @@
 // Why no wake-up is lost (I4): a worker counts in `searching_` from when it is started, woken or
 // runs dry until it has looked for work under the lock, and it sleeps only if that look found none.
 // So `recruit` may rely on each searcher to see whatever has been offered by now.
-#include <pthread.h>
 #include <sched.h>
-#include <signal.h>
-
-#include <thread>
 
 #include "engine/native/noise.h"
 #include "engine/native/scheduler.h"
+#include "engine/native/threads.h"
 
 namespace plait {
 namespace {
@@ -21,23 +18,6 @@ constexpr auto kSpinTime = std::chrono::microseconds(50);
 // A worker follows a chain, whose data is in its cache, for this many tasks. Then it goes back to
 // the front of the queue, so that an endless chain cannot starve older work.
 constexpr int kLongestStreak = 32;
-
-// Starts a thread that leaves signals to Python's threads, and so interrupts their system calls.
-template <class Body>
-bool start_worker(Body body) {
-  sigset_t blocked, previous;
-  sigfillset(&blocked);
-  for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGPROF}) sigdelset(&blocked, fault);
-  pthread_sigmask(SIG_BLOCK, &blocked, &previous);
-  bool started = true;
-  try {
-    std::thread(body).detach();
-  } catch (const std::exception&) {
-    started = false;  // waiters run the kernels, and a later call tries again
-  }
-  pthread_sigmask(SIG_SETMASK, &previous, nullptr);
-  return started;
-}
 
 // Cores take chunks from opposite ends, so that in pass after pass over an array, each finds much
 // the same part in its own cache.
@@ -62,10 +42,10 @@ void Scheduler::recruit() {
       --sleeping_;
       ++wake_ups_;
       wake_worker_.notify_one();
-    } else if (workers_ < threads_ && start_worker([this] { serve_kernels(); })) {
+    } else if (workers_ < threads_ && start_thread("plait-worker", [this] { serve_kernels(); })) {
       ++workers_;
     } else {
-      return;
+      return;  // if no thread could start, waiters run the kernels, and a later call tries again
     }
   }
 }
@@ -126,9 +106,6 @@ void Scheduler::spin_until(const std::atomic<bool>& flag, Lock& held) {
 }
 
 void Scheduler::serve_kernels() {
-#ifdef __linux__
-  pthread_setname_np(pthread_self(), "plait-worker");
-#endif
   Lock held = lock();
   for (;;) {
     --searching_;

@@ -7,6 +7,7 @@ from typing import Annotated, Any, NamedTuple
 from plait import _core
 from plait.engine._context import Context
 from plait.engine._errors import ArgumentError, RangeError
+from plait.engine._views import span_of
 from plait.ops.core.dtypes import DType
 
 Shape = tuple[int, ...]
@@ -59,10 +60,7 @@ class Spec:
     @property
     def span(self) -> tuple[int, int]:
         """The start and end of its bytes, counted from its first element."""
-        if self.size == 0:
-            return 0, 0
-        reach = [(size - 1) * stride for size, stride in zip(self.shape, self.strides, strict=True)]
-        return sum(min(r, 0) for r in reach), sum(max(r, 0) for r in reach) + self.dtype.itemsize
+        return span_of(self.shape, self.strides, self.dtype.itemsize)
 
     @property
     def repeats_elements(self) -> bool:

@@ -9,7 +9,6 @@ from plait.engine._errors import ArgumentError, ArgumentTypeError
 from plait.engine.gpu.device import open_device
 from plait.ops.backends.cpu.steps import CpuSteps
 from plait.ops.backends.debug import inspected_on_host
-from plait.ops.backends.gpu.launches import plan_launch
 from plait.ops.core.attributes import array
 from plait.ops.core.declaration import Operator
 from plait.ops.core.dtypes import int64
@@ -101,11 +100,15 @@ def _compile_task(
 
     if use_reference:
         plan = plan._replace(kernel=None)
-    steps = CpuSteps(cells)
+    slots = first_new_slot + len(results)
     if on_gpu:
-        launch = plan_launch(operator, plan, cells, inputs, outputs, bool(written))
-        native.run_on_gpu(launch, launch.size)
-    elif _core.checks() != _core.Checks.none:
+        from plait.ops.backends.gpu import planning  # which other programs need not pay for
+
+        program = planning.plan_program(operator, plan, cells, inputs, outputs, bool(written))
+        native.set_gpu_program(operator.name, program, slots)
+        return
+    steps = CpuSteps(cells)
+    if _core.checks() != _core.Checks.none:
         native.reference = inspected_on_host(operator, plan, CpuSteps(cells), inputs, outputs)
     elif plan.kernel is None:
         native.reference = host_reference(plan.reference, inputs, outputs)
@@ -113,7 +116,6 @@ def _compile_task(
         steps.lay(plan.kernel, plan.writes, inputs, outputs)
     else:  # new arrays are contiguous, and overlap nothing
         plan.kernel(steps, *inputs, *outputs)
-    slots = first_new_slot + len(results)
     native.set_program(operator.name, steps.laid, slots, steps.scratch_bytes)
 
 

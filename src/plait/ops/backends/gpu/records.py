@@ -8,14 +8,14 @@ from plait.ops.core.dtypes import DType
 from plait.ops.core.specs import Spec
 from plait.ops.core.steps import Cells, Steps
 
-REPORT_SLOT = -1
+REPORT_SLOT = _core.gpu.REPORT_SLOT
 """Pinned host memory that starts as zeros. A kernel may store to it, but not with atomics."""
 REPORT_BYTES = 16
-MOST_CHECKS = 64
+MOST_CHECKS = _core.gpu.ALL_REPORTS_BYTES // REPORT_BYTES
 
-COUNTER_SLOT = -2
+COUNTER_SLOT = _core.gpu.COUNTER_SLOT
 """Device memory that belongs to the stream. A kernel finds zeros there, and must leave zeros."""
-COUNTER_BYTES = 2**16
+COUNTER_BYTES = _core.gpu.COUNTER_BYTES
 
 
 class Kernel(NamedTuple):

@@ -4,15 +4,17 @@
 
 #include <set>
 
+#include "engine/gpu/native/program.h"
 #include "engine/native/calls.h"
 #include "engine/native/jobs.h"
+#include "engine/native/lanes.h"
 #include "ops/backends/cpu/native/kernels.h"
 #include "ops/dispatch/native/numbers.h"
 
 namespace plait {
 namespace {
 
-// About what the Python objects and the event of one launched task take.
+// About what the state of one GPU operator takes, here and in the driver's queue.
 constexpr int64_t kLaunchBytes = 4096;
 
 // The call's arrays and then the new ones, which it owns.
@@ -36,13 +38,23 @@ bool holds(const Plan::Guard& guard, const Scalars& scalars) {
   return guard.strict ? lower < upper : lower <= upper;
 }
 
-void set_program(Plan& plan, std::string name, nb::list steps, size_t slots,
-                 int64_t scratch_bytes) {
+void install(Plan& plan, std::shared_ptr<Program> program, std::string name, size_t slots) {
   static auto& names = *new std::set<std::string>;
   plan.writer = names.insert(name).first->c_str();
-  auto program = std::make_shared<Program>();
   program->name = std::move(name);
   program->slots = slots;
+  plan.program = std::move(program);
+}
+
+void set_gpu_program(Plan& plan, std::string name, const gpu::StagedProgram& program,
+                     size_t slots) {
+  plan.on_gpu = true;
+  install(plan, std::make_shared<gpu::StagedProgram>(program), std::move(name), slots);
+}
+
+void set_program(Plan& plan, std::string name, nb::list steps, size_t slots,
+                 int64_t scratch_bytes) {
+  auto program = std::make_shared<Program>();
   program->scratch_bytes = scratch_bytes;
   for (nb::handle item : steps) {
     const auto& kernel = nb::cast<const Step&>(item).kernel;
@@ -50,7 +62,7 @@ void set_program(Plan& plan, std::string name, nb::list steps, size_t slots,
     program->steps.push_back(kernel);
     program->cost += kernel->cost;
   }
-  plan.program = std::move(program);
+  install(plan, std::move(program), std::move(name), slots);
 }
 
 // The results are new arrays unless they are targets. Each list is of Specs.
@@ -91,13 +103,15 @@ void Plan::pack_scalars(const Arguments& arguments, Scalars& scalars) const {
 
 void Plan::enqueue(std::span<Array* const> arrays, const Accesses& accesses,
                    const Scalars& scalars) const {
-  const Lane lane = reference.is_none() ? Lane::kernel : Lane::reference;
+  const Lane lane = this->lane();
   auto task = std::make_unique<Task>(lane, program, accesses);
   task->scalars = scalars;
-  task->on_gpu = on_gpu;
-  // A GPU's memory is taken at the launch, long before the work is done. The cap lets a few tasks
-  // be in flight however large they are.
-  if (on_gpu) task->weight += kLaunchBytes + std::min(gpu_bytes, scheduler.backlog_limit() / 4);
+  if (on_gpu) {
+    // A GPU's memory is taken at the launch, long before the work is done.
+    const auto& staged = static_cast<const gpu::StagedProgram&>(*program);
+    task->weight += kLaunchBytes + gpu::weight_of(staged.bytes_allocated);
+    if (staged.calls_python) ensure_thread(Lane::reference);
+  }
   if (lane == Lane::reference) {
     std::vector<Window> inputs, outputs;
     for (size_t i = 0; i < uses.size(); ++i) {
@@ -129,7 +143,7 @@ nb::object Plan::launch(const Arguments& arguments, nb::handle array_class) cons
     }
 
     // From this test to the end of an inline run, nothing may let go of the GIL.
-    const bool is_inline = reference.is_none() && are_free(accesses) &&
+    const bool is_inline = lane() == Lane::kernel && are_free(accesses) &&
                            (is_cheap(*program) || spend_allowance(*program));
     if (!is_inline) wait_for_room(&accesses);
     if (draws_on) {
@@ -176,12 +190,7 @@ void bind_plans(nb::module_& module) {
              plan.results.push_back({slot - kFirstArraySlot, view, offset});
            })
       .def("draw_on", [](Plan& plan, Device& device) { plan.draws_on = &device; })
-      .def("run_on_gpu",
-           [](Plan& plan, nb::object launch, int64_t bytes) {
-             plan.reference = std::move(launch);
-             plan.on_gpu = true;
-             plan.gpu_bytes = bytes;
-           })
+      .def("set_gpu_program", set_gpu_program)
       .def_rw("derivative", &Plan::derivative)
       .def_rw("composition", &Plan::composition)
       .def_rw("reference", &Plan::reference);

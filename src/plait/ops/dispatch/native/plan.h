@@ -42,8 +42,7 @@ struct Plan {
 
   std::shared_ptr<const Program> program;  // null if the results are only views
   nb::object reference;                    // None if the program has native steps instead
-  bool on_gpu = false;                     // if so, `reference` launches the task
-  int64_t gpu_bytes = 0;                   // about what a launch allocates
+  bool on_gpu = false;                     // if so, the program is a gpu::StagedProgram
   std::vector<Use> uses;
   std::vector<LayoutRef> new_arrays;
   std::vector<Cell> cells;
@@ -55,6 +54,9 @@ struct Plan {
   nb::object composition;   // if not null, a function that makes other calls in place of all this
 
  private:
+  Lane lane() const {
+    return on_gpu ? Lane::gpu : reference.is_none() ? Lane::kernel : Lane::reference;
+  }
   void pack_scalars(const Arguments& arguments, Scalars& scalars) const;
   void enqueue(std::span<Array* const> arrays, const Accesses& accesses,
                const Scalars& scalars) const;

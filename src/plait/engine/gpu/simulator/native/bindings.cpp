@@ -47,6 +47,7 @@ void bind(nb::module_& module) {
   module.def("queued", queued, "ordinal"_a);
   module.def("crash", crash_stream, "stream"_a);
   module.def("fail", fail, "function"_a, "status"_a, "after_calls"_a = 0);
+  module.def("cancel_failures", cancel_failures);
   module.def("ignore", ignore, "function"_a, "after_calls"_a = 0);
   module.def("calls", calls);
   module.def("start_log", start_log);

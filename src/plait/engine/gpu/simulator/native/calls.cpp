@@ -63,6 +63,11 @@ std::optional<Status> note_call(std::string_view function, StreamHandle stream) 
   return injected ? std::optional(injected.mapped()) : std::nullopt;
 }
 
+void cancel_failures() {
+  const Lock lock(machine().mutex);
+  ledger().injected.clear();
+}
+
 void fail(const std::string& function, Status status, size_t after_calls) {
   const auto name = std::find(std::begin(kFunctions), std::end(kFunctions), function);
   if (name == std::end(kFunctions)) {

@@ -107,6 +107,8 @@ void fail(const std::string& function, Status status, size_t after_calls = 0);
 inline void ignore(const std::string& function, size_t after_calls = 0) {
   fail(function, kSuccess, after_calls);
 }
+// Withdraws those of the above that have not happened yet.
+void cancel_failures();
 
 // Counts by function name. Here, in the log and in `fail`, `enqueue` is `cuLaunchKernel`.
 std::map<std::string, size_t> calls();

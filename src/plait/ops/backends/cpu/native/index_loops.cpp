@@ -2,10 +2,10 @@
 // Only then do `gather` and `scatter` touch data, so a bad index can neither stray nor half write
 // (P3).
 #include <algorithm>
-#include <charconv>
 #include <cstring>
 
 #include "ops/backends/cpu/native/loop.h"
+#include "ops/core/native/bad_index.h"
 
 namespace plait {
 namespace {
@@ -16,25 +16,9 @@ struct IndexedAxis {
   bool takes_negatives;
 };
 
-// With the fewest digits that identify it, and with an exponent only if it is enormous.
-template <class T>
-std::string index_text(T index) {
-  if constexpr (std::is_integral_v<T>) {
-    return std::to_string(index);
-  } else {
-    if (std::isnan(index)) return "nan";
-    char text[64];
-    const bool is_plain = std::fabs(index) >= 1e-4 && std::fabs(index) < 1e16;
-    const auto format = is_plain ? std::chars_format::fixed : std::chars_format::general;
-    return {text, std::to_chars(text, std::end(text), index, format).ptr};
-  }
-}
-
 template <class T>
 [[noreturn, gnu::noinline]] void refuse_index(T index, const IndexedAxis& axis) {
-  throw Fault{"BoundsError", "index " + index_text(index) + " is out of range for axis " +
-                                 std::to_string(axis.number) + " of size " +
-                                 std::to_string(axis.size)};
+  throw bad_index(index, axis.number, axis.size);
 }
 
 // Operands: indices, offsets. A float is truncated, and a negative index counts from the end.

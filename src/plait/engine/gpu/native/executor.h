@@ -1,0 +1,41 @@
+// A thread that resumes coroutines, in the order in which they were posted.
+#pragma once
+
+#include <condition_variable>
+#include <coroutine>
+#include <deque>
+#include <mutex>
+
+namespace plait::gpu {
+
+class Executor {
+ public:
+  // Does nothing if it is running. Returns false if no thread can be started.
+  bool start(const char* name);
+  void stop() { post({}); }
+
+  // Quick enough to call under the scheduler's lock.
+  void post(std::coroutine_handle<> coroutine);
+
+  // `co_await executor.enter()` goes on in its thread.
+  auto enter() {
+    struct Hop : std::suspend_always {
+      void await_suspend(std::coroutine_handle<> coroutine) { executor.post(coroutine); }
+      Executor& executor;
+    };
+    return Hop{{}, *this};
+  }
+
+ private:
+  void serve();
+
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  std::deque<std::coroutine_handle<>> posted_;
+  bool is_started_ = false;
+};
+
+// It launches the operators that were not ready at their call, on every GPU.
+inline Executor& launcher = *new Executor;
+
+}  // namespace plait::gpu

@@ -1,0 +1,162 @@
+#include "engine/gpu/native/work.h"
+
+namespace plait::gpu {
+namespace {
+
+void add_if_new(std::vector<OutcomePtr>& outcomes, const OutcomePtr& outcome) {
+  if (!outcome || outcome->is_known_good()) return;
+  if (outcomes.empty() || outcomes.back() != outcome) outcomes.push_back(outcome);
+}
+
+}  // namespace
+
+// Calls `action(block, range, writes)`.
+template <class Action>
+void Work::for_each_use(Action action) const {
+  for (const Access& access : task_.accesses) {
+    if (Block* block = access.variable->block) action(*block, access.range, access.writes());
+  }
+  for (Block* block : scratch) action(*block, kWhole, true);
+}
+
+Stream& Work::choose_stream(Device& device, StreamKind kind) {
+  devices_.push_back(&device);
+  const std::lock_guard held(blocks_mutex);
+  for (const Access& access : task_.accesses) {
+    const Block* block = access.variable->block;
+    if (!block || &block->device != &device) continue;
+    if (access.needs_old_data()) add_if_new(unchecked_inputs_, block->unchecked);
+    if (block->lender) lenders_.push_back(block->lender);
+  }
+  return device.choose_stream(kind, task_.accesses);
+}
+
+bool Work::is_doomed() const {
+  const auto has_failed = [](const OutcomePtr& input) {
+    return input->finished.is_set() && input->failure;
+  };
+  return !task_.failures.empty() || std::ranges::any_of(devices_, &Device::is_broken) ||
+         std::ranges::any_of(unchecked_inputs_, has_failed);
+}
+
+// How a write fails depends on whether its array was sound, so the outputs' checks count too.
+std::vector<OutcomePtr> Work::checks_to_await() const {
+  std::vector<OutcomePtr> checks = unchecked_inputs_;
+  {
+    const std::lock_guard held(blocks_mutex);
+    for_each_use([&](Block& block, Range, bool writes) {
+      if (writes) add_if_new(checks, block.unchecked);
+    });
+  }
+  for (const OutcomePtr& check : checks) check->position.hurry();
+  return checks;
+}
+
+bool Work::inherit_failures() {
+  for (const Access& access : task_.accesses) {
+    Block* block = access.variable->block;
+    if (!block || !access.writes()) continue;
+    std::unique_lock held(blocks_mutex);
+    // A task on other rows may be about to look at it, unless this one has the whole array.
+    const OutcomePtr check =
+        access.range == kWhole ? std::move(block->unchecked) : block->unchecked;
+    held.unlock();
+    if (!check || !check->failure) continue;
+    scheduler.with_ledger([&](Ledger&, Sequence) {
+      std::unique_ptr<Taint>& taint = access.variable->taint;
+      if (!taint) taint = std::make_unique<Taint>();
+      taint->ruin(kWhole, check->failure);
+    });
+  }
+  if (!is_doomed()) return false;
+  conclude({}, /*half_written=*/false);
+  return true;
+}
+
+void Work::enter(Stream& stream) {
+  Positions conflicts;
+  {
+    const std::lock_guard held(blocks_mutex);
+    for_each_use([&](Block& block, Range range, bool writes) {
+      block.uses.find_conflicts(range, writes, conflicts);
+    });
+  }
+  for (const Position conflict : conflicts) stream.wait_for(conflict);  // B1
+  if (Timeline* timeline = task_.timeline.get()) {
+    scheduler.with_ledger(
+        [&](Ledger&, Sequence) { timeline->launches.push_back({stream.name, instant_now()}); });
+  }
+}
+
+void Work::leave(Stream& stream) {
+  position_ = stream.advance();
+  const std::lock_guard held(blocks_mutex);
+  for_each_use([&](Block& block, Range range, bool writes) {
+    block.uses.add(range, writes, position_);
+    if (block.lender) block.device.uses_of_loans.add(kWhole, /*writes=*/false, position_);
+  });
+}
+
+OutcomePtr Work::own_outcome() {
+  if (!outcome_) outcome_ = std::make_shared<Outcome>(position_);
+  return outcome_;
+}
+
+void Work::launched(bool has_checks) {
+  if (has_checks || !unchecked_inputs_.empty()) {
+    const bool inherits_one = !has_checks && unchecked_inputs_.size() == 1;
+    const OutcomePtr check = inherits_one ? unchecked_inputs_.front() : own_outcome();
+    const std::lock_guard held(blocks_mutex);
+    for (const Access& access : task_.accesses) {
+      if (access.mode == Mode::create) access.variable->block.load()->unchecked = check;
+    }
+  }
+  leave_variables();
+}
+
+void Work::launched_closure() {
+  {
+    const std::lock_guard held(blocks_mutex);
+    for_each_use([&](Block& block, Range, bool) {
+      std::erase_if(block.closures,
+                    [](const OutcomePtr& other) { return other->finished.is_set(); });
+      block.closures.push_back(own_outcome());
+    });
+  }
+  leave_variables();
+}
+
+void Work::leave_variables() {
+  if (Timeline* timeline = task_.timeline.get()) {
+    scheduler.with_ledger([&](Ledger&, Sequence) {
+      timeline->end_run();
+      timeline->launched = instant_now();
+    });
+  }
+  scheduler.launched(task_);
+}
+
+void Work::conclude(std::optional<Fault> fault, bool half_written) {
+  std::vector<FailurePtr> inherited;
+  for (const OutcomePtr& input : unchecked_inputs_) {
+    if (input->failure) inherited.push_back(input->failure);
+  }
+  for (Device* device : devices_) {
+    if (device->is_broken()) inherited.push_back(device->failure(&task_, half_written));
+  }
+  if (!inherited.empty() || !task_.failures.empty()) {
+    task_.half_written |= half_written;
+    scheduler.skip(task_, inherited);
+  } else if (fault) {
+    scheduler.fail(task_, std::move(*fault), half_written);
+  }
+}
+
+void Work::publish(FailurePtr failure) {
+  lenders_.clear();
+  if (!outcome_) return;
+  outcome_->failure = std::move(failure);
+  std::exchange(outcome_, {})->finished.set();
+}
+
+}  // namespace plait::gpu

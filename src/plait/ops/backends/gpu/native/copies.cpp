@@ -1,0 +1,129 @@
+// CUDA copies asynchronously only from and to pinned memory. So the host's data goes through a few
+// pinned buffers, in parts, and the host fills or empties one while the device copies another.
+#include "ops/backends/gpu/native/copies.h"
+
+#include <cstring>
+
+namespace plait::gpu {
+namespace {
+
+// A longer memcpy would hold up the caller, or the launcher.
+constexpr int64_t kLongestInlineCopy = 128 << 10;
+
+using Buffer = PinnedBuffers::Buffer;
+
+class Copy : public Stage {
+ public:
+  Copy(int from_site, Operand from, int to_site, Operand to, int64_t bytes)
+      : from_site_(from_site), to_site_(to_site), from_(from), to_(to), bytes_(bytes) {}
+
+ protected:
+  static Position issue(Run& run, int site, Address to, Address from, int64_t bytes) {
+    return run.issue(site, [=](Stream& stream) {
+      stream.device.check(stream.device.driver.cuMemcpyAsync(to, from, bytes, stream.handle),
+                          "cuMemcpyAsync");
+    });
+  }
+  static Address address_of(const Buffer& buffer) {
+    return reinterpret_cast<Address>(buffer.get());
+  }
+
+  int from_site_, to_site_;
+  Operand from_, to_;
+  int64_t bytes_;
+};
+
+class Upload final : public Copy {
+  using Copy::Copy;
+
+  Async perform(Run& run) const override {
+    Device& device = run.stream(to_site_).device;
+    PinnedBuffers& buffers = device.uploads.for_size(bytes_);
+    const auto* source = reinterpret_cast<const char*>(from_.in(run, kOnHost));
+    for (int64_t done = 0; done < bytes_; done += buffers.buffer_bytes) {
+      const int64_t bytes = std::min(buffers.buffer_bytes, bytes_ - done);
+      Buffer buffer;
+      co_await buffers.take(buffer);
+      if (bytes > kLongestInlineCopy) co_await device.copier.enter();
+      std::memcpy(buffer.get(), source + done, bytes);
+      run.begin_writing();
+      const Position copied =
+          issue(run, to_site_, to_.in(run, to_site_) + done, address_of(buffer), bytes);
+      if (&buffers == &device.uploads.large) copied.hurry();
+      keep_until(copied, std::move(buffer));
+    }
+  }
+
+  static Detached keep_until(Position position, Buffer buffer) {
+    co_await position.passed();
+    buffer.reset();
+  }
+};
+
+class Download final : public Copy {
+  using Copy::Copy;
+
+  Async perform(Run& run) const override {
+    PinnedBuffers& buffers = run.stream(from_site_).device.downloads.for_size(bytes_);
+    // It is set when the last part that has a share in `unfinished` has been stored.
+    const auto all_stored = std::make_shared<Signal>();
+    std::shared_ptr<void> unfinished(nullptr, [all_stored](void*) { all_stored->set(); });
+    std::exception_ptr error;
+    try {
+      for (int64_t done = 0; done < bytes_; done += buffers.buffer_bytes) {
+        const int64_t bytes = std::min(buffers.buffer_bytes, bytes_ - done);
+        Buffer buffer;
+        co_await buffers.take(buffer);
+        const Position copied =
+            issue(run, from_site_, address_of(buffer), from_.in(run, from_site_) + done, bytes);
+        copied.hurry();
+        Async stored = store(run, copied, std::move(buffer), done, bytes);
+        if (done + bytes == bytes_) {
+          co_await stored;
+        } else {
+          detach(std::move(stored), unfinished);
+        }
+      }
+    } catch (const Fault&) {
+      error = std::current_exception();
+    }
+    unfinished.reset();
+    co_await all_stored->wait();
+    if (error) std::rethrow_exception(error);
+    run.check_devices();
+  }
+
+  Async store(Run& run, Position copied, Buffer buffer, int64_t offset, int64_t bytes) const {
+    co_await copied.passed();
+    if (copied.stream->device.is_broken()) co_return;
+    run.begin_writing();
+    std::memcpy(reinterpret_cast<char*>(to_.in(run, kOnHost)) + offset, buffer.get(), bytes);
+  }
+
+  static Detached detach(Async part, std::shared_ptr<void> unfinished) {
+    co_await part;
+    unfinished.reset();
+  }
+};
+
+// This needs no peer access: without it, CUDA goes through the host.
+class PeerCopy final : public Copy {
+  using Copy::Copy;
+
+  Async perform(Run& run) const override {
+    run.begin_writing();
+    issue(run, to_site_, to_.in(run, to_site_), from_.in(run, from_site_), bytes_);
+    co_return;
+  }
+};
+
+}  // namespace
+
+std::shared_ptr<const Stage> copy_stage(int from_site, Operand from, int to_site, Operand to,
+                                        int64_t bytes) {
+  if (from_site == kOnHost) return std::make_shared<Upload>(from_site, from, to_site, to, bytes);
+  if (to_site == kOnHost) return std::make_shared<Download>(from_site, from, to_site, to, bytes);
+  return std::make_shared<PeerCopy>(from_site, from, to_site, to, bytes);
+}
+
+}  // namespace plait::gpu

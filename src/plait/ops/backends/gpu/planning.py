@@ -1,0 +1,145 @@
+"""How a plan runs when a GPU is involved: on that GPU, as a copy, or by way of the host."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from plait import _core
+from plait.engine._guards import POISON
+from plait.engine.gpu.device import Device, open_device
+from plait.ops.backends.debug import Inspection, watching_for_nan
+from plait.ops.backends.gpu.programs import HOST, ProgramBuilder
+from plait.ops.backends.gpu.records import Fill, LibraryCall
+from plait.ops.core.declaration import Operator
+from plait.ops.core.dtypes import uint8
+from plait.ops.core.plans import Plan, Writes
+from plait.ops.core.references import HostArray, checked_results, host_reference
+from plait.ops.core.specs import Spec
+from plait.ops.core.steps import Cells, Steps
+
+StreamKind = _core.gpu.StreamKind
+
+
+def plan_program(
+    operator: Operator,
+    plan: Plan,
+    cells: Cells,
+    inputs: list[Spec],
+    outputs: list[Spec],
+    in_place: bool,
+) -> _core.gpu.Program:
+    device = open_device(outputs[0].context)
+    origin = open_device(inputs[0].context) if plan.moves else device
+    if device is None or origin is not device:
+        builder = _move(cells, origin, inputs[0], device, outputs[0])
+    elif goes_by_host(plan):
+        builder = _by_host(plan, cells, device, inputs, outputs)
+    else:
+        builder = ProgramBuilder(cells, (device, StreamKind.compute))
+        kernel = plan.kernel or partial(_lay_reference, plan.reference, len(inputs))
+        if _core.checks() == _core.Checks.none:
+            writes = plan.writes if plan.kernel else Writes.CONTIGUOUS
+            builder.steps[0].lay(kernel, writes, inputs, outputs)
+            builder.play(0, speculative=not in_place)
+        else:
+            _inspect(builder, operator, plan, kernel, inputs, outputs)
+    return builder.finish(0 if in_place else sum(output.bytes for output in outputs))
+
+
+def goes_by_host(plan: Plan) -> bool:
+    return plan.kernel is None and plan.reference_needs_host
+
+
+def _move(
+    cells: Cells, origin: Device | None, source: Spec, device: Device | None, out: Spec
+) -> ProgramBuilder:
+    """The source is packed and sent as it is. It is broadcast and converted where it lands."""
+    ends = (origin, StreamKind.copy_out), (device, StreamKind.copy_in)
+    builder = ProgramBuilder(cells, *[(each, stream) for each, stream in ends if each])
+    sender, receiver = 0 if origin else HOST, len(builder.steps) - 1 if device else HOST
+
+    packed = builder.steps_at(sender).contiguous(source)
+    builder.add_laid(sender, source.bytes)
+    if origin and device:  # so that a fault of the sender is noticed, and fails the copy
+        builder.synchronize()
+    if out.is_contiguous and (out.shape, out.dtype) == (source.shape, source.dtype):
+        builder.copy(sender, packed, receiver, out)
+    else:
+        landing = builder.steps_at(receiver).scratch(source.shape, source.dtype)
+        builder.copy(sender, packed, receiver, landing)
+        builder.steps_at(receiver).copy(landing, out)
+        builder.add_laid(receiver, out.bytes)
+    return builder
+
+
+def _by_host(
+    plan: Plan, cells: Cells, device: Device, inputs: list[Spec], outputs: list[Spec]
+) -> ProgramBuilder:
+    """Fetches the inputs, runs the reference on the host, and sends its results back."""
+    builder = ProgramBuilder(cells, (device, StreamKind.compute))
+    steps, on_host = builder.steps[0], builder.host_steps.scratch
+    packed = [steps.contiguous(item) for item in inputs if item.slot != _core.SCALAR_SLOT]
+    builder.play(0)
+    fetched, results = ([on_host(a.shape, a.dtype) for a in of] for of in (packed, outputs))
+    for source, copy in zip(packed, fetched, strict=True):
+        builder.copy(0, source, HOST, copy)
+
+    reference = watching_for_nan(host_reference(plan.reference, inputs, outputs), inputs)
+
+    def compute(views: list[HostArray], scalars: bytes) -> None:
+        values = reference(views[: len(fetched)], scalars)
+        for out, value in zip(views[len(fetched) :], values, strict=True):
+            np.copyto(out, value)
+
+    builder.call_on_host(compute, [*fetched, *results])
+    for result, out in zip(results, outputs, strict=True):
+        landing = steps.scratch(out.shape, out.dtype)
+        builder.copy(HOST, result, 0, landing)
+        steps.copy(landing, out)
+    builder.play(0)
+    return builder
+
+
+def _inspect(
+    builder: ProgramBuilder,
+    operator: Operator,
+    plan: Plan,
+    kernel: Callable[..., None],
+    inputs: list[Spec],
+    outputs: list[Spec],
+) -> None:
+    """Debug mode. The outputs are stored only once the host has checked them."""
+    steps = builder.steps[0]
+    inspection = Inspection(operator, plan, kernel, steps, inputs, outputs)
+    steps.laid.insert(0, Fill(inspection.quarantine, POISON))
+    builder.play(0)
+    copy = builder.host_steps.scratch(inspection.quarantine.shape, uint8)
+    builder.copy(0, inspection.quarantine, HOST, copy)
+    builder.call_on_host(lambda views, scalars: inspection.check(views[0], scalars), [copy])
+    for stand_in, output in zip(inspection.stand_ins, outputs, strict=True):
+        steps.copy(stand_in, output)
+    builder.play(0)
+
+
+def _lay_reference(reference: Callable[..., Any], count: int, steps: Any, *specs: Spec) -> None:
+    """Runs an operator's reference on the device, with CuPy. `count` of the specs are inputs."""
+    inputs, outputs = [_on_device(steps, item) for item in specs[:count]], specs[count:]
+
+    def run(xp: Any, *arrays: Any) -> None:
+        results = checked_results(reference(xp, *arrays[:count]), outputs)
+        for out, result in zip(arrays[count:], results, strict=True):
+            xp.copyto(out, result)
+
+    if any(out.size for out in outputs):
+        steps.laid.append(LibraryCall(run, inputs, outputs))
+
+
+def _on_device(steps: Steps, item: Spec) -> Spec:
+    if item.slot != _core.SCALAR_SLOT:
+        return item
+    copy = steps.scratch((item.size,), item.dtype)
+    for i in range(item.size):
+        steps.copy(item.reshape(item.size).row(i), copy.row(i))
+    return copy.reshape(*item.shape)
