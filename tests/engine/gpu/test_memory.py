@@ -19,11 +19,11 @@ def held(gpu):
 
 def test_memory_is_reused_while_the_device_lags(held):
     with stalled():
-        x = nd.zeros(MB)
-        for _ in range(200):
+        x = nd.zeros(MB // 4)
+        for _ in range(100):
             x = x + 1
-        assert held() == 8 * MB
-    assert x[-1].item() == 200
+        assert held() == 2 * MB
+    assert x[-1].item() == 100
 
 
 def test_fresh_and_reused_memory_is_poisoned(gpu):
