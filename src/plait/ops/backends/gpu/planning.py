@@ -12,6 +12,7 @@ from plait.engine.gpu.device import Device, open_device
 from plait.ops.backends.debug import Inspection, watching_for_nan
 from plait.ops.backends.gpu.programs import HOST, ProgramBuilder
 from plait.ops.backends.gpu.records import Fill, LibraryCall
+from plait.ops.backends.gpu.steps import GpuSteps
 from plait.ops.core.declaration import Operator
 from plait.ops.core.dtypes import uint8
 from plait.ops.core.plans import Plan, Writes
@@ -41,7 +42,10 @@ def plan_program(
         kernel = plan.kernel or partial(_lay_reference, plan.reference, len(inputs))
         if _core.checks() == _core.Checks.none:
             writes = plan.writes if plan.kernel else Writes.CONTIGUOUS
-            builder.steps[0].lay(kernel, writes, inputs, outputs)
+            (steps,) = builder.steps
+            if isinstance(steps, GpuSteps):
+                steps.outputs_are_new = not in_place
+            steps.lay(kernel, writes, inputs, outputs)
             builder.play(0, speculative=not in_place)
         else:
             _inspect(builder, operator, plan, kernel, inputs, outputs)

@@ -38,8 +38,10 @@ class SimulatedKernels final : public Record {
     touch(run.address(site, kScratchSlot, 0), run.program.sites[site].scratch_bytes, true, true);
     auto* report = reinterpret_cast<Report*>(run.address(site, kReportSlot, 0));
 
-    // The task, which has the scalars and this record, lives until the stream has passed this.
-    const auto work = [=, this, slots = HostKernels::slots_of(run, site)] {
+    // The work owns what it needs, since a task is over as soon as its device has failed.
+    auto work = [=, this, program = run.work.task().program, scalars = run.scalars(),
+                 slots = HostKernels::slots_of(run, site)]() mutable {
+      slots[kScalarSlot] = reinterpret_cast<char*>(scalars.data());
       for (const auto& [address, bytes, writes] : fresh)
         std::memset(reinterpret_cast<void*>(address), kPoison, bytes);
       try {
