@@ -82,7 +82,7 @@ def test_each_failing_step_is_named_and_hides_no_other(tmp_path):
         "gpu(1) cumsum FAILED: 1 of 50021 elements differ. At 77,",
         "gpu(1) functions FAILED: 5003 of 5003 elements differ",
         "gpu(1) argmax FAILED: the process ended early (Killed)",
-        "gpu(1) softmax FAILED: ArgumentError: reshape",
+        "gpu(1) softmax FAILED: ArgumentError: NDArray.reshape",
         "gpu(1) scatter FAILED: the process ended early (exit status 1) Timeout",
     ):
         assert phrase in text

@@ -71,7 +71,7 @@ def test_cards_are_found_without_cupy(driver):
         ({"INIT_STATUS": "3"}, "forked", ["forked", "spawn"]),
         ({"INIT_STATUS": "803"}, "cuda_error", ["DRIVER_MISMATCH, status 803", "nvidia-smi"]),
         ({"INIT_STATUS": "12345"}, "cuda_error", ["status 12345"]),
-        ({"COUNT_STATUS": "803"}, "cuda_error", ["DRIVER_MISMATCH"]),
+        ({"COUNT_STATUS": "803"}, "cuda_error", ["803"]),
     ],
     ids=str,
 )

@@ -10,7 +10,6 @@ OPTIONS = (
     "--std=c++17",
     "--fmad=false",  # a fused multiply-add rounds once where the CPU rounds twice
     "--ftz=false",
-    "--device-as-default-execution-space",
 )
 
 
@@ -32,7 +31,12 @@ def compile_kernel(kernel: Kernel, capability: tuple[int, int]) -> tuple[bytes, 
 
 
 def options_for(capability: tuple[int, int], *, debug: bool) -> tuple[str, ...]:
-    return (*OPTIONS, f"--gpu-architecture={_architecture(capability)}", *(["-G"] if debug else []))
+    options = [*OPTIONS, f"--gpu-architecture={_architecture(capability)}"]
+    if libraries.nvrtc_version() >= (12, 9):
+        # NVRTC's own cache would duplicate ours. It also starts the driver and calls its private
+        # functions, which crashes on a stand-in that has only the public ones.
+        options.append("--no-cache")
+    return (*options, "-G") if debug else tuple(options)
 
 
 def _architecture(capability: tuple[int, int]) -> str:
