@@ -10,6 +10,7 @@ OPTIONS = (
     "--std=c++17",
     "--fmad=false",  # a fused multiply-add rounds once where the CPU rounds twice
     "--ftz=false",
+    "--device-as-default-execution-space",  # or NVRTC takes a generic lambda for host code
 )
 
 
