@@ -6,16 +6,19 @@ from functools import cache
 from typing import NamedTuple
 
 import pytest
+from stand_in import sampled
 
 from plait.ops.backends.gpu import compiling, nvrtc, sources
 
 from . import catalogue
 
-BATCHES = 8
+BATCHES = 12
+AMPERE, HOPPER = (8, 0), (9, 0)
 REGISTERS_PER_BLOCK = 65_536
 MOST_PARAMETER_BYTES = 4096
 MOST_STACK_BYTES = 256
 
+TEMPLATE, RANK = r"^[^<]+", r"\d+, int\d+>"
 ENTRY = re.compile(r"\.entry (\w+)\((.*?)\)(.*?)\{", re.DOTALL)
 PARAMETER = re.compile(r"\.param (?:\.align \d+ )?\.[a-z](\d+) [^,\[\n]+(?:\[(\d+)\])?")
 USAGE = re.compile(
@@ -46,10 +49,10 @@ def compile_together(kernels, capability, debug):
     return dict(zip(kernels, map(describe, program.symbols), strict=True))
 
 
-def check(kernels, capability, debug=False):
-    assert kernels
-    compiled = compile_together(kernels, capability, debug)
-    for launch in (each for kernel in kernels for each in launches_by_kernel()[kernel]):
+def check(launches, capability, debug=False):
+    assert launches
+    compiled = compile_together(list(by_kernel(launches)), capability, debug)
+    for launch in launches:
         name, kernel = launch.kernel.name, compiled[launch.kernel]
         packed = [
             sum(len(field) if isinstance(field, bytes) else 8 for field in argument)
@@ -65,33 +68,40 @@ def check(kernels, capability, debug=False):
         assert debug or kernel.stack_bytes < MOST_STACK_BYTES, name
 
 
-@cache
-def launches_by_kernel():
-    """In order of name, so that the kernels of one file are compiled together."""
+def by_kernel(launches):
+    """In order of name, which is the same in every process."""
     found = defaultdict(list)
-    for launch in catalogue.launches_of_every_step(1000):
+    for launch in sorted(launches, key=lambda launch: launch.kernel.name):
         found[launch.kernel].append(launch)
-    return {kernel: found[kernel] for kernel in sorted(found, key=lambda kernel: kernel.name)}
+    return found
 
 
-def representatives():
-    """The first and the last instance of each template, and a few of the generated kernels."""
-    families = defaultdict(list)
-    for kernel in launches_by_kernel():
-        families[re.sub(r"generated_\w+", "", kernel.name.partition("<")[0])].append(kernel)
-    return list(
-        dict.fromkeys(each for family in families.values() for each in (family[0], family[-1]))
-    )
+@cache
+def every_launch():
+    """Those that the operators' samples plan, and those of every step with every dtype."""
+    return [*sampled.collected().launches, *catalogue.launches_of_every_step(1000)]
+
+
+def one_of_each(launches, kind):
+    """One launch for each part of a kernel's name that the pattern `kind` finds."""
+    found = {tuple(re.findall(kind, each.kernel.name)): each for each in launches}
+    return list(found.values())
 
 
 @pytest.mark.parametrize("batch", range(BATCHES))
 def test_every_kernel_compiles_for_hopper(batch):
-    kernels = list(launches_by_kernel())
-    check(kernels[len(kernels) * batch // BATCHES : len(kernels) * (batch + 1) // BATCHES], (9, 0))
+    groups = list(by_kernel(every_launch()).values())[batch::BATCHES]
+    check([launch for group in groups for launch in group], HOPPER)
 
 
-@pytest.mark.parametrize(
-    ("capability", "debug"), [((8, 0), False), ((9, 0), True)], ids=["ampere", "debug"]
-)
-def test_each_kind_of_kernel_compiles_in_other_ways(capability, debug):
-    check(representatives(), capability, debug)
+def test_each_template_compiles_for_arrays_that_need_64_bit_indices():
+    launches = catalogue.launches_of_every_step(2**32 + 1)
+    check(one_of_each(launches, TEMPLATE), HOPPER)
+
+
+def test_each_template_compiles_for_ampere():
+    check(one_of_each(every_launch(), TEMPLATE), AMPERE)
+
+
+def test_each_template_compiles_with_device_debug_for_each_rank():
+    check(one_of_each(every_launch(), f"{TEMPLATE}|{RANK}"), HOPPER, debug=True)
