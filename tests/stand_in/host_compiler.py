@@ -66,34 +66,53 @@ def image_of(library):
     return b"host:" + bytes(library) + b"\0"
 
 
-def compile_batch(kernels):
-    """Compiles those that are new in one run of g++, which is far quicker than one run each."""
+def compile_batch(kernels, optimise=False):
+    """Compiles those that are new in one run of g++, which is far quicker than one run each.
+
+    Optimised kernels take twice as long to compile, and run several times as fast.
+    """
     from plait.ops.backends.gpu import sources
 
-    new = sorted(kernel for kernel in set(kernels) if not _link_of(kernel).exists())
+    new = sorted(kernel for kernel in set(kernels) if not link_of(kernel).exists())
     if not new:
         return
     entries = "".join(f"STAND_IN_ENTRY({_symbol_of(each)}, {each.name})\n" for each in new)
-    library = compile_library(sources.joined(new) + entries)
+    library = compile_library(sources.joined(new) + entries, *["-O1"] * optimise)
     for kernel in new:
         with suppress(FileExistsError):  # another process has compiled it too
-            os.symlink(library, _link_of(kernel))
+            os.symlink(library, link_of(kernel))
 
 
 def compile_kernel(kernel, capability=None):
     """Takes the place of the product's function of this name."""
     compile_batch([kernel])
-    return image_of(_link_of(kernel).resolve()), _symbol_of(kernel)
+    return image_of(link_of(kernel).resolve()), _symbol_of(kernel)
 
 
 @cache
 def parameter_bytes(kernel):
     """The size of each parameter, as the compiler has it."""
     compile_batch([kernel])
-    describe = ctypes.CDLL(_link_of(kernel).resolve())[_symbol_of(kernel)]
+    describe = ctypes.CDLL(link_of(kernel).resolve())[_symbol_of(kernel)]
     describe.restype = Entry
     entry = describe()
     return entry.parameter_bytes[: entry.parameter_count]
+
+
+def argument_bytes(launch):
+    """The size of each argument, as the product packs it."""
+    return [
+        sum(len(field) if isinstance(field, bytes) else 8 for field in argument)
+        for argument in launch.arguments
+    ]
+
+
+def check_arguments(launch):
+    """A driver cannot check this, since it is given only a pointer to each argument."""
+    given, wanted = argument_bytes(launch), parameter_bytes(launch.kernel)
+    if given != wanted:
+        name = launch.kernel.name
+        raise AssertionError(f"{name} has parameters of {wanted} bytes, but is given {given}")
 
 
 @cache
@@ -103,5 +122,5 @@ def _symbol_of(kernel):
     return f"{stem}_{building.digest(kernel.source, kernel.name)}"
 
 
-def _link_of(kernel):
+def link_of(kernel):
     return _folder() / _symbol_of(kernel)

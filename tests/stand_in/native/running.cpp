@@ -94,11 +94,8 @@ bool find_static_data(Address address) {
   return dl_iterate_phdr(search, reinterpret_cast<void*>(address));
 }
 
-// Returns null for memory that stands for registers, shared memory or constants.
+// Returns null for memory that stands for shared memory or constants.
 Visited* find_memory(Address address, size_t bytes, bool writes) {
-  // The thread's stack is this near, and the margins of allocations keep them further away.
-  const auto frame = reinterpret_cast<Address>(__builtin_frame_address(0));
-  if (address - frame < cuda_on_host::kStackBytes) return nullptr;
   for (Visited& each : visited) {
     if (each.allocation.holds(address, bytes)) return &each;
   }
@@ -114,13 +111,21 @@ Visited* find_memory(Address address, size_t bytes, bool writes) {
   return nullptr;
 }
 
-void note(const void* pointer, size_t bytes, size_t alignment, bool writes) {
+void note_off_stack(Address address, size_t bytes, size_t alignment, bool writes) {
   if (!is_running) return;
-  const auto address = reinterpret_cast<Address>(pointer);
   Visited* const memory = find_memory(address, bytes, writes);
   if (!memory) return;
   if (address % alignment) fault("which is misaligned", address, bytes, writes);
   (writes ? memory->written : memory->read).add(address, address + bytes);
+}
+
+// The thread's stack is this near, and the margins of allocations keep them further away.
+__attribute__((always_inline)) inline void note(const void* pointer, size_t bytes, size_t alignment,
+                                                bool writes) {
+  const auto address = reinterpret_cast<Address>(pointer);
+  const auto frame = reinterpret_cast<Address>(__builtin_frame_address(0));
+  if (address - frame >= cuda_on_host::kStackBytes)
+    note_off_stack(address, bytes, alignment, writes);
 }
 
 // Says whether every thread finished.

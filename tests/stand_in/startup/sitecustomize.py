@@ -1,4 +1,4 @@
-"""Python imports this as it starts. It swaps NVRTC for g++, once the program imports Plait."""
+"""Python imports this as it starts. It changes two modules of Plait, once they are imported."""
 
 import sys
 from importlib.machinery import PathFinder, SourceFileLoader
@@ -7,22 +7,45 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).resolve().parents[2]))
 
 
-class Swapper:
+def compile_for_the_host(compiling):
+    from stand_in import host_compiler
+
+    compiling.compile_kernel = host_compiler.compile_kernel
+
+
+def check_argument_sizes(loading):
+    from stand_in import host_compiler
+
+    load = loading.loaded
+
+    def loaded(record, device):
+        if isinstance(record, loading.Launch):
+            host_compiler.check_arguments(record)
+        return load(record, device)
+
+    loading.loaded = loaded
+
+
+CHANGES = {
+    "plait.ops.backends.gpu.compiling": compile_for_the_host,
+    "plait.ops.backends.gpu.loading": check_argument_sizes,
+}
+
+
+class ChangingFinder:
     @staticmethod
     def find_spec(name, path, target=None):
-        if name != "plait.ops.backends.gpu.compiling":
+        if name not in CHANGES:
             return None
         spec = PathFinder.find_spec(name, path)
-        spec.loader = SwappingLoader(name, spec.origin)
+        spec.loader = ChangingLoader(name, spec.origin)
         return spec
 
 
-class SwappingLoader(SourceFileLoader):
+class ChangingLoader(SourceFileLoader):
     def exec_module(self, module):
-        from stand_in import host_compiler
-
         super().exec_module(module)
-        module.compile_kernel = host_compiler.compile_kernel
+        CHANGES[self.name](module)
 
 
-sys.meta_path.insert(0, Swapper)
+sys.meta_path.insert(0, ChangingFinder)

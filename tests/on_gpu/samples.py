@@ -1,0 +1,70 @@
+"""The calls that are made of each operator on a GPU, from the samples that it declares."""
+
+import math
+
+import numpy as np
+from materialise import contiguous, mapped, with_values
+from ops import test_conformance as conformance
+from plait.nd import NDArray
+
+import plait as mx
+from plait import _core
+from plait.np.rules.declaring import NUMPY_OPERATORS
+from plait.ops.core.declaration import OPERATORS
+from plait.ops.core.samples import Data, Indices
+from plait.ops.dispatch.binding import bind
+
+ALL = {each.name: each for each in (*OPERATORS.values(), *NUMPY_OPERATORS.values())}
+
+LARGE = 50_000
+
+
+def strided(values):
+    """Backwards along every axis, with a gap after each element, and at an offset."""
+    room = np.ones((*values.shape, 2), values.dtype)
+    key = (*[slice(None, None, -1)] * values.ndim, 1)
+    room[key] = values
+    return _core.select(contiguous(room), key)
+
+
+def is_large(sample):
+    sizes = []
+    mapped(sample, Data | Indices, lambda array: sizes.append(math.prod(array.shape)))
+    return sum(sizes) > LARGE
+
+
+def run(function, values, layout, **extra):
+    """The results and the updated arrays, after checking that the other inputs are untouched."""
+
+    def seeded(*args, **kwargs):
+        mx.random.seed(
+            7, mx.current_context()
+        )  # seeding all contexts would give each its own draws
+        return function(*args, **kwargs)
+
+    return conformance.run(seeded, values, layout, **extra)
+
+
+def check(operator, sample, rng, layouts=(contiguous, strided), use_reference=False):
+    """Compares the sample on the default GPU with the operator's reference on the CPU.
+
+    If the operator takes `out`, the last layout is also that of the arrays given for it.
+    """
+    function = bind(operator, NDArray, use_reference=use_reference)
+    values = with_values(sample, rng)
+    with mx.cpu():
+        expected = run(bind(operator, NDArray, use_reference=True), values, contiguous)
+
+    def compare(found, where):
+        for array, wanted in zip(found, expected, strict=True):
+            moved = wanted.context != mx.cpu()
+            assert array.context == (wanted.context if moved else mx.current_context())
+        found = [a.as_in_context(e.context) for a, e in zip(found, expected, strict=True)]
+        conformance.assert_agree(operator, found, expected, f"{operator.name}, {where}, {sample}")
+
+    for layout in layouts:
+        out = {}
+        if operator.takes_out and layout is layouts[-1] and layout is not contiguous:
+            new = [layout(np.full(e.shape, 77).astype(e.dtype)) for e in expected if not e._version]
+            out = {"out": new if new[1:] else new[0]}
+        compare(run(function, values, layout, **out), layout.__name__)
