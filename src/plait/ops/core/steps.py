@@ -285,20 +285,24 @@ class Steps(ABC):
     # The matrices of these four are contiguous (count, rows, columns), with no size 0, and are all
     # float32 or all float64. A failure names the first matrix that is at fault.
 
+    @abstractmethod
     def cholesky(self, matrices: Spec) -> None:
         """Replaces each lower triangle by its Cholesky factor, with zeros above.
 
         It fails for a matrix that is not positive definite. A NaN is passed on, and is no failure.
         """
 
+    @abstractmethod
     def solve_triangular(
         self, triangles: Spec, transpose: bool, on_right: bool, lower: bool, sides: Spec
     ) -> None:
         """Replaces each `B` in `sides` by the `X` for which `T @ X`, or `X @ T`, is `B`."""
 
+    @abstractmethod
     def invert(self, matrices: Spec, out: Spec) -> None:
         """It may overwrite `matrices`, and fails for one that is singular."""
 
+    @abstractmethod
     def eliminate(self, matrices: Spec, factors: Spec) -> None:
         """Sets contiguous float64 (count, rows) to rows whose products are the determinants.
 

@@ -38,10 +38,7 @@ def _plan(
     *gradients: Gradient,
 ) -> Plan:
     arrays = [item for item in inputs if isinstance(item, Spec)]
-    suits = all(
-        a.context.device_type != "gpu" and a.size and max(a.shape[-2:]) <= LONGEST_BLAS_SIDE
-        for a in arrays
-    )
+    suits = all(a.size and max(a.shape[-2:]) <= LONGEST_BLAS_SIDE for a in arrays)
     return Plan(
         inputs,
         outputs,
