@@ -1,22 +1,19 @@
-"""Sharing GPU memory: the order on simulated GPUs, and CUDA's terms with a fake CuPy."""
+"""Sharing the memory of simulated GPUs. tests/with_cupy has the same with a real producer."""
 
 import gc
 import weakref
-from unittest import mock
 
 import numpy as np
 import pytest
 from checks import assert_holds, raises
-from fake_cupy import Machine
 from gpus import simulated_gpus
-from plait.engine.gpu.cuda import CudaDriver
-from plait.engine.gpu.simulator.driver import FIRST_STREAM_NUMBER, simulator
 from support import DEADLINE, in_thread, until
 
 import plait as mx
 from plait import _core, nd
 from plait.arrays._dlpack import CUDA, EXTENSION, READ_ONLY, Tensor
 from plait.engine.gpu import device
+from plait.engine.gpu.simulator import stalled
 
 GPU = mx.gpu(1)
 
@@ -33,36 +30,30 @@ def capsule_of(owner, address, size, device_type, strides=(1,), flags=0):
 
 
 class Producer:
-    """Another library's array, which a kernel on that library's stream is yet to fill with 7."""
+    """Another library's array of sevens, which notes the streams that it is asked to order."""
 
     def __init__(self, **options):
-        self.memory, self.options = np.zeros(4, "float32"), options
-        self.driver = device.open_device(GPU).driver
-        self.stream = self.driver.new_stream()
-        self.fill(7)
-
-    def fill(self, value):
-        memory = self.memory
-        self.driver.launch(self.stream, lambda: memory.fill(value), [], [])
+        self.memory, self.options = np.full(4, 7, "float32"), options
+        self.streams = []
 
     def __dlpack_device__(self):
         return EXTENSION, 1
 
     def __dlpack__(self, *, stream, max_version):
-        consumers = simulator.streams[stream - FIRST_STREAM_NUMBER]
-        self.driver.wait(consumers, self.driver.record(self.stream))
+        self.streams.append(stream)
         return capsule_of(self, self.memory.ctypes.data, 4, EXTENSION, **self.options)
 
 
-def test_an_import_follows_the_producers_stream_without_blocking_and_shares():
+def test_an_import_gives_the_producer_a_stream_does_not_block_and_shares():
     producer = Producer()
-    with simulator.stalled():
+    with stalled():
         x = nd.from_dlpack(producer, copy=False)
         x += 1
     assert x.context == GPU
     assert_holds(x, [8] * 4)
     assert producer.memory.tolist() == [8] * 4
-    producer.fill(2)
+    assert producer.streams == [device.open_device(GPU).native.import_stream]
+    producer.memory.fill(2)
     again = nd.from_dlpack(producer)
     assert again._storage == x._storage
     assert_holds(again, [2] * 4)
@@ -71,7 +62,7 @@ def test_an_import_follows_the_producers_stream_without_blocking_and_shares():
 def test_the_producer_lives_until_the_device_has_finished_with_its_memory():
     producer = Producer()
     alive = weakref.ref(producer)
-    with simulator.stalled():
+    with stalled():
         y = nd.from_dlpack(producer) * 2
         del producer
         gc.collect()
@@ -80,7 +71,6 @@ def test_the_producer_lives_until_the_device_has_finished_with_its_memory():
     assert_holds(y, [14] * 4)
 
     def is_let_go():
-        gc.collect()  # the simulator's kernels leave cycles
         nd.waitall()
         return alive() is None
 
@@ -89,7 +79,7 @@ def test_the_producer_lives_until_the_device_has_finished_with_its_memory():
 
 def test_a_second_import_follows_work_whose_array_is_gone():
     producer = Producer()
-    with simulator.stalled():
+    with stalled():
         for _ in range(8):
             x = nd.from_dlpack(producer)
             x += 1
@@ -115,7 +105,7 @@ def test_unaligned_memory_is_refused():
 
 
 def test_an_export_waits_for_the_device_and_keeps_its_memory_from_the_pool():
-    with simulator.stalled():
+    with stalled():
         exporting = in_thread(nd.full(4, 3, GPU).__dlpack__)
         nd.zeros(4, GPU)
         assert not exporting.done()
@@ -146,6 +136,20 @@ def test_memory_changes_device_only_by_a_copy():
             refused()
 
 
+def test_array_copies_from_another_librarys_gpu_memory():
+    producer = Producer()
+    x, y = nd.array(producer, dtype="int8"), mx.np.asarray(producer)
+    producer.memory.fill(0)
+    assert (x.context, y.device) == (mx.cpu(), GPU)
+    assert_holds(x, [7] * 4, "int8")
+    assert y.tolist() == [7] * 4
+
+
+def test_a_gpu_that_is_not_there_cannot_be_served():
+    with raises(BufferError, "__dlpack__", "gpu(2) cannot be used"):
+        nd.ones(2).__dlpack__(dl_device=(EXTENSION, 2))
+
+
 def test_streams_are_checked():
     x = nd.ones(2, GPU)
     for stream in (None, -1, 1, 2, 0x7F00):
@@ -162,29 +166,3 @@ def test_a_simulated_gpu_never_passes_for_a_real_one():
     assert not hasattr(nd.ones(2), "__cuda_array_interface__")
     with raises(BufferError, "device type 2"):
         nd.from_dlpack(capsule_of(x, 4096, 2, CUDA))
-
-
-def test_through_cupy_both_protocols_name_the_same_cuda_memory():
-    machine = Machine()
-    with machine.cupy.cuda.Device(1):
-        pointer = machine.cupy.get_default_memory_pool().malloc(16)
-    pointer._lease.block.view("float32")[:] = [1, 2, 3, 4]
-    producer = mock.Mock(
-        __dlpack_device__=lambda: (CUDA, 1),
-        __dlpack__=mock.Mock(return_value=capsule_of(pointer, pointer.ptr, 4, CUDA)),
-    )
-    card = device._devices[GPU] = device.Device(GPU, CudaDriver(machine.cupy, 1), False)
-
-    x = nd.from_dlpack(producer)[1:]
-    assert machine.streams[producer.__dlpack__.call_args.kwargs["stream"]] is card.copy_in.handle
-    assert_holds(x, [2, 3, 4])
-    assert x.__dlpack_device__() == (CUDA, 1)
-    assert Tensor(*_core.read_capsule(x.__dlpack__(stream=1))).address == pointer.ptr + 4
-    assert x.__cuda_array_interface__ == {
-        "version": 3,
-        "data": (pointer.ptr + 4, False),
-        "shape": (3,),
-        "strides": (4,),
-        "typestr": "<f4",
-        "stream": None,
-    }

@@ -1,9 +1,10 @@
 """DLPack's terms for memory, devices and dtypes, and Plait's for the same."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from plait import _core
 from plait.engine._context import Context, cpu, gpu
-from plait.engine._errors import ArgumentTypeError, SharingError
+from plait.engine._errors import ArgumentTypeError, DeviceError, SharingError
 from plait.engine.gpu.device import open_device
 from plait.ops.core.dtypes import DTYPES, DType, names
 from plait.ops.core.specs import Shape, Spec, check_rank, contiguous_strides
@@ -37,7 +38,7 @@ class Tensor(NamedTuple):
         check_rank(self.shape)
         strides = contiguous_strides(self.shape, dtype)
         if self.strides is not None and 0 not in self.shape:
-            strides = tuple(stride * dtype.itemsize for stride in self.strides)
+            strides = tuple(_as_int64(stride * dtype.itemsize) for stride in self.strides)
         return Spec(self.shape, strides, dtype, context_of((self.device_type, self.device_id)), 0)
 
     def _dtype(self) -> DType:
@@ -48,6 +49,11 @@ class Tensor(NamedTuple):
         if self.code in _FAMILIES and self.lanes == 1:
             name = f"{_FAMILIES[self.code]}{self.bits}"
         raise SharingError(f"Plait has no {name}. Convert it first, to one of {names(DTYPES)}")
+
+
+def _as_int64(value: int) -> int:
+    """CuPy divides a negative stride as if it were unsigned. Wrapping the product undoes that."""
+    return (value + 2**63) % 2**64 - 2**63
 
 
 def device_of(context: Context) -> tuple[int, int]:
@@ -63,10 +69,30 @@ def context_of(device: object) -> Context:
             if kind in (CPU, CUDA_HOST):
                 return cpu()
             kind = CUDA if kind == CUDA_MANAGED else kind
-            if kind in (CUDA, EXTENSION) and device_of(gpu(number)) == (kind, number):
+            if kind in (CUDA, EXTENSION) and number >= 0 and device_of(gpu(number))[0] == kind:
                 return gpu(number)
             raise SharingError(f"Plait cannot use DLPack's device type {kind:d}, number {number}")
     raise ArgumentTypeError(f"a DLPack device is a pair of integers, not {device!r}")
+
+
+def context_to_serve(device: Any) -> Context:
+    """Where to put a tensor that a consumer wants on `device`."""
+    try:
+        context = context_of(device)
+    except DeviceError as error:
+        raise SharingError(
+            f"Plait cannot use DLPack's device type {device[0]:d}: {error}"
+        ) from None
+    if device_of(context)[0] != device[0]:  # pinned or managed memory
+        raise SharingError(f"Plait can take DLPack's device type {device[0]:d}, but not give it")
+    return context
+
+
+def is_foreign_gpu_array(value: Any) -> bool:
+    """Whether it is another library's array in a GPU's memory, which NumPy cannot read."""
+    if isinstance(value, _core.Array) or not hasattr(type(value), "__dlpack_device__"):
+        return False
+    return value.__dlpack_device__()[0] in (CUDA, CUDA_MANAGED, EXTENSION)
 
 
 def check_copy(copy: object) -> None:

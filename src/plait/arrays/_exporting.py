@@ -56,7 +56,7 @@ def _to_dlpack(
     """A DLPack capsule, once all uses submitted so far have finished. So any stream may use it."""
     with named("__dlpack__"):
         _dlpack.check_copy(copy)
-        context = array.context if dl_device is None else _dlpack.context_of(dl_device)
+        context = array.context if dl_device is None else _dlpack.context_to_serve(dl_device)
         _check_stream(stream, context)
         versioned = _major(max_version) >= _dlpack.VERSION[0]
         moves = _dlpack.device_of(context) != _dlpack.device_of(array.context)
@@ -89,7 +89,8 @@ def _cuda_array_interface(array: _core.Array) -> dict[str, Any]:
         "version": 3,
         "data": (address if array.size else 0, False),
         "shape": array.shape,
-        "strides": array._strides,
+        # From strides, CuPy would work out a size for an empty array, and look up its address.
+        "strides": array._strides if array.size else None,
         "typestr": array._dtype.str,
         "stream": None,  # there is nothing left to wait for
     }

@@ -1,12 +1,14 @@
 """Arrays from host data."""
 
 import numbers
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from plait import _core
 from plait.arrays._array import HostArray, NDArray
+from plait.arrays._dlpack import is_foreign_gpu_array
+from plait.arrays._importing import imported
 from plait.engine._context import Context, cpu
 from plait.engine._errors import ArgumentError, ArgumentTypeError, PlaitError, RangeError
 from plait.engine.gpu.device import open_device
@@ -21,7 +23,7 @@ _as_in_context = bind(copies.as_in_context, NDArray)
 
 
 def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> NDArray:
-    """A new array with a copy of the values of a list, number, NumPy array or NDArray.
+    """A new array with a copy of a list, a number, or a NumPy, CuPy or Plait array.
 
     The dtype is float32 unless given, whatever the source's, except that an NDArray keeps its own.
     """
@@ -33,6 +35,9 @@ def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> N
         dtype = attributes.dtype_of(dtype, source_array._dtype if is_ours else float32)
     except PlaitError as error:
         raise type(error)(f"array: {error}") from None
+    if is_foreign_gpu_array(source_array):
+        copy = imported(NDArray, source_array, context, True, "array")
+        return copy if copy._dtype == dtype else cast(NDArray, _astype(copy, dtype))
     if not is_ours:
         values = as_numbers(source_array, "array: the source")
         return capture("array", values, dtype, context, source_array)

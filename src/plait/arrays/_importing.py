@@ -1,5 +1,6 @@
 """Arrays on other libraries' memory."""
 
+from contextlib import nullcontext
 from types import SimpleNamespace
 from typing import Any
 
@@ -28,10 +29,16 @@ def from_dlpack(dlpack: Any, *, device: Context | None = None, copy: bool | None
     return imported(NDArray, dlpack, device, copy)
 
 
-def imported(array_class: type[A], source: Any, device: Context | None, copy: bool | None) -> A:
-    """`from_dlpack`, for any array class."""
-    _core.check_may_wait("from_dlpack")
-    with named("from_dlpack"):
+def imported(
+    array_class: type[A],
+    source: Any,
+    device: Context | None,
+    copy: bool | None,
+    name: str = "from_dlpack",
+) -> A:
+    """`from_dlpack`, for any array class. Errors go under `name`."""
+    _core.check_may_wait(name)
+    with named(name):
         _dlpack.check_copy(copy)
         if device is not None and not isinstance(device, Context):
             raise ArgumentTypeError(f"device must be a Context or None, not {device!r}")
@@ -44,8 +51,8 @@ def imported(array_class: type[A], source: Any, device: Context | None, copy: bo
         return copied(array, context) if copy or context != array.context else array
 
     is_locked = isinstance(source, np.ndarray) and not source.flags.writeable
-    capsule = _capsule_from(_unlocked(source) if is_locked else source)
-    with named("from_dlpack"):
+    capsule = _capsule_from(name, _unlocked(source) if is_locked else source)
+    with named(name):
         tensor = _dlpack.Tensor(*_core.read_capsule(capsule))
         description = tensor.as_spec()
     context = device or description.context
@@ -54,11 +61,11 @@ def imported(array_class: type[A], source: Any, device: Context | None, copy: bo
     _check_move(description.context, context, copy)
     is_read_only = is_locked or bool(tensor.flags & _dlpack.READ_ONLY)
     memory = Foreign(description, tensor.address, is_read_only)
-    memory.check("from_dlpack", copy)
+    memory.check(name, copy)
     owner = _core.take_capsule(capsule)
     if context != description.context:
         copy = True
-    return memory.as_array("from_dlpack", array_class, owner, context, copy)
+    return memory.as_array(name, array_class, owner, context, copy)
 
 
 class Foreign:
@@ -143,7 +150,7 @@ def _unlocked(host: Any) -> Any:
     return np.asarray(SimpleNamespace(__array_interface__=interface, owner=host))
 
 
-def _capsule_from(source: Any) -> object:
+def _capsule_from(name: str, source: Any) -> object:
     if type(source).__name__ == "PyCapsule":
         return source
     if isinstance(source, type) or not hasattr(source, "__dlpack__"):
@@ -152,13 +159,15 @@ def _capsule_from(source: Any) -> object:
             f"not {type(source).__name__}"
         )
     place = source.__dlpack_device__()
-    with named("from_dlpack"):
+    with named(name):
         device = open_device(_dlpack.context_of(place))
     stream = device.native.import_stream if device else None
-    try:
-        return source.__dlpack__(stream=stream, max_version=_dlpack.VERSION)
-    except TypeError:  # a producer from before DLPack 1
-        return source.__dlpack__(stream=stream)
+    # A producer orders our stream after the current stream of whichever device is current.
+    with device.current() if device else nullcontext():
+        try:
+            return source.__dlpack__(stream=stream, max_version=_dlpack.VERSION)
+        except TypeError:  # a producer from before DLPack 1
+            return source.__dlpack__(stream=stream)
 
 
 def _check_move(source: Context, target: Context, copy: bool | None) -> None:

@@ -1,6 +1,7 @@
 """Where a user's closure runs: on the host, or on a stream of a GPU."""
 
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from plait import _core
 from plait.engine._context import Context
 from plait.engine._errors import ArgumentError
-from plait.engine._views import View
+from plait.engine._views import Layout, View
 from plait.engine.gpu.device import Device, open_device
 
 
@@ -50,7 +51,7 @@ class GpuStage(Stage):
     def __init__(self, device: Device, arrays: Sequence[_core.Array], has_vars: bool) -> None:
         self._device, self._library = device, device.library
         self.xp = self._library.xp
-        self._layouts = [(array.shape, array._strides, array._dtype) for array in arrays]
+        self._layouts = [Layout(a.shape, a._strides, a._dtype, a._offset) for a in arrays]
         self._has_vars = has_vars
         self._stream: _core.gpu.StreamAccess | None = None
         self._views: tuple[list[View], list[View]] = [], []
@@ -61,7 +62,7 @@ class GpuStage(Stage):
             raise SkippedError
         reads = job.read_views()
         views = [
-            self._library.view(address, *layout, owner)
+            self._library.view(address, layout, owner)
             for (address, owner), layout in zip(
                 reads + job.write_views(), self._layouts, strict=True
             )
@@ -72,7 +73,9 @@ class GpuStage(Stage):
 
     def run(self, function: Callable[..., Any], *args: Any) -> Any:
         assert self._stream is not None
-        with self._library.running(self._stream, *self._views):
+        # The block is not told of an error. It would set its traceback, which some classes forbid.
+        with closing(ExitStack()) as block:
+            block.enter_context(self._library.running(self._stream, *self._views))
             return function(*args)
 
     def leave(self, then: Callable[[], None], succeeded: bool, may_block: bool) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy
 
 from plait import _core
+from plait.arrays._dlpack import is_foreign_gpu_array
 from plait.arrays._host import as_numbers, capture
 from plait.arrays._importing import imported
 from plait.engine._context import Context
@@ -52,6 +53,9 @@ def asarray(
         is_as_wanted = first is a is not None and a.context is context
         if copy is False and not (is_as_wanted and (dtype is None or dtype == a._dtype)):
             raise ArgumentError("copy=False needs an array of Plait's, of that dtype and device")
+    if first is None and is_foreign_gpu_array(a):  # it stays on its GPU, as one of ours would
+        duplicate = imported(ndarray, a, None if device is None else context, True, "np.asarray")
+        return asarray(duplicate, dtype)
     if first is None:
         return _captured(a, dtype, context)
     if first is not a:

@@ -14,9 +14,10 @@ from plait.engine.gpu.simulator.xp import DeviceArray, xp
 
 FUNCTIONS = names.NEEDS_NO_ARRAY | names.NEEDS_AN_ARRAY
 SOURCES = [
-    *sorted((ROOT / "src/plait").rglob("*.py")),
+    # In the simulator, `xp` is the module that defines the stand-in.
+    *(path for path in sorted((ROOT / "src/plait").rglob("*.py")) if "simulator" not in path.parts),
     ROOT / "benchmarks/gpu.py",
-    ROOT / "tests/devices/test_hardware.py",
+    ROOT / "tests/engine/gpu/test_hardware.py",
 ]
 
 

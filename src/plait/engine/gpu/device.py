@@ -1,6 +1,8 @@
 """Opening GPUs. The imports wait until then, so that a program that uses none pays nothing."""
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, NoReturn
 
@@ -36,7 +38,16 @@ class Device:
             return SimulatedLibrary()
         from plait.engine.gpu.library import CupyLibrary
 
-        return CupyLibrary(self.ordinal)
+        return CupyLibrary(self)
+
+    @contextmanager
+    def current(self) -> Iterator[None]:
+        """In this block it is the thread's current device, for every library that uses CUDA."""
+        before = self.native.make_current()
+        try:
+            yield
+        finally:
+            self.native.restore_current(before)
 
 
 _devices: dict[Context, Device] = {}

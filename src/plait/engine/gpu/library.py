@@ -1,20 +1,19 @@
 """How CuPy runs within a task: on the task's stream, and with memory from our pool."""
 
 import atexit
+import gc
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import partial
 from types import SimpleNamespace
 from typing import Any, Protocol
 
-import numpy as np
-
 from plait import _core
 from plait.engine._errors import DeviceError
-from plait.engine._views import View, span_of
+from plait.engine._views import Layout, View, span_of
 from plait.engine.gpu import libraries
-
-Shape = tuple[int, ...]
+from plait.engine.gpu.device import Device
 
 
 class Library(Protocol):
@@ -22,9 +21,7 @@ class Library(Protocol):
 
     xp: Any
 
-    def view(
-        self, address: int, shape: Shape, strides: Shape, dtype: np.dtype[Any], owner: object
-    ) -> View:
+    def view(self, address: int, layout: Layout, owner: object) -> View:
         """An array whose first element is at `address`, and which keeps `owner` alive."""
 
     def running(
@@ -44,19 +41,20 @@ class Library(Protocol):
 
 
 class CupyLibrary:
-    def __init__(self, ordinal: int) -> None:
+    def __init__(self, device: Device) -> None:
         # Without fixed workspaces, CuPy's cuBLAS handles may round differently on each stream (P5).
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         self.xp: Any = libraries.cupy()
-        self._cuda, self._ordinal = self.xp.cuda, ordinal
+        self._cuda, self._device = self.xp.cuda, device
         self._streams: dict[int, Any] = {}
         atexit.register(_core.drain)  # registered after CuPy's exit hooks, so it runs before them
 
-    def view(
-        self, address: int, shape: Shape, strides: Shape, dtype: np.dtype[Any], owner: object
-    ) -> View:
+    def view(self, address: int, layout: Layout, owner: object) -> View:
+        shape, strides, dtype, offset = layout
         lowest, end = span_of(shape, strides, dtype.itemsize)
-        pointer = self._pointer(address + lowest, end - lowest, owner) - lowest
+        # CuPy takes two arrays to be apart unless their memory starts at the same address.
+        before = max(offset, -lowest)
+        pointer = self._pointer(address - before, before + end, owner) + before
         return self.xp.ndarray(shape, dtype, pointer, strides)
 
     @contextmanager
@@ -67,31 +65,59 @@ class CupyLibrary:
         writes: Sequence[View],
         may_block: bool = True,
     ) -> Iterator[None]:
-        def allocate(size: int) -> Any:
-            memory = stream.allocate(size)
-            return self._pointer(memory.address, size, memory)
-
-        with self._cuda.Device(self._ordinal), self._cuda.using_allocator(allocate):
-            # Not `with stream`, whose exit forgets a stream that the caller chose by `use`.
-            callers = self._cuda.get_current_stream()
-            self._wrapped(stream.handle).use()
-            try:
-                yield
-            finally:
-                callers.use()
+        allocate = partial(self._allocate, stream, self._cuda.get_allocator())
+        with self._on_stream(stream.handle), self._cuda.using_allocator(allocate):
+            yield
 
     def empty_cache(self) -> None:
-        with self._cuda.Device(self._ordinal):
+        with self._device.current():
             self.xp.get_default_memory_pool().free_all_blocks()
+            self.xp.get_default_pinned_memory_pool().free_all_blocks()
+
+    @contextmanager
+    def _on_stream(self, handle: int) -> Iterator[None]:
+        """Afterwards the thread has its own device and stream again, whatever the block did."""
+        runtime = self._cuda.runtime
+        callers_device = runtime.getDevice()
+        try:
+            with self._device.current(), ExitStack() as undo:
+                # Leaving a `with stream` forgets a stream that was chosen by `use`. Yet ours must
+                # be entered by `with`, or the end of such a block in a closure would forget it.
+                undo.callback(self._cuda.get_current_stream().use)
+                undo.enter_context(self._wrapped(handle))
+                undo.callback(self._device.native.make_current)
+                yield
+        finally:
+            # A thread with no context has the device that was set last. Setting one opens it.
+            if runtime.getDevice() != callers_device:
+                runtime.setDevice(callers_device)
+
+    def _allocate(
+        self, stream: _core.gpu.StreamAccess, otherwise: Callable[[int], Any], size: int
+    ) -> Any:
+        """Our pool orders its memory only for the task's stream, so it serves no other."""
+        if self._cuda.get_current_stream().ptr != stream.handle:
+            return otherwise(size)
+        if size == 0:
+            return self._pointer(0, 0, None)
+        try:
+            memory = stream.allocate(size)
+        except MemoryError:
+            gc.collect()
+            self.empty_cache()
+            memory = stream.allocate(size)
+        return self._pointer(memory.address, size, memory)
 
     def _pointer(self, address: int, size: int, owner: object) -> Any:
-        memory = self._cuda.UnownedMemory(address, size, owner, self._ordinal)
+        memory = self._cuda.UnownedMemory(address, size, owner, self._device.ordinal)
         return self._cuda.MemoryPointer(memory, 0)
 
     def _wrapped(self, handle: int) -> Any:
         if handle not in self._streams:
             ours = SimpleNamespace(__cuda_stream__=lambda: (0, handle))
-            self._streams[handle] = self._cuda.Stream.from_external(ours)
+            stream = self._cuda.Stream.from_external(ours)
+            stream.device_id = self._device.ordinal  # so that CuPy refuses it on another device
+            self._streams[handle] = stream
         return self._streams[handle]
 
 

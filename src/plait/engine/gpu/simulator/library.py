@@ -4,21 +4,18 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
-import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from plait import _core
-from plait.engine._views import View, array_at
-from plait.engine.gpu.library import Shape
+from plait.engine._views import Layout, View, array_at
 from plait.engine.gpu.simulator import xp
 
 
 class SimulatedLibrary:
     xp: Any = xp.xp
 
-    def view(
-        self, address: int, shape: Shape, strides: Shape, dtype: np.dtype[Any], owner: object
-    ) -> View:
+    def view(self, address: int, layout: Layout, owner: object) -> View:
+        shape, strides, dtype, _ = layout
         return array_at(address, shape, strides, dtype, owner).view(xp.DeviceArray)
 
     @contextmanager

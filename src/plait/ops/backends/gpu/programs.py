@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from plait import _core
-from plait.engine._views import array_at
+from plait.engine._views import Layout, array_at
 from plait.engine.gpu.device import Device
 from plait.engine.gpu.library import reporting_errors
 from plait.ops.backends.cpu.steps import CpuSteps
@@ -128,7 +128,8 @@ class ProgramBuilder:
             def view(spec: Spec) -> Any:
                 if spec.slot == _core.SCALAR_SLOT:
                     return read_scalars(spec, scalars)
-                return library.view(*_layout(spec, slots), None)
+                address, shape, strides, dtype = _layout(spec, slots)
+                return library.view(address, Layout(shape, strides, dtype), None)
 
             reads, writes = [*map(view, record.reads)], [*map(view, record.writes)]
             on_device = [each for each in reads if isinstance(each, library.xp.ndarray)]
