@@ -8,7 +8,7 @@ NATIVE := $(shell find src -name '*.cpp' -o -name '*.h')
 FORMATTED := $(NATIVE) $(shell find src tests -name '*.cu' -o -name '*.cuh') \
              $(shell find tests -name '*.cpp' -o -name '*.h')
 
-.PHONY: stress test test-cupy test-torch test-versions package-check
+.PHONY: stress test test-cupy stand-in test-torch test-versions package-check
 .PHONY: mutants sanitize generate lint format bench gpu-check gpu-wheels build clean
 
 stress: build
@@ -20,6 +20,11 @@ test: build $(VENV)/.group-test
 # The real CuPy, on two stand-in GPUs. The first test builds what they need, under build/.
 test-cupy: build $(VENV)/.group-test $(VENV)/.group-cupy
 	$(BIN)/python tests/stand_in --gpus 2 $(BIN)/python -m pytest -m cupy --timeout 600 tests/with_cupy
+
+# Any program, on two stand-in GPUs that run the real kernel sources on the host.
+RUN ?= $(BIN)/plait stress --device gpu --patience 300
+stand-in: build $(VENV)/.group-test $(VENV)/.group-cupy
+	$(BIN)/python tests/stand_in --gpus 2 --cupy $(RUN)
 
 test-torch: build $(VENV)/.group-test $(VENV)/.group-torch
 	$(BIN)/python -m pytest -m torch

@@ -1,6 +1,8 @@
-"""Python imports this as it starts. It changes two modules of Plait, once they are imported."""
+"""Python imports this as it starts. It changes a few modules of Plait, once they are imported."""
 
+import os
 import sys
+import threading
 from importlib.machinery import PathFinder, SourceFileLoader
 from pathlib import Path
 
@@ -26,10 +28,26 @@ def check_argument_sizes(loading):
     loading.loaded = loaded
 
 
+def load_cupy_for_the_stand_in(libraries):
+    import_cupy = libraries.cupy
+
+    def cupy():
+        from with_cupy.loading import load_cupy
+
+        with loading_cupy:
+            load_cupy()
+        return import_cupy()
+
+    loading_cupy = threading.Lock()
+    libraries.cupy = cupy
+
+
 CHANGES = {
     "plait.ops.backends.gpu.compiling": compile_for_the_host,
     "plait.ops.backends.gpu.loading": check_argument_sizes,
 }
+if os.environ.get("PLAIT_STAND_IN_CUPY"):
+    CHANGES["plait.engine.gpu.libraries"] = load_cupy_for_the_stand_in
 
 
 class ChangingFinder:
