@@ -96,20 +96,18 @@ def test_running_out_of_memory_does_no_harm():
 def test_memory_comes_back_while_small_arrays_stay():
     """It asks about addresses, since other processes change how much of the card is free."""
     script = """
-        import ctypes
+        import cupy
 
         def address(array):
-            return engine.push(lambda view: view.data.ptr, reads=[array]).result(DEADLINE)
+            return engine.push(lambda view: view.data.ptr, writes=[array]).result(DEADLINE)
 
         def is_allocated(address):
-            memory_type, device_memory, found = 2, 2, ctypes.c_uint()
-            ask = ctypes.CDLL("libcuda.so.1").cuPointerGetAttribute
-            status = ask(ctypes.byref(found), memory_type, ctypes.c_uint64(address))
-            return status == 0 and found.value == device_memory
+            runtime = cupy.cuda.runtime
+            return runtime.pointerGetAttributes(address).type == runtime.memoryTypeDevice
 
         small, freed = [], []
         for megabytes in (16, 64, 512):
-            freed.append(address(nd.ones(megabytes * 2**18, ctx=mx.gpu())))
+            freed.append(address(nd.empty(megabytes * 2**18, ctx=mx.gpu())))
             small.append(nd.ones(1000, ctx=mx.gpu()))
         kept = list(map(address, small))
         nd.waitall()
