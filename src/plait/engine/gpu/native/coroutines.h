@@ -85,8 +85,8 @@ class Signal {
 
   void set() {
     const std::lock_guard held(mutex_);
-    for (const auto coroutine : std::exchange(waiting_, {})) launcher.post(coroutine);
     is_set_ = true;
+    for (const auto coroutine : std::exchange(waiting_, {})) launcher.post(coroutine);
   }
 
   auto wait() {

@@ -15,7 +15,11 @@ Pending::Pending(const Block& block, Range range, bool readers_too) : device_(bl
 
 bool Pending::is_done() const {
   const auto is_finished = [](const OutcomePtr& task) { return !task || task->finished.is_set(); };
-  return std::ranges::all_of(positions_, &Position::is_settled) && is_finished(unchecked_) &&
+  // After a fault, one of the tasks must first have been given the device's failure.
+  const auto is_over = [&](Position use) {
+    return use.is_passed() && (!device_.is_broken() || use.is_settled());
+  };
+  return std::ranges::all_of(positions_, is_over) && is_finished(unchecked_) &&
          std::ranges::all_of(closures_, is_finished);
 }
 
