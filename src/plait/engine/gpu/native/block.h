@@ -55,7 +55,7 @@ struct Outcome {
 };
 using OutcomePtr = std::shared_ptr<Outcome>;
 
-// Guards the state of every block that has an owner. Nothing blocks while it is held.
+// Guards the state of every block that has an owner. Only the scheduler's lock is taken under it.
 inline std::mutex& blocks_mutex = *new std::mutex;
 
 struct Block {
@@ -66,6 +66,9 @@ struct Block {
   Uses uses = {};
   // Set if the contents depend on an index check that had not been read at the launch.
   OutcomePtr unchecked = {};
+  // Set once a write of some rows has moved that check's failure to the array's taint. A task on
+  // other rows may have been admitted before then, and so has not seen the taint.
+  bool is_ruined = false;
   // The closures that were launched on it. Each has finished once its Future is done.
   std::vector<OutcomePtr> closures = {};
 

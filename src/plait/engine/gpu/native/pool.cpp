@@ -47,6 +47,7 @@ void Pool::shelve_released() {
   if (!released_) return;
   for (Block* block = released_.exchange(nullptr); block; block = block->next_released) {
     block->unchecked.reset();
+    block->is_ruined = false;
     block->closures.clear();
     block->is_free = true;
     in_use_ -= block->bytes;

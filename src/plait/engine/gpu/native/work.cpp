@@ -25,7 +25,10 @@ Stream& Work::choose_stream(Device& device, StreamKind kind) {
   for (const Access& access : task_.accesses) {
     const Block* block = access.variable->block;
     if (!block || &block->device != &device) continue;
-    if (access.needs_old_data()) add_if_new(unchecked_inputs_, block->unchecked);
+    if (access.needs_old_data()) {
+      add_if_new(unchecked_inputs_, block->unchecked);
+      has_ruined_input_ |= block->is_ruined;
+    }
     if (block->lender) lenders_.push_back(block->lender);
   }
   return device.choose_stream(kind, task_.accesses);
@@ -35,7 +38,8 @@ bool Work::is_doomed() const {
   const auto has_failed = [](const OutcomePtr& input) {
     return input->finished.is_set() && input->failure;
   };
-  return !task_.failures.empty() || std::ranges::any_of(devices_, &Device::is_broken) ||
+  return !task_.failures.empty() || has_ruined_input_ ||
+         std::ranges::any_of(devices_, &Device::is_broken) ||
          std::ranges::any_of(unchecked_inputs_, has_failed);
 }
 
@@ -56,12 +60,12 @@ bool Work::inherit_failures() {
   for (const Access& access : task_.accesses) {
     Block* block = access.variable->block;
     if (!block || !access.writes()) continue;
-    std::unique_lock held(blocks_mutex);
-    // A task on other rows may be about to look at it, unless this one has the whole array.
-    const OutcomePtr check =
-        access.range == kWhole ? std::move(block->unchecked) : block->unchecked;
-    held.unlock();
-    if (!check || !check->failure) continue;
+    // The lock is kept, so that a task on other rows finds either the check or the taint.
+    const std::lock_guard held(blocks_mutex);
+    const OutcomePtr check = std::move(block->unchecked);
+    const bool has_failed = check && check->failure;
+    block->is_ruined = access.range != kWhole && (block->is_ruined || has_failed);
+    if (!has_failed) continue;
     scheduler.with_ledger([&](Ledger&, Sequence) {
       std::unique_ptr<Taint>& taint = access.variable->taint;
       if (!taint) taint = std::make_unique<Taint>();
@@ -144,7 +148,7 @@ void Work::conclude(std::optional<Fault> fault, bool half_written) {
   for (Device* device : devices_) {
     if (device->is_broken()) inherited.push_back(device->failure(&task_, half_written));
   }
-  if (!inherited.empty() || !task_.failures.empty()) {
+  if (!inherited.empty() || !task_.failures.empty() || has_ruined_input_) {
     task_.half_written |= half_written;
     scheduler.skip(task_, inherited);
   } else if (fault) {

@@ -62,6 +62,7 @@ class Work {
   Task& task_;
   SmallVector<Device*, 2> devices_;
   std::vector<OutcomePtr> unchecked_inputs_;
+  bool has_ruined_input_ = false;
   std::vector<std::shared_ptr<Kept>> lenders_;  // kept until the device has finished
   OutcomePtr outcome_;
   Position position_{};
