@@ -9,20 +9,37 @@ import sys
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from builds import Build, sources, without_settings
+from builds import ROOT, Build, sources, without_settings
 
 # The suite stops at a failure, but then shrinks it for as long as it was to run. So it is run in
 # short stretches, each with a seed of its own.
-STRETCH = ["random-programs", "--seconds=5"]
+STRETCH_SECONDS = 5
 MOST_STRETCHES = 12
-PATIENCE = 10
+
+
+class Target(NamedTuple):
+    """Where the suite runs, and the scenario that must catch a bug there."""
+
+    device: str
+    scenario: str = "random-programs"
+    patience: int = 10
+    launcher: tuple[str, ...] = ()
+
+
+CPU = Target("cpu")
+SIMULATED = Target("gpu", launcher=("env", "PLAIT_SIMULATE_GPUS=2"))
+# Only the stand-in driver runs the real kernel sources. It compiles them as they are called, and
+# this scenario has no closure on a GPU, which would need CuPy.
+STAND_IN = Target(
+    "gpu", "pipeline-shapes", 300, (sys.executable, str(ROOT / "tests" / "stand_in"), "--gpus=2")
+)
 
 
 class Mutant(NamedTuple):
     file: str
     old: str
     new: str
-    on_gpus: bool = False
+    target: Target = CPU
 
 
 def granted_early(condition: str) -> Mutant:
@@ -62,16 +79,24 @@ MUTANTS = {
         "host_pool.release(variable.data(), variable.bytes());",
     ),
     "early-reuse-on-gpu": Mutant(
-        "engine/gpu/blocks.py",
-        "self._cached += allocation.size",
-        "self._cached += allocation.size; allocation.write, allocation.reads = None, {}",
-        on_gpus=True,
+        "engine/gpu/native/pool.cpp",
+        "block->is_free = true;",
+        "block->is_free = true, block->uses = {};",
+        SIMULATED,
     ),
     "stream-wait": Mutant(
-        "engine/gpu/streams.py",
-        "self.driver.wait(self.handle, mark.event)",
-        "pass",
-        on_gpus=True,
+        "engine/gpu/native/stream.cpp",
+        "device.driver.cuStreamWaitEvent(handle, event, 0)",
+        "kSuccess",
+        SIMULATED,
+    ),
+    # A smaller grid alone is harmless, as kernels loop over the rest. This one stops at the end of
+    # a grid that was sized for packs, which is too short if the rows turn out to be misaligned.
+    "short-grid": Mutant(
+        "ops/backends/gpu/kernels/elementwise.cuh",
+        "i < geometry.size; i += item_step<Index>()",
+        "i < geometry.size; i = geometry.size",
+        STAND_IN,
     ),
     "bounds-check": Mutant(
         "ops/backends/cpu/native/index_loops.cpp",
@@ -98,13 +123,15 @@ def planted(mutant: Mutant, files: Mapping[str, bytes]) -> dict[str, bytes]:
     return {**files, path: files[path].replace(old, mutant.new.encode())}
 
 
-def stress(build: Build, on_gpus: bool, *arguments: str) -> str | None:
+def stress(build: Build, target: Target, *arguments: str) -> str | None:
     """The first thing that the suite finds wrong."""
-    command = [build.python, "-m", "plait", "stress", "--json", f"--patience={PATIENCE}"]
-    command += [*arguments, f"--device={'gpu' if on_gpus else 'cpu'}"]
-    environment = without_settings() | {"PLAIT_SIMULATE_GPUS": "2"}
-    result = subprocess.run(command, cwd=build.home, env=environment, stdout=subprocess.PIPE)
-    for scenario in json.loads(result.stdout)["scenarios"]:
+    command = [*target.launcher, build.python, "-m", "plait", "stress", "--json", *arguments]
+    command += [f"--patience={target.patience}", f"--device={target.device}"]
+    result = subprocess.run(command, cwd=build.home, env=without_settings(), stdout=subprocess.PIPE)
+    report = json.loads(result.stdout)
+    if report["errors"]:
+        sys.exit(f"The suite did not run: {report['errors'][0]}")
+    for scenario in report["scenarios"]:
         if not scenario["ok"]:
             lines = scenario.get("program", "").count("# line")
             shrunk = f", shrunk to {lines} lines" if lines else ""
@@ -121,15 +148,18 @@ def main(names: list[str]) -> int:
 
     print("Building the control; the first time takes a few minutes.", flush=True)
     build.make(files)
-    for on_gpus in sorted({MUTANTS[name].on_gpus for name in trees}):
-        if found := stress(build, on_gpus):
+    for target in sorted({MUTANTS[name].target for name in trees}):
+        scenarios = [target.scenario] if target is STAND_IN else []
+        if found := stress(build, target, *scenarios):
             sys.exit(f"The suite fails with no bug planted, in {found}")
     print(f"{'control':24}passed", flush=True)
 
     survivors = []
     for name, tree in trees.items():
         build.make(tree)
-        runs = (stress(build, MUTANTS[name].on_gpus, *STRETCH) for _ in range(MOST_STRETCHES))
+        target = MUTANTS[name].target
+        stretch = target.scenario, f"--seconds={STRETCH_SECONDS}"
+        runs = (stress(build, target, *stretch) for _ in range(MOST_STRETCHES))
         found = next(filter(None, runs), None)
         print(f"{name:24}{f'caught by {found}' if found else 'SURVIVED'}", flush=True)
         survivors += [name] * (found is None)

@@ -7,7 +7,8 @@ import sys
 import pytest
 from support import run_python
 
-from plait.engine._trace import Launch, Run, Task, Thread
+from plait.engine._trace import Access, Launch, Run, Task, Thread
+from plait.stress.checker import parallel_row_writes
 from plait.stress.concurrency import FEWEST_OVERLAPS, overlaps
 from plait.stress.scenarios import SCENARIOS
 
@@ -110,6 +111,13 @@ def test_it_says_where_overlap_is_impossible(setting, words):
     assert "overlaps" not in table.splitlines()[2]
 
 
+def test_random_programs_write_disjoint_rows_on_two_streams_at_once():
+    """Overtime makes it run several programs, however slow the machine is."""
+    planted = "concurrency.FEWEST_OVERLAPS = 1000"
+    (entry,) = entries("random-programs", "--device=gpu", planted=planted, PLAIT_SIMULATE_GPUS="2")
+    assert entry["parallel_row_writes"] > 0
+
+
 def task(number, **fields):
     known = {"number": number, "lane": "kernel", "runs": (), "launches": ()}
     return Task(**dict.fromkeys(Task._fields) | known | fields)
@@ -146,3 +154,22 @@ def test_gpu_tasks_overlap_if_they_are_in_flight_on_two_streams(stream, time, co
     first = task(0, lane="gpu", launches=[Launch("a", 10)], ended=20)
     second = task(1, lane="gpu", launches=[Launch(stream, time)], ended=30)
     assert overlaps([first, second], on_gpus=True) == count
+
+
+@pytest.mark.parametrize(
+    ("storage", "start", "mode", "stream", "count"),
+    [
+        (1, 8, "update", "b", 1),
+        (1, 7, "update", "b", 0),
+        (2, 8, "update", "b", 0),
+        (1, 8, "read", "b", 0),
+        (1, 8, "update", "a", 0),
+    ],
+)
+def test_parallel_row_writes_share_an_array_but_no_bytes(storage, start, mode, stream, count):
+    uses = [("a", 1, 0, 8, "update"), (stream, storage, start, 16, mode)]
+    tasks = [
+        task(number, accesses=[Access(*use, None, None, None)], launches=[Launch(on, 1)], ended=2)
+        for number, (on, *use) in enumerate(uses)
+    ]
+    assert parallel_row_writes(tasks) == count

@@ -8,7 +8,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from plait.engine._dependencies import dependencies
-from plait.engine._trace import Task
+from plait.engine._trace import Access, Task
+from plait.stress.concurrency import overlaps
 
 
 def unordered_conflicts(tasks: Iterable[Task]) -> Iterator[str]:
@@ -38,6 +39,22 @@ def overtakings(tasks: Iterable[Task]) -> int:
             if access.writes:
                 written_until[access.storage] = max(written_until[access.storage], released)
     return count
+
+
+def parallel_row_writes(tasks: Iterable[Task]) -> int:
+    """How many GPU tasks wrote to an array while another stream had a write to other rows of it."""
+    writes: defaultdict[int, list[tuple[Task, Access]]] = defaultdict(list)
+    found = set()
+    for task in tasks:
+        for access in task.accesses:
+            if not (access.writes and task.launches):
+                continue
+            for older, other in writes[access.storage]:
+                is_apart = access.stop <= other.start or other.stop <= access.start
+                if is_apart and overlaps([older, task], on_gpus=True):
+                    found.add(task.number)
+            writes[access.storage].append((task, access))
+    return len(found)
 
 
 def _timed(tasks: Iterable[Task]) -> Iterator[tuple[Task, int, int]]:

@@ -160,6 +160,8 @@ def _entry(outcome: Outcome, on_gpus: bool) -> Report:
     if SCENARIOS[outcome.name].share:
         entry["queued_share"] = round(concurrency.queued_share(outcome, on_gpus), 4)
         entry |= {key: counts[key] for key in ("overlaps", "traced", "overtime_rounds")}
+    if on_gpus and outcome.name == RANDOM_PROGRAMS:
+        entry["parallel_row_writes"] = counts["parallel_row_writes"]
     return entry
 
 

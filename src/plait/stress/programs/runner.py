@@ -7,7 +7,7 @@ from typing import Any
 
 from plait.engine._settings import settings
 from plait.engine._trace import tracing
-from plait.stress.checker import overtakings, unordered_conflicts
+from plait.stress.checker import overtakings, parallel_row_writes, unordered_conflicts
 from plait.stress.programs.generator import generate
 from plait.stress.programs.language import FILE, FORMS, Program
 from plait.stress.programs.model import Step, predict
@@ -76,6 +76,7 @@ class Script:
 
         tasks = trace.tasks()
         trial.counts["overtook"] += overtakings(tasks)
+        trial.counts["parallel_row_writes"] += parallel_row_writes(tasks)
         conflict = next(unordered_conflicts(tasks), None)
         found = [f"line {min(faults)}: {faults[min(faults)]}" if faults else None, conflict]
         return "; ".join(filter(None, found)) or None
