@@ -12,7 +12,7 @@ from plait.ops.backends.gpu import compiling, nvrtc, sources
 
 from . import catalogue
 
-BATCHES = 12
+BATCHES = 24
 AMPERE, HOPPER = (8, 0), (9, 0)
 REGISTERS_PER_BLOCK = 65_536
 MOST_PARAMETER_BYTES = 4096
