@@ -19,7 +19,8 @@ test: build $(VENV)/.group-test
 
 # The real CuPy, on two stand-in GPUs. The first test builds what they need, under build/.
 test-cupy: build $(VENV)/.group-test $(VENV)/.group-cupy
-	$(BIN)/python tests/stand_in --gpus 2 $(BIN)/python -m pytest -m cupy --timeout 600 tests/with_cupy
+	$(BIN)/python tests/stand_in --gpus 2 $(BIN)/python -m pytest -m cupy --timeout 600 \
+	    tests/with_cupy tests/stand_in/test_stand_in.py
 
 # Any program, on two stand-in GPUs that run the real kernel sources on the host.
 RUN ?= $(BIN)/plait stress --device gpu --patience 300

@@ -28,7 +28,9 @@ def strided(values):
 
 
 def is_large(sample):
-    sizes = []
+    """Whether its arrays are, or a shape that it asks for."""
+    shapes = [item for item in (*sample.args, *sample.kwargs.values()) if type(item) is tuple]
+    sizes = [math.prod(shape) for shape in shapes if all(type(size) is int for size in shape)]
     mapped(sample, Data | Indices, lambda array: sizes.append(math.prod(array.shape)))
     return sum(sizes) > LARGE
 

@@ -1,64 +1,34 @@
-"""Every operator on a GPU against its reference on the CPU, on the samples that it declares."""
+"""Every operator on a GPU against its reference on the CPU, on the samples that it declares.
+
+A simulated GPU runs the CPU's kernels. tests/stand_in makes the same calls of the GPU's own.
+"""
 
 import numpy as np
 import pytest
 from checks import raises
-from materialise import contiguous, mapped, with_values
-from ops.test_conformance import as_list, assert_agree, each
-from plait.nd import NDArray
+from materialise import at_an_offset, contiguous
+from on_gpu import samples
+from on_gpu.samples import strided
+from ops.test_conformance import each
+from support import ON_HARDWARE
 
 import plait as mx
-from plait import _core, nd
-from plait.ops.core.declaration import OPERATORS
-from plait.ops.dispatch.binding import bind
+from plait import nd
+
+LAYOUTS = (contiguous, at_an_offset, strided) if ON_HARDWARE else (strided,)
 
 
-def strided(values):
-    """Backwards along every axis, with a gap after each element, and at an offset."""
-    room = np.ones((*values.shape, 2), values.dtype)
-    key = (*[slice(None, None, -1)] * values.ndim, 1)
-    room[key] = values
-    return _core.select(contiguous(room), key)
-
-
-def run(function, values, layout, **extra):
-    args, kwargs = mapped(values, np.ndarray, layout)
-    mx.random.seed(7, mx.current_context())
-    with mx.autograd.train_mode():
-        return as_list(function(*args, **kwargs, **extra))
-
-
-def check(operator, rng, function, layouts, to_out=False):
-    reference = bind(operator, NDArray, use_reference=True)
-    for sample in operator.samples():
-        values = with_values(sample, rng)
-        with mx.cpu():
-            expected = run(reference, values, contiguous)
-        for layout in layouts:
-            out = [layout(np.full(e.shape, 77).astype(e.dtype)) for e in expected] if to_out else []
-            found = run(
-                function, values, layout, **({"out": out if out[1:] else out[0]} if out else {})
-            )
-            for array, wanted in zip(found, expected, strict=True):
-                moved = wanted.context != mx.cpu()
-                assert array.context == (wanted.context if moved else mx.current_context())
-            found = [a.as_in_context(e.context) for a, e in zip(found, expected, strict=True)]
-            assert_agree(operator, found, expected, f"{operator.name}, {layout.__name__}, {sample}")
-
-
-@each(OPERATORS.values())
+@each(samples.ALL.values())
 def test_kernel(operator, rng):
-    check(operator, rng, bind(operator, NDArray), (contiguous, strided))
+    for sample in operator.samples():
+        samples.check(operator, sample, rng, LAYOUTS)
 
 
-@each([operator for operator in OPERATORS.values() if operator.takes_out])
-def test_kernel_with_out(operator, rng):
-    check(operator, rng, bind(operator, NDArray), (strided,), to_out=True)
-
-
-@each(OPERATORS.values())
+@each(samples.ALL.values())
 def test_reference(operator, rng):
-    check(operator, rng, bind(operator, NDArray, use_reference=True), (contiguous,))
+    for sample in operator.samples():
+        if not samples.is_large(sample):  # those are for the ways in which kernels split their work
+            samples.check(operator, sample, rng, (contiguous,), use_reference=True)
 
 
 @pytest.mark.parametrize("shape", [(), (0, 3), (3,), (5, 3)])

@@ -1,4 +1,4 @@
-"""On a GPU the references run, by way of the host, and must fail as the CPU's kernels do."""
+"""On a GPU the factorisations must fail as the CPU's kernels do."""
 
 from ndarray.test_linalg import (  # noqa: F401
     test_a_bad_matrix_is_a_late_failure_that_leaves_out_alone,

@@ -1,4 +1,4 @@
-"""Every operator's samples, with the real kernels. test_operators.py runs these, on the stand-in."""
+"""Every operator's samples, with the real kernels. test_stand_in.py runs these on the stand-in."""
 
 from contextlib import suppress
 

@@ -32,7 +32,8 @@ def run(*arguments, gpus=1, timeout=100, **settings):
     )
 
 
-def run_pytest(*arguments, **options):
+def run_pytest(*arguments, timeout=600):
     """A process that has loaded a driver keeps it, so tests on the stand-in need their own."""
-    result = run("-m", "pytest", "-q", "-p", "no:cacheprovider", *arguments, **options)
+    options = ("-q", "-p", "no:cacheprovider", f"--timeout={timeout}")
+    result = run("-m", "pytest", *options, *arguments, timeout=timeout)
     assert result.returncode == 0, result.stdout[-20_000:]

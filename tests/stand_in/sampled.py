@@ -12,7 +12,7 @@ from typing import NamedTuple
 from unittest import mock
 
 from materialise import mapped
-from on_gpu.samples import ALL, is_large
+from on_gpu import samples
 
 import plait as mx
 from plait import nd
@@ -80,7 +80,7 @@ def collect_into():
         if isinstance(record, records.Launch):
             arguments = [[bytes(size)] for size in host_compiler.argument_bytes(record)]
             launches[record.kernel, record.threads] = record._replace(arguments=arguments)
-            if is_large(sample):
+            if samples.is_large(sample):
                 busy.add(record.kernel)
         is_product = isinstance(record, records.Gemm)  # that driver has no cuBLAS
         return load(records.Fill(record.out, 0) if is_product else record, device)
@@ -89,7 +89,7 @@ def collect_into():
     host_compiler.check_arguments = lambda launch: None  # it would compile the kernel
     compiling.compile_kernel = lambda kernel, capability: (b"", "")
     with mx.gpu(), mx.autograd.train_mode(), without_cupy():
-        for name, operator in ALL.items():
+        for name, operator in samples.ALL.items():
             function = bind(operator, nd.NDArray)
             for sample in operator.samples():
                 args, kwargs = mapped(sample, Data | Indices, _empty)
@@ -110,4 +110,4 @@ def _empty(array):
 def _digest_of_sources():
     package = Path(mx.__file__).parent
     paths = [path for path in package.rglob("*") if path.suffix in (".py", ".cu", ".cuh")]
-    return building.digest(*sorted(paths), Path(__file__))
+    return building.digest(*sorted(paths), Path(__file__), Path(samples.__file__))
