@@ -81,9 +81,21 @@ def findings(name: str, sanitizer: Sanitizer) -> Iterator[str]:
         f"UBSAN_OPTIONS=print_stacktrace=1:log_path={reports}/report",
     ]
     scenarios = [n for n, scenario in SCENARIOS.items() if sanitizer.can_fork or not scenario.forks]
-    tests = ["-m", "pytest", "-q", "tests/engine", "-m", sanitizer.markers]
-    for title, arguments in {"the stress run": [*STRESS, *scenarios], "the tests": tests}.items():
-        status, ending = run([*sanitizer.launcher, "env", *variables, build.python, *arguments])
+    on_gpus = [n for n, scenario in SCENARIOS.items() if not scenario.forks]
+    stress = [build.python, *STRESS]
+    commands = {
+        "the stress run": [*stress, *scenarios],
+        "the stress run on simulated GPUs": [
+            "PLAIT_SIMULATE_GPUS=2",
+            *stress,
+            *on_gpus,
+            "--device",
+            "gpu",
+        ],
+        "the tests": [build.python, "-m", "pytest", "-q", "tests/engine", "-m", sanitizer.markers],
+    }
+    for title, command in commands.items():
+        status, ending = run([*sanitizer.launcher, "env", *variables, *command])
         if status:
             yield f"{name}: {title} ended with status {status}\n{ending}"
     for path in sorted(reports.iterdir()):
