@@ -52,6 +52,9 @@ class RankingSteps(RecordedSteps):
         if rows.length <= SHORT_ROW:
             self._merge(rows, 1, rows.length, ascending, out)
             return
+        if data.shape[2] > 1:  # a block reads one line several times, so that must be contiguous
+            turned = self.copy_of(data.transpose(0, 2, 1))
+            rows = Rows(turned.reshape(rows.lines, rows.length, 1), None)
         while rows.length >= SHRINK * k and SHRINK * k <= LONGEST_SEGMENT // 2:
             span = _span(rows, k)
             if span >= rows.length and k <= MOST_SORTED:

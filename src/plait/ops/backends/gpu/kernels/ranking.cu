@@ -252,8 +252,11 @@ KERNEL merge(Rows<T> from, Rows<T> to, int64 run, int64 merged, int64 ascending)
     const int64 first = i - i % merged, last = lesser(first + merged, from.length);
     int64 place = first;
     if (run == 1) {
+      for (int64 begin = first; begin < last && place < to.length; begin += 8) {
 #pragma unroll 8
-      for (int64 other = first; other < last; ++other) place += goes_before(other);
+        for (int64 other = begin; other < lesser(begin + 8, last); ++other)
+          place += goes_before(other);
+      }
     } else {
       for (int64 begin = first; begin < last && place < to.length; begin += run) {
         int64 low = begin, high = lesser(begin + run, last);

@@ -78,10 +78,24 @@ KERNEL add(IN_PLACE Writers writers, IN_PLACE Slice slice, Input source, const i
     const auto within = slice.places(static_cast<typename Slice::Index>(i - first * slice.size));
     T* const element = reinterpret_cast<T*>(out + (place + within.in[1]));
     T total = *element;
-    for (int64 rank = first; rank < writers.size && sorted_places[rank] == place; ++rank) {
+    const auto is_in_run = [&](int64 rank) {
+      return rank < writers.size && sorted_places[rank] == place;
+    };
+    const auto term = [&](int64 rank) {
       const auto writer = static_cast<typename Writers::Index>(sorted_writers[rank]);
-      total += source.load<T>(int64{writers.places(writer).in[0]} + within.in[0]);
+      return source.load<T>(int64{writers.places(writer).in[0]} + within.in[0]);
+    };
+    // The additions must keep their order, but a long run can have several loads in flight.
+    constexpr int kBatch = 8;
+    int64 rank = first;
+    for (; is_in_run(rank + kBatch - 1); rank += kBatch) {
+      T terms[kBatch];
+#pragma unroll
+      for (int j = 0; j < kBatch; ++j) terms[j] = term(rank + j);
+#pragma unroll
+      for (int j = 0; j < kBatch; ++j) total += terms[j];
     }
+    for (; is_in_run(rank); ++rank) total += term(rank);
     *element = total;
   }
 }
