@@ -106,7 +106,7 @@ class Closure:
         # It refers to nothing that refers to the Future: a cycle would delay freeing results.
         running: list[_core.Job] = []
         self.running = running
-        future._done_callbacks.insert(0, lambda _: stage.finish(running.pop()))
+        future._done_callbacks.insert(0, lambda _: running.pop().finish())
 
     def __call__(self, job: _core.Job) -> None:
         self.running.append(job)

@@ -35,9 +35,6 @@ class Stage:
         """The task's failure, if it has one that is not the closure's doing."""
         return None
 
-    def finish(self, job: _core.Job) -> None:
-        job.finish()
-
 
 class SkippedError(Exception):
     """A closure's inputs have turned out to be invalid, or its device has failed."""
@@ -83,27 +80,18 @@ class GpuStage(Stage):
         if self._stream is None:
             then()
             return
-        self._stream.close()
         self._work.leave()
         # A Var has no uses on the device, so only finishing can order what follows on it.
         if succeeded and not self._has_vars:
             self._work.launched()
         if may_block:  # better, since the Future's callbacks then run where they can wait
-            try:
-                self._work.wait()
-            except BaseException:  # an interrupt, after which the core ends the task
-                self._work.finish()
-                raise
+            self._work.wait()
             then()
         else:
             self._work.then(then)
 
     def own_failure(self, job: _core.Job) -> _core.Failure | None:
         return job.failure if self._work.conclude() else None
-
-    def finish(self, job: _core.Job) -> None:
-        job.finish()
-        self._work.finish()
 
 
 HOST = Stage()

@@ -1,9 +1,13 @@
 """Writes to the rows of an array whose index check fails after it was launched."""
 
+import asyncio
+import threading
+
 import pytest
+from support import DEADLINE, Gate
 
 import plait as mx
-from plait import nd
+from plait import _core, nd
 
 
 def first_failures(context):
@@ -27,3 +31,25 @@ def test_a_write_to_one_row_keeps_the_older_failure_of_another(gpu):
     messages = first_failures(mx.gpu(0))
     assert messages == first_failures(mx.cpu())
     assert ["index 7" in message for message in messages] == [False, False, True] * 2
+
+
+def test_awaiting_one_row_raises_after_a_write_to_another_has_taken_the_failure(gpu, monkeypatch):
+    def after_the_write(*args):
+        assert written.wait(DEADLINE)
+        when_written(*args)
+
+    async def main():
+        with Gate(writes=[index]):
+            array = nd.ones((2, 3))[index]
+            array[0:1] += 1
+            waiting = asyncio.ensure_future(array[1:2].ready())
+            await asyncio.sleep(0)  # lets it submit its watcher
+        with pytest.raises(IndexError):
+            array[0:1].wait_to_read()
+        written.set()
+        await waiting
+
+    index, written, when_written = nd.array([0, 9]), threading.Event(), _core.gpu.when_written
+    monkeypatch.setattr(_core.gpu, "when_written", after_the_write)
+    with pytest.raises(IndexError, match="index 9"):
+        asyncio.run(main())

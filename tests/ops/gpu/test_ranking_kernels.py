@@ -47,7 +47,8 @@ def test_every_dtype_is_ranked_with_its_ties_and_special_values(device, rng, asc
 )
 def test_k_may_be_anything_up_to_the_length(device, rng, length, k, launches):
     data = any_bits(rng, (1, length, 2 if length < 5000 else 1), int8)
-    assert check(device, data, k, ascending=False) == launches
+    transposes = 128 < length < 5000  # long columns are first copied into rows
+    assert check(device, data, k, ascending=False) == launches + transposes
 
 
 def test_a_long_row_is_ranked_in_segments(device, rng):

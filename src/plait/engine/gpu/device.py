@@ -1,5 +1,6 @@
 """Opening GPUs. The imports wait until then, so that a program that uses none pays nothing."""
 
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,6 +22,8 @@ class Device:
         self.name = f"simulated {context}" if simulated else str(context)
         self.ordinal = _core.simulator.add_device(self.name) if simulated else context.device_id
         """The driver's number for it."""
+        if not simulated:  # else cuBLAS may round differently on each stream (P5)
+            os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         try:
             self.native = _core.gpu.open(context, self.ordinal, self.name, simulated)
         except PlaitError as error:

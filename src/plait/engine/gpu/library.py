@@ -2,7 +2,6 @@
 
 import atexit
 import gc
-import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
@@ -42,8 +41,6 @@ class Library(Protocol):
 
 class CupyLibrary:
     def __init__(self, device: Device) -> None:
-        # Without fixed workspaces, CuPy's cuBLAS handles may round differently on each stream (P5).
-        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         self.xp: Any = libraries.cupy()
         self._cuda, self._device = self.xp.cuda, device
         self._streams: dict[int, Any] = {}

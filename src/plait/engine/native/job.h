@@ -1,6 +1,8 @@
 // What jobs.cpp and closures.cpp share.
 #pragma once
 
+#include <functional>
+
 #include "engine/native/jobs.h"
 #include "engine/native/lanes.h"
 #include "engine/native/task.h"
@@ -12,6 +14,7 @@ struct Job {
   nb::object body;
   std::vector<Window> inputs, outputs;
   nb::object future = {};  // only of a plain closure, whose body is the user's own function
+  std::function<void()> before_finishing = {};  // only of a closure on a GPU
   Task* started = nullptr;
   uint64_t started_at_fork = 0;
 

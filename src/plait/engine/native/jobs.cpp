@@ -99,6 +99,7 @@ void Job::give_back() {
 }
 
 void Job::finish() {
+  if (task() && before_finishing) before_finishing();
   stamp(&Timeline::finished);
   if (Task* finished = task()) scheduler.finish(*finished);
   started = nullptr;

@@ -77,6 +77,21 @@ void empty_cache(Device& device) {
   });
 }
 
+// The driver needs memory of its own for the code, which our pool may be keeping.
+uintptr_t load_function(Device& device, nb::bytes image, const char* symbol) {
+  const auto load = [&, bytes = image.c_str()] {
+    return reinterpret_cast<uintptr_t>(
+        unlocked([&] { return device.load_function(bytes, symbol); }));
+  };
+  try {
+    return load();
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_MemoryError)) throw;
+  }
+  empty_cache(device);
+  return load();
+}
+
 std::pair<size_t, size_t> memory_info(Device& device) {
   return unlocked([&] {
     const CurrentContext current(device);
@@ -97,7 +112,7 @@ class Memory {
     Device& device = block_.device;
     if (device.is_inherited()) return;
     if (!*is_task_running_) {  // the caller, or later closures, may have used it too
-      stream_.wait_for_default_stream();
+      unlocked([&] { stream_.wait_for_default_stream(); });
       for (size_t i = 0; i < Device::kComputeStreams; ++i) note_use_on(device.compute(i));
     }
     note_use_on(stream_);
@@ -168,12 +183,7 @@ void bind_devices(nb::module_& module) {
            })
       .def("memory_info", memory_info)
       .def("empty_cache", empty_cache)
-      .def("load_function",
-           [](Device& device, nb::bytes image, const char* symbol) {
-             const char* bytes = image.c_str();
-             return reinterpret_cast<uintptr_t>(
-                 unlocked([&] { return device.load_function(bytes, symbol); }));
-           })
+      .def("load_function", load_function)
       .def_prop_ro("compute_streams",
                    [](Device& device) {
                      nb::list handles;

@@ -33,20 +33,30 @@ Detached redeem_after(Async wait, std::shared_ptr<Ticket> ticket) {
 void when_written(const Job& job, nb::object callback) {
   const Access& access = job.task()->accesses[0];
   const auto pending = std::make_shared<Pending>(*access.variable->block, access.range, false);
-  redeem_after(pending->done(), reserve_callback([pending, callback] {
-                 const std::vector<FailurePtr> failures = pending->failures();
-                 call(callback,
-                      failures.empty() ? nb::none() : nb::cast(FailureHandle{failures.front()}));
-               }));
+  // A task on other rows may have moved a failed check to the taint since this one was admitted.
+  std::vector<FailurePtr> known;
+  scheduler.with_ledger([&](Ledger&, Sequence) {
+    if (const auto& taint = access.variable->taint)
+      taint->collect(job.task()->sequence, access.range, known);
+  });
+  const auto tell = [=]() mutable {
+    for (const FailurePtr& failure : pending->failures()) insert_by_age(known, failure);
+    call(callback, known.empty() ? nb::none() : nb::cast(FailureHandle{known.front()}));
+  };
+  redeem_after(pending->done(), reserve_callback(tell));
 }
 
-// Each method but `finish` needs the job to be running.
+// Each method needs the job to be running.
 class ClosureWork {
  public:
   ClosureWork(nb::handle job, Device& device)
       : job_(nb::borrow(job)),
         work_(*nb::cast<Job&>(job).task()),
-        stream_(work_.choose_stream(device, StreamKind::compute)) {}
+        stream_(work_.choose_stream(device, StreamKind::compute)) {
+    nb::cast<Job&>(job).before_finishing = [this] { finish(); };
+  }
+  ClosureWork(const ClosureWork&) = delete;
+  ~ClosureWork() { nb::cast<Job&>(job_).before_finishing = nullptr; }
 
   // Returns false if the closure is skipped.
   bool await_inputs() {
@@ -61,10 +71,14 @@ class ClosureWork {
       const CurrentContext current(stream_.device);
       work_.enter(stream_);
     });
-    return {stream_, work_.sequence(), [job = job_] { return nb::cast<Job&>(job).task(); }};
+    *is_open_ = true;
+    return {stream_, work_.sequence(), [job = job_] { return nb::cast<Job&>(job).task(); },
+            is_open_};
   }
 
-  void leave() { work_.leave(stream_); }
+  void leave() {
+    if (std::exchange(*is_open_, false)) work_.leave(stream_);
+  }
   void launched() { work_.launched_closure(); }
 
   void wait() const {
@@ -85,17 +99,18 @@ class ClosureWork {
     return true;
   }
 
+ private:
+  // An interrupt can end the job at any point.
   void finish() {
-    if (stream_.device.is_inherited()) return;
+    leave();
     work_.publish(nullptr);
-    scheduler.recheck_conditions();
   }
 
- private:
   nb::object job_;
   Work work_;
   Stream& stream_;
   bool is_skipped_ = false;
+  const std::shared_ptr<bool> is_open_ = std::make_shared<bool>(false);
 };
 
 }  // namespace
@@ -110,8 +125,7 @@ void bind_closures(nb::module_& module) {
       .def("launched", &ClosureWork::launched)
       .def("wait", &ClosureWork::wait)
       .def("then", &ClosureWork::then)
-      .def("conclude", &ClosureWork::conclude)
-      .def("finish", &ClosureWork::finish);
+      .def("conclude", &ClosureWork::conclude);
 }
 
 }  // namespace plait::gpu

@@ -80,10 +80,17 @@ Async make_room(Device& device, Sequence sequence) {
   co_await suspend([sequence](std::coroutine_handle<> coroutine) {
     scheduler.resume_when(scheduler.gpu_uses_finished(sequence), coroutine);
   });
-  std::unique_lock held(memory_mutex);
-  const Positions last_uses = device.pool.last_uses();
-  held.unlock();
+  co_await empty_pool(device);
+}
+
+Async empty_pool(Device& device) {
+  const auto last_uses = [&] {
+    const std::lock_guard held(memory_mutex);
+    return device.pool.last_uses();
+  }();
   co_await all_passed(last_uses);
+  const std::lock_guard held(memory_mutex);
+  device.pool.free_unused();
 }
 
 Fault device_full(const Device& device, int64_t bytes) {

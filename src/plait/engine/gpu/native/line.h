@@ -68,8 +68,10 @@ class Line {
 
 inline Line& memory_line = *new Line;
 
-// Waits until all the GPU tasks before `sequence` have finished, and then until the device has
-// finished with all its free blocks.
+// Waits until the device has finished with its free blocks, and gives those back to the driver.
+Async empty_pool(Device& device);
+
+// The same, once all the GPU tasks before `sequence` have finished.
 Async make_room(Device& device, Sequence sequence);
 
 Fault device_full(const Device& device, int64_t bytes);

@@ -31,9 +31,12 @@ void Stream::stop() {
 }
 
 Position Stream::advance() {
-  const std::lock_guard held(mutex_);
-  if (issued_ == passed_) wake_watcher_.notify_one();
-  return {this, ++issued_};
+  const Position end{this, ++issued_};
+  if (is_watcher_idle_ && is_watcher_idle_.exchange(false)) {
+    const std::lock_guard held(mutex_);
+    wake_watcher_.notify_one();
+  }
+  return end;
 }
 
 Status Stream::create_event() {
@@ -143,7 +146,12 @@ void Stream::watch() {
   const CurrentContext current(device);
   for (;;) {
     std::unique_lock held(mutex_);
-    wake_watcher_.wait(held, [this] { return issued_ > passed_ || is_stopped_; });
+    // It says that it is idle before it looks, and `advance` counts before it asks.
+    wake_watcher_.wait(held, [this] {
+      is_watcher_idle_ = true;
+      return issued_ > passed_ || is_stopped_;
+    });
+    is_watcher_idle_ = false;
     if (issued_ == passed_) return;
     wake_watcher_.wait_for(held, kWatchInterval, [this] { return urgent_ > passed_; });
     Status status = recorded_.empty() ? cover(issued_) : kSuccess;

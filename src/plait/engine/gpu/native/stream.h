@@ -45,7 +45,7 @@ class Stream {
   Stream(Device& device, std::string name, Address counters);
   void stop();
 
-  // To be called after putting work on the stream. Returns the position after it.
+  // To be called after putting work on the stream. Returns the position after it, without blocking.
   Position advance();
   Position end() { return {this, issued_}; }
 
@@ -95,6 +95,7 @@ class Stream {
   std::mutex settling_;  // taken before `mutex_`
 
   std::condition_variable wake_watcher_;
+  std::atomic<bool> is_watcher_idle_ = false;
   EventHandle watched_ = nullptr;  // which must not be recorded again meanwhile
   uint64_t urgent_ = 0;            // the host wants to hear of this tick at once
   bool is_stopped_ = false;

@@ -130,6 +130,8 @@ def _inspect(
 def _lay_reference(reference: Callable[..., Any], count: int, steps: Any, *specs: Spec) -> None:
     """Runs an operator's reference on the device, with CuPy. `count` of the specs are inputs."""
     inputs, outputs = [_on_device(steps, item) for item in specs[:count]], specs[count:]
+    # If CuPy fails after storing one of several results, the outputs must still be as they were.
+    stores = [steps.scratch(o.shape, o.dtype) for o in outputs] if outputs[1:] else outputs
 
     def run(xp: Any, *arrays: Any) -> None:
         results = checked_results(reference(xp, *arrays[:count]), outputs)
@@ -137,7 +139,10 @@ def _lay_reference(reference: Callable[..., Any], count: int, steps: Any, *specs
             xp.copyto(out, result)
 
     if any(out.size for out in outputs):
-        steps.laid.append(LibraryCall(run, inputs, outputs))
+        steps.laid.append(LibraryCall(run, inputs, stores))
+    for store, out in zip(stores, outputs, strict=True):
+        if store is not out:
+            steps.copy(store, out)
 
 
 def _on_device(steps: Steps, item: Spec) -> Spec:

@@ -160,9 +160,10 @@ def trsm(
 
     def kernel(steps: Steps, A: Spec, B: Spec, scale: Spec, out: Spec) -> None:
         T = steps.contiguous(A, scale.dtype).reshape(*_stack(A.shape))
-        with steps.staged(out, scale.dtype) as X:
-            steps.elementwise("multiply", (steps.contiguous(B, scale.dtype), scale), X)
-            steps.solve_triangular(T, turn, on_right, is_lower, X.reshape(*_stack(X.shape)))
+        X = steps.scratch(out.shape, scale.dtype)  # so that a failed solve leaves `out` as it was
+        steps.elementwise("multiply", (steps.contiguous(B, scale.dtype), scale), X)
+        steps.solve_triangular(T, turn, on_right, is_lower, X.reshape(*_stack(X.shape)))
+        steps.copy(X, out)
 
     def of_B(F: Any, head: Any, A: Any, alpha: float) -> Any:
         return F.trsm(A, head, not turn, on_right, is_lower, alpha)

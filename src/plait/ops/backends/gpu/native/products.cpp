@@ -8,6 +8,8 @@
 namespace plait::gpu {
 namespace {
 
+constexpr Status kBlasNotInitialized = 1;
+
 const Blas* blas = nullptr;  // loaded before the first product is planned
 
 void check_blas(const Device& device, Status status, const char* call) {
@@ -21,7 +23,9 @@ void check_blas(const Device& device, Status status, const char* call) {
 BlasHandle handle_of(Stream& stream) {
   if (stream.blas) return stream.blas;
   BlasHandle handle;
-  check_blas(stream.device, blas->cublasCreate_v2(&handle), "cublasCreate");
+  const Status status = blas->cublasCreate_v2(&handle);  // which says this too if memory is short
+  check_blas(stream.device, status == kBlasNotInitialized ? kBlasOutOfMemory : status,
+             "cublasCreate");
   check_blas(stream.device, blas->cublasSetStream_v2(handle, stream.handle), "cublasSetStream");
   check_blas(stream.device, blas->cublasSetMathMode(handle, kFullPrecisionReductions),
              "cublasSetMathMode");

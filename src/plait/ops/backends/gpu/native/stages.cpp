@@ -15,13 +15,22 @@ class PlayRecords final : public Stage {
   }
 
   Async perform(Run& run) const override {
-    run.issue(site_, [&](Stream&) {
-      for (const auto& record : records_) {
-        record->play(run, site_);
+    size_t played = 0;
+    const auto play_the_rest = [&](Stream&) {
+      for (; played < records_.size(); ++played) {
+        records_[played]->play(run, site_);
         run.begin_writing();
       }
-    });
-    co_return;
+    };
+    try {
+      run.issue(site_, play_the_rest);
+      co_return;
+    } catch (const Fault& fault) {
+      if (fault.error_class != "AllocationError") throw;
+    }
+    // The driver and cuBLAS allocate for themselves at a first use, and our pool may have it all.
+    co_await empty_pool(run.stream(site_).device);
+    run.issue(site_, play_the_rest);
   }
 
  private:
