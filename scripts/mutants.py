@@ -125,7 +125,7 @@ def planted(mutant: Mutant, files: Mapping[str, bytes]) -> dict[str, bytes]:
 
 def stress(build: Build, target: Target, *arguments: str) -> str | None:
     """The first thing that the suite finds wrong."""
-    command = [*target.launcher, build.python, "-m", "plait", "stress", "--json", *arguments]
+    command = [*target.launcher, str(build.python), "-m", "plait", "stress", "--json", *arguments]
     command += [f"--patience={target.patience}", f"--device={target.device}"]
     result = subprocess.run(command, cwd=build.home, env=without_settings(), stdout=subprocess.PIPE)
     report = json.loads(result.stdout)
