@@ -17,7 +17,7 @@ from plait.ops.core.declaration import Operator
 from plait.ops.core.plans import Meaning, Plan, View
 from plait.ops.core.samples import Call, Data, Indices
 from plait.ops.core.specs import Spec
-from plait.ops.dispatch import binding, compiler
+from plait.ops.dispatch import binding
 
 
 class Facts(NamedTuple):

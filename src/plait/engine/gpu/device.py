@@ -56,7 +56,7 @@ class Device:
 _devices: dict[Context, Device] = {}
 _opening = threading.RLock()
 _inherited: list[Device] = []
-"""A parent process's devices. They are kept, because freeing what CuPy has would call the driver."""
+"""A parent process's devices. They are kept, since freeing CuPy's objects would call the driver."""
 
 
 def num_gpus() -> int:

@@ -176,6 +176,11 @@ void bind_jobs(nb::module_& module) {
              const InsideTask inside(&job);
              return apply(function, args);
            })
+      .def("fault",
+           [](const Job& job, std::string error_class, std::string message, bool half_written) {
+             return FailureHandle{scheduler.fail(
+                 *job.task(), {std::move(error_class), std::move(message)}, half_written)};
+           })
       .def("fail",
            [](const Job& job, nb::handle original, nb::handle replica) {
              return FailureHandle{scheduler.fail(*job.task(), {"PlaitError", {}},
@@ -185,6 +190,11 @@ void bind_jobs(nb::module_& module) {
       .def("finish", &Job::finish);
 
   bind_closures(module);
+  // For a thread that finishes tasks. Were a finaliser to wait there, it might wait for ever.
+  module.def("call_as_task", [](nb::handle function) {
+    const InsideTask inside(nullptr);
+    call(function);
+  });
 }
 
 }  // namespace plait

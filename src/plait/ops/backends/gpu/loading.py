@@ -1,4 +1,4 @@
-"""Turns the records of kernels and products into the core's, which needs their code on the device."""
+"""Turns records into the core's own, and puts the code that they need on the device."""
 
 from functools import cache
 
@@ -8,6 +8,7 @@ from plait.engine.gpu import probe
 from plait.engine.gpu.device import Device
 from plait.ops.backends.gpu import compiling
 from plait.ops.backends.gpu.records import Address, Fill, Gemm, Kernel, Launch
+from plait.ops.core.specs import Spec
 
 FIELD_BYTES = 8
 
@@ -19,7 +20,9 @@ def loaded(record: Launch | Fill | Gemm, device: Device) -> _core.gpu.Record:
         _load_cublas()
         return _core.gpu.gemm(*record)
 
-    packed, starts, addresses, scalars = bytearray(), [], [], []
+    packed, starts = bytearray(), []
+    addresses: list[tuple[int, Spec]] = []
+    scalars: list[tuple[int, Spec]] = []
     for argument in record.arguments:
         starts.append(len(packed))
         for field in argument:

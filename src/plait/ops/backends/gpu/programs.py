@@ -1,4 +1,4 @@
-"""Builds the staged program of one plan, from the steps that have been laid on its GPUs and host."""
+"""Builds the staged program of one plan, from the steps laid on its GPUs and on the host."""
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
