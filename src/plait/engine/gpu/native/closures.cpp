@@ -102,6 +102,7 @@ class ClosureWork {
  private:
   // An interrupt can end the job at any point.
   void finish() {
+    if (stream_.device.is_inherited()) return;
     leave();
     work_.publish(nullptr);
   }
