@@ -5,13 +5,12 @@ namespace plait::gpu {
 void Line::join(Request& request) {
   request.sequence = scheduler.next_sequence();
   const std::lock_guard held(links_mutex_);
-  (last_ ? last_->next : first_) = &request;
+  if (last_) {
+    last_->next = &request;
+  } else {
+    first_.store(&request, std::memory_order_release);
+  }
   last_ = &request;
-}
-
-Request* Line::first() {
-  const std::lock_guard held(links_mutex_);
-  return first_;
 }
 
 bool Line::must_wait(Request& request, const Stream* stream, std::coroutine_handle<> coroutine) {
@@ -26,13 +25,13 @@ bool Line::must_wait(Request& request, const Stream* stream, std::coroutine_hand
 Block* Line::allocate_now(Sequence sequence, int64_t bytes, const Stream& stream) {
   const std::lock_guard held(memory_mutex);
   serve_through(sequence);
-  if (is_stopped_ && first()->sequence < sequence) return nullptr;
+  if (is_stopped_ && first_.load()->sequence < sequence) return nullptr;
   return stream.device.pool.allocate(bytes, &stream);
 }
 
 void Line::serve_through(Sequence sequence) {
   wanted_ = std::max(wanted_, sequence);
-  for (Request* request; !is_stopped_ && (request = first()) && request->sequence <= wanted_;) {
+  for (Request* request; !is_stopped_ && (request = first_) && request->sequence <= wanted_;) {
     if ((is_stopped_ = fill(*request))) {
       wait_for_room(*request);
     } else {
@@ -44,9 +43,10 @@ void Line::serve_through(Sequence sequence) {
 // Returns the need that there is no room for, if there is one.
 const Request::Need* Line::fill(Request& request) try {
   for (const Request::Need& need : request.needs) {
-    if (!*need.block && !(*need.block = need.device->pool.allocate(need.bytes, request.stream))) {
-      return &need;
-    }
+    if (*need.block) continue;
+    Block* const block = need.device->pool.allocate(need.bytes, request.stream);
+    if (!block) return &need;
+    need.block->store(block, std::memory_order_release);
   }
   return nullptr;
 } catch (Fault& fault) {
@@ -57,7 +57,8 @@ const Request::Need* Line::fill(Request& request) try {
 void Line::dismiss(Request& request) {
   {
     const std::lock_guard held(links_mutex_);
-    if (!(first_ = request.next)) last_ = nullptr;
+    first_.store(request.next, std::memory_order_release);
+    if (!request.next) last_ = nullptr;
   }
   request.is_served = true;
   if (request.waiting) launcher.post(request.waiting);

@@ -52,14 +52,13 @@ class Line {
 
  private:
   bool must_wait(Request& request, const Stream* stream, std::coroutine_handle<> coroutine);
-  Request* first();
   void serve_through(Sequence sequence);
   const Request::Need* fill(Request& request);
   void dismiss(Request& request);
   Detached wait_for_room(Request& request);
 
   std::mutex links_mutex_;  // taken after `memory_mutex`
-  Request* first_ = nullptr;
+  std::atomic<Request*> first_ = nullptr;
   Request* last_ = nullptr;
 
   Sequence wanted_ = 0;  // the newest task that has asked for its turn
