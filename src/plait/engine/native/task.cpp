@@ -1,11 +1,18 @@
 #include "engine/native/task.h"
 
+#include "engine/native/recycler.h"
+
 namespace plait {
 namespace {
 
 constexpr size_t kMostCompared = 64;
 
+constinit Recycler task_memory;
+
 }  // namespace
+
+void* Task::operator new(size_t bytes) { return task_memory.allocate(bytes); }
+void Task::operator delete(void* memory) { task_memory.release(memory); }
 
 void Task::join_variables() {
   // Writes go first, so that a variable used twice is joined once, in the stronger mode.

@@ -48,6 +48,9 @@ struct Task {
   Task(Lane lane, std::shared_ptr<const Program> program, const Accesses& accesses)
       : lane(lane), program(std::move(program)), accesses(accesses) {}
 
+  static void* operator new(size_t bytes);  // needs the GIL
+  static void operator delete(void* memory);
+
   // Joins the queue of each variable, and counts in `obstacles` those that it must wait for.
   void join_variables();
 

@@ -4,13 +4,25 @@
 
 #include "engine/native/jobs.h"
 #include "engine/native/lanes.h"
+#include "engine/native/recycler.h"
 
 namespace plait::gpu {
+
+// A detached coroutine whose frame is recycled. Only `execute` is one, so all have the same size.
+struct Run::Life {
+  struct promise_type : Detached::promise_type {
+    static constinit inline Recycler frames;
+    static void* operator new(size_t bytes) { return frames.allocate(bytes); }
+    static void operator delete(void* memory) { frames.release(memory); }
+
+    Life get_return_object() { return {}; }
+  };
+};
 
 void prepare_run(Task& task) { Run::execute(task); }
 
 // The whole life of a GPU operator.
-Detached Run::execute(Task& task) {
+Run::Life Run::execute(Task& task) {
   {
     Run run(task);
     co_await suspend([&task](std::coroutine_handle<> self) { task.suspended = self; });

@@ -64,7 +64,8 @@ class Run {
  private:
   friend void prepare_run(Task& task);
 
-  static Detached execute(Task& task);
+  struct Life;
+  static Life execute(Task& task);
   Async launch();
   bool find_addresses();
   void release_scratch();

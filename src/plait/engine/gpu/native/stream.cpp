@@ -146,14 +146,21 @@ void Stream::watch() {
   const CurrentContext current(device);
   for (;;) {
     std::unique_lock held(mutex_);
-    // It says that it is idle before it looks, and `advance` counts before it asks.
-    wake_watcher_.wait(held, [this] {
-      is_watcher_idle_ = true;
-      return issued_ > passed_ || is_stopped_;
-    });
-    is_watcher_idle_ = false;
-    if (issued_ == passed_) return;
-    wake_watcher_.wait_for(held, kWatchInterval, [this] { return urgent_ > passed_; });
+    const auto rest = [&] {
+      wake_watcher_.wait_for(held, kWatchInterval, [this] { return urgent_ > passed_; });
+    };
+    // Waking this thread costs a caller more than a launch does, so it is slow to fall asleep.
+    rest();
+    if (issued_ == passed_) {
+      // It says that it is idle before it looks, and `advance` counts before it asks.
+      wake_watcher_.wait(held, [this] {
+        is_watcher_idle_ = true;
+        return issued_ > passed_ || is_stopped_;
+      });
+      is_watcher_idle_ = false;
+      if (issued_ == passed_) return;
+      rest();
+    }
     Status status = recorded_.empty() ? cover(issued_) : kSuccess;
     watched_ = recorded_.empty() ? nullptr : recorded_.front().event;
     if (const EventHandle event = watched_; event && !device.is_broken()) {
