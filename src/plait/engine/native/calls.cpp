@@ -158,8 +158,7 @@ void submit(std::unique_ptr<Task> task, SlotArrays arrays) {
     ticket->reserved = is_reserved;
   }
   if (Task* ready = scheduler.submit(std::move(task))) {
-    const WithoutGil unlocked;  // a launch blocks when the driver's queue is full
-    ready->suspended.resume();
+    gpu::launch_on_caller(*ready);
   }
   if (!sync) {
     if (is_reserved) return run_reserved({ticket.get(), lane}, /*wait=*/false);

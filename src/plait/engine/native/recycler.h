@@ -28,7 +28,8 @@ class Recycler {
       return operator delete(memory);
     }
     auto* spare = new (memory) Spare{returned_.load(std::memory_order_relaxed)};
-    while (!returned_.compare_exchange_weak(spare->next, spare, std::memory_order_release)) continue;
+    while (!returned_.compare_exchange_weak(spare->next, spare, std::memory_order_release))
+      continue;
   }
 
  private:
@@ -44,7 +45,8 @@ class Recycler {
 
   Spare* stock_ = nullptr;
   alignas(64) std::atomic<Spare*> returned_ = nullptr;
-  std::atomic<size_t> returned_count_ = 0;  // about how many have come back since `stock_` was filled
+  std::atomic<size_t> returned_count_ =
+      0;  // about how many have come back since `stock_` was filled
 };
 
 }  // namespace plait

@@ -115,6 +115,16 @@ Stream& Device::choose_stream(StreamKind kind, std::span<const Access> accesses)
   return streams_[turn_++ % kComputeStreams];
 }
 
+bool Device::poll() {
+  bool is_busy = false;
+  for (Stream& stream : streams_) is_busy |= stream.poll();
+  return is_busy;
+}
+
+void Device::hurry() {
+  for (Stream& stream : streams_) stream.end().hurry();
+}
+
 Block* Device::borrow(Address address, Kept lender) {
   auto* block = new Block{*this, address, 0};
   block->lender = std::make_shared<Kept>(std::move(lender));
@@ -140,15 +150,12 @@ void poll_briefly(const Condition& done) {
   const std::vector<Device*> devices = open_devices;
   held.unlock();
 
-  const auto for_each_stream = [&](auto action) {
-    for (Device* device : devices) std::ranges::for_each(device->streams_, action);
-  };
   for (const auto until = Clock::now() + kPollTime; Clock::now() < until;) {
     bool is_busy = false;
-    for_each_stream([&](Stream& stream) { is_busy |= stream.poll(); });
+    for (Device* device : devices) is_busy |= device->poll();
     if (!is_busy || scheduler.wait(done, Clock::time_point::min(), /*help=*/false)) return;
   }
-  for_each_stream([](Stream& stream) { stream.end().hurry(); });
+  for (Device* device : devices) device->hurry();
 }
 
 }  // namespace plait::gpu

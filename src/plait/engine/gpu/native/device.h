@@ -51,6 +51,10 @@ class Device {
   Stream& copy_in() { return streams_[kComputeStreams]; }
   Stream& copy_out() { return streams_[kComputeStreams + 1]; }
 
+  // Looks at each stream's progress without blocking. Returns whether any has more to do.
+  bool poll();
+  void hurry();
+
   // A block on memory that `lender` keeps alive. That library has ordered `copy_in` after its work.
   Block* borrow(Address address, Kept lender);
 
@@ -71,8 +75,6 @@ class Device {
   Uses uses_of_loans;
 
  private:
-  friend void poll_briefly(const Condition& done);
-
   Device(const Driver& driver, std::string name) : driver(driver), name(std::move(name)) {}
   void start(int ordinal);
   std::string describe(Status status) const;

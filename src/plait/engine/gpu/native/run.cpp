@@ -21,6 +21,18 @@ struct Run::Life {
 
 void prepare_run(Task& task) { Run::execute(task); }
 
+// Now and then the caller also retires finished tasks. It has them in its cache, and takes the
+// scheduler's lock anyway, so that costs it less than to have the watchers do it beside it.
+void launch_on_caller(Task& task) {
+  constexpr unsigned kLaunchesBetweenPolls = 64;
+  static unsigned launches = 0;
+  const bool polls = ++launches % kLaunchesBetweenPolls == 0;
+  Device& device = *task.gpu_run->program.sites.back().device;
+  const WithoutGil unlocked;  // a launch blocks when the driver's queue is full
+  task.suspended.resume();
+  if (polls) device.poll();
+}
+
 // The whole life of a GPU operator.
 Run::Life Run::execute(Task& task) {
   {

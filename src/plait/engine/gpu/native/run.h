@@ -11,6 +11,9 @@ namespace plait::gpu {
 // For the GIL's holder, just before it submits a GPU operator.
 void prepare_run(Task& task);
 
+// For the GIL's holder, with the operator that it has just submitted, if that is ready.
+void launch_on_caller(Task& task);
+
 // Slots that only a GPU's records have. They come before the scalars' slot.
 inline constexpr int kReportSlot = -1, kCounterSlot = -2;
 

@@ -109,7 +109,7 @@ bool Stream::poll() {
   if (const std::unique_lock turn(settling_, std::try_to_lock); turn) {
     {
       const std::lock_guard held(mutex_);
-      cover(issued_);
+      if (recorded_.empty()) cover(issued_);
     }
     settle();
   }
