@@ -101,6 +101,7 @@ def test_a_fault_under_a_closure_fails_its_future(gpu):
         engine.push(lambda _: crash(gpu), writes=[x]).result(DEADLINE)
 
 
+@pytest.mark.not_under_tsan("it cannot follow a fork with threads")
 def test_a_forked_child_is_refused_the_gpu_and_keeps_the_cpu():
     run_script(
         """

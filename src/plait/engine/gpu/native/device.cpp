@@ -61,7 +61,7 @@ void Device::close() {
   }
   copier.stop();
   for (Stream& stream : streams_) stream.stop();
-  if (!context) return;
+  if (!context || is_broken()) return;
   const CurrentContext current(*this);
   for (PinnedBuffers* buffers : all_pinned()) buffers->free(*this);
   const std::lock_guard held(memory_mutex);

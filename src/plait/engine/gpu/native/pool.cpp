@@ -112,6 +112,7 @@ Positions Pool::last_uses() {
 }
 
 void Pool::free_unused() {
+  if (device_.is_broken()) return;  // nobody knows what it is still using
   shelve_released();
   const CurrentContext current(device_);
   const auto is_unused = [](const Block& block) {

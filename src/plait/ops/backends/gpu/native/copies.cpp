@@ -45,6 +45,7 @@ class Upload final : public Copy {
       Buffer buffer;
       co_await buffers.take(buffer);
       if (bytes > kLongestInlineCopy) co_await device.copier.enter();
+      run.check_devices();
       std::memcpy(buffer.get(), source + done, bytes);
       run.begin_writing();
       const Position copied =
