@@ -92,7 +92,16 @@ def findings(name: str, sanitizer: Sanitizer) -> Iterator[str]:
             "--device",
             "gpu",
         ],
-        "the tests": [build.python, "-m", "pytest", "-q", "tests/engine", "-m", sanitizer.markers],
+        "the tests": [
+            build.python,
+            "-m",
+            "pytest",
+            "-q",
+            "-n2",
+            "tests/engine",
+            "-m",
+            sanitizer.markers,
+        ],
     }
     for title, command in commands.items():
         status, ending = run([*sanitizer.launcher, "env", *variables, *command])

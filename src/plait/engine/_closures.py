@@ -65,13 +65,16 @@ def push(
 
     label = name if name.isascii() else name.encode(errors="backslashreplace").decode()
     future: TaskFuture[Any] = TaskFuture()
-    if ctx is None and _core.push_plain(fn, future, reads, writes, priority, label):
-        return future
-    reads, writes = variables(reads, "push: reads"), variables(writes, "push: writes")
-    kind = Closure if _core.checks() == _core.Checks.none else WatchedClosure
-    _core.push(
-        kind(fn, name, stage_for(reads + writes, ctx), future), reads, writes, priority, label
-    )
+    try:
+        if ctx is None and _core.push_plain(fn, future, reads, writes, priority, label):
+            return future
+        reads, writes = variables(reads, "push: reads"), variables(writes, "push: writes")
+        kind = Closure if _core.checks() == _core.Checks.none else WatchedClosure
+        stage = stage_for(reads + writes, ctx)
+        _core.push(kind(fn, name, stage, future), reads, writes, priority, label)
+    except BaseException:  # in sync mode the Future has the error, whose traceback has this frame
+        del future
+        raise
     return future
 
 
@@ -176,6 +179,7 @@ class Closure:
         except Exception:  # an exception class can break any rule, but must not be lost for it
             replica = PlaitError(f"the closure raised {type(error).__name__}. {note}")
         self.future._fail(job.fail(error, replica), error)
+        del self.future  # the error's frames lead here, and that cycle would keep its arrays
 
 
 def _take_over(

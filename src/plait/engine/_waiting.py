@@ -40,7 +40,11 @@ def waitall() -> None:
         add_note(error, f"A later task failed too:\n{report(other)}")
     if unlisted:
         add_note(error, f"... and {unlisted} more")
-    raise error
+    try:
+        raise error
+    finally:  # its traceback has this frame, and that cycle would keep a closure's arrays
+        failures.clear()
+        del error
 
 
 @contextmanager

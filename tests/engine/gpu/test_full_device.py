@@ -2,9 +2,11 @@
 
 import gc
 import threading
+import weakref
+from contextlib import nullcontext, suppress
 
 import pytest
-from support import DEADLINE, Gate
+from support import DEADLINE, Gate, until
 
 import plait as mx
 from plait import _core, engine, nd
@@ -149,6 +151,27 @@ def test_a_closure_that_computes_leaves_no_memory_to_the_collector(room_for_one)
         with engine.sync():
             engine.push(lambda view: view.sum(), [nd.ones(LARGE)])
         assert nd.full(LARGE, 2)[0].item() == 2
+    finally:
+        gc.enable()
+
+
+@pytest.mark.parametrize("mode", [nullcontext, engine.sync])
+@pytest.mark.parametrize("by_future", [False, True])
+def test_nor_does_one_that_raises(gpu, mode, by_future):
+    def fail(view):
+        views.append(weakref.ref(view))
+        raise ZeroDivisionError
+
+    views = []
+    gc.disable()
+    try:
+        with mode(), suppress(ZeroDivisionError):
+            if by_future:
+                engine.push(fail, [nd.ones(2)]).result()
+            else:
+                engine.push(fail, [nd.ones(2)])
+                nd.waitall()
+        until(lambda: views[0]() is None)  # the closure's thread may still be on its way out
     finally:
         gc.enable()
 

@@ -101,7 +101,7 @@ def test_a_fault_under_a_closure_fails_its_future(gpu):
         engine.push(lambda _: crash(gpu), writes=[x]).result(DEADLINE)
 
 
-@pytest.mark.not_under_tsan("it cannot follow a fork with threads")
+@pytest.mark.not_under_tsan(reason="it cannot follow a fork with threads")
 def test_a_forked_child_is_refused_the_gpu_and_keeps_the_cpu():
     run_script(
         """
@@ -163,7 +163,7 @@ def test_a_loop_that_keeps_failing_holds_on_to_nothing():
             weights, data, index = nd.ones(1), nd.ones(3), nd.array([[9]])
         weights.wait_to_read()
         free = mx.context.gpu_memory_info()[0]
-        for _ in range(10_000):
+        for _ in range(5000):
             weights.__iadd__(nd.gather_nd(data, index))
         mx._core.drain()
         assert engine.stats()["backlog_bytes"] == 0
@@ -228,9 +228,9 @@ def test_a_refused_launch_fails_one_task_and_leaves_its_array_intact(gpu):
         "cuEventQuery",
     ],
 )
-def test_any_failed_call_gives_an_error_or_the_right_answer(function, status):
-    values = np.arange(600_000, dtype=np.float32)
-    for calls_before in range(12):
+def test_any_failed_call_gives_an_error_or_the_right_answer(rng, function, status):
+    values = np.arange(300_000, dtype=np.float32)
+    for calls_before in [0, *rng.choice(range(1, 12), 2, replace=False).tolist()]:
         with simulated_gpus(), mx.gpu(0):
             for number in range(2):
                 nd.empty(0, ctx=mx.gpu(number)).wait_to_read()

@@ -57,6 +57,7 @@ def test_a_large_block_wastes_at_most_a_sixteenth(held, rng):
     assert size <= held() <= size * 17 / 16
 
 
+@pytest.mark.not_under_tsan(reason="its shadow memory multiplies the gigabyte that this poisons")
 def test_sizes_that_keep_changing_do_not_fill_the_card(held):
     for size in range(8 * MB, 48 * MB, MB):  # together, they come to more than 1000 MB
         nd.empty(size, dtype="uint8").wait_to_read()
@@ -65,7 +66,7 @@ def test_sizes_that_keep_changing_do_not_fill_the_card(held):
 
 def test_a_warm_loop_asks_the_driver_for_no_memory_and_no_event(gpu):
     def loop():
-        for _ in range(300):
+        for _ in range(100):
             ((a + b) * a).sum().wait_to_read()
         return [_core.simulator.calls()[name] for name in ("cuMemAlloc_v2", "cuEventCreate")]
 

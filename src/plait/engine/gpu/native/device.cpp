@@ -76,7 +76,7 @@ std::string Device::describe(Status status) const {
 }
 
 Fault Device::fault_of(Status status, const char* call) {
-  breaks_with(status);
+  if (breaks_with(status)) return {"DeviceError", fault_};
   return {status == kOutOfMemory ? "AllocationError" : "DeviceError",
           "on " + name + ": " + call + " failed: " + describe(status)};
 }
