@@ -171,7 +171,8 @@ def test_nor_does_one_that_raises(gpu, mode, by_future):
             else:
                 engine.push(fail, [nd.ones(2)])
                 nd.waitall()
-        until(lambda: views[0]() is None)  # the closure's thread may still be on its way out
+        # The closure's thread may still be on its way out. Any call lets go of what the core kept.
+        until(lambda: nd.waitall() or views[0]() is None)
     finally:
         gc.enable()
 
