@@ -25,7 +25,7 @@ def test_the_table_tells_gradients_and_trips_to_the_host():
     assert marks["dot"] == marks["BatchNorm"] == marks["reshape"] == ("yes", "")
     assert marks["argmax"] == marks["stop_gradient"] == marks["sgd_update"] == ("", "")
     assert marks["SoftmaxOutput"] == ("own", "")
-    assert marks["linalg.inverse"] == marks["ROIPooling"] == ("yes", "yes")
+    assert (marks["linalg.inverse"], marks["ROIPooling"]) == (("yes", ""), ("yes", "yes"))
 
 
 def test_help_shows_signatures_and_docstrings():

@@ -108,12 +108,17 @@ class Schedule:
         """The chain of dependent tasks that took longest, which more threads would not shorten."""
         totals: list[int] = []
         previous: list[int | None] = []
+
+        def rank(place: int) -> tuple[int, int]:
+            """A GPU task has no length if it was seen to finish before the one that it follows."""
+            return totals[place], place
+
         for place, older in enumerate(self.follows):
-            longest = max(older, key=totals.__getitem__, default=None)
+            longest = max(older, key=rank, default=None)
             previous.append(longest)
             totals.append(self.length(place) + (0 if longest is None else totals[longest]))
         path = []
-        step = max(range(len(totals)), key=totals.__getitem__, default=None)
+        step = max(range(len(totals)), key=rank, default=None)
         while step is not None:
             path.append(step)
             step = previous[step]

@@ -13,6 +13,15 @@ from plait.stress.pipeline import peaks
 LAUNCH, WAIT, COPY = "cuLaunchKernel", "cuStreamWaitEvent", "cuMemcpyAsync"
 
 
+@pytest.fixture
+def queued(gpu):
+    """How much the device has yet to do. Each stream's set-up has been done."""
+    nd.array([1]).tolist()
+    for stream in gpu.native.compute_streams:
+        _core.simulator.touch(stream, [])
+    return lambda: _core.simulator.queued(gpu.ordinal)
+
+
 def test_a_chain_stays_on_its_stream_and_needs_no_event_wait(gpu):
     with stalled(), driver_calls() as streams:
         x = nd.ones(4)
@@ -89,10 +98,10 @@ def test_more_small_copies_and_checks_than_there_are_buffers_take_turns(gpu):
     assert [each.item() for each in found] == list(range(1100))
 
 
-def test_the_host_notices_the_end_of_work_that_nobody_waits_for(gpu):
+def test_the_host_notices_the_end_of_work_that_nobody_waits_for(queued):
     nd.ones(4) + 1
     until(lambda: engine.stats()["pending"] == 0)
-    assert _core.simulator.queued(gpu.ordinal) == 0
+    assert queued() == 0
 
 
 def test_queued_operators_are_launched_while_another_thread_keeps_the_gil():
@@ -138,13 +147,13 @@ def test_a_host_array_may_be_changed_as_soon_as_its_upload_is_called_for(gpu):
     assert copy.tolist() == [1, 1, 1]
 
 
-def test_waitall_and_sync_mode_wait_for_the_device_itself(gpu):
+def test_waitall_and_sync_mode_wait_for_the_device_itself(queued):
     nd.ones(4) + 1
     nd.waitall()
-    assert _core.simulator.queued(gpu.ordinal) == 0
+    assert queued() == 0
     with engine.sync():
         nd.ones(4) + 1
-        assert _core.simulator.queued(gpu.ordinal) == 0
+        assert queued() == 0
 
 
 def test_draws_match_the_cpus(gpu):

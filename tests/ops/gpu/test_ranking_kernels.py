@@ -59,7 +59,8 @@ def test_a_long_row_is_ranked_in_segments(device, rng):
 def test_ties_go_by_position_through_many_rounds(device, rng, monkeypatch, length):
     monkeypatch.setattr(ranking, "LEAST_SEGMENT", 130)
     monkeypatch.setattr(ranking, "WHOLE_ROW", 130)
-    assert check(device, rng.integers(2, size=(1, length, 2)).astype(int8), 32, True) == 3
+    data = rng.integers(2, size=(1, length, 2)).astype(int8)
+    assert check(device, data, 32, True) == 4  # a copy of the columns, and three rounds
 
 
 def test_ties_are_counted_across_batches(device):
