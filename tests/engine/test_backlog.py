@@ -25,8 +25,10 @@ def test_a_producer_is_slowed_at_the_limit_and_then_resumes(submit):
                 submitted.append(i)
         with Gate(writes=[total]):
             producer = in_thread(produce)
+            # On a GPU it is slowed for a moment sooner, by work that is still in flight.
+            until(lambda: len(submitted) >= 3)
             until(lambda: engine.stats()["slowed"] and engine.stats()["pending"] <= 10)
-            assert 3 <= len(submitted) <= 9, submitted
+            assert len(submitted) <= 9, submitted
             assert engine.stats()["bytes_in_use"] <= 12 * {MB}
         producer.result(DEADLINE)
         assert total[0].item() == 100
