@@ -14,7 +14,7 @@ import plait
 from plait import _core, autograd, nd
 from plait.ops.backends.gpu import planning
 from plait.ops.core.declaration import Operator
-from plait.ops.core.plans import Meaning, Plan, View
+from plait.ops.core.plans import Plan, RuleResult, View
 from plait.ops.core.samples import Call, Data, Indices
 from plait.ops.core.specs import Spec
 from plait.ops.dispatch import binding
@@ -58,12 +58,12 @@ def _size(sample: Call) -> float:
 
 
 @contextmanager
-def _planning() -> Iterator[tuple[list[Meaning], list[bool]]]:
+def _planning() -> Iterator[tuple[list[RuleResult], list[bool]]]:
     """Collects what rules return, also within compositions, and which launches need the host."""
     meanings, hosted = [], []
     compile_plan, plan_program = binding.compile_plan, planning.plan_program
 
-    def compiling(operator: Operator, meaning: Meaning, *rest: Any) -> Any:
+    def compiling(operator: Operator, meaning: RuleResult, *rest: Any) -> Any:
         meanings.append(meaning)
         return compile_plan(operator, meaning, *rest)
 
@@ -79,7 +79,7 @@ def _planning() -> Iterator[tuple[list[Meaning], list[bool]]]:
         yield meanings, hosted
 
 
-def _passes_gradient(meanings: list[Meaning], result: Any) -> bool:
+def _passes_gradient(meanings: list[RuleResult], result: Any) -> bool:
     results = result if isinstance(result, list) else [result]
     if not any(isinstance(each, nd.NDArray) and each._dtype.kind == "f" for each in results):
         return False

@@ -13,7 +13,7 @@ from plait.engine import waitall
 from plait.engine._errors import ArgumentError
 from plait.ndarray import save
 from plait.np import ndarray as _ndarray
-from plait.ops.core.gradients import recast
+from plait.ops.core.gradients import as_class
 from plait.random import seed
 
 if TYPE_CHECKING:
@@ -93,7 +93,7 @@ def _as_np(value: Any) -> Any:
         return {name: _as_np(item) for name, item in value.items()}
     if isinstance(value, list):
         return [_as_np(item) for item in value]
-    return recast(value, _ndarray) if isinstance(value, _core.Array) else value
+    return as_class(value, _ndarray) if isinstance(value, _core.Array) else value
 
 
 def _giving_np(name: str, function: Callable[..., Any]) -> Callable[..., Any]:

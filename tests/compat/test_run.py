@@ -3,7 +3,7 @@
 import textwrap
 
 import pytest
-from files.layout import SAMPLES
+from serialization.layout import SAMPLES
 from support import run_python
 
 

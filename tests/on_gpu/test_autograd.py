@@ -1,6 +1,6 @@
 """The autograd tests again, with their arrays on a GPU."""
 
-from ndarray import test_autograd, test_autograd_function, test_autograd_writes
+from autograd import test_autograd, test_autograd_function, test_autograd_writes
 
 import plait as mx
 from plait import autograd

@@ -1,6 +1,6 @@
 """On a GPU the factorisations must fail as the CPU's kernels do."""
 
-from ndarray.test_linalg import (  # noqa: F401
+from ops.library.linalg.test_linalg import (  # noqa: F401
     test_a_bad_matrix_is_a_late_failure_that_leaves_out_alone,
     test_determinants_of_a_singular_matrix,
     test_large_matrices_agree_with_numpy,

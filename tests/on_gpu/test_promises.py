@@ -26,7 +26,7 @@ HOST_ONLY = {
     "test_a_result_that_shares_memory_is_copied",
     # What follows a GPU closure waits for its work on the device, and not for its Future.
     "test_a_host_closure_has_finished_before_a_sync_call_that_follows_it",
-    # Sized for the host's lighter tasks. tests/devices has the GPU's form of each.
+    # Sized for the host's lighter tasks. tests/engine/gpu has the GPU's form of each.
     "test_long_queues_do_not_recurse",
     "test_a_loop_that_keeps_failing_stays_bounded",
 }

@@ -13,7 +13,7 @@ NATIVE = Path(__file__).resolve().parent / "native"
 PACKAGE = ROOT / "src" / "plait"
 SIMULATOR = PACKAGE / "engine" / "gpu" / "simulator" / "native"
 DRIVER_HEADER = PACKAGE / "engine" / "gpu" / "native" / "driver.h"
-CUDA_ON_HOST = ROOT / "tests" / "ops" / "gpu" / "cuda_on_host.h"
+CUDA_ON_HOST = ROOT / "tests" / "ops" / "backends" / "gpu" / "cuda_on_host.h"
 
 INCLUDES = (f"-I{PACKAGE}", f"-I{NATIVE}", f"-I{CUDA_ON_HOST.parent}")
 WARNINGS = ("-Wall", "-Wextra", "-Werror", "-Wno-missing-field-initializers")

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from checks import assert_holds, raises
-from ndarray.test_linalg import (  # noqa: F401
+from ops.library.linalg.test_linalg import (  # noqa: F401
     test_a_bad_matrix_is_a_late_failure_that_leaves_out_alone,
     test_determinants_of_a_singular_matrix,
     test_potrf_reads_one_triangle,

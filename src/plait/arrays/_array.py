@@ -11,7 +11,7 @@ from plait.arrays._common import Common
 from plait.arrays._common import HostArray as HostArray
 from plait.arrays._exporting import to_dlpack_for_read, to_dlpack_for_write
 from plait.engine._errors import ArgumentError, ArgumentTypeError
-from plait.ops.core.gradients import recast
+from plait.ops.core.gradients import as_class
 
 if TYPE_CHECKING:
     from plait._stubs.nd_methods import Methods
@@ -55,7 +55,7 @@ class NDArray(Methods, _core.Array):
 
     def as_np_ndarray(self) -> Any:
         """A `plait.np` array on the same memory. Gradients flow through it."""
-        return recast(self, importlib.import_module("plait.np").ndarray)
+        return as_class(self, importlib.import_module("plait.np").ndarray)
 
     def slice_assign(self, rhs: Any, begin: Bounds, end: Bounds, step: Bounds) -> Self:
         """Write an array or a number to what `nd.slice` would read, and return this array."""

@@ -6,7 +6,7 @@ from plait import _core
 from plait.engine._context import Context, cpu, gpu
 from plait.engine._errors import ArgumentTypeError, DeviceError, SharingError
 from plait.engine.gpu.device import open_device
-from plait.ops.core.dtypes import DTYPES, DType, names
+from plait.ops.core.dtypes import DTYPES, DType, dtype_names
 from plait.ops.core.specs import Shape, Spec, check_rank, contiguous_strides
 
 VERSION = (1, 0)
@@ -48,7 +48,7 @@ class Tensor(NamedTuple):
         name = f"DLPack's type {self.code} with {self.lanes} x {self.bits} bits"
         if self.code in _FAMILIES and self.lanes == 1:
             name = f"{_FAMILIES[self.code]}{self.bits}"
-        raise SharingError(f"Plait has no {name}. Convert it first, to one of {names(DTYPES)}")
+        raise SharingError(f"Plait has no {name}. Convert it first, to one of {dtype_names(DTYPES)}")
 
 
 def _as_int64(value: int) -> int:

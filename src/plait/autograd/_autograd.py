@@ -10,7 +10,7 @@ from plait.autograd._backward import BackwardPass
 from plait.autograd._graph import F, Node, Origin, Variable, origin_of
 from plait.engine._errors import ArgumentError, AutogradError
 from plait.ops.core import attributes
-from plait.ops.core.gradients import recast
+from plait.ops.core.gradients import as_class
 
 Arrays = NDArray | Sequence[NDArray]
 HeadGradients = NDArray | Sequence[NDArray | None] | None
@@ -194,7 +194,7 @@ def grad(
             if create_graph and not origin_of(gradient):  # a constant, whose gradient is zero
                 gradient = gradient + F.zeros_like(array)
             taken.add(gradient._storage)
-            results.append(recast(gradient, type(array)))
+            results.append(as_class(gradient, type(array)))
     if not (create_graph if retain_graph is None else retain_graph):
         walk.spend()
     return results
@@ -257,6 +257,6 @@ def _seeds(roots: Sequence[Origin], given: Sequence[Any]) -> list[Any]:
     return [
         F.ones(spec.shape, spec.context, spec.dtype)
         if gradient is None
-        else recast(gradient, NDArray)
+        else as_class(gradient, NDArray)
         for spec, gradient in zip(specs, given, strict=True)
     ]

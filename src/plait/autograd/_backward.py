@@ -11,7 +11,7 @@ from typing import Any
 from plait.autograd._graph import F, Node, Origin
 from plait.engine._errors import AutogradError
 from plait.ops.core.dtypes import float16, float32
-from plait.ops.core.specs import Shape, Spec, padded
+from plait.ops.core.specs import Shape, Spec, pad_rank
 
 
 class BackwardPass:
@@ -113,7 +113,7 @@ def _add(totals: dict[Node, list[Any]], origin: Origin, gradient: Any) -> None:
 
 @lru_cache(1024)
 def _broadcast_axes(shape: Shape, stretched: Shape) -> Shape:
-    sizes = padded(shape, len(stretched))[-len(stretched) :]
+    sizes = pad_rank(shape, len(stretched))[-len(stretched) :]
     return tuple(axis for axis, size in enumerate(sizes) if size != stretched[axis])
 
 

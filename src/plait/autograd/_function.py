@@ -7,7 +7,7 @@ from plait import _core
 from plait.autograd._autograd import Modes
 from plait.autograd._graph import F, Node, Origin, origin_of, spec_of
 from plait.engine._errors import AutogradError
-from plait.ops.core.gradients import recast
+from plait.ops.core.gradients import as_class
 
 
 class Function:
@@ -87,7 +87,7 @@ class _FunctionNode(Node):
         what = f"{self.name}.backward"
         with Modes(False, None):
             # Copies, since a head may serve other nodes too, and users do change them in place.
-            returned = self.function.backward(*map(recast, map(F.copy, heads), self.kinds))
+            returned = self.function.backward(*map(as_class, map(F.copy, heads), self.kinds))
         gradients = _arrays(returned, what, or_none=True)
         if len(gradients) != self.count:
             raise AutogradError(

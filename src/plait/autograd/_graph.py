@@ -12,7 +12,7 @@ from typing import Any
 from plait import _core
 from plait.arrays._array import NDArray
 from plait.engine._errors import AutogradError
-from plait.ops.core.gradients import Partial, recast
+from plait.ops.core.gradients import Vjp, as_class
 from plait.ops.core.specs import Spec
 from plait.ops.dispatch.binding import functions
 
@@ -82,7 +82,7 @@ class OperatorNode(Node):
 
     __slots__ = ("links",)
 
-    links: list[tuple[Partial, list[Saved]]]
+    links: list[tuple[Vjp, list[Saved]]]
 
     def check(self, wanted: Sequence[int]) -> None:
         for at in wanted:
@@ -118,7 +118,7 @@ class OperatorNode(Node):
         if _core.is_recording():
             value = _core.alias(value)
             value._origin = (self, result) if result >= 0 else self._source_of(position)
-        return value if type(value) is NDArray else recast(value, NDArray)
+        return value if type(value) is NDArray else as_class(value, NDArray)
 
     def _source_of(self, position: int) -> Origin | None:
         """An argument's origin at the call, which `attach_grad` may have replaced since."""

@@ -11,7 +11,7 @@ from plait.np._array import Array, ArrayLike
 from plait.np._conversion import asarray, host_numbers, together
 from plait.np._operators import op
 from plait.ops.core import attributes
-from plait.ops.core.specs import broadcast_shapes, replaced
+from plait.ops.core.specs import broadcast_shapes, replace_at
 
 __all__ = [
     "append",
@@ -207,6 +207,6 @@ def take_along_axis(arr: ArrayLike, indices: ArrayLike, axis: int | None = -1) -
     with named("np.take_along_axis"):
         if arr.ndim != indices.ndim:
             raise ArgumentError(f"shapes {arr.shape} and {indices.shape} differ in rank")
-        shape = broadcast_shapes([replaced(a.shape, axis, 1) for a in (arr, indices)])
-    stretched = (op.broadcast_to(a, replaced(shape, axis, a.shape[axis])) for a in (arr, indices))
+        shape = broadcast_shapes([replace_at(a.shape, axis, 1) for a in (arr, indices)])
+    stretched = (op.broadcast_to(a, replace_at(shape, axis, a.shape[axis])) for a in (arr, indices))
     return op.take_along_axis(*stretched, axis)

@@ -8,7 +8,7 @@ from plait.arrays._common import Common
 from plait.engine._context import Context
 from plait.engine._errors import ArgumentError, ArgumentTypeError
 from plait.ops.core.dtypes import DType
-from plait.ops.core.gradients import recast
+from plait.ops.core.gradients import as_class
 from plait.ops.core.specs import Shape
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ class ndarray(Methods, _core.Array):
 
     def as_nd_ndarray(self) -> NDArray:
         """An NDArray on the same memory. Gradients flow through it."""
-        return recast(self, NDArray)
+        return as_class(self, NDArray)
 
     def as_np_ndarray(self) -> Self:
         """The array itself."""

@@ -17,7 +17,7 @@ from plait.np.rules import arranging, creation
 from plait.np.rules.options import check_order, context_of
 from plait.np.rules.promotion import dtype_of
 from plait.ops.core import attributes
-from plait.ops.core.gradients import recast
+from plait.ops.core.gradients import as_class
 from plait.ops.dispatch.binding import bind
 
 __all__ = ["array", "asanyarray", "asarray", "ascontiguousarray", "from_dlpack"]
@@ -60,7 +60,7 @@ def asarray(
         return _captured(a, dtype, context)
     if first is not a:
         return _stacked(a, dtype, context, _core.MAX_AXES)
-    return _astype(recast(a, ndarray), dtype or a._dtype, copy=bool(copy), device=context)
+    return _astype(as_class(a, ndarray), dtype or a._dtype, copy=bool(copy), device=context)
 
 
 asanyarray = asarray

@@ -13,7 +13,7 @@ from plait.np._conversion import arrays_in, asarray, host_numbers, is_number
 from plait.np._operators import op
 from plait.np.rules import arranging, creation, views
 from plait.ops.core.dtypes import bool_, int64
-from plait.ops.core.gradients import recast
+from plait.ops.core.gradients import as_class
 from plait.ops.core.specs import check_assignable
 from plait.ops.dispatch.binding import bind
 
@@ -40,7 +40,7 @@ def _set(array: ndarray, key: Any, value: Any) -> None:
         value = asarray(value, array.dtype, device=array.context)
         op.where(mask, value.reshape(()) if value.size == 1 else value, array, array)
     else:
-        nd_indexing.assign(*_read(array, key), recast(value, NDArray))
+        nd_indexing.assign(*_read(array, key), as_class(value, NDArray))
 
 
 get_item = _core.make_indexer("np.index", False, bind(views.selection, ndarray), _get)
@@ -72,7 +72,7 @@ def _item(item: Any) -> Any:
     if item is None or item is Ellipsis or isinstance(item, slice) or type(item) is int:
         return item
     if next(arrays_in(item), None) is not None:
-        values = recast(asarray(item), NDArray)
+        values = as_class(asarray(item), NDArray)
         kind = values._dtype.kind
     else:
         try:

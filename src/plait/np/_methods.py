@@ -13,7 +13,7 @@ from plait.np._conversion import array, asarray
 from plait.np._operators import function_of, op
 from plait.np.rules.declaring import NUMPY_OPERATORS
 from plait.ops.core.declaration import Operator, reflected
-from plait.ops.core.plans import Meaning
+from plait.ops.core.plans import RuleResult
 from plait.ops.core.specs import Operand, Spec, Target
 from plait.ops.dispatch.binding import bind
 from plait.ops.library.shape import copies
@@ -75,14 +75,14 @@ def add_to_ndarray(functions: Mapping[str, Callable[..., Any]]) -> None:
 def _infix(operator: Operator) -> Operator:
     """It has no `out`, which `pow(x, y, modulus)` would fill."""
 
-    def rule(x1: Spec, x2: Operand) -> Meaning:
+    def rule(x1: Spec, x2: Operand) -> RuleResult:
         return operator.rule(x1, x2)
 
     return operator._replace(rule=rule, takes_out=False)
 
 
 def _in_place(operator: Operator) -> Operator:
-    def rule(x1: Target, x2: Operand) -> Meaning:
+    def rule(x1: Target, x2: Operand) -> RuleResult:
         return operator.rule(x1, x2, x1)
 
     return operator._replace(rule=rule, takes_out=False)

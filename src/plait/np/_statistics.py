@@ -10,7 +10,7 @@ from plait.np._conversion import asarray, together
 from plait.np._operators import op
 from plait.np.rules.reductions import reduced
 from plait.ops.core import attributes
-from plait.ops.core.specs import replaced
+from plait.ops.core.specs import replace_at
 
 __all__ = [
     "average",
@@ -90,7 +90,7 @@ def average(
                 f"along axis {axis}"
             )
         weights = op.broadcast_to(
-            weights.reshape(replaced((1,) * a.ndim, at, weights.size)), a.shape
+            weights.reshape(replace_at((1,) * a.ndim, at, weights.size)), a.shape
         )
     weights = weights if a.dtype.kind == "f" else weights.astype(float)
     totals = op.sum(a * weights, axis, keepdims=keepdims)
@@ -136,7 +136,7 @@ def _running(name: str, function: Any, x: ArrayLike, axis: Any, dtype: Any, star
     if start is None:
         return totals
     axis = axis_in(name, totals, axis or 0)
-    first = op.full_like(totals, start, shape=replaced(totals.shape, axis, 1))
+    first = op.full_like(totals, start, shape=replace_at(totals.shape, axis, 1))
     return op.concatenate([first, totals], axis)
 
 
@@ -150,7 +150,7 @@ def diff(
     axis = axis_in("diff", a, axis)
     parts = together(*(part for part in (prepend, a, append) if part is not None))
     if len(parts) > 1:
-        edge = replaced(a.shape, axis, 1)
+        edge = replace_at(a.shape, axis, 1)
         a = op.concatenate([p if p.ndim else op.broadcast_to(p, edge) for p in parts], axis)
     difference = op.not_equal if a.dtype.kind == "b" else op.subtract
     for _ in range(min(n, a.shape[axis] + 1)):

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from plait.engine._errors import ArgumentError
 from plait.np.rules.promotion import check_cast
 from plait.ops.core import attributes
-from plait.ops.core.dtypes import DType, convert, truncates
+from plait.ops.core.dtypes import DType, convert, is_float_to_integer
 from plait.ops.core.gradients import Gradient, Result, as_dtype
 from plait.ops.core.plans import Plan, Writes
 from plait.ops.core.specs import Output, Shape, Spec, broadcast_shapes, contiguous_strides
@@ -145,7 +145,7 @@ def written(plan: Plan, out: object, broadcasts: bool = False) -> Plan:
 
 def _flows(argument: object) -> bool:
     return not (
-        isinstance(argument, StandIn) and truncates(argument.original.dtype, argument.dtype)
+        isinstance(argument, StandIn) and is_float_to_integer(argument.original.dtype, argument.dtype)
     )
 
 

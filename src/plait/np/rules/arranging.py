@@ -12,7 +12,7 @@ from plait.ops.core.declaration import plan_of
 from plait.ops.core.dtypes import float32, int8, int32, int64
 from plait.ops.core.plans import Plan
 from plait.ops.core.samples import Call, Data, Indices, call
-from plait.ops.core.specs import OptionalTarget, Shape, Spec, removed
+from plait.ops.core.specs import OptionalTarget, Shape, Spec, remove_at
 from plait.ops.library.indexing.indexing import by_arrays
 from plait.ops.library.indexing.points import Points, along, gathering
 from plait.ops.library.shape import arranging, joining
@@ -94,7 +94,7 @@ def take(
 def take_along_axis(arr: Spec, indices: Spec, axis: int) -> Plan:
     """For arrays that have been broadcast along the other axes."""
     _check_indices(indices)
-    assert removed(arr.shape, axis) == removed(indices.shape, axis)
+    assert remove_at(arr.shape, axis) == remove_at(indices.shape, axis)
     return gathering(arr, [indices], along(arr.shape, axis, indices.shape), indices.shape)
 
 

@@ -11,7 +11,16 @@ from plait.np.rules.options import check_order, context_of
 from plait.np.rules.promotion import dtype_of, result_type
 from plait.ops.core import attributes
 from plait.ops.core.declaration import Operator, plan_of
-from plait.ops.core.dtypes import DType, bool_, float32, float64, int8, int32, int64, truncates
+from plait.ops.core.dtypes import (
+    DType,
+    bool_,
+    float32,
+    float64,
+    int8,
+    int32,
+    int64,
+    is_float_to_integer,
+)
 from plait.ops.core.plans import Guard, Plan, Scalar, View
 from plait.ops.core.samples import Data, call
 from plait.ops.core.specs import Number, Operand, Shape, Spec, Target, check_assignable
@@ -150,4 +159,4 @@ def astype(x: Spec, /, dtype: Any, *, copy: Any = True, device: Any = None) -> P
     if not attributes.flag("copy", copy) and dtype == x.dtype and context is x.context:
         return View(x)
     plan = copying(x, x.shape, dtype, context)
-    return plan._replace(gradients=()) if truncates(x.dtype, dtype) else plan
+    return plan._replace(gradients=()) if is_float_to_integer(x.dtype, dtype) else plan

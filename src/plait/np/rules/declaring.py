@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from plait import _core
 from plait.np.rules.adapting import resolved
 from plait.ops.core.declaration import Operator, Rule
-from plait.ops.core.plans import Meaning, Plan
+from plait.ops.core.plans import Plan, RuleResult
 from plait.ops.core.samples import Samples
 from plait.ops.core.specs import Number
 
@@ -24,7 +24,7 @@ def declare(
 
     def register(given: Rule) -> Operator:
         @wraps(given)
-        def rule(*args: Any, **kwargs: Any) -> Meaning:
+        def rule(*args: Any, **kwargs: Any) -> RuleResult:
             plan = given(*args, **kwargs)
             return resolved(plan) if isinstance(plan, Plan) else plan
 

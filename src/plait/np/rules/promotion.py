@@ -10,7 +10,7 @@ import numpy as np
 
 from plait.engine._errors import ArgumentTypeError, UnsupportedError
 from plait.ops.core import attributes
-from plait.ops.core.dtypes import DTYPES, DType, bool_, float64, int64, names, uint64
+from plait.ops.core.dtypes import DTYPES, DType, bool_, dtype_names, float64, int64, uint64
 from plait.ops.core.specs import Number, Spec
 
 _OFFERED = {dtype: dtype for dtype in DTYPES}
@@ -20,12 +20,12 @@ def dtype_of(value: Any, default: DType = float64) -> DType:
     try:
         dtype = default if value is None else np.dtype(value)
     except (TypeError, ValueError, SyntaxError):
-        raise attributes.wrong_type("dtype", f"one of {names(DTYPES)}", value) from None
+        raise attributes.wrong_type("dtype", f"one of {dtype_names(DTYPES)}", value) from None
     if dtype in _OFFERED:
         return _OFFERED[dtype]
     if dtype.kind == "c":
         raise UnsupportedError(f"Plait has only real numbers, and so no dtype {dtype}")
-    raise UnsupportedError(f"Plait has no dtype {dtype}. It has {names(DTYPES)}")
+    raise UnsupportedError(f"Plait has no dtype {dtype}. It has {dtype_names(DTYPES)}")
 
 
 def type_of(operand: object) -> DType | type[int | float]:

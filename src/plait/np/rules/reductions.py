@@ -10,13 +10,13 @@ from plait.np.rules.adapting import seen_as, written
 from plait.np.rules.declaring import OptionalNumber, declare
 from plait.np.rules.promotion import dtype_of, sum_type
 from plait.ops.core import attributes
-from plait.ops.core.axes import Along
+from plait.ops.core.axes import AxisOf
 from plait.ops.core.declaration import Operator, plan_of
 from plait.ops.core.dtypes import DType, bool_, float32, float64, int8, int64, uint8
 from plait.ops.core.gradients import Gradient
 from plait.ops.core.plans import Plan, Scalar
 from plait.ops.core.samples import Call, Data, call
-from plait.ops.core.specs import OptionalTarget, Shape, Spec, collapsed, dropped
+from plait.ops.core.specs import OptionalTarget, Shape, Spec, collapse_axes, drop_axes
 from plait.ops.core.steps import Steps
 from plait.ops.library.reduce import cumulative
 from plait.ops.library.reduce.extremes import finding_best
@@ -31,8 +31,8 @@ def reduced(shape: Shape, axis: Any, keepdims: Any) -> tuple[Shape, Shape]:
     """The axes that are reduced, and the shape of the result."""
     axes = tuple(range(len(shape))) if axis is None else attributes.axes_of(shape, axis)
     if attributes.flag("keepdims", keepdims):
-        return axes, collapsed(shape, axes)
-    return axes, dropped(shape, axes)
+        return axes, collapse_axes(shape, axes)
+    return axes, drop_axes(shape, axes)
 
 
 def _terms(data: Spec, dtype: DType) -> Spec:
@@ -169,7 +169,7 @@ def _position(name: str, which: str) -> Operator:
     def rule(
         a: Spec, axis: Any = None, out: OptionalTarget = None, *, keepdims: Any = False
     ) -> Plan:
-        along, (_, shape) = Along.of(a, axis), reduced(a.shape, axis, keepdims)
+        along, (_, shape) = AxisOf.of(a, axis), reduced(a.shape, axis, keepdims)
         return written(finding_best(a, along, which == "largest", shape, int64), out)
 
     rule.__doc__ = f"The index of the first {which} element along `axis`, or in the flat array."
@@ -187,7 +187,7 @@ def _running_samples() -> Iterator[Call]:
 
 def _running(name: str, what: str, build: Any) -> Operator:
     def rule(a: Spec, axis: Any = None, dtype: Any = None, out: OptionalTarget = None) -> Plan:
-        return written(build(a, Along.of(a, axis), sum_type(a, dtype)), out)
+        return written(build(a, AxisOf.of(a, axis), sum_type(a, dtype)), out)
 
     rule.__doc__ = (
         f"The running {what} along `axis`, or of the flat array. Dtypes are as for `sum`."

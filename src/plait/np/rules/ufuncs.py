@@ -27,7 +27,7 @@ from plait.ops.core.dtypes import (
     uint8,
     uint64,
 )
-from plait.ops.core.gradients import RESULT, Gradient, unchanged
+from plait.ops.core.gradients import RESULT, Gradient, identity_gradient
 from plait.ops.core.plans import Guard, Plan, Scalar, Writes
 from plait.ops.core.samples import Call, Data, call
 from plait.ops.core.specs import (
@@ -37,7 +37,7 @@ from plait.ops.core.specs import (
     Output,
     Spec,
     broadcast_shapes,
-    padded,
+    pad_rank,
 )
 from plait.ops.core.steps import Steps
 from plait.ops.library.elementwise.functions import EPSILONS
@@ -204,7 +204,7 @@ def _of_copysign(a: Operand, b: Operand) -> list[Gradient]:
 
 
 def _of_fmod(a: Operand, b: Operand) -> list[Gradient]:
-    return [Gradient(a, unchanged), Gradient(b, lambda F, head, a, b: -head * F.trunc(a / b), a, b)]
+    return [Gradient(a, identity_gradient), Gradient(b, lambda F, head, a, b: -head * F.trunc(a / b), a, b)]
 
 
 def _of_exp2(x: Spec) -> list[Gradient]:
@@ -225,7 +225,7 @@ _ufunc("hypot", "`sqrt(x1**2 + x2**2)`", epsilons=EPSILONS)
 _own("arctan2 atan2", "The angle of the point `(x2, x1)`", _of_arctan2, epsilons=EPSILONS)
 _own("logaddexp", "`log(exp(x1) + exp(x2))`", _of_logaddexp, epsilons=EPSILONS)
 _own("copysign", "`x1` with the sign of `x2`", _of_copysign)
-_own("nextafter", "The float next to `x1`, toward `x2`", lambda a, b: [Gradient(a, unchanged)])
+_own("nextafter", "The float next to `x1`, toward `x2`", lambda a, b: [Gradient(a, identity_gradient)])
 
 _ufunc("bitwise_and", "Bitwise and")
 _ufunc("bitwise_or", "Bitwise or")
@@ -302,5 +302,5 @@ def where(condition: Spec, x: Operand, y: Operand, out: OptionalTarget = None) -
     dtype = result_type(x, y)
     shapes = [each.shape for each in (condition, x, y) if isinstance(each, Spec)]
     # With all its axes, `nd` cannot take the condition for one that chooses rows.
-    mask = seen_as(condition, shape=padded(condition.shape, len(broadcast_shapes(shapes))))
+    mask = seen_as(condition, shape=pad_rank(condition.shape, len(broadcast_shapes(shapes))))
     return written(choosing(mask, seen_as(x, dtype), seen_as(y, dtype), dtype), out)

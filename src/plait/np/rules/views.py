@@ -8,9 +8,9 @@ from plait.np.rules.adapting import restrided
 from plait.np.rules.declaring import declare
 from plait.np.rules.options import check_order
 from plait.ops.core import attributes
-from plait.ops.core.axes import inverse_order, moved_order, squeezed, swapped_order
+from plait.ops.core.axes import inverse_order, moveaxis_order, squeezed_shape, swapaxes_order
 from plait.ops.core.dtypes import int8
-from plait.ops.core.plans import Meaning, Plan, View
+from plait.ops.core.plans import Plan, RuleResult, View
 from plait.ops.core.samples import Call, Data, call
 from plait.ops.core.specs import Shape, Spec, check_assignable, contiguous_strides
 from plait.ops.library.shape import slicing
@@ -52,7 +52,7 @@ def reshape(a: Spec, /, shape: Any, order: Any = "C", *, copy: Any = None) -> Pl
 
 
 @declare(lambda: [call(_CUBE, 4, -1)], name="ndarray.reshape", spellings="", methods="reshape")
-def reshape_method(a: Spec, /, *shape: Any, order: Any = "C", copy: Any = None) -> Meaning:
+def reshape_method(a: Spec, /, *shape: Any, order: Any = "C", copy: Any = None) -> RuleResult:
     """As `np.reshape`. The sizes may be given one by one."""
     if not shape:
         raise ArgumentError("give the new shape, as in x.reshape(2, 3) or x.reshape((2, 3))")
@@ -76,7 +76,7 @@ def flatten(a: Spec, order: Any = "C") -> Plan:
 @declare(lambda: (call(Data((1, 3, 1)), axis) for axis in (None, -1)), methods="squeeze")
 def squeeze(a: Spec, axis: Any = None) -> Plan | View:
     """A view without the axes of size 1, or only without `axis`, one or several."""
-    return _reshaped(a, squeezed(a.shape, axis))
+    return _reshaped(a, squeezed_shape(a.shape, axis))
 
 
 @declare(lambda: (call(Data((2, 3)), axis) for axis in (1, (0, -1))))
@@ -105,7 +105,7 @@ def transpose(a: Spec, axes: Any = None) -> View:
 @declare(
     lambda: [call(_CUBE, 2, 0, 1)], name="ndarray.transpose", spellings="", methods="transpose"
 )
-def transpose_method(a: Spec, /, *axes: Any) -> Meaning:
+def transpose_method(a: Spec, /, *axes: Any) -> RuleResult:
     """As `np.transpose`. The axes may be given one by one."""
     return transpose.rule(a, axes[0] if len(axes) == 1 else axes or None)
 
@@ -114,11 +114,11 @@ def transpose_method(a: Spec, /, *axes: Any) -> Meaning:
 def swapaxes(a: Spec, axis1: Any, axis2: Any) -> View:
     """A view with two axes exchanged."""
     i, j = attributes.axis_of(a.shape, axis1, "axis1"), attributes.axis_of(a.shape, axis2, "axis2")
-    return _transposed(a, swapped_order(a.ndim, i, j))
+    return _transposed(a, swapaxes_order(a.ndim, i, j))
 
 
 @declare(lambda: [call(_CUBE)])
-def matrix_transpose(x: Spec, /) -> Meaning:
+def matrix_transpose(x: Spec, /) -> RuleResult:
     """A view with the last two axes exchanged."""
     if x.ndim < 2:
         raise ArgumentError(f"a matrix needs two axes, but the shape is {x.shape}")
@@ -128,7 +128,7 @@ def matrix_transpose(x: Spec, /) -> Meaning:
 @declare(lambda: [call(_CUBE, (0, 1), (-1, 0))])
 def moveaxis(a: Spec, source: Any, destination: Any) -> View:
     """A view with the axes `source` at the positions `destination`. The rest keep their order."""
-    return _transposed(a, moved_order(a.shape, source, destination))
+    return _transposed(a, moveaxis_order(a.shape, source, destination))
 
 
 def _part(data: Spec, select: Callable[[Spec], Spec]) -> View:

@@ -22,7 +22,7 @@ from plait.ops.core.steps import Steps
 
 
 class Inspection:
-    """Lays down `kernel`, which is the plan's own or else runs its reference on a device."""
+    """Emits `kernel`, which is the plan's own or else runs its reference on a device."""
 
     def __init__(
         self,
@@ -131,7 +131,7 @@ def inspected_on_host(
             **dict(zip(slots, views, strict=True)),
         }
         addresses = [memory[s].ctypes.data if s in memory else 0 for s in range(max(memory) + 1)]
-        for step in steps.laid:
+        for step in steps.emitted:
             step.run(addresses)
         return inspection.check(quarantine, scalars)
 

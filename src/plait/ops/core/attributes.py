@@ -12,7 +12,7 @@ import numpy as np
 
 from plait.engine._context import Context, current_context
 from plait.engine._errors import ArgumentError, ArgumentTypeError, AxisError, RangeError
-from plait.ops.core.dtypes import DTYPES, DType, float32, names
+from plait.ops.core.dtypes import DTYPES, DType, dtype_names, float32
 from plait.ops.core.plans import Scalar
 from plait.ops.core.specs import Number, Shape, Spec
 
@@ -144,7 +144,7 @@ def dtype_of(value: Any, default: DType = float32, allowed: tuple[DType, ...] = 
         dtype = None
     if dtype is None or dtype not in allowed:
         raise wrong_type(
-            "dtype", f"one of {names(allowed)}", default.name if value is None else value
+            "dtype", f"one of {dtype_names(allowed)}", default.name if value is None else value
         )
     return dtype
 
@@ -165,7 +165,7 @@ def array(name: str, value: object) -> Spec:
     return value
 
 
-def one_by_one(arrays: Sequence[object], num_args: object) -> None:
+def check_varargs(arrays: Sequence[object], num_args: object) -> None:
     """Checks the `*arrays` of an operator that MXNet also tells their number."""
     for item in arrays:
         array("each argument", item)
@@ -210,5 +210,5 @@ def common_shape(arrays: Sequence[Spec], remedy: str) -> Shape:
 def check_dtype(name: str, dtype: DType, allowed: tuple[DType, ...]) -> None:
     if dtype not in allowed:
         raise ArgumentTypeError(
-            f"{name} cannot have dtype {dtype}. Convert with .astype to one of {names(allowed)}"
+            f"{name} cannot have dtype {dtype}. Convert with .astype to one of {dtype_names(allowed)}"
         )

@@ -5,10 +5,17 @@ from typing import Any, NamedTuple
 from plait.engine._errors import ArgumentError
 from plait.ops.core import attributes
 from plait.ops.core.dtypes import DType, largest_exact_integer
-from plait.ops.core.specs import Shape, Spec, around, collapsed, dropped, replaced
+from plait.ops.core.specs import (
+    Shape,
+    Spec,
+    collapse_axes,
+    drop_axes,
+    merge_around_axis,
+    replace_at,
+)
 
 
-class Along(NamedTuple):
+class AxisOf(NamedTuple):
     """An axis of an array, whose `shape` is flat if the axis was given as None."""
 
     shape: Shape
@@ -22,7 +29,7 @@ class Along(NamedTuple):
 
     @property
     def rows(self) -> tuple[int, int, int]:
-        return around(self.shape, self.axis)
+        return merge_around_axis(self.shape, self.axis)
 
 
 def reduced_axes(shape: Shape, axis: Any, exclude: Any = False) -> Shape:
@@ -35,8 +42,8 @@ def reduced_axes(shape: Shape, axis: Any, exclude: Any = False) -> Shape:
 def reduced_shape(shape: Shape, axes: Shape, keepdims: Any) -> Shape:
     """In MXNet a reduction over everything has shape (1,)."""
     if attributes.flag("keepdims", keepdims):
-        return collapsed(shape, axes) or (1,)
-    return dropped(shape, axes) or (1,)
+        return collapse_axes(shape, axes) or (1,)
+    return drop_axes(shape, axes) or (1,)
 
 
 def check_has_elements(shape: Shape, axes: Shape) -> None:
@@ -53,16 +60,16 @@ def check_index_dtype(dtype: DType, length: int) -> None:
         )
 
 
-def squeezed(shape: Shape, axis: Any) -> Shape:
+def squeezed_shape(shape: Shape, axis: Any) -> Shape:
     if attributes.is_none(axis):
         return tuple(size for size in shape if size != 1)
     axes = attributes.axes_of(shape, axis)
     if any(shape[at] != 1 for at in axes):
         raise ArgumentError(f"axis {axis} of shape {shape} must have size 1 to be removed")
-    return dropped(shape, axes)
+    return drop_axes(shape, axes)
 
 
-def moved_order(shape: Shape, source: Any, destination: Any) -> Shape:
+def moveaxis_order(shape: Shape, source: Any, destination: Any) -> Shape:
     moved = attributes.axes_of(shape, source, "source")
     places = attributes.axes_of(shape, destination, "destination")
     if len(moved) != len(places):
@@ -73,8 +80,8 @@ def moved_order(shape: Shape, source: Any, destination: Any) -> Shape:
     return tuple(order)
 
 
-def swapped_order(rank: int, a: int, b: int) -> Shape:
-    return replaced(replaced(tuple(range(rank)), a, b), b, a)
+def swapaxes_order(rank: int, a: int, b: int) -> Shape:
+    return replace_at(replace_at(tuple(range(rank)), a, b), b, a)
 
 
 def inverse_order(order: Shape) -> Shape:

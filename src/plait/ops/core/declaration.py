@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from plait.ops.core.plans import Meaning, Plan
+from plait.ops.core.plans import Plan, RuleResult
 from plait.ops.core.samples import Samples
 from plait.ops.core.specs import Operand, Target
 
-Rule = Callable[..., Meaning]
+Rule = Callable[..., RuleResult]
 
 
 class Operator(NamedTuple):
@@ -63,7 +63,7 @@ def plan_of(operator: Operator, *args: Any, **kwargs: Any) -> Plan:
 def reflected(operator: Operator) -> Operator:
     """The form of a binary operator for `number + array`."""
 
-    def rule(rhs: Operand, lhs: Operand) -> Meaning:
+    def rule(rhs: Operand, lhs: Operand) -> RuleResult:
         return operator.rule(lhs, rhs)
 
     return operator._replace(rule=rule, takes_out=False)

@@ -17,7 +17,7 @@ NUMERIC: tuple[DType, ...] = (*FLOATS, *INTEGERS)
 DTYPES: tuple[DType, ...] = (*NUMERIC, bool_)
 
 
-def names(dtypes: tuple[DType, ...]) -> str:
+def dtype_names(dtypes: tuple[DType, ...]) -> str:
     return ", ".join(dtype.name for dtype in dtypes)
 
 
@@ -26,19 +26,19 @@ def largest_exact_integer(dtype: DType) -> int:
     return 2 << np.finfo(dtype).nmant if dtype.kind == "f" else int(np.iinfo(dtype).max)
 
 
-def widened(dtype: DType) -> DType:
+def compute_dtype(dtype: DType) -> DType:
     """The dtype to compute in, where float16 would round at every step."""
     return float32 if dtype == float16 else dtype
 
 
-def real_dtype(dtype: DType) -> DType:
+def float_compute_dtype(dtype: DType) -> DType:
     """As `widened`, for a function that integers go through as floats."""
-    return widened(dtype) if dtype.kind == "f" else float64
+    return compute_dtype(dtype) if dtype.kind == "f" else float64
 
 
-def total_dtype(dtype: DType) -> DType:
+def accumulation_dtype(dtype: DType) -> DType:
     """The dtype in which terms are added up one by one."""
-    return widened(dtype) if dtype.kind == "f" else int64
+    return compute_dtype(dtype) if dtype.kind == "f" else int64
 
 
 def widest_integer(dtype: DType) -> DType:
@@ -46,7 +46,7 @@ def widest_integer(dtype: DType) -> DType:
     return uint64 if dtype == uint64 else int64
 
 
-def truncates(source: DType, result: DType) -> bool:
+def is_float_to_integer(source: DType, result: DType) -> bool:
     """Whether floats become integers, so that the gradient is zero."""
     return source.kind == "f" and result.kind != "f"
 

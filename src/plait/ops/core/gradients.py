@@ -10,7 +10,7 @@ from plait.ops.core.specs import Number, Spec
 A = TypeVar("A", bound=_core.Array)
 
 
-def recast(array: _core.Array, array_class: type[A]) -> A:
+def as_class(array: _core.Array, array_class: type[A]) -> A:
     """The same elements and the same place in the graph, as an array of that class.
 
     Gradients and compositions use methods and `+`, whose meaning depends on the class.
@@ -49,7 +49,7 @@ class Gradient:
         self.of, self.compute, self.needs = of, compute, needs
 
 
-def unchanged(F: Any, head: Any) -> Any:
+def identity_gradient(F: Any, head: Any) -> Any:
     """The gradient of whatever only copies, reshapes, broadcasts, converts or moves."""
     return head
 
@@ -64,7 +64,7 @@ def not_differentiable(*arguments: object) -> list[Gradient]:
     return [Gradient(argument, None) for argument in arguments]
 
 
-class Partial(NamedTuple):
+class Vjp(NamedTuple):
     """A Gradient, with positions among a call's values in place of the rule's descriptions."""
 
     position: int
@@ -79,7 +79,7 @@ class Derivative(NamedTuple):
     """
 
     name: str
-    partials: tuple[Partial, ...]
+    partials: tuple[Vjp, ...]
     flat: tuple[int, ...]
     """The other arrays among its arguments, whose gradient is zero."""
     targets: tuple[int, ...]
@@ -87,7 +87,7 @@ class Derivative(NamedTuple):
     constants: tuple[object, ...]
 
 
-def derive(
+def make_derivative(
     name: str,
     gradients: Sequence[Gradient],
     targets: Sequence[Spec],
@@ -109,7 +109,7 @@ def derive(
         return arrays + numbers + len(results) + len(constants) - 1
 
     partials = tuple(
-        Partial(position(each.of), each.compute, tuple(map(position, each.needs)))
+        Vjp(position(each.of), each.compute, tuple(map(position, each.needs)))
         for each in gradients
         if isinstance(each.of, Spec)
     )

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from plait.engine._context import Context
 from plait.ops.core.dtypes import DType
-from plait.ops.core.gradients import Gradient, unchanged
+from plait.ops.core.gradients import Gradient, identity_gradient
 from plait.ops.core.specs import Number, Output, Spec
 
 
@@ -55,7 +55,7 @@ class Plan(NamedTuple):
     reference: Callable[..., Any]
     """`reference(xp, *inputs)` returns the output, or a tuple of them, and changes nothing."""
     kernel: Callable[..., None] | None = None
-    """`kernel(steps, *inputs, *outputs)` is given a Spec for each, and lays down native steps.
+    """`kernel(steps, *inputs, *outputs)` is given a Spec for each, and emits native steps.
     Without one, the reference is what runs."""
     writes: Writes = Writes.CONTIGUOUS
     into: Spec | None = None
@@ -80,7 +80,7 @@ class View(NamedTuple):
     base: Spec
     result: Spec | None = None
     """Made from `base` by its methods. With none, the result is the argument itself."""
-    gradient: Callable[..., Any] = unchanged
+    gradient: Callable[..., Any] = identity_gradient
     """`gradient(F, head)`, as in a Gradient."""
 
 
@@ -106,4 +106,4 @@ class PlainNumber(NamedTuple):
     compute: Callable[..., Any]
 
 
-Meaning = Plan | View | Composition | PlainNumber
+RuleResult = Plan | View | Composition | PlainNumber

@@ -24,7 +24,7 @@ def host_reference(
             for item in inputs
         ]
         with np.errstate(all="ignore"):
-            results = checked_results(reference(np, *operands), outputs)
+            results = check_results(reference(np, *operands), outputs)
         contiguous = [np.asarray(result, order="C") for result in results]
         # A result may be a view of an input, which storing the results would change.
         return [result if result.flags.owndata else result.copy() for result in contiguous]
@@ -36,7 +36,7 @@ def read_scalars(spec: Spec, scalars: bytes) -> HostArray:
     return np.ndarray(spec.shape, spec.dtype, scalars, spec.offset, spec.strides)
 
 
-def checked_results(returned: Any, outputs: Sequence[Spec]) -> tuple[Any, ...]:
+def check_results(returned: Any, outputs: Sequence[Spec]) -> tuple[Any, ...]:
     results = returned if isinstance(returned, tuple) else (returned,)
     found = [(result.shape, result.dtype) for result in results]
     if found != [(output.shape, output.dtype) for output in outputs]:
@@ -44,8 +44,8 @@ def checked_results(returned: Any, outputs: Sequence[Spec]) -> tuple[Any, ...]:
     return results
 
 
-def first_best(xp: Any, rows: Any, largest: bool) -> Any:
-    """`Steps.find_best`. It looks for NaN itself, rather than rely on how CuPy orders those."""
+def arg_extreme(xp: Any, rows: Any, largest: bool) -> Any:
+    """`Steps.arg_extreme`. It looks for NaN itself, rather than rely on how CuPy orders those."""
     best = (xp.argmax if largest else xp.argmin)(rows, axis=1, keepdims=True)
     if rows.dtype.kind != "f":
         return best
@@ -54,7 +54,7 @@ def first_best(xp: Any, rows: Any, largest: bool) -> Any:
     return xp.where(has_nan, xp.argmax(is_nan, axis=1, keepdims=True), best)
 
 
-def running_sums(xp: Any, rows: Any, backwards: bool) -> Any:
+def cumsum_rows(xp: Any, rows: Any, backwards: bool) -> Any:
     """`Steps.cumsum`."""
     order = slice(None, None, -1 if backwards else 1)
     return xp.cumsum(rows[:, order], axis=1)[:, order]

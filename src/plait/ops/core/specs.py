@@ -12,10 +12,10 @@ from plait.ops.core.dtypes import DType
 
 Shape = tuple[int, ...]
 
-MOST_BYTES = 2**62
+MAX_BYTES = 2**62
 
 # How an argument's bytes meet those of another argument that the call writes.
-APART, IDENTICAL, OVERLAPPING = range(3)
+DISJOINT, IDENTICAL, OVERLAPPING = range(3)
 
 
 class Spec:
@@ -31,7 +31,7 @@ class Spec:
         context: Context,
         slot: int,
         offset: int = 0,
-        overlap: int = APART,
+        overlap: int = DISJOINT,
     ) -> None:
         self.shape = shape
         self.strides = strides
@@ -101,15 +101,15 @@ class Spec:
 
     def narrow(self, axis: int, start: int, length: int) -> "Spec":
         return self.view(
-            replaced(self.shape, axis, length), self.strides, start * self.strides[axis]
+            replace_at(self.shape, axis, length), self.strides, start * self.strides[axis]
         )
 
     def along(self, axis: int, positions: range) -> "Spec":
         """Only those positions of an axis, which must all exist."""
         count, stride = len(positions), self.strides[axis]
-        strides = replaced(self.strides, axis, stride * positions.step if count > 1 else stride)
+        strides = replace_at(self.strides, axis, stride * positions.step if count > 1 else stride)
         offset = positions.start * stride if count else 0
-        return self.view(replaced(self.shape, axis, count), strides, offset)
+        return self.view(replace_at(self.shape, axis, count), strides, offset)
 
     def flip(self, axes: Iterable[int]) -> "Spec":
         result = self
@@ -153,7 +153,7 @@ class Output(NamedTuple):
 
 
 def contiguous_strides(shape: Shape, dtype: DType) -> Shape:
-    strides = _core.contiguous_strides(shape, dtype.itemsize, MOST_BYTES)
+    strides = _core.contiguous_strides(shape, dtype.itemsize, MAX_BYTES)
     if strides is None:
         size = math.prod(size or 1 for size in shape) * dtype.itemsize
         raise RangeError(f"shape {shape} is too large: as {dtype} it would take {size} bytes")
@@ -165,28 +165,28 @@ def check_rank(shape: Shape) -> None:
         raise ArgumentError(f"an array has at most {_core.MAX_AXES} axes, not {len(shape)}")
 
 
-def replaced(values: Shape, axis: int, value: int) -> Shape:
+def replace_at(values: Shape, axis: int, value: int) -> Shape:
     return (*values[:axis], value, *values[axis + 1 :])
 
 
-def inserted(values: Shape, axis: int, value: int) -> Shape:
+def insert_at(values: Shape, axis: int, value: int) -> Shape:
     return (*values[:axis], value, *values[axis:])
 
 
-def removed(values: Shape, axis: int) -> Shape:
+def remove_at(values: Shape, axis: int) -> Shape:
     return (*values[:axis], *values[axis + 1 :])
 
 
-def collapsed(shape: Shape, axes: Shape) -> Shape:
+def collapse_axes(shape: Shape, axes: Shape) -> Shape:
     """With a size of 1 along each of `axes`."""
     return tuple([1 if axis in axes else size for axis, size in enumerate(shape)])
 
 
-def dropped(shape: Shape, axes: Shape) -> Shape:
+def drop_axes(shape: Shape, axes: Shape) -> Shape:
     return tuple([size for axis, size in enumerate(shape) if axis not in axes])
 
 
-def around(shape: Shape, axis: int) -> tuple[int, int, int]:
+def merge_around_axis(shape: Shape, axis: int) -> tuple[int, int, int]:
     """The shape with the axes before `axis` merged, and those after it."""
     return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
 
@@ -197,7 +197,7 @@ def broadcast_shapes(shapes: Sequence[Shape]) -> Shape:
         if shape == result or not shape:
             continue
         rank = max(len(result), len(shape))
-        pairs = list(zip(padded(result, rank), padded(shape, rank), strict=True))
+        pairs = list(zip(pad_rank(result, rank), pad_rank(shape, rank), strict=True))
         if any(a != b and 1 not in (a, b) for a, b in pairs):
             listed = " and ".join(map(str, shapes))
             raise ArgumentError(
@@ -210,9 +210,9 @@ def broadcast_shapes(shapes: Sequence[Shape]) -> Shape:
 
 def check_assignable(value: Shape, target: Shape) -> None:
     rank = max(len(value), len(target))
-    if any(a not in (1, b) for a, b in zip(padded(value, rank), padded(target, rank), strict=True)):
+    if any(a not in (1, b) for a, b in zip(pad_rank(value, rank), pad_rank(target, rank), strict=True)):
         raise ArgumentError(f"a value of shape {value} cannot be broadcast to shape {target}")
 
 
-def padded(shape: Shape, rank: int) -> Shape:
+def pad_rank(shape: Shape, rank: int) -> Shape:
     return (1,) * (rank - len(shape)) + shape

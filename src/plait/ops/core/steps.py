@@ -1,6 +1,6 @@
 """The few steps that all kernels are composed of. A back end is an implementation of these.
 
-A step is laid down when a plan is made, and runs each time it is launched.
+A step is emitted when a plan is made, and runs each time it is launched.
 """
 
 from abc import ABC, abstractmethod
@@ -10,19 +10,19 @@ from contextlib import contextmanager
 from plait import _core
 from plait.engine._context import Context
 from plait.engine._errors import RangeError
-from plait.ops.core.dtypes import DType, bool_, float64, int64, uint8, widened, widest_integer
+from plait.ops.core.dtypes import DType, bool_, compute_dtype, float64, int64, uint8, widest_integer
 from plait.ops.core.plans import Scalar, Writes
 from plait.ops.core.specs import (
-    APART,
+    DISJOINT,
     IDENTICAL,
-    MOST_BYTES,
+    MAX_BYTES,
     Number,
     Shape,
     Spec,
     contiguous_strides,
 )
 
-CELL_BYTES = 8
+SCALAR_BYTES = 8
 SCRATCH_ALIGNMENT = 64
 
 ACTIVATIONS = ("relu", "sigmoid", "tanh", "softrelu", "softsign")
@@ -31,7 +31,7 @@ OPTIMISERS = ("sgd", "momentum", "adam")
 SOFTMAXES = ("softmax", "log_softmax")
 
 REDUCTIONS = {
-    **dict.fromkeys(("sum", "nansum", "sum_of_sizes", "sum_of_squares"), "sum"),
+    **dict.fromkeys(("sum", "nansum", "sum_of_abs", "sum_of_squares"), "sum"),
     **dict.fromkeys(("prod", "nanprod"), "prod"),
     **dict.fromkeys(("max", "nanmax"), "max"),
     "min": "min",
@@ -39,16 +39,16 @@ REDUCTIONS = {
 """Each with the one that combines its partial results. Only those four take integers and bool."""
 
 
-def accumulator(function: str, dtype: DType) -> DType:
+def reduction_dtype(function: str, dtype: DType) -> DType:
     """The dtype in which one of REDUCTIONS gathers elements of `dtype`."""
     if dtype.kind != "f":
         if function in ("max", "min"):
             return uint8 if dtype == bool_ else dtype
         return widest_integer(dtype)
-    return float64 if function == "sum_of_squares" else widened(dtype)
+    return float64 if function == "sum_of_squares" else compute_dtype(dtype)
 
 
-class Cells:
+class ScalarArguments:
     """The words in which a task carries its scalars."""
 
     def __init__(self, plan: _core.Plan, context: Context) -> None:
@@ -66,26 +66,26 @@ class Cells:
         return self._count - 1
 
     def spec(self, scalar: Scalar) -> Spec:
-        offset = self.add(scalar) * CELL_BYTES
+        offset = self.add(scalar) * SCALAR_BYTES
         return Spec((), (), scalar.dtype, self.context, _core.SCALAR_SLOT, offset)
 
 
 class Steps(ABC):
-    def __init__(self, cells: Cells) -> None:
+    def __init__(self, cells: ScalarArguments) -> None:
         self._cells = cells
         self.scratch_bytes = 0
 
-    def lay(
+    def emit(
         self, kernel: Callable[..., None], writes: Writes, inputs: list[Spec], outputs: list[Spec]
     ) -> None:
-        """Lays down a kernel, with the copies that make its operands what `writes` promises it."""
+        """Emits a kernel, with the copies that make its operands what `writes` promises it."""
         is_plain = writes is Writes.CONTIGUOUS
 
         def is_safe(item: Spec) -> bool:
             if any(item.slot == output.slot for output in outputs):
                 return not is_plain
             return item.overlap in (
-                (APART, IDENTICAL) if writes is Writes.ELEMENTWISE else (APART,)
+                (DISJOINT, IDENTICAL) if writes is Writes.ELEMENTWISE else (DISJOINT,)
             )
 
         inputs = [item if is_safe(item) else self.copy_of(item) for item in inputs]
@@ -104,7 +104,7 @@ class Steps(ABC):
         spec = Spec(shape, strides, dtype, context, _core.SCRATCH_SLOT, self.scratch_bytes)
         # Always with a gap, since NumPy's loops take another path for operands that touch.
         self.scratch_bytes += (spec.bytes // SCRATCH_ALIGNMENT + 1) * SCRATCH_ALIGNMENT
-        if self.scratch_bytes > MOST_BYTES:
+        if self.scratch_bytes > MAX_BYTES:
             raise RangeError(f"it would need {self.scratch_bytes} bytes of working memory")
         return spec
 
@@ -135,7 +135,7 @@ class Steps(ABC):
 
     def sum(self, data: Spec, out: Spec) -> None:
         """`reduce` by "sum", into any dtype."""
-        with self.staged(out, accumulator("sum", data.dtype)) as total:
+        with self.staged(out, reduction_dtype("sum", data.dtype)) as total:
             self.reduce("sum", data, total)
 
     def topk_values(self, data: Spec, ascending: bool, values: Spec) -> None:
@@ -149,7 +149,7 @@ class Steps(ABC):
 
     def factor_dtype(self, dtype: DType) -> DType:
         """The dtype in which `matmul` takes floats of `dtype`."""
-        return widened(dtype)
+        return compute_dtype(dtype)
 
     @abstractmethod
     def copy(self, source: Spec, out: Spec) -> None:
@@ -200,7 +200,7 @@ class Steps(ABC):
         """
 
     @abstractmethod
-    def locate(
+    def index_offsets(
         self,
         indices: Spec,
         axis: int,
@@ -217,8 +217,8 @@ class Steps(ABC):
         """
 
     @abstractmethod
-    def confine(self, indices: Spec, wraps: bool, size: int, stride: int, offsets: Spec) -> None:
-        """Sets `offsets` as `locate` does, but clips or wraps each index into a `size` above 0.
+    def clamped_offsets(self, indices: Spec, wraps: bool, size: int, stride: int, offsets: Spec) -> None:
+        """Sets `offsets` as `index_offsets` does, but clips or wraps each index into a `size` above 0.
 
         An index is first cast to int64, so NaN is 0.
         """
@@ -255,7 +255,7 @@ class Steps(ABC):
         """
 
     @abstractmethod
-    def find_best(self, data: Spec, largest: bool, positions: Spec) -> None:
+    def arg_extreme(self, data: Spec, largest: bool, positions: Spec) -> None:
         """Where the first NaN, or else the first of the largest or smallest elements, is.
 
         Shapes are as for `reduce`, with no size 0, and the positions are int64.
@@ -303,7 +303,7 @@ class Steps(ABC):
         """It may overwrite `matrices`, and fails for one that is singular."""
 
     @abstractmethod
-    def eliminate(self, matrices: Spec, factors: Spec) -> None:
+    def determinant_factors(self, matrices: Spec, factors: Spec) -> None:
         """Sets contiguous float64 (count, rows) to rows whose products are the determinants.
 
         It may overwrite `matrices`.

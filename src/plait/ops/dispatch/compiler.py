@@ -12,17 +12,26 @@ from plait.ops.backends.debug import inspected_on_host
 from plait.ops.core.attributes import array
 from plait.ops.core.declaration import Operator
 from plait.ops.core.dtypes import int64
-from plait.ops.core.gradients import Gradient, derive
-from plait.ops.core.plans import Composition, Guard, Input, Meaning, PlainNumber, Plan, Scalar, View
+from plait.ops.core.gradients import Gradient, make_derivative
+from plait.ops.core.plans import (
+    Composition,
+    Guard,
+    Input,
+    PlainNumber,
+    Plan,
+    RuleResult,
+    Scalar,
+    View,
+)
 from plait.ops.core.references import host_reference
-from plait.ops.core.specs import APART, Output, Spec, check_rank
-from plait.ops.core.steps import Cells
+from plait.ops.core.specs import DISJOINT, Output, Spec, check_rank
+from plait.ops.core.steps import ScalarArguments
 from plait.ops.dispatch.compositions import Composed
 
 
 def compile_plan(
     operator: Operator,
-    plan: Meaning,
+    plan: RuleResult,
     out: Any,
     counts: tuple[int, int],
     F: Any,
@@ -49,7 +58,7 @@ def _compile_view(native: _core.Plan, name: str, view: View, counts: tuple[int, 
     check_rank(result.shape)
     native.add_view(base.slot, result)
     if _core.is_recording():
-        native.derivative = derive(name, [Gradient(base, gradient)], [], [result], counts)
+        native.derivative = make_derivative(name, [Gradient(base, gradient)], [], [result], counts)
 
 
 def _compile_plain_number(native: _core.Plan, plan: PlainNumber, out: Any) -> None:
@@ -90,9 +99,9 @@ def _compile_task(
     native.set_arrays(arrays, results, bool(targets), updates)
     outputs, written = [*results, *updates], [*targets, *updates]
     if _core.is_recording():
-        native.derivative = derive(operator.name, plan.gradients, written, results, counts)
+        native.derivative = make_derivative(operator.name, plan.gradients, written, results, counts)
 
-    cells = Cells(native, context)
+    cells = ScalarArguments(native, context)
     if len(arrays) < len(inputs):
         inputs = [_place(item, cells, native) for item in inputs]
     if plan.guards:
@@ -113,10 +122,10 @@ def _compile_task(
     elif plan.kernel is None:
         native.reference = host_reference(plan.reference, inputs, outputs)
     elif written:
-        steps.lay(plan.kernel, plan.writes, inputs, outputs)
+        steps.emit(plan.kernel, plan.writes, inputs, outputs)
     else:  # new arrays are contiguous, and overlap nothing
         plan.kernel(steps, *inputs, *outputs)
-    native.set_program(operator.name, steps.laid, slots, steps.scratch_bytes)
+    native.set_program(operator.name, steps.emitted, slots, steps.scratch_bytes)
 
 
 def _check_devices(context: Context, arrays: Sequence[Spec], may_differ: bool = False) -> bool:
@@ -144,7 +153,7 @@ def _new_arrays(outputs: Sequence[Output], context: Context, first_slot: int) ->
     return specs
 
 
-def _add_guards(guards: Sequence[Guard], cells: Cells, native: _core.Plan) -> None:
+def _add_guards(guards: Sequence[Guard], cells: ScalarArguments, native: _core.Plan) -> None:
     sides = dict.fromkeys(side for guard in guards for side in (guard.lower, guard.upper))
     cell_of = {side: cells.add(side) for side in sides}
     for lower, upper, strict, message in guards:
@@ -152,7 +161,7 @@ def _add_guards(guards: Sequence[Guard], cells: Cells, native: _core.Plan) -> No
 
 
 def _targets(out: Any, outputs: Sequence[Output], updates: Sequence[Spec]) -> list[Spec]:
-    if any(spec.overlap != APART for spec in updates):
+    if any(spec.overlap != DISJOINT for spec in updates):
         raise ArgumentError("an array that is updated in place overlaps another that is written")
     given = () if out is None else out if isinstance(out, tuple) else (out,)
     targets = [array("out", item) for item in given]
@@ -171,12 +180,12 @@ def _targets(out: Any, outputs: Sequence[Output], updates: Sequence[Spec]) -> li
             raise ArgumentTypeError(
                 f"the result has dtype {dtype}, but is to be written to {target.dtype}"
             )
-        if target.overlap != APART and len(targets) > 1:
+        if target.overlap != DISJOINT and len(targets) > 1:
             raise ArgumentError("the arrays in out overlap each other")
     return targets
 
 
-def _place(item: Input, cells: Cells, native: _core.Plan) -> Spec:
+def _place(item: Input, cells: ScalarArguments, native: _core.Plan) -> Spec:
     if isinstance(item, Spec):
         return item
     if isinstance(item, Scalar):

@@ -6,7 +6,7 @@ from typing import Any
 from plait import _core
 from plait.engine._context import Context
 from plait.ops.core.dtypes import float16, float32
-from plait.ops.core.gradients import recast
+from plait.ops.core.gradients import as_class
 from plait.ops.core.plans import Composition
 from plait.ops.core.specs import Number, Output, Spec
 
@@ -25,7 +25,7 @@ class Composed:
 
         def value(item: object) -> Any:
             if isinstance(item, Spec):
-                array = recast(arrays[item.slot - _core.FIRST_ARRAY_SLOT], F.array_class)
+                array = as_class(arrays[item.slot - _core.FIRST_ARRAY_SLOT], F.array_class)
                 return F.cast(array, float32) if widens and item.dtype == float16 else array
             return numbers[item.position] if isinstance(item, Number) else item
 

@@ -12,7 +12,7 @@ from plait import _core
 from plait.engine._errors import PlaitError
 from plait.ops.core.dtypes import DType, bool_, float16, float32, float64, int32, int64, uint8
 from plait.ops.core.specs import Spec
-from plait.ops.core.steps import REDUCTIONS, Cells, Steps, accumulator
+from plait.ops.core.steps import REDUCTIONS, ScalarArguments, Steps, reduction_dtype
 
 # The ufuncs whose loops we borrow, with the nanoseconds that each takes for a byte of output. None
 # of them can raise. Integer `power` can, and is not asked for.
@@ -50,9 +50,9 @@ SOFTMAX_SEGMENT = 2**15  # the fewest in a part of them
 class CpuSteps(Steps):
     instruction_set = _core.instruction_sets()[0]
 
-    def __init__(self, cells: Cells) -> None:
+    def __init__(self, cells: ScalarArguments) -> None:
         super().__init__(cells)
-        self.laid: list[_core.Step] = []
+        self.emitted: list[_core.Step] = []
 
     def copy(self, source: Spec, out: Spec) -> None:
         self._map(_cast_loop(source.dtype, out.dtype), (source,), out)
@@ -112,11 +112,11 @@ class CpuSteps(Steps):
             segments = min(tile // SOFTMAX_SEGMENT, math.isqrt(length) // 4)
             summaries = self.scratch((2, outer, segments, inner), out.dtype)
         head = inputs[0] if len(inputs) == 2 else None
-        self.laid += _core.softmax_steps(
+        self.emitted += _core.softmax_steps(
             self.instruction_set, function, scale, head, inputs[-1], lengths, summaries, out
         )
 
-    def locate(
+    def index_offsets(
         self,
         indices: Spec,
         axis: int,
@@ -129,7 +129,7 @@ class CpuSteps(Steps):
         loop = _core.locate_loop(indices.dtype, axis, size, stride, not add, negatives)
         self._map(loop, (indices,), offsets)
 
-    def confine(self, indices: Spec, wraps: bool, size: int, stride: int, offsets: Spec) -> None:
+    def clamped_offsets(self, indices: Spec, wraps: bool, size: int, stride: int, offsets: Spec) -> None:
         self._map(_core.confine_loop(indices.dtype, wraps, size, stride), (indices,), offsets)
 
     def gather(self, source: Spec, offsets: Spec, out: Spec) -> None:
@@ -142,10 +142,10 @@ class CpuSteps(Steps):
         self._map(_core.scatter_add_loop(out.dtype, _are_for_rows(offsets)), (source, offsets), out)
 
     def arange(self, start: Spec, step: Spec, out: Spec) -> None:
-        self.laid.append(_core.arange_step(start, step, out))
+        self.emitted.append(_core.arange_step(start, step, out))
 
     def random(self, distribution: str, seed: Spec, a: Spec, b: Spec, out: Spec) -> None:
-        self.laid.append(_core.random_step(self.instruction_set, distribution, seed, a, b, out))
+        self.emitted.append(_core.random_step(self.instruction_set, distribution, seed, a, b, out))
 
     def reduce(self, function: str, data: Spec, out: Spec) -> None:
         if out.size == 0:
@@ -158,17 +158,17 @@ class CpuSteps(Steps):
         outer, _, inner = data.shape
         block = max(REDUCE_RUN // inner, REDUCE_ROWS)
         while (blocks := -(-data.shape[1] // block)) > 1:
-            totals = self.scratch((outer, blocks, inner), accumulator(function, data.dtype))
-            self.laid.append(_core.reduce_step(function, data, totals, block))
+            totals = self.scratch((outer, blocks, inner), reduction_dtype(function, data.dtype))
+            self.emitted.append(_core.reduce_step(function, data, totals, block))
             function, data = REDUCTIONS[function], totals
-        self.laid.append(_core.reduce_step(function, data, out, block))
+        self.emitted.append(_core.reduce_step(function, data, out, block))
 
-    def find_best(self, data: Spec, largest: bool, positions: Spec) -> None:
+    def arg_extreme(self, data: Spec, largest: bool, positions: Spec) -> None:
         data = self._as_numbers(data)
-        self.laid.append(_core.find_best_step(self.instruction_set, data, largest, positions))
+        self.emitted.append(_core.arg_extreme_step(self.instruction_set, data, largest, positions))
 
     def cumsum(self, data: Spec, backwards: bool, out: Spec) -> None:
-        self.laid.append(_core.cumsum_step(data, backwards, out))
+        self.emitted.append(_core.cumsum_step(data, backwards, out))
 
     def topk_values(self, data: Spec, ascending: bool, values: Spec) -> None:
         if data.dtype.kind == "f" or data.dtype.itemsize >= 4 or values.size < data.size:
@@ -184,7 +184,7 @@ class CpuSteps(Steps):
 
         def rank(data: Spec, labels: Spec | None, values: Spec, positions: Spec | None) -> None:
             step = _core.topk_step(data, labels, values, positions, k, ascending, self._workspace)
-            self.laid.append(step)
+            self.emitted.append(step)
 
         labels = None
         segments = min(length // max(TOPK_SEGMENT, 64 * k), TOPK_PIECES // (outer * inner))
@@ -201,10 +201,10 @@ class CpuSteps(Steps):
         batch, m, n = out.shape
         parts = a.shape[2] // MATMUL_DEPTH
         if parts < 2 or (min(m, n) > 1 and m * n > MATMUL_SMALL):
-            self.laid.append(_core.gemm_step(a, b, out))
+            self.emitted.append(_core.gemm_step(a, b, out))
             return
         products = self.scratch((batch * parts, m, n), out.dtype)
-        self.laid.append(_core.gemm_step(a, b, products))
+        self.emitted.append(_core.gemm_step(a, b, products))
         self.reduce("sum", products.reshape(batch, parts, m * n), out.reshape(batch, 1, m * n))
 
     def cholesky(self, matrices: Spec) -> None:
@@ -218,14 +218,14 @@ class CpuSteps(Steps):
     def invert(self, matrices: Spec, out: Spec) -> None:
         self._lapack(_core.invert_step(matrices, self._pivots(matrices), out))
 
-    def eliminate(self, matrices: Spec, factors: Spec) -> None:
+    def determinant_factors(self, matrices: Spec, factors: Spec) -> None:
         self._lapack(_core.eliminate_step(matrices, self._pivots(matrices)))
         across, down, along = matrices.strides
         self.copy(matrices.view(factors.shape, (across, down + along)), factors)
 
     def _lapack(self, step: _core.Step) -> None:
         _load_blas()
-        self.laid.append(step)
+        self.emitted.append(step)
 
     def _pivots(self, matrices: Spec) -> Spec:
         return self.scratch((*matrices.shape[:2], 1), int32)
@@ -238,10 +238,10 @@ class CpuSteps(Steps):
 
     def _as_numbers(self, data: Spec) -> Spec:
         """In a dtype that the processor can compare and multiply."""
-        return self.contiguous(data, accumulator("max", data.dtype))
+        return self.contiguous(data, reduction_dtype("max", data.dtype))
 
     def _map(self, loop: _core.Loop, inputs: tuple[Spec, ...], out: Spec) -> None:
-        self.laid.append(_core.map_step(loop, *[i.broadcast_to(out.shape) for i in inputs], out))
+        self.emitted.append(_core.map_step(loop, *[i.broadcast_to(out.shape) for i in inputs], out))
 
     def _workspace(self, *sizes: int) -> Spec:
         return self.scratch((math.prod(sizes),), uint8)

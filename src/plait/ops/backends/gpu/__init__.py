@@ -1,1 +1,1 @@
-"""The GPU back end: steps that lay down records, and the CUDA kernels that the records name."""
+"""The GPU back end: steps that emit records, and the CUDA kernels that the records name."""

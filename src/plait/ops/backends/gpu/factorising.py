@@ -18,14 +18,14 @@ from plait.ops.backends.gpu.records import LibraryCall, RecordedSteps
 from plait.ops.backends.gpu.sources import kernel
 from plait.ops.core.dtypes import int32, uint8
 from plait.ops.core.specs import Spec
-from plait.ops.core.steps import Cells
+from plait.ops.core.steps import ScalarArguments
 
 
 class FactorisingSteps(RecordedSteps):
     def cholesky(self, matrices: Spec) -> None:
         count, side, _ = matrices.shape
         writes = [matrices, self.scratch((count,), int32)]
-        self.laid.append(LibraryCall(_cholesky, [self.copy_of(matrices)], writes, blocks=True))
+        self.emitted.append(LibraryCall(_cholesky, [self.copy_of(matrices)], writes, blocks=True))
         clear = kernel(f"factorising::clear_above_diagonal<{matrices.dtype}>")
         self.launch(clear, blocks_for(matrices.size), MOST_THREADS, matrices, side, matrices.size)
 
@@ -36,16 +36,16 @@ class FactorisingSteps(RecordedSteps):
             _copy(given, sides)
             solvers.solve_triangular(cupy, triangles, transpose, on_right, lower, sides)
 
-        self.laid.append(LibraryCall(solve, [triangles, self.copy_of(sides)], [sides]))
+        self.emitted.append(LibraryCall(solve, [triangles, self.copy_of(sides)], [sides]))
 
     def invert(self, matrices: Spec, out: Spec) -> None:
         writes = [*self._room_for_lu(matrices), out]
-        self.laid.append(LibraryCall(_invert, [matrices], writes, blocks=True))
+        self.emitted.append(LibraryCall(_invert, [matrices], writes, blocks=True))
 
-    def eliminate(self, matrices: Spec, factors: Spec) -> None:
+    def determinant_factors(self, matrices: Spec, factors: Spec) -> None:
         count, side, _ = matrices.shape
         lu, largest = self._room_for_lu(matrices), self.scratch((count, 1, 1), matrices.dtype)
-        self.laid.append(LibraryCall(_factorise, [matrices], lu))
+        self.emitted.append(LibraryCall(_factorise, [matrices], lu))
         self.reduce("max", matrices.reshape(count, side * side, 1), largest)
         sign, rows = kernel(f"factorising::signed_pivots<{matrices.dtype}>"), factors.size
         self.launch(sign, blocks_for(rows), MOST_THREADS, *lu, largest, side, rows, factors)
@@ -97,14 +97,14 @@ def _stopped_at_nan(given: Any, info: Any, fault: str, part_read: Callable[[Any]
     return failed.size > 0
 
 
-def _redo_on_host(given: Any, out: Any, lay: Callable[[CpuSteps, Spec, Spec], None]) -> None:
+def _redo_on_host(given: Any, out: Any, emit: Callable[[CpuSteps, Spec, Spec], None]) -> None:
     """Runs the CPU's step, so that the results or the failure are the same as there."""
-    steps = CpuSteps(Cells(_core.Plan(), cpu()))
+    steps = CpuSteps(ScalarArguments(_core.Plan(), cpu()))
     specs = [steps.scratch(given.shape, given.dtype) for _ in range(2)]
-    lay(steps, *specs)
+    emit(steps, *specs)
     memory = np.empty(steps.scratch_bytes, uint8)
     source, result = (np.ndarray(each.shape, each.dtype, memory, each.offset) for each in specs)
     given.get(out=source)
-    for step in steps.laid:
+    for step in steps.emitted:
         step.run([0, memory.ctypes.data])  # the scalars' slot, and the scratch slot
     out.set(result)

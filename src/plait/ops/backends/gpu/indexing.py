@@ -31,7 +31,7 @@ from plait.ops.core.dtypes import int64, uint8, uint64
 from plait.ops.core.specs import Spec
 
 BAD_OFFSET = -(2**63)
-"""What `locate` leaves for a bad index. A gather gives zero there, and a scatter does nothing."""
+"""What `index_offsets` leaves for a bad index. A gather gives zero there, and a scatter does nothing."""
 
 MOST_LOOKUPS = 8  # in one launch: `indexing::kMostLookups`
 LOOKUP_BYTES = 48
@@ -40,7 +40,7 @@ SLOTS_PER_WRITER = 2  # a hash table that is half empty has short probes
 
 
 class Lookup(NamedTuple):
-    """One `locate` step."""
+    """One `index_offsets` step."""
 
     indices: Spec
     lowest: int
@@ -54,7 +54,7 @@ class Lookup(NamedTuple):
 
 
 class Locating(NamedTuple):
-    """`locate` steps that share the launch `laid[start]`, which their checks follow."""
+    """`index_offsets` steps that share the launch `laid[start]`, which their checks follow."""
 
     start: int
     lookups: tuple[Lookup, ...]
@@ -63,7 +63,7 @@ class Locating(NamedTuple):
 
 
 class IndexingSteps(RecordedSteps):
-    """Launches decide the cost of a small lookup. So the `locate` steps for all its axes share one,
+    """Launches decide the cost of a small lookup. So the `index_offsets` steps for all its axes share one,
     and where it is safe, so does the `gather` that follows them."""
 
     outputs_are_new = False
@@ -71,7 +71,7 @@ class IndexingSteps(RecordedSteps):
 
     _locating: Locating | None = None
 
-    def locate(
+    def index_offsets(
         self,
         indices: Spec,
         axis: int,
@@ -83,7 +83,7 @@ class IndexingSteps(RecordedSteps):
     ) -> None:
         if offsets.size == 0:
             return
-        number = sum(isinstance(record, IndexCheck) for record in self.laid)
+        number = sum(isinstance(record, IndexCheck) for record in self.emitted)
         assert number < MOST_CHECKS, "an array has no more axes than that"
         at = REPORT_BYTES * number
         report = Spec((2,), (int64.itemsize,), int64, offsets.context, REPORT_SLOT, at)
@@ -99,7 +99,7 @@ class IndexingSteps(RecordedSteps):
         ):
             self._lay_locating(last._replace(lookups=(*last.lookups, lookup)))
         else:
-            self._lay_locating(Locating(len(self.laid), (lookup,), offsets, add))
+            self._lay_locating(Locating(len(self.emitted), (lookup,), offsets, add))
 
     def gather(self, source: Spec, offsets: Spec, out: Spec) -> None:
         if out.size == 0:
@@ -159,7 +159,7 @@ class IndexingSteps(RecordedSteps):
     def _just_located(self, offsets: Spec) -> Locating | None:
         """The latest records, if they set exactly these offsets, give or take axes of size 1."""
         last = self._locating
-        if last is None or len(self.laid) != last.start + 1 + len(last.lookups):
+        if last is None or len(self.emitted) != last.start + 1 + len(last.lookups):
             return None
         a, b = _squeezed(last.offsets), _squeezed(offsets)
         is_same = (a.slot, a.offset, a.shape, a.strides) == (b.slot, b.offset, b.shape, b.strides)
@@ -184,12 +184,12 @@ class IndexingSteps(RecordedSteps):
             name = f"locate_and_gather<{type_name(indices.dtype)}, {word_name(out.dtype)}"
             arguments += [input_of(source), out]
 
-        del self.laid[start:]
+        del self.emitted[start:]
         blocks = min(blocks_for(offsets.size), BUSY_BLOCKS)  # each ends with an atomic addition
         self.launch(
             kernel(f"indexing::{name}, {layout.type_name}>"), blocks, MOST_THREADS, *arguments
         )
-        self.laid += [lookup.check for lookup in lookups]
+        self.emitted += [lookup.check for lookup in lookups]
         self._locating = None if gathered else locating
 
     def _compete(self, offsets: Spec, out: Spec) -> tuple[Spec, Spec]:
@@ -204,7 +204,7 @@ class IndexingSteps(RecordedSteps):
         flags = words.row(1 + slots)
         has_lost = Spec((writers,), (1,), uint8, flags.context, flags.slot, flags.offset)
 
-        self.laid.append(Fill(words, 0))
+        self.emitted.append(Fill(words, 0))
         layout = geometry(offsets, out)
         arguments = layout.argument, input_of(offsets), table, slots, has_lost, is_refused
         self._launch_over(writers, f"scattering::compete<{layout.type_name}>", *arguments)

@@ -16,9 +16,9 @@ from plait.ops.backends.gpu.steps import GpuSteps
 from plait.ops.core.declaration import Operator
 from plait.ops.core.dtypes import uint8
 from plait.ops.core.plans import Plan, Writes
-from plait.ops.core.references import HostArray, checked_results, host_reference
+from plait.ops.core.references import HostArray, check_results, host_reference
 from plait.ops.core.specs import Spec
-from plait.ops.core.steps import Cells, Steps
+from plait.ops.core.steps import ScalarArguments, Steps
 
 StreamKind = _core.gpu.StreamKind
 
@@ -26,7 +26,7 @@ StreamKind = _core.gpu.StreamKind
 def plan_program(
     operator: Operator,
     plan: Plan,
-    cells: Cells,
+    cells: ScalarArguments,
     inputs: list[Spec],
     outputs: list[Spec],
     in_place: bool,
@@ -45,7 +45,7 @@ def plan_program(
             (steps,) = builder.steps
             if isinstance(steps, GpuSteps):
                 steps.outputs_are_new = not in_place
-            steps.lay(kernel, writes, inputs, outputs)
+            steps.emit(kernel, writes, inputs, outputs)
             builder.play(0, speculative=not in_place)
         else:
             _inspect(builder, operator, plan, kernel, inputs, outputs)
@@ -57,7 +57,7 @@ def goes_by_host(plan: Plan) -> bool:
 
 
 def _move(
-    cells: Cells, origin: Device | None, source: Spec, device: Device | None, out: Spec
+    cells: ScalarArguments, origin: Device | None, source: Spec, device: Device | None, out: Spec
 ) -> ProgramBuilder:
     """The source is packed and sent as it is. It is broadcast and converted where it lands."""
     ends = (origin, StreamKind.copy_out), (device, StreamKind.copy_in)
@@ -79,7 +79,7 @@ def _move(
 
 
 def _by_host(
-    plan: Plan, cells: Cells, device: Device, inputs: list[Spec], outputs: list[Spec]
+    plan: Plan, cells: ScalarArguments, device: Device, inputs: list[Spec], outputs: list[Spec]
 ) -> ProgramBuilder:
     """Fetches the inputs, runs the reference on the host, and sends its results back."""
     builder = ProgramBuilder(cells, (device, StreamKind.compute))
@@ -117,7 +117,7 @@ def _inspect(
     """Debug mode. The outputs are stored only once the host has checked them."""
     steps = builder.steps[0]
     inspection = Inspection(operator, plan, kernel, steps, inputs, outputs)
-    steps.laid.insert(0, Fill(inspection.quarantine, POISON))
+    steps.emitted.insert(0, Fill(inspection.quarantine, POISON))
     builder.play(0)
     copy = builder.host_steps.scratch(inspection.quarantine.shape, uint8)
     builder.copy(0, inspection.quarantine, HOST, copy)
@@ -134,12 +134,12 @@ def _lay_reference(reference: Callable[..., Any], count: int, steps: Any, *specs
     stores = [steps.scratch(o.shape, o.dtype) for o in outputs] if outputs[1:] else outputs
 
     def run(xp: Any, *arrays: Any) -> None:
-        results = checked_results(reference(xp, *arrays[:count]), outputs)
+        results = check_results(reference(xp, *arrays[:count]), outputs)
         for out, result in zip(arrays[count:], results, strict=True):
             xp.copyto(out, result)
 
     if any(out.size for out in outputs):
-        steps.laid.append(LibraryCall(run, inputs, stores))
+        steps.emitted.append(LibraryCall(run, inputs, stores))
     for store, out in zip(stores, outputs, strict=True):
         if store is not out:
             steps.copy(store, out)

@@ -16,4 +16,4 @@ class ProductSteps(RecordedSteps):
         batch = out.shape[0]
         for start in range(0, batch, MOST_MATRICES):
             count = min(MOST_MATRICES, batch - start)
-            self.laid.append(Gemm(*(each.narrow(0, start, count) for each in (a, b, out))))
+            self.emitted.append(Gemm(*(each.narrow(0, start, count) for each in (a, b, out))))

@@ -18,7 +18,7 @@ from plait.ops.backends.gpu.simulated_steps import FaultCheck, SimulatedSteps
 from plait.ops.backends.gpu.steps import GpuSteps
 from plait.ops.core.references import HostArray, read_scalars
 from plait.ops.core.specs import Spec
-from plait.ops.core.steps import Cells, Steps
+from plait.ops.core.steps import ScalarArguments, Steps
 
 HOST = _core.gpu.ON_HOST
 """In place of the number of a site, which is one of the program's GPUs."""
@@ -28,7 +28,7 @@ LARGE_HOST_WORK = 128 * 1024
 
 
 class ProgramBuilder:
-    def __init__(self, cells: Cells, *sites: tuple[Device, _core.gpu.StreamKind]) -> None:
+    def __init__(self, cells: ScalarArguments, *sites: tuple[Device, _core.gpu.StreamKind]) -> None:
         self.host_steps = CpuSteps(cells)
         self.steps = [(SimulatedSteps if d.simulated else GpuSteps)(cells) for d, _ in sites]
         self._sites = sites
@@ -42,7 +42,7 @@ class ProgramBuilder:
         An index check is read before the records after it are played, unless the program is
         `speculative`: this is its only part, and it writes only new arrays.
         """
-        laid: list[Any] = self.steps[site].laid
+        laid: list[Any] = self.steps[site].emitted
         calls = [at for at, record in enumerate(laid) if isinstance(record, LibraryCall)]
         self._program.is_speculative = speculative and not calls
         start = 0
@@ -61,9 +61,9 @@ class ProgramBuilder:
         """`play`, or its like for the host. The steps move about `size` bytes."""
         if site != HOST:
             self.play(site)
-        elif self.host_steps.laid:
-            self._program.run_on_host(self.host_steps.laid, size > LARGE_HOST_WORK)
-            self.host_steps.laid = []
+        elif self.host_steps.emitted:
+            self._program.run_on_host(self.host_steps.emitted, size > LARGE_HOST_WORK)
+            self.host_steps.emitted = []
 
     def call_on_host(
         self, function: Callable[[list[HostArray], bytes], object], arrays: Sequence[Spec]

@@ -1,4 +1,4 @@
-"""What the steps on a GPU lay down. A record is data, which the core plays at each call."""
+"""What the steps on a GPU emit. A record is data, which the core plays at each call."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from plait import _core
 from plait.ops.core.dtypes import DType
 from plait.ops.core.specs import Spec
-from plait.ops.core.steps import Cells, Steps
+from plait.ops.core.steps import ScalarArguments, Steps
 
 REPORT_SLOT = _core.gpu.REPORT_SLOT
 """Pinned host memory that starts as zeros. A kernel may store to it, but not with atomics."""
@@ -97,15 +97,15 @@ Record = Launch | Fill | Gemm | IndexCheck | LibraryCall
 class RecordedSteps(Steps):
     """The base of each family of steps on a GPU."""
 
-    def __init__(self, cells: Cells) -> None:
+    def __init__(self, cells: ScalarArguments) -> None:
         super().__init__(cells)
-        self.laid: list[Record] = []
+        self.emitted: list[Record] = []
 
     def launch(
         self, kernel: Kernel, blocks: int, threads: int, *arguments: Argument | Spec | int
     ) -> None:
         """A Spec is passed as a pointer, and an int or a bool as an int64."""
-        self.laid.append(Launch(kernel, blocks, threads, [_fields(each) for each in arguments]))
+        self.emitted.append(Launch(kernel, blocks, threads, [_fields(each) for each in arguments]))
 
 
 def _fields(argument: Argument | Spec | int) -> Argument:

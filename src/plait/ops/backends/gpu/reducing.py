@@ -17,7 +17,7 @@ class ReducingSteps(RecordedSteps):
         elif out.size:
             self.copy(self.constant(REDUCTIONS[function] == "prod", out.dtype), out)
 
-    def find_best(self, data: Spec, largest: bool, positions: Spec) -> None:
+    def arg_extreme(self, data: Spec, largest: bool, positions: Spec) -> None:
         self._fold("Argmax" if largest else "Argmin", data, CANDIDATE_BYTES, positions)
 
     def cumsum(self, data: Spec, backwards: bool, out: Spec) -> None:

@@ -14,10 +14,10 @@ class SimulatedSteps(CpuSteps):
     laid: list[Any]
     """The CPU's kernels, with records among them."""
 
-    def locate(self, *args: Any, **kwargs: Any) -> None:
-        super().locate(*args, **kwargs)
-        self.laid.append(FaultCheck())
+    def index_offsets(self, *args: Any, **kwargs: Any) -> None:
+        super().index_offsets(*args, **kwargs)
+        self.emitted.append(FaultCheck())
 
     def _lapack(self, step: _core.Step) -> None:
         super()._lapack(step)
-        self.laid.append(FaultCheck())
+        self.emitted.append(FaultCheck())

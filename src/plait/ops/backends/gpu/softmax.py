@@ -7,7 +7,7 @@ import numpy as np
 from plait.ops.backends.gpu.records import RecordedSteps
 from plait.ops.backends.gpu.sources import kernel, struct_name, type_name
 from plait.ops.backends.gpu.tiling import tiling_of
-from plait.ops.core.dtypes import DType, widened
+from plait.ops.core.dtypes import DType, compute_dtype
 from plait.ops.core.specs import Spec
 
 WHOLE, SUMMARISE, FINISH = range(3)  # `softmax::Phase`
@@ -23,7 +23,7 @@ class SoftmaxSteps(RecordedSteps):
         direction = "forward" if function == forward else "backward"
         name = f"softmax::{direction}<softmax::{struct_name(forward)}, {type_name(out.dtype)}>"
 
-        (outer, _, inner), tiling, real = out.shape, tiling_of(out.shape), widened(out.dtype)
+        (outer, _, inner), tiling, real = out.shape, tiling_of(out.shape), compute_dtype(out.dtype)
         is_cut = tiling.segments > 1
         summaries = self.scratch((outer, tiling.segments, inner, 2), real) if is_cut else 0
         for phase in (SUMMARISE, FINISH) if is_cut else (WHOLE,):

@@ -12,9 +12,9 @@ import numpy as np
 from plait.engine._errors import ArgumentError
 from plait.ops.core import attributes
 from plait.ops.core.declaration import Operator, declare
-from plait.ops.core.dtypes import DTYPES, INTEGERS, NUMERIC, bool_, widened
-from plait.ops.core.gradients import RESULT, Gradient, unchanged
-from plait.ops.core.plans import Meaning, Plan, Writes
+from plait.ops.core.dtypes import DTYPES, INTEGERS, NUMERIC, bool_, compute_dtype
+from plait.ops.core.gradients import RESULT, Gradient, identity_gradient
+from plait.ops.core.plans import Plan, RuleResult, Writes
 from plait.ops.core.samples import Call, Data, call
 from plait.ops.core.specs import Operand, Output, Spec
 from plait.ops.core.steps import Steps
@@ -93,7 +93,7 @@ add = binary(
     "The sum.",
     as_numpy("add"),
     for_numbers=operator.add,
-    gradients=lambda a, b: [Gradient(a, unchanged), Gradient(b, unchanged)],
+    gradients=lambda a, b: [Gradient(a, identity_gradient), Gradient(b, identity_gradient)],
     samples=lambda: pairs(DTYPES, thorough=True),
     spellings="add broadcast_add broadcast_plus",
 )
@@ -103,7 +103,7 @@ subtract = binary(
     as_numpy("subtract"),
     NUMERIC,
     for_numbers=operator.sub,
-    gradients=lambda a, b: [Gradient(a, unchanged), Gradient(b, lambda F, head: -head)],
+    gradients=lambda a, b: [Gradient(a, identity_gradient), Gradient(b, lambda F, head: -head)],
     spellings="subtract broadcast_sub broadcast_minus",
 )
 multiply = binary(
@@ -178,7 +178,7 @@ hypot = binary(
 
 
 @declare(lambda: (call(data, n) for data in few_arrays(NUMERIC) for n in (2, 3)), epsilons=4)
-def power(base: Operand, exp: Operand) -> Meaning:
+def power(base: Operand, exp: Operand) -> RuleResult:
     """`base` to the power of `exp`. For integers it is truncated toward zero.
 
     Either may be a number; arrays broadcast and must share a dtype.
@@ -187,7 +187,7 @@ def power(base: Operand, exp: Operand) -> Meaning:
 
 
 def _without_broadcasting(name: str, usual: Operator) -> Operator:
-    def rule(lhs: Spec, rhs: Spec) -> Meaning:
+    def rule(lhs: Spec, rhs: Spec) -> RuleResult:
         attributes.common_shape([lhs, rhs], f"Use {usual.name} to broadcast")
         return usual.rule(lhs, rhs)
 
@@ -213,11 +213,11 @@ def add_n(*args: Spec, num_args: Any = None) -> Plan:
     """The sum of arrays of one shape and dtype, which are passed one by one."""
     if not args:
         raise ArgumentError("there must be at least one array")
-    attributes.one_by_one(args, num_args)
+    attributes.check_varargs(args, num_args)
     output = Output(
         attributes.common_shape(args, "Use add to broadcast"), attributes.common_dtype(args)
     )
-    wide = widened(output.dtype)
+    wide = compute_dtype(output.dtype)
 
     def reference(xp: ModuleType, *terms: Any) -> Any:
         return reduce(xp.add, (term.astype(wide) for term in terms)).astype(output.dtype)
@@ -241,7 +241,7 @@ def add_n(*args: Spec, num_args: Any = None) -> Plan:
         if not is_direct:
             steps.copy(running, out)
 
-    gradients = [Gradient(term, unchanged) for term in args]
+    gradients = [Gradient(term, identity_gradient) for term in args]
     return Plan(args, [output], reference, kernel, Writes.ELEMENTWISE, gradients=gradients)
 
 

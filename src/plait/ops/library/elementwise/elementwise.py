@@ -8,7 +8,7 @@ from plait.ops.core import attributes
 from plait.ops.core.declaration import Operator, declare
 from plait.ops.core.dtypes import DTYPES, NUMERIC, DType, bool_, convert, float64
 from plait.ops.core.gradients import RESULT, Gradient
-from plait.ops.core.plans import Meaning, PlainNumber, Plan, Scalar, Writes
+from plait.ops.core.plans import PlainNumber, Plan, RuleResult, Scalar, Writes
 from plait.ops.core.samples import Call, Data, arrays, call
 from plait.ops.core.specs import Number, Operand, Output, Spec, broadcast_shapes
 from plait.ops.core.steps import Steps
@@ -95,7 +95,7 @@ def binary(
 ) -> Operator:
     """`for_numbers` is what two plain numbers give."""
 
-    def rule(lhs: Operand, rhs: Operand) -> Meaning:
+    def rule(lhs: Operand, rhs: Operand) -> RuleResult:
         if for_numbers and isinstance(lhs, Number) and isinstance(rhs, Number):
             return PlainNumber([lhs, rhs], for_numbers)
         given = [side for side in (lhs, rhs) if isinstance(side, Spec)]
@@ -117,13 +117,13 @@ def binary(
 def of_data(
     name: str,
     doc: str,
-    plan: Callable[[Spec], Meaning],
+    plan: Callable[[Spec], RuleResult],
     dtypes: tuple[DType, ...] = NUMERIC,
     **options: Any,
 ) -> Operator:
     """Declares a function of one array. Unless told otherwise, it is also a method."""
 
-    def rule(data: Spec) -> Meaning:
+    def rule(data: Spec) -> RuleResult:
         attributes.check_dtype("data", data.dtype, dtypes)
         return plan(data)
 

@@ -5,7 +5,7 @@ from types import ModuleType
 from typing import Any
 
 from plait.ops.core.declaration import Operator
-from plait.ops.core.dtypes import DTYPES, NUMERIC, convert, real_dtype
+from plait.ops.core.dtypes import DTYPES, NUMERIC, convert, float_compute_dtype
 from plait.ops.core.gradients import RESULT, Gradient
 from plait.ops.core.plans import Plan
 from plait.ops.core.samples import arrays, call
@@ -38,10 +38,10 @@ def _linear(name: str, doc: str, loop: Loop, gradient: Function, **options: Any)
 
 def _reciprocal_root(name: str, root: str, degree: int) -> Operator:
     def reference(xp: ModuleType, data: Any) -> Any:
-        return convert(xp, 1 / getattr(xp, root)(data.astype(real_dtype(data.dtype))), data.dtype)
+        return convert(xp, 1 / getattr(xp, root)(data.astype(float_compute_dtype(data.dtype))), data.dtype)
 
     def kernel(steps: Steps, data: Spec, out: Spec) -> None:
-        work, wide = out, real_dtype(data.dtype)
+        work, wide = out, float_compute_dtype(data.dtype)
         if wide != data.dtype:
             data = work = steps.copy_of(data, wide)
         steps.elementwise(root, (data,), work)

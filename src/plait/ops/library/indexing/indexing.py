@@ -24,7 +24,7 @@ from plait.ops.core.specs import (
     Target,
     broadcast_shapes,
     check_assignable,
-    replaced,
+    replace_at,
 )
 from plait.ops.core.steps import Steps
 from plait.ops.library.indexing.points import Points, along, gathering, indexed_plan
@@ -141,7 +141,7 @@ def gather(data: Spec, axis: Any, index: Spec) -> Plan:
         raise ArgumentError(
             f"index of shape {index.shape} must have as many axes as data of shape {data.shape}"
         )
-    reach = replaced(picked, axis, whole[axis])
+    reach = replace_at(picked, axis, whole[axis])
     if any(needed > size for needed, size in zip(reach, whole, strict=True)):
         raise ArgumentError(
             f"index may be larger than data only along axis {axis}, "

@@ -10,7 +10,7 @@ from plait.ops.core.declaration import declare, plan_of
 from plait.ops.core.dtypes import DTYPES, NUMERIC, float16, float64, int32, int64
 from plait.ops.core.plans import Plan
 from plait.ops.core.samples import Call, Data, Indices, call, each_kind
-from plait.ops.core.specs import Operand, Output, Spec, removed, replaced
+from plait.ops.core.specs import Operand, Output, Spec, remove_at, replace_at
 from plait.ops.core.steps import Steps
 from plait.ops.library.indexing.points import CONFINING, Points, along, gathering
 
@@ -87,7 +87,7 @@ def pick(
     """
     attributes.check_dtype("index", index.dtype, NUMERIC)
     axis = attributes.axis_of(data.shape, axis)
-    kept, dropped = replaced(data.shape, axis, 1), removed(data.shape, axis)
+    kept, dropped = replace_at(data.shape, axis, 1), remove_at(data.shape, axis)
     if index.shape not in (kept, dropped):
         raise ArgumentError(
             f"along axis {axis} of shape {data.shape}, index must have shape {dropped} or {kept}, "
@@ -142,10 +142,10 @@ def one_hot(
         offsets = steps.scratch(shape, int64)
         steps.copy(off, choices.row(0))
         steps.copy(on, choices.row(1))
-        steps.confine(is_inside, False, 2, dtype.itemsize, offsets)
+        steps.clamped_offsets(is_inside, False, 2, dtype.itemsize, offsets)
         steps.gather(choices.row(0).broadcast_to(shape), offsets, values)
 
-        steps.confine(indices, False, depth, dtype.itemsize, offsets)
+        steps.clamped_offsets(indices, False, depth, dtype.itemsize, offsets)
         steps.copy(off, out)
         steps.scatter(values, offsets, out.view(shape, out.strides[:-1]))
 

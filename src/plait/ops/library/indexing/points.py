@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 from plait.engine._errors import BoundsError
 from plait.ops.core.declaration import declare
-from plait.ops.core.dtypes import DTYPES, convert, float64, int32, int64, total_dtype
+from plait.ops.core.dtypes import DTYPES, accumulation_dtype, convert, float64, int32, int64
 from plait.ops.core.gradients import Gradient
 from plait.ops.core.plans import Plan
 from plait.ops.core.samples import Call, Data, Indices, call
-from plait.ops.core.specs import Output, Shape, Spec, replaced
+from plait.ops.core.specs import Output, Shape, Spec, replace_at
 from plait.ops.core.steps import Steps
 
 # The references raise for a bad index, so they need its value. On a GPU, the kernels are what run.
@@ -56,11 +56,11 @@ class Points(NamedTuple):
         for index, axis, label in zip(indices, self.axes, self.labels, strict=True):
             size, stride, add = self.shape[axis], array.strides[axis], axis != self.axes[0]
             if self.mode in CONFINING:
-                steps.confine(index, self.mode == "wrap", max(size, 1), stride, offsets)
+                steps.clamped_offsets(index, self.mode == "wrap", max(size, 1), stride, offsets)
             else:
-                steps.locate(index, label, size, stride, offsets, add, self.mode != "raise")
+                steps.index_offsets(index, label, size, stride, offsets, add, self.mode != "raise")
         if self.aligned:
-            strides = replaced(array.strides, self.axes[0], 0)
+            strides = replace_at(array.strides, self.axes[0], 0)
             return array.view(self.block, strides), offsets.broadcast_to(self.block)
         return (
             array.view(self.selected, self._merge(array.strides, (0,) * len(self.block))),
@@ -80,7 +80,7 @@ class Points(NamedTuple):
         numbered = xp.arange(math.prod(self.shape)).reshape(self.shape)
         if self.aligned:
             (axis,) = self.axes
-            corner = numbered[tuple(map(slice, replaced(self.block, axis, self.shape[axis])))]
+            corner = numbered[tuple(map(slice, replace_at(self.block, axis, self.shape[axis])))]
             return xp.take_along_axis(corner, inside[0], axis)
         found = xp.moveaxis(numbered, self.axes, range(len(self.axes)))[tuple(inside)]
         rank = len(self.block)
@@ -136,7 +136,7 @@ def gathering(
 
 
 def _adding(data: Spec, indices: Sequence[Spec], points: Points) -> Plan:
-    wide = total_dtype(data.dtype)
+    wide = accumulation_dtype(data.dtype)
 
     def reference(xp: ModuleType, data: Any, *indices: Any) -> Any:
         totals = xp.zeros(math.prod(points.shape), wide)

@@ -7,9 +7,9 @@ from plait.engine._errors import ArgumentError
 from plait.ops.core import attributes
 from plait.ops.core.declaration import declare
 from plait.ops.core.dtypes import NUMERIC, int32, int64
-from plait.ops.core.plans import Composition, Meaning
+from plait.ops.core.plans import Composition, RuleResult
 from plait.ops.core.samples import Call, Data, Indices, call
-from plait.ops.core.specs import Operand, Output, Spec, removed, replaced
+from plait.ops.core.specs import Operand, Output, Spec, remove_at, replace_at
 from plait.ops.library.indexing.points import along
 from plait.ops.library.shape.arranging import flip
 from plait.ops.library.shape.copies import copying
@@ -31,7 +31,7 @@ class Batch(NamedTuple):
         return self._on(F, 1 - self.axis, F.minimum(whole, self.data.shape[self.axis]))
 
     def _on(self, F: Any, axis: int, vector: Any) -> Any:
-        return F.view(vector, replaced((1,) * self.data.ndim, axis, vector.size))
+        return F.view(vector, replace_at((1,) * self.data.ndim, axis, vector.size))
 
 
 def _batch(data: Spec, lengths: Spec | None, use_lengths: Any, axis: Any) -> Batch:
@@ -65,7 +65,7 @@ def sequence_mask(
     use_sequence_length: Any = False,
     value: Operand = 0,
     axis: Any = 0,
-) -> Meaning:
+) -> RuleResult:
     """A copy with `value` beyond the length of each sequence. Time runs along `axis`."""
     batch = _batch(data, sequence_length, use_sequence_length, axis)
     filler = attributes.scalar("value", value, data.dtype).source
@@ -81,26 +81,26 @@ def sequence_mask(
 @declare(_samples, name="SequenceLast")
 def sequence_last(
     data: Spec, sequence_length: Spec | None = None, use_sequence_length: Any = False, axis: Any = 0
-) -> Meaning:
+) -> RuleResult:
     """The last step of each sequence. Time runs along `axis`, and lengths are clipped to it."""
     batch = _batch(data, sequence_length, use_sequence_length, axis)
     if data.shape[batch.axis] == 0:
         raise ArgumentError(f"data of shape {data.shape} has no steps along axis {batch.axis}")
-    points = tuple(along(data.shape, batch.axis, replaced(data.shape, batch.axis, 1), "clip"))
+    points = tuple(along(data.shape, batch.axis, replace_at(data.shape, batch.axis, 1), "clip"))
 
     def compute(F: Any, data: Any, lengths: Any) -> Any:
         if lengths is None:
             return F.slice_axis(data, batch.axis, -1, None)
         return F.read_points(data, [batch.ends(F, lengths) - 1], points)
 
-    outputs = [Output(removed(data.shape, batch.axis), data.dtype)]
+    outputs = [Output(remove_at(data.shape, batch.axis), data.dtype)]
     return Composition([data, batch.lengths], outputs, compute)
 
 
 @declare(_samples, name="SequenceReverse")
 def sequence_reverse(
     data: Spec, sequence_length: Spec | None = None, use_sequence_length: Any = False, axis: Any = 0
-) -> Meaning:
+) -> RuleResult:
     """Each sequence backwards, with whatever is beyond its length left in place.
 
     Time runs along `axis`, and lengths are clipped to it.

@@ -12,9 +12,9 @@ import numpy as np
 
 from plait.engine._errors import ArgumentError
 from plait.ops.core import attributes
-from plait.ops.core.dtypes import FLOATS, float32, float64, widened
+from plait.ops.core.dtypes import FLOATS, compute_dtype, float32, float64
 from plait.ops.core.gradients import RESULT, Gradient
-from plait.ops.core.plans import Composition, Input, Meaning, Plan
+from plait.ops.core.plans import Composition, Input, Plan, RuleResult
 from plait.ops.core.samples import Call, Data, call
 from plait.ops.core.specs import Operand, Output, Shape, Spec
 from plait.ops.core.steps import Steps
@@ -54,7 +54,7 @@ def _stack(shape: Shape) -> Shape:
 
 
 def _working_copy(steps: Steps, A: Spec) -> Spec:
-    return steps.copy_of(A, widened(A.dtype)).reshape(*_stack(A.shape))
+    return steps.copy_of(A, compute_dtype(A.dtype)).reshape(*_stack(A.shape))
 
 
 def _wide_copy(A: Any) -> Any:
@@ -96,7 +96,7 @@ def _either_triangle() -> Iterator[Call]:
 
 # The gradient is that for a symmetric matrix, although only one triangle is read.
 @in_linalg(_either_triangle, true_gradient=False, **CLOSE)
-def potrf(A: Spec, lower: Any = True) -> Meaning:
+def potrf(A: Spec, lower: Any = True) -> RuleResult:
     """The Cholesky factor `L` of each symmetric matrix, so that `A = L @ L.T`.
 
     Only the `lower` triangle is read. Otherwise the upper is, and the result is `L.T`. A matrix
@@ -144,7 +144,7 @@ def trsm(
     on its diagonal gives infinities or NaN.
     """
     turn, on_right, is_lower = triangular_options(A, B, transpose, rightside, lower)
-    scale = attributes.scalar("alpha", alpha, widened(A.dtype))
+    scale = attributes.scalar("alpha", alpha, compute_dtype(A.dtype))
 
     def reference(xp: ModuleType, A: Any, B: Any, scale: Any) -> Any:
         result = _wide_copy(B) * scale
@@ -233,7 +233,7 @@ def _lay_factors(steps: Steps, A: Spec) -> Spec:
     """A row of float64 for each matrix, whose product is its determinant."""
     matrices = _working_copy(steps, A)
     factors = steps.scratch(matrices.shape[:2], float64)
-    steps.eliminate(matrices, factors)
+    steps.determinant_factors(matrices, factors)
     return factors
 
 

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 from plait.engine._errors import ArgumentError
 from plait.ops.core import attributes
 from plait.ops.core.declaration import declare
-from plait.ops.core.dtypes import DTYPES, FLOATS, DType, float32, float64, widened
+from plait.ops.core.dtypes import DTYPES, FLOATS, DType, compute_dtype, float32, float64
 from plait.ops.core.gradients import Gradient
-from plait.ops.core.plans import Composition, Meaning, Plan
+from plait.ops.core.plans import Composition, Plan, RuleResult
 from plait.ops.core.samples import Call, Data, call
-from plait.ops.core.specs import Operand, Output, Shape, Spec, broadcast_shapes, replaced
+from plait.ops.core.specs import Operand, Output, Shape, Spec, broadcast_shapes, replace_at
 from plait.ops.core.steps import Steps
 
 LONGEST_BLAS_SIDE = 2**31 - 1
@@ -40,7 +40,7 @@ def multiplying(a: Factor, b: Factor, shape: Shape, alpha: Operand = 1) -> Plan:
     batch = broadcast_shapes([a.stack[:-2], b.stack[:-2]])
     (m, k), (other, n), count = a.sides, b.sides, math.prod(batch)
     _check_inner(a.data, k, b.data, other)
-    wide = widened(dtype)
+    wide = compute_dtype(dtype)
     scale = attributes.scalar("alpha", alpha, wide)
     scales = [] if scale.source == 1 else [scale]
 
@@ -215,7 +215,7 @@ def stacked_product(
 
 def _paired_shape(lhs: Spec, rhs: Spec, turn_a: bool, turn_b: bool, axis: int) -> Shape:
     """The shape of the products of two equal stacks, whose rows are along `axis`."""
-    left, right = (replaced(each.shape[:-1], axis, 1) for each in (lhs, rhs))
+    left, right = (replace_at(each.shape[:-1], axis, 1) for each in (lhs, rhs))
     if left != right or lhs.ndim != rhs.ndim:
         raise ArgumentError(
             f"shapes {lhs.shape} and {rhs.shape} must be equal but for axes {axis} and "
@@ -224,7 +224,7 @@ def _paired_shape(lhs: Spec, rhs: Spec, turn_a: bool, turn_b: bool, axis: int) -
     m, k = Factor(lhs, (lhs.shape[axis], lhs.shape[-1]), turn_a).sides
     other, n = Factor(rhs, (rhs.shape[axis], rhs.shape[-1]), turn_b).sides
     _check_inner(lhs, k, rhs, other)
-    return (*replaced(lhs.shape[:-1], axis, m), n)
+    return (*replace_at(lhs.shape[:-1], axis, m), n)
 
 
 @declare(_stack_samples, epsilons=EPSILONS)
@@ -268,7 +268,7 @@ def gemm2(
     transpose_b: Any = False,
     alpha: Operand = 1,
     axis: Any = -2,
-) -> Meaning:
+) -> RuleResult:
     """`alpha` times the product of each matrix of `A` and its partner in `B`.
 
     Either may be transposed. Rows are along `axis` and columns along the last axis. The other axes

@@ -12,7 +12,7 @@ from typing import Any
 from plait.engine._errors import ArgumentError
 from plait.ops.core import attributes
 from plait.ops.core.declaration import declare
-from plait.ops.core.dtypes import FLOATS, DType, float32, float64, total_dtype
+from plait.ops.core.dtypes import FLOATS, DType, accumulation_dtype, float32, float64
 from plait.ops.core.gradients import Gradient
 from plait.ops.core.plans import Plan
 from plait.ops.core.samples import Call, Data, call
@@ -105,7 +105,7 @@ def _for_blas(steps: Steps, data: Spec) -> Spec:
 
 
 def _product(steps: Steps, a: Spec, b: Spec, out: Spec | None = None) -> Spec:
-    out = out or steps.scratch((*a.shape[:2], b.shape[2]), total_dtype(a.dtype))
+    out = out or steps.scratch((*a.shape[:2], b.shape[2]), accumulation_dtype(a.dtype))
     if a.size and b.size:
         steps.matmul(a, b, out)
     else:
@@ -117,7 +117,7 @@ def _store(steps: Steps, result: Spec, bias: Sequence[Spec], out: Spec) -> None:
     """Writes scratch, plus the bias if there is one."""
     if bias:
         total = out if out.dtype == result.dtype else result
-        addend = _along_channels(steps.contiguous(bias[0], total_dtype(out.dtype)), out.shape)
+        addend = _along_channels(steps.contiguous(bias[0], accumulation_dtype(out.dtype)), out.shape)
         steps.elementwise("add", (result, addend), total)
         result = total
     if result is not out:

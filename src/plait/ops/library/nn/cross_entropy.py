@@ -8,11 +8,11 @@ from typing import Any
 from plait.engine._errors import ArgumentError
 from plait.ops.core import attributes
 from plait.ops.core.declaration import declare
-from plait.ops.core.dtypes import FLOATS, NUMERIC, float64, int64, widened
+from plait.ops.core.dtypes import FLOATS, NUMERIC, compute_dtype, float64, int64
 from plait.ops.core.gradients import RESULT, Gradient, as_dtype
 from plait.ops.core.plans import Plan
 from plait.ops.core.samples import Call, Data, Indices, call
-from plait.ops.core.specs import Output, Spec, around
+from plait.ops.core.specs import Output, Spec, merge_around_axis
 from plait.ops.core.steps import Steps
 from plait.ops.library.indexing.points import Points
 from plait.ops.library.nn.softmax import EPSILONS, Rows, logits
@@ -47,7 +47,7 @@ def softmax_cross_entropy(data: Spec, label: Spec) -> Plan:
         )
     batch, classes = data.shape
     rows = Rows("log_softmax", (batch, classes, 1))
-    working = widened(data.dtype)
+    working = compute_dtype(data.dtype)
 
     def reference(xp: ModuleType, data: Any, label: Any) -> Any:
         in_a_row = Points((classes,), axes=(0,), labels=(1,), block=(batch,), at=0)
@@ -58,7 +58,7 @@ def softmax_cross_entropy(data: Spec, label: Spec) -> Plan:
     def kernel(steps: Steps, data: Spec, label: Spec, out: Spec) -> None:
         offsets, logs = steps.scratch((batch,), int64), steps.scratch(rows.shape, working)
         picked, total = steps.scratch((batch,), working), steps.scratch((1, 1, 1), working)
-        steps.locate(label, 1, classes, working.itemsize, offsets, add=False)
+        steps.index_offsets(label, 1, classes, working.itemsize, offsets, add=False)
         scores = steps.contiguous(data, working).reshape(*rows.shape)
         steps.softmax(rows.function, (scores,), None, rows.scale, logs)
         steps.gather(logs.view((batch,), logs.strides[:1]), offsets, picked)
@@ -84,7 +84,7 @@ def _output_rows(data: Spec, label: Spec, multi_output: bool, preserve_shape: bo
     if data.ndim < 1 + multi_output:
         raise ArgumentError(f"data of shape {data.shape} has no axis of classes")
     if multi_output or preserve_shape:
-        shape = around(data.shape, 1 if multi_output else data.ndim - 1)
+        shape = merge_around_axis(data.shape, 1 if multi_output else data.ndim - 1)
     else:
         shape = data.shape[0], math.prod(data.shape[1:]), 1
     if label.shape != data.shape and label.size != shape[0] * shape[2]:
@@ -151,7 +151,7 @@ def softmax_output(
     use_ignore = attributes.flag("use_ignore", use_ignore)
     out_grad = attributes.flag("out_grad", out_grad)
     attributes.choice("normalization", normalization, ("null", "batch", "valid"))
-    working = widened(data.dtype)
+    working = compute_dtype(data.dtype)
 
     def from_classes(F: Any, result: Any, label: Any) -> Any:
         label = F.view(F.cast(label, int64), (outer, 1, inner))

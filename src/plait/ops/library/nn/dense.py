@@ -9,7 +9,7 @@ from plait.engine._errors import ArgumentError
 from plait.ops.core import attributes
 from plait.ops.core.declaration import declare
 from plait.ops.core.dtypes import FLOATS
-from plait.ops.core.gradients import Gradient, unchanged
+from plait.ops.core.gradients import Gradient, identity_gradient
 from plait.ops.core.plans import Plan
 from plait.ops.core.samples import Call, Data, call
 from plait.ops.core.specs import Spec
@@ -65,5 +65,5 @@ def fully_connected(
         inputs=inputs,
         reference=reference,
         kernel=kernel if multiply else None,
-        gradients=[*plan.gradients, Gradient(bias, unchanged)],
+        gradients=[*plan.gradients, Gradient(bias, identity_gradient)],
     )

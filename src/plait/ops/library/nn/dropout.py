@@ -8,9 +8,9 @@ from plait.engine._errors import ArgumentError
 from plait.ops.core import attributes
 from plait.ops.core.declaration import declare
 from plait.ops.core.dtypes import FLOATS
-from plait.ops.core.plans import Composition, Meaning
+from plait.ops.core.plans import Composition, RuleResult
 from plait.ops.core.samples import Call, Data, call
-from plait.ops.core.specs import Output, Spec, collapsed
+from plait.ops.core.specs import Output, Spec, collapse_axes
 from plait.ops.library.nn.layer_checks import float_dtype
 from plait.ops.library.shape.copies import unchanging
 
@@ -24,7 +24,7 @@ def _samples() -> Iterator[Call]:
 @declare(_samples, name="Dropout")
 def dropout(
     data: Spec, p: Any = 0.5, mode: Any = "training", axes: Any = (), cudnn_off: Any = False
-) -> Meaning:
+) -> RuleResult:
     """Multiplies each element by 0 with probability `p`, and otherwise by `1 / (1 - p)`.
 
     Outside training it copies, unless `mode` is "always". One draw is shared along `axes`.
@@ -36,7 +36,7 @@ def dropout(
     always = attributes.choice("mode", mode, ("training", "always")) == "always"
     if p == 0 or not (always or _core.is_training()):
         return unchanging(data)
-    shape = collapsed(data.shape, shared)
+    shape = collapse_axes(data.shape, shared)
     scale = 1 / (1 - p) if p < 1 else 0
 
     def compute(F: Any, data: Any) -> Any:

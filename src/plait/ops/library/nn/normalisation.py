@@ -11,7 +11,7 @@ from plait.ops.core.declaration import declare
 from plait.ops.core.dtypes import FLOATS, float16, float32
 from plait.ops.core.plans import Composition
 from plait.ops.core.samples import Call, Data, call
-from plait.ops.core.specs import Output, Shape, Spec, Target, collapsed, removed, replaced
+from plait.ops.core.specs import Output, Shape, Spec, Target, collapse_axes, remove_at, replace_at
 from plait.ops.library.nn.layer_checks import check_shape, float_dtype
 
 # The error of a mean is relative to the data, and is then divided by their smaller spread.
@@ -33,7 +33,7 @@ def _along(data: Spec, axis: int, **vectors: Spec) -> Shape:
     """Checks vectors that run along an axis of `data`, and gives the shape that broadcasts so."""
     for name, vector in vectors.items():
         check_shape(name, vector, (data.shape[axis],), data)
-    return replaced((1,) * data.ndim, axis, data.shape[axis])
+    return replace_at((1,) * data.ndim, axis, data.shape[axis])
 
 
 def _samples(vectors: int, channel: int, **options: Any) -> Iterator[Call]:
@@ -83,7 +83,7 @@ def batch_norm(
     dtype = float_dtype(*[data] * (not is_mixed), *vectors.values())
     channel = attributes.axis_of(data.shape, axis)
     shape = _along(data, channel, **vectors)
-    others = removed(tuple(range(data.ndim)), channel)
+    others = remove_at(tuple(range(data.ndim)), channel)
     eps, momentum = attributes.real("eps", eps), attributes.real("momentum", momentum)
     is_fixed = attributes.flag("fix_gamma", fix_gamma)
     is_global = attributes.flag("use_global_stats", use_global_stats)
@@ -116,7 +116,7 @@ def _standardising(
 ) -> Composition:
     dtype, eps = float_dtype(data, gamma, beta), attributes.real("eps", eps)
     shape = _along(data, channel, gamma=gamma, beta=beta)
-    reduced = collapsed(data.shape, axes)
+    reduced = collapse_axes(data.shape, axes)
     outputs = [Output(data.shape, dtype), *[Output(reduced, dtype)] * (2 * statistics)]
 
     def compute(F: Any, data: Any, gamma: Any, beta: Any) -> list[Any]:

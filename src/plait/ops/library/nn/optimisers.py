@@ -8,7 +8,7 @@ from typing import Any
 from plait.engine._errors import ArgumentTypeError
 from plait.ops.core import attributes
 from plait.ops.core.declaration import Operator, Rule, declare
-from plait.ops.core.dtypes import FLOATS, float32, float64, widened
+from plait.ops.core.dtypes import FLOATS, compute_dtype, float32, float64
 from plait.ops.core.gradients import not_differentiable
 from plait.ops.core.plans import Plan, Writes
 from plait.ops.core.samples import LARGE_SHAPE, Call, Data, call
@@ -60,7 +60,7 @@ def _update(
     named = zip_longest(SETTINGS, settings, fillvalue=0)
     scalars = [attributes.scalar(str(name), value, float64) for name, value in named]
     rule, count = OPTIMISERS[len(states)], len(SETTINGS)
-    wide = float32 if weight32 else widened(dtype)
+    wide = float32 if weight32 else compute_dtype(dtype)
 
     def reference(xp: ModuleType, *inputs: Any) -> tuple[Any, ...]:
         values = [each.astype(wide) for each in inputs]

@@ -22,7 +22,7 @@ from plait.ops.core.dtypes import (
     largest_exact_integer,
 )
 from plait.ops.core.gradients import Gradient
-from plait.ops.core.plans import Composition, Meaning, Plan
+from plait.ops.core.plans import Composition, Plan, RuleResult
 from plait.ops.core.samples import Call, Data, call
 from plait.ops.core.specs import Output, Shape, Spec
 from plait.ops.core.steps import Steps
@@ -307,7 +307,7 @@ def pooling(
     p_value: Any = None,
     count_include_pad: Any = None,
     layout: Any = None,
-) -> Meaning:
+) -> RuleResult:
     """The "max", "avg", "sum" or "lp" norm of each window, or with `global_pool` of each plane.
 
     `data` is (batch, channels, ...) with 1 to 3 spatial axes, unless `layout` puts channels last.

@@ -12,7 +12,7 @@ from plait.ops.core.dtypes import FLOATS, INTEGERS, DType, float32, float64, int
 from plait.ops.core.gradients import RESULT, Gradient
 from plait.ops.core.plans import Plan
 from plait.ops.core.samples import Call, Data, Indices, call
-from plait.ops.core.specs import Output, Shape, Spec, around, removed
+from plait.ops.core.specs import Output, Shape, Spec, merge_around_axis, remove_at
 from plait.ops.core.steps import SOFTMAXES, Steps
 
 EPSILONS = 16  # the difference of two logits is rounded, and `exp` magnifies that
@@ -108,7 +108,7 @@ def _rows(function: str, data: Spec, axis: object, temperature: object, sign: in
     if not 1e-300 < abs(divisor) < 1e300:
         raise ArgumentError(f"temperature must be finite and not 0, but is {divisor}")
     shape = data.shape or (1,)
-    return Rows(function, around(shape, attributes.axis_of(shape, axis)), sign / divisor)
+    return Rows(function, merge_around_axis(shape, attributes.axis_of(shape, axis)), sign / divisor)
 
 
 def _is_set(name: str, value: object) -> bool:
@@ -165,7 +165,7 @@ def softmax(
     if length is not None:
         attributes.check_dtype("length", length.dtype, INTEGERS)
         along = attributes.axis_of(data.shape or (1,), axis)
-        expected = removed(data.shape, along)
+        expected = remove_at(data.shape, along)
         if (length.shape or (1,)) != (expected or (1,)):
             raise ArgumentError(
                 f"length must have shape {expected}, that of data without axis {along}, "

@@ -10,7 +10,7 @@ import numpy as np
 from plait.ops.core import attributes
 from plait.ops.core.declaration import declare
 from plait.ops.core.dtypes import FLOATS, INTEGERS, DType, convert, float32, float64, int32, int64
-from plait.ops.core.plans import Guard, Meaning, Plan, Seed
+from plait.ops.core.plans import Guard, Plan, RuleResult, Seed
 from plait.ops.core.samples import Call, Data, arrays, call
 from plait.ops.core.specs import Number, Operand, OptionalTarget, Output, Spec, broadcast_shapes
 from plait.ops.core.steps import Steps
@@ -207,7 +207,7 @@ def randn(
     dtype: Any = None,
     ctx: Any = None,
     out: OptionalTarget = None,
-) -> Meaning:
+) -> RuleResult:
     """As `normal`, with the sizes passed one by one."""
     return normal.rule(loc, scale, shape or None, dtype, ctx, out)
 

@@ -11,7 +11,7 @@ from typing import Any
 from plait.ops.core import attributes
 from plait.ops.core.declaration import Operator, declare
 from plait.ops.core.dtypes import FLOATS, float64
-from plait.ops.core.plans import Meaning
+from plait.ops.core.plans import RuleResult
 from plait.ops.core.samples import Call, Data, call
 from plait.ops.core.specs import Operand, OptionalTarget, Spec
 from plait.ops.library.random import sampling
@@ -28,13 +28,13 @@ def _form(
     spellings: str,
     doc: str,
     parameters: Sequence[Parameter],
-    plan: Callable[..., Meaning],
+    plan: Callable[..., RuleResult],
     sample: Call,
 ) -> None:
     """`plan` is given the arguments by position."""
     signature = Signature([*parameters, _parameter("out", annotation=OptionalTarget)])
 
-    def rule(*args: Any, **kwargs: Any) -> Meaning:
+    def rule(*args: Any, **kwargs: Any) -> RuleResult:
         bound = signature.bind(*args, **kwargs)
         bound.apply_defaults()
         return plan(*bound.args)
@@ -52,7 +52,7 @@ def _forms(
     arrays: str = "",
     *,
     alias: str = "",
-    draw: Callable[..., Meaning] | None = None,
+    draw: Callable[..., RuleResult] | None = None,
     note: str = "",
 ) -> None:
     """`arrays` names the parameters of `sample_*`. Without them, there is only `random_*`."""
@@ -61,14 +61,14 @@ def _forms(
     shape, ctx, dtype = map(_parameter, ("shape", "ctx", "dtype"))
     count, values = len(numbers), (2, 3)[: len(numbers)]
 
-    def from_numbers(*given: Any) -> Meaning:
+    def from_numbers(*given: Any) -> RuleResult:
         shape, ctx, dtype, out = given[count:]
         return draw(*given[:count], shape, dtype, ctx, out)
 
-    def from_arrays(*given: Any) -> Meaning:
+    def from_arrays(*given: Any) -> RuleResult:
         return draw(*given[:-1], None, given[-1])
 
-    def like(data: Spec, *given: Any) -> Meaning:
+    def like(data: Spec, *given: Any) -> RuleResult:
         attributes.check_dtype("data", data.dtype, FLOATS)
         return draw(*given[:count], data.shape, data.dtype, data.context, given[-1])
 

@@ -6,24 +6,24 @@ from types import ModuleType
 from typing import Any
 
 from plait.ops.core import attributes
-from plait.ops.core.axes import Along
+from plait.ops.core.axes import AxisOf
 from plait.ops.core.declaration import declare
 from plait.ops.core.dtypes import (
     DTYPES,
     NUMERIC,
     DType,
+    accumulation_dtype,
     bool_,
     convert,
     float32,
     float64,
     int32,
     int64,
-    total_dtype,
-    truncates,
+    is_float_to_integer,
 )
 from plait.ops.core.gradients import RESULT, Gradient
 from plait.ops.core.plans import Plan
-from plait.ops.core.references import running_sums
+from plait.ops.core.references import cumsum_rows
 from plait.ops.core.samples import Call, Data, call
 from plait.ops.core.specs import Output, Spec
 from plait.ops.core.steps import Steps
@@ -32,13 +32,13 @@ from plait.ops.core.steps import Steps
 EPSILONS = 16
 
 
-def accumulating(data: Spec, along: Along, dtype: DType, backwards: bool = False) -> Plan:
+def accumulating(data: Spec, along: AxisOf, dtype: DType, backwards: bool = False) -> Plan:
     """Running sums of the elements, each converted to `dtype` first."""
-    wide = total_dtype(dtype)
+    wide = accumulation_dtype(dtype)
 
     def reference(xp: ModuleType, data: Any) -> Any:
         terms = convert(xp, data, dtype).astype(wide).reshape(along.rows)
-        return running_sums(xp, terms, backwards).astype(dtype).reshape(along.shape)
+        return cumsum_rows(xp, terms, backwards).astype(dtype).reshape(along.shape)
 
     def kernel(steps: Steps, data: Spec, out: Spec) -> None:
         if out.size == 0:
@@ -50,7 +50,7 @@ def accumulating(data: Spec, along: Along, dtype: DType, backwards: bool = False
     def gradient(F: Any, head: Any) -> Any:
         return F.running_sum(head, along.axis, not backwards)
 
-    gradients = [] if truncates(data.dtype, dtype) else [Gradient(data, gradient)]
+    gradients = [] if is_float_to_integer(data.dtype, dtype) else [Gradient(data, gradient)]
     return Plan([data], [Output(along.shape, dtype)], reference, kernel, gradients=gradients)
 
 
@@ -72,7 +72,7 @@ def cumsum(a: Spec, axis: Any = None, dtype: Any = None) -> Plan:
     The elements are first converted to `dtype`, by default their own, and for bool int64.
     """
     dtype = attributes.dtype_of(dtype, int64 if a.dtype == bool_ else a.dtype, NUMERIC)
-    return accumulating(a, Along.of(a, axis), dtype)
+    return accumulating(a, AxisOf.of(a, axis), dtype)
 
 
 def _directed_samples() -> Iterator[Call]:
@@ -83,7 +83,7 @@ def _directed_samples() -> Iterator[Call]:
 @declare(_directed_samples, spellings="", epsilons=EPSILONS)
 def running_sum(data: Spec, axis: int, backwards: bool) -> Plan:
     """`cumsum`, from either end of the axis. Each direction is the other's gradient."""
-    return accumulating(data, Along(data.shape, axis), data.dtype, backwards)
+    return accumulating(data, AxisOf(data.shape, axis), data.dtype, backwards)
 
 
 @declare(

@@ -6,37 +6,37 @@ from types import ModuleType
 from typing import Any
 
 from plait.ops.core import attributes
-from plait.ops.core.axes import Along, check_has_elements, check_index_dtype, reduced_shape
+from plait.ops.core.axes import AxisOf, check_has_elements, check_index_dtype, reduced_shape
 from plait.ops.core.declaration import Operator, declare
 from plait.ops.core.dtypes import DTYPES, NUMERIC, DType, bool_, float32, float64, int32, int64
 from plait.ops.core.plans import Plan
-from plait.ops.core.references import first_best
+from plait.ops.core.references import arg_extreme
 from plait.ops.core.samples import Call, Data, call
 from plait.ops.core.specs import Output, Shape, Spec
 from plait.ops.core.steps import Steps
 
 
-def finding_best(data: Spec, along: Along, largest: bool, shape: Shape, dtype: DType) -> Plan:
+def finding_best(data: Spec, along: AxisOf, largest: bool, shape: Shape, dtype: DType) -> Plan:
     """The positions of the extremes along an axis, with that `shape` and `dtype`."""
     outer, length, inner = along.rows
     check_has_elements(along.shape, (along.axis,))
     check_index_dtype(dtype, length)
 
     def reference(xp: ModuleType, data: Any) -> Any:
-        return first_best(xp, data.reshape(along.rows), largest).astype(dtype).reshape(shape)
+        return arg_extreme(xp, data.reshape(along.rows), largest).astype(dtype).reshape(shape)
 
     def kernel(steps: Steps, data: Spec, out: Spec) -> None:
         if out.size == 0:
             return
         with steps.staged(out, int64) as positions:
             rows = steps.contiguous(data).reshape(*along.rows)
-            steps.find_best(rows, largest, positions.reshape(outer, 1, inner))
+            steps.arg_extreme(rows, largest, positions.reshape(outer, 1, inner))
 
     return Plan([data], [Output(shape, dtype)], reference, kernel)
 
 
 def _position(data: Spec, largest: bool, axis: Any, keepdims: Any, dtype: Any) -> Plan:
-    along = Along.of(data, axis)
+    along = AxisOf.of(data, axis)
     axes = tuple(range(data.ndim)) if attributes.is_none(axis) else (along.axis,)
     dtype = attributes.dtype_of(dtype, float32 if data.dtype == bool_ else data.dtype, NUMERIC)
     return finding_best(data, along, largest, reduced_shape(data.shape, axes, keepdims), dtype)

@@ -10,13 +10,13 @@ from typing import Any
 
 from plait.engine._errors import ArgumentError
 from plait.ops.core import attributes
-from plait.ops.core.axes import Along, check_index_dtype
+from plait.ops.core.axes import AxisOf, check_index_dtype
 from plait.ops.core.declaration import declare, plan_of
 from plait.ops.core.dtypes import DTYPES, NUMERIC, float32, int32, int64
 from plait.ops.core.gradients import Gradient
 from plait.ops.core.plans import Plan
 from plait.ops.core.samples import Call, Data, arrays, call
-from plait.ops.core.specs import Output, Spec, replaced
+from plait.ops.core.specs import Output, Spec, replace_at
 from plait.ops.core.steps import Steps
 
 RESULTS = {
@@ -68,7 +68,7 @@ def topk(
     wanted = RESULTS[attributes.choice("ret_typ", ret_typ, list(RESULTS))]
     ascending = attributes.flag("is_ascend", is_ascend)
     index_dtype = attributes.dtype_of(dtype, float32, NUMERIC)
-    along = Along.of(data, axis)
+    along = AxisOf.of(data, axis)
     outer, length, inner = along.rows
     k = attributes.integer("k", k)
     if k > length:
@@ -78,7 +78,7 @@ def topk(
     if "indices" in wanted:
         check_index_dtype(index_dtype, length)
 
-    chosen = replaced(along.shape, along.axis, k)
+    chosen = replace_at(along.shape, along.axis, k)
     kinds = {
         "value": Output(chosen, data.dtype),
         "indices": Output(chosen, index_dtype),
@@ -123,7 +123,7 @@ def _spread(steps: Steps, values: Spec, positions: Spec, out: Spec) -> None:
     """Sets `out` to `values` at `positions` along axis 1, else to 0. It uses up `positions`."""
     steps.clear(out)
     steps.elementwise("multiply", (positions, steps.constant(out.strides[1], int64)), positions)
-    steps.scatter(values, positions, out.view(positions.shape, replaced(out.strides, 1, 0)))
+    steps.scatter(values, positions, out.view(positions.shape, replace_at(out.strides, 1, 0)))
 
 
 def _unrank_samples() -> Iterator[Call]:

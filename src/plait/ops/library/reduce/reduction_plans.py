@@ -5,13 +5,20 @@ from types import ModuleType
 from typing import Any
 
 from plait.ops.core.axes import check_has_elements
-from plait.ops.core.dtypes import DType, convert, float32, float64, truncates, widest_integer
+from plait.ops.core.dtypes import (
+    DType,
+    convert,
+    float32,
+    float64,
+    is_float_to_integer,
+    widest_integer,
+)
 from plait.ops.core.gradients import RESULT, Gradient, as_dtype
 from plait.ops.core.plans import Plan
-from plait.ops.core.specs import Output, Shape, Spec, around, collapsed, replaced
-from plait.ops.core.steps import REDUCTIONS, Steps, accumulator
+from plait.ops.core.specs import Output, Shape, Spec, collapse_axes, merge_around_axis, replace_at
+from plait.ops.core.steps import REDUCTIONS, Steps, reduction_dtype
 
-_FIRST_PASS = {"mean": "sum", "norm1": "sum_of_sizes", "norm2": "sum_of_squares"}
+_FIRST_PASS = {"mean": "sum", "norm1": "sum_of_abs", "norm2": "sum_of_squares"}
 
 
 def reducing(kind: str, data: Spec, axes: Shape, shape: Shape, dtype: DType) -> Plan:
@@ -38,7 +45,7 @@ def reducing(kind: str, data: Spec, axes: Shape, shape: Shape, dtype: DType) -> 
         return convert(xp, xp.sqrt(total) if kind == "norm2" else total, dtype).reshape(shape)
 
     def kernel(steps: Steps, data: Spec, out: Spec) -> None:
-        wide = accumulator(function, terms)
+        wide = reduction_dtype(function, terms)
         with steps.staged(out, wide) as total:
             _reduce_in_memory_order(steps, function, data, terms, axes, total)
             if kind == "mean":
@@ -47,7 +54,7 @@ def reducing(kind: str, data: Spec, axes: Shape, shape: Shape, dtype: DType) -> 
             elif kind == "norm2":
                 steps.elementwise("sqrt", (total,), total)
 
-    gradients = [] if truncates(data.dtype, dtype) else [_gradient(kind, data, axes, dtype)]
+    gradients = [] if is_float_to_integer(data.dtype, dtype) else [_gradient(kind, data, axes, dtype)]
     return Plan([data], [Output(shape, dtype)], reference, kernel, gradients=gradients)
 
 
@@ -60,7 +67,7 @@ def _reduce_in_memory_order(
         reduce_axes(steps, function, steps.contiguous(data, terms), axes, out)
         return
     lying = steps.contiguous(data.transpose(*order), terms)
-    turned = out.reshape(*collapsed(data.shape, axes)).transpose(*order)
+    turned = out.reshape(*collapse_axes(data.shape, axes)).transpose(*order)
     totals = turned if turned.is_contiguous else steps.scratch(turned.shape, out.dtype)
     reduce_axes(steps, function, lying, tuple(map(order.index, axes)), totals)
     if totals is not turned:
@@ -85,15 +92,15 @@ def reduce_axes(steps: Steps, function: str, data: Spec, axes: Shape, out: Spec)
     passes.sort(key=sizes.__getitem__)
     while passes:
         position = passes.pop()
-        outer, length, inner = around(sizes, position)
+        outer, length, inner = merge_around_axis(sizes, position)
         totals = steps.scratch((outer, inner), out.dtype) if passes else out
         steps.reduce(function, data.reshape(outer, length, inner), totals.reshape(outer, 1, inner))
-        function, data, sizes = REDUCTIONS[function], totals, replaced(sizes, position, 1)
+        function, data, sizes = REDUCTIONS[function], totals, replace_at(sizes, position, 1)
 
 
 def _gradient(kind: str, data: Spec, axes: Shape, dtype: DType) -> Gradient:
     shape, narrow = data.shape, data.dtype
-    kept = collapsed(shape, axes)
+    kept = collapse_axes(shape, axes)
     count = math.prod(shape[a] for a in axes)
     wide = float64 if float64 in (narrow, dtype) else float32
 

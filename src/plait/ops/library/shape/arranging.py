@@ -7,13 +7,13 @@ from typing import Any
 
 from plait.engine._errors import ArgumentError
 from plait.ops.core import attributes
-from plait.ops.core.axes import inverse_order, moved_order, swapped_order
+from plait.ops.core.axes import inverse_order, moveaxis_order, swapaxes_order
 from plait.ops.core.declaration import declare
 from plait.ops.core.dtypes import DTYPES
 from plait.ops.core.gradients import Gradient
 from plait.ops.core.plans import Plan
 from plait.ops.core.samples import Call, Data, arrays, call, each_kind
-from plait.ops.core.specs import Output, Shape, Spec, padded, replaced
+from plait.ops.core.specs import Output, Shape, Spec, pad_rank, replace_at
 from plait.ops.core.steps import Steps
 from plait.ops.library.nn.layer_checks import check_images
 
@@ -33,7 +33,7 @@ def repeat(data: Spec, repeats: Any, axis: Any = None) -> Plan:
         axis, after, shape = None, data.ndim, (data.size * count,)
     else:
         axis = attributes.axis_of(data.shape, axis)
-        after, shape = axis + 1, replaced(data.shape, axis, data.shape[axis] * count)
+        after, shape = axis + 1, replace_at(data.shape, axis, data.shape[axis] * count)
 
     spread = (*data.shape[:after], count, *data.shape[after:])
 
@@ -59,11 +59,11 @@ def tile(data: Spec, reps: Any) -> Plan:
     """Repeat the whole array `reps` times along each axis. The shorter of the two is padded."""
     given = attributes.integers("reps", reps, lowest=0)
     rank = max(data.ndim, len(given))
-    pairs = list(zip(padded(given, rank), padded(data.shape, rank), strict=True))
+    pairs = list(zip(pad_rank(given, rank), pad_rank(data.shape, rank), strict=True))
     spread, copies = tuple(chain.from_iterable(pairs)), tuple(range(0, 2 * rank, 2))
 
     def kernel(steps: Steps, data: Spec, out: Spec) -> None:
-        strides = data.broadcast_to(padded(data.shape, rank)).strides
+        strides = data.broadcast_to(pad_rank(data.shape, rank)).strides
         source = data.view(spread, tuple(chain.from_iterable((0, stride) for stride in strides)))
         steps.copy(source, out.reshape(*spread))
 
@@ -105,13 +105,13 @@ def swapaxes(data: Spec, dim1: Any = 0, dim2: Any = 0) -> Plan:
     """A copy with two axes exchanged."""
     a = attributes.axis_of(data.shape, dim1, "dim1")
     b = attributes.axis_of(data.shape, dim2, "dim2")
-    return _transposing(data, swapped_order(data.ndim, a, b))
+    return _transposing(data, swapaxes_order(data.ndim, a, b))
 
 
 @declare(lambda: [*_axis_pairs(), call(Data((2, 3, 4)), (0, 1), (-1, 0))])
 def moveaxis(tensor: Spec, source: Any, destination: Any) -> Plan:
     """A copy with the axes `source` at the positions `destination`. The rest keep their order."""
-    return _transposing(tensor, moved_order(tensor.shape, source, destination))
+    return _transposing(tensor, moveaxis_order(tensor.shape, source, destination))
 
 
 def _flip_samples() -> Iterator[Call]:

@@ -8,7 +8,7 @@ from plait.ops.core import attributes
 from plait.ops.core.declaration import declare
 from plait.ops.core.plans import Plan
 from plait.ops.core.samples import Call, Data, call, each_kind
-from plait.ops.core.specs import Shape, Spec, check_assignable, padded
+from plait.ops.core.specs import Shape, Spec, check_assignable, pad_rank
 from plait.ops.library.shape.copies import copying
 
 
@@ -23,7 +23,7 @@ def _stretching(data: Spec, shape: Shape, adds_axes: bool = False) -> Plan:
 def _target(data: Spec, shape: Any) -> Shape:
     """A 0 keeps the size that the axis has."""
     sizes = attributes.integers("shape", shape, lowest=0)
-    own = padded(data.shape, len(sizes))
+    own = pad_rank(data.shape, len(sizes))
     return tuple(size or kept for size, kept in zip(sizes, own, strict=False))
 
 

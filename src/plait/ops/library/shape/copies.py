@@ -9,8 +9,8 @@ from plait.engine._context import Context, cpu
 from plait.ops.core import attributes
 from plait.ops.core.declaration import declare
 from plait.ops.core.dtypes import DTYPES, DType, convert, float64
-from plait.ops.core.gradients import Gradient, unchanged
-from plait.ops.core.plans import Meaning, Plan, Scalar, View, Writes
+from plait.ops.core.gradients import Gradient, identity_gradient
+from plait.ops.core.plans import Plan, RuleResult, Scalar, View, Writes
 from plait.ops.core.samples import Call, Data, arrays, call
 from plait.ops.core.specs import Operand, Output, Shape, Spec, Target, check_assignable
 from plait.ops.core.steps import Steps
@@ -41,7 +41,7 @@ def copying(
         Writes.ELEMENTWISE,
         context=context,
         moves=True,
-        gradients=[Gradient(source, unchanged)],
+        gradients=[Gradient(source, identity_gradient)],
     )
 
 
@@ -104,7 +104,7 @@ def cast(data: Spec, dtype: Any) -> Plan:
 
 
 @declare(_conversions, spellings="", methods="astype", takes_out=False)
-def astype(data: Spec, dtype: Any, copy: Any = True) -> Meaning:
+def astype(data: Spec, dtype: Any, copy: Any = True) -> RuleResult:
     """A copy in another dtype. With `copy=False`, the array itself if it has that dtype."""
     if not attributes.flag("copy", copy) and attributes.dtype_of(dtype) == data.dtype:
         return View(data)

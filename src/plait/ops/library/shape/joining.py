@@ -11,7 +11,7 @@ from plait.ops.core.declaration import declare
 from plait.ops.core.gradients import Gradient
 from plait.ops.core.plans import Plan, View
 from plait.ops.core.samples import Call, Data, arrays, call, each_kind
-from plait.ops.core.specs import Output, Shape, Spec, inserted, removed, replaced
+from plait.ops.core.specs import Output, Shape, Spec, insert_at, remove_at, replace_at
 from plait.ops.core.steps import Steps
 
 MOST_EMPTY_PARTS = 2**16  # any number divides an empty axis, and each part takes memory to plan
@@ -33,26 +33,26 @@ def _joining(parts: Sequence[Spec], shapes: Sequence[Shape], axis: int) -> Plan:
         key = (*[slice(None)] * axis, slice(*bounds))
         return Gradient(part, lambda F, head: head[key])
 
-    outputs = [Output(replaced(shapes[0], axis, bounds[-1][1]), attributes.common_dtype(parts))]
+    outputs = [Output(replace_at(shapes[0], axis, bounds[-1][1]), attributes.common_dtype(parts))]
     return Plan(parts, outputs, reference, kernel, gradients=list(map(gradient, parts, bounds)))
 
 
 def _part(whole: Spec, axis: int, start: int, end: int, squeezed: bool) -> Spec:
     part = whole.narrow(axis, start, end - start)
-    return part.view(removed(part.shape, axis), removed(part.strides, axis)) if squeezed else part
+    return part.view(remove_at(part.shape, axis), remove_at(part.strides, axis)) if squeezed else part
 
 
 def _check_one_by_one(name: str, data: Sequence[object], num_args: Any) -> None:
     if not data or isinstance(data[0], tuple):
         raise attributes.wrong_type("data", f"arrays one by one, as in {name}(*arrays)", data)
-    attributes.one_by_one(data, num_args)
+    attributes.check_varargs(data, num_args)
 
 
 def _concatenating(parts: Sequence[Spec], name: str, given: Any) -> Plan:
     first = parts[0].shape
     axis = attributes.axis_of(first, given, name)
     for part in parts:
-        if part.ndim != len(first) or replaced(part.shape, axis, first[axis]) != first:
+        if part.ndim != len(first) or replace_at(part.shape, axis, first[axis]) != first:
             raise ArgumentError(
                 f"shapes may differ only along {name} {axis}, "
                 f"but {first} and {part.shape} are given"
@@ -63,7 +63,7 @@ def _concatenating(parts: Sequence[Spec], name: str, given: Any) -> Plan:
 def _concat_samples() -> Iterator[Call]:
     for data in arrays():
         for axis in range(len(data.shape)):
-            others = [Data(replaced(data.shape, axis, size), data.dtype) for size in (0, 2)]
+            others = [Data(replace_at(data.shape, axis, size), data.dtype) for size in (0, 2)]
             yield call(data, *others, dim=axis)
     yield call(*[Data((2, 1))] * 70)
 
@@ -99,7 +99,7 @@ def stack(*data: Spec, axis: Any = 0, num_args: Any = None) -> Plan:
         if part.shape != shape:
             raise ArgumentError(f"the shapes must be equal, but {shape} and {part.shape} are given")
     axis = attributes.new_axis_of(shape, axis)
-    return _joining(data, [inserted(shape, axis, 1)] * len(data), axis)
+    return _joining(data, [insert_at(shape, axis, 1)] * len(data), axis)
 
 
 def _splitting(data: Spec, axis: int, cuts: Sequence[int], squeeze_axis: Any) -> Plan:

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 from plait.engine._errors import ArgumentError
 from plait.ops.core import attributes
 from plait.ops.core.declaration import declare
-from plait.ops.core.dtypes import DTYPES, FLOATS, int32, total_dtype
+from plait.ops.core.dtypes import DTYPES, FLOATS, accumulation_dtype, int32
 from plait.ops.core.gradients import Gradient
 from plait.ops.core.plans import Plan
 from plait.ops.core.samples import Call, Data, call
-from plait.ops.core.specs import Operand, Output, Shape, Spec, around, replaced
+from plait.ops.core.specs import Operand, Output, Shape, Spec, merge_around_axis, replace_at
 from plait.ops.core.steps import Steps
 
 
@@ -123,7 +123,7 @@ def pad(data: Spec, mode: Any, pad_width: Any, constant_value: Operand = 0) -> P
                 continue
             axis, size, before, after = margin
             ends = [
-                xp.broadcast_to(value, replaced(data.shape, axis, max(n, 0))) for n in margin[2:]
+                xp.broadcast_to(value, replace_at(data.shape, axis, max(n, 0))) for n in margin[2:]
             ]
             middle = xp.take(data, xp.arange(max(-before, 0), size + min(after, 0)), axis)
             data = xp.concatenate([ends[0], middle, ends[1]], axis)
@@ -156,12 +156,12 @@ def _fold_samples() -> Iterator[Call]:
 @declare(_fold_samples, spellings="", epsilons=4)
 def fold_borders(data: Spec, mode: str, widths: Shape, shape: Shape) -> Plan:
     """The gradient of `pad`: each element of a border is added to the one that it repeats."""
-    margins, wide = _margins(shape, widths), total_dtype(data.dtype)
+    margins, wide = _margins(shape, widths), accumulation_dtype(data.dtype)
 
     def reference(xp: ModuleType, data: Any) -> Any:
         totals = data.astype(wide)
         for margin in margins:
-            terms, totals = totals, xp.zeros(replaced(totals.shape, *margin[:2]), wide)
+            terms, totals = totals, xp.zeros(replace_at(totals.shape, *margin[:2]), wide)
             xp.add.at(totals, (*[slice(None)] * margin.axis, margin.sources(xp, mode)), terms)
         return totals.astype(data.dtype)
 
@@ -170,9 +170,9 @@ def fold_borders(data: Spec, mode: str, widths: Shape, shape: Shape) -> Plan:
         for margin in margins:
             for border, source in margin.borders(totals, mode):
                 if border.shape != source.shape:
-                    terms = steps.contiguous(border).reshape(*around(border.shape, margin.axis))
+                    terms = steps.contiguous(border).reshape(*merge_around_axis(border.shape, margin.axis))
                     border = steps.scratch(source.shape, wide)
-                    steps.sum(terms, border.reshape(*around(border.shape, margin.axis)))
+                    steps.sum(terms, border.reshape(*merge_around_axis(border.shape, margin.axis)))
                 steps.elementwise("add", (source, border), source)
             totals = margin.interior(totals)
         steps.copy(totals, out)

@@ -6,12 +6,12 @@ from typing import Any
 
 from plait.engine._errors import ArgumentError, AxisError
 from plait.ops.core import attributes
-from plait.ops.core.axes import squeezed
+from plait.ops.core.axes import squeezed_shape
 from plait.ops.core.declaration import Operator, Rule, declare
-from plait.ops.core.gradients import Gradient, unchanged
-from plait.ops.core.plans import Meaning, Plan, View
+from plait.ops.core.gradients import Gradient, identity_gradient
+from plait.ops.core.plans import Plan, RuleResult, View
 from plait.ops.core.samples import Call, Data, arrays, call, each_kind
-from plait.ops.core.specs import Output, Shape, Spec, inserted
+from plait.ops.core.specs import Output, Shape, Spec, insert_at
 from plait.ops.core.steps import Steps
 
 KEEP, INFER, KEEP_REST, MERGE, SPLIT = 0, -1, -2, -3, -4
@@ -77,7 +77,7 @@ def reshaping(data: Spec, shape: Shape) -> Plan:
     def kernel(steps: Steps, data: Spec, out: Spec) -> None:
         steps.copy(data, out.reshape(*data.shape))
 
-    outputs, gradients = [Output(shape, data.dtype)], [Gradient(data, unchanged)]
+    outputs, gradients = [Output(shape, data.dtype)], [Gradient(data, identity_gradient)]
     return Plan([data], outputs, lambda _, data: data.reshape(shape), kernel, gradients=gradients)
 
 
@@ -128,7 +128,7 @@ def reshape(
 
 
 @declare(_samples, name="NDArray.reshape", spellings="", methods="reshape", takes_out=False)
-def reshape_view(data: Spec, *sizes: Any, shape: Any = None, reverse: Any = False) -> Meaning:
+def reshape_view(data: Spec, *sizes: Any, shape: Any = None, reverse: Any = False) -> RuleResult:
     """A view with the same elements in another shape. It takes the codes of `nd.reshape`."""
     if bool(sizes) == (shape is not None):
         raise ArgumentError("give the new shape once, as in x.reshape(2, 3) or x.reshape((2, 3))")
@@ -180,7 +180,7 @@ def _expansions() -> Iterator[Call]:
 @declare(_expansions)
 def expand_dims(data: Spec, axis: Any) -> Plan:
     """A copy with a new axis of size 1 at position `axis`."""
-    return reshaping(data, inserted(data.shape, attributes.new_axis_of(data.shape, axis), 1))
+    return reshaping(data, insert_at(data.shape, attributes.new_axis_of(data.shape, axis), 1))
 
 
 def _squeezes() -> Iterator[Call]:
@@ -191,7 +191,7 @@ def _squeezes() -> Iterator[Call]:
 @declare(_squeezes)
 def squeeze(data: Spec, axis: Any = None) -> Plan:
     """A copy without the axes of size 1, or only without `axis`. One axis always remains."""
-    return reshaping(data, squeezed(data.shape, axis) or (1,))
+    return reshaping(data, squeezed_shape(data.shape, axis) or (1,))
 
 
 @declare(lambda: map(call, each_kind()), spellings="flatten Flatten", ignores_unknown_keywords=True)
@@ -210,24 +210,24 @@ def _method(function: Operator) -> Callable[[Rule], Operator]:
     return declare(samples, name=f"NDArray.{name}", spellings="", methods=name, takes_out=False)
 
 
-def _copy_or_view(data: Spec, copy: Meaning, inplace: Any) -> Meaning:
+def _copy_or_view(data: Spec, copy: RuleResult, inplace: Any) -> RuleResult:
     assert isinstance(copy, Plan)
     return view.rule(data, copy.outputs[0].shape) if attributes.flag("inplace", inplace) else copy
 
 
 @_method(expand_dims)
-def expand_dims_method(data: Spec, axis: Any, inplace: Any = False) -> Meaning:
+def expand_dims_method(data: Spec, axis: Any, inplace: Any = False) -> RuleResult:
     """As `nd.expand_dims`, but with `inplace` it is a view."""
     return _copy_or_view(data, expand_dims.rule(data, axis), inplace)
 
 
 @_method(squeeze)
-def squeeze_method(data: Spec, axis: Any = None, inplace: Any = False) -> Meaning:
+def squeeze_method(data: Spec, axis: Any = None, inplace: Any = False) -> RuleResult:
     """As `nd.squeeze`, but with `inplace` it is a view."""
     return _copy_or_view(data, squeeze.rule(data, axis), inplace)
 
 
 @_method(flatten)
-def flatten_method(data: Spec, inplace: Any = False) -> Meaning:
+def flatten_method(data: Spec, inplace: Any = False) -> RuleResult:
     """As `nd.flatten`, but with `inplace` it is a view."""
     return _copy_or_view(data, flatten.rule(data), inplace)

@@ -10,8 +10,8 @@ import numpy as np
 from plait.engine._errors import ArgumentError
 from plait.ops.core import attributes
 from plait.ops.core.declaration import declare
-from plait.ops.core.dtypes import FLOATS, float64, int64, total_dtype
-from plait.ops.core.plans import Composition, Meaning, Plan
+from plait.ops.core.dtypes import FLOATS, accumulation_dtype, float64, int64
+from plait.ops.core.plans import Composition, Plan, RuleResult
 from plait.ops.core.samples import Call, Data, call
 from plait.ops.core.specs import Output, Spec
 from plait.ops.library.nn.layer_checks import float_dtype
@@ -22,7 +22,7 @@ FORMATS = ("corner", "center")
 
 def _edges(boxes: Any, format: str) -> list[Any]:
     """The left, top, right and bottom of boxes that lie along the last axis."""
-    a, b, c, d = (boxes[..., i].astype(total_dtype(boxes.dtype)) for i in range(4))
+    a, b, c, d = (boxes[..., i].astype(accumulation_dtype(boxes.dtype)) for i in range(4))
     return [a, b, c, d] if format == "corner" else [a - c / 2, b - d / 2, a + c / 2, b + d / 2]
 
 
@@ -88,7 +88,7 @@ def box_survivors(
 
     def reference(xp: ModuleType, data: Any) -> Any:
         order = np.full(data.shape[:2], -1, int64)
-        for image, rows in enumerate(data.astype(total_dtype(data.dtype))):
+        for image, rows in enumerate(data.astype(accumulation_dtype(data.dtype))):
             kept = np.fromiter(survivors(rows), int64)
             order[image, : kept.size] = kept + image * len(rows)
         return order
@@ -124,7 +124,7 @@ def box_nms(
     force_suppress: Any = False,
     in_format: Any = "corner",
     out_format: Any = "corner",
-) -> Meaning:
+) -> RuleResult:
     """The rows of (..., boxes, columns) that survive, best score first, and then rows of -1.
 
     Of the rows that score above `valid_thresh`, the best `topk` compete. Each survivor removes the

@@ -8,7 +8,7 @@ from plait.engine._errors import ArgumentError
 from plait.ops.core import attributes
 from plait.ops.core.axes import inverse_order
 from plait.ops.core.declaration import declare
-from plait.ops.core.dtypes import NUMERIC, convert, float32, real_dtype
+from plait.ops.core.dtypes import NUMERIC, convert, float32, float_compute_dtype
 from plait.ops.core.gradients import Gradient
 from plait.ops.core.plans import Plan
 from plait.ops.core.samples import Call, Data, call
@@ -73,7 +73,7 @@ def normalize(data: Spec, mean: Any = 0, std: Any = 1) -> Plan:
     axis, dtype = data.ndim - 3, data.dtype
     means = _per_channel("mean", mean, data.shape[axis])
     deviations = _per_channel("std", std, data.shape[axis])
-    wide = real_dtype(dtype)
+    wide = float_compute_dtype(dtype)
 
     def reference(xp: ModuleType, data: Any) -> Any:
         def column(numbers: tuple[float, ...]) -> Any:

@@ -14,9 +14,9 @@ import numpy as np
 from plait.engine._errors import ArgumentError
 from plait.ops.core import attributes
 from plait.ops.core.declaration import declare
-from plait.ops.core.dtypes import FLOATS, float32, float64, int64, total_dtype
+from plait.ops.core.dtypes import FLOATS, accumulation_dtype, float32, float64, int64
 from plait.ops.core.gradients import Gradient
-from plait.ops.core.plans import Composition, Meaning, Plan
+from plait.ops.core.plans import Composition, Plan, RuleResult
 from plait.ops.core.references import HostArray
 from plait.ops.core.samples import Call, Data, Indices, call
 from plait.ops.core.specs import Output, Shape, Spec
@@ -42,7 +42,7 @@ def _read(data: Spec, rois: Spec, pooled_size: Any, spatial_scale: Any) -> tuple
 
 def _corners(rois: HostArray, scale: float, batch: int) -> tuple[HostArray, HostArray, HostArray]:
     """The rows that can be used, the image of each, and its ((y1, x1), (y2, x2))."""
-    corners = (rois[:, 1:].astype(total_dtype(rois.dtype)) * scale).reshape(-1, 2, 2)[:, :, ::-1]
+    corners = (rois[:, 1:].astype(accumulation_dtype(rois.dtype)) * scale).reshape(-1, 2, 2)[:, :, ::-1]
     images = np.trunc(rois[:, 0].astype(float64))
     is_finite = np.isfinite(corners[:, 1] - corners[:, 0]).all(axis=1)
     rows = np.flatnonzero((images >= 0) & (images < batch) & is_finite)
@@ -99,7 +99,7 @@ def roi_maxima(data: Spec, rois: Spec, bins: Shape, scale: float) -> Plan:
         lefts, widths = (each[:, None] for each in _bin_ranges(corners, 1, bins[1], width))
         images = images[:, None, None]
         grid = np.broadcast_arrays(images * plane + tops * width + lefts, heights, widths)
-        pixels = np.ascontiguousarray(data.transpose(0, 2, 3, 1), total_dtype(data.dtype))
+        pixels = np.ascontiguousarray(data.transpose(0, 2, 3, 1), accumulation_dtype(data.dtype))
         starts, heights, widths = (each.ravel() for each in grid)
         found = _first_maxima(
             pixels.reshape(batch * plane, channels), starts, heights, widths, width
@@ -198,7 +198,7 @@ _GRID = _Grid((3, 2, 4, 5), (2, 1), 1.7, 0, True, False)
 @declare(lambda: [call(Data(_GRID.shape, tame=True), Indices((6, 5), 3), _GRID)], spellings="")
 def roi_sample(data: Spec, rois: Spec, how: Any) -> Plan:
     """`ROIAlign`, with its attributes read."""
-    grid, wide = _Grid(*how), total_dtype(data.dtype)
+    grid, wide = _Grid(*how), accumulation_dtype(data.dtype)
     count, channels = rois.shape[0], grid.grouped[1]
 
     def reference(xp: ModuleType, data: HostArray, rois: HostArray) -> HostArray:
@@ -215,7 +215,7 @@ def roi_sample(data: Spec, rois: Spec, how: Any) -> Plan:
 @declare(lambda: [call(Data((6, 1, 2, 1), tame=True), Indices((6, 5), 3), _GRID)], spellings="")
 def roi_spread(head: Spec, rois: Spec, how: Any) -> Plan:
     """The transpose of `roi_sample`."""
-    grid, wide = _Grid(*how), total_dtype(head.dtype)
+    grid, wide = _Grid(*how), accumulation_dtype(head.dtype)
     batch, channels, *rest = grid.grouped
 
     def reference(xp: ModuleType, head: HostArray, rois: HostArray) -> HostArray:
@@ -242,7 +242,7 @@ def roi_align(
     sample_ratio: Any = -1,
     position_sensitive: Any = False,
     aligned: Any = False,
-) -> Meaning:
+) -> RuleResult:
     """The means of interpolated samples over a grid of `pooled_size` bins in each region.
 
     `rois` is as for `ROIPooling`, but is not rounded, and `aligned` moves it back by half a pixel.

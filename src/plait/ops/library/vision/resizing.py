@@ -14,7 +14,7 @@ from plait.engine._errors import ArgumentError
 from plait.ops.core import attributes
 from plait.ops.core.declaration import declare
 from plait.ops.core.dtypes import FLOATS, float64, int64
-from plait.ops.core.plans import Composition, Meaning, Plan
+from plait.ops.core.plans import Composition, Plan, RuleResult
 from plait.ops.core.samples import Call, Data, call
 from plait.ops.core.specs import Output, Shape, Spec
 from plait.ops.library.nn.convolution import deconvolution
@@ -147,7 +147,7 @@ def bilinear_resize(
     spellings="contrib.AdaptiveAvgPooling2D",
     epsilons=8,
 )
-def adaptive_avg_pooling(data: Spec, output_size: Any = ()) -> Meaning:
+def adaptive_avg_pooling(data: Spec, output_size: Any = ()) -> RuleResult:
     """Averages (batch, channels, height, width) over a grid of `output_size` windows.
 
     That is a height and a width, or one number for both, and 1 by default. Where the grid cuts
@@ -209,7 +209,7 @@ def upsampling(
     multi_input_mode: Any = "concat",
     num_args: Any = None,
     workspace: Any = None,
-) -> Meaning:
+) -> RuleResult:
     """Enlarges (batch, channels, height, width) `scale` times.
 
     "nearest" repeats pixels. More inputs are brought to the size of the first result, and are then

@@ -40,7 +40,7 @@ struct SkippingNaN : Base {
 };
 
 template <class T>
-struct SumOfSizes : Sum<T> {
+struct SumOfAbs : Sum<T> {
   static T term(T x) { return std::fabs(x); }
 };
 

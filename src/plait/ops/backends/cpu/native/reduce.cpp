@@ -135,7 +135,7 @@ Step reduce_step(const std::string& name, nb::handle data, nb::handle totals, in
       if (name == "nanmax") return make(SkippingNaN<Extreme<T, true>>{});
       if (name == "nansum") return make(SkippingNaN<Sum<T>>{});
       if (name == "nanprod") return make(SkippingNaN<Product<T>>{});
-      if (name == "sum_of_sizes") return make(SumOfSizes<T>{});
+      if (name == "sum_of_abs") return make(SumOfAbs<T>{});
       if (name == "sum_of_squares") return make(SumOfSquares{});
     }
     throw std::invalid_argument("no reduction " + name + " for " + show(data));

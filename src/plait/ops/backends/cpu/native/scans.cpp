@@ -85,9 +85,9 @@ void find_in_joined(const T* data, int64_t rows, int64_t columns, int64_t group,
 }
 
 template <class T, bool kLargest>
-class FindBest final : public AxisKernel {
+class ArgExtreme final : public AxisKernel {
  public:
-  FindBest(std::string_view instruction_set, nb::handle data, nb::handle positions)
+  ArgExtreme(std::string_view instruction_set, nb::handle data, nb::handle positions)
       : AxisKernel(data), positions_(positions) {
     if constexpr (std::is_floating_point_v<T>) {
       const auto& routines = routines_for<T>(instruction_set);
@@ -158,12 +158,12 @@ class RunningSum final : public AxisKernel {
   bool backwards_;
 };
 
-Step find_best_step(std::string_view instruction_set, nb::handle data, bool largest,
+Step arg_extreme_step(std::string_view instruction_set, nb::handle data, bool largest,
                     nb::handle positions) {
   return with_type(dtype_of(data), [&]<class T>() -> Step {
     if constexpr (std::is_arithmetic_v<T>) {
-      return largest ? make_step<FindBest<T, true>>(instruction_set, data, positions)
-                     : make_step<FindBest<T, false>>(instruction_set, data, positions);
+      return largest ? make_step<ArgExtreme<T, true>>(instruction_set, data, positions)
+                     : make_step<ArgExtreme<T, false>>(instruction_set, data, positions);
     }
     throw std::invalid_argument("no search for " + show(data));
   });
@@ -181,7 +181,7 @@ Step cumsum_step(nb::handle data, bool backwards, nb::handle sums) {
 }  // namespace
 
 void bind_scans(nb::module_& module) {
-  module.def("find_best_step", find_best_step);
+  module.def("arg_extreme_step", arg_extreme_step);
   module.def("cumsum_step", cumsum_step);
 }
 

@@ -45,7 +45,7 @@ struct Prod : Plain<Wrapping<T>> {
 };
 
 template <class T>
-struct SumOfSizes : Sum<T> {
+struct SumOfAbs : Sum<T> {
   __device__ static Arithmetic<T> term(T element, int64) { return fabs(value_of(element)); }
 };
 

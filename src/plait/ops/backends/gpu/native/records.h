@@ -1,4 +1,4 @@
-// A record is one thing that a stage puts on a stream. See records.py, where they are laid down.
+// A record is one thing that a stage puts on a stream. See records.py, where they are emitted.
 #pragma once
 
 #include "engine/gpu/native/run.h"

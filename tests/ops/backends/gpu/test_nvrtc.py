@@ -1,4 +1,4 @@
-"""Every kernel compiles with the real NVRTC, and fits the launches that are laid down for it."""
+"""Every kernel compiles with the real NVRTC, and fits the launches that are emitted for it."""
 
 import re
 from collections import defaultdict

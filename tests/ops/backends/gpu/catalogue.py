@@ -14,14 +14,14 @@ from plait.ops.core.dtypes import (
     INTEGERS,
     NUMERIC,
     UNSIGNED,
+    accumulation_dtype,
     bool_,
     float16,
     float32,
     float64,
     int64,
-    total_dtype,
 )
-from plait.ops.core.steps import OPTIMISERS, REDUCTIONS, SOFTMAXES, Cells, accumulator
+from plait.ops.core.steps import OPTIMISERS, REDUCTIONS, SOFTMAXES, ScalarArguments, reduction_dtype
 
 TILED = [*zip(UNSIGNED, UNSIGNED, strict=True), (float64, float16), (bool_, int64)]
 """The dtypes of the source and the output of some tiled copies: each width, and two casts."""
@@ -58,7 +58,7 @@ def lay_indices_and_ranges(steps, length):
     for dtype in NUMERIC:
         array, offsets = steps.scratch((length,), dtype), steps.scratch((length,), int64)
         for wraps, number in (False, int64), (True, float64):
-            steps.confine(array, wraps, 5, 4, offsets)
+            steps.clamped_offsets(array, wraps, 5, 4, offsets)
             steps.arange(steps.constant(0, number), steps.constant(1, number), array)
 
 
@@ -76,10 +76,10 @@ def lay_reductions(steps, length):
         data = steps.scratch((1, length, 1), dtype)
         for function, combine in REDUCTIONS.items():
             if function == combine or dtype in FLOATS:
-                steps.reduce(function, data, steps.scratch((1, 1, 1), accumulator(function, dtype)))
+                steps.reduce(function, data, steps.scratch((1, 1, 1), reduction_dtype(function, dtype)))
         for largest in (False, True) if length else ():
-            steps.find_best(data, largest, steps.scratch((1, 1, 1), int64))
-        if length and dtype == total_dtype(dtype):
+            steps.arg_extreme(data, largest, steps.scratch((1, 1, 1), int64))
+        if length and dtype == accumulation_dtype(dtype):
             steps.cumsum(data, False, data)
 
 
@@ -102,14 +102,14 @@ def lay_lookups(steps, length):
     steps.outputs_are_new = True
     offsets, numbers = steps.scratch((length,), int64), steps.scratch((length,), float64)
     for dtype in NUMERIC:
-        steps.locate(steps.scratch((length,), dtype), 0, 5, 8, offsets, add=False)
-    steps.locate(numbers, 0, 5, 8, offsets, add=False)
+        steps.index_offsets(steps.scratch((length,), dtype), 0, 5, 8, offsets, add=False)
+    steps.index_offsets(numbers, 0, 5, 8, offsets, add=False)
     steps.gather(numbers, offsets, numbers)
     for dtype in DTYPES:
         data = steps.scratch((length,), dtype)
         steps.gather(data, offsets, data)
         steps.scatter(data, offsets, data)
-        if dtype == total_dtype(dtype):
+        if dtype == accumulation_dtype(dtype):
             steps.scatter_add(data, offsets, data)
 
 
@@ -117,27 +117,27 @@ def lay_factorisations(steps, length):
     for dtype in (float32, float64):
         matrices = steps.scratch((length, 2, 2), dtype)
         steps.cholesky(matrices)
-        steps.eliminate(matrices, steps.scratch((length, 2), float64))
+        steps.determinant_factors(matrices, steps.scratch((length, 2), float64))
 
 
 MAPS = [lay_functions, lay_copies, lay_tiled_copies, lay_updates, lay_indices_and_ranges, lay_draws]
 FAMILIES = [*MAPS, lay_reductions, lay_softmaxes, lay_rankings, lay_lookups, lay_factorisations]
-"""Functions `lay(steps, length)`. Together they lay every step, on arrays of about that length."""
+"""Functions `emit(steps, length)`. Together they emit every step, on arrays of about that length."""
 
 
 def new_steps():
-    return GpuSteps(Cells(_core.Plan(), plait.cpu()))
+    return GpuSteps(ScalarArguments(_core.Plan(), plait.cpu()))
 
 
-def launches(lay, *arguments):
-    """Those that `lay(steps, *arguments)` lays down."""
+def launches(emit, *arguments):
+    """Those that `emit(steps, *arguments)` emits."""
     steps = new_steps()
-    lay(steps, *arguments)
-    return [record for record in steps.laid if isinstance(record, Launch)]
+    emit(steps, *arguments)
+    return [record for record in steps.emitted if isinstance(record, Launch)]
 
 
 def launches_of_every_step(length):
-    return [launch for lay in FAMILIES for launch in launches(lay, length)]
+    return [launch for emit in FAMILIES for launch in launches(emit, length)]
 
 
 @cache

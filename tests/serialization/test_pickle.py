@@ -2,8 +2,8 @@ import pickle
 
 import numpy as np
 import pytest
-from files.layout import SAMPLES, described
 from gpus import simulated_gpus
+from serialization.layout import SAMPLES, described
 from support import failing
 
 import plait as mx

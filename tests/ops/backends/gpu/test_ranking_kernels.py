@@ -88,11 +88,11 @@ def test_values_alone_are_sorted_with_no_positions(device, rng):
 
 
 def launches_of_topk(count, length, k):
-    def lay(steps):
+    def emit(steps):
         best = (steps.scratch((count, k, 1), float32) for _ in range(2))
         steps.topk_indices(steps.scratch((count, length, 1), float32), False, *best)
 
-    return catalogue.launches(lay)
+    return catalogue.launches(emit)
 
 
 def test_the_heat_maps_of_a_detector_take_one_launch():

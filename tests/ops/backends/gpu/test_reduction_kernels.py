@@ -5,7 +5,7 @@ import pytest
 
 from plait.ops.backends.gpu import tiling
 from plait.ops.core.dtypes import DTYPES, FLOATS, bool_, float16, float32, float64, int8, int64
-from plait.ops.core.steps import REDUCTIONS, accumulator
+from plait.ops.core.steps import REDUCTIONS, reduction_dtype
 
 from . import catalogue
 from .values import any_bits, assert_same, assert_same_bytes, edges
@@ -21,7 +21,7 @@ def lay_kernels(steps):
 
 
 def reduced(device, function, data, shift=0):
-    out = device.empty((data.shape[0], 1, data.shape[2]), accumulator(function, data.dtype))
+    out = device.empty((data.shape[0], 1, data.shape[2]), reduction_dtype(function, data.dtype))
     device.steps.reduce(function, device.put(data, shift), out)
     assert len(device.run()) == 1
     return device.get(out)
@@ -29,7 +29,7 @@ def reduced(device, function, data, shift=0):
 
 def best_positions(device, data, largest):
     out = device.empty((data.shape[0], 1, data.shape[2]), int64)
-    device.steps.find_best(device.put(data), largest, out)
+    device.steps.arg_extreme(device.put(data), largest, out)
     device.run()
     return device.get(out)
 
@@ -46,9 +46,9 @@ def as_numbers(data):
 
 
 def by_numpy(function, data):
-    wide = as_numbers(data).astype(accumulator(function, data.dtype))
+    wide = as_numbers(data).astype(reduction_dtype(function, data.dtype))
     terms = {
-        "sum_of_sizes": np.abs,
+        "sum_of_abs": np.abs,
         "sum_of_squares": np.square,
         "nansum": lambda x: np.where(x == x, x, 0),
         "nanprod": lambda x: np.where(x == x, x, 1),
@@ -147,22 +147,22 @@ def test_an_empty_axis_gives_the_identity(device):
     ids=str,
 )
 def test_a_large_array_fills_the_card_along_any_axis(shape):
-    def lay(steps):
+    def emit(steps):
         data, totals = (steps.scratch(each, float32) for each in (shape, (shape[0], 1, shape[2])))
         steps.reduce("sum", data, totals)
-        steps.find_best(data, True, steps.scratch(totals.shape, int64))
+        steps.arg_extreme(data, True, steps.scratch(totals.shape, int64))
         steps.cumsum(data, False, data)
         steps.softmax("softmax", (data,), None, 1, data)
 
-    for launch in catalogue.launches(lay):
+    for launch in catalogue.launches(emit):
         assert launch.blocks >= 512
         assert launch.threads >= 192
 
 
 def test_no_shape_needs_a_kernel_of_its_own():
-    def lay(steps):
+    def emit(steps):
         for shape in [*WHOLE, *CUT, (1, 2**33, 1)]:
             out = steps.scratch((math.prod(shape[::2]),), float32)
             steps.reduce("sum", steps.scratch(shape, float32), out)
 
-    assert len({launch.kernel for launch in catalogue.launches(lay)}) == 1
+    assert len({launch.kernel for launch in catalogue.launches(emit)}) == 1

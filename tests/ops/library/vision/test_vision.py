@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from checks import assert_holds, numbered, raises
-from ndarray.test_layers import ones, with_gradients
+from ops.library.nn.test_layers import ones, with_gradients
 
 from plait import nd
 

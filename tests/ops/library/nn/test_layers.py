@@ -10,7 +10,7 @@ from plait.ops.backends.cpu.steps import CpuSteps
 from plait.ops.core.declaration import OPERATORS
 from plait.ops.core.dtypes import float32
 from plait.ops.core.specs import Output
-from plait.ops.core.steps import Cells
+from plait.ops.core.steps import ScalarArguments
 from plait.ops.dispatch.binding import functions
 
 
@@ -102,7 +102,7 @@ def test_a_convolutions_working_memory_does_not_grow_with_the_batch():
             for slot, shape in enumerate(shapes, _core.FIRST_ARRAY_SLOT)
         )
         plan = OPERATORS["Convolution"].rule(data, weight, None, (3, 3), num_filter=8, no_bias=1)
-        steps = CpuSteps(Cells(_core.Plan(), mx.cpu()))
+        steps = CpuSteps(ScalarArguments(_core.Plan(), mx.cpu()))
         plan.kernel(steps, data, weight, out)
         return steps.scratch_bytes
 

@@ -166,9 +166,9 @@ def truths(array):
     return array.view("u1") != 0 if array.dtype == bool_ else array
 
 
-def computed(device, lay, name, inputs, dtype):
+def computed(device, emit, name, inputs, dtype):
     out = device.empty(inputs[0].shape, dtype)
-    lay(name, tuple(device.put(each) if each.ndim else device.scalar(each) for each in inputs), out)
+    emit(name, tuple(device.put(each) if each.ndim else device.scalar(each) for each in inputs), out)
     device.run()
     return device.get(out)
 
@@ -273,7 +273,7 @@ def test_indices_are_clipped_or_wrapped(device, rng, dtype):
     whole = convert(np, indices, int64)
     for wraps, expected in (False, whole.clip(0, 6)), (True, whole % 7):
         offsets = device.empty(indices.shape, int64)
-        device.steps.confine(device.put(indices), wraps, 7, -24, offsets)
+        device.steps.clamped_offsets(device.put(indices), wraps, 7, -24, offsets)
         assert len(device.run()) == 1
         assert_same(device.get(offsets), expected * -24)
 

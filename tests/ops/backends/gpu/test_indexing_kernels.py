@@ -15,7 +15,7 @@ def lay_kernels(steps):
     offsets = steps.scratch((4, 3), int64).transpose(1, 0)
     for dtype in NUMERIC:
         indices = steps.scratch((4, 3), dtype).transpose(1, 0)
-        steps.locate(indices, 0, 1, 1, steps.scratch(offsets.shape, int64), add=False)
+        steps.index_offsets(indices, 0, 1, 1, steps.scratch(offsets.shape, int64), add=False)
     for dtype in DTYPES:
         data = steps.scratch((1,), dtype).broadcast_to(offsets.shape)
         steps.gather(data, offsets, data)
@@ -54,7 +54,7 @@ def test_locate_marks_every_bad_index_and_reports_the_first(device, rng, size):
         indices = np.zeros((20, 30), dtype).T
         indices.flat[rng.permutation(600)[: edges(dtype).size]] = edges(dtype)
         offsets = device.empty(indices.shape, int64)
-        device.steps.locate(device.put(indices), 0, size, -12, offsets, add=False)
+        device.steps.index_offsets(device.put(indices), 0, size, -12, offsets, add=False)
         (check,) = checks(device.run())
         expected = expected_offsets(indices, size, -12)
         assert_same(device.get(offsets), expected)
@@ -65,8 +65,8 @@ def test_offsets_add_up_and_each_axis_has_its_own_report(device):
     offsets = device.empty((2, 3), int64)
     axes = [np.array([[1], [9]], "i1"), np.array([0, -1, np.nan], "f4"), np.array(2, "u1")]
     for axis, indices in enumerate(axes):
-        device.steps.locate(device.put(indices), axis, 4, 10**axis, offsets, add=axis > 0)
-    device.steps.locate(device.scalar(np.int32(-3)), 3, 4, 1000, offsets, add=True)
+        device.steps.index_offsets(device.put(indices), axis, 4, 10**axis, offsets, add=axis > 0)
+    device.steps.index_offsets(device.scalar(np.int32(-3)), 3, 4, 1000, offsets, add=True)
     reports = [reported(device, check) for check in checks(device.run())]
     assert reports == [(3, b"\x09"), (2, np.float32("nan").tobytes()), None, None]
     assert device.get(offsets).tolist() == [[1201, 1231, BAD_OFFSET], [BAD_OFFSET] * 3]
@@ -151,7 +151,7 @@ def test_the_axes_of_gather_nd_share_a_launch(device, rng, rank, outputs_are_new
 def test_a_step_between_locate_and_gather_keeps_them_apart(device):
     device.steps.outputs_are_new = True
     offsets, data, out = (device.empty((2,), int64) for _ in range(3))
-    device.steps.locate(device.put(np.array([1, 0])), 0, 2, 8, offsets, add=False)
+    device.steps.index_offsets(device.put(np.array([1, 0])), 0, 2, 8, offsets, add=False)
     device.steps.copy(device.put(np.array([5, 6])), data)
     device.steps.gather(data.view((2,), (0,)), offsets, out)
     device.run()
@@ -198,7 +198,7 @@ def test_a_bad_index_gathers_zero_and_stops_the_whole_scatter(device, rows):
 
 def test_locate_can_refuse_an_index_that_counts_from_the_end(device):
     offsets, indices = device.empty((3,), int64), np.array([-0.5, -1, 2], float32)
-    device.steps.locate(device.put(indices), 0, 3, 4, offsets, add=False, negatives=False)
+    device.steps.index_offsets(device.put(indices), 0, 3, 4, offsets, add=False, negatives=False)
     (check,) = checks(device.run())
     assert device.get(offsets).tolist() == [0, BAD_OFFSET, 8]
     assert reported(device, check) == (1, indices[1].tobytes())

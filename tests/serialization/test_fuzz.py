@@ -5,10 +5,10 @@ import warnings
 
 import numpy as np
 from conftest import SEED
-from files.layout import SAMPLES, described, file_of, sparse
 from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
+from serialization.layout import SAMPLES, described, file_of, sparse
 
 from plait import nd
 from plait.engine._errors import FormatError

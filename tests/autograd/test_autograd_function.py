@@ -4,8 +4,8 @@ import gc
 import weakref
 
 import pytest
+from autograd.test_autograd import variable
 from checks import assert_holds, raises
-from ndarray.test_autograd import variable
 
 from plait import autograd, nd
 

@@ -22,8 +22,8 @@ def parameter_bytes(record):
 
 
 def test_an_empty_map_launches_nothing():
-    for lay in catalogue.MAPS:
-        assert catalogue.launches(lay, 0) == []
+    for emit in catalogue.MAPS:
+        assert catalogue.launches(emit, 0) == []
 
 
 def test_a_launch_keeps_to_the_limits_however_large_the_arrays():
@@ -34,19 +34,19 @@ def test_a_launch_keeps_to_the_limits_however_large_the_arrays():
 
 
 def test_the_map_with_the_most_operands_fits_with_the_most_axes():
-    def lay(steps):
+    def emit(steps):
         out = steps.scratch((2,) * 58, float32)
         weight = out.transpose(*reversed(range(out.ndim)))
         steps.update("adam", [steps.constant(0, float64)] * 7, weight, out, [out, out], out)
 
-    (record,) = catalogue.launches(lay)
+    (record,) = catalogue.launches(emit)
     assert record.kernel.name.endswith("Geometry<5, 64, int64>>")
     assert parameter_bytes(record) <= MOST_PARAMETER_BYTES
 
 
 def test_a_map_of_a_new_size_needs_no_new_kernel():
-    for lay in catalogue.MAPS:
-        small, large = (catalogue.launches(lay, length) for length in (17, 2**20))
+    for emit in catalogue.MAPS:
+        small, large = (catalogue.launches(emit, length) for length in (17, 2**20))
         assert [each.kernel for each in small] == [each.kernel for each in large]
 
 
@@ -87,10 +87,10 @@ def test_indices_are_wide_only_if_the_elements_or_the_bytes_are_too_many():
     ids=["array", "scalar", "row", "column", "reversed"],
 )
 def test_a_map_goes_by_packs_unless_an_operand_is_strided(other, is_packable):
-    def lay(steps):
+    def emit(steps):
         array = steps.scratch((64, 64), float32)
         steps.elementwise("add", (array, other(steps, array)), array)
 
-    (record,) = catalogue.launches(lay)
+    (record,) = catalogue.launches(emit)
     assert record.arguments[-1] == [struct.pack("q", 4096 * is_packable)]
     assert record.blocks == (4 if is_packable else 16)

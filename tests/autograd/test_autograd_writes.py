@@ -3,8 +3,8 @@
 import operator
 
 import pytest
+from autograd.test_autograd import variable
 from checks import assert_holds, raises
-from ndarray.test_autograd import variable
 
 from plait import autograd, engine, nd
 

@@ -5,8 +5,8 @@ import stat
 
 import numpy as np
 import pytest
-from files.layout import SAMPLES, V2, V3, dense, described, file_of
 from gpus import simulated_gpus
+from serialization.layout import SAMPLES, V2, V3, dense, described, file_of
 from support import DEADLINE, Gate, failing, in_thread, run_script, until
 
 import plait as mx

@@ -17,7 +17,7 @@ from plait.ops.backends.gpu import records, sources
 from plait.ops.backends.gpu.launch import MOST_THREADS
 from plait.ops.backends.gpu.steps import GpuSteps
 from plait.ops.core.specs import Spec
-from plait.ops.core.steps import Cells
+from plait.ops.core.steps import ScalarArguments
 
 HERE = Path(__file__).parent
 ALLOCATE, UPLOAD, DOWNLOAD, LAUNCH = range(4)
@@ -69,7 +69,7 @@ class Program:
 
 class HostSteps(GpuSteps):
     def __init__(self, device):
-        super().__init__(Cells(_core.Plan(), plait.cpu()))
+        super().__init__(ScalarArguments(_core.Plan(), plait.cpu()))
         self._device = device
 
     def scratch(self, shape, dtype):
@@ -129,7 +129,7 @@ class HostDevice:
 
         The report of an IndexCheck among them can then be read with `get`.
         """
-        laid, self.steps = self.steps.laid, HostSteps(self)
+        laid, self.steps = self.steps.emitted, HostSteps(self)
         self._program.add(each.kernel for each in laid if isinstance(each, records.Launch))
         checks = sum(isinstance(each, records.IndexCheck) for each in laid)
         self._allocate(records.REPORT_SLOT, bytes(records.REPORT_BYTES * checks))

@@ -1,4 +1,4 @@
-"""What products lay for cuBLAS, played with NumPy in its place."""
+"""What products emit for cuBLAS, played with NumPy in its place."""
 
 import numpy as np
 import pytest

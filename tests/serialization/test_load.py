@@ -8,8 +8,8 @@ import warnings
 import numpy as np
 import pytest
 from checks import assert_holds
-from files.layout import SAMPLES, V1, dense, described, file_of, sparse
 from gpus import simulated_gpus
+from serialization.layout import SAMPLES, V1, dense, described, file_of, sparse
 from support import DEADLINE, in_thread
 
 import plait as mx
