@@ -48,7 +48,9 @@ class Tensor(NamedTuple):
         name = f"DLPack's type {self.code} with {self.lanes} x {self.bits} bits"
         if self.code in _FAMILIES and self.lanes == 1:
             name = f"{_FAMILIES[self.code]}{self.bits}"
-        raise SharingError(f"Plait has no {name}. Convert it first, to one of {dtype_names(DTYPES)}")
+        raise SharingError(
+            f"Plait has no {name}. Convert it first, to one of {dtype_names(DTYPES)}"
+        )
 
 
 def _as_int64(value: int) -> int:

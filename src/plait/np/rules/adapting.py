@@ -145,7 +145,8 @@ def written(plan: Plan, out: object, broadcasts: bool = False) -> Plan:
 
 def _flows(argument: object) -> bool:
     return not (
-        isinstance(argument, StandIn) and is_float_to_integer(argument.original.dtype, argument.dtype)
+        isinstance(argument, StandIn)
+        and is_float_to_integer(argument.original.dtype, argument.dtype)
     )
 
 

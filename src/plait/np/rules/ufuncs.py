@@ -204,7 +204,10 @@ def _of_copysign(a: Operand, b: Operand) -> list[Gradient]:
 
 
 def _of_fmod(a: Operand, b: Operand) -> list[Gradient]:
-    return [Gradient(a, identity_gradient), Gradient(b, lambda F, head, a, b: -head * F.trunc(a / b), a, b)]
+    return [
+        Gradient(a, identity_gradient),
+        Gradient(b, lambda F, head, a, b: -head * F.trunc(a / b), a, b),
+    ]
 
 
 def _of_exp2(x: Spec) -> list[Gradient]:
@@ -225,7 +228,11 @@ _ufunc("hypot", "`sqrt(x1**2 + x2**2)`", epsilons=EPSILONS)
 _own("arctan2 atan2", "The angle of the point `(x2, x1)`", _of_arctan2, epsilons=EPSILONS)
 _own("logaddexp", "`log(exp(x1) + exp(x2))`", _of_logaddexp, epsilons=EPSILONS)
 _own("copysign", "`x1` with the sign of `x2`", _of_copysign)
-_own("nextafter", "The float next to `x1`, toward `x2`", lambda a, b: [Gradient(a, identity_gradient)])
+_own(
+    "nextafter",
+    "The float next to `x1`, toward `x2`",
+    lambda a, b: [Gradient(a, identity_gradient)],
+)
 
 _ufunc("bitwise_and", "Bitwise and")
 _ufunc("bitwise_or", "Bitwise or")

@@ -210,5 +210,6 @@ def common_shape(arrays: Sequence[Spec], remedy: str) -> Shape:
 def check_dtype(name: str, dtype: DType, allowed: tuple[DType, ...]) -> None:
     if dtype not in allowed:
         raise ArgumentTypeError(
-            f"{name} cannot have dtype {dtype}. Convert with .astype to one of {dtype_names(allowed)}"
+            f"{name} cannot have dtype {dtype}. "
+            f"Convert with .astype to one of {dtype_names(allowed)}"
         )

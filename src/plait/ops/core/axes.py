@@ -22,7 +22,7 @@ class AxisOf(NamedTuple):
     axis: int
 
     @classmethod
-    def of(cls, data: Spec, axis: Any) -> "Along":
+    def of(cls, data: Spec, axis: Any) -> "AxisOf":
         if attributes.is_none(axis):
             return cls((data.size,), 0)
         return cls(data.shape, attributes.axis_of(data.shape, axis))

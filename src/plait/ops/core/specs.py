@@ -210,7 +210,9 @@ def broadcast_shapes(shapes: Sequence[Shape]) -> Shape:
 
 def check_assignable(value: Shape, target: Shape) -> None:
     rank = max(len(value), len(target))
-    if any(a not in (1, b) for a, b in zip(pad_rank(value, rank), pad_rank(target, rank), strict=True)):
+    if any(
+        a not in (1, b) for a, b in zip(pad_rank(value, rank), pad_rank(target, rank), strict=True)
+    ):
         raise ArgumentError(f"a value of shape {value} cannot be broadcast to shape {target}")
 
 

@@ -217,8 +217,10 @@ class Steps(ABC):
         """
 
     @abstractmethod
-    def clamped_offsets(self, indices: Spec, wraps: bool, size: int, stride: int, offsets: Spec) -> None:
-        """Sets `offsets` as `index_offsets` does, but clips or wraps each index into a `size` above 0.
+    def clamped_offsets(
+        self, indices: Spec, wraps: bool, size: int, stride: int, offsets: Spec
+    ) -> None:
+        """Like `index_offsets`, but clips or wraps each index into a `size` above 0.
 
         An index is first cast to int64, so NaN is 0.
         """

@@ -27,7 +27,7 @@ TILED = [*zip(UNSIGNED, UNSIGNED, strict=True), (float64, float16), (bool_, int6
 """The dtypes of the source and the output of some tiled copies: each width, and two casts."""
 
 
-def lay_functions(steps, length):
+def emit_functions(steps, length):
     for name, function in FUNCTIONS.items():
         for dtype in function.dtypes:
             data = steps.scratch((length,), dtype)
@@ -35,26 +35,26 @@ def lay_functions(steps, length):
                 steps.elementwise(name, (data,) * function.arity, data)
 
 
-def lay_copies(steps, length):
+def emit_copies(steps, length):
     for source in DTYPES:
         for dtype in DTYPES:
             steps.copy(steps.scratch((length,), source), steps.scratch((length,), dtype))
 
 
-def lay_tiled_copies(steps, length):
+def emit_tiled_copies(steps, length):
     for source, dtype in TILED:
         turned = steps.scratch((length, 17), source).transpose(1, 0)
         steps.copy(turned, steps.scratch(turned.shape, dtype))
 
 
-def lay_updates(steps, length):
+def emit_updates(steps, length):
     for dtype in FLOATS:
         weight, settings = steps.scratch((length,), dtype), [steps.constant(0, float64)] * 7
         for count, rule in enumerate(OPTIMISERS):
             steps.update(rule, settings, weight, weight, [weight] * count, weight)
 
 
-def lay_indices_and_ranges(steps, length):
+def emit_indices_and_ranges(steps, length):
     for dtype in NUMERIC:
         array, offsets = steps.scratch((length,), dtype), steps.scratch((length,), int64)
         for wraps, number in (False, int64), (True, float64):
@@ -62,7 +62,7 @@ def lay_indices_and_ranges(steps, length):
             steps.arange(steps.constant(0, number), steps.constant(1, number), array)
 
 
-def lay_draws(steps, length):
+def emit_draws(steps, length):
     seed = steps.scratch((2,), int64)
     for distribution in DISTRIBUTIONS:
         for dtype in INTEGERS if distribution == "randint" else FLOATS:
@@ -71,19 +71,21 @@ def lay_draws(steps, length):
             steps.random(distribution, seed, parameter, parameter, steps.scratch((length,), dtype))
 
 
-def lay_reductions(steps, length):
+def emit_reductions(steps, length):
     for dtype in DTYPES:
         data = steps.scratch((1, length, 1), dtype)
         for function, combine in REDUCTIONS.items():
             if function == combine or dtype in FLOATS:
-                steps.reduce(function, data, steps.scratch((1, 1, 1), reduction_dtype(function, dtype)))
+                steps.reduce(
+                    function, data, steps.scratch((1, 1, 1), reduction_dtype(function, dtype))
+                )
         for largest in (False, True) if length else ():
             steps.arg_extreme(data, largest, steps.scratch((1, 1, 1), int64))
         if length and dtype == accumulation_dtype(dtype):
             steps.cumsum(data, False, data)
 
 
-def lay_softmaxes(steps, length):
+def emit_softmaxes(steps, length):
     for dtype in FLOATS:
         data = steps.scratch((1, length, 1), dtype)
         for function in SOFTMAXES:
@@ -91,14 +93,14 @@ def lay_softmaxes(steps, length):
             steps.softmax(f"{function}_backward", (data, data), None, 1, data)
 
 
-def lay_rankings(steps, length):
+def emit_rankings(steps, length):
     for dtype in DTYPES:
         for size in min(length, 5), length:  # a short row has a kernel of its own
             data = steps.scratch((1, size, 1), dtype)
             steps.topk(data, False, data, steps.scratch(data.shape, int64))
 
 
-def lay_lookups(steps, length):
+def emit_lookups(steps, length):
     steps.outputs_are_new = True
     offsets, numbers = steps.scratch((length,), int64), steps.scratch((length,), float64)
     for dtype in NUMERIC:
@@ -113,16 +115,30 @@ def lay_lookups(steps, length):
             steps.scatter_add(data, offsets, data)
 
 
-def lay_factorisations(steps, length):
+def emit_factorisations(steps, length):
     for dtype in (float32, float64):
         matrices = steps.scratch((length, 2, 2), dtype)
         steps.cholesky(matrices)
         steps.determinant_factors(matrices, steps.scratch((length, 2), float64))
 
 
-MAPS = [lay_functions, lay_copies, lay_tiled_copies, lay_updates, lay_indices_and_ranges, lay_draws]
-FAMILIES = [*MAPS, lay_reductions, lay_softmaxes, lay_rankings, lay_lookups, lay_factorisations]
-"""Functions `emit(steps, length)`. Together they emit every step, on arrays of about that length."""
+MAPS = [
+    emit_functions,
+    emit_copies,
+    emit_tiled_copies,
+    emit_updates,
+    emit_indices_and_ranges,
+    emit_draws,
+]
+FAMILIES = [
+    *MAPS,
+    emit_reductions,
+    emit_softmaxes,
+    emit_rankings,
+    emit_lookups,
+    emit_factorisations,
+]
+"""Functions of (steps, length). Together they emit every step, on arrays of about that length."""
 
 
 def new_steps():

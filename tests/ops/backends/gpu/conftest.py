@@ -17,9 +17,9 @@ def server(tmp_path_factory):
 @pytest.fixture(scope="module")
 def program(request, server):
     """A kernel is compiled when first launched. But one batch is much quicker than many, so a test
-    module can name its kernels in advance, by laying them in a function `lay_kernels(steps)`."""
-    if hasattr(request.module, "lay_kernels"):
-        server.add(each.kernel for each in catalogue.launches(request.module.lay_kernels))
+    module can name its kernels in advance, by laying them in a function `emit_kernels(steps)`."""
+    if hasattr(request.module, "emit_kernels"):
+        server.add(each.kernel for each in catalogue.launches(request.module.emit_kernels))
     return server
 
 

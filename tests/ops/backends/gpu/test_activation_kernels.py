@@ -7,7 +7,7 @@ from plait.ops.core.dtypes import FLOATS
 from plait.ops.core.steps import ACTIVATIONS
 
 
-def lay_kernels(steps):
+def emit_kernels(steps):
     for name in ACTIVATIONS:
         for dtype in FLOATS:
             data = steps.scratch((9,), dtype)

@@ -95,7 +95,7 @@ SIDE_BY_SIDE = 24
 COUNT = 3001
 
 
-def lay_side_by_side(steps, calls):
+def emit_side_by_side(steps, calls):
     """Lays calls `(function, inputs, out)`, several in one expression, since it takes the host's
     compiler much longer to compile a kernel for each."""
     for first in range(0, len(calls), SIDE_BY_SIDE):
@@ -113,12 +113,12 @@ def names_for(dtype):
     return [name for name in NAMES if dtype in FUNCTIONS[name].dtypes]
 
 
-def lay_kernels(steps):
+def emit_kernels(steps):
     for dtype in DTYPES:
         data = steps.scratch((9,), dtype)
         calls = [(name, [data] * FUNCTIONS[name].arity, data) for name in names_for(dtype)]
-        lay_side_by_side(steps, calls)
-        lay_side_by_side(steps, [("cast", [data], steps.scratch((9,), to)) for to in DTYPES])
+        emit_side_by_side(steps, calls)
+        emit_side_by_side(steps, [("cast", [data], steps.scratch((9,), to)) for to in DTYPES])
         steps.copy(data, data)
         steps.copy(data, steps.scratch((9,), int16))
     for name, dtype, result in UFUNCS:
@@ -128,8 +128,8 @@ def lay_kernels(steps):
         data = steps.scratch((9,), dtype)
         steps.elementwise("power", (data, steps.constant(2, dtype)), data)
     steps.copy(steps.scratch((9,), float64), steps.scratch((9,), float16))
-    catalogue.lay_updates(steps, 9)
-    catalogue.lay_indices_and_ranges(steps, 9)
+    catalogue.emit_updates(steps, 9)
+    catalogue.emit_indices_and_ranges(steps, 9)
 
 
 @pytest.fixture
@@ -168,7 +168,9 @@ def truths(array):
 
 def computed(device, emit, name, inputs, dtype):
     out = device.empty(inputs[0].shape, dtype)
-    emit(name, tuple(device.put(each) if each.ndim else device.scalar(each) for each in inputs), out)
+    emit(
+        name, tuple(device.put(each) if each.ndim else device.scalar(each) for each in inputs), out
+    )
     device.run()
     return device.get(out)
 
@@ -198,7 +200,7 @@ def test_each_function_gives_what_numpy_or_the_cpu_does(device, rng, dtype):
         (name, [*map(device.put, inputs)], device.empty((COUNT,), dtype))
         for name, inputs in given.items()
     ]
-    lay_side_by_side(device.steps, calls)
+    emit_side_by_side(device.steps, calls)
     device.run()
     for name, _, out in calls:
         reference = REFERENCES.get(name) or getattr(np, name)
@@ -236,7 +238,7 @@ def test_a_cast_gives_what_convert_does(device, rng, source):
     (values,) = awkward_arguments(rng, "cast", source)
     data = device.put(values)
     calls = [("cast", [data], device.empty((COUNT,), dtype)) for dtype in DTYPES]
-    lay_side_by_side(device.steps, calls)
+    emit_side_by_side(device.steps, calls)
     device.run()
     for _, _, out in calls:
         with naming(out.dtype):

@@ -10,8 +10,8 @@ from . import catalogue
 from .values import any_bits, assert_same, assert_same_bytes, edges
 
 
-def lay_kernels(steps):
-    catalogue.lay_lookups(steps, 1000)
+def emit_kernels(steps):
+    catalogue.emit_lookups(steps, 1000)
     offsets = steps.scratch((4, 3), int64).transpose(1, 0)
     for dtype in NUMERIC:
         indices = steps.scratch((4, 3), dtype).transpose(1, 0)

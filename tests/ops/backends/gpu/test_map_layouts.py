@@ -23,12 +23,12 @@ from .values import any_bits, assert_same, assert_same_bytes
 SUBTRACTED = uint8, float16, int32, float64
 
 
-def lay_kernels(steps):
+def emit_kernels(steps):
     for dtype in SUBTRACTED:
         data = steps.scratch((5, 5), dtype)
         steps.elementwise("subtract", (data, data), data)
         steps.elementwise("subtract", (data, data.row(0)), data)
-    catalogue.lay_tiled_copies(steps, 17)
+    catalogue.emit_tiled_copies(steps, 17)
 
 
 @pytest.fixture(params=[int32, int64], ids=str)

@@ -8,8 +8,8 @@ from . import catalogue
 from .values import any_bits, assert_same, assert_same_bytes, edges
 
 
-def lay_kernels(steps):
-    catalogue.lay_rankings(steps, 1000)
+def emit_kernels(steps):
+    catalogue.emit_rankings(steps, 1000)
 
 
 def check(device, data, k, ascending, index=int64):

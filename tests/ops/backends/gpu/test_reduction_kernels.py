@@ -16,8 +16,8 @@ WHOLE += [(50, 5, 3), (3, 100, 3), (2, 170, 37), (2, 130, 70), (2, 3, 300)]
 CUT = [(1, 24_576, 1), (2, 16_391, 1), (2, 5503, 3), (2, 530, 65)]
 
 
-def lay_kernels(steps):
-    catalogue.lay_reductions(steps, 1)
+def emit_kernels(steps):
+    catalogue.emit_reductions(steps, 1)
 
 
 def reduced(device, function, data, shift=0):

@@ -8,8 +8,8 @@ from . import catalogue
 from .values import any_bits, assert_same, edges
 
 
-def lay_kernels(steps):
-    catalogue.lay_draws(steps, 9)
+def emit_kernels(steps):
+    catalogue.emit_draws(steps, 9)
 
 
 def draw(device, rng, distribution, a, b, each, dtype, shift=0):

@@ -21,7 +21,7 @@ def planted(name):
     return Kernel(source, f"{namespace}::{name}")
 
 
-def lay_kernels(steps):
+def emit_kernels(steps):
     for name in re.findall(r"^KERNEL (\w+)", PLANTED, re.MULTILINE):
         steps.launch(planted(name), 1, 1)
 

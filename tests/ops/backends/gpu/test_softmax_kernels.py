@@ -9,8 +9,8 @@ from plait.ops.core.steps import SOFTMAXES
 from . import catalogue
 
 
-def lay_kernels(steps):
-    catalogue.lay_softmaxes(steps, 1)
+def emit_kernels(steps):
+    catalogue.emit_softmaxes(steps, 1)
 
 
 def both_ways(device, name, data, head, scale=1, lengths=None):

@@ -129,7 +129,9 @@ class CpuSteps(Steps):
         loop = _core.locate_loop(indices.dtype, axis, size, stride, not add, negatives)
         self._map(loop, (indices,), offsets)
 
-    def clamped_offsets(self, indices: Spec, wraps: bool, size: int, stride: int, offsets: Spec) -> None:
+    def clamped_offsets(
+        self, indices: Spec, wraps: bool, size: int, stride: int, offsets: Spec
+    ) -> None:
         self._map(_core.confine_loop(indices.dtype, wraps, size, stride), (indices,), offsets)
 
     def gather(self, source: Spec, offsets: Spec, out: Spec) -> None:

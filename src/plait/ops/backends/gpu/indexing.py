@@ -31,7 +31,7 @@ from plait.ops.core.dtypes import int64, uint8, uint64
 from plait.ops.core.specs import Spec
 
 BAD_OFFSET = -(2**63)
-"""What `index_offsets` leaves for a bad index. A gather gives zero there, and a scatter does nothing."""
+"""The offset of a bad index. A gather gives zero there, and a scatter does nothing."""
 
 MOST_LOOKUPS = 8  # in one launch: `indexing::kMostLookups`
 LOOKUP_BYTES = 48
@@ -63,8 +63,8 @@ class Locating(NamedTuple):
 
 
 class IndexingSteps(RecordedSteps):
-    """Launches decide the cost of a small lookup. So the `index_offsets` steps for all its axes share one,
-    and where it is safe, so does the `gather` that follows them."""
+    """Launches decide the cost of a small lookup. So the `index_offsets` steps for all its axes
+    share one, and where it is safe, so does the `gather` that follows them."""
 
     outputs_are_new = False
     """Whether nothing is lost if an output is written before the indices are known to be good."""

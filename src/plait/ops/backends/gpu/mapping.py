@@ -97,7 +97,9 @@ class MappingSteps(RecordedSteps):
             expression = Printed(source, name, PACK_BYTES // out.dtype.itemsize)
             self._launch_map(expression, _in_memory_order(out, weight, gradient, *states), settings)
 
-    def clamped_offsets(self, indices: Spec, wraps: bool, size: int, stride: int, offsets: Spec) -> None:
+    def clamped_offsets(
+        self, indices: Spec, wraps: bool, size: int, stride: int, offsets: Spec
+    ) -> None:
         numbers = (stride, size) if wraps else (stride, 0, size - 1)
         parameters = [self.constant(number, int64) for number in numbers]
         self.map(_confining(indices.dtype, wraps), [offsets, indices], parameters)

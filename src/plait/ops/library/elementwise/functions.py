@@ -38,7 +38,9 @@ def _linear(name: str, doc: str, loop: Loop, gradient: Function, **options: Any)
 
 def _reciprocal_root(name: str, root: str, degree: int) -> Operator:
     def reference(xp: ModuleType, data: Any) -> Any:
-        return convert(xp, 1 / getattr(xp, root)(data.astype(float_compute_dtype(data.dtype))), data.dtype)
+        return convert(
+            xp, 1 / getattr(xp, root)(data.astype(float_compute_dtype(data.dtype))), data.dtype
+        )
 
     def kernel(steps: Steps, data: Spec, out: Spec) -> None:
         work, wide = out, float_compute_dtype(data.dtype)

@@ -117,7 +117,9 @@ def _store(steps: Steps, result: Spec, bias: Sequence[Spec], out: Spec) -> None:
     """Writes scratch, plus the bias if there is one."""
     if bias:
         total = out if out.dtype == result.dtype else result
-        addend = _along_channels(steps.contiguous(bias[0], accumulation_dtype(out.dtype)), out.shape)
+        addend = _along_channels(
+            steps.contiguous(bias[0], accumulation_dtype(out.dtype)), out.shape
+        )
         steps.elementwise("add", (result, addend), total)
         result = total
     if result is not out:

@@ -54,7 +54,9 @@ def reducing(kind: str, data: Spec, axes: Shape, shape: Shape, dtype: DType) -> 
             elif kind == "norm2":
                 steps.elementwise("sqrt", (total,), total)
 
-    gradients = [] if is_float_to_integer(data.dtype, dtype) else [_gradient(kind, data, axes, dtype)]
+    gradients = (
+        [] if is_float_to_integer(data.dtype, dtype) else [_gradient(kind, data, axes, dtype)]
+    )
     return Plan([data], [Output(shape, dtype)], reference, kernel, gradients=gradients)
 
 

@@ -39,7 +39,9 @@ def _joining(parts: Sequence[Spec], shapes: Sequence[Shape], axis: int) -> Plan:
 
 def _part(whole: Spec, axis: int, start: int, end: int, squeezed: bool) -> Spec:
     part = whole.narrow(axis, start, end - start)
-    return part.view(remove_at(part.shape, axis), remove_at(part.strides, axis)) if squeezed else part
+    return (
+        part.view(remove_at(part.shape, axis), remove_at(part.strides, axis)) if squeezed else part
+    )
 
 
 def _check_one_by_one(name: str, data: Sequence[object], num_args: Any) -> None:

@@ -170,7 +170,9 @@ def fold_borders(data: Spec, mode: str, widths: Shape, shape: Shape) -> Plan:
         for margin in margins:
             for border, source in margin.borders(totals, mode):
                 if border.shape != source.shape:
-                    terms = steps.contiguous(border).reshape(*merge_around_axis(border.shape, margin.axis))
+                    terms = steps.contiguous(border).reshape(
+                        *merge_around_axis(border.shape, margin.axis)
+                    )
                     border = steps.scratch(source.shape, wide)
                     steps.sum(terms, border.reshape(*merge_around_axis(border.shape, margin.axis)))
                 steps.elementwise("add", (source, border), source)

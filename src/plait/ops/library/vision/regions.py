@@ -42,7 +42,9 @@ def _read(data: Spec, rois: Spec, pooled_size: Any, spatial_scale: Any) -> tuple
 
 def _corners(rois: HostArray, scale: float, batch: int) -> tuple[HostArray, HostArray, HostArray]:
     """The rows that can be used, the image of each, and its ((y1, x1), (y2, x2))."""
-    corners = (rois[:, 1:].astype(accumulation_dtype(rois.dtype)) * scale).reshape(-1, 2, 2)[:, :, ::-1]
+    corners = (rois[:, 1:].astype(accumulation_dtype(rois.dtype)) * scale).reshape(-1, 2, 2)[
+        :, :, ::-1
+    ]
     images = np.trunc(rois[:, 0].astype(float64))
     is_finite = np.isfinite(corners[:, 1] - corners[:, 0]).all(axis=1)
     rows = np.flatnonzero((images >= 0) & (images < batch) & is_finite)
