@@ -16,9 +16,9 @@ from plait.arrays._array import HostArray, NDArray
 from plait.engine._context import Context, cpu, gpu
 from plait.engine._errors import FormatError, RangeError
 from plait.engine.gpu.device import num_gpus
+from plait.ops.core.attributes import warn
 from plait.ops.core.dtypes import DType, float32, int64
 from plait.ops.core.specs import Output, Shape, contiguous_strides
-from plait.ops.dispatch.binding import warn
 from plait.serialization._format import BFLOAT16, DTYPES, MAGIC, V1, V2, V3, Storage, pieces
 
 Fetch = Callable[[int, memoryview], int]

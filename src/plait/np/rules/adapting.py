@@ -13,7 +13,7 @@ from plait.ops.core.gradients import Gradient, Result, as_dtype
 from plait.ops.core.plans import Plan, Writes
 from plait.ops.core.specs import Output, Shape, Spec, broadcast_shapes, contiguous_strides
 from plait.ops.core.steps import Steps
-from plait.ops.library.shape.copies import stretched
+from plait.ops.library.shape.copies import assigned_values
 
 T = TypeVar("T")
 
@@ -104,7 +104,7 @@ def giving(plan: Plan, shape: Shape, dtype: DType | None = None) -> Plan:
 
     def reference(xp: ModuleType, *values: Any) -> Any:
         result = plan.reference(xp, *values)
-        return stretched(xp, result.reshape(shape) if is_reshaped else result, *wanted)
+        return assigned_values(xp, result.reshape(shape) if is_reshaped else result, *wanted)
 
     def kernel(steps: Steps, *specs: Spec) -> None:
         assert plan.kernel

@@ -25,18 +25,18 @@ from plait.ops.core.plans import Guard, Plan, Scalar, View
 from plait.ops.core.samples import Data, call
 from plait.ops.core.specs import Number, Operand, Shape, Spec, Target, check_assignable
 from plait.ops.library.shape import creation, ranges
-from plait.ops.library.shape.copies import copying
+from plait.ops.library.shape.copies import copy_plan
 
 
 def _filling(value: Operand, shape: Shape, dtype: DType, context: Context | None) -> Plan:
     """As in NumPy, a float loses its fraction silently, but a number must be in range."""
     if isinstance(value, Spec):
         check_assignable(value.shape, shape)
-        return copying(value, shape, dtype, context)
+        return copy_plan(value, shape, dtype, context)
     if not isinstance(value, Number) or dtype.kind == "f":
-        return copying(attributes.scalar("the value", value, dtype), shape, dtype, context)
+        return copy_plan(attributes.scalar("the value", value, dtype), shape, dtype, context)
     source = Scalar(value, float64 if value.is_real or dtype == bool_ else dtype)
-    plan = copying(source, shape, dtype, context)
+    plan = copy_plan(source, shape, dtype, context)
     if dtype == bool_ or not value.is_real:
         return plan
     limits, message = np.iinfo(dtype), f"{{{value.position}}} is outside the range of {dtype}"
@@ -149,7 +149,7 @@ def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = None, *, device: Any = N
 def copy(a: Spec, order: Any = "K") -> Plan:
     """A contiguous copy on the same device."""
     check_order(order)
-    return copying(a, a.shape, a.dtype)
+    return copy_plan(a, a.shape, a.dtype)
 
 
 @declare(lambda: (call(Data((2, 3)), dtype) for dtype in (float, int, bool)), methods="astype")
@@ -158,5 +158,5 @@ def astype(x: Spec, /, dtype: Any, *, copy: Any = True, device: Any = None) -> P
     dtype, context = dtype_of(dtype), context_of(device, x.context)
     if not attributes.flag("copy", copy) and dtype == x.dtype and context is x.context:
         return View(x)
-    plan = copying(x, x.shape, dtype, context)
+    plan = copy_plan(x, x.shape, dtype, context)
     return plan._replace(gradients=()) if is_float_to_integer(x.dtype, dtype) else plan

@@ -22,7 +22,7 @@ from plait.ops.library.reduce import cumulative
 from plait.ops.library.reduce.extremes import finding_best
 from plait.ops.library.reduce.reduction_plans import reducing
 from plait.ops.library.reduce.reductions import EXTREME_EPSILONS, PRODUCT_EPSILONS, SUM_EPSILONS
-from plait.ops.library.shape.copies import copying
+from plait.ops.library.shape.copies import copy_plan
 
 _OVER = "It is taken over `axis`, one or several, or by default over everything."
 
@@ -115,7 +115,7 @@ def mean(
 def _extreme_of(kind: str, data: Spec, axes: Shape, shape: Shape, if_empty: object) -> Plan:
     if if_empty is not None and any(data.shape[axis] == 0 for axis in axes):
         start = attributes.scalar("initial", if_empty, data.dtype)
-        return copying(start, shape, data.dtype, data.context)
+        return copy_plan(start, shape, data.dtype, data.context)
     return reducing(kind, data, axes, shape, data.dtype)
 
 

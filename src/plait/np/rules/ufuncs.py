@@ -41,8 +41,8 @@ from plait.ops.core.specs import (
 )
 from plait.ops.core.steps import Steps
 from plait.ops.library.elementwise.functions import EPSILONS
-from plait.ops.library.elementwise.piecewise import choosing
-from plait.ops.library.shape.copies import copying
+from plait.ops.library.elementwise.piecewise import where_plan
+from plait.ops.library.shape.copies import copy_plan
 
 Build = Callable[..., Plan]
 """Makes the plan from operands whose arrays have the dtype that the function computes in."""
@@ -180,7 +180,7 @@ def _remainder(a: Operand, b: Operand) -> Plan:
 
 
 def _copy(x: Spec) -> Plan:
-    return copying(x, x.shape, x.dtype)
+    return copy_plan(x, x.shape, x.dtype)
 
 
 def _over_squares(F: Any, head: Any, leg: Any, a: Any, b: Any) -> Any:
@@ -310,4 +310,4 @@ def where(condition: Spec, x: Operand, y: Operand, out: OptionalTarget = None) -
     shapes = [each.shape for each in (condition, x, y) if isinstance(each, Spec)]
     # With all its axes, `nd` cannot take the condition for one that chooses rows.
     mask = seen_as(condition, shape=pad_rank(condition.shape, len(broadcast_shapes(shapes))))
-    return written(choosing(mask, seen_as(x, dtype), seen_as(y, dtype), dtype), out)
+    return written(where_plan(mask, seen_as(x, dtype), seen_as(y, dtype), dtype), out)

@@ -14,8 +14,8 @@ from plait.ops.core.plans import Plan, RuleResult, View
 from plait.ops.core.samples import Call, Data, call
 from plait.ops.core.specs import Shape, Spec, check_assignable, contiguous_strides
 from plait.ops.library.shape import slicing
-from plait.ops.library.shape.copies import copying
-from plait.ops.library.shape.reshaping import inferred, reshaping
+from plait.ops.library.shape.copies import copy_plan
+from plait.ops.library.shape.reshaping import infer_size, reshape_plan
 
 _CUBE = Data((2, 3, 4))
 
@@ -28,7 +28,7 @@ def _reshaped(data: Spec, shape: Shape, copy: bool | None = None) -> Plan | View
     view = None if copy else restrided(data, shape)
     if view is None and copy is False:
         raise ArgumentError(f"this view of shape {data.shape} needs a copy to have shape {shape}")
-    return reshaping(data, shape) if view is None else View(data, view)
+    return reshape_plan(data, shape) if view is None else View(data, view)
 
 
 def _reshape_samples() -> Iterator[Call]:
@@ -45,7 +45,7 @@ def reshape(a: Spec, /, shape: Any, order: Any = "C", *, copy: Any = None) -> Pl
     check_order(order, ("C",))
     sizes = attributes.integers("shape", shape, lowest=-1)
     try:
-        shape = tuple(inferred(list(sizes), a.size))
+        shape = tuple(infer_size(list(sizes), a.size))
     except ArgumentError as error:
         raise ArgumentError(f"cannot reshape {a.shape} to {sizes}: {error}") from None
     return _reshaped(a, shape, None if copy is None else attributes.flag("copy", copy))
@@ -70,7 +70,7 @@ def ravel(a: Spec, order: Any = "C") -> Plan | View:
 def flatten(a: Spec, order: Any = "C") -> Plan:
     """A copy of the elements as a vector."""
     check_order(order, ("C",))
-    return reshaping(a, (a.size,))
+    return reshape_plan(a, (a.size,))
 
 
 @declare(lambda: (call(Data((1, 3, 1)), axis) for axis in (None, -1)), methods="squeeze")
@@ -166,4 +166,4 @@ def broadcast_to(array: Spec, shape: Any) -> View:
 @declare(_plain, spellings="")
 def selection(view: Spec) -> Plan | View:
     """What basic indexing gives. One element is copied, as NumPy's scalar would be."""
-    return View(view) if view.shape else copying(view, (), view.dtype)
+    return View(view) if view.shape else copy_plan(view, (), view.dtype)

@@ -5,11 +5,13 @@ import numbers
 import re
 import reprlib
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from plait import _core
 from plait.engine._context import Context, current_context
 from plait.engine._errors import ArgumentError, ArgumentTypeError, AxisError, RangeError
 from plait.ops.core.dtypes import DTYPES, DType, dtype_names, float32
@@ -18,6 +20,22 @@ from plait.ops.core.specs import Number, Shape, Spec
 
 _CANONICAL = {dtype: dtype for dtype in DTYPES}
 _WORDS = {"true": True, "false": False}
+
+
+def warn(message: str) -> None:
+    """Warns at the user's line, however deep in Plait the caller is."""
+    code, _ = _core.call_site()
+    frame, level = sys._getframe(), 1
+    while frame.f_code is not code and frame.f_back is not None:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)
+
+
+def warn_of_lost_fraction(name: str, number: float, dtype: DType) -> None:
+    warn(
+        f"{name}: {number} becomes {int(number)}, since the dtype is {dtype}. "
+        "Convert with .astype to keep the fraction"
+    )
 
 
 def wrong_type(name: str, expected: str, value: object) -> ArgumentTypeError:

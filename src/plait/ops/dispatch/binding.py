@@ -1,15 +1,13 @@
 """Makes an operator callable. This Python runs only for a call whose plan is not in the cache."""
 
 import inspect
-import sys
-import warnings
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, NoReturn
 
 from plait import _core
 from plait.engine._errors import ArgumentError, ArgumentTypeError, PlaitError, RangeError
-from plait.ops.core.attributes import array
+from plait.ops.core.attributes import array, warn, warn_of_lost_fraction
 from plait.ops.core.declaration import OPERATORS, Operator
 from plait.ops.core.dtypes import DType
 from plait.ops.core.specs import Number, Spec, Target
@@ -132,28 +130,12 @@ class _Planner:
             del kwargs[keyword]
 
 
-def warn(message: str) -> None:
-    """Warns at the user's line, however deep in Plait the caller is."""
-    code, _ = _core.call_site()
-    frame, level = sys._getframe(), 1
-    while frame.f_code is not code and frame.f_back is not None:
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, stacklevel=level)
-
-
 # The core calls these when one of a call's numbers does not suit its plan.
 
 
 def _refuse_number(name: str, number: float, dtype: DType) -> NoReturn:
     raise RangeError(
         f"{name}: {number} is outside the range of {dtype}, the dtype that it is needed in"
-    )
-
-
-def warn_of_lost_fraction(name: str, number: float, dtype: DType) -> None:
-    warn(
-        f"{name}: {number} becomes {int(number)}, since the dtype is {dtype}. "
-        "Convert with .astype to keep the fraction"
     )
 
 

@@ -24,7 +24,7 @@ from plait.ops.core.dtypes import (
 )
 from plait.ops.core.steps import ACTIVATIONS, OPTIMISERS
 from plait.ops.dispatch.binding import bind
-from plait.ops.library.nn.optimisers import _moved
+from plait.ops.library.nn.optimisers import _apply_update
 
 from . import catalogue
 from .host_device import HostDevice
@@ -301,7 +301,7 @@ def test_an_optimiser_has_the_bits_of_its_reference(device, rng, states, rule, l
         device.steps.update(rule, [*map(device.scalar, settings)], weight, gradient, kept, out)
         device.run()
         wide = np.promote_types(dtype, float32)
-        expected = _moved(np, settings.astype(wide), *values.astype(wide))
+        expected = _apply_update(np, settings.astype(wide), *values.astype(wide))
         assert_same(np.array([*map(device.get, (out, *kept))]), np.array(expected, dtype))
         assert_same(device.get(gradient), values[1])
         assert in_place or (device.get(weight) == values[0]).all()

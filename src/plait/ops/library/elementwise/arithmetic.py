@@ -18,12 +18,12 @@ from plait.ops.core.plans import Plan, RuleResult, Writes
 from plait.ops.core.samples import Call, Data, call
 from plait.ops.core.specs import Operand, Output, Spec
 from plait.ops.core.steps import Steps
-from plait.ops.library.elementwise.elementwise import (
+from plait.ops.library.elementwise.builders import (
     Loop,
-    as_numpy,
     binary,
+    binary_samples,
     few_arrays,
-    pairs,
+    numpy_loop,
     unary,
 )
 
@@ -43,12 +43,15 @@ def _integer_power(xp: ModuleType, base: Any, exponent: Any) -> Any:
 
 
 def _without_small_divisors() -> Iterator[Call]:
-    """With those, a result jumps many times within one finite difference. Subnormals stay."""
+    """Samples with no small divisors other than subnormals.
+
+    With a small divisor, the result jumps many times within the step of a finite difference.
+    """
 
     def prepare(values: Any) -> Any:
         return np.where((abs(values) > 1e-7) & (abs(values) < 0.25), values + 1, values)
 
-    for (lhs, rhs), _ in pairs(NUMERIC):
+    for (lhs, rhs), _ in binary_samples(NUMERIC):
         yield call(lhs, rhs._replace(prepare=prepare) if isinstance(rhs, Data) else rhs)
 
 
@@ -70,7 +73,7 @@ def _power_gradients(base: Operand, exponent: Operand) -> list[Gradient]:
     ]
 
 
-def _extreme(name: str, doc: str, beats: Any, reaches: Any, for_numbers: Any) -> Operator:
+def _declare_extreme(name: str, doc: str, beats: Any, reaches: Any, for_numbers: Any) -> Operator:
     def gradients(a: Operand, b: Operand) -> list[Gradient]:
         second_wins = beats if isinstance(a, Spec) else reaches
         return [
@@ -91,16 +94,16 @@ def _extreme(name: str, doc: str, beats: Any, reaches: Any, for_numbers: Any) ->
 add = binary(
     "add",
     "The sum.",
-    as_numpy("add"),
+    numpy_loop("add"),
     for_numbers=operator.add,
     gradients=lambda a, b: [Gradient(a, identity_gradient), Gradient(b, identity_gradient)],
-    samples=lambda: pairs(DTYPES, thorough=True),
+    samples=lambda: binary_samples(DTYPES, thorough=True),
     spellings="add broadcast_add broadcast_plus",
 )
 subtract = binary(
     "subtract",
     "The difference.",
-    as_numpy("subtract"),
+    numpy_loop("subtract"),
     NUMERIC,
     for_numbers=operator.sub,
     gradients=lambda a, b: [Gradient(a, identity_gradient), Gradient(b, lambda F, head: -head)],
@@ -109,7 +112,7 @@ subtract = binary(
 multiply = binary(
     "multiply",
     "The product.",
-    as_numpy("multiply"),
+    numpy_loop("multiply"),
     for_numbers=operator.mul,
     gradients=lambda a, b: [
         Gradient(a, lambda F, head, b: head * b, b),
@@ -120,7 +123,7 @@ multiply = binary(
 divide = binary(
     "divide",
     "The quotient. For integers it is truncated toward zero, and division by zero gives 0.",
-    as_numpy("divide"),
+    numpy_loop("divide"),
     NUMERIC,
     for_integers=Loop("truncated_divide", _truncated_divide),
     for_numbers=operator.truediv,
@@ -133,7 +136,7 @@ divide = binary(
 floor_divide = binary(
     "floor_divide",
     "The quotient, rounded down.",
-    as_numpy("floor_divide"),
+    numpy_loop("floor_divide"),
     NUMERIC,
     samples=_without_small_divisors,
     spellings="",
@@ -154,19 +157,19 @@ modulo = binary(
 broadcast_power = binary(
     "broadcast_power",
     "`lhs` to the power of `rhs`. For integers it is truncated toward zero.",
-    as_numpy("power"),
+    numpy_loop("power"),
     NUMERIC,
     for_integers=Loop(None, _integer_power),
     for_numbers=operator.pow,
     gradients=_power_gradients,
     epsilons=4,
 )
-maximum = _extreme("maximum", "The larger of the two", operator.gt, operator.ge, max)
-minimum = _extreme("minimum", "The smaller of the two", operator.lt, operator.le, min)
+maximum = _declare_extreme("maximum", "The larger of the two", operator.gt, operator.ge, max)
+minimum = _declare_extreme("minimum", "The smaller of the two", operator.lt, operator.le, min)
 hypot = binary(
     "hypot",
     "The length of the hypotenuse, given the two legs.",
-    as_numpy("hypot", is_real=True),
+    numpy_loop("hypot", via_float64=True),
     NUMERIC,
     gradients=lambda a, b: [
         Gradient(leg, lambda F, head, leg, length: head * (leg / length), leg, RESULT)
@@ -186,12 +189,12 @@ def power(base: Operand, exp: Operand) -> RuleResult:
     return broadcast_power.rule(base, exp)
 
 
-def _without_broadcasting(name: str, usual: Operator) -> Operator:
+def _declare_same_shape(name: str, broadcasting: Operator) -> Operator:
     def rule(lhs: Spec, rhs: Spec) -> RuleResult:
-        attributes.common_shape([lhs, rhs], f"Use {usual.name} to broadcast")
-        return usual.rule(lhs, rhs)
+        attributes.common_shape([lhs, rhs], f"Use {broadcasting.name} to broadcast")
+        return broadcasting.rule(lhs, rhs)
 
-    rule.__doc__ = f"As `{usual.name}`, for two arrays of one shape."
+    rule.__doc__ = f"As `{broadcasting.name}`, for two arrays of one shape."
     return declare(
         lambda: (call(data, data) for data in few_arrays(NUMERIC)),
         name=name,
@@ -199,10 +202,10 @@ def _without_broadcasting(name: str, usual: Operator) -> Operator:
     )(rule)
 
 
-_without_broadcasting("elemwise_add", add)
-_without_broadcasting("elemwise_sub", subtract)
-_without_broadcasting("elemwise_mul", multiply)
-_without_broadcasting("elemwise_div", divide)
+_declare_same_shape("elemwise_add", add)
+_declare_same_shape("elemwise_sub", subtract)
+_declare_same_shape("elemwise_mul", multiply)
+_declare_same_shape("elemwise_div", divide)
 
 
 @declare(
@@ -245,7 +248,7 @@ def add_n(*args: Spec, num_args: Any = None) -> Plan:
     return Plan(args, [output], reference, kernel, Writes.ELEMENTWISE, gradients=gradients)
 
 
-binary("bitwise_and", "Bitwise and.", as_numpy("bitwise_and"), BITS, spellings="")
-binary("bitwise_or", "Bitwise or.", as_numpy("bitwise_or"), BITS, spellings="")
-binary("bitwise_xor", "Bitwise xor.", as_numpy("bitwise_xor"), BITS, spellings="")
-unary("invert", "Bitwise not.", as_numpy("invert"), BITS, spellings="", methods="__invert__")
+binary("bitwise_and", "Bitwise and.", numpy_loop("bitwise_and"), BITS, spellings="")
+binary("bitwise_or", "Bitwise or.", numpy_loop("bitwise_or"), BITS, spellings="")
+binary("bitwise_xor", "Bitwise xor.", numpy_loop("bitwise_xor"), BITS, spellings="")
+unary("invert", "Bitwise not.", numpy_loop("invert"), BITS, spellings="", methods="__invert__")

@@ -1,4 +1,7 @@
-"""Elementary functions of one element. In a gradient, `g` is the head, `x` input and `y` result."""
+"""Elementary functions of one argument.
+
+In the gradients, `g` is the head gradient, `x` is the input and `y` is the result.
+"""
 
 import math
 from types import ModuleType
@@ -12,31 +15,37 @@ from plait.ops.core.samples import arrays, call
 from plait.ops.core.specs import Spec
 from plait.ops.core.steps import Steps
 from plait.ops.library.elementwise.arithmetic import divide
-from plait.ops.library.elementwise.elementwise import (
+from plait.ops.library.elementwise.builders import (
     Function,
     Loop,
-    as_numpy,
-    mapping,
-    of_data,
+    elementwise_plan,
+    numpy_loop,
     unary,
+    unary_from_rule,
 )
 
-# Two implementations of a function may each be 2 units from the truth.
+# Two implementations of a function may each be 2 units in the last place from the exact value.
 EPSILONS = 4
 
 
-def _real(name: str, what: str, from_input: Function | None = None, **options: Any) -> Operator:
+def _declare_real(
+    name: str, what: str, from_input: Function | None = None, **options: Any
+) -> Operator:
     doc = f"{what} of each element. For integers it is truncated toward zero."
-    loop = as_numpy(name, is_real=True)
+    loop = numpy_loop(name, via_float64=True)
     return unary(name, doc, loop, from_input=from_input, epsilons=EPSILONS, **options)
 
 
-def _linear(name: str, doc: str, loop: Loop, gradient: Function, **options: Any) -> Operator:
-    """Its gradient needs no value, so the input and the result may be overwritten."""
-    return of_data(name, doc, lambda x: mapping(loop, [x], [Gradient(x, gradient)]), **options)
+def _declare_linear(
+    name: str, doc: str, loop: Loop, gradient: Function, **options: Any
+) -> Operator:
+    """A linear function's gradient saves nothing, so its input and result may be overwritten."""
+    return unary_from_rule(
+        name, doc, lambda x: elementwise_plan(loop, [x], [Gradient(x, gradient)]), **options
+    )
 
 
-def _reciprocal_root(name: str, root: str, degree: int) -> Operator:
+def _declare_reciprocal_root(name: str, root: str, degree: int) -> Operator:
     def reference(xp: ModuleType, data: Any) -> Any:
         return convert(
             xp, 1 / getattr(xp, root)(data.astype(float_compute_dtype(data.dtype))), data.dtype
@@ -53,12 +62,12 @@ def _reciprocal_root(name: str, root: str, degree: int) -> Operator:
 
     def plan(data: Spec) -> Plan:
         gradient = Gradient(data, lambda F, g, x, y: g * (y / -degree) / x, data, RESULT)
-        return mapping(Loop(None, reference), [data], [gradient])._replace(kernel=kernel)
+        return elementwise_plan(Loop(None, reference), [data], [gradient])._replace(kernel=kernel)
 
-    return of_data(name, f"1 over the `{root}` of each element.", plan, epsilons=EPSILONS)
+    return unary_from_rule(name, f"1 over the `{root}` of each element.", plan, epsilons=EPSILONS)
 
 
-def _rounding(name: str, how: str, loop: Loop, **options: Any) -> Operator:
+def _declare_rounding(name: str, how: str, loop: Loop, **options: Any) -> Operator:
     return unary(name, f"Each element rounded {how}.", loop, DTYPES, keeps_integers=True, **options)
 
 
@@ -71,31 +80,31 @@ def _rint(xp: ModuleType, x: Any) -> Any:
     return xp.where(xp.abs(x - xp.trunc(x)) == 0.5, xp.floor(x), xp.rint(x))
 
 
-negative = _linear(
+negative = _declare_linear(
     "negative",
     "Each element with its sign changed.",
-    as_numpy("negative"),
+    numpy_loop("negative"),
     lambda F, g: -g,
     methods="__neg__",
 )
-_linear(
+_declare_linear(
     "degrees",
     "Each element converted from radians to degrees.",
-    as_numpy("degrees", is_real=True),
+    numpy_loop("degrees", via_float64=True),
     lambda F, g: F.degrees(g),
     epsilons=EPSILONS,
 )
-_linear(
+_declare_linear(
     "radians",
     "Each element converted from degrees to radians.",
-    as_numpy("radians", is_real=True),
+    numpy_loop("radians", via_float64=True),
     lambda F, g: F.radians(g),
     epsilons=EPSILONS,
 )
 unary(
     "abs",
     "The absolute value of each element.",
-    as_numpy("absolute"),
+    numpy_loop("absolute"),
     DTYPES,
     from_input=lambda F, g, x: g * F.sign(x),
     methods="abs __abs__",
@@ -106,41 +115,50 @@ unary(
     Loop("sign", lambda xp, x: (x > 0).astype(x.dtype) - (x < 0).astype(x.dtype)),
 )
 unary(
-    "square", "Each element times itself.", as_numpy("square"), from_input=lambda F, g, x: 2 * g * x
+    "square",
+    "Each element times itself.",
+    numpy_loop("square"),
+    from_input=lambda F, g, x: 2 * g * x,
 )
-of_data("reciprocal", "1 over each element, as `divide` gives it.", lambda x: divide.rule(1, x))
-_reciprocal_root("rsqrt", "sqrt", 2)
-_reciprocal_root("rcbrt", "cbrt", 3)
+unary_from_rule(
+    "reciprocal", "1 over each element, as `divide` gives it.", lambda x: divide.rule(1, x)
+)
+_declare_reciprocal_root("rsqrt", "sqrt", 2)
+_declare_reciprocal_root("rcbrt", "cbrt", 3)
 
-_rounding("floor", "down", as_numpy("floor"))
-_rounding("ceil", "up", as_numpy("ceil"))
-_rounding("trunc", "toward zero", as_numpy("trunc"), spellings="trunc fix", methods="trunc fix")
-_rounding("round", "to the nearest integer. A half goes away from zero", Loop("round", _round))
-_rounding("rint", "to the nearest integer. A half goes down", Loop("rint", _rint))
+_declare_rounding("floor", "down", numpy_loop("floor"))
+_declare_rounding("ceil", "up", numpy_loop("ceil"))
+_declare_rounding(
+    "trunc", "toward zero", numpy_loop("trunc"), spellings="trunc fix", methods="trunc fix"
+)
+_declare_rounding(
+    "round", "to the nearest integer. A half goes away from zero", Loop("round", _round)
+)
+_declare_rounding("rint", "to the nearest integer. A half goes down", Loop("rint", _rint))
 
-_real("sqrt", "The square root", from_result=lambda F, g, y: g / (2 * y))
-_real("cbrt", "The cube root", from_result=lambda F, g, y: g / (3 * y * y))
-_real(
+_declare_real("sqrt", "The square root", from_result=lambda F, g, y: g / (2 * y))
+_declare_real("cbrt", "The cube root", from_result=lambda F, g, y: g / (3 * y * y))
+_declare_real(
     "exp",
     "The exponential",
     from_result=lambda F, g, y: g * y,
     samples=lambda: map(call, arrays(NUMERIC)),
 )
-_real("expm1", "1 less than the exponential", lambda F, g, x: g * F.exp(x))
-_real("log", "The natural logarithm", lambda F, g, x: g / x)
-_real("log2", "The base-2 logarithm", lambda F, g, x: g / x / math.log(2))
-_real("log10", "The base-10 logarithm", lambda F, g, x: g / x / math.log(10))
-_real("log1p", "`log(1 + x)`, exact also for small `x`,", lambda F, g, x: g / (1 + x))
+_declare_real("expm1", "1 less than the exponential", lambda F, g, x: g * F.exp(x))
+_declare_real("log", "The natural logarithm", lambda F, g, x: g / x)
+_declare_real("log2", "The base-2 logarithm", lambda F, g, x: g / x / math.log(2))
+_declare_real("log10", "The base-10 logarithm", lambda F, g, x: g / x / math.log(10))
+_declare_real("log1p", "`log(1 + x)`, exact also for small `x`,", lambda F, g, x: g / (1 + x))
 
-_real("sin", "The sine", lambda F, g, x: g * F.cos(x))
-_real("cos", "The cosine", lambda F, g, x: -g * F.sin(x))
-_real("tan", "The tangent", from_result=lambda F, g, y: g * (1 + y * y))
-_real("arcsin", "The inverse sine", lambda F, g, x: g / F.sqrt((1 - x) * (1 + x)))
-_real("arccos", "The inverse cosine", lambda F, g, x: -g / F.sqrt((1 - x) * (1 + x)))
-_real("arctan", "The inverse tangent", lambda F, g, x: g / (1 + x * x))
+_declare_real("sin", "The sine", lambda F, g, x: g * F.cos(x))
+_declare_real("cos", "The cosine", lambda F, g, x: -g * F.sin(x))
+_declare_real("tan", "The tangent", from_result=lambda F, g, y: g * (1 + y * y))
+_declare_real("arcsin", "The inverse sine", lambda F, g, x: g / F.sqrt((1 - x) * (1 + x)))
+_declare_real("arccos", "The inverse cosine", lambda F, g, x: -g / F.sqrt((1 - x) * (1 + x)))
+_declare_real("arctan", "The inverse tangent", lambda F, g, x: g / (1 + x * x))
 
-_real("sinh", "The hyperbolic sine", lambda F, g, x: g * F.cosh(x))
-_real("cosh", "The hyperbolic cosine", lambda F, g, x: g * F.sinh(x))
-_real("arcsinh", "The inverse of `sinh`", lambda F, g, x: g / F.hypot(x, 1))
-_real("arccosh", "The inverse of `cosh`", lambda F, g, x: g / F.sqrt(x - 1) / F.sqrt(x + 1))
-_real("arctanh", "The inverse of `tanh`", lambda F, g, x: g / ((1 - x) * (1 + x)))
+_declare_real("sinh", "The hyperbolic sine", lambda F, g, x: g * F.cosh(x))
+_declare_real("cosh", "The hyperbolic cosine", lambda F, g, x: g * F.sinh(x))
+_declare_real("arcsinh", "The inverse of `sinh`", lambda F, g, x: g / F.hypot(x, 1))
+_declare_real("arccosh", "The inverse of `cosh`", lambda F, g, x: g / F.sqrt(x - 1) / F.sqrt(x + 1))
+_declare_real("arctanh", "The inverse of `tanh`", lambda F, g, x: g / ((1 - x) * (1 + x)))

@@ -25,8 +25,7 @@ from plait.ops.core.plans import Composition, Plan, Writes
 from plait.ops.core.samples import LARGE_SHAPE, Call, Data, call
 from plait.ops.core.specs import Number, Operand, Output, Spec, broadcast_shapes
 from plait.ops.core.steps import Steps
-from plait.ops.dispatch.binding import warn_of_lost_fraction
-from plait.ops.library.elementwise.elementwise import Loop, few_arrays, mapping
+from plait.ops.library.elementwise.builders import Loop, elementwise_plan, few_arrays
 
 
 def _where_samples() -> Iterator[Call]:
@@ -49,28 +48,28 @@ def where(condition: Spec, x: Operand, y: Operand) -> Plan:
     condition is another float.
     """
     given = [side for side in (x, y) if isinstance(side, Spec)]
-    of_numbers = condition.dtype if condition.dtype.kind == "f" else float32
-    return choosing(condition, x, y, attributes.common_dtype(given) if given else of_numbers)
+    default_dtype = condition.dtype if condition.dtype.kind == "f" else float32
+    return where_plan(condition, x, y, attributes.common_dtype(given) if given else default_dtype)
 
 
-def choosing(condition: Spec, x: Operand, y: Operand, dtype: DType) -> Plan:
+def where_plan(condition: Spec, x: Operand, y: Operand, dtype: DType) -> Plan:
     """The plan of `where`, for branches of that dtype."""
     given = [side for side in (x, y) if isinstance(side, Spec)]
     inputs = [condition, attributes.operand("x", x, dtype), attributes.operand("y", y, dtype)]
     branches = broadcast_shapes([side.shape for side in given] or [()])
     extra = len(branches) - 1 if branches and condition.shape == branches[:1] else 0
-    spread = condition.shape + (1,) * extra
+    condition_shape = condition.shape + (1,) * extra
 
     def reference(xp: ModuleType, condition: Any, x: Any, y: Any) -> Any:
-        return xp.where(condition.reshape(spread) != 0, x, y)
+        return xp.where(condition.reshape(condition_shape) != 0, x, y)
 
     def kernel(steps: Steps, condition: Spec, x: Spec, y: Spec, out: Spec) -> None:
         if condition.dtype != dtype:  # by way of bool, since a cast may round to zero
             condition = steps.contiguous(steps.contiguous(condition, bool_), dtype)
-        condition = condition.view(spread, condition.strides + (0,) * extra)
+        condition = condition.view(condition_shape, condition.strides + (0,) * extra)
         steps.elementwise("where", (condition, x, y), out)
 
-    outputs = [Output(broadcast_shapes([spread, branches]), dtype)]
+    outputs = [Output(broadcast_shapes([condition_shape, branches]), dtype)]
     gradients = [
         Gradient(x, lambda F, head, condition: F.where(condition, head, 0), condition),
         Gradient(y, lambda F, head, condition: F.where(condition, 0, head), condition),
@@ -82,15 +81,15 @@ def _clipped(xp: ModuleType, x: Any, low: Any, high: Any) -> Any:
     return xp.where(x > high, high, xp.where(x < low, low, x))
 
 
-def _whole_bound(bound: float, dtype: DType) -> int | None:
-    """The integer that stands for it. NaN is no bound, as it is for floats."""
+def _integer_bound(bound: float, dtype: DType) -> int | None:
+    """A float bound as an integer of `dtype`. NaN means no bound, as it does for float data."""
     if bound != bound:
         return None
     limits = np.iinfo(dtype)
     exact = bound.item() if isinstance(bound, np.generic) else bound
     within = min(max(exact, limits.min), limits.max)
     if within != int(within):
-        warn_of_lost_fraction("clip", within, dtype)
+        attributes.warn_of_lost_fraction("clip", within, dtype)
     return int(within)
 
 
@@ -110,31 +109,35 @@ def clip(data: Spec, a_min: Operand, a_max: Operand) -> Plan | Composition:
     """Each element, moved into `[a_min, a_max]`. NaN stays, and a bound of None is no bound."""
     dtype, outputs = data.dtype, [Output(data.shape, data.dtype)]
     attributes.check_dtype("data", dtype, NUMERIC)
-    ends = () if dtype.kind == "f" else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
-    held_as = widest_integer(dtype) if ends else dtype  # a bound beyond the range is harmless
-    given = zip(("a_min", "a_max"), (a_min, a_max), ends or (-math.inf, math.inf), strict=True)
+    limits = () if dtype.kind == "f" else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
+    bound_dtype = widest_integer(dtype) if limits else dtype  # a bound beyond the range is harmless
+    given = zip(("a_min", "a_max"), (a_min, a_max), limits or (-math.inf, math.inf), strict=True)
     bounds = [
-        attributes.scalar(name, end if attributes.is_none(bound) else bound, held_as)
+        attributes.scalar(name, end if attributes.is_none(bound) else bound, bound_dtype)
         for name, bound, end in given
     ]
     numbers = [bound.source for bound in bounds]
-    if ends and any(map(_is_real, numbers)):
+    if limits and any(map(_is_real, numbers)):
         return Composition(
             [data, *numbers],
             outputs,
-            lambda F, data, *reals: F.clip(data, *(_whole_bound(each, dtype) for each in reals)),
+            lambda F, data, *reals: F.clip(data, *(_integer_bound(each, dtype) for each in reals)),
         )
 
     def reference(xp: ModuleType, data: Any, *bounds: Any) -> Any:
-        return _clipped(xp, data, *(xp.clip(b, *ends).astype(dtype) if ends else b for b in bounds))
+        return _clipped(
+            xp, data, *(xp.clip(b, *limits).astype(dtype) if limits else b for b in bounds)
+        )
 
     def kernel(steps: Steps, data: Spec, low: Spec, high: Spec, out: Spec) -> None:
-        def fitted(bound: Spec) -> Spec:
+        def narrowed(bound: Spec) -> Spec:
             whole = steps.copy_of(bound)
-            steps.elementwise("clip", (whole, *(steps.constant(e, held_as) for e in ends)), whole)
+            steps.elementwise(
+                "clip", (whole, *(steps.constant(e, bound_dtype) for e in limits)), whole
+            )
             return steps.copy_of(whole, dtype)
 
-        steps.elementwise("clip", (data, *(fitted(b) if ends else b for b in (low, high))), out)
+        steps.elementwise("clip", (data, *(narrowed(b) if limits else b for b in (low, high))), out)
 
     def gradient(F: Any, head: Any, data: Any, low: float, high: float) -> Any:
         return F.where((data < low) + (data > high), 0, head)
@@ -166,7 +169,7 @@ def hard_sigmoid(data: Spec, alpha: Operand = 0.2, beta: Operand = 0.5) -> Plan:
         return F.where((result > 0) * (result < 1), head * slope, 0)
 
     gradients = [Gradient(data, gradient, RESULT, slope.source)]
-    plan = mapping(Loop(None, reference), [data, slope, offset], gradients)
+    plan = elementwise_plan(Loop(None, reference), [data, slope, offset], gradients)
     return plan._replace(kernel=kernel)
 
 
@@ -186,4 +189,6 @@ def smooth_l1(data: Spec, scalar: Operand = 1) -> Plan:
     gradient = Gradient(
         data, lambda F, head, x, s: head * F.clip(x * (s * s), -1, 1), data, sigma.source
     )
-    return mapping(Loop("smooth_l1", _smooth_l1, is_real=True), [data, sigma], [gradient])
+    return elementwise_plan(
+        Loop("smooth_l1", _smooth_l1, via_float64=True), [data, sigma], [gradient]
+    )

@@ -15,16 +15,16 @@ from plait.ops.core.gradients import Gradient
 from plait.ops.core.plans import Plan, Scalar
 from plait.ops.core.samples import Call, call
 from plait.ops.core.specs import Spec
-from plait.ops.library.elementwise.elementwise import Loop, few_arrays, mapping, unary
+from plait.ops.library.elementwise.builders import Loop, elementwise_plan, few_arrays, unary
 
 ERF_SLOPE = 2 / math.sqrt(math.pi)  # at 0
 
 
-def _by_python(step: str, function: Callable[..., float]) -> Loop:
+def _python_loop(step: str, function: Callable[..., float]) -> Loop:
     def reference(xp: ModuleType, *inputs: Any) -> Any:
         return np.vectorize(function, [float64])(*(each.astype(float64) for each in inputs))
 
-    return Loop(step, reference, is_real=True, needs_host=True)
+    return Loop(step, reference, via_float64=True, needs_host=True)
 
 
 def _erfinv(x: float) -> float:
@@ -53,7 +53,7 @@ def _gammaln(x: float) -> float:
 
 
 def _polygamma(x: float, order: float) -> float:
-    """Sums its series far enough that three terms of the asymptotic form give the rest."""
+    """Sums 3,000 terms of the series, and estimates the rest from its asymptotic expansion."""
     terms, n = x + np.arange(3000.0), int(order)
     far = terms[-1] + 1
     rest = far**-n / n if n else -np.log(far)
@@ -62,7 +62,7 @@ def _polygamma(x: float, order: float) -> float:
 
 
 def _away_from_poles() -> Iterator[Call]:
-    """Errors count against the largest result, which must therefore be modest."""
+    """The tolerance is relative to the largest result, so these samples keep that small."""
     for data in few_arrays(FLOATS):
         for shift in (-3.95, 0):
             yield call(data._replace(prepare=partial(_between_integers, shift=shift)))
@@ -73,18 +73,20 @@ def _between_integers(values: Any, shift: float) -> Any:
     return np.floor(quarters) + quarters % 1 * 0.7 + 0.1 + shift
 
 
-def _special(name: str, doc: str, function: Callable[[float], float], **options: Any) -> Operator:
-    return unary(name, doc, _by_python(name, function), NUMERIC, methods="", **options)
+def _declare_special(
+    name: str, doc: str, function: Callable[[float], float], **options: Any
+) -> Operator:
+    return unary(name, doc, _python_loop(name, function), NUMERIC, methods="", **options)
 
 
-_special(
+_declare_special(
     "erf",
     "The error function of each element.",
     math.erf,
     from_input=lambda F, head, x: head * ERF_SLOPE * F.exp(-x * x),
     epsilons=4,
 )
-_special(
+_declare_special(
     "erfinv",
     "The inverse of `erf`, for each element.",
     _erfinv,
@@ -96,20 +98,20 @@ _special(
     ),
     epsilons=8,  # the reference's `inv_cdf` is a rational fit
 )
-_special(
+_declare_special(
     "gamma",
     "The gamma function of each element.",
     _gamma,
     from_input=lambda F, head, x: head * F.gamma(x) * F.polygamma(x, 0),
-    epsilons=20,  # Python and CUDA each allow themselves 10
+    epsilons=20,  # Python and CUDA each document an error of up to 10
 )
-_special(
+_declare_special(
     "gammaln",
     "The logarithm of the absolute value of the gamma function, for each element.",
     _gammaln,
     from_input=lambda F, head, x: head * F.polygamma(x, 0),
     samples=_away_from_poles,
-    epsilons=16,  # Python's is the difference of larger terms
+    epsilons=16,  # Python computes it as a difference of larger terms
     cancels=True,
 )
 
@@ -122,8 +124,8 @@ _special(
 )
 def polygamma(data: Spec, order: int) -> Plan:
     """The derivative of `gammaln`, differentiated `order` more times."""
-    return mapping(
-        _by_python("polygamma", _polygamma),
+    return elementwise_plan(
+        _python_loop("polygamma", _polygamma),
         [data, Scalar(order, data.dtype)],
         [Gradient(data, lambda F, head, x: head * F.polygamma(x, order + 1), data)],
     )

@@ -28,7 +28,7 @@ from plait.ops.core.specs import (
 )
 from plait.ops.core.steps import Steps
 from plait.ops.library.indexing.points import Points, along, gathering, indexed_plan
-from plait.ops.library.shape.copies import stretched
+from plait.ops.library.shape.copies import assigned_values
 
 
 def _scattered(array: Any, positions: Any, values: Any) -> Any:
@@ -199,7 +199,7 @@ def put_points(
         check_assignable(source.shape, points.selected)
 
     def reference(xp: ModuleType, target: Any, source: Any, *indices: Any) -> Any:
-        values = stretched(xp, source, points.selected, target.dtype)
+        values = assigned_values(xp, source, points.selected, target.dtype)
         return _scattered(target, points.flat_positions(xp, indices), values)
 
     def kernel(steps: Steps, target: Spec, source: Spec, *specs: Spec) -> None:

@@ -12,7 +12,7 @@ from plait.ops.core.samples import Call, Data, Indices, call
 from plait.ops.core.specs import Operand, Output, Spec, remove_at, replace_at
 from plait.ops.library.indexing.points import along
 from plait.ops.library.shape.arranging import flip
-from plait.ops.library.shape.copies import copying
+from plait.ops.library.shape.copies import copy_plan
 
 
 class Batch(NamedTuple):
@@ -70,7 +70,7 @@ def sequence_mask(
     batch = _batch(data, sequence_length, use_sequence_length, axis)
     filler = attributes.scalar("value", value, data.dtype).source
     if batch.lengths is None:
-        return copying(data, data.shape, data.dtype)._replace(moves=False)
+        return copy_plan(data, data.shape, data.dtype)._replace(moves=False)
 
     def compute(F: Any, data: Any, lengths: Any, value: float) -> Any:
         return F.where(F.lesser(batch.times(F), batch.ends(F, lengths)), data, value)

@@ -18,8 +18,8 @@ from plait.ops.library.linalg.products import EPSILONS
 from plait.ops.library.shape.slicing import diagonal
 
 
-def in_linalg(samples: Samples, **options: Any) -> Callable[[Rule], Operator]:
-    """Declares `linalg.name` and `linalg_name`."""
+def declare_linalg(samples: Samples, **options: Any) -> Callable[[Rule], Operator]:
+    """Declares a rule under both `linalg.name` and `linalg_name`."""
 
     def register(rule: Rule) -> Operator:
         spellings = f"linalg.{rule.__name__} linalg_{rule.__name__}"
@@ -28,15 +28,15 @@ def in_linalg(samples: Samples, **options: Any) -> Callable[[Rule], Operator]:
     return register
 
 
-def side_of(A: Spec) -> int:
+def square_size(A: Spec) -> int:
     if A.ndim < 2 or A.shape[-1] != A.shape[-2]:
         raise ArgumentError(f"A must hold square matrices in its last two axes, not {A.shape}")
     return A.shape[-1]
 
 
-def real_side_of(A: Spec) -> int:
+def float_square_size(A: Spec) -> int:
     attributes.check_dtype("A", A.dtype, FLOATS)
-    return side_of(A)
+    return square_size(A)
 
 
 def diagonal_of(matrices: Spec, offset: int = 0) -> Spec:
@@ -49,11 +49,11 @@ def _diagonal_samples(*shapes: Shape) -> Iterator[Call]:
     yield call(Data(shapes[0], int32))
 
 
-@in_linalg(lambda: _diagonal_samples((3, 3), (2, 4, 4), (2, 2), (0, 3, 3)))
+@declare_linalg(lambda: _diagonal_samples((3, 3), (2, 4, 4), (2, 2), (0, 3, 3)))
 def extractdiag(A: Spec, offset: Any = 0) -> Plan:
     """The diagonal of each square matrix, or the one `offset` places above it."""
     offset = attributes.integer("offset", offset)
-    if abs(offset) > side_of(A):
+    if abs(offset) > square_size(A):
         raise ArgumentError(f"offset {offset} is outside matrices of shape {A.shape[-2:]}")
 
     def reference(xp: ModuleType, A: Any) -> Any:
@@ -67,7 +67,7 @@ def extractdiag(A: Spec, offset: Any = 0) -> Plan:
     return Plan([A], outputs, reference, kernel, gradients=gradients)
 
 
-@in_linalg(lambda: _diagonal_samples((3,), (2, 4), (0,)))
+@declare_linalg(lambda: _diagonal_samples((3,), (2, 4), (0,)))
 def makediag(A: Spec, offset: Any = 0) -> Plan:
     """Square matrices of zeros, with the last axis of `A` on the diagonal, or `offset` above it."""
     offset = attributes.integer("offset", offset)
@@ -77,8 +77,8 @@ def makediag(A: Spec, offset: Any = 0) -> Plan:
     shape = (*A.shape[:-1], *[length + abs(offset)] * 2)
 
     def reference(xp: ModuleType, A: Any) -> Any:
-        result, places = xp.zeros(shape, A.dtype), xp.arange(length)
-        result[..., places + max(-offset, 0), places + max(offset, 0)] = A
+        result, positions = xp.zeros(shape, A.dtype), xp.arange(length)
+        result[..., positions + max(-offset, 0), positions + max(offset, 0)] = A
         return result
 
     def kernel(steps: Steps, A: Spec, out: Spec) -> None:
@@ -94,11 +94,11 @@ def _square_samples() -> Iterator[Call]:
     yield from (call(Data(shape, tame=True)) for shape in [(4, 4), (2, 0, 0)])
 
 
-# The logarithms of the samples have one sign.
-@in_linalg(_square_samples, epsilons=8)
+# The logarithms of the samples all have the same sign, so their sum does not cancel.
+@declare_linalg(_square_samples, epsilons=8)
 def sumlogdiag(A: Spec) -> Composition:
     """The sum of the logarithms of each square matrix's diagonal. One matrix gives shape (1,)."""
-    real_side_of(A)
+    float_square_size(A)
     outputs = [Output(A.shape[:-2] or (1,), A.dtype)]
     return Composition([A], outputs, lambda F, A: F.sum(F.log(F.extractdiag(A)), -1), widens=True)
 
@@ -117,20 +117,20 @@ def triangle(A: Spec, lower: bool) -> Plan:
 def triangular_options(
     A: Spec, B: Spec, transpose: Any, rightside: Any, lower: Any
 ) -> tuple[bool, bool, bool]:
-    """The three flags of `trmm` and `trsm`, once the arrays are seen to fit them."""
-    on_right, side = attributes.flag("rightside", rightside), real_side_of(A)
+    """Checks the shapes for `trmm` and `trsm`, and returns their three flags."""
+    on_right, size = attributes.flag("rightside", rightside), float_square_size(A)
     attributes.common_dtype([A, B])
     if B.ndim != A.ndim or (*B.shape[:-2], B.shape[-1 if on_right else -2]) != A.shape[:-1]:
         raise ArgumentError(
-            f"for A of shape {A.shape}, B must have the same leading axes and matrices of {side} "
+            f"for A of shape {A.shape}, B must have the same leading axes and matrices of {size} "
             f"{'columns' if on_right else 'rows'}, but has shape {B.shape}"
         )
     return attributes.flag("transpose", transpose), on_right, attributes.flag("lower", lower)
 
 
 def triangular_samples(prepare: Callable[[Any], Any] | None = None) -> Iterator[Call]:
-    def pair(side: int, shape: Shape, dtype: DType = float32) -> tuple[Data, Data]:
-        return Data((*shape[:-2], side, side), dtype, True, prepare), Data(shape, dtype, True)
+    def pair(size: int, shape: Shape, dtype: DType = float32) -> tuple[Data, Data]:
+        return Data((*shape[:-2], size, size), dtype, True, prepare), Data(shape, dtype, True)
 
     for transpose, on_right, lower in product((False, True), repeat=3):
         yield call(*pair(4 if on_right else 3, (2, 3, 4)), transpose, on_right, lower, 1.5)
@@ -138,7 +138,7 @@ def triangular_samples(prepare: Callable[[Any], Any] | None = None) -> Iterator[
     yield from (call(*pair(shape[-2], shape)) for shape in [(0, 2, 2), (2, 0), (0, 2)])
 
 
-@in_linalg(triangular_samples, epsilons=EPSILONS)
+@declare_linalg(triangular_samples, epsilons=EPSILONS)
 def trmm(
     A: Spec,
     B: Spec,
@@ -151,11 +151,15 @@ def trmm(
 
     `T` is the `lower` triangle of `A`, or else the upper, and is transposed if `transpose`.
     """
-    turn, on_right, is_lower = triangular_options(A, B, transpose, rightside, lower)
+    transposed, on_right, is_lower = triangular_options(A, B, transpose, rightside, lower)
 
     def compute(F: Any, A: Any, B: Any, alpha: float) -> Any:
         T = F.triangle(A, is_lower)
-        return F.gemm2(B, T, False, turn, alpha) if on_right else F.gemm2(T, B, turn, False, alpha)
+        return (
+            F.gemm2(B, T, False, transposed, alpha)
+            if on_right
+            else F.gemm2(T, B, transposed, False, alpha)
+        )
 
     inputs = [A, B, attributes.scalar("alpha", alpha, A.dtype).source]
     return Composition(inputs, [Output(B.shape, B.dtype)], compute)
@@ -166,16 +170,16 @@ def _syrk_samples() -> Iterator[Call]:
         yield from (call(data), call(data, True, 0.5))
 
 
-@in_linalg(_syrk_samples, epsilons=EPSILONS)
+@declare_linalg(_syrk_samples, epsilons=EPSILONS)
 def syrk(A: Spec, transpose: Any = False, alpha: Operand = 1) -> Composition:
     """`alpha * A @ A.T` for each matrix, or with `transpose`, `alpha * A.T @ A`."""
-    turn = attributes.flag("transpose", transpose)
+    transposed = attributes.flag("transpose", transpose)
     attributes.check_dtype("A", A.dtype, FLOATS)
     if A.ndim < 2:
         raise ArgumentError(f"A needs at least 2 axes, but has shape {A.shape}")
-    side = A.shape[-1 if turn else -2]
+    size = A.shape[-1 if transposed else -2]
     return Composition(
         [A, attributes.scalar("alpha", alpha, A.dtype).source],
-        [Output((*A.shape[:-2], side, side), A.dtype)],
-        lambda F, A, alpha: F.gemm2(A, A, turn, not turn, alpha),
+        [Output((*A.shape[:-2], size, size), A.dtype)],
+        lambda F, A, alpha: F.gemm2(A, A, transposed, not transposed, alpha),
     )

@@ -1,4 +1,4 @@
-"""Matrix products. Floats go to BLAS, and integers to the reference, which needs none."""
+"""Matrix products. Floats use BLAS. Integers have no kernel, and run the reference."""
 
 import math
 from collections.abc import Iterator
@@ -18,36 +18,36 @@ from plait.ops.core.steps import Steps
 
 LONGEST_BLAS_SIDE = 2**31 - 1
 
-# The terms are positive, and BLAS adds up to a few hundred in a row.
+# The samples are positive, and BLAS adds up to a few hundred terms one after another.
 EPSILONS = 16
 
 
-class Factor(NamedTuple):
-    """An array, seen as a stack of matrices of shape `stack`, each transposed if `turned`."""
+class MatrixStack(NamedTuple):
+    """An array, seen as a stack of matrices of shape `stack`, each transposed if `transposed`."""
 
     data: Spec
     stack: Shape
-    turned: bool = False
+    transposed: bool = False
 
     @property
-    def sides(self) -> Shape:
-        return self.stack[:-3:-1] if self.turned else self.stack[-2:]
+    def matrix_shape(self) -> Shape:
+        return self.stack[:-3:-1] if self.transposed else self.stack[-2:]
 
 
-def multiplying(a: Factor, b: Factor, shape: Shape, alpha: Operand = 1) -> Plan:
+def matmul_plan(a: MatrixStack, b: MatrixStack, shape: Shape, alpha: Operand = 1) -> Plan:
     """`alpha` times the products of two stacks, which broadcast. The result is given `shape`."""
     dtype = attributes.common_dtype([a.data, b.data])
     batch = broadcast_shapes([a.stack[:-2], b.stack[:-2]])
-    (m, k), (other, n), count = a.sides, b.sides, math.prod(batch)
+    (m, k), (other, n), count = a.matrix_shape, b.matrix_shape, math.prod(batch)
     _check_inner(a.data, k, b.data, other)
     wide = compute_dtype(dtype)
     scale = attributes.scalar("alpha", alpha, wide)
     scales = [] if scale.source == 1 else [scale]
 
     def reference(xp: ModuleType, lhs: Any, rhs: Any, *scales: Any) -> Any:
-        def matrices(factor: Factor, data: Any) -> Any:
-            data = data.astype(float64 if dtype.kind == "f" else dtype).reshape(factor.stack)
-            return data.swapaxes(-1, -2) if factor.turned else data
+        def matrices(operand: MatrixStack, data: Any) -> Any:
+            data = data.astype(float64 if dtype.kind == "f" else dtype).reshape(operand.stack)
+            return data.swapaxes(-1, -2) if operand.transposed else data
 
         result = xp.matmul(matrices(a, lhs), matrices(b, rhs))
         return (result * scales[0] if scales else result).astype(dtype).reshape(shape)
@@ -57,25 +57,27 @@ def multiplying(a: Factor, b: Factor, shape: Shape, alpha: Operand = 1) -> Plan:
         if 0 in (k, out.size):
             steps.clear(out)
             return
-        taken = steps.factor_dtype(dtype)
+        blas_dtype = steps.factor_dtype(dtype)
         # A product is scaled before it is rounded to float16, where it might overflow.
-        with steps.staged(out, wide if scales else taken) as result:
-            left, right = (_for_blas(steps, *each, batch, taken) for each in ((a, lhs), (b, rhs)))
+        with steps.staged(out, wide if scales else blas_dtype) as result:
+            left, right = (
+                _for_blas(steps, *each, batch, blas_dtype) for each in ((a, lhs), (b, rhs))
+            )
             steps.matmul(left, right, result.reshape(count, m, n))
             if scales:
                 steps.elementwise("multiply", (result, *scales), result)
 
-    def of_lhs(F: Any, head: Any, rhs: Any, *scales: float) -> Any:
+    def lhs_gradient(F: Any, head: Any, rhs: Any, *scales: float) -> Any:
         head, rhs = F.view(head, (*batch, m, n)), F.view(rhs, b.stack)
-        if a.turned:
-            return F.stacked_product(rhs, head, b.turned, True, *scales)
-        return F.stacked_product(head, rhs, False, not b.turned, *scales)
+        if a.transposed:
+            return F.batched_matmul(rhs, head, b.transposed, True, *scales)
+        return F.batched_matmul(head, rhs, False, not b.transposed, *scales)
 
-    def of_rhs(F: Any, head: Any, lhs: Any, *scales: float) -> Any:
+    def rhs_gradient(F: Any, head: Any, lhs: Any, *scales: float) -> Any:
         head, lhs = F.view(head, (*batch, m, n)), F.view(lhs, a.stack)
-        if b.turned:
-            return F.stacked_product(head, lhs, True, a.turned, *scales)
-        return F.stacked_product(lhs, head, not a.turned, False, *scales)
+        if b.transposed:
+            return F.batched_matmul(head, lhs, True, a.transposed, *scales)
+        return F.batched_matmul(lhs, head, not a.transposed, False, *scales)
 
     numbers = [each.source for each in scales]
     return Plan(
@@ -84,22 +86,22 @@ def multiplying(a: Factor, b: Factor, shape: Shape, alpha: Operand = 1) -> Plan:
         reference,
         kernel if dtype.kind == "f" and max(m, n, k) <= LONGEST_BLAS_SIDE else None,
         gradients=[
-            Gradient(a.data, of_lhs, b.data, *numbers),
-            Gradient(b.data, of_rhs, a.data, *numbers),
+            Gradient(a.data, lhs_gradient, b.data, *numbers),
+            Gradient(b.data, rhs_gradient, a.data, *numbers),
         ],
     )
 
 
-def _for_blas(steps: Steps, factor: Factor, data: Spec, batch: Shape, dtype: DType) -> Spec:
-    """The factor as (matrices, rows, columns). BLAS transposes by itself, with no copy."""
-    turned, stack = factor.turned, factor.stack
+def _for_blas(steps: Steps, operand: MatrixStack, data: Spec, batch: Shape, dtype: DType) -> Spec:
+    """The operand as (matrices, rows, columns). BLAS reads a transpose without a copy."""
+    transposed, stack = operand.transposed, operand.stack
     if data.shape == stack and not data.is_contiguous:
         swapped = data.transpose(*range(data.ndim - 2), data.ndim - 1, data.ndim - 2)
         if swapped.is_contiguous:
-            data, stack, turned = swapped, swapped.shape, not turned
+            data, stack, transposed = swapped, swapped.shape, not transposed
     data = steps.contiguous(data, dtype).reshape(*stack).broadcast_to((*batch, *stack[-2:]))
     data = steps.contiguous(data).reshape(math.prod(batch), *stack[-2:])
-    return data.transpose(0, 2, 1) if turned else data
+    return data.transpose(0, 2, 1) if transposed else data
 
 
 def _check_inner(lhs: Spec, inner: int, rhs: Spec, other: int) -> None:
@@ -109,15 +111,17 @@ def _check_inner(lhs: Spec, inner: int, rhs: Spec, other: int) -> None:
         )
 
 
-def _check_ranks(lhs: Spec, rhs: Spec, least: int) -> None:
-    if min(lhs.ndim, rhs.ndim) < least:
-        needed = "an axis" if least == 1 else f"at least {least} axes"
+def _check_ranks(lhs: Spec, rhs: Spec, min_rank: int) -> None:
+    if min(lhs.ndim, rhs.ndim) < min_rank:
+        needed = "an axis" if min_rank == 1 else f"at least {min_rank} axes"
         raise ArgumentError(
             f"each array needs {needed}, but the shapes are {lhs.shape}, {rhs.shape}"
         )
 
 
-def _flags(transpose_a: Any, transpose_b: Any, forward_stype: Any = None) -> tuple[bool, bool]:
+def _transpose_flags(
+    transpose_a: Any, transpose_b: Any, forward_stype: Any = None
+) -> tuple[bool, bool]:
     if not attributes.is_none(forward_stype):
         attributes.choice("forward_stype", forward_stype, ["default"])
     return attributes.flag("transpose_a", transpose_a), attributes.flag("transpose_b", transpose_b)
@@ -137,8 +141,8 @@ def _dot_samples() -> Iterator[Call]:
     cases = [*product(pairs, [float32]), *product([((3, 4), (4, 5))], DTYPES)]
     cases.append((((601, 67), (67, 523)), float32))
     for ((lhs, rhs), dtype), a, b in product(cases, (False, True), (False, True)):
-        turned = lhs[-1:] + lhs[:-1] if a else lhs, rhs[1:] + rhs[:1] if b else rhs
-        yield call(*(Data(shape, dtype, tame=True) for shape in turned), a, b)
+        transposed = lhs[-1:] + lhs[:-1] if a else lhs, rhs[1:] + rhs[:1] if b else rhs
+        yield call(*(Data(shape, dtype, tame=True) for shape in transposed), a, b)
 
 
 @declare(_dot_samples, methods="dot", epsilons=EPSILONS)
@@ -154,14 +158,14 @@ def dot(
     `transpose_a` uses the first axis of `lhs`, and `transpose_b` the last of `rhs`. Two vectors
     give shape (1,).
     """
-    turn_a, turn_b = _flags(transpose_a, transpose_b, forward_stype)
+    transpose_a, transpose_b = _transpose_flags(transpose_a, transpose_b, forward_stype)
     _check_ranks(lhs, rhs, 1)
-    rows = lhs.shape[1:] if turn_a else lhs.shape[:-1]
-    columns = rhs.shape[:-1] if turn_b else rhs.shape[1:]
+    rows = lhs.shape[1:] if transpose_a else lhs.shape[:-1]
+    columns = rhs.shape[:-1] if transpose_b else rhs.shape[1:]
     m, n = math.prod(rows), math.prod(columns)
-    a = Factor(lhs, (lhs.shape[0], m) if turn_a else (m, lhs.shape[-1]), turn_a)
-    b = Factor(rhs, (n, rhs.shape[-1]) if turn_b else (rhs.shape[0], n), turn_b)
-    return multiplying(a, b, rows + columns or (1,))
+    a = MatrixStack(lhs, (lhs.shape[0], m) if transpose_a else (m, lhs.shape[-1]), transpose_a)
+    b = MatrixStack(rhs, (n, rhs.shape[-1]) if transpose_b else (rhs.shape[0], n), transpose_b)
+    return matmul_plan(a, b, rows + columns or (1,))
 
 
 def _matmul_samples() -> Iterator[Call]:
@@ -185,11 +189,11 @@ def matmul(lhs: Spec, rhs: Spec) -> Plan:
     _check_ranks(lhs, rhs, 1)
     rows, columns = lhs.shape[-2:-1], rhs.shape[-1:] if rhs.ndim > 1 else ()
     shape = broadcast_shapes([lhs.shape[:-2], rhs.shape[:-2]]) + rows + columns or (1,)
-    # If one right side serves all, the batch is only more rows.
+    # With a single matrix on the right, the batch axes on the left are merged into its rows.
     is_one_matrix = rhs.ndim <= 2 or lhs.ndim == 1
     a = (math.prod(lhs.shape[:-1]), lhs.shape[-1]) if is_one_matrix else lhs.shape
     b = rhs.shape if columns else (*rhs.shape, 1)
-    return multiplying(Factor(lhs, a), Factor(rhs, b), shape)
+    return matmul_plan(MatrixStack(lhs, a), MatrixStack(rhs, b), shape)
 
 
 def _stack_samples(*options: Any) -> Iterator[Call]:
@@ -204,16 +208,16 @@ def _stack_samples(*options: Any) -> Iterator[Call]:
 
 
 @declare(lambda: _stack_samples(0.3), spellings="", epsilons=EPSILONS)
-def stacked_product(
-    lhs: Spec, rhs: Spec, turn_a: bool = False, turn_b: bool = False, alpha: Operand = 1
+def batched_matmul(
+    lhs: Spec, rhs: Spec, transpose_a: bool = False, transpose_b: bool = False, alpha: Operand = 1
 ) -> Plan:
     """`alpha * lhs @ rhs` for stacks that broadcast, with either side's matrices transposed."""
-    a, b = Factor(lhs, lhs.shape, turn_a), Factor(rhs, rhs.shape, turn_b)
+    a, b = MatrixStack(lhs, lhs.shape, transpose_a), MatrixStack(rhs, rhs.shape, transpose_b)
     batch = broadcast_shapes([lhs.shape[:-2], rhs.shape[:-2]])
-    return multiplying(a, b, (*batch, a.sides[0], b.sides[1]), alpha)
+    return matmul_plan(a, b, (*batch, a.matrix_shape[0], b.matrix_shape[1]), alpha)
 
 
-def _paired_shape(lhs: Spec, rhs: Spec, turn_a: bool, turn_b: bool, axis: int) -> Shape:
+def _product_shape(lhs: Spec, rhs: Spec, transpose_a: bool, transpose_b: bool, axis: int) -> Shape:
     """The shape of the products of two equal stacks, whose rows are along `axis`."""
     left, right = (replace_at(each.shape[:-1], axis, 1) for each in (lhs, rhs))
     if left != right or lhs.ndim != rhs.ndim:
@@ -221,8 +225,8 @@ def _paired_shape(lhs: Spec, rhs: Spec, turn_a: bool, turn_b: bool, axis: int) -
             f"shapes {lhs.shape} and {rhs.shape} must be equal but for axes {axis} and "
             f"{lhs.ndim - 1}, which hold the matrices. The @ operator broadcasts"
         )
-    m, k = Factor(lhs, (lhs.shape[axis], lhs.shape[-1]), turn_a).sides
-    other, n = Factor(rhs, (rhs.shape[axis], rhs.shape[-1]), turn_b).sides
+    m, k = MatrixStack(lhs, (lhs.shape[axis], lhs.shape[-1]), transpose_a).matrix_shape
+    other, n = MatrixStack(rhs, (rhs.shape[axis], rhs.shape[-1]), transpose_b).matrix_shape
     _check_inner(lhs, k, rhs, other)
     return (*replace_at(lhs.shape[:-1], axis, m), n)
 
@@ -239,10 +243,12 @@ def batch_dot(
 
     The matrices are the last two axes. The axes before them, at least one, must be equal.
     """
-    turn_a, turn_b = _flags(transpose_a, transpose_b, forward_stype)
+    transpose_a, transpose_b = _transpose_flags(transpose_a, transpose_b, forward_stype)
     _check_ranks(lhs, rhs, 3)
-    shape = _paired_shape(lhs, rhs, turn_a, turn_b, lhs.ndim - 2)
-    return multiplying(Factor(lhs, lhs.shape, turn_a), Factor(rhs, rhs.shape, turn_b), shape)
+    shape = _product_shape(lhs, rhs, transpose_a, transpose_b, lhs.ndim - 2)
+    return matmul_plan(
+        MatrixStack(lhs, lhs.shape, transpose_a), MatrixStack(rhs, rhs.shape, transpose_b), shape
+    )
 
 
 def _row_axis(A: Spec, B: Spec, axis: Any) -> int:
@@ -274,15 +280,17 @@ def gemm2(
     Either may be transposed. Rows are along `axis` and columns along the last axis. The other axes
     must be equal.
     """
-    turn_a, turn_b = _flags(transpose_a, transpose_b)
+    transpose_a, transpose_b = _transpose_flags(transpose_a, transpose_b)
     axis = _row_axis(A, B, axis)
-    shape, usual = _paired_shape(A, B, turn_a, turn_b, axis), A.ndim - 2
+    shape, usual = _product_shape(A, B, transpose_a, transpose_b, axis), A.ndim - 2
     if axis == usual:
-        return multiplying(Factor(A, A.shape, turn_a), Factor(B, B.shape, turn_b), shape, alpha)
+        return matmul_plan(
+            MatrixStack(A, A.shape, transpose_a), MatrixStack(B, B.shape, transpose_b), shape, alpha
+        )
 
     def compute(F: Any, A: Any, B: Any, alpha: float) -> Any:
         A, B = (F.swapaxes(each, axis, usual) for each in (A, B))
-        return F.swapaxes(F.stacked_product(A, B, turn_a, turn_b, alpha), axis, usual)
+        return F.swapaxes(F.batched_matmul(A, B, transpose_a, transpose_b, alpha), axis, usual)
 
     scale = attributes.scalar("alpha", alpha, A.dtype).source
     return Composition([A, B, scale], [Output(shape, A.dtype)], compute)
@@ -309,14 +317,19 @@ def gemm(
     axis: Any = -2,
 ) -> Composition:
     """As `gemm2`, plus `beta * C`. With a `beta` of 0, the values of `C` are not used."""
-    turn_a, turn_b = _flags(transpose_a, transpose_b)
+    transpose_a, transpose_b = _transpose_flags(transpose_a, transpose_b)
     axis = _row_axis(A, B, axis)
-    shape, dtype = _paired_shape(A, B, turn_a, turn_b, axis), attributes.common_dtype([A, C])
+    shape, dtype = (
+        _product_shape(A, B, transpose_a, transpose_b, axis),
+        attributes.common_dtype([A, C]),
+    )
     if C.shape != shape:
         raise ArgumentError(f"the product has shape {shape}, but C has shape {C.shape}")
 
     def compute(F: Any, A: Any, B: Any, C: Any, alpha: float, beta: float) -> Any:
-        return F.gemm2(A, B, turn_a, turn_b, alpha, axis) + (C * beta if beta else F.zeros_like(C))
+        return F.gemm2(A, B, transpose_a, transpose_b, alpha, axis) + (
+            C * beta if beta else F.zeros_like(C)
+        )
 
     scales = attributes.scalar("alpha", alpha, dtype), attributes.scalar("beta", beta, dtype)
     inputs = [A, B, C, *(scale.source for scale in scales)]

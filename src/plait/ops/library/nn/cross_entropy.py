@@ -1,4 +1,4 @@
-"""Softmax joined to the cross-entropy loss, whose gradient is the softmax less the labels."""
+"""Softmax fused with the cross-entropy loss. The gradient is the softmax minus the labels."""
 
 import math
 from collections.abc import Iterator
@@ -15,11 +15,11 @@ from plait.ops.core.samples import Call, Data, Indices, call
 from plait.ops.core.specs import Output, Spec, merge_around_axis
 from plait.ops.core.steps import Steps
 from plait.ops.library.indexing.points import Points
-from plait.ops.library.nn.softmax import EPSILONS, Rows, logits
+from plait.ops.library.nn.softmax import EPSILONS, Softmax, logits_sample
 
 
-def _one_hot(F: Any, classes: Any, rows: Rows, dtype: object) -> Any:
-    """Of the rows' shape, from int64 `classes`. One that is out of range gives zeros."""
+def _one_hot(F: Any, classes: Any, rows: Softmax, dtype: object) -> Any:
+    """One-hot rows of shape `rows.shape`, from int64 `classes`. A bad class gives zeros."""
     outer, count, inner = rows.shape
     every = F.view(F.arange(count, ctx=classes.context, dtype=int64), (count, 1))
     return F.cast(F.view(classes, (outer, 1, inner)) == every, dtype)
@@ -28,11 +28,11 @@ def _one_hot(F: Any, classes: Any, rows: Rows, dtype: object) -> Any:
 def _loss_samples() -> Iterator[Call]:
     for dtype in FLOATS:
         for batch, classes in (0, 3), (6, 5), (40, 67):
-            yield call(logits((batch, classes), dtype), Indices((batch,), classes, dtype))
+            yield call(logits_sample((batch, classes), dtype), Indices((batch,), classes, dtype))
         # A row's loss is the logarithm of a sum that is rounded near 1, so its error is about an
         # epsilon however small it is. Close scores keep a lone row's loss near log(2).
         yield call(Data((1, 2), dtype, tame=True), Indices((1,), 2, dtype))
-    yield from (call(logits((6, 5)), Indices((6,), 5, dtype)) for dtype in NUMERIC)
+    yield from (call(logits_sample((6, 5)), Indices((6,), 5, dtype)) for dtype in NUMERIC)
 
 
 @declare(_loss_samples, epsilons=EPSILONS, cancels=True, ignores_unknown_keywords=True)
@@ -46,14 +46,14 @@ def softmax_cross_entropy(data: Spec, label: Spec) -> Plan:
             f"but they have {data.shape} and {label.shape}"
         )
     batch, classes = data.shape
-    rows = Rows("log_softmax", (batch, classes, 1))
+    rows = Softmax("log_softmax", (batch, classes, 1))
     working = compute_dtype(data.dtype)
 
     def reference(xp: ModuleType, data: Any, label: Any) -> Any:
-        in_a_row = Points((classes,), axes=(0,), labels=(1,), block=(batch,), at=0)
-        places = xp.arange(batch), in_a_row.flat_positions(xp, [label])
+        row_index = Points((classes,), axes=(0,), labels=(1,), block=(batch,), at=0)
+        positions = xp.arange(batch), row_index.flat_positions(xp, [label])
         logs = rows.values(xp, data.astype(float64)) if data.size else data
-        return (0 - logs[places].sum(keepdims=True)).astype(data.dtype)
+        return (0 - logs[positions].sum(keepdims=True)).astype(data.dtype)
 
     def kernel(steps: Steps, data: Spec, label: Spec, out: Spec) -> None:
         offsets, logs = steps.scratch((batch,), int64), steps.scratch(rows.shape, working)
@@ -67,8 +67,8 @@ def softmax_cross_entropy(data: Spec, label: Spec) -> Plan:
         steps.copy(total, out)
 
     def gradient(F: Any, head: Any, data: Any, label: Any) -> Any:
-        wanted = _one_hot(F, F.cast(label, int64) % classes, rows, data.dtype)
-        return (F.softmax(data) - F.view(wanted, data.shape)) * head
+        targets = _one_hot(F, F.cast(label, int64) % classes, rows, data.dtype)
+        return (F.softmax(data) - F.view(targets, data.shape)) * head
 
     return Plan(
         [data, label],
@@ -80,7 +80,7 @@ def softmax_cross_entropy(data: Spec, label: Spec) -> Plan:
     )
 
 
-def _output_rows(data: Spec, label: Spec, multi_output: bool, preserve_shape: bool) -> Rows:
+def _output_softmax(data: Spec, label: Spec, multi_output: bool, preserve_shape: bool) -> Softmax:
     if data.ndim < 1 + multi_output:
         raise ArgumentError(f"data of shape {data.shape} has no axis of classes")
     if multi_output or preserve_shape:
@@ -93,12 +93,12 @@ def _output_rows(data: Spec, label: Spec, multi_output: bool, preserve_shape: bo
             f"{data.shape}, but has shape {label.shape}. The classes are along axis 1 with "
             "multi_output, along the last axis with preserve_shape, and else along all but axis 0"
         )
-    return Rows("softmax", shape)
+    return Softmax("softmax", shape)
 
 
 def _output_samples() -> Iterator[Call]:
     for dtype in FLOATS:
-        data = logits((4, 3, 5), dtype)
+        data = logits_sample((4, 3, 5), dtype)
         yield call(data, Indices((4,), 15), normalization="batch")
         yield call(data, Indices((4, 5), 3), multi_output=True, normalization="valid")
         yield call(data, Indices((4, 3), 5), preserve_shape=True, smooth_alpha=0.1)
@@ -137,7 +137,7 @@ def softmax_output(
     """
     attributes.check_dtype("label", label.dtype, NUMERIC)
     multi_output = attributes.flag("multi_output", multi_output)
-    rows = _output_rows(
+    rows = _output_softmax(
         data, label, multi_output, attributes.flag("preserve_shape", preserve_shape)
     )
     outer, classes, inner = rows.shape
@@ -155,10 +155,10 @@ def softmax_output(
 
     def from_classes(F: Any, result: Any, label: Any) -> Any:
         label = F.view(F.cast(label, int64), (outer, 1, inner))
-        wanted = _one_hot(F, label, rows, working)
+        targets = _one_hot(F, label, rows, working)
         if smoothing and not multi_output:
-            wanted = wanted * (1 - smoothing) + (1 - wanted) * (smoothing / max(classes - 1, 1))
-        error = F.view(result, rows.shape) - wanted
+            targets = targets * (1 - smoothing) + (1 - targets) * (smoothing / max(classes - 1, 1))
+        error = F.view(result, rows.shape) - targets
         is_valid = label != int(ignored)
         if use_ignore:
             error = error * F.cast(is_valid, working)

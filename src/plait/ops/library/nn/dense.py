@@ -14,7 +14,7 @@ from plait.ops.core.plans import Plan
 from plait.ops.core.samples import Call, Data, call
 from plait.ops.core.specs import Spec
 from plait.ops.core.steps import Steps
-from plait.ops.library.linalg.products import Factor, multiplying
+from plait.ops.library.linalg.products import MatrixStack, matmul_plan
 from plait.ops.library.nn.layer_checks import biases, check_shape, float_dtype
 
 
@@ -48,7 +48,9 @@ def fully_connected(
     check_shape("weight", weight, (n, k), data)
     inputs = [data, weight, *biases(bias, no_bias, n, data)]
     float_dtype(*inputs)
-    plan = multiplying(Factor(data, (m, k)), Factor(weight, (n, k), turned=True), (*rows, n))
+    plan = matmul_plan(
+        MatrixStack(data, (m, k)), MatrixStack(weight, (n, k), transposed=True), (*rows, n)
+    )
     if bias is None:
         return plan
     multiply = plan.kernel

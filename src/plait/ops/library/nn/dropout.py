@@ -12,7 +12,7 @@ from plait.ops.core.plans import Composition, RuleResult
 from plait.ops.core.samples import Call, Data, call
 from plait.ops.core.specs import Output, Spec, collapse_axes
 from plait.ops.library.nn.layer_checks import float_dtype
-from plait.ops.library.shape.copies import unchanging
+from plait.ops.library.shape.copies import identity_plan
 
 
 def _samples() -> Iterator[Call]:
@@ -35,7 +35,7 @@ def dropout(
     shared = attributes.optional_axes(data.shape, axes, "axes")
     always = attributes.choice("mode", mode, ("training", "always")) == "always"
     if p == 0 or not (always or _core.is_training()):
-        return unchanging(data)
+        return identity_plan(data)
     shape = collapse_axes(data.shape, shared)
     scale = 1 / (1 - p) if p < 1 else 0
 

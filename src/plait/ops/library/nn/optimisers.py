@@ -14,13 +14,13 @@ from plait.ops.core.plans import Plan, Writes
 from plait.ops.core.samples import LARGE_SHAPE, Call, Data, call
 from plait.ops.core.specs import Operand, Output, Spec, Target
 from plait.ops.core.steps import OPTIMISERS, Steps
-from plait.ops.library.elementwise.elementwise import few_arrays
+from plait.ops.library.elementwise.builders import few_arrays
 
 # In the order of `formulas::Settings`.
 SETTINGS = ("lr", "wd", "rescale_grad", "clip_gradient", "momentum or beta1", "beta2", "epsilon")
 
 
-def _moved(
+def _apply_update(
     xp: ModuleType, settings: Sequence[Any], weight: Any, grad: Any, *states: Any
 ) -> list[Any]:
     """The new weight, and the new states."""
@@ -41,7 +41,7 @@ def _moved(
     return [weight + velocity, velocity]
 
 
-def _update(
+def _update_plan(
     weight: Spec,
     grad: Spec,
     states: Sequence[Spec],
@@ -49,8 +49,8 @@ def _update(
     lazy_update: Any,
     *settings: Operand,
 ) -> Plan:
-    """The number of states says which optimiser it is."""
-    attributes.flag("lazy_update", lazy_update)  # it is about sparse gradients
+    """The number of `states` selects the optimiser: none for SGD, one momentum, two Adam."""
+    attributes.flag("lazy_update", lazy_update)  # checked only: it applies to sparse gradients
     updates = [*states, weight32] if weight32 else [*states]
     shape = attributes.common_shape([weight, grad, *updates], "None is broadcast")
     dtype = attributes.common_dtype([weight, grad] if weight32 else [weight, grad, *states])
@@ -64,20 +64,24 @@ def _update(
 
     def reference(xp: ModuleType, *inputs: Any) -> tuple[Any, ...]:
         values = [each.astype(wide) for each in inputs]
-        weight, grad, *kept = values[count:]
-        moved, *kept = _moved(xp, values[:count], kept.pop() if weight32 else weight, grad, *kept)
+        weight, grad, *state = values[count:]
+        new_weight, *state = _apply_update(
+            xp, values[:count], state.pop() if weight32 else weight, grad, *state
+        )
         if weight32:
-            return moved.astype(dtype), *kept, moved
-        return tuple(each.astype(dtype) for each in (moved, *kept))
+            return new_weight.astype(dtype), *state, new_weight
+        return tuple(each.astype(dtype) for each in (new_weight, *state))
 
     def kernel(steps: Steps, *specs: Spec) -> None:
-        weight, grad, *kept, out = specs[count : len(specs) - len(updates)]
+        weight, grad, *state, out = specs[count : len(specs) - len(updates)]
         if weight32:
-            master = kept.pop()
-            steps.update(rule, specs[:count], master, steps.contiguous(grad, float32), kept, master)
+            master = state.pop()
+            steps.update(
+                rule, specs[:count], master, steps.contiguous(grad, float32), state, master
+            )
             steps.copy(master, out)
         else:
-            steps.update(rule, specs[:count], weight, grad, kept, out)
+            steps.update(rule, specs[:count], weight, grad, state, out)
 
     return Plan(
         [*scalars, weight, grad, *updates],
@@ -90,20 +94,24 @@ def _update(
     )
 
 
-def _optimiser(states: int, is_mixed: bool = False, **own: float) -> Callable[[Rule], Operator]:
+def _declare_optimiser(
+    states: int, is_mixed: bool = False, **hyperparameters: float
+) -> Callable[[Rule], Operator]:
     def samples() -> Iterator[Call]:
         large = [Data(LARGE_SHAPE[1:])] * (states == 2)
         for data in (*few_arrays(FLOATS), *large):
             data = data._replace(tame=True)
             arrays = data, data, *[data._replace(dtype=float32) if is_mixed else data] * states
             yield call(*arrays, lr=0.1)
-            yield call(*arrays, lr=0.3, wd=0.1, rescale_grad=-2, clip_gradient=0.1, **own)
+            yield call(
+                *arrays, lr=0.3, wd=0.1, rescale_grad=-2, clip_gradient=0.1, **hyperparameters
+            )
 
     # A GPU works in float64, and rounds once.
     return declare(samples, true_gradient=False, epsilons=16, cancels=True)
 
 
-@_optimiser(0)
+@_declare_optimiser(0)
 def sgd_update(
     weight: Spec,
     grad: Spec,
@@ -118,10 +126,10 @@ def sgd_update(
     `g` is `rescale_grad * grad`, clipped to within `clip_gradient` unless that is negative.
     """
     settings = lr, wd, rescale_grad, clip_gradient
-    return _update(weight, grad, [], None, lazy_update, *settings)
+    return _update_plan(weight, grad, [], None, lazy_update, *settings)
 
 
-@_optimiser(1, momentum=0.9)
+@_declare_optimiser(1, momentum=0.9)
 def sgd_mom_update(
     weight: Spec,
     grad: Spec,
@@ -135,10 +143,10 @@ def sgd_mom_update(
 ) -> Plan:
     """Sets `mom` to `momentum * mom` plus the step of `sgd_update`, and gives `weight + mom`."""
     settings = lr, wd, rescale_grad, clip_gradient, momentum
-    return _update(weight, grad, [mom], None, lazy_update, *settings)
+    return _update_plan(weight, grad, [mom], None, lazy_update, *settings)
 
 
-@_optimiser(1, is_mixed=True)
+@_declare_optimiser(1, is_mixed=True)
 def mp_sgd_update(
     weight: Spec,
     grad: Spec,
@@ -151,10 +159,10 @@ def mp_sgd_update(
 ) -> Plan:
     """Applies `sgd_update` to `weight32` in place, and gives that in the dtype of `weight`."""
     settings = lr, wd, rescale_grad, clip_gradient
-    return _update(weight, grad, [], weight32, lazy_update, *settings)
+    return _update_plan(weight, grad, [], weight32, lazy_update, *settings)
 
 
-@_optimiser(2, is_mixed=True, momentum=0.9)
+@_declare_optimiser(2, is_mixed=True, momentum=0.9)
 def mp_sgd_mom_update(
     weight: Spec,
     grad: Spec,
@@ -169,10 +177,10 @@ def mp_sgd_mom_update(
 ) -> Plan:
     """Applies `sgd_mom_update` to `weight32` in place, and gives that in the dtype of `weight`."""
     settings = lr, wd, rescale_grad, clip_gradient, momentum
-    return _update(weight, grad, [mom], weight32, lazy_update, *settings)
+    return _update_plan(weight, grad, [mom], weight32, lazy_update, *settings)
 
 
-@_optimiser(2, beta1=0.5, beta2=0.75, epsilon=0.01)
+@_declare_optimiser(2, beta1=0.5, beta2=0.75, epsilon=0.01)
 def adam_update(
     weight: Spec,
     grad: Spec,
@@ -193,4 +201,4 @@ def adam_update(
     `1 - beta2`. `g` is `rescale_grad * grad + wd * weight`, clipped as in `sgd_update`.
     """
     settings = lr, wd, rescale_grad, clip_gradient, beta1, beta2, epsilon
-    return _update(weight, grad, [mean, var], None, lazy_update, *settings)
+    return _update_plan(weight, grad, [mean, var], None, lazy_update, *settings)

@@ -1,4 +1,4 @@
-"""Softmax and its logarithm. Their gradients are found from the result."""
+"""Softmax and its logarithm. Their gradients are computed from the result."""
 
 import math
 from collections.abc import Iterator
@@ -18,8 +18,8 @@ from plait.ops.core.steps import SOFTMAXES, Steps
 EPSILONS = 16  # the difference of two logits is rounded, and `exp` magnifies that
 
 
-class Rows(NamedTuple):
-    """One of SOFTMAXES of the data times `scale`, along the middle axis of `shape`."""
+class Softmax(NamedTuple):
+    """Builds the plans of `function(data * scale)`, taken along the middle axis of `shape`."""
 
     function: str
     shape: tuple[int, int, int]
@@ -38,22 +38,22 @@ class Rows(NamedTuple):
     def backward(self, head: Spec, result: Spec, length: Spec | None) -> Plan:
         lengths = [length] if length else []
 
-        def for_head(F: Any, outer: Any, result: Any, length: Any = None) -> Any:
+        def head_gradient(F: Any, outer: Any, result: Any, length: Any = None) -> Any:
             if self.function == "softmax":  # whose Jacobian is symmetric
                 return F.softmax_backward(outer, result, length, *self)
             outer, result = F.view(outer, self.shape), F.view(result, self.shape)
-            return (outer - _total(F, outer * F.exp(result))) * self.scale
+            return (outer - _row_sums(F, outer * F.exp(result))) * self.scale
 
-        def for_result(F: Any, *arrays: Any) -> Any:
+        def result_gradient(F: Any, *arrays: Any) -> Any:
             outer, head, result = (F.view(each, self.shape) for each in arrays)
             if self.function == "softmax":
-                centred = head - _total(F, head * result)
-                return (outer * centred - head * _total(F, outer * result)) * self.scale
-            return outer * F.exp(result) * _total(F, head) * -self.scale
+                centred = head - _row_sums(F, head * result)
+                return (outer * centred - head * _row_sums(F, outer * result)) * self.scale
+            return outer * F.exp(result) * _row_sums(F, head) * -self.scale
 
         gradients = [
-            Gradient(head, for_head, result, *lengths),
-            Gradient(result, for_result, head, result),
+            Gradient(head, head_gradient, result, *lengths),
+            Gradient(result, result_gradient, head, result),
         ]
         return self._plan([head, result], lengths, result.dtype)._replace(gradients=gradients)
 
@@ -71,10 +71,10 @@ class Rows(NamedTuple):
             if not lengths:
                 return formula(xp, *arrays).astype(dtype).reshape(shape)
             outer, size, inner = self.shape
-            counts = xp.arange(size).reshape(size, 1) < operands[-1].reshape(outer, 1, inner)
-            left_out = -math.inf * self.scale if is_forward else 0
-            found = formula(xp, *(xp.where(counts, each, left_out) for each in arrays))
-            return xp.where(counts, found, 0).astype(dtype).reshape(shape)
+            in_length = xp.arange(size).reshape(size, 1) < operands[-1].reshape(outer, 1, inner)
+            masked_value = -math.inf * self.scale if is_forward else 0
+            found = formula(xp, *(xp.where(in_length, each, masked_value) for each in arrays))
+            return xp.where(in_length, found, 0).astype(dtype).reshape(shape)
 
         def kernel(steps: Steps, *operands: Spec) -> None:
             out = operands[-1].reshape(*self.shape)
@@ -99,48 +99,54 @@ class Rows(NamedTuple):
         return (head - xp.exp(result) * head.sum(axis=1, keepdims=True)) * self.scale
 
 
-def _total(F: Any, rows: Any) -> Any:
+def _row_sums(F: Any, rows: Any) -> Any:
     return F.sum(rows, axis=1, keepdims=True)
 
 
-def _rows(function: str, data: Spec, axis: object, temperature: object, sign: int = 1) -> Rows:
+def _read_softmax(
+    function: str, data: Spec, axis: object, temperature: object, sign: int = 1
+) -> Softmax:
     divisor = 1 if attributes.is_none(temperature) else attributes.real("temperature", temperature)
     if not 1e-300 < abs(divisor) < 1e300:
         raise ArgumentError(f"temperature must be finite and not 0, but is {divisor}")
     shape = data.shape or (1,)
-    return Rows(function, merge_around_axis(shape, attributes.axis_of(shape, axis)), sign / divisor)
+    return Softmax(
+        function, merge_around_axis(shape, attributes.axis_of(shape, axis)), sign / divisor
+    )
 
 
 def _is_set(name: str, value: object) -> bool:
     return not attributes.is_none(value) and attributes.flag(name, value)
 
 
-def _without_length(use_length: object) -> None:
+def _check_no_length(use_length: object) -> None:
     if _is_set("use_length", use_length):
         raise ArgumentError("use_length must be False, since only softmax takes a length")
 
 
-def logits(shape: Shape, dtype: DType = float32) -> Data:
-    """A sample that spans about 9, and so keeps within EPSILONS."""
+def logits_sample(shape: Shape, dtype: DType = float32) -> Data:
+    """A sample whose values span about 9, which keeps the error within EPSILONS."""
     return Data(shape, dtype, tame=True, prepare=lambda values: 100 * values - 5)
 
 
 def _samples() -> Iterator[Call]:
     for dtype in FLOATS:
         for shape in (), (0,), (1,), (3, 0, 2), (35, 7), (5, 67):
-            yield call(logits(shape, dtype))
-        yield from (call(logits((2, 3, 5), dtype), axis=axis) for axis in (0, 1))
-        yield from (call(logits((3, 4), dtype), dtype=other.name) for other in FLOATS)
-        yield call(logits((2, 5, 3), dtype), axis=-2, temperature=2.5)
-    yield call(logits((4, 6)), temperature=-2)
-    yield from (call(logits((3, 131, 203)), axis=axis) for axis in range(3))
+            yield call(logits_sample(shape, dtype))
+        yield from (call(logits_sample((2, 3, 5), dtype), axis=axis) for axis in (0, 1))
+        yield from (call(logits_sample((3, 4), dtype), dtype=other.name) for other in FLOATS)
+        yield call(logits_sample((2, 5, 3), dtype), axis=-2, temperature=2.5)
+    yield call(logits_sample((4, 6)), temperature=-2)
+    yield from (call(logits_sample((3, 131, 203)), axis=axis) for axis in range(3))
 
 
 def _softmax_samples() -> Iterator[Call]:
     yield from _samples()
     for dtype in FLOATS:
-        yield call(logits((9, 5), dtype), Indices((9,), 8, int32), use_length=True)
-        yield call(logits((3, 6, 4), dtype), Indices((3, 4), 8, int64), axis=1, use_length=True)
+        yield call(logits_sample((9, 5), dtype), Indices((9,), 8, int32), use_length=True)
+        yield call(
+            logits_sample((3, 6, 4), dtype), Indices((3, 4), 8, int64), axis=1, use_length=True
+        )
 
 
 @declare(_softmax_samples, methods="softmax", epsilons=EPSILONS)
@@ -157,7 +163,7 @@ def softmax(
     With `use_length`, the integers in `length` say how much of each row counts, and the rest of it
     gives zeros. `length` has the shape of `data` without `axis`.
     """
-    rows = _rows("softmax", data, axis, temperature)
+    rows = _read_softmax("softmax", data, axis, temperature)
     if not isinstance(length, Spec | None):
         raise attributes.wrong_type("length", "an array (for an axis, write axis=)", length)
     if _is_set("use_length", use_length) != (length is not None):
@@ -183,8 +189,8 @@ def softmin(
     use_length: bool | None = False,
 ) -> Plan:
     """The softmax of `-data`."""
-    _without_length(use_length)
-    return _rows("softmax", data, axis, temperature, sign=-1).forward(data, dtype=dtype)
+    _check_no_length(use_length)
+    return _read_softmax("softmax", data, axis, temperature, sign=-1).forward(data, dtype=dtype)
 
 
 @declare(_samples, methods="log_softmax", epsilons=EPSILONS, cancels=True)
@@ -196,27 +202,29 @@ def log_softmax(
     use_length: bool | None = False,
 ) -> Plan:
     """The logarithm of the softmax, which stays finite where the softmax rounds to 0."""
-    _without_length(use_length)
-    return _rows("log_softmax", data, axis, temperature).forward(data, dtype=dtype)
+    _check_no_length(use_length)
+    return _read_softmax("log_softmax", data, axis, temperature).forward(data, dtype=dtype)
 
 
 def _activation_samples() -> Iterator[Call]:
     for dtype in FLOATS:
         for mode in "instance", "channel":
-            yield from (call(logits(shape, dtype), mode=mode) for shape in ((4, 5), (2, 3, 4, 2)))
+            yield from (
+                call(logits_sample(shape, dtype), mode=mode) for shape in ((4, 5), (2, 3, 4, 2))
+            )
 
 
 @declare(_activation_samples, name="SoftmaxActivation", epsilons=EPSILONS)
 def softmax_activation(data: Spec, mode: str = "instance") -> Plan:
     """The softmax along the last axis, or with `mode='channel'`, along axis 1."""
     is_channel = attributes.choice("mode", mode, ("instance", "channel")) == "channel"
-    return _rows("softmax", data, 1 if is_channel else -1, None).forward(data)
+    return _read_softmax("softmax", data, 1 if is_channel else -1, None).forward(data)
 
 
 def _backward_samples() -> Iterator[Call]:
     for dtype in FLOATS:
         for shape in (35, 7, 1), (3, 67, 1), (2, 3, 5), (2, 0, 3):
-            head, result = logits(shape, dtype), Data(shape, dtype, tame=True)
+            head, result = logits_sample(shape, dtype), Data(shape, dtype, tame=True)
             yield from (call(head, result, None, function, shape, -0.5) for function in SOFTMAXES)
 
 
@@ -229,5 +237,5 @@ def softmax_backward(
     shape: tuple[int, int, int],
     scale: float,
 ) -> Plan:
-    """The gradient for the input of a softmax or its logarithm, whose `Rows` the rest describe."""
-    return Rows(function, shape, scale).backward(head, result, length)
+    """The gradient of a softmax or log-softmax. The last three arguments are its `Softmax`."""
+    return Softmax(function, shape, scale).backward(head, result, length)

@@ -13,7 +13,7 @@ from plait.ops.core.dtypes import DType, float64
 WORD = 2**32 - 1
 
 Fractions = Callable[[int], list[Any]]
-"""Two fractions for each element, from its own n-th block."""
+"""Given n, returns two uniform numbers for each element, from the n-th block of its stream."""
 
 
 def philox(counter: list[Any], key: list[Any]) -> list[Any]:
@@ -28,7 +28,7 @@ def philox(counter: list[Any], key: list[Any]) -> list[Any]:
 
 def uniform(xp: ModuleType, seed: Any, low: Any, high: Any, dtype: DType) -> Any:
     if dtype == float64:
-        fractions = _fine_fractions(_blocks(xp, seed, low.size, per_block=2))
+        fractions = _float64_fractions(_blocks(xp, seed, low.size, per_block=2))
     else:
         fractions = [(word >> 8) * 2.0**-24 for word in _blocks(xp, seed, low.size, per_block=4)]
     u = _interleave(xp, fractions, low.size)
@@ -37,14 +37,14 @@ def uniform(xp: ModuleType, seed: Any, low: Any, high: Any, dtype: DType) -> Any
 
 
 def normal(xp: ModuleType, seed: Any, mean: Any, deviation: Any, dtype: DType) -> Any:
-    u, v = _fine_fractions(_blocks(xp, seed, mean.size, per_block=2))
+    u, v = _float64_fractions(_blocks(xp, seed, mean.size, per_block=2))
     radius, angle = xp.sqrt(-2 * xp.log(1 - u)), 2 * math.pi * v
     z = _interleave(xp, [radius * xp.cos(angle), radius * xp.sin(angle)], mean.size)
     return (mean + deviation * z).astype(dtype)
 
 
 def exponential(xp: ModuleType, seed: Any, scale: Any, rate: Any, dtype: DType) -> Any:
-    u = _interleave(xp, _fine_fractions(_blocks(xp, seed, scale.size, per_block=2)), scale.size)
+    u = _interleave(xp, _float64_fractions(_blocks(xp, seed, scale.size, per_block=2)), scale.size)
     return ((0 - xp.log(1 - u)) * scale / rate).astype(dtype)
 
 
@@ -53,12 +53,12 @@ def gamma(xp: ModuleType, seed: Any, shape: Any, scale: Any, dtype: DType) -> An
     d = xp.where(shape < 1, shape + 1, shape) - 1 / 3
 
     def attempt(fractions: Fractions, n: int) -> tuple[Any, Any]:
-        (u, v), (test, back) = fractions(2 * n), fractions(2 * n + 1)
+        (u, v), (test, boost) = fractions(2 * n), fractions(2 * n + 1)
         z = xp.sqrt(-2 * xp.log(1 - u)) * xp.cos(2 * math.pi * v)
         w = z / (3 * xp.sqrt(d))
-        is_good = xp.log(1 - test) < z * z / 2 + d * (3 * xp.log1p(w) - w * (3 + w * (3 + w)))
-        back = xp.where(shape < 1, xp.exp(xp.log(1 - back) / shape), 1)
-        return is_good, d * ((1 + w) * (1 + w) * (1 + w)) * back * scale
+        is_accepted = xp.log(1 - test) < z * z / 2 + d * (3 * xp.log1p(w) - w * (3 + w * (3 + w)))
+        boost = xp.where(shape < 1, xp.exp(xp.log(1 - boost) / shape), 1)
+        return is_accepted, d * ((1 + w) * (1 + w) * (1 + w)) * boost * scale
 
     start = xp.where((shape > 0) & (scale > 0), shape, math.nan)
     return _by_rejection(xp, seed, start, attempt).astype(dtype)
@@ -72,17 +72,17 @@ def poisson(xp: ModuleType, seed: Any, mean: Any, _: Any, dtype: DType) -> Any:
 
     def attempt(fractions: Fractions, n: int) -> tuple[Any, Any]:
         first, second = fractions(n)
-        chances = xp.cumprod([xp.exp(-mean), *(mean / k for k in range(1, 64))], axis=0)
-        counted = (xp.cumsum(chances, axis=0) <= first).sum(axis=0)
+        probabilities = xp.cumprod([xp.exp(-mean), *(mean / k for k in range(1, 64))], axis=0)
+        counted = (xp.cumsum(probabilities, axis=0) <= first).sum(axis=0)
 
         u, v = first - 0.5, 1 - second
         edge = 0.5 - xp.abs(u)
         k = xp.floor((2 * a / edge + b) * u + mean + 0.43)
         height = v * (1.1239 + 1.1328 / (b - 3.4)) / (a / (edge * edge) + b)
-        is_good = xp.log(height) <= k * xp.log(mean) - mean - log_factorial(k)
-        is_good &= (k >= 0) & ((edge >= 0.013) | (v <= edge))
-        is_good |= (edge >= 0.07) & (v <= 0.9277 - 3.6224 / (b - 2))
-        return is_good | (mean < 10), xp.where(mean < 10, counted, k)
+        is_accepted = xp.log(height) <= k * xp.log(mean) - mean - log_factorial(k)
+        is_accepted &= (k >= 0) & ((edge >= 0.013) | (v <= edge))
+        is_accepted |= (edge >= 0.07) & (v <= 0.9277 - 3.6224 / (b - 2))
+        return is_accepted | (mean < 10), xp.where(mean < 10, counted, k)
 
     return _by_rejection(xp, seed, xp.where(mean >= 0, mean, math.nan), attempt).astype(dtype)
 
@@ -90,17 +90,17 @@ def poisson(xp: ModuleType, seed: Any, mean: Any, _: Any, dtype: DType) -> Any:
 def _by_rejection(
     xp: ModuleType, seed: Any, start: Any, attempt: Callable[[Fractions, int], tuple[Any, Any]]
 ) -> Any:
-    """For each finite element of `start`, its first good attempt. It waits for the values."""
-    own = _blocks(xp, seed, start.size, per_block=1)
+    """Replaces each finite element of `start` by its first accepted attempt. It blocks on a GPU."""
+    keys = _blocks(xp, seed, start.size, per_block=1)
 
     def fractions(number: int) -> list[Any]:
-        return _fine_fractions(philox([number, 0, *own[2:]], own[:2]))
+        return _float64_fractions(philox([number, 0, *keys[2:]], keys[:2]))
 
-    result, is_open, attempts = start, xp.isfinite(start), 0
-    while is_open.any():
-        is_good, values = attempt(fractions, attempts)
-        result = xp.where(is_open & is_good, values, result)
-        is_open, attempts = is_open & ~is_good, attempts + 1
+    result, is_pending, attempts = start, xp.isfinite(start), 0
+    while is_pending.any():
+        is_accepted, values = attempt(fractions, attempts)
+        result = xp.where(is_pending & is_accepted, values, result)
+        is_pending, attempts = is_pending & ~is_accepted, attempts + 1
     return result
 
 
@@ -126,7 +126,7 @@ def _blocks(xp: ModuleType, seed: Any, elements: int, per_block: int) -> list[An
     return philox(_split(numbers) + _split(draw), _split(key))
 
 
-def _fine_fractions(words: list[Any]) -> list[Any]:
+def _float64_fractions(words: list[Any]) -> list[Any]:
     return [((words[i] | words[i + 1] << 32) >> 11) * 2.0**-53 for i in (0, 2)]
 
 

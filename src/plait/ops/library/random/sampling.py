@@ -1,4 +1,4 @@
-"""Random draws. Each takes its number from the device's generator at the call (P5)."""
+"""Random draws. Each takes a draw number from the device's generator at the call (P5)."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -14,20 +14,20 @@ from plait.ops.core.plans import Guard, Plan, RuleResult, Seed
 from plait.ops.core.samples import Call, Data, arrays, call
 from plait.ops.core.specs import Number, Operand, OptionalTarget, Output, Spec, broadcast_shapes
 from plait.ops.core.steps import Steps
-from plait.ops.library.elementwise.elementwise import few_arrays
+from plait.ops.library.elementwise.builders import few_arrays
 from plait.ops.library.random import philox
-from plait.ops.library.shape.creation import new_array
+from plait.ops.library.shape.creation import read_creation_arguments
 
 
-def _draw(
+def _draw_plan(
     distribution: str,
     parameters: dict[str, Operand],
-    where: tuple[Any, Any, Any, Spec | None],
+    creation: tuple[Any, Any, Any, Spec | None],
     dtypes: tuple[DType, ...],
     parameter_dtype: DType | None,
 ) -> Plan:
-    """`where` is the call's shape, ctx, dtype and out. The shape is for each set of parameters."""
-    shape, ctx, dtype, out = where
+    """`creation` is the call's shape, ctx, dtype and out. Each parameter set draws that shape."""
+    shape, ctx, dtype, out = creation
     given = [value for value in parameters.values() if isinstance(value, Spec)]
     batch = broadcast_shapes([value.shape for value in given]) if given else ()
     if shape is None:
@@ -35,13 +35,13 @@ def _draw(
     if given and ctx is None and out is None:
         ctx = given[0].context
     default = float32 if dtypes is FLOATS else int32
-    each, dtype, context = new_array(shape, ctx, dtype, out, default, dtypes)
+    draw_shape, dtype, context = read_creation_arguments(shape, ctx, dtype, out, default, dtypes)
     wanted = dtype if parameter_dtype is None else parameter_dtype
 
     def reference(xp: ModuleType, seed: Any, *values: Any) -> Any:
-        spread = (xp.broadcast_to(convert(xp, value, wanted), batch) for value in values)
-        a, b = (xp.repeat(value.reshape(-1), math.prod(each)) for value in spread)
-        return getattr(philox, distribution)(xp, seed, a, b, dtype).reshape(batch + each)
+        broadcast = (xp.broadcast_to(convert(xp, value, wanted), batch) for value in values)
+        a, b = (xp.repeat(value.reshape(-1), math.prod(draw_shape)) for value in broadcast)
+        return getattr(philox, distribution)(xp, seed, a, b, dtype).reshape(batch + draw_shape)
 
     def kernel(steps: Steps, seed: Spec, a: Spec, b: Spec, out: Spec) -> None:
         a, b = (steps.contiguous(value.broadcast_to(batch), wanted) for value in (a, b))
@@ -51,15 +51,15 @@ def _draw(
         value if isinstance(value, Spec) else attributes.scalar(name, value, wanted)
         for name, value in parameters.items()
     ]
-    outputs = [Output(batch + each, dtype)]
+    outputs = [Output(batch + draw_shape, dtype)]
     plan = Plan([Seed(), *inputs], outputs, reference, kernel, into=out, context=context)
     return plan._replace(reference_needs_host=distribution in ("gamma", "poisson"))
 
 
-def _require(
+def _order_guards(
     lower: Operand, relation: str, upper: Operand, dtype: DType, message: str
 ) -> Sequence[Guard]:
-    """Guards two numbers, which `message` shows as {0} and {1}. Arrays have no values to check."""
+    """Checks the order of two numbers, {0} and {1} in `message`. Arrays are not checked."""
     if isinstance(lower, Spec) or isinstance(upper, Spec):
         return []
     sides = [attributes.scalar("a bound", side, dtype) for side in (lower, upper)]
@@ -67,11 +67,11 @@ def _require(
     return [Guard(sides[0], sides[1], relation == "<", message.format(*shown))]
 
 
-def _positive(parameters: dict[str, Operand]) -> list[Guard]:
+def _positive_guards(parameters: dict[str, Operand]) -> list[Guard]:
     return [
         guard
         for name, value in parameters.items()
-        for guard in _require(0, "<", value, float64, f"{name} must be above 0, got {{1}}")
+        for guard in _order_guards(0, "<", value, float64, f"{name} must be above 0, got {{1}}")
     ]
 
 
@@ -103,19 +103,19 @@ def uniform(
 
     If the bounds are arrays, each pair of them gets a block of `shape` draws.
     """
-    plan = _draw("uniform", {"low": low, "high": high}, (shape, ctx, dtype, out), FLOATS, None)
+    plan = _draw_plan("uniform", {"low": low, "high": high}, (shape, ctx, dtype, out), FLOATS, None)
     limits = np.finfo(plan.outputs[0].dtype)
-    largest, unfit = float(limits.max), f"is outside the finite range of {limits.dtype}"
+    largest, out_of_range = float(limits.max), f"is outside the finite range of {limits.dtype}"
     disordered = "low must not be above high, got low={0} and high={1}"
     guards = [
-        *_require(low, "<=", high, float64, disordered),
-        *_require(-largest, "<=", low, float64, f"low={{1}} {unfit}"),
-        *_require(high, "<=", largest, float64, f"high={{0}} {unfit}"),
+        *_order_guards(low, "<=", high, float64, disordered),
+        *_order_guards(-largest, "<=", low, float64, f"low={{1}} {out_of_range}"),
+        *_order_guards(high, "<=", largest, float64, f"high={{0}} {out_of_range}"),
     ]
     return plan._replace(guards=guards)
 
 
-# Two maths libraries, for a logarithm, a root and a sine.
+# The kernel and the reference take log, sqrt and sin from different maths libraries.
 @declare(_float_samples, spellings="random.normal", true_gradient=False, epsilons=8, cancels=True)
 def normal(
     loc: Operand = 0,
@@ -126,8 +126,10 @@ def normal(
     out: OptionalTarget = None,
 ) -> Plan:
     """Normal draws of mean `loc` and standard deviation `scale`. Shapes are as for `uniform`."""
-    plan = _draw("normal", {"loc": loc, "scale": scale}, (shape, ctx, dtype, out), FLOATS, float64)
-    return plan._replace(guards=_positive({"scale": scale}))
+    plan = _draw_plan(
+        "normal", {"loc": loc, "scale": scale}, (shape, ctx, dtype, out), FLOATS, float64
+    )
+    return plan._replace(guards=_positive_guards({"scale": scale}))
 
 
 # A cube, and for a small `alpha` a large power, magnify the rounding of the maths libraries.
@@ -151,8 +153,8 @@ def gamma_draw(
     An element of a parameter array that is not above 0 gives NaN.
     """
     parameters = {"alpha": alpha, "beta": beta}
-    plan = _draw("gamma", parameters, (shape, ctx, dtype, out), FLOATS, float64)
-    return plan._replace(guards=_positive(parameters))
+    plan = _draw_plan("gamma", parameters, (shape, ctx, dtype, out), FLOATS, float64)
+    return plan._replace(guards=_positive_guards(parameters))
 
 
 @declare(lambda: _samples_of(2.5), spellings="random.exponential", true_gradient=False, epsilons=4)
@@ -164,17 +166,17 @@ def exponential(
     out: OptionalTarget = None,
 ) -> Plan:
     """Exponential draws of mean `scale`. Shapes are as for `uniform`."""
-    return _exponential(scale, 1, (shape, ctx, dtype, out))
+    return _exponential_plan(scale, 1, (shape, ctx, dtype, out))
 
 
 def exponential_at_rate(lam: Operand, shape: Any, dtype: Any, ctx: Any, out: Spec | None) -> Plan:
-    return _exponential(1, lam, (shape, ctx, dtype, out))
+    return _exponential_plan(1, lam, (shape, ctx, dtype, out))
 
 
-def _exponential(scale: Operand, lam: Operand, where: tuple[Any, ...]) -> Plan:
+def _exponential_plan(scale: Operand, lam: Operand, creation: tuple[Any, ...]) -> Plan:
     parameters = {"scale": scale, "lam": lam}
-    return _draw("exponential", parameters, where, FLOATS, float64)._replace(
-        guards=_positive(parameters)
+    return _draw_plan("exponential", parameters, creation, FLOATS, float64)._replace(
+        guards=_positive_guards(parameters)
     )
 
 
@@ -190,8 +192,12 @@ def poisson(
 
     A negative element of an array `lam` gives NaN.
     """
-    plan = _draw("poisson", {"lam": lam, "unused": 0}, (shape, ctx, dtype, out), FLOATS, float64)
-    return plan._replace(guards=_require(0, "<=", lam, float64, "lam must be at least 0, got {1}"))
+    plan = _draw_plan(
+        "poisson", {"lam": lam, "unused": 0}, (shape, ctx, dtype, out), FLOATS, float64
+    )
+    return plan._replace(
+        guards=_order_guards(0, "<=", lam, float64, "lam must be at least 0, got {1}")
+    )
 
 
 @declare(
@@ -232,12 +238,12 @@ def randint(
     for name, bound in bounds.items():
         if not isinstance(bound, Number) or bound.is_real:
             attributes.integer(name, bound)
-    plan = _draw("randint", bounds, (shape, ctx, dtype, out), INTEGERS, int64)
+    plan = _draw_plan("randint", bounds, (shape, ctx, dtype, out), INTEGERS, int64)
     limits = np.iinfo(plan.outputs[0].dtype)
     end = min(limits.max + 1, 2**63 - 1)
     guards = [
-        *_require(low, "<", high, int64, "low must be below high, got low={0} and high={1}"),
-        *_require(limits.min, "<=", low, int64, f"low={{1}} does not fit {limits.dtype}"),
-        *_require(high, "<=", end, int64, f"high={{0}} does not fit {limits.dtype}"),
+        *_order_guards(low, "<", high, int64, "low must be below high, got low={0} and high={1}"),
+        *_order_guards(limits.min, "<=", low, int64, f"low={{1}} does not fit {limits.dtype}"),
+        *_order_guards(high, "<=", end, int64, f"high={{0}} does not fit {limits.dtype}"),
     ]
     return plan._replace(guards=guards)

@@ -1,4 +1,4 @@
-"""Operators that repeat and reorder elements. Each kernel is strided copies."""
+"""Operators that repeat and reorder elements. Their kernels are strided copies."""
 
 from collections.abc import Iterator
 from itertools import chain
@@ -35,14 +35,14 @@ def repeat(data: Spec, repeats: Any, axis: Any = None) -> Plan:
         axis = attributes.axis_of(data.shape, axis)
         after, shape = axis + 1, replace_at(data.shape, axis, data.shape[axis] * count)
 
-    spread = (*data.shape[:after], count, *data.shape[after:])
+    expanded = (*data.shape[:after], count, *data.shape[after:])
 
     def kernel(steps: Steps, data: Spec, out: Spec) -> None:
-        source = data.view(spread, (*data.strides[:after], 0, *data.strides[after:]))
-        steps.copy(source, out.reshape(*spread))
+        source = data.view(expanded, (*data.strides[:after], 0, *data.strides[after:]))
+        steps.copy(source, out.reshape(*expanded))
 
     outputs = [Output(shape, data.dtype)]
-    gradients = [Gradient(data, lambda F, head: F.sum(F.view(head, spread), after))]
+    gradients = [Gradient(data, lambda F, head: F.sum(F.view(head, expanded), after))]
     return Plan(
         [data], outputs, lambda xp, data: xp.repeat(data, count, axis), kernel, gradients=gradients
     )
@@ -60,15 +60,15 @@ def tile(data: Spec, reps: Any) -> Plan:
     given = attributes.integers("reps", reps, lowest=0)
     rank = max(data.ndim, len(given))
     pairs = list(zip(pad_rank(given, rank), pad_rank(data.shape, rank), strict=True))
-    spread, copies = tuple(chain.from_iterable(pairs)), tuple(range(0, 2 * rank, 2))
+    expanded, copies = tuple(chain.from_iterable(pairs)), tuple(range(0, 2 * rank, 2))
 
     def kernel(steps: Steps, data: Spec, out: Spec) -> None:
         strides = data.broadcast_to(pad_rank(data.shape, rank)).strides
-        source = data.view(spread, tuple(chain.from_iterable((0, stride) for stride in strides)))
-        steps.copy(source, out.reshape(*spread))
+        source = data.view(expanded, tuple(chain.from_iterable((0, stride) for stride in strides)))
+        steps.copy(source, out.reshape(*expanded))
 
     outputs = [Output(tuple(count * size for count, size in pairs), data.dtype)]
-    gradients = [Gradient(data, lambda F, head: F.sum(F.view(head, spread), copies))]
+    gradients = [Gradient(data, lambda F, head: F.sum(F.view(head, expanded), copies))]
     return Plan([data], outputs, lambda xp, data: xp.tile(data, given), kernel, gradients=gradients)
 
 
@@ -77,7 +77,7 @@ def _transpose_samples() -> Iterator[Call]:
     yield call(Data((2, 3, 5)), (1, -1, 0))
 
 
-def _transposing(data: Spec, order: Shape) -> Plan:
+def _transpose_plan(data: Spec, order: Shape) -> Plan:
     def kernel(steps: Steps, data: Spec, out: Spec) -> None:
         steps.copy(data.transpose(*order), out)
 
@@ -93,25 +93,25 @@ def transpose(data: Spec, axes: Any = None) -> Plan:
     order = given or tuple(reversed(range(data.ndim)))
     if len(order) != data.ndim:
         raise ArgumentError(f"axes {axes} must name every axis of shape {data.shape}")
-    return _transposing(data, order)
+    return _transpose_plan(data, order)
 
 
-def _axis_pairs() -> Iterator[Call]:
+def _swap_samples() -> Iterator[Call]:
     return (call(data, 0, -1) for data in each_kind(rank=1))
 
 
-@declare(_axis_pairs, spellings="swapaxes SwapAxis", methods="swapaxes")
+@declare(_swap_samples, spellings="swapaxes SwapAxis", methods="swapaxes")
 def swapaxes(data: Spec, dim1: Any = 0, dim2: Any = 0) -> Plan:
     """A copy with two axes exchanged."""
     a = attributes.axis_of(data.shape, dim1, "dim1")
     b = attributes.axis_of(data.shape, dim2, "dim2")
-    return _transposing(data, swapaxes_order(data.ndim, a, b))
+    return _transpose_plan(data, swapaxes_order(data.ndim, a, b))
 
 
-@declare(lambda: [*_axis_pairs(), call(Data((2, 3, 4)), (0, 1), (-1, 0))])
+@declare(lambda: [*_swap_samples(), call(Data((2, 3, 4)), (0, 1), (-1, 0))])
 def moveaxis(tensor: Spec, source: Any, destination: Any) -> Plan:
     """A copy with the axes `source` at the positions `destination`. The rest keep their order."""
-    return _transposing(tensor, moveaxis_order(tensor.shape, source, destination))
+    return _transpose_plan(tensor, moveaxis_order(tensor.shape, source, destination))
 
 
 def _flip_samples() -> Iterator[Call]:
@@ -132,12 +132,12 @@ def flip(data: Spec, axis: Any) -> Plan:
     return Plan([data], outputs, lambda xp, data: xp.flip(data, axes), kernel, gradients=gradients)
 
 
-def _images(data: Spec, block_size: Any) -> tuple[int, Shape]:
+def _block_size_and_shape(data: Spec, block_size: Any) -> tuple[int, Shape]:
     check_images(data)
     return attributes.integer("block_size", block_size, lowest=1), data.shape
 
 
-def _regrouping(data: Spec, split: Shape, order: Shape, shape: Shape, back: Gradient) -> Plan:
+def _regroup_plan(data: Spec, split: Shape, order: Shape, shape: Shape, gradient: Gradient) -> Plan:
     """The plan that splits the axes, reorders the parts and merges those into `shape`."""
 
     def reference(xp: ModuleType, data: Any) -> Any:
@@ -147,7 +147,7 @@ def _regrouping(data: Spec, split: Shape, order: Shape, shape: Shape, back: Grad
         parts = steps.contiguous(data).reshape(*split).transpose(*order)
         steps.copy(parts, out.reshape(*parts.shape))
 
-    return Plan([data], [Output(shape, data.dtype)], reference, kernel, gradients=[back])
+    return Plan([data], [Output(shape, data.dtype)], reference, kernel, gradients=[gradient])
 
 
 def _block_samples() -> Iterator[Call]:
@@ -158,20 +158,24 @@ def _block_samples() -> Iterator[Call]:
 @declare(_block_samples, methods="depth_to_space")
 def depth_to_space(data: Spec, block_size: Any) -> Plan:
     """Spread channels over square blocks: (N, C·b², H, W) becomes (N, C, H·b, W·b)."""
-    b, (n, c, h, w) = _images(data, block_size)
+    b, (n, c, h, w) = _block_size_and_shape(data, block_size)
     if c % b**2:
         raise ArgumentError(f"{c} channels do not divide into blocks of {b} by {b}")
     c //= b**2
-    back = Gradient(data, lambda F, head: F.space_to_depth(head, b))
-    return _regrouping(data, (n, b, b, c, h, w), (0, 3, 4, 1, 5, 2), (n, c, h * b, w * b), back)
+    gradient = Gradient(data, lambda F, head: F.space_to_depth(head, b))
+    return _regroup_plan(
+        data, (n, b, b, c, h, w), (0, 3, 4, 1, 5, 2), (n, c, h * b, w * b), gradient
+    )
 
 
 @declare(_block_samples, methods="space_to_depth")
 def space_to_depth(data: Spec, block_size: Any) -> Plan:
     """Gather square blocks into channels: (N, C, H·b, W·b) becomes (N, C·b², H, W)."""
-    b, (n, c, h, w) = _images(data, block_size)
+    b, (n, c, h, w) = _block_size_and_shape(data, block_size)
     if h % b or w % b:
         raise ArgumentError(f"an image of {h} by {w} does not divide into blocks of {b} by {b}")
     h, w = h // b, w // b
-    back = Gradient(data, lambda F, head: F.depth_to_space(head, b))
-    return _regrouping(data, (n, c, h, b, w, b), (0, 3, 5, 1, 2, 4), (n, c * b * b, h, w), back)
+    gradient = Gradient(data, lambda F, head: F.depth_to_space(head, b))
+    return _regroup_plan(
+        data, (n, c, h, b, w, b), (0, 3, 5, 1, 2, 4), (n, c * b * b, h, w), gradient
+    )

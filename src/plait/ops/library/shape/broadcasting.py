@@ -9,48 +9,48 @@ from plait.ops.core.declaration import declare
 from plait.ops.core.plans import Plan
 from plait.ops.core.samples import Call, Data, call, each_kind
 from plait.ops.core.specs import Shape, Spec, check_assignable, pad_rank
-from plait.ops.library.shape.copies import copying
+from plait.ops.library.shape.copies import copy_plan
 
 
-def _stretching(data: Spec, shape: Shape, adds_axes: bool = False) -> Plan:
+def _broadcast_plan(data: Spec, shape: Shape, adds_axes: bool = False) -> Plan:
     if len(shape) < data.ndim or (len(shape) > data.ndim and not adds_axes):
         remedy = ". The method of that name adds leading axes" * (len(shape) > data.ndim)
         raise ArgumentError(f"shapes {data.shape} and {shape} differ in rank{remedy}")
     check_assignable(data.shape, shape)
-    return copying(data, shape, data.dtype)._replace(moves=False)
+    return copy_plan(data, shape, data.dtype)._replace(moves=False)
 
 
-def _target(data: Spec, shape: Any) -> Shape:
-    """A 0 keeps the size that the axis has."""
+def _target_shape(data: Spec, shape: Any) -> Shape:
+    """Reads `shape`, in which a 0 stands for the size that the axis already has."""
     sizes = attributes.integers("shape", shape, lowest=0)
     own = pad_rank(data.shape, len(sizes))
     return tuple(size or kept for size, kept in zip(sizes, own, strict=False))
 
 
-def _with_sizes(data: Spec, axes: Shape, sizes: Shape) -> Plan:
+def _broadcast_axes_plan(data: Spec, axes: Shape, sizes: Shape) -> Plan:
     if len(axes) != len(sizes):
         raise ArgumentError(f"there are {len(axes)} axes to stretch, but {len(sizes)} sizes")
     given = dict(zip(axes, sizes, strict=True))
-    return _stretching(data, tuple(given.get(axis, own) for axis, own in enumerate(data.shape)))
+    return _broadcast_plan(data, tuple(given.get(axis, own) for axis, own in enumerate(data.shape)))
 
 
-def _shapes() -> Iterator[Call]:
+def _shape_samples() -> Iterator[Call]:
     yield from (call(data, data.shape) for data in each_kind())
     yield call(Data((1, 3, 1)), (2, 0, 4))
 
 
-def _likes() -> Iterator[Call]:
+def _like_samples() -> Iterator[Call]:
     yield from (call(data._replace(shape=(1,) * len(data.shape)), data) for data in each_kind())
 
 
-@declare(_shapes)
+@declare(_shape_samples)
 def broadcast_to(data: Spec, shape: Any) -> Plan:
     """A copy stretched to `shape`, which has as many axes. A 0 there keeps the size."""
-    return _stretching(data, _target(data, shape))
+    return _broadcast_plan(data, _target_shape(data, shape))
 
 
 @declare(
-    lambda: [*_shapes(), call(Data((3, 1)), (2, 3, 4))],
+    lambda: [*_shape_samples(), call(Data((3, 1)), (2, 3, 4))],
     name="NDArray.broadcast_to",
     spellings="",
     methods="broadcast_to",
@@ -58,24 +58,24 @@ def broadcast_to(data: Spec, shape: Any) -> Plan:
 )
 def broadcast_to_method(data: Spec, shape: Any) -> Plan:
     """As `nd.broadcast_to`, but `shape` may have more axes, which are added in front."""
-    return _stretching(data, _target(data, shape), adds_axes=True)
+    return _broadcast_plan(data, _target_shape(data, shape), adds_axes=True)
 
 
-@declare(lambda: [*_likes(), call(Data((1, 2)), Data((3, 4, 5)), 0, -1)])
+@declare(lambda: [*_like_samples(), call(Data((1, 2)), Data((3, 4, 5)), 0, -1)])
 def broadcast_like(lhs: Spec, rhs: Spec, lhs_axes: Any = None, rhs_axes: Any = None) -> Plan:
     """A copy of `lhs` stretched to the shape of `rhs`, which has as many axes.
 
     With axes, only `lhs_axes` are stretched, to the sizes of `rhs_axes`.
     """
     if attributes.is_none(lhs_axes) and attributes.is_none(rhs_axes):
-        return _stretching(lhs, rhs.shape)
-    theirs = attributes.integers("rhs_axes", rhs_axes)  # which may name an axis twice
-    sizes = tuple(rhs.shape[attributes.axis_of(rhs.shape, axis, "rhs_axes")] for axis in theirs)
-    return _with_sizes(lhs, attributes.axes_of(lhs.shape, lhs_axes, "lhs_axes"), sizes)
+        return _broadcast_plan(lhs, rhs.shape)
+    other_axes = attributes.integers("rhs_axes", rhs_axes)  # which may name an axis twice
+    sizes = tuple(rhs.shape[attributes.axis_of(rhs.shape, axis, "rhs_axes")] for axis in other_axes)
+    return _broadcast_axes_plan(lhs, attributes.axes_of(lhs.shape, lhs_axes, "lhs_axes"), sizes)
 
 
 @declare(
-    lambda: [*_likes(), call(Data((3, 1)), Data((2, 3, 4)))],
+    lambda: [*_like_samples(), call(Data((3, 1)), Data((2, 3, 4)))],
     name="NDArray.broadcast_like",
     spellings="",
     methods="broadcast_like",
@@ -83,7 +83,7 @@ def broadcast_like(lhs: Spec, rhs: Spec, lhs_axes: Any = None, rhs_axes: Any = N
 )
 def broadcast_like_method(data: Spec, other: Spec) -> Plan:
     """A copy stretched to the shape of `other`, which may have more axes."""
-    return _stretching(data, other.shape, adds_axes=True)
+    return _broadcast_plan(data, other.shape, adds_axes=True)
 
 
 def _axis_samples() -> Iterator[Call]:
@@ -95,4 +95,4 @@ def _axis_samples() -> Iterator[Call]:
 def broadcast_axis(data: Spec, axis: Any = (), size: Any = ()) -> Plan:
     """A copy in which each `axis`, of size 1, is stretched to its `size`."""
     sizes = attributes.integers("size", size, lowest=0)
-    return _with_sizes(data, attributes.axes_of(data.shape, axis), sizes)
+    return _broadcast_axes_plan(data, attributes.axes_of(data.shape, axis), sizes)

@@ -16,19 +16,19 @@ from plait.ops.core.specs import Operand, Output, Shape, Spec, Target, check_ass
 from plait.ops.core.steps import Steps
 
 
-def stretched(xp: ModuleType, values: Any, shape: Shape, dtype: DType) -> Any:
+def assigned_values(xp: ModuleType, values: Any, shape: Shape, dtype: DType) -> Any:
     """For references: what assigning `values` to an array of that shape and dtype would store."""
     without_extra_axes = values.reshape(values.shape[max(values.ndim - len(shape), 0) :])
     return xp.broadcast_to(convert(xp, without_extra_axes, dtype), shape)
 
 
-def copying(
+def copy_plan(
     source: Spec | Scalar, shape: Shape, dtype: DType, context: Context | None = None
 ) -> Plan:
     """The plan that broadcasts and converts `source`."""
 
     def reference(xp: ModuleType, source: Any) -> Any:
-        return stretched(xp, source, shape, dtype)
+        return assigned_values(xp, source, shape, dtype)
 
     def kernel(steps: Steps, source: Spec, out: Spec) -> None:
         steps.copy(source, out)
@@ -45,65 +45,67 @@ def copying(
     )
 
 
-def unchanging(data: Spec) -> Plan:
-    """The plan of an operator that has nothing to do. Its `out` must still be on the device."""
-    return copying(data, data.shape, data.dtype)._replace(moves=False)
+def identity_plan(data: Spec) -> Plan:
+    """The plan that copies `data` unchanged. `out` must be on the same device."""
+    return copy_plan(data, data.shape, data.dtype)._replace(moves=False)
 
 
-def _one_array() -> Iterator[Call]:
+def _array_samples() -> Iterator[Call]:
     return map(call, arrays())
 
 
 @declare(
-    _one_array,
+    _array_samples,
     spellings="stop_gradient BlockGrad",
     true_gradient=False,
     ignores_unknown_keywords=True,
 )
 def stop_gradient(data: Spec) -> Plan:
     """A copy through which no gradient flows."""
-    return copying(data, data.shape, data.dtype)._replace(gradients=())
+    return copy_plan(data, data.shape, data.dtype)._replace(gradients=())
 
 
-def _broadcasts() -> Iterator[Call]:
+def _broadcast_samples() -> Iterator[Call]:
     yield from (call(data, (2, *data.shape)) for data in arrays())
     yield call(Data((3, 1, 1)), (3, 0, 4))
     yield call(Data((3, 1, 1)), (3, 2, 4))
 
 
-@declare(_broadcasts, spellings="", takes_out=False)
+@declare(_broadcast_samples, spellings="", takes_out=False)
 def broadcast(data: Spec, shape: Shape) -> Plan | View:
     """`data` stretched to `shape` as NumPy does it, or itself if it has that shape."""
     check_assignable(data.shape, shape)
-    return View(data) if data.shape == shape else copying(data, shape, data.dtype)
+    return View(data) if data.shape == shape else copy_plan(data, shape, data.dtype)
 
 
-def _conversions() -> Iterator[Call]:
+def _cast_samples() -> Iterator[Call]:
     for dtype in DTYPES:
         yield from (call(Data((3, 301), source), dtype) for source in DTYPES)
     yield from (call(data, float64) for data in arrays())
 
 
-@declare(_one_array, spellings="identity", methods="copy __pos__", ignores_unknown_keywords=True)
+@declare(
+    _array_samples, spellings="identity", methods="copy __pos__", ignores_unknown_keywords=True
+)
 def copy(data: Spec) -> Plan:
     """A copy on the same context."""
-    return copying(data, data.shape, data.dtype)
+    return copy_plan(data, data.shape, data.dtype)
 
 
 @declare(lambda: [call(Data((2, 3)), "default")], spellings="", methods="tostype", takes_out=False)
 def tostype(data: Spec, stype: Any) -> Plan:
     """A copy. Every array is dense, so the storage type must be "default"."""
     attributes.choice("stype", stype, ["default"])
-    return copying(data, data.shape, data.dtype)
+    return copy_plan(data, data.shape, data.dtype)
 
 
-@declare(_conversions, spellings="cast Cast")
+@declare(_cast_samples, spellings="cast Cast")
 def cast(data: Spec, dtype: Any) -> Plan:
     """A copy in another dtype. Floats become integers by truncation, and NaN becomes 0."""
-    return copying(data, data.shape, attributes.dtype_of(dtype))
+    return copy_plan(data, data.shape, attributes.dtype_of(dtype))
 
 
-@declare(_conversions, spellings="", methods="astype", takes_out=False)
+@declare(_cast_samples, spellings="", methods="astype", takes_out=False)
 def astype(data: Spec, dtype: Any, copy: Any = True) -> RuleResult:
     """A copy in another dtype. With `copy=False`, the array itself if it has that dtype."""
     if not attributes.flag("copy", copy) and attributes.dtype_of(dtype) == data.dtype:
@@ -123,7 +125,7 @@ def as_in_context(data: Spec, context: Any) -> Plan | View:
         raise attributes.wrong_type("context", "a Context, such as plait.cpu()", context)
     if context is data.context:
         return View(data)
-    return copying(data, data.shape, data.dtype, context)
+    return copy_plan(data, data.shape, data.dtype, context)
 
 
 def _copyto_samples() -> Iterator[Call]:
@@ -136,30 +138,30 @@ def _copyto_samples() -> Iterator[Call]:
 def copyto(data: Spec, other: Annotated[Spec | Context, _core.Role.target]) -> Plan:
     """Copy into an array of the same shape, of any dtype, or to a new array on a context."""
     if isinstance(other, Context):
-        return copying(data, data.shape, data.dtype, other)
+        return copy_plan(data, data.shape, data.dtype, other)
     if not isinstance(other, Spec):
         raise attributes.wrong_type("other", "an array or a Context", other)
-    return copying(data, data.shape, other.dtype)._replace(into=other)
+    return copy_plan(data, data.shape, other.dtype)._replace(into=other)
 
 
-def _assignments() -> Iterator[Call]:
+def _assign_samples() -> Iterator[Call]:
     for data in arrays():
         yield call(data, 1)
         yield call(data, Data((1, *data.shape[1:]), float64))
 
 
-@declare(_assignments, spellings="", takes_out=False)
+@declare(_assign_samples, spellings="", takes_out=False)
 def assign(target: Target, value: Operand) -> Plan:
     """Write a number, or broadcast and convert an array, to all of `target`."""
     source = attributes.operand("the value", value, target.dtype)
     if isinstance(source, Spec):
         check_assignable(source.shape, target.shape)
-    return copying(source, target.shape, target.dtype)._replace(into=target)
+    return copy_plan(source, target.shape, target.dtype)._replace(into=target)
 
 
-@declare(_one_array, spellings="", takes_out=False)
+@declare(_array_samples, spellings="", takes_out=False)
 def selection(view: Spec) -> Plan | View:
-    """What basic indexing gives in MXNet: a view if that is contiguous, and never of no axes."""
+    """MXNet's basic indexing: a view if it is contiguous, else a copy. A view keeps one axis."""
     if not view.is_contiguous:
-        return copying(view, view.shape, view.dtype)
+        return copy_plan(view, view.shape, view.dtype)
     return View(view, None if view.shape else view.reshape(1))

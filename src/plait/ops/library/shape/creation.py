@@ -15,11 +15,11 @@ from plait.ops.core.plans import Plan, Scalar
 from plait.ops.core.samples import Call, Data, arrays, call, each_kind
 from plait.ops.core.specs import Operand, OptionalTarget, Output, Shape, Spec, check_assignable
 from plait.ops.core.steps import Steps
-from plait.ops.library.shape.copies import copying
+from plait.ops.library.shape.copies import copy_plan
 from plait.ops.library.shape.slicing import diagonal
 
 
-def new_array(
+def read_creation_arguments(
     shape: Any,
     ctx: Any,
     dtype: Any,
@@ -40,14 +40,14 @@ def new_array(
     )
 
 
-def _filled(value: object, shape: Any, ctx: Any, dtype: Any, out: Spec | None) -> Plan:
-    shape, dtype, context = new_array(shape, ctx, dtype, out)
+def _fill_plan(value: object, shape: Any, ctx: Any, dtype: Any, out: Spec | None) -> Plan:
+    shape, dtype, context = read_creation_arguments(shape, ctx, dtype, out)
     if isinstance(value, Spec):
         check_assignable(value.shape, shape)
     elif isinstance(value, tuple) or (isinstance(value, np.ndarray) and value.ndim):
         raise attributes.wrong_type("val", "a number or an array", value)
     source = value if isinstance(value, Spec) else attributes.scalar("val", value, dtype)
-    return copying(source, shape, dtype, context)._replace(into=out)
+    return copy_plan(source, shape, dtype, context)._replace(into=out)
 
 
 def _check_dense(stype: object) -> None:
@@ -55,41 +55,41 @@ def _check_dense(stype: object) -> None:
         attributes.choice("stype", stype, ["default"])
 
 
-def _shapes() -> Iterator[Call]:
+def _shape_samples() -> Iterator[Call]:
     return (call(data.shape, dtype=data.dtype) for data in arrays())
 
 
-# An array with no elements is the only one whose uninitialised values can be compared.
+# The samples have no elements, since uninitialised values cannot be compared.
 @declare(lambda: (call((2, 0), dtype=dtype) for dtype in DTYPES), takes_out=False)
 def empty(shape: Any, ctx: Any = None, dtype: Any = None, stype: Any = None) -> Plan:
     """An array whose values are not set. The dtype is float32 unless given."""
     _check_dense(stype)
-    shape, dtype, context = new_array(shape, ctx, dtype, None)
+    shape, dtype, context = read_creation_arguments(shape, ctx, dtype, None)
     outputs = [Output(shape, dtype)]
     return Plan([], outputs, lambda xp: xp.empty(shape, dtype), lambda *_: None, context=context)
 
 
-@declare(_shapes)
+@declare(_shape_samples)
 def zeros(
     shape: Any, ctx: Any = None, dtype: Any = None, stype: Any = None, *, out: OptionalTarget = None
 ) -> Plan:
     """An array of zeros. The dtype is float32 unless given."""
     _check_dense(stype)
-    return _filled(0, shape, ctx, dtype, out)
+    return _fill_plan(0, shape, ctx, dtype, out)
 
 
-@declare(_shapes)
+@declare(_shape_samples)
 def ones(shape: Any, ctx: Any = None, dtype: Any = None, *, out: OptionalTarget = None) -> Plan:
     """An array of ones. The dtype is float32 unless given."""
-    return _filled(1, shape, ctx, dtype, out)
+    return _fill_plan(1, shape, ctx, dtype, out)
 
 
-def _fillings() -> Iterator[Call]:
+def _full_samples() -> Iterator[Call]:
     yield from (call(data.shape, 1, dtype=data.dtype) for data in arrays())
     yield from (call((2, 7), Data((7,), dtype)) for dtype in DTYPES)
 
 
-@declare(_fillings)
+@declare(_full_samples)
 def full(
     shape: Any, val: Operand, ctx: Any = None, dtype: Any = None, out: OptionalTarget = None
 ) -> Plan:
@@ -97,27 +97,27 @@ def full(
 
     The dtype is float32 unless given.
     """
-    return _filled(val, shape, ctx, dtype, out)
+    return _fill_plan(val, shape, ctx, dtype, out)
 
 
 @declare(lambda: map(call, arrays()), methods="zeros_like", ignores_unknown_keywords=True)
 def zeros_like(data: Spec) -> Plan:
     """Zeros, with the shape, dtype and context of `data`."""
-    return _filled(0, data.shape, data.context, data.dtype, None)
+    return _fill_plan(0, data.shape, data.context, data.dtype, None)
 
 
 @declare(lambda: map(call, arrays()), methods="ones_like", ignores_unknown_keywords=True)
 def ones_like(data: Spec) -> Plan:
     """Ones, with the shape, dtype and context of `data`."""
-    return _filled(1, data.shape, data.context, data.dtype, None)
+    return _fill_plan(1, data.shape, data.context, data.dtype, None)
 
 
-def _eyes() -> Iterator[Call]:
+def _eye_samples() -> Iterator[Call]:
     yield from (call(3, dtype=dtype) for dtype in DTYPES)
     yield from (call(*sizes) for sizes in [(0,), (2, 5, 1), (5, 2, -2), (2, 3, 7)])
 
 
-@declare(_eyes)
+@declare(_eye_samples)
 def eye(
     N: Any,
     M: Any = 0,
@@ -133,7 +133,7 @@ def eye(
     """
     rows, k = attributes.integer("N", N, lowest=0), attributes.integer("k", k)
     columns = attributes.integer("M", M, lowest=0) or rows
-    shape, dtype, context = new_array((rows, columns), ctx, dtype, out)
+    shape, dtype, context = read_creation_arguments((rows, columns), ctx, dtype, out)
 
     def kernel(steps: Steps, out: Spec) -> None:
         steps.clear(out)
@@ -145,7 +145,7 @@ def eye(
     return Plan([], [Output(shape, dtype)], reference, kernel, into=out, context=context)
 
 
-def _listing(numbers: Shape, context: Context) -> Plan:
+def _vector_plan(numbers: Shape, context: Context) -> Plan:
     def reference(xp: ModuleType, *numbers: Any) -> Any:
         return xp.stack(numbers) if numbers else xp.zeros(0, int64)
 
@@ -161,10 +161,10 @@ def _listing(numbers: Shape, context: Context) -> Plan:
 @declare(lambda: map(call, each_kind()), methods="shape_array", ignores_unknown_keywords=True)
 def shape_array(data: Spec) -> Plan:
     """The shape of `data`, as a vector of int64 on its context."""
-    return _listing(data.shape, data.context)
+    return _vector_plan(data.shape, data.context)
 
 
 @declare(lambda: map(call, each_kind()), methods="size_array", ignores_unknown_keywords=True)
 def size_array(data: Spec) -> Plan:
     """The number of elements of `data`, as one int64 on its context."""
-    return _listing((data.size,), data.context)
+    return _vector_plan((data.size,), data.context)

@@ -14,11 +14,11 @@ from plait.ops.core.samples import Call, Data, arrays, call, each_kind
 from plait.ops.core.specs import Output, Shape, Spec, insert_at, remove_at, replace_at
 from plait.ops.core.steps import Steps
 
-MOST_EMPTY_PARTS = 2**16  # any number divides an empty axis, and each part takes memory to plan
+MAX_EMPTY_PARTS = 2**16  # any number divides an empty axis, and each part takes memory to plan
 
 
-def _joining(parts: Sequence[Spec], shapes: Sequence[Shape], axis: int) -> Plan:
-    """Each part is seen in its shape, which is its own, or that with `axis` added."""
+def _join_plan(parts: Sequence[Spec], shapes: Sequence[Shape], axis: int) -> Plan:
+    """Joins `parts` along `axis`. `shapes` are their shapes, with that axis added for `stack`."""
     bounds = list(pairwise(accumulate((shape[axis] for shape in shapes), initial=0)))
 
     def reference(xp: ModuleType, *parts: Any) -> Any:
@@ -44,13 +44,13 @@ def _part(whole: Spec, axis: int, start: int, end: int, squeezed: bool) -> Spec:
     )
 
 
-def _check_one_by_one(name: str, data: Sequence[object], num_args: Any) -> None:
+def _check_varargs(name: str, data: Sequence[object], num_args: Any) -> None:
     if not data or isinstance(data[0], tuple):
         raise attributes.wrong_type("data", f"arrays one by one, as in {name}(*arrays)", data)
     attributes.check_varargs(data, num_args)
 
 
-def _concatenating(parts: Sequence[Spec], name: str, given: Any) -> Plan:
+def _concat_plan(parts: Sequence[Spec], name: str, given: Any) -> Plan:
     first = parts[0].shape
     axis = attributes.axis_of(first, given, name)
     for part in parts:
@@ -59,7 +59,7 @@ def _concatenating(parts: Sequence[Spec], name: str, given: Any) -> Plan:
                 f"shapes may differ only along {name} {axis}, "
                 f"but {first} and {part.shape} are given"
             )
-    return _joining(parts, [part.shape for part in parts], axis)
+    return _join_plan(parts, [part.shape for part in parts], axis)
 
 
 def _concat_samples() -> Iterator[Call]:
@@ -73,8 +73,8 @@ def _concat_samples() -> Iterator[Call]:
 @declare(_concat_samples, spellings="concat Concat")
 def concat(*data: Spec, dim: Any = 1, num_args: Any = None) -> Plan:
     """Join arrays, given one by one, along axis `dim`."""
-    _check_one_by_one("concat", data, num_args)
-    return _concatenating(data, "dim", dim)
+    _check_varargs("concat", data, num_args)
+    return _concat_plan(data, "dim", dim)
 
 
 def _concatenate_samples() -> Iterator[Call]:
@@ -87,7 +87,7 @@ def concatenate(arrays: Sequence[Spec], axis: Any = 0, always_copy: Any = True) 
     """Join a list of arrays along `axis`. Without `always_copy`, a lone one is returned itself."""
     if not isinstance(arrays, tuple) or not arrays:
         raise attributes.wrong_type("arrays", "a list of one or more arrays", arrays)
-    plan = _concatenating([attributes.array("each item", part) for part in arrays], "axis", axis)
+    plan = _concat_plan([attributes.array("each item", part) for part in arrays], "axis", axis)
     must_copy = attributes.flag("always_copy", always_copy) or len(arrays) > 1
     return plan if must_copy else View(arrays[0])
 
@@ -95,16 +95,16 @@ def concatenate(arrays: Sequence[Spec], axis: Any = 0, always_copy: Any = True) 
 @declare(lambda: (call(data, data, axis=axis) for data in each_kind() for axis in (0, -1)))
 def stack(*data: Spec, axis: Any = 0, num_args: Any = None) -> Plan:
     """Join arrays of one shape, given one by one, along a new axis."""
-    _check_one_by_one("stack", data, num_args)
+    _check_varargs("stack", data, num_args)
     shape = data[0].shape
     for part in data:
         if part.shape != shape:
             raise ArgumentError(f"the shapes must be equal, but {shape} and {part.shape} are given")
     axis = attributes.new_axis_of(shape, axis)
-    return _joining(data, [insert_at(shape, axis, 1)] * len(data), axis)
+    return _join_plan(data, [insert_at(shape, axis, 1)] * len(data), axis)
 
 
-def _splitting(data: Spec, axis: int, cuts: Sequence[int], squeeze_axis: Any) -> Plan:
+def _split_plan(data: Spec, axis: int, cuts: Sequence[int], squeeze_axis: Any) -> Plan:
     """`cuts` start with 0 and end with the size of the axis."""
     squeezed, bounds = attributes.flag("squeeze_axis", squeeze_axis), list(pairwise(cuts))
     if squeezed and any(end - start != 1 for start, end in bounds):
@@ -133,7 +133,7 @@ def _splitting(data: Spec, axis: int, cuts: Sequence[int], squeeze_axis: Any) ->
 
 def _even_cuts(shape: Shape, axis: int, name: str, given: Any) -> list[int]:
     count = attributes.integer(name, given, lowest=1)
-    if shape[axis] % count or count > max(shape[axis], MOST_EMPTY_PARTS):
+    if shape[axis] % count or count > max(shape[axis], MAX_EMPTY_PARTS):
         raise ArgumentError(f"axis {axis} of shape {shape} does not divide into {count} parts")
     return [part * shape[axis] // count for part in range(count + 1)]
 
@@ -153,7 +153,7 @@ def split(data: Spec, num_outputs: Any, axis: Any = 1, squeeze_axis: Any = False
     """
     axis = attributes.axis_of(data.shape, axis)
     cuts = _even_cuts(data.shape, axis, "num_outputs", num_outputs)
-    return _splitting(data, axis, cuts, squeeze_axis)
+    return _split_plan(data, axis, cuts, squeeze_axis)
 
 
 @declare(
@@ -168,4 +168,4 @@ def split_v2(ary: Spec, indices_or_sections: Any, axis: Any = 0, squeeze_axis: A
         cuts = [0, *attributes.integers(name, indices_or_sections), ary.shape[axis]]
     if cuts != sorted(cuts):
         raise ArgumentError(f"the positions {tuple(cuts[1:-1])} must rise from 0 to {cuts[-1]}")
-    return _splitting(ary, axis, cuts, squeeze_axis)
+    return _split_plan(ary, axis, cuts, squeeze_axis)

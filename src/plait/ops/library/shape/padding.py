@@ -16,7 +16,7 @@ from plait.ops.core.steps import Steps
 
 
 class Margin(NamedTuple):
-    """What is added to the two ends of an axis of `size`."""
+    """The padding before and after one axis, whose unpadded length is `size`."""
 
     axis: int
     size: int
@@ -57,7 +57,7 @@ def _margins(shape: Shape, widths: Shape) -> list[Margin]:
     return [margin for margin in pairs if margin.before or margin.after]
 
 
-def _grown(shape: Shape, widths: Shape) -> Shape:
+def _padded_shape(shape: Shape, widths: Shape) -> Shape:
     return tuple(map(sum, zip(shape, widths[::2], widths[1::2], strict=True)))
 
 
@@ -67,7 +67,7 @@ def _interior(array: Spec, margins: list[Margin]) -> Spec:
     return array
 
 
-def _check(shape: Shape, widths: Shape, mode: str) -> None:
+def _check_widths(shape: Shape, widths: Shape, mode: str) -> None:
     if len(shape) not in (4, 5):
         raise ArgumentError(f"data must have 4 or 5 axes, not shape {shape}")
     if len(widths) != 2 * len(shape) or any(widths[:4]):
@@ -109,11 +109,11 @@ def pad(data: Spec, mode: Any, pad_width: Any, constant_value: Operand = 0) -> P
     """
     mode = attributes.choice("mode", mode, ["constant", "edge", "reflect"])
     widths = attributes.integers("pad_width", pad_width)
-    _check(data.shape, widths, mode)
+    _check_widths(data.shape, widths, mode)
     value = attributes.scalar("constant_value", constant_value, data.dtype)
-    shape = _grown(data.shape, widths)
+    shape = _padded_shape(data.shape, widths)
     cuts = tuple(max(-width, 0) for width in widths)
-    kept = _grown(data.shape, tuple(-cut for cut in cuts))
+    kept = _padded_shape(data.shape, tuple(-cut for cut in cuts))
     margins = _margins(kept, tuple(max(width, 0) for width in widths))
 
     def reference(xp: ModuleType, data: Any, value: Any) -> Any:
@@ -146,7 +146,7 @@ def pad(data: Spec, mode: Any, pad_width: Any, constant_value: Operand = 0) -> P
 
 def _fold_samples() -> Iterator[Call]:
     for shape, widths in _CASES:
-        padded = _grown(shape, widths)
+        padded = _padded_shape(shape, widths)
         for mode in ("edge", "reflect"):
             for dtype in (*FLOATS, int32):
                 yield call(Data(padded, dtype, tame=True), mode, widths, shape)

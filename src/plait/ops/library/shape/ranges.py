@@ -18,7 +18,7 @@ from plait.ops.core.specs import Operand, Output, Spec
 from plait.ops.core.steps import Steps
 
 
-def _ranges() -> Iterator[Call]:
+def _arange_samples() -> Iterator[Call]:
     for dtype in NUMERIC:
         yield from (call(*bounds, dtype=dtype) for bounds in [(0,), (7,), (90, 3, -4), (5, 2)])
         yield call(1, 8, 2, repeat=3, dtype=dtype)
@@ -26,7 +26,7 @@ def _ranges() -> Iterator[Call]:
     yield call(-(2**63), 2**63 - 1, 2**62 + 1, dtype=int64)
 
 
-@declare(_ranges)
+@declare(_arange_samples)
 def arange(
     start: Any,
     stop: Any = None,
@@ -46,7 +46,7 @@ def arange(
     start, stop = (0, start) if attributes.is_none(stop) else (start, attributes.real("stop", stop))
     repeat = attributes.integer("repeat", repeat, lowest=1)
     dtype = attributes.dtype_of(dtype, allowed=NUMERIC)
-    count = _count(start, stop, step)
+    count = _arange_length(start, stop, step)
 
     wide: DType = float64
     if dtype.kind != "f":
@@ -54,12 +54,16 @@ def arange(
         limits, last = np.iinfo(dtype), start + (count - 1) * step
         if count and not limits.min <= min(start, last) <= max(start, last) <= limits.max:
             raise RangeError(f"the values from {start} to {last} do not fit {dtype}")
-        start = (start + 2**63) % 2**64 - 2**63  # the steps wrap, and so a large uint64 may
+        start = (start + 2**63) % 2**64 - 2**63  # a large uint64 wraps to int64, and back later
     bounds = Scalar(start, wide), Scalar(step, wide)
-    return _counting(*bounds, repeat, Output((count * repeat,), dtype), attributes.context_of(ctx))
+    return _arange_plan(
+        *bounds, repeat, Output((count * repeat,), dtype), attributes.context_of(ctx)
+    )
 
 
-def _counting(start: Scalar, step: Scalar, repeat: int, output: Output, context: Context) -> Plan:
+def _arange_plan(
+    start: Scalar, step: Scalar, repeat: int, output: Output, context: Context
+) -> Plan:
     """The plan that fills an array, in row-major order, with each value `repeat` times."""
     (shape, dtype), size = output, math.prod(output.shape)
     repeat = min(repeat, size + 1)  # more changes nothing, and might not fit an int64
@@ -81,7 +85,7 @@ def _counting(start: Scalar, step: Scalar, repeat: int, output: Output, context:
     return Plan([start, step], [output], reference, kernel, context=context)
 
 
-def _count(start: float, stop: float, step: float) -> int:
+def _arange_length(start: float, stop: float, step: float) -> int:
     if step == 0:
         raise ArgumentError("step cannot be 0")
     try:
@@ -92,14 +96,14 @@ def _count(start: float, stop: float, step: float) -> int:
         raise ArgumentError(f"cannot count from {start} to {stop} in steps of {step}") from None
 
 
-def _like_ranges() -> Iterator[Call]:
+def _arange_like_samples() -> Iterator[Call]:
     yield from (call(Data((2, 5), dtype), 1, 2, 3) for dtype in NUMERIC)
     yield from (call(Data(shape), repeat=repeat) for shape in [(), (0, 2)] for repeat in (1, 2))
     yield call(Data((2, 5)), -1.5, 0.1, axis=-1)
     yield call(Data((3,)), repeat=2**70)
 
 
-@declare(_like_ranges, spellings="contrib.arange_like")
+@declare(_arange_like_samples, spellings="contrib.arange_like")
 def arange_like(
     data: Spec,
     start: Operand = 0,
@@ -116,7 +120,7 @@ def arange_like(
     shape, wide = data.shape, float64 if data.dtype.kind == "f" else int64
     if not attributes.is_none(axis):
         shape = (shape[attributes.axis_of(shape, axis)],)
-    return _counting(
+    return _arange_plan(
         attributes.scalar("start", start, wide),
         attributes.scalar("step", step, wide),
         attributes.integer("repeat", repeat, lowest=1),
@@ -125,12 +129,12 @@ def arange_like(
     )
 
 
-def _spacings() -> Iterator[Call]:
+def _linspace_samples() -> Iterator[Call]:
     yield from (call(90, 3, 8, dtype=dtype) for dtype in NUMERIC)
     yield from (call(-0.1, 1, num, end) for num in (0, 1, 50) for end in (True, False))
 
 
-@declare(_spacings)
+@declare(_linspace_samples)
 def linspace(
     start: Any, stop: Any, num: Any, endpoint: Any = True, ctx: Any = None, dtype: Any = None
 ) -> Plan:
@@ -153,7 +157,7 @@ def linspace(
     def kernel(steps: Steps, start: Spec, step: Spec, stop: Spec, out: Spec) -> None:
         with steps.staged(out, dtype if dtype.kind == "f" else float64) as values:
             steps.arange(start, step, values)
-            if is_closed:  # the steps may fall short by a rounding, which truncation would make 1
+            if is_closed:  # rounding can leave the last value below `stop`, and a cast lose 1
                 steps.copy(stop, values.row(count - 1))
 
     inputs = [Scalar(number, float64) for number in (start, step, stop)]

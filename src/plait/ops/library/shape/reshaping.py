@@ -17,17 +17,17 @@ from plait.ops.core.steps import Steps
 KEEP, INFER, KEEP_REST, MERGE, SPLIT = 0, -1, -2, -3, -4
 
 
-def resolve(source: Shape, codes: Shape, reverse: bool) -> Shape:
+def decode_shape(source: Shape, codes: Shape, reverse: bool) -> Shape:
     """The shape that `codes` make of `source`."""
     direction = -1 if reverse else 1
     try:
-        sizes = _apply(list(source[::direction]), list(codes[::direction]))[::direction]
-        return tuple(inferred(sizes, math.prod(source)))
+        sizes = _apply_codes(list(source[::direction]), list(codes[::direction]))[::direction]
+        return tuple(infer_size(sizes, math.prod(source)))
     except ArgumentError as error:
         raise ArgumentError(f"cannot reshape {source} to {codes}: {error}") from None
 
 
-def _apply(axes: list[int], codes: list[int]) -> list[int]:
+def _apply_codes(axes: list[int], codes: list[int]) -> list[int]:
     def take(count: int, code: int) -> list[int]:
         if len(axes) < count:
             raise ArgumentError(f"no axis is left for code {code}")
@@ -46,7 +46,7 @@ def _apply(axes: list[int], codes: list[int]) -> list[int]:
             parts, codes = codes[:2], codes[2:]
             if len(parts) < 2 or min(parts) < INFER:
                 raise ArgumentError(f"code {SPLIT} needs two sizes to split an axis into")
-            sizes += inferred(parts, take(1, code)[0])
+            sizes += infer_size(parts, take(1, code)[0])
         elif code >= INFER:
             sizes.append(code)
             del axes[:1]  # a plain size uses up an axis too, if there is one
@@ -55,7 +55,7 @@ def _apply(axes: list[int], codes: list[int]) -> list[int]:
     return sizes
 
 
-def inferred(sizes: list[int], total: int) -> list[int]:
+def infer_size(sizes: list[int], total: int) -> list[int]:
     """Fills in a size of -1 so that the product is `total`, and checks that it is."""
     known = math.prod(size for size in sizes if size != INFER)
     if INFER not in sizes:
@@ -71,7 +71,7 @@ def inferred(sizes: list[int], total: int) -> list[int]:
     return [total // known if size == INFER else size for size in sizes]
 
 
-def reshaping(data: Spec, shape: Shape) -> Plan:
+def reshape_plan(data: Spec, shape: Shape) -> Plan:
     """The plan that copies `data` into another shape of the same size."""
 
     def kernel(steps: Steps, data: Spec, out: Spec) -> None:
@@ -87,7 +87,7 @@ def reshaping(data: Spec, shape: Shape) -> Plan:
 def view(data: Spec, shape: Shape) -> Plan | View:
     """The same elements in exactly that shape, with no codes. A copy only if it must be."""
     assert math.prod(shape) == data.size, f"{data} cannot have shape {shape}"
-    return View(data, data.reshape(*shape)) if data.is_contiguous else reshaping(data, shape)
+    return View(data, data.reshape(*shape)) if data.is_contiguous else reshape_plan(data, shape)
 
 
 def _samples() -> Iterator[Call]:
@@ -98,9 +98,9 @@ def _samples() -> Iterator[Call]:
     yield call(Data((1, 1)), ())
 
 
-def _coded(data: Spec, shape: Any, reverse: Any) -> Shape:
+def _target_shape(data: Spec, shape: Any, reverse: Any) -> Shape:
     codes = attributes.integers("shape", shape)
-    return resolve(data.shape, codes, attributes.flag("reverse", reverse))
+    return decode_shape(data.shape, codes, attributes.flag("reverse", reverse))
 
 
 @declare(_samples, spellings="reshape Reshape")
@@ -124,7 +124,7 @@ def reshape(
     if shape is None and target_shape is not None:
         codes = [size or INFER for size in attributes.integers("target_shape", target_shape, 0)]
         shape, reverse = [KEEP, *codes[1:]] if keeps_first else codes, False
-    return reshaping(data, _coded(data, shape, reverse))
+    return reshape_plan(data, _target_shape(data, shape, reverse))
 
 
 @declare(_samples, name="NDArray.reshape", spellings="", methods="reshape", takes_out=False)
@@ -134,10 +134,10 @@ def reshape_view(data: Spec, *sizes: Any, shape: Any = None, reverse: Any = Fals
         raise ArgumentError("give the new shape once, as in x.reshape(2, 3) or x.reshape((2, 3))")
     if sizes:
         shape = sizes[0] if len(sizes) == 1 else sizes
-    return view.rule(data, _coded(data, shape, reverse))
+    return view.rule(data, _target_shape(data, shape, reverse))
 
 
-def _span(side: str, shape: Shape, begin: Any, end: Any) -> tuple[int, int]:
+def _axis_range(side: str, shape: Shape, begin: Any, end: Any) -> tuple[int, int]:
     def position(name: str, value: Any, default: int) -> int:
         given = default if attributes.is_none(value) else attributes.integer(name, value)
         return given + len(shape) if given < 0 else given
@@ -166,41 +166,44 @@ def reshape_like(
 
     With ranges, only those axes of `lhs` are replaced, by those of `rhs`.
     """
-    first, last = _span("lhs", lhs.shape, lhs_begin, lhs_end)
-    old, new = lhs.shape[first:last], rhs.shape[slice(*_span("rhs", rhs.shape, rhs_begin, rhs_end))]
+    first, last = _axis_range("lhs", lhs.shape, lhs_begin, lhs_end)
+    old, new = (
+        lhs.shape[first:last],
+        rhs.shape[slice(*_axis_range("rhs", rhs.shape, rhs_begin, rhs_end))],
+    )
     if math.prod(old) != math.prod(new):
         raise ArgumentError(f"cannot reshape {old} to {new}: they differ in size")
-    return reshaping(lhs, (*lhs.shape[:first], *new, *lhs.shape[last:]))
+    return reshape_plan(lhs, (*lhs.shape[:first], *new, *lhs.shape[last:]))
 
 
-def _expansions() -> Iterator[Call]:
+def _expand_samples() -> Iterator[Call]:
     return (call(data, axis) for data in each_kind() for axis in (0, -1))
 
 
-@declare(_expansions)
+@declare(_expand_samples)
 def expand_dims(data: Spec, axis: Any) -> Plan:
     """A copy with a new axis of size 1 at position `axis`."""
-    return reshaping(data, insert_at(data.shape, attributes.new_axis_of(data.shape, axis), 1))
+    return reshape_plan(data, insert_at(data.shape, attributes.new_axis_of(data.shape, axis), 1))
 
 
-def _squeezes() -> Iterator[Call]:
+def _squeeze_samples() -> Iterator[Call]:
     yield from map(call, each_kind())
     yield from (call(Data((1, 3, 1)), axis) for axis in (None, 0, (), (0, -1)))
 
 
-@declare(_squeezes)
+@declare(_squeeze_samples)
 def squeeze(data: Spec, axis: Any = None) -> Plan:
     """A copy without the axes of size 1, or only without `axis`. One axis always remains."""
-    return reshaping(data, squeezed_shape(data.shape, axis) or (1,))
+    return reshape_plan(data, squeezed_shape(data.shape, axis) or (1,))
 
 
 @declare(lambda: map(call, each_kind()), spellings="flatten Flatten", ignores_unknown_keywords=True)
 def flatten(data: Spec) -> Plan:
     """A copy with two axes: the first as it is, and all the others merged."""
-    return reshaping(data, (math.prod(data.shape[:1]), math.prod(data.shape[1:])))
+    return reshape_plan(data, (math.prod(data.shape[:1]), math.prod(data.shape[1:])))
 
 
-def _method(function: Operator) -> Callable[[Rule], Operator]:
+def _declare_method(function: Operator) -> Callable[[Rule], Operator]:
     """Declares the method that adds `inplace` to a function."""
 
     def samples() -> Iterator[Call]:
@@ -215,19 +218,19 @@ def _copy_or_view(data: Spec, copy: RuleResult, inplace: Any) -> RuleResult:
     return view.rule(data, copy.outputs[0].shape) if attributes.flag("inplace", inplace) else copy
 
 
-@_method(expand_dims)
+@_declare_method(expand_dims)
 def expand_dims_method(data: Spec, axis: Any, inplace: Any = False) -> RuleResult:
     """As `nd.expand_dims`, but with `inplace` it is a view."""
     return _copy_or_view(data, expand_dims.rule(data, axis), inplace)
 
 
-@_method(squeeze)
+@_declare_method(squeeze)
 def squeeze_method(data: Spec, axis: Any = None, inplace: Any = False) -> RuleResult:
     """As `nd.squeeze`, but with `inplace` it is a view."""
     return _copy_or_view(data, squeeze.rule(data, axis), inplace)
 
 
-@_method(flatten)
+@_declare_method(flatten)
 def flatten_method(data: Spec, inplace: Any = False) -> RuleResult:
     """As `nd.flatten`, but with `inplace` it is a view."""
     return _copy_or_view(data, flatten.rule(data), inplace)

@@ -40,8 +40,12 @@ def patch_of(like: Spec, whole: Shape, select: Select) -> Patch:
     return Patch(whole, part.shape, part.strides, part.offset)
 
 
-def _selecting(data: Spec, select: Select, reference: Callable[..., Any]) -> Plan:
-    """Loops slice with ever new bounds, so this leaves what it can to the backward pass."""
+def _select_plan(data: Spec, select: Select, reference: Callable[..., Any]) -> Plan:
+    """The plan that copies `select(data)`.
+
+    A loop often slices with new bounds each time, so planning must be cheap. The gradient's `Patch`
+    is therefore computed only in the backward pass.
+    """
     part = select(data)
 
     def kernel(steps: Steps, given: Spec, out: Spec) -> None:
@@ -86,10 +90,10 @@ def read_patch(data: Spec, whole: Shape, shape: Shape, strides: Shape, offset: i
     def kernel(steps: Steps, data: Spec, out: Spec) -> None:
         steps.copy(patch.of(steps.contiguous(data)), out)
 
-    return _selecting(data, patch.of, reference)._replace(kernel=kernel)
+    return _select_plan(data, patch.of, reference)._replace(kernel=kernel)
 
 
-def _slicing(data: Spec, slices: Mapping[int, slice]) -> Plan:
+def _slice_plan(data: Spec, slices: Mapping[int, slice]) -> Plan:
     def select(array: Spec) -> Spec:
         for axis, each in slices.items():
             array = array.along(axis, range(data.shape[axis])[each])
@@ -98,7 +102,7 @@ def _slicing(data: Spec, slices: Mapping[int, slice]) -> Plan:
     def reference(xp: ModuleType, data: Any) -> Any:
         return data[(*(slices.get(axis, slice(None)) for axis in range(data.ndim)), ...)]
 
-    return _selecting(data, select, reference)
+    return _select_plan(data, select, reference)
 
 
 def _bound(name: str, value: object) -> int | None:
@@ -129,7 +133,7 @@ def slice_(data: Spec, begin: Any, end: Any, step: Any = None) -> Plan:
         )
     if 0 in steps:
         raise ArgumentError(f"step {step} cannot hold a 0")
-    return _slicing(data, dict(enumerate(map(slice, starts, stops, steps))))
+    return _slice_plan(data, dict(enumerate(map(slice, starts, stops, steps))))
 
 
 def _slice_axis_samples() -> Iterator[Call]:
@@ -148,7 +152,7 @@ def slice_axis(data: Spec, axis: Any, begin: Any, end: Any) -> Plan:
     start, stop = (at + size if at < 0 else at for at in (start, size if stop is None else stop))
     if not 0 <= start <= stop <= size:
         raise BoundsError(f"axis {axis} of size {size} has no part from {begin} to {end}")
-    return _slicing(data, {axis: slice(start, stop)})
+    return _slice_plan(data, {axis: slice(start, stop)})
 
 
 def _slice_like_samples() -> Iterator[Call]:
@@ -167,7 +171,7 @@ def slice_like(data: Spec, shape_like: Spec, axes: Any = ()) -> Plan:
             raise ArgumentError(
                 f"along axis {axis}, shape {data.shape} cannot be cut to shape {shape_like.shape}"
             )
-    return _slicing(data, {at: slice(shape_like.shape[at]) for at in named or range(data.ndim)})
+    return _slice_plan(data, {at: slice(shape_like.shape[at]) for at in named or range(data.ndim)})
 
 
 def diagonal(array: Spec, k: int, rows: int = 0, columns: int = 1) -> Spec:
@@ -203,7 +207,7 @@ def diag(data: Spec, k: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Plan:
     if rows == columns:
         raise ArgumentError(f"axis1 and axis2 must differ, but both are {rows}")
     k = min(max(k, -data.shape[rows]), data.shape[columns])  # further off is just as empty
-    return _selecting(
+    return _select_plan(
         data,
         lambda array: diagonal(array, k, rows, columns),
         lambda xp, data: xp.diagonal(data, k, rows, columns),

@@ -15,7 +15,7 @@ from plait.ops.core.plans import Composition, Plan, RuleResult
 from plait.ops.core.samples import Call, Data, call
 from plait.ops.core.specs import Output, Spec
 from plait.ops.library.nn.layer_checks import float_dtype
-from plait.ops.library.shape.copies import unchanging
+from plait.ops.library.shape.copies import identity_plan
 
 FORMATS = ("corner", "center")
 
@@ -157,7 +157,7 @@ def box_nms(
     attributes.choice("in_format", in_format, FORMATS)
     attributes.choice("out_format", out_format, FORMATS)
     if limits[2] == 0 or data.size == 0:
-        return unchanging(data)
+        return identity_plan(data)
     images = math.prod(batch)
 
     def compute(F: Any, data: Any) -> Any:

@@ -14,7 +14,7 @@ from plait.ops.core.plans import Composition, Plan
 from plait.ops.core.samples import Call, Data, call
 from plait.ops.core.specs import Output, Spec
 
-FEW_DRAWS = 4  # from a row; for so few, comparing with all of it is quicker than searching
+FEW_DRAWS = 4  # up to this many per row, a linear scan is quicker than a binary search
 
 
 @declare(
@@ -74,21 +74,21 @@ def multinomial(
             f"data needs a last axis with some outcomes, but has shape {data.shape}"
         )
     *batch, length = data.shape
-    each = attributes.optional_integers("shape", shape, lowest=0)
+    draw_shape = attributes.optional_integers("shape", shape, lowest=0)
     dtype = attributes.dtype_of(dtype, int32, NUMERIC)
     check_index_dtype(dtype, length)
     dtypes = [dtype, data.dtype] if attributes.flag("get_prob", get_prob) else [dtype]
     rows = math.prod(batch)
 
     def compute(F: Any, data: Any) -> list[Any]:
-        fractions = F.uniform(0, 1, (rows, math.prod(each)), float64, data.context)
+        fractions = F.uniform(0, 1, (rows, math.prod(draw_shape)), float64, data.context)
         positions = F.quantile_positions(F.view(data, (rows, length)), fractions)
         results = [positions % length if rows > 1 else positions]
         if len(dtypes) > 1:
             results.append(F.log(F.take(F.view(data, (data.size,)), positions)))
         return results
 
-    return Composition([data], [Output((*batch, *each) or (1,), d) for d in dtypes], compute)
+    return Composition([data], [Output((*batch, *draw_shape) or (1,), d) for d in dtypes], compute)
 
 
 @declare(

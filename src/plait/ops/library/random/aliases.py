@@ -23,15 +23,15 @@ def _parameter(name: str, default: object = None, annotation: object = Any) -> P
     return Parameter(name, Parameter.POSITIONAL_OR_KEYWORD, default=default, annotation=annotation)
 
 
-def _form(
-    usual: Operator,
+def _declare_alias(
+    sampler: Operator,
     spellings: str,
     doc: str,
     parameters: Sequence[Parameter],
     plan: Callable[..., RuleResult],
     sample: Call,
 ) -> None:
-    """`plan` is given the arguments by position."""
+    """Declares `sampler` under other names and parameters. `plan` gets the arguments in order."""
     signature = Signature([*parameters, _parameter("out", annotation=OptionalTarget)])
 
     def rule(*args: Any, **kwargs: Any) -> RuleResult:
@@ -40,14 +40,14 @@ def _form(
         return plan(*bound.args)
 
     vars(rule).update(__signature__=signature)
-    rule.__doc__ = f"As `{usual.spellings}`{doc}"
-    options = {key: getattr(usual, key) for key in ("epsilons", "cancels", "true_gradient")}
+    rule.__doc__ = f"As `{sampler.spellings}`{doc}"
+    options = {key: getattr(sampler, key) for key in ("epsilons", "cancels", "true_gradient")}
     name = spellings.split()[0].removeprefix("random.")
     declare(lambda: [sample], name=name, spellings=spellings, **options)(rule)
 
 
-def _forms(
-    usual: Operator,
+def _declare_aliases(
+    sampler: Operator,
     defaults: dict[str, object],
     arrays: str = "",
     *,
@@ -56,7 +56,7 @@ def _forms(
     note: str = "",
 ) -> None:
     """`arrays` names the parameters of `sample_*`. Without them, there is only `random_*`."""
-    name, draw = usual.spellings.removeprefix("random."), draw or usual.rule
+    name, draw = sampler.spellings.removeprefix("random."), draw or sampler.rule
     numbers = [_parameter(*item, Operand) for item in defaults.items()]
     shape, ctx, dtype = map(_parameter, ("shape", "ctx", "dtype"))
     count, values = len(numbers), (2, 3)[: len(numbers)]
@@ -72,8 +72,8 @@ def _forms(
         attributes.check_dtype("data", data.dtype, FLOATS)
         return draw(*given[:count], data.shape, data.dtype, data.context, given[-1])
 
-    _form(
-        usual,
+    _declare_alias(
+        sampler,
         f"random_{name} {alias}",
         f", with `ctx` before `dtype`.{note}",
         [*numbers, shape, ctx, dtype],
@@ -81,16 +81,16 @@ def _forms(
         call(*values, (2, 5)),
     )
     if arrays:
-        _form(
-            usual,
+        _declare_alias(
+            sampler,
             f"sample_{name}",
             f", for arrays of parameters.{note}",
             [*(_parameter(each, REQUIRED, Spec) for each in arrays.split()), shape, dtype],
             from_arrays,
             call(*[Data((2, 3), tame=True)] * count, 5, float64),
         )
-        _form(
-            usual,
+        _declare_alias(
+            sampler,
             f"random.{name}_like",
             f", with the shape, dtype and context of `data`.{note}",
             [_parameter("data", REQUIRED, Spec), *numbers],
@@ -99,15 +99,15 @@ def _forms(
         )
 
 
-_forms(sampling.uniform, {"low": 0, "high": 1}, "low high", alias="uniform")
-_forms(sampling.normal, {"loc": 0, "scale": 1}, "mu sigma", alias="normal")
-_forms(sampling.gamma_draw, {"alpha": 1, "beta": 1}, "alpha beta")
-_forms(sampling.poisson, {"lam": 1}, "lam")
-_forms(
+_declare_aliases(sampling.uniform, {"low": 0, "high": 1}, "low high", alias="uniform")
+_declare_aliases(sampling.normal, {"loc": 0, "scale": 1}, "mu sigma", alias="normal")
+_declare_aliases(sampling.gamma_draw, {"alpha": 1, "beta": 1}, "alpha beta")
+_declare_aliases(sampling.poisson, {"lam": 1}, "lam")
+_declare_aliases(
     sampling.exponential,
     {"lam": 1},
     "lam",
     draw=sampling.exponential_at_rate,
     note=" `lam` is the rate, which is 1 over the mean.",
 )
-_forms(sampling.randint, {"low": REQUIRED, "high": REQUIRED})
+_declare_aliases(sampling.randint, {"low": REQUIRED, "high": REQUIRED})

@@ -1,6 +1,6 @@
 """Cholesky factors, triangular systems, inverses and determinants, for stacks of matrices.
 
-The references avoid `numpy.linalg`, whose threads are not ours to control (P5, P8).
+The references avoid `numpy.linalg`, whose threads Plait cannot control (P5, P8).
 """
 
 import math
@@ -19,15 +19,15 @@ from plait.ops.core.samples import Call, Data, call
 from plait.ops.core.specs import Operand, Output, Shape, Spec
 from plait.ops.core.steps import Steps
 from plait.ops.library.linalg.matrices import (
-    in_linalg,
-    real_side_of,
+    declare_linalg,
+    float_square_size,
     triangular_options,
     triangular_samples,
 )
 from plait.ops.library.linalg.products import LONGEST_BLAS_SIDE
 
-# The samples are small and well conditioned, so a result has a few dozen roundings behind it.
-CLOSE: dict[str, Any] = {"epsilons": 32, "cancels": True}
+# The samples are small and well conditioned, so a result is rounded a few dozen times.
+TOLERANCE: dict[str, Any] = {"epsilons": 32, "cancels": True}
 
 
 def _plan(
@@ -38,30 +38,30 @@ def _plan(
     *gradients: Gradient,
 ) -> Plan:
     arrays = [item for item in inputs if isinstance(item, Spec)]
-    suits = all(a.size and max(a.shape[-2:]) <= LONGEST_BLAS_SIDE for a in arrays)
+    fits_blas = all(a.size and max(a.shape[-2:]) <= LONGEST_BLAS_SIDE for a in arrays)
     return Plan(
         inputs,
         outputs,
         reference,
-        kernel if suits else None,
+        kernel if fits_blas else None,
         reference_needs_host=True,
         gradients=gradients,
     )
 
 
-def _stack(shape: Shape) -> Shape:
+def _batched_shape(shape: Shape) -> Shape:
     return math.prod(shape[:-2]), *shape[-2:]
 
 
 def _working_copy(steps: Steps, A: Spec) -> Spec:
-    return steps.copy_of(A, compute_dtype(A.dtype)).reshape(*_stack(A.shape))
+    return steps.copy_of(A, compute_dtype(A.dtype)).reshape(*_batched_shape(A.shape))
 
 
-def _wide_copy(A: Any) -> Any:
-    return A.astype(float64).reshape(_stack(A.shape))
+def _float64_copy(A: Any) -> Any:
+    return A.astype(float64).reshape(_batched_shape(A.shape))
 
 
-def _refuse_any(is_bad: Any, what: str) -> None:
+def _raise_if_any(is_bad: Any, what: str) -> None:
     if is_bad.any():
         raise ArgumentError(f"matrix {is_bad.argmax()} is {what}")
 
@@ -74,13 +74,13 @@ def _identity_like(F: Any, A: Any) -> Any:
     return F.makediag(F.ones(A.shape[:-1], A.context, A._dtype))
 
 
-def _dominant(values: Any) -> Any:
-    """With a diagonal that makes either triangle positive definite and well conditioned."""
+def _diagonally_dominant(values: Any) -> Any:
+    """Adds a diagonal that makes either triangle positive definite and well conditioned."""
     return values + 3 * values.shape[-1] * np.eye(values.shape[-1])
 
 
-def _in_need_of_pivots(values: Any) -> Any:
-    return _dominant(values)[..., ::-1, :] / 4
+def _needing_pivots(values: Any) -> Any:
+    return _diagonally_dominant(values)[..., ::-1, :] / 4
 
 
 def _samples(prepare: Callable[[Any], Any]) -> Iterator[Call]:
@@ -89,31 +89,31 @@ def _samples(prepare: Callable[[Any], Any]) -> Iterator[Call]:
         yield call(Data(shape, float32, True, prepare))
 
 
-def _either_triangle() -> Iterator[Call]:
-    yield from _samples(_dominant)
-    yield call(Data((2, 3, 3), float32, True, _dominant), lower=False)
+def _triangle_samples() -> Iterator[Call]:
+    yield from _samples(_diagonally_dominant)
+    yield call(Data((2, 3, 3), float32, True, _diagonally_dominant), lower=False)
 
 
 # The gradient is that for a symmetric matrix, although only one triangle is read.
-@in_linalg(_either_triangle, true_gradient=False, **CLOSE)
+@declare_linalg(_triangle_samples, true_gradient=False, **TOLERANCE)
 def potrf(A: Spec, lower: Any = True) -> RuleResult:
     """The Cholesky factor `L` of each symmetric matrix, so that `A = L @ L.T`.
 
     Only the `lower` triangle is read. Otherwise the upper is, and the result is `L.T`. A matrix
     that is not positive definite fails when the result is read. The gradient is symmetric.
     """
-    side, outputs = real_side_of(A), [Output(A.shape, A.dtype)]
+    size, outputs = float_square_size(A), [Output(A.shape, A.dtype)]
     if not attributes.flag("lower", lower):
         return Composition([A], outputs, lambda F, A: _transposed(F, F.potrf(_transposed(F, A))))
 
     def reference(xp: ModuleType, A: Any) -> Any:
-        L = xp.tril(_wide_copy(A))
+        L = xp.tril(_float64_copy(A))
         failed = xp.zeros(len(L), bool)
-        for j in range(side):
+        for j in range(size):
             L[:, j:, j] -= xp.einsum("bik,bk->bi", L[:, j:, :j], L[:, j, :j])
             failed |= L[:, j, j] <= 0
             L[:, j:, j] /= xp.sqrt(L[:, j, j, None])
-        _refuse_any(failed, "not positive definite")
+        _raise_if_any(failed, "not positive definite")
         return L.astype(A.dtype).reshape(A.shape)
 
     def kernel(steps: Steps, A: Spec, out: Spec) -> None:
@@ -129,7 +129,7 @@ def potrf(A: Spec, lower: Any = True) -> RuleResult:
     return _plan([A], outputs, reference, kernel, Gradient(A, gradient, RESULT))
 
 
-@in_linalg(lambda: triangular_samples(_dominant), **CLOSE)
+@declare_linalg(lambda: triangular_samples(_diagonally_dominant), **TOLERANCE)
 def trsm(
     A: Spec,
     B: Spec,
@@ -143,15 +143,15 @@ def trsm(
     `T` is the `lower` triangle of `A`, or else the upper, and is transposed if `transpose`. A zero
     on its diagonal gives infinities or NaN.
     """
-    turn, on_right, is_lower = triangular_options(A, B, transpose, rightside, lower)
+    transposed, on_right, is_lower = triangular_options(A, B, transpose, rightside, lower)
     scale = attributes.scalar("alpha", alpha, compute_dtype(A.dtype))
 
     def reference(xp: ModuleType, A: Any, B: Any, scale: Any) -> Any:
-        result = _wide_copy(B) * scale
-        # Views in which it is a lower triangle on the left.
-        T = _wide_copy(A).swapaxes(1, 2) if turn != on_right else _wide_copy(A)
+        result = _float64_copy(B) * scale
+        # Transpose and reverse the views until the system is lower triangular, on the left.
+        T = _float64_copy(A).swapaxes(1, 2) if transposed != on_right else _float64_copy(A)
         X = result.swapaxes(1, 2) if on_right else result
-        if is_lower == (turn != on_right):
+        if is_lower == (transposed != on_right):
             T, X = T[:, ::-1, ::-1], X[:, ::-1]
         for i in range(T.shape[1]):
             X[:, i] -= xp.einsum("bk,bkj->bj", T[:, i, :i], X[:, :i])
@@ -159,28 +159,30 @@ def trsm(
         return result.astype(B.dtype).reshape(B.shape)
 
     def kernel(steps: Steps, A: Spec, B: Spec, scale: Spec, out: Spec) -> None:
-        T = steps.contiguous(A, scale.dtype).reshape(*_stack(A.shape))
+        T = steps.contiguous(A, scale.dtype).reshape(*_batched_shape(A.shape))
         X = steps.scratch(out.shape, scale.dtype)  # so that a failed solve leaves `out` as it was
         steps.elementwise("multiply", (steps.contiguous(B, scale.dtype), scale), X)
-        steps.solve_triangular(T, turn, on_right, is_lower, X.reshape(*_stack(X.shape)))
+        steps.solve_triangular(
+            T, transposed, on_right, is_lower, X.reshape(*_batched_shape(X.shape))
+        )
         steps.copy(X, out)
 
-    def of_B(F: Any, head: Any, A: Any, alpha: float) -> Any:
-        return F.trsm(A, head, not turn, on_right, is_lower, alpha)
+    def gradient_of_B(F: Any, head: Any, A: Any, alpha: float) -> Any:
+        return F.trsm(A, head, not transposed, on_right, is_lower, alpha)
 
-    def of_A(F: Any, head: Any, A: Any, X: Any) -> Any:
-        Y = of_B(F, head, A, -1)
-        pair = (Y, X) if turn == on_right else (X, Y)
+    def gradient_of_A(F: Any, head: Any, A: Any, X: Any) -> Any:
+        Y = gradient_of_B(F, head, A, -1)
+        pair = (Y, X) if transposed == on_right else (X, Y)
         return F.triangle(F.gemm2(*pair, on_right, not on_right), is_lower)
 
-    gradients = Gradient(A, of_A, A, RESULT), Gradient(B, of_B, A, scale.source)
+    gradients = Gradient(A, gradient_of_A, A, RESULT), Gradient(B, gradient_of_B, A, scale.source)
     return _plan([A, B, scale], [Output(B.shape, B.dtype)], reference, kernel, *gradients)
 
 
-@in_linalg(_either_triangle, **CLOSE)
+@declare_linalg(_triangle_samples, **TOLERANCE)
 def potri(A: Spec, lower: Any = True) -> Composition:
     """The inverse of each matrix whose Cholesky factor, as `potrf` gives it, is in `A`."""
-    real_side_of(A)
+    float_square_size(A)
     is_lower = attributes.flag("lower", lower)
 
     def compute(F: Any, A: Any) -> Any:
@@ -189,11 +191,11 @@ def potri(A: Spec, lower: Any = True) -> Composition:
     return Composition([A], [Output(A.shape, A.dtype)], compute, widens=True)
 
 
-def _eliminated(xp: ModuleType, rows: Any) -> Any:
+def _eliminate(xp: ModuleType, rows: Any) -> Any:
     """Gauss-Jordan elimination in place. Returns factors whose product is the determinant."""
-    count, side, _ = rows.shape
-    each, factors = xp.arange(count), xp.empty((count, side))
-    for j in range(side):
+    count, size, _ = rows.shape
+    each, factors = xp.arange(count), xp.empty((count, size))
+    for j in range(size):
         best = j + xp.abs(rows[:, j:, j]).argmax(axis=1)
         chosen = rows[each, best]
         rows[each, best] = rows[:, j]
@@ -205,16 +207,16 @@ def _eliminated(xp: ModuleType, rows: Any) -> Any:
     return factors
 
 
-@in_linalg(lambda: _samples(_in_need_of_pivots), **CLOSE)
+@declare_linalg(lambda: _samples(_needing_pivots), **TOLERANCE)
 def inverse(A: Spec) -> Plan:
     """The inverse of each square matrix. A singular one fails when the result is read."""
-    side = real_side_of(A)
+    size = float_square_size(A)
 
     def reference(xp: ModuleType, A: Any) -> Any:
-        matrices = _wide_copy(A)
-        rows = xp.concatenate([matrices, xp.broadcast_to(xp.eye(side), matrices.shape)], axis=2)
-        _refuse_any((_eliminated(xp, rows) == 0).any(axis=1), "singular")
-        return rows[:, :, side:].astype(A.dtype).reshape(A.shape)
+        matrices = _float64_copy(A)
+        rows = xp.concatenate([matrices, xp.broadcast_to(xp.eye(size), matrices.shape)], axis=2)
+        _raise_if_any((_eliminate(xp, rows) == 0).any(axis=1), "singular")
+        return rows[:, :, size:].astype(A.dtype).reshape(A.shape)
 
     def kernel(steps: Steps, A: Spec, out: Spec) -> None:
         matrices = _working_copy(steps, A)
@@ -229,15 +231,15 @@ def inverse(A: Spec) -> Plan:
     return _plan([A], outputs, reference, kernel, Gradient(A, gradient, RESULT))
 
 
-def _lay_factors(steps: Steps, A: Spec) -> Spec:
-    """A row of float64 for each matrix, whose product is its determinant."""
+def _emit_factors(steps: Steps, A: Spec) -> Spec:
+    """Returns a row of float64 for each matrix, whose product is its determinant."""
     matrices = _working_copy(steps, A)
     factors = steps.scratch(matrices.shape[:2], float64)
     steps.determinant_factors(matrices, factors)
     return factors
 
 
-def _lay_reduction(steps: Steps, function: str, rows: Spec, out: Spec) -> None:
+def _emit_reduction(steps: Steps, function: str, rows: Spec, out: Spec) -> None:
     totals = steps.scratch((out.size, 1, 1), float64)
     steps.reduce(function, rows.reshape(*rows.shape, 1), totals)
     steps.copy(totals.reshape(*out.shape), out)
@@ -251,18 +253,18 @@ def _times_inverse(F: Any, weights: Any, A: Any, determinant: Any) -> Any:
     return F.view(weights, each) * _transposed(F, inverses)
 
 
-@in_linalg(lambda: _samples(_in_need_of_pivots), **CLOSE)
+@declare_linalg(lambda: _samples(_needing_pivots), **TOLERANCE)
 def det(A: Spec) -> Plan:
     """The determinant of each square matrix, of shape (1,) for one. Where it is 0, so is the
     gradient."""
-    real_side_of(A)
+    float_square_size(A)
     shape = A.shape[:-2] or (1,)
 
     def reference(xp: ModuleType, A: Any) -> Any:
-        return _eliminated(xp, _wide_copy(A)).prod(axis=1).astype(A.dtype).reshape(shape)
+        return _eliminate(xp, _float64_copy(A)).prod(axis=1).astype(A.dtype).reshape(shape)
 
     def kernel(steps: Steps, A: Spec, out: Spec) -> None:
-        _lay_reduction(steps, "prod", _lay_factors(steps, A), out)
+        _emit_reduction(steps, "prod", _emit_factors(steps, A), out)
 
     def gradient(F: Any, head: Any, A: Any, result: Any) -> Any:
         return _times_inverse(F, head * result, A, result)
@@ -271,25 +273,25 @@ def det(A: Spec) -> Plan:
     return _plan([A], outputs, reference, kernel, Gradient(A, gradient, A, RESULT))
 
 
-@in_linalg(lambda: _samples(_in_need_of_pivots), **CLOSE)
+@declare_linalg(lambda: _samples(_needing_pivots), **TOLERANCE)
 def slogdet(A: Spec) -> Plan:
     """A list of the sign of each determinant, and the logarithm of its absolute value."""
-    real_side_of(A)
+    float_square_size(A)
     shape = A.shape[:-2] or (1,)
 
     def reference(xp: ModuleType, A: Any) -> tuple[Any, ...]:
-        factors = _eliminated(xp, _wide_copy(A))
+        factors = _eliminate(xp, _float64_copy(A))
         results = xp.sign(factors).prod(axis=1), xp.log(xp.abs(factors)).sum(axis=1)
         return tuple(result.astype(A.dtype).reshape(shape) for result in results)
 
     def kernel(steps: Steps, A: Spec, sign: Spec, logarithm: Spec) -> None:
-        factors = _lay_factors(steps, A)
+        factors = _emit_factors(steps, A)
         signs = steps.scratch(factors.shape, float64)
         steps.elementwise("sign", (factors,), signs)
-        _lay_reduction(steps, "prod", signs, sign)
+        _emit_reduction(steps, "prod", signs, sign)
         for function in ("absolute", "log"):
             steps.elementwise(function, (factors,), factors)
-        _lay_reduction(steps, "sum", factors, logarithm)
+        _emit_reduction(steps, "sum", factors, logarithm)
 
     def gradient(F: Any, heads: list[Any], A: Any, sign: Any) -> Any:
         return _times_inverse(F, heads[1] / F.abs(sign), A, sign)

@@ -1,4 +1,4 @@
-"""How element-wise operators are declared. The result has the operands' dtype."""
+"""Builds the plans and declarations of element-wise operators, which keep their operands' dtype."""
 
 from collections.abc import Callable, Iterator, Sequence
 from types import ModuleType
@@ -12,33 +12,33 @@ from plait.ops.core.plans import PlainNumber, Plan, RuleResult, Scalar, Writes
 from plait.ops.core.samples import Call, Data, arrays, call
 from plait.ops.core.specs import Number, Operand, Output, Spec, broadcast_shapes
 from plait.ops.core.steps import Steps
-from plait.ops.library.shape.copies import unchanging
+from plait.ops.library.shape.copies import identity_plan
 
 Function = Callable[..., Any]
 
 
 class Loop(NamedTuple):
-    """What is done to each element."""
+    """The function that an operator applies to each element."""
 
     step: str | None
     """The function for `Steps.elementwise`, or None to run the reference."""
     reference: Function
-    is_real: bool = False
-    """Whether it is only for floats, so that integers go through float64 and are then truncated."""
+    via_float64: bool = False
+    """Whether integers are converted to float64 for the function, and its result truncated."""
     needs_host: bool = False
 
 
-def as_numpy(name: str, is_real: bool = False) -> Loop:
+def numpy_loop(name: str, via_float64: bool = False) -> Loop:
     """The function that NumPy and CuPy have under that name."""
-    return Loop(name, lambda xp, *inputs: getattr(xp, name)(*inputs), is_real)
+    return Loop(name, lambda xp, *inputs: getattr(xp, name)(*inputs), via_float64)
 
 
-def mapping(
+def elementwise_plan(
     loop: Loop, inputs: Sequence[Spec | Scalar], gradients: Sequence[Gradient] = ()
 ) -> Plan:
-    """The plan that broadcasts `inputs` and applies `loop`. The first has the result's dtype."""
+    """The plan that broadcasts `inputs` and applies `loop`. The first input sets the dtype."""
     dtype, step = inputs[0].dtype, loop.step
-    widens = loop.is_real and dtype.kind != "f"
+    widens = loop.via_float64 and dtype.kind != "f"
 
     def reference(xp: ModuleType, *values: Any) -> Any:
         operands = [each.astype(float64) for each in values] if widens else values
@@ -67,12 +67,12 @@ def mapping(
 
 
 def few_arrays(dtypes: tuple[DType, ...]) -> Iterator[Data]:
-    """For operators whose shapes are handled by code that others share."""
+    """A short list of samples, for operators that share their handling of shapes with others."""
     yield from (Data((131,), dtype) for dtype in dtypes)
     yield from (Data(shape, dtypes[1]) for shape in ((), (3, 0, 2), (2, 3, 5)))
 
 
-def pairs(dtypes: tuple[DType, ...], thorough: bool = False) -> Iterator[Call]:
+def binary_samples(dtypes: tuple[DType, ...], thorough: bool = False) -> Iterator[Call]:
     yield from (call(data, data) for data in (arrays if thorough else few_arrays)(dtypes))
     yield call(Data((4, 1, 33), dtypes[1]), Data((5, 1), dtypes[1]))
     yield call(Data((0, 3), dtypes[1]), Data((), dtypes[1]))
@@ -93,7 +93,7 @@ def binary(
     gradients: Callable[[Operand, Operand], list[Gradient]] = lambda lhs, rhs: [],
     **options: Any,
 ) -> Operator:
-    """`for_numbers` is what two plain numbers give."""
+    """Declares a function of two operands. `for_numbers` is used if both are Python numbers."""
 
     def rule(lhs: Operand, rhs: Operand) -> RuleResult:
         if for_numbers and isinstance(lhs, Number) and isinstance(rhs, Number):
@@ -107,21 +107,21 @@ def binary(
         inputs = attributes.operand("lhs", lhs, dtype), attributes.operand("rhs", rhs, dtype)
         attributes.check_dtype("the operands", dtype, dtypes)
         chosen = for_integers if for_integers and dtype.kind != "f" else loop
-        return mapping(chosen, inputs, gradients(lhs, rhs))
+        return elementwise_plan(chosen, inputs, gradients(lhs, rhs))
 
     rule.__doc__ = f"{doc} Either side may be a number; arrays broadcast and must share a dtype."
-    options = {"samples": lambda: pairs(dtypes), **options}
+    options = {"samples": lambda: binary_samples(dtypes), **options}
     return declare(name=name, ignores_unknown_keywords=True, **options)(rule)
 
 
-def of_data(
+def unary_from_rule(
     name: str,
     doc: str,
     plan: Callable[[Spec], RuleResult],
     dtypes: tuple[DType, ...] = NUMERIC,
     **options: Any,
 ) -> Operator:
-    """Declares a function of one array. Unless told otherwise, it is also a method."""
+    """Declares a function of one array. By default it is also a method of that name."""
 
     def rule(data: Spec) -> RuleResult:
         attributes.check_dtype("data", data.dtype, dtypes)
@@ -143,12 +143,17 @@ def unary(
     keeps_integers: bool = False,
     **options: Any,
 ) -> Operator:
-    """The gradient is `from_input(F, head, data)` or `from_result(F, head, result)`, else zero."""
+    """Declares a function of each element of one array.
+
+    Its gradient is `from_input(F, head, data)` or `from_result(F, head, result)`, or else zero.
+    """
 
     def plan(data: Spec) -> Plan:
         if keeps_integers and data.dtype.kind != "f":
-            return unchanging(data)
+            return identity_plan(data)
         needs = (from_input, data), (from_result, RESULT)
-        return mapping(loop, [data], [Gradient(data, how, need) for how, need in needs if how])
+        return elementwise_plan(
+            loop, [data], [Gradient(data, how, need) for how, need in needs if how]
+        )
 
-    return of_data(name, doc, plan, dtypes, **options)
+    return unary_from_rule(name, doc, plan, dtypes, **options)
