@@ -70,7 +70,7 @@ lint: build $(VENV)/.group-lint
 	$(BIN)/ruff format --check .
 	@$(BIN)/clang-format --dry-run --Werror $(FORMATTED)
 	$(BIN)/mypy
-	$(BIN)/lint-imports --no-logo
+	$(BIN)/lint-imports --no-logo --no-cache
 	@echo "Native includes run one way:"
 	! grep -rnE '#include "(ops|arrays)/' src/plait/engine
 	! grep -rnE '#include "arrays/' src/plait/ops

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import plait
+import plait.np  # so that OPERATORS has both faces, whichever tests are collected
 from plait import _core
 from plait.ops.backends.cpu.steps import CpuSteps
 

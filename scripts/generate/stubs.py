@@ -73,7 +73,7 @@ def _file(lines: Iterable[str]) -> str:
     code = re.sub(r'""".*?"""', "", body, flags=re.DOTALL)
     words = re.findall(r"[\w.]+", code)
     imports = [f"from {home} import {name}" for name, home in HOMES.items() if name in words]
-    modules = {f"import {module}" for module in re.findall(r"= (plait[\w.]+)\.\w+", code)}
+    modules = {f"import {module}" for module in re.findall(r"= (plait[\w.]*)\.\w+", code)}
     return "\n".join([NOTICE, *imports, *sorted(modules), "", body, ""])
 
 

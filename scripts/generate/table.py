@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from survey import facts_of
 
 from plait import nd, np
-from plait.np.rules.declaring import NUMPY_OPERATORS
-from plait.ops.core.declaration import OPERATORS, Operator
+from plait.np.rules.face import NP
+from plait.ops.core.declaration import ND, Operator, operators_of
 
 # Each section, and the modules of ops/library whose rules it lists.
 SECTIONS = {
@@ -44,7 +44,7 @@ These are the operators of [`plait.nd`](arrays.md). `help(nd.topk)` describes on
 
 def page() -> str:
     parts = [INTRODUCTION, " · ".join(map(_link, [*SECTIONS, "Other functions", "NumPy"])) + "\n"]
-    public = [each for each in OPERATORS.values() if each.spellings or each.methods]
+    public = [each for each in operators_of(ND) if each.spellings or each.methods]
     if unplaced := {_family(each) for each in public} - set(" ".join(SECTIONS.values()).split()):
         raise SystemExit(f"Add {', '.join(sorted(unplaced))} to SECTIONS in {__file__}.")
     for title, families in SECTIONS.items():
@@ -86,7 +86,7 @@ def _others() -> Iterable[list[str]]:
 
 def _numpy() -> str:
     names = sorted(name for name in np.__all__ if _is_plaits_function(getattr(np, name)))
-    hosted = [o.name for o in NUMPY_OPERATORS.values() if True in facts_of(o).by_host]
+    hosted = [o.name for o in operators_of(NP) if True in facts_of(o).by_host]
     paragraphs = [
         f"[`plait.np`](numpy.md) has these functions, with NumPy's meaning: {_listed(names)}.",
     ]

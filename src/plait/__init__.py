@@ -9,6 +9,7 @@ from plait import _mxnet, autograd, base, compat, context, engine, ndarray, rand
 from plait import ndarray as nd
 from plait.base import MXNetError, PlaitError
 from plait.context import Context, cpu, cpu_pinned, current_context, gpu
+from plait.ops.core.gradients import as_class as _as_class
 
 if _typing.TYPE_CHECKING:
     from plait import dist as dist
@@ -43,6 +44,15 @@ __all__ = [
 _sys.modules["plait.nd"] = nd
 for _name in ("contrib", "image", "linalg", "random"):
     _sys.modules[f"plait.nd.{_name}"] = getattr(nd, _name)
+
+
+def _as_np_ndarray(self: nd.NDArray) -> _typing.Any:
+    """A `plait.np` array on the same memory. Gradients flow through it."""
+    return _as_class(self, _importlib.import_module("plait.np").ndarray)
+
+
+# This method is added here because `np` builds on `nd`, and is imported only on first use.
+nd.NDArray.as_np_ndarray = _as_np_ndarray  # type: ignore[method-assign]
 
 _sys.meta_path.append(_mxnet.Finder(__name__))
 _mxnet.explain_missing_attributes(nd.NDArray)

@@ -4,7 +4,6 @@ from operator import attrgetter
 from pathlib import Path
 
 from plait import nd
-from plait.np.rules.declaring import NUMPY_OPERATORS
 from plait.ops.core.declaration import OPERATORS
 
 # `true_gradient=False` spares an operator the comparison with finite differences.
@@ -33,6 +32,5 @@ def test_every_spelling_in_common_use_exists():
 
 
 def test_each_operator_that_is_spared_the_gradient_check_has_a_reason():
-    operators = [*OPERATORS.values(), *NUMPY_OPERATORS.values()]
-    spared = {each.name for each in operators if not each.true_gradient}
+    spared = {each.name for each in OPERATORS.values() if not each.true_gradient}
     assert spared == {name for names in NOT_THE_DERIVATIVE.values() for name in names}

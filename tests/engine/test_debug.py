@@ -14,7 +14,7 @@ from support import DEADLINE, failing, in_thread, run_script
 
 import plait as mx
 from plait import autograd, engine, nd
-from plait.ops.core.declaration import OPERATORS
+from plait.ops.core.declaration import ND, OPERATORS, operators_of
 from plait.ops.core.samples import Data
 from plait.ops.dispatch.binding import bind
 
@@ -182,7 +182,7 @@ def test_a_wrong_kernel_is_reported_and_stores_nothing(kernel, finding, epsilons
     assert_holds(x, [1, 1, 1])
 
 
-@each(OPERATORS.values())
+@each(operators_of(ND))
 def test_every_operator_gives_the_same_bits_and_no_false_alarm(operator, rng):
     """Floats of both signs cancel, so this is harder on a comparison than the samples are."""
     function = bind(operator, NDArray)

@@ -8,13 +8,13 @@ from ops import test_conformance as conformance
 from plait.nd import NDArray
 
 import plait as mx
+import plait.np
 from plait import _core
-from plait.np.rules.declaring import NUMPY_OPERATORS
 from plait.ops.core.declaration import OPERATORS
 from plait.ops.core.samples import Data, Indices
 from plait.ops.dispatch.binding import bind
 
-ALL = {each.name: each for each in (*OPERATORS.values(), *NUMPY_OPERATORS.values())}
+ALL = OPERATORS
 
 LARGE = 50_000
 

@@ -103,7 +103,11 @@ def test_operator_declares_samples_and_a_docstring(operator):
 
 def test_no_two_operators_share_a_name():
     for kind in ("spellings", "methods"):
-        names = Counter(name for each in OPERATORS.values() for name in getattr(each, kind).split())
+        names = Counter(
+            each.face.prefix + name
+            for each in OPERATORS.values()
+            for name in getattr(each, kind).split()
+        )
         assert [name for name, count in names.items() if count > 1] == []
 
 

@@ -13,7 +13,7 @@ from plait.nd import NDArray
 
 import plait as mx
 from plait import autograd, nd
-from plait.ops.core.declaration import OPERATORS
+from plait.ops.core.declaration import ND, OPERATORS
 from plait.ops.core.dtypes import float16, float64
 from plait.ops.core.gradients import Gradient
 from plait.ops.core.samples import Data, Indices, call
@@ -134,7 +134,7 @@ def check_operator(operator, rng, largest=LARGEST, ranges=None, lift=lambda func
 
 @each(DIFFERENTIABLE)
 def test_gradient_matches_finite_differences(operator, rng):
-    check_operator(operator, rng)
+    check_operator(operator, rng, ranges=None if operator.face is ND else 1)
 
 
 def gradient_of(function):

@@ -14,7 +14,7 @@ from recorded.evaluate import cases_of, evaluate, families, results_file
 
 import plait as mx
 from plait import _core, nd
-from plait.ops.core.declaration import OPERATORS
+from plait.ops.core.declaration import ND, operators_of
 
 # Relative to an array's largest element. Both sides round, in their own orders.
 TOLERANCES = {"float16": 4e-3, "float32": 2e-5, "float64": 1e-6}
@@ -28,7 +28,7 @@ WITHOUT_EFFECT = {
     *("workspace", "cudnn_off", "cudnn_tune", "lazy_update", "sparse_grad"),
 }
 
-SPELLED = [op for op in OPERATORS.values() if op.spellings and op.name not in NOT_IN_MXNET]
+SPELLED = [op for op in operators_of(ND) if op.spellings and op.name not in NOT_IN_MXNET]
 
 
 def recording_of(family):

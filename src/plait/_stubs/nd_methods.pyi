@@ -3,6 +3,7 @@
 from typing import Any
 from plait.arrays._array import NDArray
 from plait.arrays._common import Common
+import plait
 import plait._stubs.nd
 import plait.arrays._exporting
 import plait.autograd._autograd
@@ -68,6 +69,7 @@ class Methods(Common):
         """The array itself if it is on `context`, and otherwise a copy there."""
     def as_in_ctx(self, context: Any, *, name: Any = None) -> NDArray:
         """The array itself if it is on `context`, and otherwise a copy there."""
+    as_np_ndarray = plait._as_np_ndarray
     def astype(self, dtype: Any, copy: Any = True, *, name: Any = None) -> NDArray:
         """A copy in another dtype. With `copy=False`, the array itself if it has that dtype."""
     attach_grad = plait.autograd._autograd.attach_grad

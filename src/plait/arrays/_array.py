@@ -1,6 +1,5 @@
 """NDArray: an array with MXNet's meaning."""
 
-import importlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
@@ -11,7 +10,6 @@ from plait.arrays._common import Common
 from plait.arrays._common import HostArray as HostArray
 from plait.arrays._exporting import to_dlpack_for_read, to_dlpack_for_write
 from plait.engine._errors import ArgumentError, ArgumentTypeError
-from plait.ops.core.gradients import as_class
 
 if TYPE_CHECKING:
     from plait._stubs.nd_methods import Methods
@@ -52,10 +50,6 @@ class NDArray(Methods, _core.Array):
     def as_nd_ndarray(self) -> Self:
         """The array itself."""
         return self
-
-    def as_np_ndarray(self) -> Any:
-        """A `plait.np` array on the same memory. Gradients flow through it."""
-        return as_class(self, importlib.import_module("plait.np").ndarray)
 
     def slice_assign(self, rhs: Any, begin: Bounds, end: Bounds, step: Bounds) -> Self:
         """Write an array or a number to what `nd.slice` would read, and return this array."""

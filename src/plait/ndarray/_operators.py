@@ -5,29 +5,15 @@ from plait.arrays._array import NDArray
 from plait.arrays._host import pickled
 from plait.autograd import _autograd
 from plait.ndarray._indexing import get_item, set_item
-from plait.ops.core.declaration import OPERATORS, Operator, in_place, reflected
+from plait.ops.core.declaration import ND, OPERATORS, Operator, methods_of, operators_of
 from plait.ops.dispatch.binding import bind
-
-_ARITHMETIC = {
-    "add": "add",
-    "sub": "subtract",
-    "mul": "multiply",
-    "truediv": "divide",
-    "floordiv": "floor_divide",
-    "mod": "modulo",
-    "pow": "power",
-    "and": "bitwise_and",
-    "or": "bitwise_or",
-    "xor": "bitwise_xor",
-    "matmul": "matmul",
-}
 
 
 def spelled_in(module: str) -> dict[str, Operator]:
     """The operators of `plait.ndarray`, or of one of its submodules, by their names there."""
     paths = (
         (f"{NDArray.__module__}.{spelling}".rpartition("."), operator)
-        for operator in OPERATORS.values()
+        for operator in operators_of(ND)
         for spelling in operator.spellings.split()
     )
     return {name: operator for (owner, _, name), operator in paths if owner == module}
@@ -43,11 +29,6 @@ def functions_of(module: str) -> dict[str, _core.Function]:
 
 def add_methods() -> None:
     """Setting `__eq__` here, after the class is made, leaves arrays hashable by identity."""
-    methods = {name: each for each in OPERATORS.values() for name in each.methods.split()}
-    for stem, name in _ARITHMETIC.items():
-        methods[f"__{stem}__"] = OPERATORS[name]
-        methods[f"__r{stem}__"] = reflected(OPERATORS[name])
-        methods[f"__i{stem}__"] = in_place(OPERATORS[name])
     members = {
         "__getitem__": get_item,
         "__setitem__": set_item,
@@ -55,7 +36,7 @@ def add_methods() -> None:
         **_autograd.MEMBERS,
         **{
             name: _function(operator, NDArray.__module__, f"NDArray.{name}")
-            for name, operator in methods.items()
+            for name, operator in methods_of(ND).items()
         },
     }
     for name, member in members.items():

@@ -1,5 +1,6 @@
 """`plait.np`: arrays and functions with NumPy's meaning, on the same engine as `plait.nd`."""
 
+import sys as _sys
 import typing as _typing
 
 import numpy as _numpy
@@ -41,7 +42,7 @@ for _module in (
 
 globals().update(_functions, **_types.FROM_NUMPY)
 _methods.add_to_ndarray(_functions)
-_protocols.serve(_functions)
+_protocols.register(_sys.modules[__name__], _functions)
 
 __all__ = ["ndarray", "random"]
 __all__ += [*_functions, *_types.FROM_NUMPY]

@@ -11,39 +11,15 @@ from plait.np import _indexing, _protocols
 from plait.np._array import Array, ndarray
 from plait.np._conversion import array, asarray
 from plait.np._operators import function_of, op
-from plait.np.rules.declaring import NUMPY_OPERATORS
-from plait.ops.core.declaration import Operator, reflected
-from plait.ops.core.plans import RuleResult
-from plait.ops.core.specs import Operand, Spec, Target
+from plait.np.rules.face import NP
+from plait.ops.core.declaration import methods_of
 from plait.ops.dispatch.binding import bind
 from plait.ops.library.shape import copies
-
-_ARITHMETIC = {
-    "add": "add",
-    "sub": "subtract",
-    "mul": "multiply",
-    "truediv": "divide",
-    "floordiv": "floor_divide",
-    "mod": "remainder",
-    "pow": "power",
-    "and": "bitwise_and",
-    "or": "bitwise_or",
-    "xor": "bitwise_xor",
-    "lshift": "left_shift",
-    "rshift": "right_shift",
-    "matmul": "matmul",
-}
 
 _AS_THE_FUNCTION = "clip dot nonzero repeat round searchsorted std trace var"
 
 
 def add_to_ndarray(functions: Mapping[str, Callable[..., Any]]) -> None:
-    operators = {name: each for each in NUMPY_OPERATORS.values() for name in each.methods.split()}
-    for stem, name in _ARITHMETIC.items():
-        operator = NUMPY_OPERATORS[name]
-        operators[f"__{stem}__"] = _infix(operator)
-        operators[f"__r{stem}__"] = reflected(operator)
-        operators[f"__i{stem}__"] = _in_place(operator)
     members = {
         "__getitem__": _indexing.get_item,
         "__setitem__": _indexing.set_item,
@@ -65,27 +41,11 @@ def add_to_ndarray(functions: Mapping[str, Callable[..., Any]]) -> None:
         **{name: functions[name] for name in _AS_THE_FUNCTION.split()},
         **{
             name: function_of(operator, f"ndarray.{name}", declines=name.startswith("__"))
-            for name, operator in operators.items()
+            for name, operator in methods_of(NP).items()
         },
     }
     for name, member in members.items():
         setattr(ndarray, name, member)
-
-
-def _infix(operator: Operator) -> Operator:
-    """It has no `out`, which `pow(x, y, modulus)` would fill."""
-
-    def rule(x1: Spec, x2: Operand) -> RuleResult:
-        return operator.rule(x1, x2)
-
-    return operator._replace(rule=rule, takes_out=False)
-
-
-def _in_place(operator: Operator) -> Operator:
-    def rule(x1: Target, x2: Operand) -> RuleResult:
-        return operator.rule(x1, x2, x1)
-
-    return operator._replace(rule=rule, takes_out=False)
 
 
 def _sort(self: ndarray, axis: int = -1, kind: Any = None, *, stable: Any = None) -> None:

@@ -15,9 +15,9 @@ from plait.engine._context import Context
 from plait.engine._errors import ArgumentTypeError
 from plait.np._array import ndarray
 from plait.np._conversion import asarray, beside, device_among, is_number
-from plait.np.rules.declaring import NUMPY_OPERATORS
+from plait.np.rules.face import NP
 from plait.np.rules.promotion import dtype_of
-from plait.ops.core.declaration import Operator
+from plait.ops.core.declaration import Operator, operators_of
 from plait.ops.core.specs import Number, Operand, OptionalTarget, Spec, Target
 from plait.ops.dispatch.binding import Planner, bind
 
@@ -132,15 +132,15 @@ def known(value: Any) -> Any:
     return value.tolist() if isinstance(value, Common) else value
 
 
-op: Any = SimpleNamespace(
-    **{name: function_of(each, name) for name, each in NUMPY_OPERATORS.items()}
-)
+_OPERATORS = {each.name.removeprefix(NP.prefix): each for each in operators_of(NP)}
+
+op: Any = SimpleNamespace(**{name: function_of(each, name) for name, each in _OPERATORS.items()})
 """Every rule by its name, the internal ones too."""
 
 
 def public_functions() -> dict[str, Any]:
     return {
         spelling: getattr(op, name)
-        for name, operator in NUMPY_OPERATORS.items()
+        for name, operator in _OPERATORS.items()
         for spelling in operator.spellings.split()
     }

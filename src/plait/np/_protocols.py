@@ -1,7 +1,6 @@
 """How NumPy's own functions, and libraries written for the array API, reach `plait.np`."""
 
 import inspect
-import sys
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from functools import cache
@@ -21,10 +20,13 @@ API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12")
 Function = Callable[..., Any]
 
 _OURS: dict[Function, Function] = {}
+_namespace: ModuleType
 
 
-def serve(functions: Mapping[str, Function]) -> None:
-    """Makes these the forms of NumPy's functions of the same names."""
+def register(namespace: ModuleType, functions: Mapping[str, Function]) -> None:
+    """Makes NumPy's functions of the same names call these, which `namespace` offers."""
+    global _namespace
+    _namespace = namespace
     _OURS.update({getattr(numpy, n): ours for n, ours in functions.items() if hasattr(numpy, n)})
 
 
@@ -34,7 +36,7 @@ def array_namespace(self: ndarray, /, *, api_version: str | None = None) -> Modu
         raise ArgumentError(
             f"api_version must be one of {', '.join(API_VERSIONS)}, not {api_version!r}"
         )
-    return sys.modules[ndarray.__module__]
+    return _namespace
 
 
 def array_ufunc(self: ndarray, ufunc: numpy.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:

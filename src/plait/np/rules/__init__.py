@@ -1,6 +1,6 @@
 """The rules behind `plait.np`. They read NumPy's arguments, and build on the families' plans.
 
-declaring   the record of these operators, which is apart from that of `nd`
+face        what these rules pass to `declare`
 promotion   NumPy's dtypes, and how they combine
 options     readers for `device` and `order`
 adapting    changes to the inputs or the result of any plan, within its own task

@@ -5,10 +5,10 @@ from typing import Any
 
 from plait.engine._errors import ArgumentError, ArgumentTypeError
 from plait.np.rules.adapting import seen_as, written
-from plait.np.rules.declaring import declare
+from plait.np.rules.face import NP
 from plait.np.rules.promotion import check_cast, dtype_of, result_type
 from plait.ops.core import attributes
-from plait.ops.core.declaration import plan_of
+from plait.ops.core.declaration import declare, plan_of
 from plait.ops.core.dtypes import float32, int8, int32, int64
 from plait.ops.core.plans import Plan
 from plait.ops.core.samples import Call, Data, Indices, call
@@ -33,7 +33,7 @@ def _join_samples(*axes: int | None) -> Iterator[Call]:
     return (call((_MATRIX, Data((2, 3), int8), _MATRIX), axis) for axis in axes)
 
 
-@declare(lambda: _join_samples(0, -1, None), spellings="concatenate concat")
+@declare(lambda: _join_samples(0, -1, None), face=NP, spellings="concatenate concat")
 def concatenate(
     arrays: Sequence[Spec], /, axis: Any = 0, out: OptionalTarget = None, *, dtype: Any = None
 ) -> Plan:
@@ -42,7 +42,7 @@ def concatenate(
     return written(plan_of(joining.concatenate, parts, 0 if axis is None else axis), out)
 
 
-@declare(lambda: _join_samples(0, -1))
+@declare(lambda: _join_samples(0, -1), face=NP)
 def stack(
     arrays: Sequence[Spec], axis: Any = 0, out: OptionalTarget = None, *, dtype: Any = None
 ) -> Plan:
@@ -50,13 +50,13 @@ def stack(
     return written(plan_of(joining.stack, *_promoted(arrays, dtype), axis=axis), out)
 
 
-@declare(lambda: [call(_MATRIX, 2), call(Data(()), (2, 1))])
+@declare(lambda: [call(_MATRIX, 2), call(Data(()), (2, 1))], face=NP)
 def tile(A: Spec, reps: Any) -> Plan:
     """Repeat the whole array `reps` times along each axis. The shorter of the two is padded."""
     return plan_of(arranging.tile, A, reps)
 
 
-@declare(lambda: [call(_MATRIX, 2), call(_MATRIX, 3, 0)], spellings="")
+@declare(lambda: [call(_MATRIX, 2), call(_MATRIX, 3, 0)], face=NP, spellings="")
 def repeat(a: Spec, repeats: Any, axis: Any = None) -> Plan:
     """Repeat each element the same number of times."""
     return plan_of(arranging.repeat, a, repeats, axis)
@@ -74,7 +74,7 @@ def _take_samples() -> Iterator[Call]:
         yield call(_MATRIX, Indices((2, 2), limit, int32), -1, mode=mode)
 
 
-@declare(_take_samples, methods="take")
+@declare(_take_samples, face=NP, methods="take")
 def take(
     a: Spec, indices: Spec, axis: Any = None, out: OptionalTarget = None, mode: Any = "raise"
 ) -> Plan:
@@ -90,7 +90,7 @@ def take(
     return written(gathering(data, [indices], points, points.selected), out)
 
 
-@declare(lambda: [call(_MATRIX, Indices((2, 5), 3, int64), 1)], spellings="")
+@declare(lambda: [call(_MATRIX, Indices((2, 5), 3, int64), 1)], face=NP, spellings="")
 def take_along_axis(arr: Spec, indices: Spec, axis: int) -> Plan:
     """For arrays that have been broadcast along the other axes."""
     _check_indices(indices)
@@ -100,6 +100,7 @@ def take_along_axis(arr: Spec, indices: Spec, axis: int) -> Plan:
 
 @declare(
     lambda: (call(Data((4,), float32), (Indices(s, 4, int64),), (0,), (0,), 0) for s in [(), (5,)]),
+    face=NP,
     name="index",
     spellings="",
 )

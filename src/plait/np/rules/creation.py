@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from plait.engine._context import Context
-from plait.np.rules.declaring import declare
+from plait.np.rules.face import NP
 from plait.np.rules.options import check_order, context_of
 from plait.np.rules.promotion import dtype_of, result_type
 from plait.ops.core import attributes
-from plait.ops.core.declaration import Operator, plan_of
+from plait.ops.core.declaration import Operator, declare, plan_of
 from plait.ops.core.dtypes import (
     DType,
     bool_,
@@ -73,8 +73,10 @@ def _constant(name: str, what: str, value: int | None) -> tuple[Operator, Operat
     like.__doc__ = f"An array of {what}, with the shape, dtype and device of `a` unless given."
     size = (2, 0 if value is None else 3)  # values that are not set cannot be compared
     return (
-        declare(lambda: [call(size), call(size, bool)], name=name)(rule),
-        declare(lambda: [call(Data(size)), call(Data(size), int)], name=f"{name}_like")(like),
+        declare(lambda: [call(size), call(size, bool)], face=NP, name=name)(rule),
+        declare(lambda: [call(Data(size)), call(Data(size), int)], face=NP, name=f"{name}_like")(
+            like
+        ),
     )
 
 
@@ -88,7 +90,7 @@ def _fillings() -> Iterator[tuple[Any, DType]]:
     yield Data((3,)), float32
 
 
-@declare(lambda: [call((), True), *(call((2, 3), *each) for each in _fillings())])
+@declare(lambda: [call((), True), *(call((2, 3), *each) for each in _fillings())], face=NP)
 def full(
     shape: Any, fill_value: Operand, dtype: Any = None, order: Any = "C", *, device: Any = None
 ) -> Plan:
@@ -99,7 +101,7 @@ def full(
     return _filling(fill_value, attributes.integers("shape", shape, lowest=0), dtype, context)
 
 
-@declare(lambda: (call(Data((2, 3), dtype), value) for value, dtype in _fillings()))
+@declare(lambda: (call(Data((2, 3), dtype), value) for value, dtype in _fillings()), face=NP)
 def full_like(
     a: Spec,
     fill_value: Operand,
@@ -114,13 +116,17 @@ def full_like(
     return _filling(fill_value, *_like(a, dtype, shape, device))
 
 
-@declare(lambda: (call(Data((2, 3), dtype), value) for value, dtype in _fillings()), spellings="")
+@declare(
+    lambda: (call(Data((2, 3), dtype), value) for value, dtype in _fillings()),
+    face=NP,
+    spellings="",
+)
 def assign(target: Target, value: Operand) -> Plan:
     """Write a number, or broadcast and convert an array, to all of `target`."""
     return _filling(value, target.shape, target.dtype, None)._replace(into=target)
 
 
-@declare(lambda: [call(4), call(5, 0, -1.5), call(1, 9, 3, float32)])
+@declare(lambda: [call(4), call(5, 0, -1.5), call(1, 9, 3, float32)], face=NP)
 def arange(
     start: Any = None, stop: Any = None, step: Any = 1, dtype: Any = None, *, device: Any = None
 ) -> Plan:
@@ -135,7 +141,7 @@ def arange(
     return plan_of(ranges.arange, *numbers, ctx=context_of(device), dtype=dtype)
 
 
-@declare(lambda: [call(3), call(2, 4, 1, bool), call(3, k=-5), call(0)])
+@declare(lambda: [call(3), call(2, 4, 1, bool), call(3, k=-5), call(0)], face=NP)
 def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = None, *, device: Any = None) -> Plan:
     """An `N` by `M` matrix of zeros, with ones on the diagonal that is `k` above the main one."""
     rows, columns = attributes.integers("the shape", (N, N if M is None else M), lowest=0)
@@ -145,14 +151,16 @@ def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = None, *, device: Any = N
     return plan_of(creation.eye, rows, columns, k, context, dtype)
 
 
-@declare(lambda: [call(Data((2, 3))), call(Data((), int32))], methods="copy")
+@declare(lambda: [call(Data((2, 3))), call(Data((), int32))], face=NP, methods="copy")
 def copy(a: Spec, order: Any = "K") -> Plan:
     """A contiguous copy on the same device."""
     check_order(order)
     return copy_plan(a, a.shape, a.dtype)
 
 
-@declare(lambda: (call(Data((2, 3)), dtype) for dtype in (float, int, bool)), methods="astype")
+@declare(
+    lambda: (call(Data((2, 3)), dtype) for dtype in (float, int, bool)), face=NP, methods="astype"
+)
 def astype(x: Spec, /, dtype: Any, *, copy: Any = True, device: Any = None) -> Plan | View:
     """A copy in another dtype. With `copy=False`, the array itself if nothing would change."""
     dtype, context = dtype_of(dtype), context_of(device, x.context)

@@ -5,9 +5,9 @@ from typing import Any
 
 from plait.engine._errors import ArgumentError
 from plait.np.rules.adapting import giving, seen_as, written
-from plait.np.rules.declaring import declare
+from plait.np.rules.face import NP
 from plait.np.rules.promotion import check_cast, dtype_of, result_type
-from plait.ops.core.declaration import plan_of
+from plait.ops.core.declaration import declare, plan_of
 from plait.ops.core.dtypes import bool_, float32, int8
 from plait.ops.core.plans import Plan
 from plait.ops.core.samples import Call, Data, call
@@ -22,7 +22,7 @@ def _samples() -> Iterator[Call]:
     yield call(Data((2, 3), int8), Data((3, 2), bool_))
 
 
-@declare(_samples, epsilons=products.EPSILONS)
+@declare(_samples, face=NP, epsilons=products.EPSILONS)
 def matmul(x1: Spec, x2: Spec, /, out: OptionalTarget = None, *, dtype: Any = None) -> Plan:
     """`x1 @ x2`: the products of the matrices in the last two axes. The other axes broadcast."""
     if not (isinstance(x1, Spec) and isinstance(x2, Spec)):  # as in `x @ 2`

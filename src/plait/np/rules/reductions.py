@@ -7,16 +7,23 @@ from typing import Any
 import numpy as np
 
 from plait.np.rules.adapting import seen_as, written
-from plait.np.rules.declaring import OptionalNumber, declare
+from plait.np.rules.face import NP
 from plait.np.rules.promotion import dtype_of, sum_type
 from plait.ops.core import attributes
 from plait.ops.core.axes import AxisOf
-from plait.ops.core.declaration import Operator, plan_of
+from plait.ops.core.declaration import Operator, declare, plan_of
 from plait.ops.core.dtypes import DType, bool_, float32, float64, int8, int64, uint8
 from plait.ops.core.gradients import Gradient
 from plait.ops.core.plans import Plan, Scalar
 from plait.ops.core.samples import Call, Data, call
-from plait.ops.core.specs import OptionalTarget, Shape, Spec, collapse_axes, drop_axes
+from plait.ops.core.specs import (
+    OptionalNumber,
+    OptionalTarget,
+    Shape,
+    Spec,
+    collapse_axes,
+    drop_axes,
+)
 from plait.ops.core.steps import Steps
 from plait.ops.library.reduce import cumulative
 from plait.ops.library.reduce.extremes import finding_best
@@ -92,7 +99,11 @@ def _total(name: str, doc: str, function: str, epsilons: float, methods: str = "
     and otherwise int64.
     """
     return declare(
-        lambda: _samples(initial=2, dtype=int8), name=name, methods=methods, epsilons=epsilons
+        lambda: _samples(initial=2, dtype=int8),
+        face=NP,
+        name=name,
+        methods=methods,
+        epsilons=epsilons,
     )(rule)
 
 
@@ -102,7 +113,7 @@ _total("prod", "The product", "multiply", PRODUCT_EPSILONS, "prod")
 _total("nanprod", "The product of all but NaN", "multiply", PRODUCT_EPSILONS)
 
 
-@declare(lambda: _samples(dtype=float64), methods="mean", epsilons=SUM_EPSILONS)
+@declare(lambda: _samples(dtype=float64), face=NP, methods="mean", epsilons=SUM_EPSILONS)
 def mean(
     a: Spec, axis: Any = None, dtype: Any = None, out: OptionalTarget = None, keepdims: Any = False
 ) -> Plan:
@@ -135,6 +146,7 @@ def _extreme(name: str, which: str) -> Operator:
     rule.__doc__ = f"The {which} of the elements and `initial`, or NaN if there is one.\n\n{_OVER}"
     return declare(
         lambda: [*_samples(initial=0.05), call(Data((0, 2)), 0, initial=1)],
+        face=NP,
         name=name,
         spellings=f"{name} a{name}",
         methods=name,
@@ -152,14 +164,14 @@ def _truth(name: str, kind: str, if_empty: bool) -> Operator:
         return written(_extreme_of(kind, truths, *reduced(a.shape, axis, keepdims), if_empty), out)
 
     rule.__doc__ = f"Whether {name} of the elements are other than zero.\n\n{_OVER}"
-    return declare(lambda: [*_samples(), call(Data((0,)))], name=name, methods=name)(rule)
+    return declare(lambda: [*_samples(), call(Data((0,)))], face=NP, name=name, methods=name)(rule)
 
 
 _truth("any", "max", if_empty=False)
 _truth("all", "min", if_empty=True)
 
 
-@declare(_samples)
+@declare(_samples, face=NP)
 def count_nonzero(a: Spec, axis: Any = None, *, keepdims: Any = False) -> Plan:
     """How many elements are other than zero, over `axis`, one or several, or over everything."""
     return reducing("sum", seen_as(a, bool_), *reduced(a.shape, axis, keepdims), int64)
@@ -173,7 +185,7 @@ def _position(name: str, which: str) -> Operator:
         return written(finding_best(a, along, which == "largest", shape, int64), out)
 
     rule.__doc__ = f"The index of the first {which} element along `axis`, or in the flat array."
-    return declare(_samples, name=name, methods=name)(rule)
+    return declare(_samples, face=NP, name=name, methods=name)(rule)
 
 
 _position("argmax", "largest")
@@ -192,7 +204,9 @@ def _running(name: str, what: str, build: Any) -> Operator:
     rule.__doc__ = (
         f"The running {what} along `axis`, or of the flat array. Dtypes are as for `sum`."
     )
-    return declare(_running_samples, name=name, methods=name, epsilons=cumulative.EPSILONS)(rule)
+    return declare(
+        _running_samples, face=NP, name=name, methods=name, epsilons=cumulative.EPSILONS
+    )(rule)
 
 
 _running("cumsum", "sum", cumulative.accumulating)

@@ -3,15 +3,15 @@
 from types import ModuleType
 from typing import Any
 
-from plait.np.rules.declaring import OptionalNumber, declare
+from plait.np.rules.face import NP
 from plait.np.rules.options import context_of
 from plait.np.rules.promotion import dtype_of
 from plait.ops.core import attributes
-from plait.ops.core.declaration import Operator, plan_of
+from plait.ops.core.declaration import Operator, declare, plan_of
 from plait.ops.core.dtypes import int64
 from plait.ops.core.plans import Plan
 from plait.ops.core.samples import call
-from plait.ops.core.specs import Spec
+from plait.ops.core.specs import OptionalNumber, Spec
 from plait.ops.core.steps import Steps
 from plait.ops.library.random import sampling
 
@@ -49,6 +49,7 @@ def _sampler(name: str, sampler: Operator, *example: Any) -> Operator:
     a, b, dtype = example
     return declare(
         lambda: [call(a, b, (), dtype), call(a, b, (2, 9), dtype, None, -5, 3)],
+        face=NP,
         name=f"random.{name}",
         spellings="",
         epsilons=sampler.epsilons,

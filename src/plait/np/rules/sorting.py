@@ -7,10 +7,10 @@ import numpy as np
 
 from plait.engine._errors import ArgumentError
 from plait.np.rules.adapting import seen_as, written
-from plait.np.rules.declaring import declare
+from plait.np.rules.face import NP
 from plait.np.rules.promotion import result_type
 from plait.ops.core import attributes
-from plait.ops.core.declaration import plan_of
+from plait.ops.core.declaration import declare, plan_of
 from plait.ops.core.dtypes import int8, int32, int64
 from plait.ops.core.plans import Plan
 from plait.ops.core.samples import Call, Data, call
@@ -32,7 +32,7 @@ def _sort_samples() -> Iterator[Call]:
     yield call(Data((7,), int32), descending=True)
 
 
-@declare(_sort_samples)
+@declare(_sort_samples, face=NP)
 def sort(
     a: Spec, axis: Any = -1, kind: Any = None, *, stable: Any = None, descending: Any = False
 ) -> Plan:
@@ -40,7 +40,7 @@ def sort(
     return plan_of(ranking.sort, a, axis, _ascends(kind, stable, descending))
 
 
-@declare(_sort_samples, methods="argsort")
+@declare(_sort_samples, face=NP, methods="argsort")
 def argsort(
     a: Spec, axis: Any = -1, kind: Any = None, *, stable: Any = None, descending: Any = False
 ) -> Plan:
@@ -48,7 +48,9 @@ def argsort(
     return plan_of(ranking.argsort, a, axis, _ascends(kind, stable, descending), int64)
 
 
-@declare(lambda: [call(Data((3, 4)), 0)], name="ndarray.sort", spellings="", true_gradient=False)
+@declare(
+    lambda: [call(Data((3, 4)), 0)], face=NP, name="ndarray.sort", spellings="", true_gradient=False
+)
 def sort_in_place(a: Target, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Plan:
     """Sort the array itself along `axis`."""
     return written(plan_of(sort, a, attributes.axis_of(a.shape, axis), kind, stable=stable), a)
@@ -56,6 +58,7 @@ def sort_in_place(a: Target, axis: Any = -1, kind: Any = None, *, stable: Any = 
 
 @declare(
     lambda: (call(Data((6,), int8, prepare=np.sort), Data((2, 3)), s) for s in ("left", "right")),
+    face=NP,
     spellings="",
 )
 def searchsorted(a: Spec, v: Spec, side: Any = "left") -> Plan:

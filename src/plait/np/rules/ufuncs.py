@@ -11,10 +11,10 @@ import numpy as np
 from plait.engine._errors import ArgumentTypeError
 from plait.np.rules.adapting import seen_as, written
 from plait.np.rules.comparisons import comparing_across_signs, signed_beside_uint64
-from plait.np.rules.declaring import declare
+from plait.np.rules.face import NP
 from plait.np.rules.promotion import comparison_type, dtype_of, loop_type, result_type
 from plait.ops.core import attributes
-from plait.ops.core.declaration import OPERATORS, Operator, plan_of
+from plait.ops.core.declaration import OPERATORS, Operator, declare, plan_of
 from plait.ops.core.dtypes import (
     DType,
     bool_,
@@ -126,7 +126,7 @@ def _ufunc(
 
     rule: Build = unary if getattr(np, name).nin == 1 else binary
     rule.__doc__ = f"{doc}, element by element."
-    return declare(lambda: _samples(name), name=name, spellings=spellings, **options)(rule)
+    return declare(lambda: _samples(name), face=NP, name=name, spellings=spellings, **options)(rule)
 
 
 def _as_nd(name: str) -> Build:
@@ -303,7 +303,7 @@ def _where_samples() -> Iterator[Call]:
     yield call(Data((5,), bool_), 1, 2.5)
 
 
-@declare(_where_samples, spellings="")
+@declare(_where_samples, face=NP, spellings="")
 def where(condition: Spec, x: Operand, y: Operand, out: OptionalTarget = None) -> Plan:
     """`x` where the condition is not zero, and `y` elsewhere."""
     dtype = result_type(x, y)

@@ -5,10 +5,11 @@ from typing import Any
 
 from plait.engine._errors import ArgumentError
 from plait.np.rules.adapting import restrided
-from plait.np.rules.declaring import declare
+from plait.np.rules.face import NP
 from plait.np.rules.options import check_order
 from plait.ops.core import attributes
 from plait.ops.core.axes import inverse_order, moveaxis_order, squeezed_shape, swapaxes_order
+from plait.ops.core.declaration import declare
 from plait.ops.core.dtypes import int8
 from plait.ops.core.plans import Plan, RuleResult, View
 from plait.ops.core.samples import Call, Data, call
@@ -36,7 +37,7 @@ def _reshape_samples() -> Iterator[Call]:
     yield call(Data((1,)), (), copy=True)
 
 
-@declare(_reshape_samples)
+@declare(_reshape_samples, face=NP)
 def reshape(a: Spec, /, shape: Any, order: Any = "C", *, copy: Any = None) -> Plan | View:
     """The elements in another shape, in which one size may be -1.
 
@@ -51,7 +52,9 @@ def reshape(a: Spec, /, shape: Any, order: Any = "C", *, copy: Any = None) -> Pl
     return _reshaped(a, shape, None if copy is None else attributes.flag("copy", copy))
 
 
-@declare(lambda: [call(_CUBE, 4, -1)], name="ndarray.reshape", spellings="", methods="reshape")
+@declare(
+    lambda: [call(_CUBE, 4, -1)], face=NP, name="ndarray.reshape", spellings="", methods="reshape"
+)
 def reshape_method(a: Spec, /, *shape: Any, order: Any = "C", copy: Any = None) -> RuleResult:
     """As `np.reshape`. The sizes may be given one by one."""
     if not shape:
@@ -59,27 +62,27 @@ def reshape_method(a: Spec, /, *shape: Any, order: Any = "C", copy: Any = None) 
     return reshape.rule(a, shape if len(shape) > 1 else shape[0], order, copy=copy)
 
 
-@declare(_plain, methods="ravel")
+@declare(_plain, face=NP, methods="ravel")
 def ravel(a: Spec, order: Any = "C") -> Plan | View:
     """The elements as a contiguous vector, which is a view if `a` is contiguous."""
     check_order(order, ("C",))
     return _reshaped(a, (a.size,), copy=not a.is_contiguous)
 
 
-@declare(_plain, name="ndarray.flatten", spellings="", methods="flatten")
+@declare(_plain, face=NP, name="ndarray.flatten", spellings="", methods="flatten")
 def flatten(a: Spec, order: Any = "C") -> Plan:
     """A copy of the elements as a vector."""
     check_order(order, ("C",))
     return reshape_plan(a, (a.size,))
 
 
-@declare(lambda: (call(Data((1, 3, 1)), axis) for axis in (None, -1)), methods="squeeze")
+@declare(lambda: (call(Data((1, 3, 1)), axis) for axis in (None, -1)), face=NP, methods="squeeze")
 def squeeze(a: Spec, axis: Any = None) -> Plan | View:
     """A view without the axes of size 1, or only without `axis`, one or several."""
     return _reshaped(a, squeezed_shape(a.shape, axis))
 
 
-@declare(lambda: (call(Data((2, 3)), axis) for axis in (1, (0, -1))))
+@declare(lambda: (call(Data((2, 3)), axis) for axis in (1, (0, -1))), face=NP)
 def expand_dims(a: Spec, axis: Any = 0) -> Plan | View:
     """A view with a new axis of size 1 at `axis`, one position or several."""
     rank = a.ndim + len(attributes.integers("axis", axis))
@@ -93,7 +96,7 @@ def _transposed(data: Spec, order: Shape) -> View:
     )
 
 
-@declare(lambda: [*_plain(), call(_CUBE, (1, -1, 0))], spellings="transpose permute_dims")
+@declare(lambda: [*_plain(), call(_CUBE, (1, -1, 0))], face=NP, spellings="transpose permute_dims")
 def transpose(a: Spec, axes: Any = None) -> View:
     """A view with the axes in the order `axes`, or else reversed."""
     order = range(a.ndim)[::-1] if axes is None else attributes.axes_of(a.shape, axes, "axes")
@@ -103,21 +106,25 @@ def transpose(a: Spec, axes: Any = None) -> View:
 
 
 @declare(
-    lambda: [call(_CUBE, 2, 0, 1)], name="ndarray.transpose", spellings="", methods="transpose"
+    lambda: [call(_CUBE, 2, 0, 1)],
+    face=NP,
+    name="ndarray.transpose",
+    spellings="",
+    methods="transpose",
 )
 def transpose_method(a: Spec, /, *axes: Any) -> RuleResult:
     """As `np.transpose`. The axes may be given one by one."""
     return transpose.rule(a, axes[0] if len(axes) == 1 else axes or None)
 
 
-@declare(lambda: [call(_CUBE, 0, -1)], methods="swapaxes")
+@declare(lambda: [call(_CUBE, 0, -1)], face=NP, methods="swapaxes")
 def swapaxes(a: Spec, axis1: Any, axis2: Any) -> View:
     """A view with two axes exchanged."""
     i, j = attributes.axis_of(a.shape, axis1, "axis1"), attributes.axis_of(a.shape, axis2, "axis2")
     return _transposed(a, swapaxes_order(a.ndim, i, j))
 
 
-@declare(lambda: [call(_CUBE)])
+@declare(lambda: [call(_CUBE)], face=NP)
 def matrix_transpose(x: Spec, /) -> RuleResult:
     """A view with the last two axes exchanged."""
     if x.ndim < 2:
@@ -125,7 +132,7 @@ def matrix_transpose(x: Spec, /) -> RuleResult:
     return swapaxes.rule(x, -1, -2)
 
 
-@declare(lambda: [call(_CUBE, (0, 1), (-1, 0))])
+@declare(lambda: [call(_CUBE, (0, 1), (-1, 0))], face=NP)
 def moveaxis(a: Spec, source: Any, destination: Any) -> View:
     """A view with the axes `source` at the positions `destination`. The rest keep their order."""
     return _transposed(a, moveaxis_order(a.shape, source, destination))
@@ -136,7 +143,7 @@ def _part(data: Spec, select: Callable[[Spec], Spec]) -> View:
     return View(data, select(data), lambda F, head: F.fill_patch(head, *patch))
 
 
-@declare(lambda: [*_plain(), call(_CUBE, (0, -1))])
+@declare(lambda: [*_plain(), call(_CUBE, (0, -1))], face=NP)
 def flip(m: Spec, axis: Any = None) -> View:
     """A view in which the elements run backwards along `axis`, one or several, or along all."""
     axes = range(m.ndim) if axis is None else attributes.axes_of(m.shape, axis)
@@ -144,7 +151,7 @@ def flip(m: Spec, axis: Any = None) -> View:
     return _part(m, lambda data: data.flip(axes))
 
 
-@declare(lambda: [call(_CUBE), call(_CUBE, -1, 2, 1), call(_CUBE, 7)], methods="diagonal")
+@declare(lambda: [call(_CUBE), call(_CUBE, -1, 2, 1), call(_CUBE, 7)], face=NP, methods="diagonal")
 def diagonal(a: Spec, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> View:
     """A view of the diagonal of two axes, as the last axis. It is `offset` above the main one."""
     axes = attributes.axes_of(a.shape, (axis1, axis2), "(axis1, axis2)")
@@ -152,7 +159,7 @@ def diagonal(a: Spec, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> View:
     return _part(a, lambda data: slicing.diagonal(data, k, *axes))
 
 
-@declare(lambda: (call(Data((3, 1)), shape) for shape in [(2, 3, 4), (3, 0), (1, 3, 1)]))
+@declare(lambda: (call(Data((3, 1)), shape) for shape in [(2, 3, 4), (3, 0), (1, 3, 1)]), face=NP)
 def broadcast_to(array: Spec, shape: Any) -> View:
     """A view stretched to `shape`. If that repeats any element, it is read-only."""
     shape = attributes.integers("shape", shape, lowest=0)
@@ -163,7 +170,7 @@ def broadcast_to(array: Spec, shape: Any) -> View:
     return View(array, array.broadcast_to(shape))
 
 
-@declare(_plain, spellings="")
+@declare(_plain, face=NP, spellings="")
 def selection(view: Spec) -> Plan | View:
     """What basic indexing gives. One element is copied, as NumPy's scalar would be."""
     return View(view) if view.shape else copy_plan(view, (), view.dtype)
