@@ -9,10 +9,12 @@ from pathlib import Path
 
 from plait.engine.gpu import probe
 from plait.ops.backends.gpu import compiling
-from plait.ops.backends.gpu.records import Kernel
+from plait.ops.backends.gpu.commands import CudaKernel
 
 ELEMENTS = 16
-ADD = Kernel("__global__ void add(float* a, float* b) { a[threadIdx.x] += b[threadIdx.x]; }", "add")
+ADD = CudaKernel(
+    "__global__ void add(float* a, float* b) { a[threadIdx.x] += b[threadIdx.x]; }", "add"
+)
 LOOP = f"""
 using Launch = int(void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
                    void*, void**, void**);

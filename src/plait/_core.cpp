@@ -12,7 +12,7 @@
 #include "engine/native/numpy.h"
 #include "engine/native/trace.h"
 #include "ops/backends/cpu/native/kernels.h"
-#include "ops/backends/gpu/native/records.h"
+#include "ops/backends/gpu/native/commands.h"
 #include "ops/backends/gpu/native/stages.h"
 #include "ops/dispatch/native/function.h"
 #include "ops/dispatch/native/plan.h"
@@ -33,7 +33,7 @@ NB_MODULE(_core, module) {
   }
 
   nb::module_ gpus = module.def_submodule("gpu"), simulated = module.def_submodule("simulator");
-  for (auto bind : {gpu::bind_devices, gpu::bind_closures, gpu::bind_records, gpu::bind_stages})
+  for (auto bind : {gpu::bind_devices, gpu::bind_closures, gpu::bind_commands, gpu::bind_stages})
     bind(gpus);
   gpu::simulator::bind(simulated);
 }

@@ -8,7 +8,7 @@ import plait as mx
 from plait import _core
 from plait.engine._errors import DeviceError
 from plait.ops.backends.gpu import programs
-from plait.ops.backends.gpu.records import Launch
+from plait.ops.backends.gpu.commands import KernelLaunch
 from plait.ops.core.samples import Data, call
 
 
@@ -17,17 +17,17 @@ def subtract_with(monkeypatch, rng):
     """Checks a subtraction, each of whose launches is first put through the given functions."""
 
     def check(*changes):
-        def loaded(record, device):
-            for change in changes if isinstance(record, Launch) else ():
-                record = change(record)
-            return load(record, device)
+        def load_changed(command, device):
+            for change in changes if isinstance(command, KernelLaunch) else ():
+                command = change(command)
+            return load(command, device)
 
-        monkeypatch.setattr(programs, "loaded", loaded)
+        monkeypatch.setattr(programs, "load_command", load_changed)
         data = Data((10_000,), np.dtype("float32"), tame=True)
         with mx.gpu():
             samples.check(samples.ALL["subtract"], call(data, data), rng, (samples.contiguous,))
 
-    load = programs.loaded
+    load = programs.load_command
     yield check
     _core.forget_plans()
 

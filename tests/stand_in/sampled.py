@@ -17,7 +17,7 @@ from on_gpu import samples
 import plait as mx
 from plait import nd
 from plait.engine.gpu.device import Device
-from plait.ops.backends.gpu import compiling, programs, records
+from plait.ops.backends.gpu import commands, compiling, programs
 from plait.ops.core.samples import Data, Indices
 from plait.ops.dispatch.binding import bind
 
@@ -74,18 +74,18 @@ def compile_for_the_host():
 
 
 def collect_into():
-    launches, busy, needing_cupy, load = {}, set(), {}, programs.loaded
+    launches, busy, needing_cupy, load = {}, set(), {}, programs.load_command
 
-    def note(record, device):
-        if isinstance(record, records.Launch):
-            arguments = [[bytes(size)] for size in host_compiler.argument_bytes(record)]
-            launches[record.kernel, record.threads] = record._replace(arguments=arguments)
+    def note(command, device):
+        if isinstance(command, commands.KernelLaunch):
+            arguments = [[bytes(size)] for size in host_compiler.argument_bytes(command)]
+            launches[command.kernel, command.threads] = command._replace(arguments=arguments)
             if samples.is_large(sample):
-                busy.add(record.kernel)
-        is_product = isinstance(record, records.Gemm)  # that driver has no cuBLAS
-        return load(records.Fill(record.out, 0) if is_product else record, device)
+                busy.add(command.kernel)
+        is_product = isinstance(command, commands.Gemm)  # that driver has no cuBLAS
+        return load(commands.Memset(command.out, 0) if is_product else command, device)
 
-    programs.loaded = note
+    programs.load_command = note
     host_compiler.check_arguments = lambda launch: None  # it would compile the kernel
     compiling.compile_kernel = lambda kernel, capability: (b"", "")
     with mx.gpu(), mx.autograd.train_mode(), without_cupy():

@@ -24,7 +24,7 @@ DRIVER_CONSTANTS = {
     "kFloat64": "CUDA_R_64F",
 }
 BLAS_CONSTANTS = {
-    "kAsItIs": "CUBLAS_OP_N",
+    "kNotTransposed": "CUBLAS_OP_N",
     "kTransposed": "CUBLAS_OP_T",
     "kComputeFloat32": "CUBLAS_COMPUTE_32F",
     "kComputeFloat64": "CUBLAS_COMPUTE_64F",

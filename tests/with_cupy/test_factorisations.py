@@ -24,9 +24,9 @@ NAN, GOOD = np.nan, [[2, 1], [1, 2]]
 @pytest.fixture(params=["batched", "in short batches", "one at a time"])
 def route(request, monkeypatch):
     if request.param == "in short batches":
-        monkeypatch.setattr(solvers, "MOST_IN_A_BATCH", 2)
+        monkeypatch.setattr(solvers, "MAX_BATCH", 2)
     if request.param == "one at a time":
-        monkeypatch.setattr(solvers, "LONGEST_BATCHED_SIDE", 0)
+        monkeypatch.setattr(solvers, "MAX_BATCHED_SIDE", 0)
 
 
 def outcome(function, values, context):

@@ -54,7 +54,7 @@ class GpuStage(Stage):
         self._views: tuple[list[View], list[View]] = [], []
 
     def enter(self, job: _core.Job) -> tuple[list[View], list[View]]:
-        self._work = _core.gpu.ClosureWork(job, self._device.native)
+        self._work = _core.gpu.ClosureTask(job, self._device.native)
         if not self._work.await_inputs():
             raise SkippedError
         reads = job.read_views()

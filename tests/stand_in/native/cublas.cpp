@@ -142,7 +142,7 @@ Status cublasGemmStridedBatchedEx(BlasHandle handle, int operation_a, int operat
                                   int compute_type, int algorithm) {
   if (!handle) return kBlasNotInitialized;
   for (const int operation : {operation_a, operation_b}) {
-    if (operation != kAsItIs && operation != kTransposed) return kBlasInvalidValue;
+    if (operation != kNotTransposed && operation != kTransposed) return kBlasInvalidValue;
   }
   if (!alpha || !beta || batch < 0) return kBlasInvalidValue;
   if (type_a != type_b || !is_supported(type_a, type_c, compute_type)) return kBlasNotSupported;

@@ -18,14 +18,14 @@ def compile_for_the_host(compiling):
 def check_argument_sizes(loading):
     from stand_in import host_compiler
 
-    load = loading.loaded
+    load = loading.load_command
 
-    def loaded(record, device):
-        if isinstance(record, loading.Launch):
-            host_compiler.check_arguments(record)
-        return load(record, device)
+    def load_checked(command, device):
+        if isinstance(command, loading.KernelLaunch):
+            host_compiler.check_arguments(command)
+        return load(command, device)
 
-    loading.loaded = loaded
+    loading.load_command = load_checked
 
 
 def load_cupy_for_the_stand_in(libraries):

@@ -15,7 +15,7 @@ struct TrueShape {
   Triple grid, block;
 } true_shape;
 
-unsigned barriers_passed[cuda_on_host::kMostThreads], threads_returned, last_barrier;
+unsigned barriers_passed[cuda_on_host::kMaxThreads], threads_returned, last_barrier;
 
 void pass_barrier() {
   ++barriers_passed[threadIdx.x];

@@ -7,7 +7,7 @@ namespace {
 
 using namespace stand_in;
 
-Status run(BlasHandle handle, const char* name, simulator::Work work) {
+Status run(BlasHandle handle, const char* name, simulator::HostFunction work) {
   if (handle->context != context_of_this_thread()) return kBlasExecutionFailed;
   return simulator::enqueue(handle->stream, name, std::move(work)) ? kBlasExecutionFailed : 0;
 }
@@ -36,7 +36,7 @@ struct TriangularSystem {
     auto a = matrix(first_a, order(), order(), leading_a), b = matrix(first_b, m, n, leading_b);
     touches.insert(touches.end(), {a.touched(false), b.touched(true)});
     for (long i = 0; i < long{m} * n; ++i) b(i % m, i / m) *= alpha;
-    const bool is_turned = (form != kAsItIs) != (side != kLeft);
+    const bool is_turned = (form != kNotTransposed) != (side != kLeft);
     substitute(is_turned ? a.transposed() : a, (triangle == kLower) != is_turned,
                diagonal != kNonUnit, side == kLeft ? b : b.transposed());
   }

@@ -11,7 +11,7 @@ struct Handle {
   plait::gpu::StreamHandle stream = nullptr;
 };
 
-int run(Handle* handle, const char* name, plait::gpu::simulator::Work work) {
+int run(Handle* handle, const char* name, plait::gpu::simulator::HostFunction work) {
   return plait::gpu::simulator::enqueue(handle->stream, name, std::move(work)) == 0
              ? 0
              : kExecutionFailed;
@@ -62,7 +62,7 @@ int getrf(Handle* handle, int m, int n, T* first, int leading, T* work, int* piv
 template <class T>
 int getrs(Handle* handle, int form, int n, int columns, T* factors, int leading, int* pivots,
           T* sides, int leading_of_sides, int* info) {
-  if (form != kAsItIs || leading < n || leading_of_sides < n) return kInvalidValue;
+  if (form != kNotTransposed || leading < n || leading_of_sides < n) return kInvalidValue;
   return run(handle, "getrs", [=]() -> Touches {
     const auto lu = matrix(factors, n, n, leading), b = matrix(sides, n, columns, leading_of_sides);
     solve(lu, pivots, b);

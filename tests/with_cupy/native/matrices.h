@@ -12,7 +12,7 @@
 
 namespace stand_in {
 
-using plait::gpu::kAsItIs;
+using plait::gpu::kNotTransposed;
 using plait::gpu::simulator::Touch;
 using Touches = std::vector<Touch>;
 

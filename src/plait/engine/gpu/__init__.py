@@ -2,6 +2,10 @@
 
 probe, libraries   finding the cards and NVIDIA's libraries, or the reason why not
 device             an open GPU
-library            how CuPy runs within a task
+array_library      how CuPy runs inside a task
 simulator          another driver, on host memory, and a stand-in for CuPy
+
+In `native/`, start with `operator_run.cpp`, which is the life of one GPU operator. `stream.h`
+explains positions and events, `block.h` the ordering of memory, `device_task.h` late failures, and
+`allocation_queue.h` what happens when the device is full.
 """

@@ -1,4 +1,4 @@
-"""Opening GPUs. The imports wait until then, so that a program that uses none pays nothing."""
+"""Opening GPUs. Imports are deferred, so that a program that uses no GPU pays nothing."""
 
 import os
 import threading
@@ -13,7 +13,7 @@ from plait.engine._errors import DeviceError, PlaitError
 from plait.engine._settings import settings
 
 if TYPE_CHECKING:
-    from plait.engine.gpu.library import Library
+    from plait.engine.gpu.array_library import ArrayLibrary
 
 
 class Device:
@@ -33,13 +33,13 @@ class Device:
             ) from None
 
     @cached_property
-    def library(self) -> "Library":
+    def library(self) -> "ArrayLibrary":
         """CuPy, or its stand-in. Raises if CuPy cannot be used."""
         if self.simulated:
-            from plait.engine.gpu.simulator.library import SimulatedLibrary
+            from plait.engine.gpu.simulator.array_library import SimulatedLibrary
 
             return SimulatedLibrary()
-        from plait.engine.gpu.library import CupyLibrary
+        from plait.engine.gpu.array_library import CupyLibrary
 
         return CupyLibrary(self)
 
@@ -119,7 +119,7 @@ def refuse_inherited(name: str) -> NoReturn:
 
 
 def disown_devices() -> None:
-    """In a forked child. Cached plans go too, so that a call on a GPU is checked again."""
+    """Forgets the parent's GPUs in a forked child, and the cached plans that might use them."""
     if _devices:
         _inherited.extend(_devices.values())
         _devices.clear()

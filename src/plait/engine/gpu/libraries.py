@@ -54,7 +54,7 @@ _driver: int | None = None
 
 
 def limit_to_driver(version: int) -> None:
-    """From now on, passes over libraries for a newer major version than this, such as 12080."""
+    """From now on, ignores libraries too new for a driver of this version, such as 12080."""
     global _driver
     _driver = version
 
@@ -99,13 +99,13 @@ def _majors(driver: int | None) -> list[int]:
 def _load(library: _Library, driver: int | None) -> tuple[str, ctypes.CDLL]:
     majors = _majors(driver)
     names = [f"lib{library.stem}.so.{major}" for major in majors]
-    refusals = []
+    load_errors = []
     for name in names:
         try:
             return name, ctypes.CDLL(name)
         except OSError as error:
             if not str(error).startswith(f"{name}: cannot open shared object file"):
-                refusals.append(error)
+                load_errors.append(error)
     for major in majors:
         for path in _installed_files(library, major):
             try:
@@ -114,11 +114,11 @@ def _load(library: _Library, driver: int | None) -> tuple[str, ctypes.CDLL]:
                     ctypes.CDLL(str(companion))
                 return str(path), ctypes.CDLL(str(path))
             except OSError as error:
-                refusals.append(error)
+                load_errors.append(error)
 
     subject = f"{library.title}, which {library.purpose},"
-    if refusals:
-        cause = f"{subject} is installed but cannot be loaded ({refusals[0]})"
+    if load_errors:
+        cause = f"{subject} is installed but cannot be loaded ({load_errors[0]})"
         remedy = f"Remove that copy. {how_to_install()}"
         raise unusable(f"broken_{library.stem}", cause, remedy)
     newer = [major for major in MAJORS if major not in majors]

@@ -4,7 +4,7 @@
 #include <nanobind/stl/string.h>
 
 #include "engine/gpu/native/device.h"
-#include "engine/gpu/native/run.h"
+#include "engine/gpu/native/operator_run.h"
 #include "engine/native/array.h"
 #include "engine/native/jobs.h"
 #include "engine/native/lanes.h"

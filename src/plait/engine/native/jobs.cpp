@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include "engine/gpu/native/block.h"
-#include "engine/gpu/native/run.h"
+#include "engine/gpu/native/operator_run.h"
 #include "engine/native/array.h"
 #include "engine/native/calls.h"
 #include "engine/native/job.h"

@@ -47,7 +47,7 @@ bool wait_for(nb::tuple objects, bool readers_too, std::optional<double> timeout
   std::vector<FailurePtr> failures;
   for (size_t i = 0; i < variables.size(); ++i) {
     if (!variables[i]->block) continue;
-    const gpu::Pending pending(*variables[i]->block, ranges[i], readers_too);
+    const gpu::PendingUses pending(*variables[i]->block, ranges[i], readers_too);
     if (!wait_until([&] { return pending.is_done(); }, deadline)) return false;
     for (const FailurePtr& failure : pending.failures()) insert_by_age(failures, failure);
   }

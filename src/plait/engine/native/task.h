@@ -12,7 +12,7 @@
 namespace plait {
 
 namespace gpu {
-class Run;
+class OperatorRun;
 }
 
 enum class Lane : uint8_t {
@@ -71,7 +71,7 @@ struct Task {
 
   // Fixed at submission, except that a GPU operator visits the reference lane to call Python.
   Lane lane;
-  gpu::Run* gpu_run = nullptr;  // null unless it is a GPU operator
+  gpu::OperatorRun* gpu_run = nullptr;  // null unless it is a GPU operator
   int priority = 0;
   int64_t weight = sizeof(Task);  // its share of the backlog
   std::shared_ptr<const Program> program;

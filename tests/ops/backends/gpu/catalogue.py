@@ -4,8 +4,8 @@ from functools import cache
 
 import plait
 from plait import _core
+from plait.ops.backends.gpu.commands import KernelLaunch
 from plait.ops.backends.gpu.functions import FUNCTIONS
-from plait.ops.backends.gpu.records import Launch
 from plait.ops.backends.gpu.sampling import DISTRIBUTIONS
 from plait.ops.backends.gpu.steps import GpuSteps
 from plait.ops.core.dtypes import (
@@ -149,7 +149,7 @@ def launches(emit, *arguments):
     """Those that `emit(steps, *arguments)` emits."""
     steps = new_steps()
     emit(steps, *arguments)
-    return [record for record in steps.emitted if isinstance(record, Launch)]
+    return [command for command in steps.emitted if isinstance(command, KernelLaunch)]
 
 
 def launches_of_every_step(length):
@@ -158,5 +158,5 @@ def launches_of_every_step(length):
 
 @cache
 def kernels():
-    """Each Kernel, with one Launch of it."""
+    """Each CudaKernel, with one KernelLaunch of it."""
     return {launch.kernel: launch for launch in launches_of_every_step(1000)}

@@ -1,12 +1,12 @@
 import pytest
 
-from plait.ops.backends.gpu import launch
+from plait.ops.backends.gpu import commands
 
 from . import catalogue
 from .host_device import HostDevice, Program
 
 # Whether threads and blocks run backwards, and the limit on a grid.
-SCHEDULES = {"forwards": (False, launch.MOST_BLOCKS), "cramped-backwards": (True, 3)}
+SCHEDULES = {"forwards": (False, commands.MAX_BLOCKS), "cramped-backwards": (True, 3)}
 
 
 @pytest.fixture(scope="session")
@@ -17,7 +17,7 @@ def server(tmp_path_factory):
 @pytest.fixture(scope="module")
 def program(request, server):
     """A kernel is compiled when first launched. But one batch is much quicker than many, so a test
-    module can name its kernels in advance, by laying them in a function `emit_kernels(steps)`."""
+    module can name its kernels in advance, by emitting them in a function `emit_kernels(steps)`."""
     if hasattr(request.module, "emit_kernels"):
         server.add(each.kernel for each in catalogue.launches(request.module.emit_kernels))
     return server
@@ -26,6 +26,6 @@ def program(request, server):
 @pytest.fixture(params=SCHEDULES)
 def device(request, program, monkeypatch):
     backwards, blocks = SCHEDULES[request.param]
-    monkeypatch.setattr(launch, "MOST_BLOCKS", blocks)
+    monkeypatch.setattr(commands, "MAX_BLOCKS", blocks)
     with HostDevice(program, backwards) as device:
         yield device

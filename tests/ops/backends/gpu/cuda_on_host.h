@@ -29,7 +29,7 @@ inline ThreadCoordinate threadIdx, blockIdx, blockDim, gridDim;
 
 namespace cuda_on_host {
 
-constexpr unsigned kMostThreads = 1024;
+constexpr unsigned kMaxThreads = 1024;
 constexpr unsigned kLanes = 32;
 
 constexpr size_t kStackBytes = 1 << 16;
@@ -53,7 +53,7 @@ struct Fiber {
 };
 
 inline std::mutex one_grid_at_a_time;  // shared memory is static
-inline Fiber fibers[kMostThreads];
+inline Fiber fibers[kMaxThreads];
 inline unsigned fibers_made;
 inline JumpBuffer scheduler;
 inline void (*thread_body)(void*);
@@ -146,7 +146,7 @@ inline void run_block(bool backwards) {
 // Calls `body()` as each thread of a grid. Any thread of the host may call this.
 template <class Body>
 void run_grid(unsigned blocks, unsigned threads, bool backwards, Body body) {
-  require(blocks > 0 && threads > 0 && threads <= kMostThreads, "no device has such a grid");
+  require(blocks > 0 && threads > 0 && threads <= kMaxThreads, "no device has such a grid");
   const std::lock_guard lock(one_grid_at_a_time);
   while (fibers_made < threads) make_fiber();
   thread_body = [](void* argument) { (*static_cast<Body*>(argument))(); };

@@ -1,4 +1,4 @@
-"""Plays the records of the product's GPU steps on the host, in a process built with sanitizers.
+"""Runs the commands of the product's GPU steps on the host, in a process built with sanitizers.
 
 Each array, scratch ones too, is an allocation of exactly its size, so that any overrun is seen.
 """
@@ -13,8 +13,8 @@ from numpy.lib.array_utils import byte_bounds
 
 import plait
 from plait import _core
-from plait.ops.backends.gpu import records, sources
-from plait.ops.backends.gpu.launch import MOST_THREADS
+from plait.ops.backends.gpu import commands, sources
+from plait.ops.backends.gpu.commands import MAX_THREADS
 from plait.ops.backends.gpu.steps import GpuSteps
 from plait.ops.core.specs import Spec
 from plait.ops.core.steps import ScalarArguments
@@ -22,7 +22,7 @@ from plait.ops.core.steps import ScalarArguments
 HERE = Path(__file__).parent
 ALLOCATE, UPLOAD, DOWNLOAD, LAUNCH = range(4)
 GARBAGE = 0xA5
-MOST_PARAMETER_BYTES = 4096
+MAX_PARAMETER_BYTES = 4096
 
 FLAGS = (
     *("-std=c++20", "-O0", "-ffp-contract=off", "-fno-strict-aliasing"),
@@ -80,7 +80,7 @@ class HostSteps(GpuSteps):
 
 
 class HostDevice:
-    """Plays what is laid on `steps`, and has the memory that its Specs describe."""
+    """Runs what is emitted on `steps`, and has the memory that its Specs describe."""
 
     def __init__(self, program, backwards=False):
         self._program = program
@@ -90,7 +90,7 @@ class HostDevice:
         self._slots = {}
         self._next_slot = _core.FIRST_ARRAY_SLOT
         self._scalars = b""
-        self._allocate(records.COUNTER_SLOT, bytes(records.COUNTER_BYTES))
+        self._allocate(commands.COUNTER_SLOT, bytes(commands.COUNTER_BYTES))
         self.steps = HostSteps(self)
 
     def __enter__(self):
@@ -125,48 +125,50 @@ class HostDevice:
         return np.ndarray(spec.shape, spec.dtype, memory, spec.offset, spec.strides)
 
     def run(self):
-        """Plays the records laid so far, returns them, and starts on new steps.
+        """Runs the commands emitted so far, returns them, and starts on new steps.
 
         The report of an IndexCheck among them can then be read with `get`.
         """
-        laid, self.steps = self.steps.emitted, HostSteps(self)
-        self._program.add(each.kernel for each in laid if isinstance(each, records.Launch))
-        checks = sum(isinstance(each, records.IndexCheck) for each in laid)
-        self._allocate(records.REPORT_SLOT, bytes(records.REPORT_BYTES * checks))
-        for record in laid:
-            match record:
-                case records.Launch():
-                    self._launch(*record)
-                case records.Fill(out, byte):
+        emitted, self.steps = self.steps.emitted, HostSteps(self)
+        self._program.add(
+            each.kernel for each in emitted if isinstance(each, commands.KernelLaunch)
+        )
+        checks = sum(isinstance(each, commands.IndexCheck) for each in emitted)
+        self._allocate(commands.REPORT_SLOT, bytes(commands.REPORT_BYTES * checks))
+        for command in emitted:
+            match command:
+                case commands.KernelLaunch():
+                    self._launch(*command)
+                case commands.Memset(out, byte):
                     self._store(out, bytes([byte]) * out.bytes)
-                case records.Gemm(a, b, out):
+                case commands.Gemm(a, b, out):
                     wide = np.promote_types(out.dtype, "f4")
                     product = np.matmul(self.get(a), self.get(b), dtype=wide)
                     self._store(out, product.astype(out.dtype).tobytes())
                 case _:
-                    assert isinstance(record, records.IndexCheck), record
-        return laid
+                    assert isinstance(command, commands.IndexCheck), command
+        return emitted
 
     def _launch(self, kernel, blocks, threads, arguments):
         assert 0 < blocks < 2**31
-        assert 0 < threads <= MOST_THREADS
+        assert 0 < threads <= MAX_THREADS
         packed = [b"".join(map(self._field, argument)) for argument in arguments]
-        assert sum(map(len, packed)) <= MOST_PARAMETER_BYTES
+        assert sum(map(len, packed)) <= MAX_PARAMETER_BYTES
         library, index = self._program.places[kernel]
         head = words(LAUNCH) + sized(bytes(library))
         head += words(index, blocks, threads, self._backwards, len(packed))
         self._ask(head + b"".join(map(sized, packed)), 1)
         fields = [field for argument in arguments for field in argument]
-        slots = {field.array.slot for field in fields if isinstance(field, records.Address)}
-        if records.COUNTER_SLOT in slots:
-            counters = self._download(records.COUNTER_SLOT)
-            assert counters == bytes(records.COUNTER_BYTES), "the kernel left a counter set"
+        slots = {field.array.slot for field in fields if isinstance(field, commands.Address)}
+        if commands.COUNTER_SLOT in slots:
+            counters = self._download(commands.COUNTER_SLOT)
+            assert counters == bytes(commands.COUNTER_BYTES), "the kernel left a counter set"
 
     def _field(self, field):
         match field:
-            case records.Address(array):
+            case commands.Address(array):
                 return words(self._address(array))
-            case records.Value(scalar):
+            case commands.Value(scalar):
                 assert scalar.slot == _core.SCALAR_SLOT
                 return self._scalars[scalar.offset : scalar.offset + 8]
         return field

@@ -12,10 +12,10 @@ from plait.engine._errors import DeviceError
 from plait.engine._settings import read_settings
 from plait.engine.gpu import libraries
 from plait.ops.backends.gpu import compiling, nvrtc
-from plait.ops.backends.gpu.records import Kernel
+from plait.ops.backends.gpu.commands import CudaKernel
 
 SOURCE = "template <class T> __global__ void scale(T* x) { x[0] = x[1] * x[2] + x[3]; }"
-KERNEL = Kernel(SOURCE, "scale<float>")
+KERNEL = CudaKernel(SOURCE, "scale<float>")
 HOPPER, UNKNOWN = (9, 0), (99, 0)
 
 
@@ -69,7 +69,7 @@ def test_a_card_that_is_too_old_is_refused_with_the_remedy():
 
 def test_a_compilers_error_is_quoted_and_nothing_is_cached(cache):
     with pytest.raises(DeviceError, match=r'(?s)cannot compile f .*"missing" is undefined'):
-        compiling.compile_kernel(Kernel("__global__ void f() { missing(); }", "f"), HOPPER)
+        compiling.compile_kernel(CudaKernel("__global__ void f() { missing(); }", "f"), HOPPER)
     assert not cache.exists()
 
 
@@ -146,7 +146,7 @@ def test_processes_share_the_cache(cache, compilations):
     script = f"""
         import hashlib
         from plait.ops.backends.gpu import compiling, disk_cache
-        from plait.ops.backends.gpu.records import Kernel
+        from plait.ops.backends.gpu.commands import CudaKernel
 
         folder = compiling.settings.cache_dir
         (folder / f"{{os.getpid()}}.ready").touch()

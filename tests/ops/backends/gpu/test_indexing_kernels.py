@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from plait.ops.backends.gpu.indexing import BAD_OFFSET, MOST_LOOKUPS
-from plait.ops.backends.gpu.records import IndexCheck, Launch
+from plait.ops.backends.gpu.commands import IndexCheck, KernelLaunch
+from plait.ops.backends.gpu.indexing import BAD_OFFSET, MAX_LOOKUPS
 from plait.ops.core.dtypes import DTYPES, NUMERIC, float32, float64, int64
 from plait.ops.library.indexing.points import Points, along
 
@@ -22,8 +22,8 @@ def emit_kernels(steps):
         steps.scatter(data, offsets, data)
 
 
-def checks(laid):
-    return [record for record in laid if isinstance(record, IndexCheck)]
+def checks(emitted):
+    return [command for command in emitted if isinstance(command, IndexCheck)]
 
 
 def reported(device, check):
@@ -125,7 +125,7 @@ def test_rows_are_gathered_whatever_their_alignment(device, rng):
 
 @pytest.mark.parametrize(
     ("rank", "outputs_are_new", "launches"),
-    [(4, True, 1), (4, False, 2), (MOST_LOOKUPS + 1, True, 2)],
+    [(4, True, 1), (4, False, 2), (MAX_LOOKUPS + 1, True, 2)],
 )
 def test_the_axes_of_gather_nd_share_a_launch(device, rng, rank, outputs_are_new, launches):
     data, indices = any_bits(rng, (2,) * rank, float64), rng.integers(-2, 2, (rank, 900))
@@ -139,11 +139,11 @@ def test_the_axes_of_gather_nd_share_a_launch(device, rng, rank, outputs_are_new
         device.empty(900, float64),
     )
     device.steps.gather(*points.locate(device.steps, device.put(data), [device.put(indices)]), out)
-    laid = device.run()
-    assert sum(isinstance(record, Launch) for record in laid) == launches
-    assert isinstance(laid[-1], IndexCheck) == outputs_are_new
+    emitted = device.run()
+    assert sum(isinstance(command, KernelLaunch) for command in emitted) == launches
+    assert isinstance(emitted[-1], IndexCheck) == outputs_are_new
     assert_same_bytes(device.get(out), expected)
-    reports = {check.axis: reported(device, check) for check in checks(laid)}
+    reports = {check.axis: reported(device, check) for check in checks(emitted)}
     bad = {1: (300, indices[1, 300].tobytes()), rank - 1: (7, indices[-1, 7].tobytes())}
     assert reports == dict.fromkeys(axes) | bad
 

@@ -5,18 +5,18 @@ import struct
 
 import pytest
 
-from plait.ops.backends.gpu import arguments, launch, sources
+from plait.ops.backends.gpu import arguments, commands, sources
 from plait.ops.core.dtypes import float32, float64, int32, int64
 
 from . import catalogue
-from .host_device import MOST_PARAMETER_BYTES
+from .host_device import MAX_PARAMETER_BYTES
 
 
-def parameter_bytes(record):
+def parameter_bytes(command):
     """With the padding that may come between two parameters."""
     sizes = [
         sum(len(field) if isinstance(field, bytes) else 8 for field in argument)
-        for argument in record.arguments
+        for argument in command.arguments
     ]
     return sum(-(-size // 8) * 8 for size in sizes)
 
@@ -27,10 +27,10 @@ def test_an_empty_map_launches_nothing():
 
 
 def test_a_launch_keeps_to_the_limits_however_large_the_arrays():
-    for record in catalogue.launches_of_every_step(2**40):
-        assert 1 <= record.blocks < 2**31
-        assert 1 <= record.threads <= launch.MOST_THREADS
-        assert parameter_bytes(record) <= MOST_PARAMETER_BYTES
+    for command in catalogue.launches_of_every_step(2**40):
+        assert 1 <= command.blocks < 2**31
+        assert 1 <= command.threads <= commands.MAX_THREADS
+        assert parameter_bytes(command) <= MAX_PARAMETER_BYTES
 
 
 def test_the_map_with_the_most_operands_fits_with_the_most_axes():
@@ -39,9 +39,9 @@ def test_the_map_with_the_most_operands_fits_with_the_most_axes():
         weight = out.transpose(*reversed(range(out.ndim)))
         steps.update("adam", [steps.constant(0, float64)] * 7, weight, out, [out, out], out)
 
-    (record,) = catalogue.launches(emit)
-    assert record.kernel.name.endswith("Geometry<5, 64, int64>>")
-    assert parameter_bytes(record) <= MOST_PARAMETER_BYTES
+    (command,) = catalogue.launches(emit)
+    assert command.kernel.name.endswith("Geometry<5, 64, int64>>")
+    assert parameter_bytes(command) <= MAX_PARAMETER_BYTES
 
 
 def test_a_map_of_a_new_size_needs_no_new_kernel():
@@ -91,6 +91,6 @@ def test_a_map_goes_by_packs_unless_an_operand_is_strided(other, is_packable):
         array = steps.scratch((64, 64), float32)
         steps.elementwise("add", (array, other(steps, array)), array)
 
-    (record,) = catalogue.launches(emit)
-    assert record.arguments[-1] == [struct.pack("q", 4096 * is_packable)]
-    assert record.blocks == (4 if is_packable else 16)
+    (command,) = catalogue.launches(emit)
+    assert command.arguments[-1] == [struct.pack("q", 4096 * is_packable)]
+    assert command.blocks == (4 if is_packable else 16)

@@ -6,15 +6,15 @@ import numpy as np
 import pytest
 
 from plait.ops.backends.gpu import arguments, sources
+from plait.ops.backends.gpu.commands import CudaKernel, Memset
 from plait.ops.backends.gpu.expressions import (
+    ElementIndex,
     Expression,
     Load,
     Operation,
     Parameter,
-    Position,
     Store,
 )
-from plait.ops.backends.gpu.records import Fill, Kernel
 from plait.ops.core.dtypes import convert, float16, float32, float64, int32, int64, uint8
 
 from . import catalogue
@@ -34,7 +34,7 @@ def emit_kernels(steps):
 @pytest.fixture(params=[int32, int64], ids=str)
 def index(request, monkeypatch):
     if request.param == int64:
-        monkeypatch.setattr(arguments, "MOST_NARROW_ITEMS", 0)
+        monkeypatch.setattr(arguments, "MAX_INT32_ITEMS", 0)
     return request.param
 
 
@@ -131,7 +131,7 @@ def test_clearing_takes_no_kernel_unless_there_are_gaps(device):
     dense, gapped = (device.put(np.ones(6, float32)) for _ in range(2))
     device.steps.clear(dense)
     device.steps.clear(gapped.along(0, range(0, 6, 2)))
-    assert [isinstance(record, Fill) for record in device.run()] == [True, False]
+    assert [isinstance(command, Memset) for command in device.run()] == [True, False]
     assert device.get(dense).tolist() == [0] * 6
     assert device.get(gapped).tolist() == [0, 1] * 3
 
@@ -143,7 +143,7 @@ def test_each_operation_of_an_expression_rounds_to_its_own_dtype(device, rng):
         Operation("multiply", (0, 1), float16),
         Operation("add", (2, 0), float16),
         Operation("cast", (0,), float32),
-        Position(),
+        ElementIndex(),
         Operation("cast", (5,), float32),
         Operation("add", (4, 6), float32),
     )
@@ -164,7 +164,7 @@ def test_a_divisor_is_exact_up_to_the_largest_index(device, rng, index):
         "  numbers[threadIdx.x] = divisor.quotient_of(numbers[threadIdx.x]);\n"
         "}\n"
     )
-    kernel, largest = Kernel(source, f"{namespace}::divide<{index}>"), np.iinfo(index).max
+    kernel, largest = CudaKernel(source, f"{namespace}::divide<{index}>"), np.iinfo(index).max
     anywhere = rng.integers(largest, size=50) >> rng.integers(8 * index.itemsize, size=50)
     for value in (
         1,
@@ -201,6 +201,6 @@ def test_whole_values_survive_a_maths_library_that_is_a_last_place_low(device):
     source, namespace = sources.generated(text, "exact.cuh")
     expected = np.array([value for _, value in cases], float64)
     values = device.put(np.nextafter(expected, 0))
-    device.steps.launch(Kernel(source, f"{namespace}::correct"), 1, 1, values)
+    device.steps.launch(CudaKernel(source, f"{namespace}::correct"), 1, 1, values)
     device.run()
     assert_same(device.get(values), expected)

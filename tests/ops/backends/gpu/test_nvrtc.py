@@ -15,7 +15,7 @@ from . import catalogue
 BATCHES = 24
 AMPERE, HOPPER = (8, 0), (9, 0)
 REGISTERS_PER_BLOCK = 65_536
-MOST_PARAMETER_BYTES = 4096
+MAX_PARAMETER_BYTES = 4096
 MOST_STACK_BYTES = 256
 
 TEMPLATE, RANK = r"^[^<]+", r"\d+, int\d+>"
@@ -59,7 +59,7 @@ def check(launches, capability, debug=False):
             for argument in launch.arguments
         ]
         assert kernel.parameter_bytes == packed, name
-        assert sum(-(-size // 8) * 8 for size in packed) <= MOST_PARAMETER_BYTES, name
+        assert sum(-(-size // 8) * 8 for size in packed) <= MAX_PARAMETER_BYTES, name
         assert 0 < launch.threads <= kernel.most_threads, name
         # A card hands out registers in eights, to whole warps.
         allotted = -(-kernel.registers // 8) * 8 * -(-launch.threads // 32) * 32

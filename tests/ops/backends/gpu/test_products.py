@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from plait.ops.backends.gpu.records import Gemm
+from plait.ops.backends.gpu.commands import Gemm
 from plait.ops.core.declaration import plan_of
 from plait.ops.core.dtypes import float16, float32
 from plait.ops.library.linalg import products
@@ -17,17 +17,17 @@ WINDOW = Window((5,), (2,), (1,), (1,), (0,), (4,))
 IMAGES, WEIGHT, RESPONSES = (2, 3, 5), (6, 3, 2), (2, 6, 4)
 
 
-def played(program, operator, arrays, *attributes):
-    """The Gemms and the number of all records, once the result is known to be the reference's."""
+def run_product(program, operator, arrays, *attributes):
+    """The Gemms and the number of all commands, once the result is known to be the reference's."""
     with HostDevice(program) as device:
         inputs = [device.put(array) for array in arrays]
         plan = plan_of(operator, *inputs, *attributes)
         scales = [np.array(each.source, each.dtype) for each in plan.inputs[len(inputs) :]]
         out = device.empty(*plan.outputs[0])
         plan.kernel(device.steps, *inputs, *map(device.scalar, scales), out)
-        laid = device.run()
+        emitted = device.run()
         assert_same(device.get(out), plan.reference(np, *arrays, *scales))
-    return [record for record in laid if isinstance(record, Gemm)], len(laid)
+    return [command for command in emitted if isinstance(command, Gemm)], len(emitted)
 
 
 def halves(rng, *shapes):
@@ -36,14 +36,14 @@ def halves(rng, *shapes):
 
 
 def test_a_half_product_is_one_record_with_no_copy(program, rng):
-    (gemm,), records = played(program, products.dot, halves(rng, (3, 4), (5, 4)), False, True)
+    (gemm,), commands = run_product(program, products.dot, halves(rng, (3, 4), (5, 4)), False, True)
     assert [each.dtype for each in gemm] == [float16] * 3
-    assert records == 1
+    assert commands == 1
 
 
 def test_a_half_product_is_scaled_before_it_can_overflow(program):
     data = np.full((2, 2), 300, float16)
-    (gemm,), _ = played(program, products.gemm2, [data, data], False, False, 2**-8)
+    (gemm,), _ = run_product(program, products.gemm2, [data, data], False, False, 2**-8)
     assert [each.dtype for each in gemm] == [float16, float16, float32]
 
 
@@ -57,5 +57,5 @@ def test_a_half_product_is_scaled_before_it_can_overflow(program):
     ids=["responses", "images", "weight"],
 )
 def test_a_half_convolution_multiplies_halves_and_adds_in_float32(program, rng, operator, shapes):
-    (gemm,), _ = played(program, operator, halves(rng, *shapes), WINDOW, 1)
+    (gemm,), _ = run_product(program, operator, halves(rng, *shapes), WINDOW, 1)
     assert [each.dtype for each in gemm] == [float16, float16, float32]

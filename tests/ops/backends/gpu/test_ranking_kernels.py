@@ -57,7 +57,7 @@ def test_a_long_row_is_ranked_in_segments(device, rng):
 
 @pytest.mark.parametrize("length", [1511, 1290])  # the second ends in a segment shorter than k
 def test_ties_go_by_position_through_many_rounds(device, rng, monkeypatch, length):
-    monkeypatch.setattr(ranking, "LEAST_SEGMENT", 130)
+    monkeypatch.setattr(ranking, "MIN_SEGMENT", 130)
     monkeypatch.setattr(ranking, "WHOLE_ROW", 130)
     data = rng.integers(2, size=(1, length, 2)).astype(int8)
     assert check(device, data, 32, True) == 4  # a copy of the columns, and three rounds

@@ -118,7 +118,7 @@ def test_a_running_sum_is_spoilt_only_from_an_infinity_on(device, dtype):
 
 def test_the_error_of_a_sum_does_not_grow_with_a_thread_s_share(device, monkeypatch):
     monkeypatch.setattr(tiling, "BUSY_BLOCKS", 1)
-    monkeypatch.setattr(tiling, "MOST_THREADS", 32)
+    monkeypatch.setattr(tiling, "MAX_THREADS", 32)
     data = np.full((1, 8000, 17), 0.1, float32)  # one thread takes all of a column
     exact, bound = data.cumsum(1, float64), 2 * np.finfo(float32).eps
     np.testing.assert_allclose(reduced(device, "sum", data), exact[:, -1:], rtol=bound)

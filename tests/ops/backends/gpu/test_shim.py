@@ -7,7 +7,7 @@ import pytest
 
 import plait
 from plait.ops.backends.gpu import sources
-from plait.ops.backends.gpu.records import COUNTER_SLOT, Kernel
+from plait.ops.backends.gpu.commands import COUNTER_SLOT, CudaKernel
 from plait.ops.core.dtypes import int64
 from plait.ops.core.specs import Spec
 
@@ -18,7 +18,7 @@ PLANTED = (HERE / "planted.cu").read_text()
 
 def planted(name):
     source, namespace = sources.generated(PLANTED)
-    return Kernel(source, f"{namespace}::{name}")
+    return CudaKernel(source, f"{namespace}::{name}")
 
 
 def emit_kernels(steps):

@@ -36,7 +36,7 @@ def check(device, name, data, rng, scale=1, lengths=None, launches=2):
 @pytest.fixture
 def small_teams(monkeypatch):
     """So that lines have several batches, or are cut, at lengths that the host can afford."""
-    monkeypatch.setattr(tiling, "MOST_THREADS", 32)
+    monkeypatch.setattr(tiling, "MAX_THREADS", 32)
 
 
 @pytest.mark.parametrize("name", SOFTMAXES)
@@ -61,7 +61,7 @@ def test_softmax_of_infinities_and_nan(device, rng, name, small_teams):
 
 def test_the_error_does_not_grow_along_a_line_that_keeps_rising(device, rng, monkeypatch):
     monkeypatch.setattr(tiling, "BUSY_BLOCKS", 1)
-    monkeypatch.setattr(tiling, "MOST_THREADS", 2)  # one thread takes all of a column
+    monkeypatch.setattr(tiling, "MAX_THREADS", 2)  # one thread takes all of a column
     data = np.arange(8192, dtype=float32)[None, :, None] * float32.type([2**-16, 2**-9])
     check(device, "softmax", data, rng)
 

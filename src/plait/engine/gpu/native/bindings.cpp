@@ -4,7 +4,7 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 
-#include "engine/gpu/native/line.h"
+#include "engine/gpu/native/allocation_queue.h"
 #include "engine/gpu/simulator/native/simulator.h"
 #include "engine/native/calls.h"
 
@@ -21,7 +21,7 @@ const Driver& real_driver() try {
 
 nb::tuple start() {
   const Driver& driver = real_driver();
-  const Status status = unlocked([&] { return driver.cuInit(0); });
+  const Status status = call_without_gil([&] { return driver.cuInit(0); });
   const char* name = nullptr;
   driver.cuGetErrorName(status, &name);
   int version = 0;
@@ -55,15 +55,15 @@ nb::list cards() {
 
 Device* open_device(plait::Device& context, int ordinal, std::string name, bool is_simulated) {
   const Driver& driver = is_simulated ? simulator::driver() : real_driver();
-  return context.open_gpu = unlocked([&] { return &Device::open(driver, ordinal, name); });
+  return context.open_gpu = call_without_gil([&] { return &Device::open(driver, ordinal, name); });
 }
 
-void wait_until_passed(const Positions& positions) {
-  wait_inside_task([&] { return std::ranges::all_of(positions, &Position::is_passed); });
+void wait_until_reached(const StreamPositions& positions) {
+  wait_inside_task([&] { return std::ranges::all_of(positions, &StreamPosition::is_reached); });
 }
 
 void wait_for_free_blocks(Device& device) {
-  wait_until_passed(unlocked([&] {
+  wait_until_reached(call_without_gil([&] {
     const std::lock_guard held(memory_mutex);
     return device.pool.last_uses();
   }));
@@ -71,17 +71,17 @@ void wait_for_free_blocks(Device& device) {
 
 void empty_cache(Device& device) {
   wait_for_free_blocks(device);
-  unlocked([&] {
+  call_without_gil([&] {
     const std::lock_guard held(memory_mutex);
     device.pool.free_unused();
   });
 }
 
-// The driver needs memory of its own for the code, which our pool may be keeping.
+// The driver allocates memory for the code. If that fails, empty our pool and try again.
 uintptr_t load_function(Device& device, nb::bytes image, const char* symbol) {
   const auto load = [&, bytes = image.c_str()] {
     return reinterpret_cast<uintptr_t>(
-        unlocked([&] { return device.load_function(bytes, symbol); }));
+        call_without_gil([&] { return device.load_function(bytes, symbol); }));
   };
   try {
     return load();
@@ -93,7 +93,7 @@ uintptr_t load_function(Device& device, nb::bytes image, const char* symbol) {
 }
 
 std::pair<size_t, size_t> memory_info(Device& device) {
-  return unlocked([&] {
+  return call_without_gil([&] {
     const CurrentContext current(device);
     size_t free = 0, total = 0;
     device.check(device.driver.cuMemGetInfo_v2(&free, &total), "cuMemGetInfo");
@@ -112,7 +112,7 @@ class Memory {
     Device& device = block_.device;
     if (device.is_inherited()) return;
     if (!*is_task_running_) {  // the caller, or later closures, may have used it too
-      unlocked([&] { stream_.wait_for_default_stream(); });
+      call_without_gil([&] { stream_.wait_for_default_stream(); });
       for (size_t i = 0; i < Device::kComputeStreams; ++i) note_use_on(device.compute(i));
     }
     note_use_on(stream_);
@@ -122,8 +122,8 @@ class Memory {
   Address address() const { return block_.address; }
 
  private:
-  // As a read, since that supersedes no other stream's use. The next owner waits for it all the
-  // same.
+  // The use is recorded as a read, because a write would replace other streams' uses. The next
+  // owner writes the block, and so waits for reads too.
   void note_use_on(Stream& stream) { block_.uses.add(kWhole, /*writes=*/false, stream.advance()); }
 
   Block& block_;
@@ -134,7 +134,8 @@ class Memory {
 Memory* allocate(const StreamAccess& access, int64_t bytes) {
   Stream& stream = access.stream;
   const auto attempt = [&] {
-    return unlocked([&] { return memory_line.allocate_now(access.sequence, bytes, stream); });
+    return call_without_gil(
+        [&] { return allocation_queue.allocate_now(access.sequence, bytes, stream); });
   };
   Block* block = attempt();
   if (!block && access.closure) {
@@ -142,14 +143,14 @@ Memory* allocate(const StreamAccess& access, int64_t bytes) {
     wait_for_free_blocks(stream.device);
     block = attempt();
   }
-  if (!block) refuse("AllocationError", device_full(stream.device, bytes).message);
+  if (!block) refuse("AllocationError", device_full_fault(stream.device, bytes).message);
 
-  unlocked([&] {
-    Positions conflicts;
+  call_without_gil([&] {
+    StreamPositions conflicts;
     block->uses.find_conflicts(kWhole, /*writes=*/true, conflicts);
     try {
       const CurrentContext current(stream.device);
-      for (const Position conflict : conflicts) stream.wait_for(conflict);
+      for (const StreamPosition conflict : conflicts) stream.wait_for(conflict);
     } catch (const Fault&) {
       release(*block);
       throw;
@@ -169,7 +170,7 @@ void bind_devices(nb::module_& module) {
   module.def("open", open_device, nb::rv_policy::reference);
 
   nb::class_<Device>(module, "Device", nb::never_destruct())
-      .def("close", [](Device& device) { unlocked([&] { device.close(); }); })
+      .def("close", [](Device& device) { call_without_gil([&] { device.close(); }); })
       .def("make_current",
            [](Device& device) {
              ContextHandle before = nullptr;
@@ -195,9 +196,9 @@ void bind_devices(nb::module_& module) {
           "import_stream",
           [](Device& device) { return reinterpret_cast<uintptr_t>(device.copy_in().handle); })
       .def("wait_for_imports", [](Device& device) {
-        Positions imported;
+        StreamPositions imported;
         imported.push_back(device.copy_in().advance());
-        wait_until_passed(imported);
+        wait_until_reached(imported);
       });
 
   nb::class_<Memory>(module, "Memory").def_prop_ro("address", &Memory::address);

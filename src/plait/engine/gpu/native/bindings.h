@@ -1,27 +1,28 @@
 // The submodule `_core.gpu`.
 #pragma once
 
-#include "engine/gpu/native/work.h"
+#include "engine/gpu/native/device_task.h"
 #include "engine/native/python.h"
 
 namespace plait::gpu {
 
-// Runs code that calls the driver, and so may block, without the GIL. Raises its Fault.
+// Releases the GIL around a call of the driver, which may block. A Fault becomes a Python error.
 template <class Body>
-auto unlocked(Body body) try {
+auto call_without_gil(Body body) try {
   const WithoutGil released;
   return body();
 } catch (const Fault& fault) {
   refuse(fault.error_class, fault.message);
 }
 
-// How Python code that runs within a task puts work on that task's stream, and gets memory for it.
+// Lets Python code that runs inside a task use that task's stream, and allocate memory for it.
 struct StreamAccess {
   Stream& stream;
   Sequence sequence;
-  // Only a closure has a thread to itself, and so may wait for memory. This gives its task.
+  // Returns the task, if the code is a closure. Only a closure has a thread to itself, so only a
+  // closure may wait for memory.
   std::function<Task*()> closure = {};
-  // Whether the code is still running. Its memory shares this.
+  // Whether the code is still running. Each block that it allocates keeps a pointer to this flag.
   std::shared_ptr<bool> is_open = std::make_shared<bool>(true);
 };
 

@@ -5,40 +5,39 @@
 namespace plait::gpu {
 namespace {
 
-// Beyond this many, the uses on each stream are merged, so that no launch costs more for the
-// others.
-constexpr size_t kMostUses = 32;
+// Beyond this many uses, those on each stream are merged. This bounds the cost of a launch.
+constexpr size_t kMaxUses = 32;
 
 }  // namespace
 
-void add_position(Positions& positions, Position position) {
-  const auto same = std::ranges::find(positions, position.stream, &Position::stream);
+void add_position(StreamPositions& positions, StreamPosition position) {
+  const auto same = std::ranges::find(positions, position.stream, &StreamPosition::stream);
   if (same == positions.end()) return positions.push_back(position);
   same->tick = std::max(same->tick, position.tick);
 }
 
-Async all_passed(Positions positions) {
-  for (const Position position : positions) position.hurry();
-  for (const Position position : positions) co_await position.passed();
+Async all_reached(StreamPositions positions) {
+  for (const StreamPosition position : positions) position.expedite();
+  for (const StreamPosition position : positions) co_await position.reached();
 }
 
-void Uses::find_conflicts(Range range, bool writes, Positions& found) const {
+void Uses::find_conflicts(Range range, bool writes, StreamPositions& found) const {
   for (const Use& use : uses_) {
-    if ((writes || use.writes) && use.range.meets(range) && !use.position.is_settled()) {
+    if ((writes || use.writes) && use.range.meets(range) && !use.position.is_processed()) {
       add_position(found, use.position);
     }
   }
 }
 
-void Uses::add(Range range, bool writes, Position position) {
+void Uses::add(Range range, bool writes, StreamPosition position) {
   const auto is_superseded = [&](const Use& use) {
     const bool is_earlier_read =
         !use.writes && use.position.stream == position.stream && use.position.tick <= position.tick;
-    return use.position.is_settled() || ((writes || is_earlier_read) && range.covers(use.range));
+    return use.position.is_processed() || ((writes || is_earlier_read) && range.covers(use.range));
   };
   uses_.resize(std::remove_if(uses_.begin(), uses_.end(), is_superseded) - uses_.begin());
   uses_.push_back({position, range, writes});
-  if (uses_.size() <= kMostUses) return;
+  if (uses_.size() <= kMaxUses) return;
 
   Use* end = uses_.begin();
   for (const Use use : uses_) {
@@ -66,12 +65,12 @@ Stream* Uses::last_writer(Range range) const {
 
 bool Uses::are_only_on(const Stream* stream) const {
   return std::ranges::all_of(uses_, [&](const Use& use) {
-    return use.position.stream == stream || use.position.is_passed();
+    return use.position.stream == stream || use.position.is_reached();
   });
 }
 
 void release(Block& block) {
-  if (block.lender) {
+  if (block.external_owner) {
     delete &block;
   } else {
     block.device.pool.release(block);

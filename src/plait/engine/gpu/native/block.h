@@ -13,31 +13,31 @@
 
 namespace plait::gpu {
 
-using Positions = SmallVector<Position, 8>;
+using StreamPositions = SmallVector<StreamPosition, 8>;
 
 // Keeps only the latest position in each stream.
-void add_position(Positions& positions, Position position);
+void add_position(StreamPositions& positions, StreamPosition position);
 
-// The host is told to hurry.
-Async all_passed(Positions positions);
+// Waits until the device has reached all the positions, which it expedites.
+Async all_reached(StreamPositions positions);
 
 class Uses {
  public:
-  // Adds the unfinished uses that a new one must come after.
-  void find_conflicts(Range range, bool writes, Positions& found) const;
-  // The new use must have been ordered after those.
-  void add(Range range, bool writes, Position position);
-  // For the uses of another block, which may have been of the same memory.
+  // Adds to `found` the unfinished uses that a new use of `range` must wait for.
+  void find_conflicts(Range range, bool writes, StreamPositions& found) const;
+  // The caller must already have ordered the new use after its conflicts.
+  void add(Range range, bool writes, StreamPosition position);
+  // Adds the uses of another block that may cover the same memory, as writes of the whole block.
   void add_as_writes(const Uses& others);
 
   // The stream, if there is one, whose newest work is a write of these bytes.
   Stream* last_writer(Range range) const;
-  // Whether all the unfinished uses are on `stream`. For null, whether there are none.
+  // Whether all the unfinished uses are on `stream`. If that is null, whether there are none.
   bool are_only_on(const Stream* stream) const;
 
  private:
   struct Use {
-    Position position;
+    StreamPosition position;
     Range range;
     bool writes;
   };
@@ -45,9 +45,9 @@ class Uses {
   SmallVector<Use, 3> uses_;
 };
 
-// How a launched task ends.
+// The result of a launched task, which is known only when the device has finished it.
 struct Outcome {
-  Position position;
+  StreamPosition position;
   FailurePtr failure;  // valid once `finished` is set
   Signal finished;
 
@@ -55,7 +55,8 @@ struct Outcome {
 };
 using OutcomePtr = std::shared_ptr<Outcome>;
 
-// Guards the state of every block that has an owner. Only the scheduler's lock is taken under it.
+// Guards the state of every allocated block. Only the scheduler's lock may be taken while it is
+// held.
 inline std::mutex& blocks_mutex = *new std::mutex;
 
 struct Block {
@@ -64,16 +65,16 @@ struct Block {
   const int64_t bytes;
 
   Uses uses = {};
-  // Set if the contents depend on an index check that had not been read at the launch.
+  // Set if the contents depend on an index check that was still unread when they were written.
   OutcomePtr unchecked = {};
-  // Set once a write of some rows has moved that check's failure to the array's taint. A task on
-  // other rows may have been admitted before then, and so has not seen the taint.
-  bool is_ruined = false;
-  // The closures that were launched on it. Each has finished once its Future is done.
+  // Set when a partial write has found that check failed, and has moved the failure to the array's
+  // variable. A task on other rows that became ready earlier learns of the failure from this flag.
+  bool has_failed_check = false;
+  // The closures that were launched on this block. Each finishes when its Future is done.
   std::vector<OutcomePtr> closures = {};
 
   // Keeps another library's memory alive. Null for a block of our pool.
-  std::shared_ptr<Kept> lender = {};
+  std::shared_ptr<Kept> external_owner = {};
 
   // For the pool.
   Block* next_released = nullptr;

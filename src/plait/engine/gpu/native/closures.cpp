@@ -7,7 +7,8 @@
 namespace plait::gpu {
 namespace {
 
-// Returns a ticket. Once that is redeemed, by any thread, a thread with the GIL calls `callback`.
+// Submits a task that waits for the returned ticket. Any thread may redeem the ticket, and a thread
+// with the GIL then calls `callback`.
 std::shared_ptr<Ticket> reserve_callback(std::function<void()> callback) {
   static const auto program = std::make_shared<const Program>("callback");
   auto task = std::make_unique<Task>(Lane::reference, program, Accesses());
@@ -23,17 +24,17 @@ std::shared_ptr<Ticket> reserve_callback(std::function<void()> callback) {
 }
 
 Detached redeem_after(Async wait, std::shared_ptr<Ticket> ticket) {
-  co_await launcher.enter();  // to leave the GIL's holder out of the driver
+  co_await launcher.enter();  // so that the driver is not called with the GIL
   co_await wait;
   scheduler.redeem(*ticket, /*run=*/false);
 }
 
-// For a job that reads one array, whose writers have all been launched. Once they have finished,
-// this calls `callback` with the array's failure or None.
+// The job reads one array, whose writers have all been launched. Once they have finished, this
+// calls `callback` with the array's failure or None.
 void when_written(const Job& job, nb::object callback) {
   const Access& access = job.task()->accesses[0];
-  const auto pending = std::make_shared<Pending>(*access.variable->block, access.range, false);
-  // A task on other rows may have moved a failed check to the taint since this one was admitted.
+  const auto pending = std::make_shared<PendingUses>(*access.variable->block, access.range, false);
+  // Since this task became ready, one on other rows may have moved a failed check to the variable.
   std::vector<FailurePtr> known;
   scheduler.with_ledger([&](Ledger&, Sequence) {
     if (const auto& taint = access.variable->taint)
@@ -47,55 +48,56 @@ void when_written(const Job& job, nb::object callback) {
 }
 
 // Each method needs the job to be running.
-class ClosureWork {
+class ClosureTask {
  public:
-  ClosureWork(nb::handle job, Device& device)
+  ClosureTask(nb::handle job, Device& device)
       : job_(nb::borrow(job)),
-        work_(*nb::cast<Job&>(job).task()),
-        stream_(work_.choose_stream(device, StreamKind::compute)) {
+        device_task_(*nb::cast<Job&>(job).task()),
+        stream_(device_task_.choose_stream(device, StreamKind::compute)) {
     nb::cast<Job&>(job).before_finishing = [this] { finish(); };
   }
-  ClosureWork(const ClosureWork&) = delete;
-  ~ClosureWork() { nb::cast<Job&>(job_).before_finishing = nullptr; }
+  ClosureTask(const ClosureTask&) = delete;
+  ~ClosureTask() { nb::cast<Job&>(job_).before_finishing = nullptr; }
 
   // Returns false if the closure is skipped.
   bool await_inputs() {
-    for (const OutcomePtr& check : unlocked([&] { return work_.checks_to_await(); })) {
+    for (const OutcomePtr& check :
+         call_without_gil([&] { return device_task_.checks_to_await(); })) {
       wait_inside_task([&] { return check->finished.is_set(); });
     }
-    return !(is_skipped_ = work_.inherit_failures());
+    return !(is_skipped_ = device_task_.inherit_failures());
   }
 
   StreamAccess enter() {
-    unlocked([&] {
+    call_without_gil([&] {
       const CurrentContext current(stream_.device);
-      work_.enter(stream_);
+      device_task_.wait_for_conflicts(stream_);
     });
     *is_open_ = true;
-    return {stream_, work_.sequence(), [job = job_] { return nb::cast<Job&>(job).task(); },
+    return {stream_, device_task_.sequence(), [job = job_] { return nb::cast<Job&>(job).task(); },
             is_open_};
   }
 
   void leave() {
-    if (std::exchange(*is_open_, false)) work_.leave(stream_);
+    if (std::exchange(*is_open_, false)) device_task_.record_uses(stream_);
   }
-  void launched() { work_.launched_closure(); }
+  void launched() { device_task_.mark_closure_launched(); }
 
   void wait() const {
-    const Position end = work_.position();
-    wait_inside_task([&] { return end.is_passed(); });
+    const StreamPosition end = device_task_.position();
+    wait_inside_task([&] { return end.is_reached(); });
   }
 
   void then(nb::object callback) const {
-    Positions end;
-    end.push_back(work_.position());
-    redeem_after(all_passed(end), reserve_callback([callback] { call(callback); }));
+    StreamPositions end;
+    end.push_back(device_task_.position());
+    redeem_after(all_reached(end), reserve_callback([callback] { call(callback); }));
   }
 
-  // Returns whether the task has a failure that is not the closure's doing.
+  // Returns whether the task has a failure that the closure itself did not cause.
   bool conclude() {
-    if (is_skipped_ || !stream_.device.is_broken()) return is_skipped_;
-    work_.conclude({}, /*half_written=*/work_.position().stream != nullptr);
+    if (is_skipped_ || !stream_.device.has_failed()) return is_skipped_;
+    device_task_.record_failure({}, /*half_written=*/device_task_.position().stream != nullptr);
     return true;
   }
 
@@ -104,11 +106,11 @@ class ClosureWork {
   void finish() {
     if (stream_.device.is_inherited()) return;
     leave();
-    work_.publish(nullptr);
+    device_task_.publish_outcome(nullptr);
   }
 
   nb::object job_;
-  Work work_;
+  DeviceTask device_task_;
   Stream& stream_;
   bool is_skipped_ = false;
   const std::shared_ptr<bool> is_open_ = std::make_shared<bool>(false);
@@ -118,15 +120,15 @@ class ClosureWork {
 
 void bind_closures(nb::module_& module) {
   module.def("when_written", when_written);
-  nb::class_<ClosureWork>(module, "ClosureWork")
+  nb::class_<ClosureTask>(module, "ClosureTask")
       .def(nb::init<nb::handle, Device&>())
-      .def("await_inputs", &ClosureWork::await_inputs)
-      .def("enter", &ClosureWork::enter)
-      .def("leave", &ClosureWork::leave)
-      .def("launched", &ClosureWork::launched)
-      .def("wait", &ClosureWork::wait)
-      .def("then", &ClosureWork::then)
-      .def("conclude", &ClosureWork::conclude);
+      .def("await_inputs", &ClosureTask::await_inputs)
+      .def("enter", &ClosureTask::enter)
+      .def("leave", &ClosureTask::leave)
+      .def("launched", &ClosureTask::launched)
+      .def("wait", &ClosureTask::wait)
+      .def("then", &ClosureTask::then)
+      .def("conclude", &ClosureTask::conclude);
 }
 
 }  // namespace plait::gpu

@@ -1,5 +1,5 @@
-// A GPU operator is a coroutine. It runs as far as it can on the thread that starts it, and is
-// resumed by another once what it awaits has happened. So no caller waits for a device.
+// Coroutine types for GPU operators. An operator runs on the thread that starts it until it has to
+// wait, and another thread resumes it later. So no caller blocks on a device.
 #pragma once
 
 #include <atomic>
@@ -64,8 +64,8 @@ class [[nodiscard]] Async {
   Handle self_;
 };
 
-// `co_await suspend(action)` calls `action(coroutine)`, which must see to it that it is resumed.
-// An action that returns a bool may return false instead, to go on at once.
+// `co_await suspend(action)` calls `action(coroutine)`, which must arrange for the coroutine to be
+// resumed. If the action returns false, the coroutine continues at once instead.
 template <class Action>
 auto suspend(Action action) {
   struct Awaiter : std::suspend_always {
@@ -78,7 +78,8 @@ auto suspend(Action action) {
   return Awaiter{{}, action};
 }
 
-// Something that happens once. The launcher resumes those that await it, so a chain cannot recurse.
+// A one-shot flag that coroutines can await. They are resumed on the launcher thread, so a long
+// chain of signals does not recurse.
 class Signal {
  public:
   bool is_set() const { return is_set_; }

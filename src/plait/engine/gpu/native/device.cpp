@@ -5,7 +5,7 @@
 namespace plait::gpu {
 namespace {
 
-// About what it costs for CUDA to wake a stream's watcher, and for that to wake us.
+// Roughly the time for CUDA to wake a stream's watcher thread, and for that to wake the caller.
 constexpr auto kPollTime = std::chrono::microseconds(100);
 
 // After one of these, every call fails until the process is restarted.
@@ -36,7 +36,8 @@ Device& Device::open(const Driver& driver, int ordinal, std::string name) {
 }
 
 void Device::start(int ordinal) {
-  if (!launcher.start("plait-launcher") || !copier.start("plait-copier")) throw no_thread();
+  if (!launcher.start("plait-launcher") || !copier.start("plait-copier"))
+    throw thread_start_fault();
   check(driver.cuInit(0), "cuInit");
   check(driver.cuDeviceGet(&handle, ordinal), "cuDeviceGet");
   check(driver.cuDevicePrimaryCtxRetain(&context, handle), "cuDevicePrimaryCtxRetain");
@@ -61,7 +62,7 @@ void Device::close() {
   }
   copier.stop();
   for (Stream& stream : streams_) stream.stop();
-  if (!context || is_broken()) return;
+  if (!context || has_failed()) return;
   const CurrentContext current(*this);
   for (PinnedBuffers* buffers : all_pinned()) buffers->free(*this);
   const std::lock_guard held(memory_mutex);
@@ -76,23 +77,23 @@ std::string Device::describe(Status status) const {
 }
 
 Fault Device::fault_of(Status status, const char* call) {
-  if (breaks_with(status)) return {"DeviceError", fault_};
+  if (fail_if_sticky(status)) return {"DeviceError", fault_};
   return {status == kOutOfMemory ? "AllocationError" : "DeviceError",
           "on " + name + ": " + call + " failed: " + describe(status)};
 }
 
-bool Device::breaks_with(Status status) {
+bool Device::fail_if_sticky(Status status) {
   if (std::ranges::find(kStickyErrors, status) == std::end(kStickyErrors)) return false;
-  break_down(status);
+  mark_failed(status);
   return true;
 }
 
-void Device::break_down(Status status) {
+void Device::mark_failed(Status status) {
   const std::lock_guard held(fault_mutex_);
-  if (is_broken_) return;
+  if (has_failed_) return;
   fault_ = name + " has failed, and cannot be used again in this process: " + describe(status) +
            ". The cause may be an earlier task. To find it, run with PLAIT_ENGINE=sync";
-  is_broken_ = true;
+  has_failed_ = true;
 }
 
 FailurePtr Device::failure(Task* task, bool half_written) {
@@ -112,7 +113,7 @@ Stream& Device::choose_stream(StreamKind kind, std::span<const Access> accesses)
     Stream* last = block ? block->uses.last_writer(access.range) : nullptr;
     if (last && &last->device == this && last != &copy_in() && last != &copy_out()) return *last;
   }
-  return streams_[turn_++ % kComputeStreams];
+  return streams_[next_stream_++ % kComputeStreams];
 }
 
 bool Device::poll() {
@@ -121,17 +122,17 @@ bool Device::poll() {
   return is_busy;
 }
 
-void Device::hurry() {
-  for (Stream& stream : streams_) stream.end().hurry();
+void Device::expedite() {
+  for (Stream& stream : streams_) stream.end().expedite();
 }
 
-Block* Device::borrow(Address address, Kept lender) {
+Block* Device::borrow(Address address, Kept external_owner) {
   auto* block = new Block{*this, address, 0};
-  block->lender = std::make_shared<Kept>(std::move(lender));
-  const Position lent = copy_in().advance();
+  block->external_owner = std::make_shared<Kept>(std::move(external_owner));
+  const StreamPosition imported = copy_in().advance();
   const std::lock_guard held(blocks_mutex);
-  block->uses.add(kWhole, /*writes=*/true, lent);
-  block->uses.add_as_writes(uses_of_loans);
+  block->uses.add(kWhole, /*writes=*/true, imported);
+  block->uses.add_as_writes(external_uses);
   return block;
 }
 
@@ -155,7 +156,7 @@ void poll_briefly(const Condition& done) {
     for (Device* device : devices) is_busy |= device->poll();
     if (!is_busy || scheduler.wait(done, Clock::time_point::min(), /*help=*/false)) return;
   }
-  for (Device* device : devices) device->hurry();
+  for (Device* device : devices) device->expedite();
 }
 
 }  // namespace plait::gpu

@@ -9,7 +9,7 @@ namespace plait::gpu {
 
 enum class StreamKind : uint8_t { compute, copy_in, copy_out };
 
-// The buffers that copies in one direction go through. A large copy takes many in turn.
+// The pinned buffers for copies in one direction. A large copy uses several, one after another.
 struct Staging {
   PinnedBuffers& for_size(int64_t bytes) { return bytes <= small.buffer_bytes ? small : large; }
 
@@ -34,29 +34,32 @@ class Device {
   }
 
   // After a fault, such as an illegal access, nothing on the device can be run or read.
-  bool is_broken() const { return is_broken_; }
-  void break_down(Status status);
-  // Breaks down if `status` is one that CUDA does not recover from, and returns whether it is.
-  bool breaks_with(Status status);
-  // That of a broken device. The first task to ask fails with it, and the others are skipped.
+  bool has_failed() const { return has_failed_; }
+  void mark_failed(Status status);
+  // Marks the device as failed, and returns true, if CUDA cannot recover from `status`.
+  bool fail_if_sticky(Status status);
+  // The failure of a failed device. The first task to ask fails with it, and later ones are
+  // skipped.
   FailurePtr failure(Task* task, bool half_written = false);
 
-  // Whether it belongs to a parent process. Nothing else may be used then, not even a lock.
+  // Whether the device was opened before a fork, by the parent. If so, the child must not use any
+  // other member, not even a lock.
   bool is_inherited() const;
 
-  // A chain of operators stays on its stream. A fork, or work with no past, takes the next in turn.
-  // Needs `blocks_mutex`.
+  // A task continues on the stream that last wrote one of its arrays, if nothing has been enqueued
+  // there since. Other tasks take the streams in rotation. Needs `blocks_mutex`.
   Stream& choose_stream(StreamKind kind, std::span<const Access> accesses);
   Stream& compute(size_t number) { return streams_[number]; }
   Stream& copy_in() { return streams_[kComputeStreams]; }
   Stream& copy_out() { return streams_[kComputeStreams + 1]; }
 
-  // Looks at each stream's progress without blocking. Returns whether any has more to do.
+  // Checks each stream's progress without blocking. Returns whether any has unfinished work.
   bool poll();
-  void hurry();
+  void expedite();
 
-  // A block on memory that `lender` keeps alive. That library has ordered `copy_in` after its work.
-  Block* borrow(Address address, Kept lender);
+  // Wraps another library's memory, which `external_owner` keeps alive. That library must have made
+  // the `copy_in` stream wait for its own work on the memory.
+  Block* borrow(Address address, Kept external_owner);
 
   // Throws a Fault.
   FunctionHandle load_function(const void* image, const char* name);
@@ -69,10 +72,11 @@ class Device {
   Pool pool{*this};
   Staging uploads, downloads;
   PinnedBuffers reports{kReportBytes, 1024};  // where kernels tell the host of bad indices
-  Executor copier;  // it fills the buffers of large uploads, which would hold up the launcher
+  Executor copier;  // copies large uploads into their buffers, to keep the launcher free
 
-  // The work on borrowed memory, which may be lent again before that is done. See `blocks_mutex`.
-  Uses uses_of_loans;
+  // Unfinished work on other libraries' memory. The same memory may be imported again as a new
+  // block before that work is done. Guarded by `blocks_mutex`.
+  Uses external_uses;
 
  private:
   Device(const Driver& driver, std::string name) : driver(driver), name(std::move(name)) {}
@@ -84,17 +88,17 @@ class Device {
   }
 
   std::deque<Stream> streams_;
-  size_t turn_ = 0;
+  size_t next_stream_ = 0;
   Address counters_ = 0;
 
-  std::atomic<bool> is_broken_ = false;
+  std::atomic<bool> has_failed_ = false;
   std::mutex fault_mutex_;
   std::string fault_;
   FailurePtr failure_;
 };
 
-// Makes a device's context current for a while. On a user's thread that is also CuPy's current
-// device, so it must be put back.
+// Makes a device's context current within a scope. It restores the previous context, because on a
+// user's thread that is also CuPy's current device.
 class CurrentContext {
  public:
   explicit CurrentContext(const Device& device) : device_(device) {
@@ -111,14 +115,16 @@ class CurrentContext {
   ContextHandle before_ = nullptr;
 };
 
-inline Fault no_thread() { return {"DeviceError", "the system cannot start another thread"}; }
+inline Fault thread_start_fault() {
+  return {"DeviceError", "the system cannot start another thread"};
+}
 
-// What memory that a task allocates adds to the backlog. The cap lets a few tasks be in flight
-// however large they are.
+// How much a task's allocation adds to the backlog. The cap lets a few tasks be in flight however
+// large they are.
 inline int64_t weight_of(int64_t bytes) { return std::min(bytes, scheduler.backlog_limit() / 4); }
 
-// For a thread that is about to sleep until `done`. It watches the busy streams for a moment, since
-// being woken takes longer than small kernels do. Not with the GIL.
+// Polls the busy streams briefly, or until `done`, before the caller goes to sleep. Waking a thread
+// takes longer than a small kernel does. The caller must not hold the GIL.
 void poll_briefly(const Condition& done);
 
 }  // namespace plait::gpu

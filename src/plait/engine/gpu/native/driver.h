@@ -30,7 +30,7 @@ inline constexpr unsigned kBlockingEvent = 1, kUntimedEvent = 2;
 inline constexpr unsigned kPortableMemory = 1, kMappedMemory = 2;
 inline constexpr int kCapabilityMajor = 75, kCapabilityMinor = 76;
 
-// Each is named by its symbol. Without `_v2`, a name would be that of an older ABI.
+// Each entry has the name of its exported symbol. The names without `_v2` belong to an older ABI.
 #define PLAIT_DRIVER_FUNCTIONS(X)                                                               \
   X(cuInit, unsigned flags)                                                                     \
   X(cuDriverGetVersion, int* version)                                                           \
@@ -64,7 +64,7 @@ inline constexpr int kCapabilityMajor = 75, kCapabilityMinor = 76;
   X(cuMemcpyAsync, Address to, Address from, size_t bytes, StreamHandle stream)                 \
   X(cuMemsetD8Async, Address to, unsigned char byte, size_t bytes, StreamHandle stream)
 
-inline constexpr int kAsItIs = 0, kTransposed = 1;                // cublasOperation_t
+inline constexpr int kNotTransposed = 0, kTransposed = 1;         // cublasOperation_t
 inline constexpr int kFloat32 = 0, kFloat64 = 1, kFloat16 = 2;    // cudaDataType
 inline constexpr int kComputeFloat32 = 68, kComputeFloat64 = 70;  // cublasComputeType_t
 inline constexpr int kDefaultAlgorithm = -1;                      // cublasGemmAlgo_t

@@ -17,7 +17,7 @@ class Executor {
   // Quick enough to call under the scheduler's lock.
   void post(std::coroutine_handle<> coroutine);
 
-  // `co_await executor.enter()` goes on in its thread.
+  // `co_await executor.enter()` moves the coroutine to the executor's thread.
   auto enter() {
     struct Hop : std::suspend_always {
       void await_suspend(std::coroutine_handle<> coroutine) { executor.post(coroutine); }
@@ -35,7 +35,7 @@ class Executor {
   bool is_started_ = false;
 };
 
-// It launches the operators that were not ready at their call, on every GPU.
+// The thread that launches the operators that were not ready when they were called, for all GPUs.
 inline Executor& launcher = *new Executor;
 
 }  // namespace plait::gpu

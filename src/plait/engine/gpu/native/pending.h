@@ -1,24 +1,26 @@
-// What a reader of an array on a GPU must wait for, once the array's tasks have been launched.
+// The device work that a reader of a GPU array must still wait for after the array's tasks have
+// been launched.
 #pragma once
 
 #include "engine/gpu/native/block.h"
 
 namespace plait::gpu {
 
-class Pending {
+class PendingUses {
  public:
-  // The writes of those bytes, or all their uses. It needs the GIL, and raises in a forked child.
-  Pending(const Block& block, Range range, bool readers_too);
+  // Collects the writes of `range`, or with `readers_too` all its uses. Needs the GIL, and raises
+  // in a forked child.
+  PendingUses(const Block& block, Range range, bool readers_too);
 
   bool is_done() const;
   Async done() const;
 
-  // Once it is done: why the contents are not valid.
+  // The failures that make the contents invalid. Call it only when the uses are done.
   std::vector<FailurePtr> failures() const;
 
  private:
   Device& device_;
-  Positions positions_;
+  StreamPositions positions_;
   OutcomePtr unchecked_;
   std::vector<OutcomePtr> closures_;
 };

@@ -15,27 +15,27 @@ void PinnedBuffers::free(Device& device) {
   if (memory_) device.driver.cuMemFreeHost(std::exchange(memory_, nullptr));
 }
 
-Async PinnedBuffers::take(Buffer& buffer) {
+Async PinnedBuffers::acquire(Buffer& buffer) {
   char* taken = nullptr;
   co_await suspend([this, &taken](std::coroutine_handle<> coroutine) {
     const std::lock_guard held(mutex_);
     if (free_.empty()) {
-      takers_.push_back({coroutine, &taken});
+      waiters_.push_back({coroutine, &taken});
       return true;
     }
     taken = free_.back();
     free_.pop_back();
     return false;
   });
-  buffer = Buffer(taken, GiveBack{this});
+  buffer = Buffer(taken, Release{this});
 }
 
-void PinnedBuffers::give_back(char* buffer) {
+void PinnedBuffers::release(char* buffer) {
   const std::lock_guard held(mutex_);
-  if (takers_.empty()) return free_.push_back(buffer);
-  *takers_.front().buffer = buffer;
-  launcher.post(takers_.front().coroutine);
-  takers_.pop_front();
+  if (waiters_.empty()) return free_.push_back(buffer);
+  *waiters_.front().buffer = buffer;
+  launcher.post(waiters_.front().coroutine);
+  waiters_.pop_front();
 }
 
 }  // namespace plait::gpu

@@ -11,12 +11,12 @@ class Device;
 
 class PinnedBuffers {
  public:
-  struct GiveBack {
-    void operator()(char* buffer) const { owner->give_back(buffer); }
+  struct Release {
+    void operator()(char* buffer) const { owner->release(buffer); }
     PinnedBuffers* owner;
   };
-  // It must be kept until the device has finished with it.
-  using Buffer = std::unique_ptr<char, GiveBack>;
+  // Keep a buffer until the device has finished with it.
+  using Buffer = std::unique_ptr<char, Release>;
 
   PinnedBuffers(int64_t buffer_bytes, int count) : buffer_bytes(buffer_bytes), count_(count) {}
 
@@ -24,24 +24,24 @@ class PinnedBuffers {
   void allocate(Device& device);
   void free(Device& device);
 
-  // Waits its turn if all are in use.
-  Async take(Buffer& buffer);
+  // Waits, first come first served, if all the buffers are in use.
+  Async acquire(Buffer& buffer);
 
   const int64_t buffer_bytes;
 
  private:
-  struct Taker {
+  struct Waiter {
     std::coroutine_handle<> coroutine;
     char** buffer;
   };
 
-  void give_back(char* buffer);
+  void release(char* buffer);
 
   const int count_;
   void* memory_ = nullptr;
   std::mutex mutex_;
   std::vector<char*> free_;
-  std::deque<Taker> takers_;
+  std::deque<Waiter> waiters_;
 };
 
 }  // namespace plait::gpu

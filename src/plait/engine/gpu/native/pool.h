@@ -12,8 +12,8 @@
 
 namespace plait::gpu {
 
-// Guards every pool, and the line for memory. Its holder may wait for a device, so it is never
-// taken with the GIL.
+// Guards every pool and the allocation queue. Its holder may wait for a device, so never take it
+// while holding the GIL.
 inline std::mutex& memory_mutex = *new std::mutex;
 
 class Pool {
@@ -27,33 +27,33 @@ class Pool {
   // Needs no lock.
   void release(Block& block);
 
-  // Where the device will have finished with all the blocks that have been released.
-  Positions last_uses();
+  // The positions after which the device no longer uses any free block.
+  StreamPositions last_uses();
 
-  // Gives the driver back each allocation that neither an owner nor the device is using.
+  // Returns to the driver each allocation that neither an array nor the device is using.
   void free_unused();
 
  private:
   struct Allocation {
     Address address;
     int64_t bytes;
-    std::deque<Block> blocks = {};  // cut as they are needed
+    std::deque<Block> blocks = {};  // carved out on demand
   };
-  struct Shelf {
+  struct Bin {
     std::deque<Block*> free;  // oldest first
     std::list<Allocation> allocations;
   };
 
-  void shelve_released();
-  Block* take(Shelf& shelf, size_t index);
-  Block* take_idle(Shelf& shelf, const Stream* stream);
-  Block* cut(Shelf& shelf, int64_t bytes);
-  bool grow(Shelf& shelf, int64_t bytes);
+  void collect_released();
+  Block* take(Bin& bin, size_t index);
+  Block* take_idle(Bin& bin, const Stream* stream);
+  Block* carve(Bin& bin, int64_t bytes);
+  bool grow(Bin& bin, int64_t bytes);
 
   Device& device_;
   std::atomic<Block*> released_ = nullptr;
-  std::unordered_map<int64_t, Shelf> shelves_;  // by the size of their blocks
-  int64_t held_ = 0, in_use_ = 0, most_in_use_ = 0;
+  std::unordered_map<int64_t, Bin> bins_;  // by the size of their blocks
+  int64_t reserved_ = 0, in_use_ = 0, peak_in_use_ = 0;
 };
 
 }  // namespace plait::gpu

@@ -6,36 +6,37 @@
 
 namespace plait::gpu {
 
-class Run;
+class OperatorRun;
 
 class Stage {
  public:
   virtual ~Stage() = default;
   // May throw a Fault.
-  virtual Async perform(Run& run) const = 0;
+  virtual Async execute(OperatorRun& run) const = 0;
 };
 
-// Reads what a kernel has told the host, and throws the Fault if there is one.
+// Reads the error reports that kernels wrote to host memory, and throws a Fault if there is one.
 class Check {
  public:
   virtual ~Check() = default;
   virtual void read(const char* reports) const = 0;
 };
 
-// Its `scratch_bytes` are on the host.
+// The inherited `scratch_bytes` is the scratch on the host.
 struct StagedProgram : Program {
-  // One of the GPUs that it uses. Only a copy between two has more than one.
-  struct Site {
+  // A GPU that the program uses. Only a copy between two GPUs has more than one location.
+  struct Location {
     Device* device;
     StreamKind stream;
     int64_t scratch_bytes;
   };
 
-  std::vector<Site> sites;  // the outputs, if they are on a GPU, are on the last
+  std::vector<Location> locations;  // GPU outputs are at the last one
   std::vector<std::shared_ptr<const Stage>> stages;
   std::vector<std::shared_ptr<const Check>> checks;
 
-  // Whether it only launches kernels into new arrays, so that its inputs may be unchecked.
+  // Whether it only launches kernels that write new arrays. Such a program may run before the index
+  // checks of its inputs have been read.
   bool is_speculative = false;
   bool calls_python = false;
   int64_t bytes_allocated = 0;

@@ -6,10 +6,10 @@
 namespace plait::gpu {
 namespace {
 
-// Unless someone is waiting, the host looks at a busy stream only this often.
+// Unless a position is expedited, the watcher checks a busy stream only this often.
 constexpr auto kWatchInterval = std::chrono::milliseconds(1);
 
-constexpr int kFirstEvents = 8;
+constexpr int kInitialEvents = 8;
 
 }  // namespace
 
@@ -18,10 +18,10 @@ Stream::Stream(Device& device, std::string name, Address counters)
   device.check(device.driver.cuStreamCreate(&handle, kNonBlockingStream), "cuStreamCreate");
   device.check(device.driver.cuMemsetD8Async(counters, 0, kCounterBytes, handle),
                "cuMemsetD8Async");
-  for (int i = 0; i < kFirstEvents; ++i) device.check(create_event(), "cuEventCreate");
+  for (int i = 0; i < kInitialEvents; ++i) device.check(create_event(), "cuEventCreate");
   default_stream_event_ = spare_events_.back();
   spare_events_.pop_back();
-  if (!start_thread("plait-stream", [this] { watch(); })) throw no_thread();
+  if (!start_thread("plait-stream", [this] { watch(); })) throw thread_start_fault();
 }
 
 void Stream::stop() {
@@ -30,8 +30,8 @@ void Stream::stop() {
   wake_watcher_.notify_one();
 }
 
-Position Stream::advance() {
-  const Position end{this, ++issued_};
+StreamPosition Stream::advance() {
+  const StreamPosition end{this, ++enqueued_};
   if (is_watcher_idle_ && is_watcher_idle_.exchange(false)) {
     const std::lock_guard held(mutex_);
     wake_watcher_.notify_one();
@@ -46,33 +46,34 @@ Status Stream::create_event() {
   return status;
 }
 
-// Sees to it that an event has been recorded at `tick` or later.
-Status Stream::cover(uint64_t tick) {
-  if (passed_ >= tick || (!recorded_.empty() && recorded_.back().tick >= tick)) return kSuccess;
+// Records an event, unless one has already been recorded at `tick` or later.
+Status Stream::ensure_event(uint64_t tick) {
+  if (reached_ >= tick || (!recorded_.empty() && recorded_.back().tick >= tick)) return kSuccess;
   const CurrentContext current(device);
   if (spare_events_.empty() || spare_events_.front() == watched_) {
     if (const Status status = spare_events_.size() > 1 ? kSuccess : create_event()) return status;
     std::swap(spare_events_.front(), spare_events_.back());
   }
-  const Recorded next{issued_, spare_events_.front()};  // S1
+  const RecordedEvent next{enqueued_, spare_events_.front()};  // S1
   if (const Status status = device.driver.cuEventRecord(next.event, handle)) return status;
   spare_events_.pop_front();
   recorded_.push_back(next);
   return kSuccess;
 }
 
-void Stream::wait_for(Position position) {
-  if (position.stream == this || position.is_passed()) return;
+void Stream::wait_for(StreamPosition position) {
+  if (position.stream == this || position.is_reached()) return;
   Stream& other = *position.stream;
   if (const std::lock_guard held(mutex_); waited_for_[&other] >= position.tick) return;
 
   std::unique_lock held(other.mutex_);
-  const Status status = other.cover(position.tick);
-  if (position.is_passed()) return;
-  if (&other.device != &device && other.device.breaks_with(status)) return;  // it runs no more
+  const Status status = other.ensure_event(position.tick);
+  if (position.is_reached()) return;
+  if (&other.device != &device && other.device.fail_if_sticky(status))
+    return;  // it runs no more work
   other.device.check(status, "cuEventRecord");
   const auto [tick, event] =
-      *std::ranges::lower_bound(other.recorded_, position.tick, {}, &Recorded::tick);
+      *std::ranges::lower_bound(other.recorded_, position.tick, {}, &RecordedEvent::tick);
   device.check(device.driver.cuStreamWaitEvent(handle, event, 0), "cuStreamWaitEvent");
   held.unlock();
 
@@ -87,17 +88,17 @@ void Stream::wait_for_default_stream() {
   device.driver.cuStreamWaitEvent(handle, default_stream_event_, 0);
 }
 
-// If no event can be recorded now, the watcher will record one, or learn why not.
-void Stream::hurry(uint64_t tick) {
+// If the event cannot be recorded now, the watcher tries again and handles the error.
+void Stream::expedite(uint64_t tick) {
   const std::lock_guard held(mutex_);
-  cover(tick);
-  urgent_ = std::max(urgent_, tick);
+  ensure_event(tick);
+  expedited_ = std::max(expedited_, tick);
   wake_watcher_.notify_one();
 }
 
 bool Stream::resume_at(uint64_t tick, std::coroutine_handle<> coroutine) {
   const std::lock_guard held(mutex_);
-  if (passed_ >= tick) return false;
+  if (reached_ >= tick) return false;
   auto after = waiting_.end();
   while (after != waiting_.begin() && std::prev(after)->first > tick) --after;
   waiting_.emplace(after, tick, coroutine);
@@ -105,65 +106,67 @@ bool Stream::resume_at(uint64_t tick, std::coroutine_handle<> coroutine) {
 }
 
 bool Stream::poll() {
-  if (settled_ == issued_) return false;
-  if (const std::unique_lock turn(settling_, std::try_to_lock); turn) {
+  if (processed_ == enqueued_) return false;
+  if (const std::unique_lock processing(processing_, std::try_to_lock); processing) {
     {
       const std::lock_guard held(mutex_);
-      if (recorded_.empty()) cover(issued_);
+      if (recorded_.empty()) ensure_event(enqueued_);
     }
-    settle();
+    process_events();
   }
-  return settled_ != issued_;
+  return processed_ != enqueued_;
 }
 
-// Finds how far the device has got, and resumes the coroutines that awaited that.
-void Stream::settle() {
+// Queries the recorded events, and resumes the coroutines whose positions have been reached.
+void Stream::process_events() {
   std::vector<std::coroutine_handle<>> due;
   std::unique_lock held(mutex_);
-  uint64_t passed = passed_;
+  uint64_t reached = reached_;
   for (const CurrentContext current(device); !recorded_.empty(); recorded_.pop_front()) {
     const EventHandle event = recorded_.front().event;
     held.unlock();
     const Status status = device.driver.cuEventQuery(event);
     held.lock();
-    if (status == kNotReady && !device.is_broken()) break;
-    if (status != kSuccess) device.break_down(status);
-    passed = std::max(passed, recorded_.front().tick);
+    if (status == kNotReady && !device.has_failed()) break;
+    if (status != kSuccess) device.mark_failed(status);
+    reached = std::max(reached, recorded_.front().tick);
     spare_events_.push_back(event);
   }
-  passed_ = passed = device.is_broken() ? issued_.load() : passed;  // S2
-  for (; !waiting_.empty() && waiting_.front().first <= passed; waiting_.pop_front()) {
+  reached_ = reached = device.has_failed() ? enqueued_.load() : reached;  // S2
+  for (; !waiting_.empty() && waiting_.front().first <= reached; waiting_.pop_front()) {
     due.push_back(waiting_.front().second);
   }
   held.unlock();
 
   for (const auto coroutine : due) coroutine.resume();
-  if (settled_.exchange(passed) != passed) scheduler.recheck_conditions();
+  if (processed_.exchange(reached) != reached) scheduler.recheck_conditions();
 }
 
-// A thread waits for the events, since CUDA's own callbacks never come after a fault.
+// The stream's watcher thread. CUDA's stream callbacks cannot replace it, because they never run
+// after a fault.
 void Stream::watch() {
   const CurrentContext current(device);
   for (;;) {
     std::unique_lock held(mutex_);
-    const auto rest = [&] {
-      wake_watcher_.wait_for(held, kWatchInterval, [this] { return urgent_ > passed_; });
+    const auto pause = [&] {
+      wake_watcher_.wait_for(held, kWatchInterval, [this] { return expedited_ > reached_; });
     };
-    // Waking this thread costs a caller more than a launch does, so it is slow to fall asleep.
-    rest();
-    if (issued_ == passed_) {
-      // It says that it is idle before it looks, and `advance` counts before it asks.
+    // Waking this thread costs a caller more than a launch does, so wait a while before going idle.
+    pause();
+    if (enqueued_ == reached_) {
+      // No wake-up is lost: this sets the flag before it reads the counter, and `advance`
+      // increments the counter before it reads the flag.
       wake_watcher_.wait(held, [this] {
         is_watcher_idle_ = true;
-        return issued_ > passed_ || is_stopped_;
+        return enqueued_ > reached_ || is_stopped_;
       });
       is_watcher_idle_ = false;
-      if (issued_ == passed_) return;
-      rest();
+      if (enqueued_ == reached_) return;
+      pause();
     }
-    Status status = recorded_.empty() ? cover(issued_) : kSuccess;
+    Status status = recorded_.empty() ? ensure_event(enqueued_) : kSuccess;
     watched_ = recorded_.empty() ? nullptr : recorded_.front().event;
-    if (const EventHandle event = watched_; event && !device.is_broken()) {
+    if (const EventHandle event = watched_; event && !device.has_failed()) {
       held.unlock();
       status = device.driver.cuEventSynchronize(event);
       held.lock();
@@ -171,9 +174,9 @@ void Stream::watch() {
     watched_ = nullptr;
     held.unlock();
 
-    if (status != kSuccess) device.break_down(status);
-    const std::lock_guard turn(settling_);
-    settle();
+    if (status != kSuccess) device.mark_failed(status);
+    const std::lock_guard processing(processing_);
+    process_events();
   }
 }
 

@@ -1,11 +1,11 @@
 // A CUDA stream, and how the host follows its progress.
 //
-// Work on a stream is counted in *ticks*, so naming a point in it costs no event. An event is
-// recorded only when another stream or the host must wait for a tick, and otherwise once in a
-// while.
+// Each batch of work on a stream gets the next *tick* of a counter, so a position in the stream can
+// be named without an event. An event is recorded only when another stream or the host must wait
+// for a tick, and periodically while the stream is busy.
 //
 //   S1  An event's tick is read before the event is recorded, so it covers all the work up to that.
-//   S2  Every tick is passed in the end, also after a device fault.
+//   S2  Every tick is eventually reached, even after a device fault.
 #pragma once
 
 #include <map>
@@ -19,21 +19,21 @@ namespace plait::gpu {
 class Device;
 class Stream;
 
-// The point in a stream after the work of one tick. With no stream, it has always been passed.
-struct Position {
+// The point in a stream after the work of one tick. With a null stream, it counts as reached.
+struct StreamPosition {
   Stream* stream;
   uint64_t tick;
 
   // Whether the host has seen the device get there.
-  bool is_passed() const;
-  // Whether, in addition, the coroutines that awaited it have run.
-  bool is_settled() const;
+  bool is_reached() const;
+  // Whether it is reached, and the coroutines that awaited it have also been resumed.
+  bool is_processed() const;
 
-  // Makes the host notice as soon as the device gets there, at the cost of an event.
-  void hurry() const;
+  // Records an event now and wakes the watcher, so that the host learns as soon as it is reached.
+  void expedite() const;
 
-  // `co_await position.passed()` goes on in whichever thread notices.
-  auto passed() const;
+  // `co_await position.reached()` continues on whichever thread first sees that it is reached.
+  auto reached() const;
 };
 
 class Stream {
@@ -45,17 +45,17 @@ class Stream {
   Stream(Device& device, std::string name, Address counters);
   void stop();
 
-  // To be called after putting work on the stream. Returns the position after it, without blocking.
-  Position advance();
-  Position end() { return {this, issued_}; }
+  // Call after enqueuing work. Returns the position after that work, without blocking.
+  StreamPosition advance();
+  StreamPosition end() { return {this, enqueued_}; }
 
-  // Holds back later work until `position`, which may be another device's. Throws a Fault.
-  void wait_for(Position position);
+  // Makes later work wait for `position`, which may be on another device. Throws a Fault.
+  void wait_for(StreamPosition position);
 
-  // The same for all that is on CUDA's default stream. An error is left for the next call to find.
+  // Makes later work wait for CUDA's default stream. The next driver call reports any error.
   void wait_for_default_stream();
 
-  // Looks at the device's progress without blocking. Returns whether it has more to do.
+  // Checks the stream's progress without blocking. Returns whether it has unfinished work.
   bool poll();
 
   Device& device;
@@ -68,49 +68,49 @@ class Stream {
   BlasHandle blas = nullptr;
 
  private:
-  friend struct Position;
+  friend struct StreamPosition;
 
-  struct Recorded {
+  struct RecordedEvent {
     uint64_t tick;
     EventHandle event;
   };
 
   // These need `mutex_`.
   Status create_event();
-  Status cover(uint64_t tick);
+  Status ensure_event(uint64_t tick);
 
-  void hurry(uint64_t tick);
+  void expedite(uint64_t tick);
   bool resume_at(uint64_t tick, std::coroutine_handle<> coroutine);
-  void settle();
+  void process_events();
   void watch();
 
   std::mutex mutex_;
-  std::atomic<uint64_t> issued_ = 0, passed_ = 0, settled_ = 0;
-  std::deque<Recorded> recorded_;
+  std::atomic<uint64_t> enqueued_ = 0, reached_ = 0, processed_ = 0;
+  std::deque<RecordedEvent> recorded_;
   std::deque<EventHandle> spare_events_;
   EventHandle default_stream_event_;
   std::deque<std::pair<uint64_t, std::coroutine_handle<>>> waiting_;  // by tick
   std::map<const Stream*, uint64_t> waited_for_;
 
-  std::mutex settling_;  // taken before `mutex_`
+  std::mutex processing_;  // taken before `mutex_`
 
   std::condition_variable wake_watcher_;
   std::atomic<bool> is_watcher_idle_ = false;
-  EventHandle watched_ = nullptr;  // which must not be recorded again meanwhile
-  uint64_t urgent_ = 0;            // the host wants to hear of this tick at once
+  EventHandle watched_ = nullptr;  // the watcher is waiting on it, so it must not be reused
+  uint64_t expedited_ = 0;         // the latest tick that has been expedited
   bool is_stopped_ = false;
 };
 
-inline bool Position::is_passed() const { return !stream || stream->passed_ >= tick; }
-inline bool Position::is_settled() const { return !stream || stream->settled_ >= tick; }
+inline bool StreamPosition::is_reached() const { return !stream || stream->reached_ >= tick; }
+inline bool StreamPosition::is_processed() const { return !stream || stream->processed_ >= tick; }
 
-inline void Position::hurry() const {
-  if (!is_passed()) stream->hurry(tick);
+inline void StreamPosition::expedite() const {
+  if (!is_reached()) stream->expedite(tick);
 }
 
-inline auto Position::passed() const {
+inline auto StreamPosition::reached() const {
   return suspend([position = *this](std::coroutine_handle<> coroutine) {
-    return !position.is_passed() && position.stream->resume_at(position.tick, coroutine);
+    return !position.is_reached() && position.stream->resume_at(position.tick, coroutine);
   });
 }
 

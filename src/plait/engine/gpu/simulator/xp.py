@@ -1,7 +1,7 @@
 """What a simulated GPU has in place of CuPy: NumPy, held to CuPy's rules.
 
 Results are always device arrays, host arrays cannot be mixed in, and only the names and keywords
-in `simulated_names` exist. So code that runs here has a good chance of running on a card.
+in `names` exist. So code that runs here has a good chance of running on a card.
 """
 
 import threading
@@ -46,7 +46,7 @@ def _block(what: str) -> None:
 
 
 class DeviceArray(np.ndarray[Any, Any]):
-    """Stands in for `cupy.ndarray`. The methods in `simulated_names.METHODS` are added below."""
+    """Stands in for `cupy.ndarray`. The methods in `names.METHODS` are added below."""
 
     def get(
         self,

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from plait import _core
-from plait.ops.backends.gpu.records import Address, Argument, Value
+from plait.ops.backends.gpu.commands import Address, Argument, Value
 from plait.ops.core.dtypes import DType, int32, int64
 from plait.ops.core.specs import Shape, Spec
 
 RANKS = (1, 4, 8, 64)
-"""A kernel is compiled for the least of these that holds the merged axes."""
+"""A kernel is compiled for the smallest of these ranks that holds the merged axes."""
 
-MOST_NARROW_ITEMS = 2**30
+MAX_INT32_ITEMS = 2**30
 """Leaves room in an int32 for a loop to step past the end by a whole grid."""
 
 Axes = list[tuple[int, Shape]]
@@ -34,7 +34,7 @@ def input_of(spec: Spec) -> Argument:
 
 
 def geometry(*specs: Spec) -> Geometry:
-    """The shape that the arrays share, which is not empty, and the strides of each."""
+    """The common shape of the arrays, which must not be empty, and the strides of each."""
     return geometry_of(merged_axes(*specs), index_dtype(*specs))
 
 
@@ -42,11 +42,11 @@ def geometry_of(axes: Axes, index: DType) -> Geometry:
     rank = next(rank for rank in RANKS if rank >= len(axes))
     count, total = len(axes[0][1]), 1
     words: list[int] = []
-    way_back: Sequence[int] = (0,) * count
+    rewind: Sequence[int] = (0,) * count
     for size, strides in reversed(axes):
-        words += [stride - back for stride, back in zip(strides, way_back, strict=True)]
+        words += [stride - back for stride, back in zip(strides, rewind, strict=True)]
         words += _reciprocal(size, index)
-        way_back = [size * stride for stride in strides]
+        rewind = [size * stride for stride in strides]
         total *= size
     unused = bytes((rank - len(axes)) * (count + 2) * index.itemsize)
     packed = _packed([total, len(axes), *words], index) + unused
@@ -59,10 +59,10 @@ def divisor(value: int, index: DType) -> bytes:
 
 
 def index_dtype(*specs: Spec) -> DType:
-    """int32 if it can count the elements, and the bytes between any two of one array."""
+    """int32 if it can hold every array's element count and byte offsets, and otherwise int64."""
     for spec in specs:
         start, end = spec.span
-        if spec.size > MOST_NARROW_ITEMS or end - start > 2**31:
+        if spec.size > MAX_INT32_ITEMS or end - start > 2**31:
             return int64
     return int32
 
@@ -82,7 +82,7 @@ def merged_axes(*specs: Spec) -> Axes:
 
 
 def _reciprocal(value: int, index: DType) -> tuple[int, int]:
-    """The multiplier, without its leading 1, and the shift."""
+    """The multiplier, without its leading 1, and the shift that divide by `value`."""
     bits, shift = 8 * index.itemsize, (value - 1).bit_length()
     assert value > 0
     assert shift < bits

@@ -4,7 +4,7 @@ from plait.engine._errors import DeviceError
 from plait.engine._settings import settings
 from plait.engine.gpu import libraries
 from plait.ops.backends.gpu import disk_cache, nvrtc
-from plait.ops.backends.gpu.records import Kernel
+from plait.ops.backends.gpu.commands import CudaKernel
 
 OPTIONS = (
     "--std=c++17",
@@ -14,7 +14,7 @@ OPTIONS = (
 )
 
 
-def compile_kernel(kernel: Kernel, capability: tuple[int, int]) -> tuple[bytes, str]:
+def compile_kernel(kernel: CudaKernel, capability: tuple[int, int]) -> tuple[bytes, str]:
     """An image for a card of that compute capability, and the kernel's symbol in it."""
     options = options_for(capability, debug=settings.cuda_debug)
     entry = None

@@ -28,7 +28,7 @@ def read(entry: Path) -> bytes | None:
 
 
 def write(entry: Path, content: bytes) -> None:
-    """Does nothing if the folder cannot be written, since only time is lost."""
+    """Does nothing if the folder cannot be written, since the cache is optional."""
     with suppress(OSError):
         entry.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         descriptor, temporary = tempfile.mkstemp(dir=entry.parent, suffix=".part")

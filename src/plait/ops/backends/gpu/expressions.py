@@ -1,4 +1,4 @@
-"""Element-wise maps as data, and the CUDA source that is printed from them.
+"""Element-wise maps as data, and the CUDA source that is generated from them.
 
 An expression is a short program. Instruction i sets register i, from earlier registers, and every
 register is rounded to its own dtype. So a map of several operations has the bits that they would
@@ -20,7 +20,7 @@ PACK_BYTES = 16
 
 @dataclass(frozen=True)
 class Load:
-    """An element of one of the arrays, for which a scalar may stand."""
+    """An element of one of the arrays. A scalar may be passed in place of the array."""
 
     array: int
     dtype: DType
@@ -35,7 +35,7 @@ class Parameter:
 
 
 @dataclass(frozen=True)
-class Position:
+class ElementIndex:
     """The element's index in row-major order."""
 
     dtype: ClassVar[DType] = int64
@@ -49,7 +49,7 @@ class Operation:
     dtype: DType
 
 
-Instruction = Load | Parameter | Position | Operation
+Instruction = Load | Parameter | ElementIndex | Operation
 
 
 class Store(NamedTuple):
@@ -61,11 +61,11 @@ class Store(NamedTuple):
 class Expression(NamedTuple):
     instructions: tuple[Instruction, ...]
     stores: tuple[Store, ...]
-    """They are made after all the loads."""
+    """The stores happen after all the loads."""
 
 
-class Printed(NamedTuple):
-    """What `elementwise::map` needs of an expression."""
+class GeneratedCode(NamedTuple):
+    """The CUDA source of an expression, as a struct to instantiate `elementwise::map` with."""
 
     source: str
     struct: str
@@ -73,8 +73,8 @@ class Printed(NamedTuple):
     """How many elements make a pack."""
 
 
-def applying(function: str, arity: int, dtype: DType, result: DType) -> Expression:
-    """Array 0 becomes that function of the others."""
+def call_expression(function: str, arity: int, dtype: DType, result: DType) -> Expression:
+    """The expression that stores `function` of the other arrays in array 0."""
     loads = [Load(1 + i, dtype) for i in range(arity)]
     return Expression(
         (*loads, Operation(function, tuple(range(arity)), result)), (Store(arity, 0),)
@@ -82,7 +82,7 @@ def applying(function: str, arity: int, dtype: DType, result: DType) -> Expressi
 
 
 @cache
-def printed(expression: Expression) -> Printed:
+def generate_code(expression: Expression) -> GeneratedCode:
     instructions, stores = expression
     loaded = {each.array: each.dtype for each in instructions if isinstance(each, Load)}
     stored = {array: instructions[register].dtype for register, array in stores}
@@ -91,7 +91,9 @@ def printed(expression: Expression) -> Printed:
     values = [_value(each, instructions[:i], arrays) for i, each in enumerate(instructions)]
 
     width = PACK_BYTES // max(dtype.itemsize for dtype in (loaded | stored).values())
-    if any(FUNCTIONS[i.function].is_long for i in instructions if isinstance(i, Operation)):
+    if any(
+        FUNCTIONS[i.function].is_compute_bound for i in instructions if isinstance(i, Operation)
+    ):
         width = 1
 
     lines = [
@@ -122,7 +124,7 @@ def printed(expression: Expression) -> Printed:
     text = "".join(f"{line}\n" for line in lines)
     headers = [file for namespace, file in HEADERS.items() if f"{namespace}::" in text]
     source, namespace = sources.generated(text, "elementwise.cuh", *headers)
-    return Printed(source, f"{namespace}::Expression", width)
+    return GeneratedCode(source, f"{namespace}::Expression", width)
 
 
 def _value(instruction: Instruction, earlier: tuple[Instruction, ...], arrays: int) -> str:
@@ -132,7 +134,7 @@ def _value(instruction: Instruction, earlier: tuple[Instruction, ...], arrays: i
             return f"in{array}.elements[lane]"
         case Parameter(index):
             return f"operands[{arrays + index}].input.load<{result}>()"
-        case Position():
+        case ElementIndex():
             return "position + lane"
         case Operation(name, registers):
             dtypes = [earlier[register].dtype for register in registers]

@@ -13,21 +13,20 @@ from plait.engine._context import cpu
 from plait.engine._errors import ArgumentError
 from plait.ops.backends.cpu.steps import CpuSteps
 from plait.ops.backends.gpu import solvers
-from plait.ops.backends.gpu.launch import MOST_THREADS, blocks_for
-from plait.ops.backends.gpu.records import LibraryCall, RecordedSteps
+from plait.ops.backends.gpu.commands import MAX_THREADS, CommandSteps, LibraryCall, blocks_for
 from plait.ops.backends.gpu.sources import kernel
 from plait.ops.core.dtypes import int32, uint8
 from plait.ops.core.specs import Spec
 from plait.ops.core.steps import ScalarArguments
 
 
-class FactorisingSteps(RecordedSteps):
+class FactorisingSteps(CommandSteps):
     def cholesky(self, matrices: Spec) -> None:
         count, side, _ = matrices.shape
         writes = [matrices, self.scratch((count,), int32)]
         self.emitted.append(LibraryCall(_cholesky, [self.copy_of(matrices)], writes, blocks=True))
         clear = kernel(f"factorising::clear_above_diagonal<{matrices.dtype}>")
-        self.launch(clear, blocks_for(matrices.size), MOST_THREADS, matrices, side, matrices.size)
+        self.launch(clear, blocks_for(matrices.size), MAX_THREADS, matrices, side, matrices.size)
 
     def solve_triangular(
         self, triangles: Spec, transpose: bool, on_right: bool, lower: bool, sides: Spec
@@ -39,18 +38,18 @@ class FactorisingSteps(RecordedSteps):
         self.emitted.append(LibraryCall(solve, [triangles, self.copy_of(sides)], [sides]))
 
     def invert(self, matrices: Spec, out: Spec) -> None:
-        writes = [*self._room_for_lu(matrices), out]
+        writes = [*self._lu_scratch(matrices), out]
         self.emitted.append(LibraryCall(_invert, [matrices], writes, blocks=True))
 
     def determinant_factors(self, matrices: Spec, factors: Spec) -> None:
         count, side, _ = matrices.shape
-        lu, largest = self._room_for_lu(matrices), self.scratch((count, 1, 1), matrices.dtype)
+        lu, largest = self._lu_scratch(matrices), self.scratch((count, 1, 1), matrices.dtype)
         self.emitted.append(LibraryCall(_factorise, [matrices], lu))
         self.reduce("max", matrices.reshape(count, side * side, 1), largest)
         sign, rows = kernel(f"factorising::signed_pivots<{matrices.dtype}>"), factors.size
-        self.launch(sign, blocks_for(rows), MOST_THREADS, *lu, largest, side, rows, factors)
+        self.launch(sign, blocks_for(rows), MAX_THREADS, *lu, largest, side, rows, factors)
 
-    def _room_for_lu(self, matrices: Spec) -> list[Spec]:
+    def _lu_scratch(self, matrices: Spec) -> list[Spec]:
         """The factors, pivots and `info` of `solvers.factorise`."""
         shape = matrices.shape
         indices = [self.scratch(shape[:2], int32), self.scratch(shape[:1], int32)]
@@ -61,10 +60,10 @@ def _cholesky(cupy: Any, given: Any, out: Any, info: Any) -> None:
     _copy(given, out)
     solvers.cholesky(cupy, out, info)
     if _stopped_at_nan(given, info, "not positive definite", np.tril):
-        _redo_on_host(given, out, _lay_cholesky)
+        _redo_on_host(given, out, _emit_cholesky)
 
 
-def _lay_cholesky(steps: CpuSteps, matrices: Spec, out: Spec) -> None:
+def _emit_cholesky(steps: CpuSteps, matrices: Spec, out: Spec) -> None:
     steps.copy(matrices, out)
     steps.cholesky(out)
 
@@ -87,9 +86,9 @@ def _copy(source: Any, out: Any) -> None:
 
 
 def _stopped_at_nan(given: Any, info: Any, fault: str, part_read: Callable[[Any], Any]) -> bool:
-    """Raises if the first matrix that the library gave up on is finite, and so is at fault.
+    """Whether the library gave up on a matrix that is not finite. The CPU would propagate NaN.
 
-    Otherwise the library may have met a NaN, which the CPU would pass on.
+    Raises if the first matrix that it gave up on is finite, since that input is invalid.
     """
     failed = np.flatnonzero(info.get())
     if failed.size and np.isfinite(part_read(given[int(failed[0])].get())).all():

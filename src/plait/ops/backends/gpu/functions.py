@@ -11,9 +11,9 @@ class Function(NamedTuple):
     """A C++ expression of the arguments' values `{0}`, `{1}` and `{2}`, which have the type `{V}`.
     Their dtype is `{T}`. The result is then converted to the operation's dtype."""
     dtypes: tuple[DType, ...]
-    """Those that the arguments may have. They all have the same one."""
-    is_long: bool = False
-    """Whether it is so much code that memory is not what limits it, so that packs gain nothing."""
+    """The dtypes that it accepts. All the arguments have the same dtype."""
+    is_compute_bound: bool = False
+    """Whether arithmetic limits its speed, so that vectorised loads would gain nothing."""
 
     @property
     def arity(self) -> int:
@@ -49,12 +49,12 @@ FUNCTIONS = {
     "divide": Function("{0} / {1}", FLOATS),
     "reciprocal": Function("1 / {0}", FLOATS),
     "truncated_divide": Function("arithmetic::truncated_divide({0}, {1})", INTEGERS),
-    "floor_divide": Function("arithmetic::floor_divide({0}, {1})", NUMERIC, is_long=True),
-    "modulo": Function("arithmetic::modulo({0}, {1})", NUMERIC, is_long=True),
-    "fmod": Function("arithmetic::truncated_rest({0}, {1})", NUMERIC, is_long=True),
+    "floor_divide": Function("arithmetic::floor_divide({0}, {1})", NUMERIC, is_compute_bound=True),
+    "modulo": Function("arithmetic::modulo({0}, {1})", NUMERIC, is_compute_bound=True),
+    "fmod": Function("arithmetic::truncated_rest({0}, {1})", NUMERIC, is_compute_bound=True),
     "power": Function("arithmetic::power({0}, {1})", NUMERIC),
     "power_by_scalar": Function("arithmetic::power_by_scalar({0}, {1})", FLOATS[1:]),
-    # Bits and truth.
+    # Bitwise and logical functions, and comparisons.
     "bitwise_and": Function("{0} & {1}", _BITS),
     "bitwise_or": Function("{0} | {1}", _BITS),
     "bitwise_xor": Function("{0} ^ {1}", _BITS),
@@ -95,10 +95,10 @@ FUNCTIONS = {
     "degrees": Function("{0} * (180 / {V}(3.141592653589793))", FLOATS),
     "radians": Function("{0} * ({V}(3.141592653589793) / 180)", FLOATS),
     "smooth_l1": Function("formulas::SmoothL1()({0}, {1})", FLOATS),
-    "erfinv": Function("formulas::Erfinv()({0})", FLOATS, is_long=True),
-    "gamma": Function("exact::gamma(formulas::Gamma()({0}), {0})", FLOATS, is_long=True),
-    "gammaln": Function("formulas::Gammaln()({0})", FLOATS, is_long=True),
-    "polygamma": Function("formulas::Polygamma()({0}, {1})", FLOATS, is_long=True),
+    "erfinv": Function("formulas::Erfinv()({0})", FLOATS, is_compute_bound=True),
+    "gamma": Function("exact::gamma(formulas::Gamma()({0}), {0})", FLOATS, is_compute_bound=True),
+    "gammaln": Function("formulas::Gammaln()({0})", FLOATS, is_compute_bound=True),
+    "polygamma": Function("formulas::Polygamma()({0}, {1})", FLOATS, is_compute_bound=True),
     # Activations, and their gradients from the head and the data.
     **{
         name: Function(f"activations::{name}({{0}})", FLOATS)

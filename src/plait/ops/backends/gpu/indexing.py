@@ -1,7 +1,4 @@
-"""Reading and writing by arrays of indices.
-
-`kernels/indexing.cu` and `scattering.cu` tell how the kernels work.
-"""
+"""Gather and scatter. `kernels/indexing.cu` and `scattering.cu` explain the kernels."""
 
 import struct
 from typing import NamedTuple
@@ -13,17 +10,18 @@ from plait.ops.backends.gpu.arguments import (
     input_of,
     merged_axes,
 )
-from plait.ops.backends.gpu.launch import MOST_THREADS, blocks_for
-from plait.ops.backends.gpu.records import (
+from plait.ops.backends.gpu.commands import (
     COUNTER_SLOT,
-    MOST_CHECKS,
+    MAX_CHECKS,
+    MAX_THREADS,
     REPORT_BYTES,
     REPORT_SLOT,
     Address,
     Argument,
-    Fill,
+    CommandSteps,
     IndexCheck,
-    RecordedSteps,
+    Memset,
+    blocks_for,
 )
 from plait.ops.backends.gpu.sources import kernel, type_name, word_name
 from plait.ops.backends.gpu.tiling import BUSY_BLOCKS, ceil_div
@@ -33,7 +31,7 @@ from plait.ops.core.specs import Spec
 BAD_OFFSET = -(2**63)
 """The offset of a bad index. A gather gives zero there, and a scatter does nothing."""
 
-MOST_LOOKUPS = 8  # in one launch: `indexing::kMostLookups`
+MAX_LOOKUPS = 8  # in one launch: `indexing::kMaxLookups`
 LOOKUP_BYTES = 48
 PACK_BYTES = 16
 SLOTS_PER_WRITER = 2  # a hash table that is half empty has short probes
@@ -53,8 +51,8 @@ class Lookup(NamedTuple):
         return [*input_of(self.indices), numbers, Address(self.check.report)]
 
 
-class Locating(NamedTuple):
-    """`index_offsets` steps that share the launch `laid[start]`, which their checks follow."""
+class FusedLookups(NamedTuple):
+    """`index_offsets` steps that share the launch `emitted[start]`, which their checks follow."""
 
     start: int
     lookups: tuple[Lookup, ...]
@@ -62,14 +60,14 @@ class Locating(NamedTuple):
     adds: bool
 
 
-class IndexingSteps(RecordedSteps):
-    """Launches decide the cost of a small lookup. So the `index_offsets` steps for all its axes
-    share one, and where it is safe, so does the `gather` that follows them."""
+class IndexingSteps(CommandSteps):
+    """The cost of a small lookup is its number of launches. So the `index_offsets` steps for all
+    its axes are fused into one launch, with the following `gather` too where that is safe."""
 
     outputs_are_new = False
-    """Whether nothing is lost if an output is written before the indices are known to be good."""
+    """Whether the outputs are new arrays, which may be written before the indices are checked."""
 
-    _locating: Locating | None = None
+    _fused: FusedLookups | None = None
 
     def index_offsets(
         self,
@@ -83,30 +81,25 @@ class IndexingSteps(RecordedSteps):
     ) -> None:
         if offsets.size == 0:
             return
-        number = sum(isinstance(record, IndexCheck) for record in self.emitted)
-        assert number < MOST_CHECKS, "an array has no more axes than that"
+        number = sum(isinstance(command, IndexCheck) for command in self.emitted)
+        assert number < MAX_CHECKS, "an array has no more axes than that"
         at = REPORT_BYTES * number
         report = Spec((2,), (int64.itemsize,), int64, offsets.context, REPORT_SLOT, at)
         check = IndexCheck(report, indices.dtype, axis, size)
         lookup = Lookup(indices.broadcast_to(offsets.shape), -size * negatives, stride, check)
 
-        last = self._just_located(offsets)
-        if (
-            add
-            and last
-            and len(last.lookups) < MOST_LOOKUPS
-            and _are_alike(last.lookups[0], lookup)
-        ):
-            self._lay_locating(last._replace(lookups=(*last.lookups, lookup)))
+        last = self._last_fused(offsets)
+        if add and last and len(last.lookups) < MAX_LOOKUPS and _can_fuse(last.lookups[0], lookup):
+            self._emit_fused(last._replace(lookups=(*last.lookups, lookup)))
         else:
-            self._lay_locating(Locating(len(self.emitted), (lookup,), offsets, add))
+            self._emit_fused(FusedLookups(len(self.emitted), (lookup,), offsets, add))
 
     def gather(self, source: Spec, offsets: Spec, out: Spec) -> None:
         if out.size == 0:
             return
         source, offsets = source.broadcast_to(out.shape), offsets.broadcast_to(out.shape)
-        if self.outputs_are_new and (last := self._just_located(offsets)):
-            self._lay_locating(last, source, out)
+        if self.outputs_are_new and (last := self._last_fused(offsets)):
+            self._emit_fused(last, source, out)
             return
 
         axes, item = merged_axes(source, offsets, out), out.dtype.itemsize
@@ -125,12 +118,19 @@ class IndexingSteps(RecordedSteps):
         if out.size == 0:
             return
         source, offsets = source.broadcast_to(out.shape), offsets.broadcast_to(out.shape)
-        has_lost, is_refused = self._compete(offsets, out)
-        layout = geometry(source, offsets, out, has_lost.broadcast_to(out.shape))
+        is_overwritten, is_refused = self._find_overwritten(offsets, out)
+        layout = geometry(source, offsets, out, is_overwritten.broadcast_to(out.shape))
         self._launch_over(
             out.size,
             f"scattering::write<{word_name(out.dtype)}, {layout.type_name}>",
-            *(layout.argument, input_of(source), input_of(offsets), out, has_lost, is_refused),
+            *(
+                layout.argument,
+                input_of(source),
+                input_of(offsets),
+                out,
+                is_overwritten,
+                is_refused,
+            ),
         )
 
     def scatter_add(self, source: Spec, offsets: Spec, out: Spec) -> None:
@@ -139,16 +139,16 @@ class IndexingSteps(RecordedSteps):
         source, offsets = source.broadcast_to(out.shape), offsets.broadcast_to(out.shape)
         together = _slice_axes(offsets, out)
         apart = [axis for axis in range(out.ndim) if axis not in together]
-        count = _without(together, out).size
+        count = _first_along(together, out).size
         places, ranked, order = (self.scratch((1, count, 1), int64) for _ in range(3))
 
-        layout = geometry(_without(together, offsets), _without(together, out))
+        layout = geometry(_first_along(together, offsets), _first_along(together, out))
         name = f"scattering::list_places<{layout.type_name}>"
         self._launch_over(count, name, layout.argument, input_of(offsets), places)
         self.topk(places, True, ranked, order)
 
-        writers = geometry(_without(together, source))
-        slices = geometry(_without(apart, source), _without(apart, out))
+        writers = geometry(_first_along(together, source))
+        slices = geometry(_first_along(apart, source), _first_along(apart, out))
         element = type_name(uint64 if out.dtype == int64 else out.dtype)
         self._launch_over(
             out.size,
@@ -156,27 +156,27 @@ class IndexingSteps(RecordedSteps):
             *(writers.argument, slices.argument, input_of(source), ranked, order, out),
         )
 
-    def _just_located(self, offsets: Spec) -> Locating | None:
-        """The latest records, if they set exactly these offsets, give or take axes of size 1."""
-        last = self._locating
+    def _last_fused(self, offsets: Spec) -> FusedLookups | None:
+        """The latest launch, if it computes exactly these offsets, ignoring axes of size 1."""
+        last = self._fused
         if last is None or len(self.emitted) != last.start + 1 + len(last.lookups):
             return None
         a, b = _squeezed(last.offsets), _squeezed(offsets)
         is_same = (a.slot, a.offset, a.shape, a.strides) == (b.slot, b.offset, b.shape, b.strides)
         return last if is_same else None
 
-    def _lay_locating(self, locating: Locating, *gathered: Spec) -> None:
-        """Replaces the records from its start on. `gathered` is a source and an output."""
-        start, lookups, offsets, adds = locating
+    def _emit_fused(self, fused: FusedLookups, *gathered: Spec) -> None:
+        """Replaces the commands from `fused.start` on. `gathered` is a source and an output."""
+        start, lookups, offsets, adds = fused
         assert offsets.is_contiguous
         indices = lookups[0].indices
         layout = geometry(*map(_squeezed, (indices, *gathered)))
         table = [
             struct.pack("<2q", len(lookups), adds),
             *(field for lookup in lookups for field in lookup.fields),
-            bytes(LOOKUP_BYTES * (MOST_LOOKUPS - len(lookups))),
+            bytes(LOOKUP_BYTES * (MAX_LOOKUPS - len(lookups))),
         ]
-        counters = Spec((MOST_LOOKUPS + 1,), (8,), uint64, offsets.context, COUNTER_SLOT)
+        counters = Spec((MAX_LOOKUPS + 1,), (8,), uint64, offsets.context, COUNTER_SLOT)
         arguments: list[Argument | Spec] = [layout.argument, table, counters, offsets]
         name = f"locate<{type_name(indices.dtype)}"
         if gathered:
@@ -187,35 +187,35 @@ class IndexingSteps(RecordedSteps):
         del self.emitted[start:]
         blocks = min(blocks_for(offsets.size), BUSY_BLOCKS)  # each ends with an atomic addition
         self.launch(
-            kernel(f"indexing::{name}, {layout.type_name}>"), blocks, MOST_THREADS, *arguments
+            kernel(f"indexing::{name}, {layout.type_name}>"), blocks, MAX_THREADS, *arguments
         )
         self.emitted += [lookup.check for lookup in lookups]
-        self._locating = None if gathered else locating
+        self._fused = None if gathered else fused
 
-    def _compete(self, offsets: Spec, out: Spec) -> tuple[Spec, Spec]:
+    def _find_overwritten(self, offsets: Spec, out: Spec) -> tuple[Spec, Spec]:
         """Finds which writers are overwritten, and whether any has a bad offset."""
         together = _slice_axes(offsets, out)  # a whole slice wins or loses
-        offsets, out = _without(together, offsets), _without(together, out)
+        offsets, out = _first_along(together, offsets), _first_along(together, out)
         writers, slots = out.size, SLOTS_PER_WRITER * out.size
 
-        # In one piece, so that one fill clears it all.
+        # One allocation, so that one memset clears it all.
         words = self.scratch((1 + slots + ceil_div(writers, int64.itemsize),), int64)
         is_refused, table = words.narrow(0, 0, 1), words.narrow(0, 1, slots)
         flags = words.row(1 + slots)
-        has_lost = Spec((writers,), (1,), uint8, flags.context, flags.slot, flags.offset)
+        is_overwritten = Spec((writers,), (1,), uint8, flags.context, flags.slot, flags.offset)
 
-        self.emitted.append(Fill(words, 0))
+        self.emitted.append(Memset(words, 0))
         layout = geometry(offsets, out)
-        arguments = layout.argument, input_of(offsets), table, slots, has_lost, is_refused
-        self._launch_over(writers, f"scattering::compete<{layout.type_name}>", *arguments)
-        return has_lost.reshape(*out.shape), is_refused
+        arguments = layout.argument, input_of(offsets), table, slots, is_overwritten, is_refused
+        self._launch_over(writers, f"scattering::find_overwritten<{layout.type_name}>", *arguments)
+        return is_overwritten.reshape(*out.shape), is_refused
 
     def _launch_over(self, items: int, name: str, *arguments: Argument | Spec | int) -> None:
-        self.launch(kernel(name), blocks_for(items), MOST_THREADS, *arguments)
+        self.launch(kernel(name), blocks_for(items), MAX_THREADS, *arguments)
 
 
-def _are_alike(a: Lookup, b: Lookup) -> bool:
-    """Whether one kernel and one geometry serve both."""
+def _can_fuse(a: Lookup, b: Lookup) -> bool:
+    """Whether both lookups can use the same kernel and geometry."""
     first, second = _squeezed(a.indices), _squeezed(b.indices)
     return (first.dtype, first.strides) == (second.dtype, second.strides)
 
@@ -226,12 +226,12 @@ def _squeezed(array: Spec) -> Spec:
 
 
 def _slice_axes(offsets: Spec, out: Spec) -> list[int]:
-    """The axes that move through `out` at one offset."""
+    """The axes along which `out` advances while the offset stays the same."""
     return [a for a in range(out.ndim) if offsets.strides[a] == 0 and out.strides[a] != 0]
 
 
-def _without(axes: list[int], array: Spec) -> Spec:
-    """Only the first position along each of `axes`."""
+def _first_along(axes: list[int], array: Spec) -> Spec:
+    """A view of only the first position along each of `axes`."""
     return array.view(
         tuple(1 if a in axes else n for a, n in enumerate(array.shape)), array.strides
     )

@@ -1,4 +1,4 @@
-"""Turns records into the core's own, and puts the code that they need on the device."""
+"""Turns commands into their native form, and loads their kernels on the device."""
 
 from functools import cache
 
@@ -7,23 +7,23 @@ from plait.engine._errors import DeviceError
 from plait.engine.gpu import probe
 from plait.engine.gpu.device import Device
 from plait.ops.backends.gpu import compiling
-from plait.ops.backends.gpu.records import Address, Fill, Gemm, Kernel, Launch
+from plait.ops.backends.gpu.commands import Address, CudaKernel, Gemm, KernelLaunch, Memset
 from plait.ops.core.specs import Spec
 
 FIELD_BYTES = 8
 
 
-def loaded(record: Launch | Fill | Gemm, device: Device) -> _core.gpu.Record:
-    if isinstance(record, Fill):
-        return _core.gpu.fill(record.out, record.out.bytes, record.byte)
-    if isinstance(record, Gemm):
+def load_command(command: KernelLaunch | Memset | Gemm, device: Device) -> _core.gpu.Command:
+    if isinstance(command, Memset):
+        return _core.gpu.memset(command.out, command.out.bytes, command.byte)
+    if isinstance(command, Gemm):
         _load_cublas()
-        return _core.gpu.gemm(*record)
+        return _core.gpu.gemm(*command)
 
     packed, starts = bytearray(), []
     addresses: list[tuple[int, Spec]] = []
     scalars: list[tuple[int, Spec]] = []
-    for argument in record.arguments:
+    for argument in command.arguments:
         starts.append(len(packed))
         for field in argument:
             if isinstance(field, bytes):
@@ -31,13 +31,13 @@ def loaded(record: Launch | Fill | Gemm, device: Device) -> _core.gpu.Record:
                 continue
             (addresses if isinstance(field, Address) else scalars).append((len(packed), field[0]))
             packed += bytes(FIELD_BYTES)
-    function = _function(record.kernel, device)
-    grid = record.blocks, record.threads
-    return _core.gpu.launch(function, *grid, bytes(packed), starts, addresses, scalars)
+    function = _load_kernel(command.kernel, device)
+    grid = command.blocks, command.threads
+    return _core.gpu.kernel_launch(function, *grid, bytes(packed), starts, addresses, scalars)
 
 
 @cache
-def _function(kernel: Kernel, device: Device) -> int:
+def _load_kernel(kernel: CudaKernel, device: Device) -> int:
     major, minor = map(int, probe.cards()[device.ordinal].compute_capability.split("."))
     return device.native.load_function(*compiling.compile_kernel(kernel, (major, minor)))
 

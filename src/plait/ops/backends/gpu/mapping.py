@@ -1,4 +1,4 @@
-"""The steps in which each element is computed alone. All but tiled copies run one kernel, `map`."""
+"""Element-wise steps. All of them launch the kernel `elementwise::map`, except tiled copies."""
 
 import math
 import struct
@@ -7,46 +7,53 @@ from functools import cache
 
 from plait.ops.backends.gpu import sources
 from plait.ops.backends.gpu.arguments import Axes, geometry_of, index_dtype, input_of, merged_axes
+from plait.ops.backends.gpu.commands import (
+    MAX_THREADS,
+    Address,
+    CommandSteps,
+    CudaKernel,
+    Memset,
+    Value,
+    blocks_for,
+)
 from plait.ops.backends.gpu.expressions import (
     PACK_BYTES,
+    ElementIndex,
     Expression,
+    GeneratedCode,
     Instruction,
     Load,
     Operation,
     Parameter,
-    Position,
-    Printed,
     Store,
-    applying,
-    printed,
+    call_expression,
+    generate_code,
 )
 from plait.ops.backends.gpu.functions import FUNCTIONS, NUMPY_MEANINGS
-from plait.ops.backends.gpu.launch import MOST_THREADS, blocks_for
-from plait.ops.backends.gpu.records import Address, Fill, Kernel, RecordedSteps, Value
 from plait.ops.backends.gpu.sources import struct_name, type_name
 from plait.ops.core.dtypes import UNSIGNED, DType, int64
 from plait.ops.core.specs import Spec
 
-SHORTEST_TILED = 16
+MIN_TILED = 16
 """Along a shorter axis, most of a tile would be empty."""
 
 _WORDS = {dtype.itemsize: dtype for dtype in UNSIGNED}
 
 
-class MappingSteps(RecordedSteps):
+class MappingSteps(CommandSteps):
     def map(
         self, expression: Expression, arrays: Sequence[Spec], parameters: Sequence[Spec] = ()
     ) -> None:
         """The first array is an output, and the others are broadcast to its shape. Any strides.
 
-        An array that is stored is either the same as another one or apart from it.
+        An output must be either identical to another array or disjoint from it.
         """
         if arrays[0].size == 0:
             return
         arrays = [array.broadcast_to(arrays[0].shape) for array in arrays]
-        if Position() not in expression.instructions:
+        if ElementIndex() not in expression.instructions:
             arrays = _in_memory_order(*arrays)
-        self._launch_map(printed(expression), arrays, parameters)
+        self._launch_map(generate_code(expression), arrays, parameters)
 
     def copy(self, source: Spec, out: Spec) -> None:
         if out.size == 0:
@@ -58,13 +65,13 @@ class MappingSteps(RecordedSteps):
         axes = merged_axes(source, out)
         rows = _densest_in_source(axes)
         if rows is None:
-            self._launch_map(printed(applying("cast", 1, *dtypes)), [out, source], ())
+            self._launch_map(generate_code(call_expression("cast", 1, *dtypes)), [out, source], ())
         else:
             self._copy_by_tiles(source, out, axes, rows, dtypes)
 
     def clear(self, out: Spec) -> None:
         if out.size and out.is_contiguous:
-            self.emitted.append(Fill(out, 0))
+            self.emitted.append(Memset(out, 0))
         else:
             super().clear(out)
 
@@ -74,7 +81,7 @@ class MappingSteps(RecordedSteps):
         if function == "power" and dtype in FUNCTIONS["power_by_scalar"].dtypes:
             varies = any(inputs[1].broadcast_to(out.shape).strides)
             function = "power" if varies else "power_by_scalar"
-        self.map(applying(function, len(inputs), dtype, out.dtype), [out, *inputs])
+        self.map(call_expression(function, len(inputs), dtype, out.dtype), [out, *inputs])
 
     def ufunc(self, name: str, inputs: tuple[Spec, ...], out: Spec) -> None:
         self.elementwise(NUMPY_MEANINGS.get(name, name), inputs, out)
@@ -94,7 +101,7 @@ class MappingSteps(RecordedSteps):
         if out.size:
             name = f"updating::Update<formulas::{struct_name(rule)}, {type_name(out.dtype)}>"
             source = sources.file_source("updating.cu")
-            expression = Printed(source, name, PACK_BYTES // out.dtype.itemsize)
+            expression = GeneratedCode(source, name, PACK_BYTES // out.dtype.itemsize)
             self._launch_map(expression, _in_memory_order(out, weight, gradient, *states), settings)
 
     def clamped_offsets(
@@ -102,13 +109,13 @@ class MappingSteps(RecordedSteps):
     ) -> None:
         numbers = (stride, size) if wraps else (stride, 0, size - 1)
         parameters = [self.constant(number, int64) for number in numbers]
-        self.map(_confining(indices.dtype, wraps), [offsets, indices], parameters)
+        self.map(_clamped_offset_expression(indices.dtype, wraps), [offsets, indices], parameters)
 
     def arange(self, start: Spec, step: Spec, out: Spec) -> None:
-        self.map(_counting(start.dtype, out.dtype), [out], [start, step])
+        self.map(_arange_expression(start.dtype, out.dtype), [out], [start, step])
 
     def _launch_map(
-        self, expression: Printed, arrays: Sequence[Spec], parameters: Sequence[Spec]
+        self, expression: GeneratedCode, arrays: Sequence[Spec], parameters: Sequence[Spec]
     ) -> None:
         axes, size, width = merged_axes(*arrays), arrays[0].size, expression.width
         geometry = geometry_of(axes, index_dtype(*arrays))
@@ -120,9 +127,9 @@ class MappingSteps(RecordedSteps):
             operands += [*input_of(operand), struct.pack("<Q", misalignment)]
         name = f"elementwise::map<{expression.struct}, {geometry.type_name}>"
         self.launch(
-            Kernel(expression.source, name),
-            blocks_for(size, MOST_THREADS * (width if is_packable else 1)),
-            MOST_THREADS,
+            CudaKernel(expression.source, name),
+            blocks_for(size, MAX_THREADS * (width if is_packable else 1)),
+            MAX_THREADS,
             *(geometry.argument, operands, size if is_packable else 0),
         )
 
@@ -139,7 +146,7 @@ class MappingSteps(RecordedSteps):
         self.launch(
             sources.kernel(f"transposing::copy<{types}, {side}, {tiles.type_name}>"),
             blocks_for(math.prod(size for size, _ in tiled), 1),
-            MOST_THREADS,
+            MAX_THREADS,
             tiles.argument,
             *([struct.pack("<3q", size, *strides)] for size, strides in (axes[rows], axes[-1])),
             *(source, out),
@@ -147,13 +154,13 @@ class MappingSteps(RecordedSteps):
 
 
 def _in_memory_order(*arrays: Spec) -> list[Spec]:
-    """Transposed alike, so that neighbouring threads write neighbouring elements of the first."""
+    """Transposes all the arrays alike, so that writes to the first are coalesced."""
     order = arrays[0].memory_order()
     return [array.transpose(*order) for array in arrays] if order else list(arrays)
 
 
 def _allows_packs(axes: Axes, itemsizes: list[int], width: int) -> bool:
-    """Whether each pack is in one row, and either repeats an element or is aligned like others."""
+    """Whether each pack lies in one row, and is either broadcast or aligned like the first."""
     *outer, (length, strides) = axes
     if outer and length % width:
         return False
@@ -169,7 +176,7 @@ def _densest_in_source(axes: Axes) -> int | None:
     distances = {
         axis: abs(strides[0])
         for axis, (size, strides) in enumerate(axes)
-        if size >= SHORTEST_TILED and strides[0]
+        if size >= MIN_TILED and strides[0]
     }
     last = len(axes) - 1
     if last not in distances:
@@ -179,7 +186,7 @@ def _densest_in_source(axes: Axes) -> int | None:
 
 
 @cache
-def _confining(dtype: DType, wraps: bool) -> Expression:
+def _clamped_offset_expression(dtype: DType, wraps: bool) -> Expression:
     """The parameters are the stride, and then the size, or else the first and last positions."""
     bounds = [Parameter(index, int64) for index in ((1,) if wraps else (1, 2))]
     last = 3 + len(bounds)
@@ -195,12 +202,12 @@ def _confining(dtype: DType, wraps: bool) -> Expression:
 
 
 @cache
-def _counting(number: DType, result: DType) -> Expression:
+def _arange_expression(number: DType, result: DType) -> Expression:
     """The parameters are the start and the step."""
     instructions = (
         Parameter(0, number),
         Parameter(1, number),
-        Position(),
+        ElementIndex(),
         Operation("cast", (2,), number),
         Operation("multiply", (3, 1), number),
         Operation("add", (0, 4), number),

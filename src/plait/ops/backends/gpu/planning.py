@@ -10,8 +10,8 @@ from plait import _core
 from plait.engine._guards import POISON
 from plait.engine.gpu.device import Device, open_device
 from plait.ops.backends.debug import Inspection, watching_for_nan
+from plait.ops.backends.gpu.commands import LibraryCall, Memset
 from plait.ops.backends.gpu.programs import HOST, ProgramBuilder
-from plait.ops.backends.gpu.records import Fill, LibraryCall
 from plait.ops.backends.gpu.steps import GpuSteps
 from plait.ops.core.declaration import Operator
 from plait.ops.core.dtypes import uint8
@@ -34,21 +34,21 @@ def plan_program(
     device = open_device(outputs[0].context)
     origin = open_device(inputs[0].context) if plan.moves else device
     if device is None or origin is not device:
-        builder = _move(cells, origin, inputs[0], device, outputs[0])
+        builder = _plan_transfer(cells, origin, inputs[0], device, outputs[0])
     elif goes_by_host(plan):
-        builder = _by_host(plan, cells, device, inputs, outputs)
+        builder = _plan_on_host(plan, cells, device, inputs, outputs)
     else:
         builder = ProgramBuilder(cells, (device, StreamKind.compute))
-        kernel = plan.kernel or partial(_lay_reference, plan.reference, len(inputs))
+        kernel = plan.kernel or partial(_emit_reference, plan.reference, len(inputs))
         if _core.checks() == _core.Checks.none:
             writes = plan.writes if plan.kernel else Writes.CONTIGUOUS
             (steps,) = builder.steps
             if isinstance(steps, GpuSteps):
                 steps.outputs_are_new = not in_place
             steps.emit(kernel, writes, inputs, outputs)
-            builder.play(0, speculative=not in_place)
+            builder.flush(0, speculative=not in_place)
         else:
-            _inspect(builder, operator, plan, kernel, inputs, outputs)
+            _plan_debug_checks(builder, operator, plan, kernel, inputs, outputs)
     return builder.finish(0 if in_place else sum(output.bytes for output in outputs))
 
 
@@ -56,36 +56,36 @@ def goes_by_host(plan: Plan) -> bool:
     return plan.kernel is None and plan.reference_needs_host
 
 
-def _move(
+def _plan_transfer(
     cells: ScalarArguments, origin: Device | None, source: Spec, device: Device | None, out: Spec
 ) -> ProgramBuilder:
-    """The source is packed and sent as it is. It is broadcast and converted where it lands."""
+    """Packs the source and sends it unconverted. The receiver broadcasts and converts it."""
     ends = (origin, StreamKind.copy_out), (device, StreamKind.copy_in)
     builder = ProgramBuilder(cells, *[(each, stream) for each, stream in ends if each])
     sender, receiver = 0 if origin else HOST, len(builder.steps) - 1 if device else HOST
 
     packed = builder.steps_at(sender).contiguous(source)
-    builder.add_laid(sender, source.bytes)
+    builder.flush_at(sender, source.bytes)
     if origin and device:  # so that a fault of the sender is noticed, and fails the copy
         builder.synchronize()
     if out.is_contiguous and (out.shape, out.dtype) == (source.shape, source.dtype):
         builder.copy(sender, packed, receiver, out)
     else:
-        landing = builder.steps_at(receiver).scratch(source.shape, source.dtype)
-        builder.copy(sender, packed, receiver, landing)
-        builder.steps_at(receiver).copy(landing, out)
-        builder.add_laid(receiver, out.bytes)
+        received = builder.steps_at(receiver).scratch(source.shape, source.dtype)
+        builder.copy(sender, packed, receiver, received)
+        builder.steps_at(receiver).copy(received, out)
+        builder.flush_at(receiver, out.bytes)
     return builder
 
 
-def _by_host(
+def _plan_on_host(
     plan: Plan, cells: ScalarArguments, device: Device, inputs: list[Spec], outputs: list[Spec]
 ) -> ProgramBuilder:
     """Fetches the inputs, runs the reference on the host, and sends its results back."""
     builder = ProgramBuilder(cells, (device, StreamKind.compute))
     steps, on_host = builder.steps[0], builder.host_steps.scratch
     packed = [steps.contiguous(item) for item in inputs if item.slot != _core.SCALAR_SLOT]
-    builder.play(0)
+    builder.flush(0)
     fetched, results = ([on_host(a.shape, a.dtype) for a in of] for of in (packed, outputs))
     for source, copy in zip(packed, fetched, strict=True):
         builder.copy(0, source, HOST, copy)
@@ -99,14 +99,14 @@ def _by_host(
 
     builder.call_on_host(compute, [*fetched, *results])
     for result, out in zip(results, outputs, strict=True):
-        landing = steps.scratch(out.shape, out.dtype)
-        builder.copy(HOST, result, 0, landing)
-        steps.copy(landing, out)
-    builder.play(0)
+        received = steps.scratch(out.shape, out.dtype)
+        builder.copy(HOST, result, 0, received)
+        steps.copy(received, out)
+    builder.flush(0)
     return builder
 
 
-def _inspect(
+def _plan_debug_checks(
     builder: ProgramBuilder,
     operator: Operator,
     plan: Plan,
@@ -117,17 +117,17 @@ def _inspect(
     """Debug mode. The outputs are stored only once the host has checked them."""
     steps = builder.steps[0]
     inspection = Inspection(operator, plan, kernel, steps, inputs, outputs)
-    steps.emitted.insert(0, Fill(inspection.quarantine, POISON))
-    builder.play(0)
+    steps.emitted.insert(0, Memset(inspection.quarantine, POISON))
+    builder.flush(0)
     copy = builder.host_steps.scratch(inspection.quarantine.shape, uint8)
     builder.copy(0, inspection.quarantine, HOST, copy)
     builder.call_on_host(lambda views, scalars: inspection.check(views[0], scalars), [copy])
     for stand_in, output in zip(inspection.stand_ins, outputs, strict=True):
         steps.copy(stand_in, output)
-    builder.play(0)
+    builder.flush(0)
 
 
-def _lay_reference(reference: Callable[..., Any], count: int, steps: Any, *specs: Spec) -> None:
+def _emit_reference(reference: Callable[..., Any], count: int, steps: Any, *specs: Spec) -> None:
     """Runs an operator's reference on the device, with CuPy. `count` of the specs are inputs."""
     inputs, outputs = [_on_device(steps, item) for item in specs[:count]], specs[count:]
     # If CuPy fails after storing one of several results, the outputs must still be as they were.

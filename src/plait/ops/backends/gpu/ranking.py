@@ -1,23 +1,22 @@
-"""Top-k and sorting. `kernels/ranking.cu` tells how they work."""
+"""Top-k and sorting. `kernels/ranking.cu` explains the kernels."""
 
 import struct
 from typing import NamedTuple
 
-from plait.ops.backends.gpu.launch import MOST_THREADS, blocks_for
-from plait.ops.backends.gpu.records import Address, Argument, RecordedSteps
+from plait.ops.backends.gpu.commands import MAX_THREADS, Address, Argument, CommandSteps, blocks_for
 from plait.ops.backends.gpu.sources import kernel, type_name
-from plait.ops.backends.gpu.tiling import BUSY_BLOCKS, WARP, ceil_div, power_of_two_from
+from plait.ops.backends.gpu.tiling import BUSY_BLOCKS, WARP, ceil_div, next_power_of_two
 from plait.ops.core.dtypes import float32, int32, int64, uint32
 from plait.ops.core.specs import Spec
 
 POSITION_TYPES = (int64, int32, float32)  # `ranking::PositionType`
-MOST_SORTED = 2048  # by one block: `ranking::kMostSorted`
+MAX_SORTED = 2048  # by one block: `ranking::kMaxSorted`
 
-SHORT_ROW = 128  # so few are ranked by comparing each with all the others
-LEAST_SEGMENT = 8192  # the shortest part of a row that is worth a block of its own
-WHOLE_ROW = 4 * LEAST_SEGMENT  # cutting a row that is no longer would not repay a second launch
-LONGEST_SEGMENT = 2**30  # within the kernel's 32-bit counts
-SHRINK = 4  # a selection that is not the last is worth a launch if it keeps one in so many
+SHORT_ROW = 128  # up to this length, each element is compared with all the others
+MIN_SEGMENT = 8192  # the shortest part of a row that is worth a block of its own
+WHOLE_ROW = 4 * MIN_SEGMENT  # splitting a shorter row would not repay the second launch
+MAX_SEGMENT = 2**30  # within the kernel's 32-bit counts
+SHRINK = 4  # an intermediate selection must shrink the row by this factor to be worth a launch
 MERGED_RUNS = 4  # in each launch
 
 
@@ -43,7 +42,7 @@ class Rows(NamedTuple):
         return [Address(self.values), positions, sizes]
 
 
-class RankingSteps(RecordedSteps):
+class RankingSteps(CommandSteps):
     def topk(self, data: Spec, ascending: bool, values: Spec, positions: Spec | None) -> None:
         if values.size == 0:
             return
@@ -53,17 +52,17 @@ class RankingSteps(RecordedSteps):
             self._merge(rows, 1, rows.length, ascending, out)
             return
         if data.shape[2] > 1:  # a block reads one line several times, so that must be contiguous
-            turned = self.copy_of(data.transpose(0, 2, 1))
-            rows = Rows(turned.reshape(rows.lines, rows.length, 1), None)
-        while rows.length >= SHRINK * k and SHRINK * k <= LONGEST_SEGMENT // 2:
-            span = _span(rows, k)
-            if span >= rows.length and k <= MOST_SORTED:
+            transposed = self.copy_of(data.transpose(0, 2, 1))
+            rows = Rows(transposed.reshape(rows.lines, rows.length, 1), None)
+        while rows.length >= SHRINK * k and SHRINK * k <= MAX_SEGMENT // 2:
+            span = _segment_length(rows, k)
+            if span >= rows.length and k <= MAX_SORTED:
                 break
             whole, rest = divmod(rows.length, span)
-            kept = self._spare_rows(whole * k + min(rest, k), out)
+            kept = self._scratch_rows(whole * k + min(rest, k), out)
             self._select(rows, span, k, ascending, kept)
             rows = kept
-        if k <= MOST_SORTED:
+        if k <= MAX_SORTED:
             self._select(rows, rows.length, k, ascending, out)
         else:
             self._sort(rows, ascending, out)
@@ -79,25 +78,25 @@ class RankingSteps(RecordedSteps):
 
     def _sort(self, rows: Rows, ascending: bool, out: Rows) -> None:
         """Sorts rows that are too long for one block, and keeps as much as `out` has room for."""
-        run, source = MOST_SORTED, self._spare_rows(rows.length, out)
+        run, source = MAX_SORTED, self._scratch_rows(rows.length, out)
         self._select(rows, run, run, ascending, source)
         spare = None
         while run * MERGED_RUNS < rows.length:
-            target = spare or self._spare_rows(rows.length, out)
+            target = spare or self._scratch_rows(rows.length, out)
             self._merge(source, run, run * MERGED_RUNS, ascending, target)
             source, spare, run = target, source, run * MERGED_RUNS
         self._merge(source, run, rows.length, ascending, out)
 
     def _select(self, rows: Rows, span: int, k: int, ascending: bool, out: Rows) -> None:
         # Sorting some spare candidates is quicker than another pass over a long segment.
-        spare = max(k // 4, min(span // WARP, MOST_THREADS))
-        room = max(k, min(power_of_two_from(k + spare), MOST_SORTED))
+        spare = max(k // 4, min(span // WARP, MAX_THREADS))
+        room = max(k, min(next_power_of_two(k + spare), MAX_SORTED))
         segments = ceil_div(rows.length, span)
-        unsorted = self.scratch((rows.lines, segments, k), uint32) if k > MOST_SORTED else 0
+        unsorted = self.scratch((rows.lines, segments, k), uint32) if k > MAX_SORTED else 0
         self.launch(
             kernel(f"ranking::select<{type_name(rows.values.dtype)}>"),
             blocks_for(rows.lines * segments, 1),
-            MOST_THREADS,
+            MAX_THREADS,
             *(rows.argument, out.argument, span, segments, k, room, ascending, unsorted),
         )
 
@@ -105,22 +104,22 @@ class RankingSteps(RecordedSteps):
         self.launch(
             kernel(f"ranking::merge<{type_name(rows.values.dtype)}>"),
             blocks_for(rows.values.size),
-            MOST_THREADS,
+            MAX_THREADS,
             *(rows.argument, out.argument, run, merged, ascending),
         )
 
-    def _spare_rows(self, length: int, out: Rows) -> Rows:
-        """Scratch on the way to `out`. Each row is contiguous, whatever the data's are."""
+    def _scratch_rows(self, length: int, out: Rows) -> Rows:
+        """Scratch for an intermediate result. Its rows are contiguous even if the data's aren't."""
         shape = out.lines, length, 1
         positions = self.scratch(shape, int64) if out.positions else None
         return Rows(self.scratch(shape, out.values.dtype), positions)
 
 
-def _span(rows: Rows, k: int) -> int:
+def _segment_length(rows: Rows, k: int) -> int:
     """How much of a row one block selects from."""
     if rows.length <= WHOLE_ROW:
         return rows.length
-    worthwhile = rows.length // max(LEAST_SEGMENT, SHRINK * k)
+    worthwhile = rows.length // max(MIN_SEGMENT, SHRINK * k)
     segments = max(min(worthwhile, BUSY_BLOCKS // rows.lines), 1)
     # In whole warps, so that each segment of a row is as well aligned as the first.
-    return min(ceil_div(rows.length, segments * WARP) * WARP, LONGEST_SEGMENT)
+    return min(ceil_div(rows.length, segments * WARP) * WARP, MAX_SEGMENT)

@@ -1,6 +1,6 @@
-"""Reductions and running sums. `kernels/reducing.cu` and `scanning.cu` tell how they work."""
+"""Reductions and running sums. `kernels/reducing.cu` and `scanning.cu` explain the kernels."""
 
-from plait.ops.backends.gpu.records import COUNTER_BYTES, COUNTER_SLOT, RecordedSteps
+from plait.ops.backends.gpu.commands import COUNTER_BYTES, COUNTER_SLOT, CommandSteps
 from plait.ops.backends.gpu.sources import kernel, struct_name, type_name
 from plait.ops.backends.gpu.tiling import tiling_of
 from plait.ops.core.dtypes import int64, uint8, uint32, uint64
@@ -10,15 +10,15 @@ from plait.ops.core.steps import REDUCTIONS
 CANDIDATE_BYTES = 16  # `FirstBest::Total`
 
 
-class ReducingSteps(RecordedSteps):
+class ReducingSteps(CommandSteps):
     def reduce(self, function: str, data: Spec, out: Spec) -> None:
         if data.size:
-            self._fold(struct_name(function), data, out.dtype.itemsize, out)
+            self._launch_reduction(struct_name(function), data, out.dtype.itemsize, out)
         elif out.size:
             self.copy(self.constant(REDUCTIONS[function] == "prod", out.dtype), out)
 
     def arg_extreme(self, data: Spec, largest: bool, positions: Spec) -> None:
-        self._fold("Argmax" if largest else "Argmin", data, CANDIDATE_BYTES, positions)
+        self._launch_reduction("Argmax" if largest else "Argmin", data, CANDIDATE_BYTES, positions)
 
     def cumsum(self, data: Spec, backwards: bool, out: Spec) -> None:
         outer, _, inner = data.shape
@@ -31,7 +31,7 @@ class ReducingSteps(RecordedSteps):
             self.launch(*common, totals, 0)
         self.launch(*common, totals, out)
 
-    def _fold(self, reduction: str, data: Spec, total_bytes: int, out: Spec) -> None:
+    def _launch_reduction(self, reduction: str, data: Spec, total_bytes: int, out: Spec) -> None:
         tiling, element = tiling_of(data.shape), type_name(data.dtype)
         partials: Spec | int = 0
         arrivals: Spec | int = 0

@@ -1,10 +1,10 @@
-"""Softmax and its gradient. `kernels/softmax.cu` tells how they work."""
+"""Softmax and its gradient. `kernels/softmax.cu` explains the kernels."""
 
 import math
 
 import numpy as np
 
-from plait.ops.backends.gpu.records import RecordedSteps
+from plait.ops.backends.gpu.commands import CommandSteps
 from plait.ops.backends.gpu.sources import kernel, struct_name, type_name
 from plait.ops.backends.gpu.tiling import tiling_of
 from plait.ops.core.dtypes import DType, compute_dtype
@@ -13,7 +13,7 @@ from plait.ops.core.specs import Spec
 WHOLE, SUMMARISE, FINISH = range(3)  # `softmax::Phase`
 
 
-class SoftmaxSteps(RecordedSteps):
+class SoftmaxSteps(CommandSteps):
     def softmax(
         self, function: str, inputs: tuple[Spec, ...], lengths: Spec | None, scale: float, out: Spec
     ) -> None:
@@ -24,9 +24,9 @@ class SoftmaxSteps(RecordedSteps):
         name = f"softmax::{direction}<softmax::{struct_name(forward)}, {type_name(out.dtype)}>"
 
         (outer, _, inner), tiling, real = out.shape, tiling_of(out.shape), compute_dtype(out.dtype)
-        is_cut = tiling.segments > 1
-        summaries = self.scratch((outer, tiling.segments, inner, 2), real) if is_cut else 0
-        for phase in (SUMMARISE, FINISH) if is_cut else (WHOLE,):
+        is_split = tiling.segments > 1
+        summaries = self.scratch((outer, tiling.segments, inner, 2), real) if is_split else 0
+        for phase in (SUMMARISE, FINISH) if is_split else (WHOLE,):
             self.launch(
                 kernel(name),
                 tiling.blocks,
@@ -38,7 +38,7 @@ class SoftmaxSteps(RecordedSteps):
 
 
 def _packed_scale(scale: float, dtype: DType) -> bytes:
-    """As on the CPU, it stays finite and normal, or its products with 0 and -inf would be NaN."""
+    """The scale, kept finite and normal as on the CPU. Otherwise 0 or -inf times it is NaN."""
     limits = np.finfo(dtype)
     size = min(max(abs(scale), float(limits.smallest_normal)), float(limits.max))
     return np.array(math.copysign(size, scale), dtype).tobytes()

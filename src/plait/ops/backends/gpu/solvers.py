@@ -1,6 +1,6 @@
 """Calls of cuSOLVER and cuBLAS on stacks of matrices, through CuPy's bindings.
 
-CuPy's own `linalg` will not do, since by default it ignores a failure, and never says which matrix
+CuPy's own `linalg` is not used. By default it ignores a failure, and never says which matrix
 failed. All arrays here are contiguous. The libraries are column-major, so they see each matrix
 transposed. Each `info` has an int32 for a matrix, which is positive if it failed.
 """
@@ -12,19 +12,19 @@ import numpy as np
 
 from plait.engine.gpu.libraries import how_to_install, unusable
 
-LONGEST_BATCHED_SIDE = 512
+MAX_BATCHED_SIDE = 512
 """The batched routines are written for small matrices. Larger ones are taken one at a time."""
-MOST_IN_A_BATCH = 2**16 - 1
+MAX_BATCH = 2**16 - 1
 """The longest that a grid's second and third axes can be, where a routine may put the batch."""
 
-AS_IT_IS, TRANSPOSED = 0, 1
+NOT_TRANSPOSED, TRANSPOSED = 0, 1
 LEFT, RIGHT = 0, 1
 LOWER, UPPER = 0, 1
 NON_UNIT = 0
 
 
-class Library:
-    """Gives the routines for one dtype, with this thread's handle. They use the current stream."""
+class Routines:
+    """A library's routines for one dtype, on this thread's handle and the current stream."""
 
     def __init__(self, cupy: Any, title: str, dtype: np.dtype[Any]) -> None:
         name = title.lower()
@@ -43,8 +43,8 @@ class Library:
 
 
 def cholesky(cupy: Any, matrices: Any, info: Any) -> None:
-    """Leaves each factor in the lower triangle, and anything at all above it."""
-    solver, side = Library(cupy, "cuSOLVER", matrices.dtype), matrices.shape[1]
+    """Leaves each factor in the lower triangle, and undefined values above it."""
+    solver, side = Routines(cupy, "cuSOLVER", matrices.dtype), matrices.shape[1]
     if _is_batched(matrices):
         for count, a, a_info in _batches(matrices, info):
             solver.call("potrfBatched", UPPER, side, _addresses(cupy, a), side, a_info, count)
@@ -59,12 +59,12 @@ def solve_triangular(
     cupy: Any, triangles: Any, transpose: bool, on_right: bool, lower: bool, sides: Any
 ) -> None:
     """As `Steps.solve_triangular`. Transposing the equation swaps its sides and its triangles."""
-    blas, (_, rows, columns) = Library(cupy, "cuBLAS", sides.dtype), sides.shape
+    blas, (_, rows, columns) = Routines(cupy, "cuBLAS", sides.dtype), sides.shape
     one, side = np.ones(1, sides.dtype), triangles.shape[1]
     problem = (
         LEFT if on_right else RIGHT,
         UPPER if lower else LOWER,
-        TRANSPOSED if transpose else AS_IT_IS,
+        TRANSPOSED if transpose else NOT_TRANSPOSED,
         NON_UNIT,
         columns,
         rows,
@@ -83,40 +83,42 @@ def factorise(cupy: Any, matrices: Any, pivots: Any, info: Any) -> None:
     """LU factors, in place. `pivots` has the row that each was swapped with, counted from 1."""
     side = matrices.shape[1]
     if _is_batched(matrices):
-        blas = Library(cupy, "cuBLAS", matrices.dtype)
+        blas = Routines(cupy, "cuBLAS", matrices.dtype)
         for count, a, a_pivots, a_info in _batches(matrices, pivots, info):
             blas.call("getrfBatched", side, _addresses(cupy, a), side, a_pivots, a_info, count)
         return
-    solver = Library(cupy, "cuSOLVER", matrices.dtype)
+    solver = Routines(cupy, "cuSOLVER", matrices.dtype)
     work = cupy.empty(solver.call("getrf_bufferSize", side, side, matrices, side), matrices.dtype)
     for i in range(len(matrices)):
         solver.call("getrf", side, side, matrices[i], side, work, pivots[i], info[i:])
 
 
 def invert(cupy: Any, factors: Any, pivots: Any, out: Any) -> None:
-    """From what `factorise` left of matrices that are not singular."""
+    """Inverts non-singular matrices, given the results of `factorise`."""
     side, info = out.shape[1], cupy.empty(len(out), np.int32)
     if _is_batched(out):
-        blas = Library(cupy, "cuBLAS", out.dtype)
+        blas = Routines(cupy, "cuBLAS", out.dtype)
         for count, a, a_pivots, b, b_info in _batches(factors, pivots, out, info):
             operands = _addresses(cupy, a), side, a_pivots, _addresses(cupy, b), side
             blas.call("getriBatched", side, *operands, b_info, count)
         return
-    solver = Library(cupy, "cuSOLVER", out.dtype)
+    solver = Routines(cupy, "cuSOLVER", out.dtype)
     out.fill(0)
     out.diagonal(axis1=1, axis2=2).fill(1)
     for i in range(len(out)):
-        solver.call("getrs", AS_IT_IS, side, side, factors[i], side, pivots[i], out[i], side, info)
+        solver.call(
+            "getrs", NOT_TRANSPOSED, side, side, factors[i], side, pivots[i], out[i], side, info
+        )
 
 
 def _is_batched(matrices: Any) -> bool:
-    return len(matrices) > 1 and max(matrices.shape[1:]) <= LONGEST_BATCHED_SIDE
+    return len(matrices) > 1 and max(matrices.shape[1:]) <= MAX_BATCHED_SIDE
 
 
 def _batches(*stacks: Any) -> Iterator[tuple[Any, ...]]:
     """The length of each batch, and then its part of each stack."""
-    for start in range(0, len(stacks[0]), MOST_IN_A_BATCH):
-        parts = [stack[start : start + MOST_IN_A_BATCH] for stack in stacks]
+    for start in range(0, len(stacks[0]), MAX_BATCH):
+        parts = [stack[start : start + MAX_BATCH] for stack in stacks]
         yield len(parts[0]), *parts
 
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
-from plait.ops.backends.gpu.records import Kernel
+from plait.ops.backends.gpu.commands import CudaKernel
 from plait.ops.core.dtypes import DType, bool_
 
 FOLDER = Path(__file__).parent / "kernels"
@@ -21,19 +21,19 @@ _PART_START = re.compile(r'^(?=#line 1 ")', re.MULTILINE)
 
 
 @cache
-def kernel(name: str) -> Kernel:
+def kernel(name: str) -> CudaKernel:
     """A kernel such as `ranking::merge<float32>`. Its namespace is also the name of its file."""
-    return Kernel(file_source(f"{name.partition('::')[0]}.cu"), name)
+    return CudaKernel(file_source(f"{name.partition('::')[0]}.cu"), name)
 
 
 def generated(text: str, *includes: str) -> tuple[str, str]:
-    """The source for generated text, and the namespace that it is put in, which is unique to it."""
+    """A translation unit for generated code, and the unique namespace that holds the code."""
     namespace = f"generated_{hashlib.sha256(text.encode()).hexdigest()[:16]}"
     own = _part(namespace, f"namespace {namespace} {{\n{text}}}\n")
     return _join([*map(file_source, (*COMMON_HEADERS, *includes)), own]), namespace
 
 
-def joined(kernels: Iterable[Kernel]) -> str:
+def joined(kernels: Iterable[CudaKernel]) -> str:
     """One translation unit that defines all the kernels, with each file in it once."""
     return _join(dict.fromkeys(each.source for each in kernels))
 
@@ -43,12 +43,12 @@ def type_name(dtype: DType) -> str:
 
 
 def word_name(dtype: DType) -> str:
-    """The type for a kernel that only moves elements."""
+    """The unsigned type of the same width, for a kernel that only moves elements."""
     return f"uint{8 * dtype.itemsize}"
 
 
 def struct_name(function: str) -> str:
-    """That of "log_softmax" is `LogSoftmax`."""
+    """The C++ struct of a function: `LogSoftmax` for "log_softmax"."""
     return function.title().replace("_", "")
 
 

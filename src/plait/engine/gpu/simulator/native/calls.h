@@ -22,7 +22,7 @@ inline void require(bool condition, Status status, const char* reason) {
   if (!condition) throw Refusal{status, reason};
 }
 
-// The latest one on this thread, for `cuGetErrorString`.
+// The latest refusal on this thread, for `cuGetErrorString`.
 inline thread_local Refusal last_refusal;
 inline thread_local Device* current_context;
 
@@ -32,7 +32,7 @@ Device& current_device();
 Stream& find_stream(StreamHandle handle);
 Stream& find_current_stream(StreamHandle handle);
 
-// Counts and logs a call. Returns a status if the call is to do nothing and return that.
+// Counts and logs a call. Returns the status to fail it with, if a test has injected one.
 std::optional<Status> note_call(std::string_view function, StreamHandle stream);
 
 // Runs `body(lock)` with the machine's lock held.

@@ -7,9 +7,9 @@ namespace plait::gpu::simulator {
 namespace {
 
 // The limits that every supported card and driver has.
-constexpr unsigned kMostBlocksX = 0x7FFFFFFF, kMostBlocksYZ = 65535;
-constexpr unsigned kMostThreads = 1024, kMostThreadsZ = 64;
-constexpr size_t kMostSharedBytes = 48 << 10, kMostParameterBytes = 4096;
+constexpr unsigned kMaxBlocksX = 0x7FFFFFFF, kMaxBlocksYZ = 65535;
+constexpr unsigned kMaxThreads = 1024, kMaxThreadsZ = 64;
+constexpr size_t kMaxSharedBytes = 48 << 10, kMaxParameterBytes = 4096;
 
 struct LoadedModule {
   const Device* device;
@@ -54,13 +54,13 @@ const T& find_current(const std::map<Handle, std::unique_ptr<const T>>& table, H
 void check_shape(const LaunchShape& shape) {
   const auto [grid, block, shared_bytes] = shape;
   require(grid[0] && grid[1] && grid[2], kInvalidValue, "the grid is empty");
-  require(grid[0] <= kMostBlocksX && grid[1] <= kMostBlocksYZ && grid[2] <= kMostBlocksYZ,
+  require(grid[0] <= kMaxBlocksX && grid[1] <= kMaxBlocksYZ && grid[2] <= kMaxBlocksYZ,
           kInvalidValue, "the grid is too large");
   require(block[0] && block[1] && block[2], kInvalidValue, "the block is empty");
-  require(block[0] <= kMostThreads && block[1] <= kMostThreads && block[2] <= kMostThreadsZ &&
-              block[0] * block[1] * block[2] <= kMostThreads,
+  require(block[0] <= kMaxThreads && block[1] <= kMaxThreads && block[2] <= kMaxThreadsZ &&
+              block[0] * block[1] * block[2] <= kMaxThreads,
           kInvalidValue, "the block is too large");
-  require(shared_bytes <= kMostSharedBytes, kInvalidValue, "too much shared memory is asked for");
+  require(shared_bytes <= kMaxSharedBytes, kInvalidValue, "too much shared memory is asked for");
 }
 
 struct alignas(16) Chunk {
@@ -73,7 +73,7 @@ Parameters copy_parameters(const Kernel& kernel, void** parameters) {
   size_t total = 0;
   for (const size_t bytes : kernel.parameter_bytes) {
     total += bytes;
-    require(total <= kMostParameterBytes, kInvalidValue, "the parameters are too large");
+    require(total <= kMaxParameterBytes, kInvalidValue, "the parameters are too large");
     require(parameters && parameters[copies.size()], kInvalidValue, "a parameter is missing");
     std::vector<Chunk> copy(bytes / sizeof(Chunk) + 1);
     std::memcpy(copy.data(), parameters[copies.size()], bytes);
@@ -131,7 +131,7 @@ Status cuLaunchKernel(FunctionHandle function, unsigned grid_x, unsigned grid_y,
   });
 }
 
-Status enqueue(StreamHandle stream, std::string name, Work work) {
+Status enqueue(StreamHandle stream, std::string name, HostFunction work) {
   return driver_call("cuLaunchKernel", stream, [&](Lock&) {
     Stream& on = find_current_stream(stream);
     machine().push(on, std::move(name), std::move(work));

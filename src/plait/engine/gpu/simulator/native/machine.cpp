@@ -7,7 +7,7 @@
 namespace plait::gpu::simulator {
 namespace {
 
-constexpr int kMostStepsInAPoll = 4;
+constexpr int kMaxStepsInAPoll = 4;
 
 std::string describe_race(const Allocation& allocation, const std::string& later,
                           const History::Conflict& conflict) {
@@ -47,7 +47,7 @@ Clock& Machine::position(Stream& stream) {
   return stream.clock;
 }
 
-void Machine::push(Stream& stream, std::string name, Work work, bool is_copy) {
+void Machine::push(Stream& stream, std::string name, HostFunction work, bool is_copy) {
   Clock after = position(stream);
   const uint64_t tick = stream.clock.advance(stream.index);
   auto origin = std::make_shared<const Origin>(
@@ -79,7 +79,7 @@ void Machine::run_until(Lock& lock, Clock clock, const Device& device) {
 
 bool Machine::poll(Lock& lock, Clock clock) {
   if (is_reached(clock)) return true;
-  int steps = random() % 4 == 0 ? 1 + random() % kMostStepsInAPoll : 0;
+  int steps = random() % 4 == 0 ? 1 + random() % kMaxStepsInAPoll : 0;
   while (steps-- > 0 && can_run() && !is_reached(clock)) run_next(lock);
   return is_reached(clock);
 }

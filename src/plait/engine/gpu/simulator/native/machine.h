@@ -31,15 +31,15 @@ struct Device {
 struct Operation {
   std::shared_ptr<const Origin> origin;
   Clock after;  // what must finish first
-  Work work;
+  HostFunction work;
   bool is_copy;  // only a copy may touch the memory of another device
 };
 
 struct Stream {
   Device* device;
   size_t index;
-  bool is_blocking;  // whether it takes turns with the default stream
-  Clock clock;       // all that has been put on it, and all that it has been told to wait for
+  bool is_blocking;  // whether it synchronises with the default stream
+  Clock clock;       // everything that was enqueued on it, or that it must wait for
   uint64_t finished = 0;
   std::deque<Operation> queue;
 };
@@ -55,13 +55,13 @@ class Machine {
   Device& add_device(std::string name);
   Stream& add_stream(Device& device, bool is_blocking);
 
-  // What the next operation or event on the stream comes after.
+  // The work that the next operation or event on the stream must follow.
   Clock& position(Stream& stream);
-  void push(Stream& stream, std::string name, Work work, bool is_copy = false);
+  void push(Stream& stream, std::string name, HostFunction work, bool is_copy = false);
 
   // Runs work until `clock` is reached or `device` faults.
   void run_until(Lock& lock, Clock clock, const Device& device);
-  // Sometimes runs a little work, and never waits for another thread. Says if `clock` is reached.
+  // May run a little work, but never waits for another thread. Returns whether `clock` is reached.
   bool poll(Lock& lock, Clock clock);
   // The host has seen this work finish, so whatever it does from now on comes after it.
   void observe(const Clock& clock) { host_clock_.merge(clock); }

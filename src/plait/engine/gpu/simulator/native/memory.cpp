@@ -14,7 +14,7 @@ constexpr size_t kPoisonFileBytes = 4 << 20;
 // Unused bytes on each side of an allocation, so that a small overrun lands in no other. It is a
 // multiple of every page size.
 constexpr size_t kMargin = 64 << 10;
-constexpr size_t kMostFreed = 64, kMostFreedBytes = size_t{8} << 30;
+constexpr size_t kMaxFreed = 64, kMaxFreedBytes = size_t{8} << 30;
 constexpr int kAnonymous = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
 constexpr int kReadWrite = PROT_READ | PROT_WRITE;
 
@@ -73,7 +73,7 @@ void Memory::free(Allocation& allocation, uint64_t oldest_unfinished, uint64_t n
   bytes_allocated_[allocation.device] -= allocation.bytes;
   freed_.push_back(&allocation);
   freed_bytes_ += allocation.bytes;
-  while (freed_.size() > kMostFreed || freed_bytes_ > kMostFreedBytes) {
+  while (freed_.size() > kMaxFreed || freed_bytes_ > kMaxFreedBytes) {
     if (freed_.front()->freed_at > oldest_unfinished) break;
     const Extent oldest = *freed_.front();
     freed_.pop_front();

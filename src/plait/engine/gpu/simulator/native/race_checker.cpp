@@ -6,7 +6,7 @@ namespace plait::gpu::simulator {
 namespace {
 
 // Forgetting an access can hide a race, but never invents one.
-constexpr size_t kMostRanges = 1 << 14;
+constexpr size_t kMaxRanges = 1 << 14;
 
 }  // namespace
 
@@ -59,7 +59,7 @@ void History::add(const Touch& touch, const std::shared_ptr<const Origin>& origi
       range->second.accesses.push_back(access);
     }
   }
-  if (ranges_.size() > kMostRanges) forget_older_half();
+  if (ranges_.size() > kMaxRanges) forget_older_half();
 }
 
 // Returns the first range that starts at `address` or later.

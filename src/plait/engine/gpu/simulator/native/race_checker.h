@@ -16,7 +16,7 @@
 
 namespace plait::gpu::simulator {
 
-// For each stream, a number of its operations.
+// A vector clock: a count of operations for each stream.
 class Clock {
  public:
   uint64_t operator[](size_t stream) const { return stream < ticks_.size() ? ticks_[stream] : 0; }

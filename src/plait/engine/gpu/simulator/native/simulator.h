@@ -2,9 +2,9 @@
 //
 // Streams are queues. Nothing on them runs until some thread waits, and then in a seeded order that
 // prefers the newest work. Memory starts as poison. A race, or an access outside an allocation, is
-// a device fault, which `cuGetErrorString` describes. What the driver's documents say that it
-// refuses is refused. This code knows nothing of Python or of the engine, so the tests also build
-// it into a `libcuda.so.1`.
+// a device fault, which `cuGetErrorString` describes. Calls that NVIDIA documents as invalid return
+// errors. This code does not depend on Python or on the engine, so the tests also build it into a
+// `libcuda.so.1`.
 #pragma once
 
 #include <array>
@@ -32,12 +32,12 @@ struct Touch {
   bool writes;
 };
 
-// Runs at its turn, on whichever thread waits, and says what it touched. If it throws a
-// std::exception, the device faults with that message.
-using Work = std::function<std::vector<Touch>()>;
+// Stands in for a kernel. It runs on whichever thread waits for the stream, and returns the memory
+// that it accessed. If it throws a std::exception, the device faults with that message.
+using HostFunction = std::function<std::vector<Touch>()>;
 
-// Puts host code on a stream, as `cuLaunchKernel` puts a kernel. It needs the stream's context.
-Status enqueue(StreamHandle stream, std::string name, Work work);
+// Enqueues a host function as `cuLaunchKernel` enqueues a kernel. It needs the stream's context.
+Status enqueue(StreamHandle stream, std::string name, HostFunction work);
 
 // Blocks until all that is on the stream now has run.
 Status synchronize(StreamHandle stream);
@@ -45,9 +45,9 @@ Status synchronize(StreamHandle stream);
 // The same, for every stream of the current context.
 Status synchronize_context();
 
-// For host code that stands for a kernel and computes right after this call. It blocks until the
-// stream has reached these accesses, and needs no context. A kernel would not make the host wait,
-// so the race checker does not count this as a wait.
+// Declares the accesses of host code that stands in for a kernel and runs right after this call. It
+// blocks until the stream has reached this point, and needs no context. A real kernel would not
+// make the host wait, so the race checker does not count this as a synchronisation.
 Status touch(StreamHandle stream, std::vector<Touch> touches);
 
 struct Extent {
@@ -87,8 +87,8 @@ void set_loader(Loader loader);
 
 void seed(uint64_t seed);
 
-// In between, devices take work but do none, and a wait for it blocks. Pairs may be nested.
-// `stall` first waits for the operation that is running.
+// Between `stall` and `resume`, devices accept work but run none, so a wait for it blocks. Pairs
+// may be nested. `stall` first waits for the operation that is running.
 void stall();
 void resume();
 
@@ -107,7 +107,7 @@ void fail(const std::string& function, Status status, size_t after_calls = 0);
 inline void ignore(const std::string& function, size_t after_calls = 0) {
   fail(function, kSuccess, after_calls);
 }
-// Withdraws those of the above that have not happened yet.
+// Cancels the injected failures that have not happened yet.
 void cancel_failures();
 
 // Counts by function name. Here, in the log and in `fail`, `enqueue` is `cuLaunchKernel`.

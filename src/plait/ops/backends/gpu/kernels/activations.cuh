@@ -3,11 +3,11 @@
 
 namespace activations {
 
-// e^-size. A large head can make a normal gradient of a slope that is subnormal, so a tiny power is
-// kept as its square root, and the head is multiplied by that twice.
+// e^-size. A large output gradient times a subnormal slope can be a normal number. So a tiny power
+// is stored as its square root, and the gradient is multiplied by that twice.
 template <class V>
 struct Decay {
-  bool is_tiny;  // and so lost in a sum with 1
+  bool is_tiny;  // too small to change a sum with 1
   V power;
 
   __device__ explicit Decay(V size) : is_tiny(size > 64), power(exp(is_tiny ? size / -2 : -size)) {}

@@ -54,7 +54,7 @@ __device__ bool is_infinite(V x) {
   }
 }
 
-// A negative count is past the width too.
+// A negative shift count is treated as larger than the width.
 template <class V>
 __device__ auto left_shift(V a, V count) {
   return wrapping(count) < 8 * sizeof(V) ? wrapping(a) << count : 0;
@@ -107,7 +107,7 @@ template <class V>
 __device__ V floor_divide(V a, V b) {
   const V rest = truncated_rest(a, b);
   if constexpr (kIsFloat<V>) {
-    // NumPy's method, rounding for rounding. floor(a / b) would make 1 // 0.1 ten, and not nine.
+    // NumPy's algorithm, with the same roundings. floor(a / b) would give 10 for 1 // 0.1, not 9.
     if (b == 0) return a / b;
     V nearly = (a - rest) / b;
     if (was_rounded_up(rest, b)) nearly -= 1;
@@ -119,7 +119,7 @@ __device__ V floor_divide(V a, V b) {
   }
 }
 
-// An integer exponent is not negative.
+// An integer exponent must not be negative.
 template <class V>
 __device__ auto power(V base, V exponent) {
   if constexpr (kIsFloat<V>) {

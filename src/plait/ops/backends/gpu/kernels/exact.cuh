@@ -1,6 +1,7 @@
-// Functions whose value is a whole number for some whole arguments. CUDA's may be a last place too
-// low there. Integer arrays go through float64 and are then truncated, which would lose a whole 1.
-// So each of these takes the library's `estimate`, and corrects a float64 one in those cases.
+// Functions that give exact integers for some integer arguments, where CUDA's result may be one ULP
+// too low. Integer arrays are computed in float64 and then truncated, which would turn that ULP
+// into an error of 1. So each function here corrects the library's float64 `estimate` in those
+// cases.
 
 namespace exact {
 

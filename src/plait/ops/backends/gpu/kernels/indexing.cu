@@ -1,12 +1,12 @@
-// Reading by arrays of indices. `locate` checks every index and turns it into a byte offset, so
-// nothing that touches data can stray (P3).
+// Gathering. `locate` checks every index and turns it into a byte offset, so the kernels that
+// access data cannot go out of bounds (P3).
 #include "teams.cuh"
 
 namespace indexing {
 
-constexpr int kMostLookups = 8;
+constexpr int kMaxLookups = 8;
 
-// A float is truncated. One that no int64 holds becomes an index that no axis has.
+// A float index is truncated. One that does not fit an int64 becomes an out-of-range index.
 template <class T>
 __device__ int64 whole_index(T element) {
   const auto index = value_of(element);
@@ -19,7 +19,7 @@ __device__ int64 whole_index(T element) {
   }
 }
 
-// In host memory, which only one thread writes, and only after a bad index.
+// An error report in host memory. Only one thread writes it, and only after a bad index.
 struct Report {
   uint64 position_plus_one, index_bytes;
 };
@@ -35,12 +35,12 @@ struct Lookup {
 struct Lookups {
   int64 count;
   int64 adds;  // whether they add to the offsets that are already there
-  Lookup of_axis[kMostLookups];
+  Lookup of_axis[kMaxLookups];
 };
 
-// Zeros before and after a launch.
+// These are zero before and after each launch.
 struct Counters {
-  uint64 from_end[kMostLookups];  // how far the first bad index is from the end, or 0 for none
+  uint64 from_end[kMaxLookups];  // how far the first bad index is from the end, or 0 for none
   uint32 arrivals;
 };
 

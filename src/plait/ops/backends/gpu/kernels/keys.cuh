@@ -1,5 +1,5 @@
-// Keys: unsigned integers with as many bits as an element, in the order of the values. Both zeros
-// have one key. So have all NaNs, and theirs is the highest.
+// Sort keys: unsigned integers as wide as an element, which are ordered as the values are. +0 and
+// -0 have the same key. All NaNs have the highest key.
 
 namespace keys {
 

@@ -3,10 +3,10 @@
 // Grids and blocks have one dimension. A kernel is right for a grid of any size, since it loops
 // over the work that the grid does not cover.
 
-constexpr int kMostThreads = 256;
+constexpr int kMaxThreads = 256;
 
-// The bound makes the compiler keep to the registers that such a block can have, even with -G.
-#define KERNEL __global__ void __launch_bounds__(kMostThreads)
+// The launch bound limits the registers so that a full block can launch, even with -G.
+#define KERNEL __global__ void __launch_bounds__(kMaxThreads)
 
 // For a large parameter, which the compiler may otherwise copy to the stack of every thread.
 #if __CUDA_ARCH__ >= 700
@@ -15,7 +15,7 @@ constexpr int kMostThreads = 256;
 #define IN_PLACE const
 #endif
 
-// For loops that share out items among all the threads of the grid.
+// Grid-stride loops.
 template <class Index = int64>
 __device__ Index first_item() {
   return static_cast<Index>(blockIdx.x) * static_cast<Index>(blockDim.x) +
@@ -31,7 +31,7 @@ __device__ void store(char* array, int64 offset, T element) {
   *reinterpret_cast<T*>(array + offset) = element;
 }
 
-// An array, or if there is no address, a scalar that stands for every element.
+// An array, or if the address is null, a scalar that is broadcast to every element.
 struct Input {
   const char* address;
   uint64 scalar;
@@ -72,26 +72,26 @@ struct Divisor {
   }
 };
 
-// Where one element is in each of several arrays, in bytes.
+// The byte offset of one element in each of several arrays.
 template <int kArrays, class Index>
 struct Places {
   Index in[kArrays];
 };
 
 // The shape that several arrays share, with the strides of each. It has at most kRank axes.
-template <int kArrayCount, int kMostAxes, class IndexType>
+template <int kArrayCount, int kMaxAxes, class IndexType>
 struct Geometry {
   using Index = IndexType;
   using Word = UnsignedIndex<Index>;
   static constexpr int kArrays = kArrayCount;
-  static constexpr int kRank = kMostAxes;
+  static constexpr int kRank = kMaxAxes;
 
   Index size;
   Index rank;  // at least 1
 
   // The last axis comes first. A position is divided by the size of each axis in turn, and each
-  // quotient counts the steps taken along the next axis. A step moves by that axis's stride, less
-  // the way back along the axis before. So no remainders are needed. The sums wrap around.
+  // quotient is the number of steps along the next axis. Each stored stride already subtracts the
+  // full extent of the previous axis, so no remainders are needed. The sums may wrap around.
   struct {
     Word moves[kArrays];
     Divisor<Index> size;
@@ -116,5 +116,5 @@ struct Geometry {
   }
 };
 
-// What `locate` leaves in place of an offset for a bad index.
+// The offset that `locate` gives a bad index.
 constexpr int64 kBadOffset = kLowestInt64;

@@ -1,15 +1,16 @@
-// How teams walk along lines: the middle axis of a contiguous (outer, length, inner) array.
+// How a team of threads iterates over a *line*, which is a run along the middle axis of a
+// contiguous (outer, length, inner) array.
 //
-// A team takes a line one batch at a time. Each member has four quads of a batch, and a quad is
-// four neighbouring positions. All of a batch is loaded before any is used, which keeps enough
-// loads in flight. A quad that is contiguous and aligned takes one instruction. Which member has a
-// position does not depend on that, so neither does any result.
+// A team processes a line one *batch* at a time. Each thread has four *quads* of a batch, and a
+// quad is four consecutive positions. A whole batch is loaded before any of it is used, which keeps
+// enough loads in flight. A contiguous, aligned quad is loaded by one instruction. Alignment does
+// not change which thread has a position, so it does not change any result.
 #include "teams.cuh"
 
 // Limits the registers so that a multiprocessor has room for that many blocks, or for half as many
 // if the elements have 8 bytes. Left to itself, the compiler takes up to twice the registers.
 #define LINE_KERNEL(T, blocks) \
-  __global__ void __launch_bounds__(kMostThreads, sizeof(T) < 8 ? blocks : (blocks + 1) / 2)
+  __global__ void __launch_bounds__(kMaxThreads, sizeof(T) < 8 ? blocks : (blocks + 1) / 2)
 
 namespace teams {
 
@@ -33,16 +34,16 @@ __device__ auto fold_slots(Term term, Combine combine) {
   return tree[2 * kSlots - 2];
 }
 
-// The positions that one member has in one batch.
+// The positions that one thread has in one batch.
 struct Slots {
   int64 first;
   int leap;  // from one quad to the next
   int room;  // the distance from `first` to the end, if that is near
 
-  // Those of the batch that starts at `start`, as far as they are before `end`.
+  // The slots of the batch that starts at `start`, up to `end`.
   __device__ Slots(const Team& team, int64 start, int64 end)
       : first(start + team.rank * kQuad), leap(team.size * kQuad) {
-    room = end <= first ? 0 : static_cast<int>(lesser(end - first, kMostThreads * kSlots));
+    room = end <= first ? 0 : static_cast<int>(lesser(end - first, kMaxThreads * kSlots));
   }
 
   __device__ int64 position(int slot) const { return first + (slot / kQuad * leap + slot % kQuad); }
@@ -110,7 +111,7 @@ struct Line {
   }
 
  private:
-  // It steps from one to the next, since sixteen offsets would take 32 registers.
+  // Increments one offset, because sixteen separate offsets would take 32 registers.
   template <class T, class Visit>
   __device__ void each_element(T* element, const Slots& slots, Visit visit) const {
     const int64 to_next_quad = (slots.leap - (kQuad - 1)) * stride;
@@ -138,7 +139,7 @@ struct PerQuad {
   }
 };
 
-// Replaces the sum of each quad by that of all the batch before it. Returns the batch's sum.
+// An exclusive scan of the quads' sums over the batch. Returns the batch's sum.
 template <class T>
 __device__ T scan_quads(const Team& team, PerQuad<T>& sums, T zero) {
   const auto scanned = team.scan(sums, PerQuad<T>{{zero, zero, zero, zero}});

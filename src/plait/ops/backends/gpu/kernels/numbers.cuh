@@ -69,7 +69,7 @@ struct float16 {
 #endif
 };
 
-// A closure can leave any byte in a bool array, which C++'s own bool would not survive.
+// A closure can leave any byte in a bool array, which is undefined behaviour for C++'s bool.
 struct boolean {
   uint8 byte;
 };
@@ -106,7 +106,7 @@ __device__ To convert(From element) {
     return float16(static_cast<Conditional<kIsSame<From, double>, double, float>>(value));
   } else if constexpr (kIsFloat<To> || !kIsFloat<From>) {
     return static_cast<To>(value);
-  } else if constexpr (kIsSame<To, uint64>) {  // it has its own upper end
+  } else if constexpr (kIsSame<To, uint64>) {  // its range goes beyond int64's
     if (value >= 0x1p63f) return value < 0x1p64f ? static_cast<To>(value) : ~To{0};
     return static_cast<To>(convert<int64>(value));
   } else {

@@ -1,4 +1,4 @@
-// The best k of each row, best first. NaN is the largest value, and of equals the first wins.
+// The best k elements of each row, best first. NaN is the largest value, and ties go to the first.
 //
 // `select` keeps the best k of each segment of a row, and sorts them if they fit in shared memory.
 // `merge` sorts short rows, and joins sorted runs. Both keep equal values in the order in which
@@ -11,9 +11,9 @@ namespace ranking {
 using namespace keys;
 using namespace teams;
 
-constexpr int kMostSorted = 2048;
+constexpr int kMaxSorted = 2048;
 constexpr int kDigitBits = 11;
-constexpr int kDigitsPerThread = (1 << kDigitBits) / kMostThreads;
+constexpr int kDigitsPerThread = (1 << kDigitBits) / kMaxThreads;
 
 enum PositionType : int64 { kInt64, kInt32, kFloat32 };
 
@@ -40,7 +40,7 @@ struct Rows {
   }
 };
 
-// Gives each element a key, of which the lower is the better.
+// Maps each element to a key. A lower key is better.
 template <class T>
 struct Order {
   Key<T> flipped;
@@ -59,7 +59,7 @@ struct Threshold {
   __device__ bool ties_with(Key<T> key) const { return (key & known) == bits; }
 };
 
-// Fewer than 2^32 elements of a row, for a block of kMostThreads.
+// A segment of a row, with fewer than 2^32 elements, for one block of kMaxThreads threads.
 template <class T>
 struct Segment {
   const T* values;
@@ -67,14 +67,14 @@ struct Segment {
   uint32 length;
   Order<T> order;
 
-  __device__ static Team block() { return {static_cast<int>(threadIdx.x), kMostThreads, 1}; }
+  __device__ static Team block() { return {static_cast<int>(threadIdx.x), kMaxThreads, 1}; }
 
   __device__ Key<T> key_at(uint32 i) const { return order(values[line.at(i)]); }
 
   template <class Visit>
   __device__ void each_batch(Visit visit) const {
 #pragma unroll 1
-    for (int64 start = 0; start < length; start += kMostThreads * kSlots) {
+    for (int64 start = 0; start < length; start += kMaxThreads * kSlots) {
       const Slots slots(block(), start, length);
       visit(slots, line.load(values, slots));
     }
@@ -82,7 +82,7 @@ struct Segment {
 
   // Radix selection. It stops as soon as no more than `room` elements can be among the best k.
   __device__ Threshold<T> find_threshold(uint32 k, uint32 room) const {
-    __shared__ uint32 histogram[kMostThreads * kDigitsPerThread];
+    __shared__ uint32 histogram[kMaxThreads * kDigitsPerThread];
     __shared__ Threshold<T> refined;
     uint32* const own = histogram + threadIdx.x * kDigitsPerThread;
 
@@ -92,7 +92,7 @@ struct Segment {
       const int width = shift < kDigitBits ? shift : kDigitBits;
       const Key<T> digits = (1 << width) - 1;
       shift -= width;
-      for (int i = 0; i < kDigitsPerThread; ++i) histogram[i * kMostThreads + threadIdx.x] = 0;
+      for (int i = 0; i < kDigitsPerThread; ++i) histogram[i * kMaxThreads + threadIdx.x] = 0;
       __syncthreads();
       each_batch([&](const Slots& slots, const Batch<T>& batch) {
         each_slot([&](int slot) {
@@ -164,15 +164,15 @@ struct Segment {
 // Keys in shared memory, each with the index of its element.
 template <class T>
 struct Candidates {
-  Key<T> keys[kMostSorted];
-  uint32 indices[kMostSorted];
+  Key<T> keys[kMaxSorted];
+  uint32 indices[kMaxSorted];
 
   // Sorts the first `count` indices with a bitonic network, by the whole block.
   __device__ void sort(const Segment<T>& segment, uint32 count) {
     uint32 padded = 1;
     while (padded < count) padded *= 2;
 #pragma unroll 1
-    for (uint32 i = threadIdx.x; i < padded; i += kMostThreads) {
+    for (uint32 i = threadIdx.x; i < padded; i += kMaxThreads) {
       if (i >= count) indices[i] = 0xFFFFFFFF;
       keys[i] = i < count ? segment.key_at(indices[i]) : kHighestKey<T>;
     }
@@ -182,7 +182,7 @@ struct Candidates {
 #pragma unroll 1
       for (uint32 gap = run / 2; gap > 0; gap /= 2) {
 #pragma unroll 1
-        for (uint32 pair = threadIdx.x; pair < padded / 2; pair += kMostThreads) {
+        for (uint32 pair = threadIdx.x; pair < padded / 2; pair += kMaxThreads) {
           const uint32 low = 2 * pair - (pair & (gap - 1)), high = low + gap;
           put_in_order(low & run ? high : low, low & run ? low : high);
         }
@@ -200,8 +200,8 @@ struct Candidates {
   }
 };
 
-// A block of kMostThreads takes each segment of `span` elements. The last may have fewer than k.
-// `room` is from k to kMostSorted. For a larger k it is k, `unsorted` has space for k indices from
+// A block of kMaxThreads takes each segment of `span` elements. The last may have fewer than k.
+// `room` is from k to kMaxSorted. For a larger k it is k, `unsorted` has space for k indices from
 // each segment, and the best are left in their old order.
 template <class T>
 LINE_KERNEL(T, 4)
@@ -216,7 +216,7 @@ select(Rows<T> from, Rows<T> to, int64 span, int64 segments, int64 k, int64 room
         from.values, {row.at(begin), row.stride}, length, Order<T>(ascending)};
 
     const Threshold<T> threshold = segment.find_threshold(k, room);
-    // Too many are tied only if their whole keys are equal, and then the first ones win.
+    // Too many are tied only if their full keys are equal, in which case the first ones win.
     const bool is_crowded = threshold.better + threshold.tied > room;
     const uint32 ties = is_crowded ? k - threshold.better : threshold.tied;
     uint32* const chosen = unsorted ? unsorted + item * k : candidates.indices;
@@ -225,7 +225,7 @@ select(Rows<T> from, Rows<T> to, int64 span, int64 segments, int64 k, int64 room
 
     if (!unsorted) candidates.sort(segment, threshold.better + ties);
 #pragma unroll 1
-    for (uint32 place = threadIdx.x; place < lesser(k, length); place += kMostThreads) {
+    for (uint32 place = threadIdx.x; place < lesser(k, length); place += kMaxThreads) {
       to.put(best.at(part * k + place), from, row, begin + chosen[place]);
     }
     __syncthreads();

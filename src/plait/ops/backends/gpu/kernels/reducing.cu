@@ -124,7 +124,7 @@ using Argmax = FirstBest<T, true>;
 template <class T>
 using Argmin = FirstBest<T, false>;
 
-// Takes totals one after another, as RunningSum does for sums.
+// Accumulates totals one at a time, as RunningSum does for sums.
 template <class R>
 struct RunningFold {
   typename R::Total total;

@@ -75,7 +75,7 @@ struct Exponential {
   }
 };
 
-// The element's block is the key and the draw number of as many more as the method needs.
+// The element's Philox block seeds as many further blocks as the rejection method needs.
 template <class T, class Method>
 struct ByRejection {
   using Parameter = double;

@@ -1,16 +1,18 @@
-// Writing by offsets. Of several writers to one place the last must win, but threads have no order.
-// So the writers first compete for their places in a hash table, and then only the winners write.
+// Scattering. If several elements are written to one address, the last must win, but threads run in
+// no order. So a first kernel finds the last writer of each address with a hash table, and a second
+// lets only those write.
 
 namespace scattering {
 
-// Offsets are often evenly spaced, which one multiplication alone can leave in clusters.
+// Offsets are often evenly spaced, and would cluster if hashed by a single multiplication.
 __device__ inline int64 first_slot(int64 place, int64 slots) {
   constexpr uint64 golden = 0x9E3779B97F4A7C15;
   const uint64 mixed = static_cast<uint64>(place) * golden;
   return __umul64hi((mixed ^ mixed >> 32) * golden, slots);
 }
 
-// Where a writer writes, or kBadOffset. The geometry is that of the offsets and the output.
+// The offset that a writer writes to, or kBadOffset. The geometry covers the offsets and the
+// output.
 template <class G>
 __device__ int64 place_of(const G& writers, Input offsets, int64 writer) {
   const auto at = writers.places(static_cast<typename G::Index>(writer));
@@ -18,13 +20,14 @@ __device__ int64 place_of(const G& writers, Input offsets, int64 writer) {
   return offset == kBadOffset ? kBadOffset : at.in[1] + offset;
 }
 
-// Marks each writer that a later one overwrites. `table`, `has_lost` and `is_refused` are cleared.
+// Marks each writer that a later one overwrites. `table`, `is_overwritten` and `is_refused` are
+// cleared.
 //
-// A slot holds 1 more than the last writer so far to some place, and never changes its place. There
-// are more slots than writers, so every probe ends.
+// A slot holds the index, plus 1, of the last writer so far to one address, and stays with that
+// address. There are more slots than writers, so every probe ends.
 template <class G>
-KERNEL compete(IN_PLACE G writers, Input offsets, uint64* table, int64 slots, uint8* has_lost,
-               uint64* is_refused) {
+KERNEL find_overwritten(IN_PLACE G writers, Input offsets, uint64* table, int64 slots,
+                        uint8* is_overwritten, uint64* is_refused) {
   for (int64 writer = first_item(); writer < writers.size; writer += item_step()) {
     const int64 place = place_of(writers, offsets, writer);
     if (place == kBadOffset) {
@@ -37,7 +40,7 @@ KERNEL compete(IN_PLACE G writers, Input offsets, uint64* table, int64 slots, ui
       if (holder == 0) break;
       if (place_of(writers, offsets, holder - 1) == place) {
         const int64 rival = atomicMax(&table[slot], claim) - 1;
-        has_lost[lesser(rival, writer)] = 1;
+        is_overwritten[lesser(rival, writer)] = 1;
         break;
       }
     }
@@ -46,19 +49,19 @@ KERNEL compete(IN_PLACE G writers, Input offsets, uint64* table, int64 slots, ui
 
 // As on the CPU, one bad index leaves all of the output as it was (P3).
 template <class Word, class G>
-KERNEL write(IN_PLACE G geometry, Input source, Input offsets, char* out, const uint8* has_lost,
-             const uint64* is_refused) {
+KERNEL write(IN_PLACE G geometry, Input source, Input offsets, char* out,
+             const uint8* is_overwritten, const uint64* is_refused) {
   if (*is_refused) return;
   using Index = typename G::Index;
   for (Index i = first_item<Index>(); i < geometry.size; i += item_step<Index>()) {
     const auto at = geometry.places(i);
-    if (has_lost[at.in[3]]) continue;
+    if (is_overwritten[at.in[3]]) continue;
     store(out, at.in[2] + offsets.load<int64>(at.in[1]), source.load<Word>(at.in[0]));
   }
 }
 
-// Adding by offsets. Float atomics would add in another order on every run (P5). So the writers are
-// sorted by place, earlier ones first, and one thread adds up all that go to an element.
+// Scatter-add. Float atomics would add in a different order on every run (P5). So the writers are
+// sorted stably by address, and one thread adds up all the values for an element.
 
 template <class G>
 KERNEL list_places(IN_PLACE G writers, Input offsets, int64* places) {

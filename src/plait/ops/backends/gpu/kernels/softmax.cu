@@ -21,7 +21,7 @@ struct Summary {
   Real peak, total;
 };
 
-// `power` is the exponential of `exponent`.
+// `power` is exp(`exponent`).
 struct Softmax {
   template <class Real>
   __device__ static Real norm(Real total) {
@@ -112,7 +112,7 @@ struct Forward {
     return (value_of(element) * sign - peak) * scale;
   }
 
-  // NaN is passed over here. It makes the total NaN.
+  // NaN is ignored here. It makes the total NaN later.
   __device__ Real peak_of(const Batch<T>& batch, const Slots& slots) const {
     Real peak = kFloor<Real>;
     each_slot([&](int slot) {
@@ -138,8 +138,9 @@ struct Forward {
     });
   }
 
-  // The powers are taken relative to `base`, which follows the peak only in steps that shrink the
-  // total by a factor of e or more. Otherwise a rising line would add a rounding at every batch.
+  // The exponentials are relative to `base`, which is raised to the peak only when that shrinks the
+  // total by a factor of e or more. Otherwise a rising line would add a rounding error in every
+  // batch.
   __device__ Summary<Real> summarise() const {
     Real peak = kFloor<Real>, base = peak;
     RunningSum<Real> total;

@@ -1,4 +1,5 @@
-// Teams of threads, which combine their values in an order that depends on the team's size alone.
+// A *team* is a group of threads in a block that reduce or scan together. The order in which their
+// values are combined depends only on the team's size.
 
 namespace teams {
 
@@ -17,7 +18,7 @@ __device__ Value shuffled(Value value, Move move) {
   return value;
 }
 
-// Over each aligned group of `lanes`, which is a power of two.
+// Reduces over each aligned group of `lanes`, which is a power of two.
 template <class Value, class Combine>
 __device__ Value reduce_lanes(Value value, int lanes, Combine combine) {
   for (int distance = 1; distance < lanes; distance *= 2) {
@@ -33,8 +34,8 @@ struct Scanned {
   Value total;
 };
 
-// A block is whole warps, and its teams have one size and spacing. All its threads must make each
-// call together. With a spacing of 1, the size is a power of two.
+// A block consists of whole warps, and all its teams have the same size and spacing. All its
+// threads must make each call together. With a spacing of 1, the size is a power of two.
 struct Team {
   int rank;  // equal to `size` in a thread that is in no team
   int size;
@@ -43,7 +44,7 @@ struct Team {
   // Every member gets the result. `combine` must be commutative.
   template <class Value, class Combine>
   __device__ Value reduce(Value value, Combine combine) const {
-    __shared__ Value values[kMostThreads];
+    __shared__ Value values[kMaxThreads];
     const int thread = threadIdx.x;
     if (size == 1) return value;
     if (spacing == 1) {
@@ -78,7 +79,7 @@ struct Team {
   // It never subtracts, so an infinity does not spoil the sums before it.
   template <class Value>
   __device__ Scanned<Value> scan(Value value, Value zero) const {
-    __shared__ Value values[kMostThreads];
+    __shared__ Value values[kMaxThreads];
     if (size == 1) return {zero, value};
     return spacing == 1 ? scan_neighbours(value, zero, values) : scan_spaced(value, zero, values);
   }
@@ -130,8 +131,8 @@ struct Team {
   }
 };
 
-// Whether this block is the last of `blocks` to get here. If so, it sees all that the others wrote
-// before, and `arrivals` is zero again. All the threads of a block must call it together.
+// Whether this block is the last of `blocks` to arrive. If so, it sees everything that the others
+// wrote earlier, and `arrivals` is reset to zero. All the threads of a block must call it together.
 __device__ inline bool is_last_block(uint32* arrivals, int64 blocks) {
   __shared__ bool is_last;
   __syncthreads();

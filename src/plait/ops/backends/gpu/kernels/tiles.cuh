@@ -10,12 +10,12 @@ namespace teams {
 // One thread's part in one tile.
 struct Share {
   Team team;
-  bool has_line;  // if not, it only keeps the others company at barriers
+  bool has_line;  // if not, the thread only takes part in barriers
   int64 outer, column, inner;
   int64 segment, begin, end;  // the same in the whole block
-  int64 group;                // a number that the tiles with the same lines have in common
+  int64 group;                // the same for all the tiles that cover the same lines
 
-  // Its line in an array whose middle axis has that length.
+  // This thread's line, in an array whose middle axis has that length.
   __device__ Line line(int64 length) const { return {outer * length * inner + column, inner}; }
 
   __device__ bool leads() const { return has_line && team.rank == 0; }

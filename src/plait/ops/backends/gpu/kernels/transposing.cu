@@ -9,12 +9,12 @@ struct Axis {
 };
 
 // `tiles` gives where each tile starts in the source and in the output, and its first row and
-// column. A block has kMostThreads threads.
+// column. A block has kMaxThreads threads.
 template <class From, class To, int kSide, class G>
 KERNEL copy(IN_PLACE G tiles, Axis rows, Axis columns, const char* source, char* out) {
   using Index = typename G::Index;
-  constexpr int kLines = kMostThreads / kSide, kPasses = kSide / kLines;
-  // The padding moves each line on by one bank, so that reading across the lines has no conflicts.
+  constexpr int kLines = kMaxThreads / kSide, kPasses = kSide / kLines;
+  // The padding shifts each row by one bank, so that reading down a column has no bank conflicts.
   __shared__ To tile[kSide][kSide + (sizeof(To) < 4 ? 4 / sizeof(To) : 1)];
   const int lane = threadIdx.x % kSide, first_line = threadIdx.x / kSide;
 
@@ -24,7 +24,7 @@ KERNEL copy(IN_PLACE G tiles, Axis rows, Axis columns, const char* source, char*
     const Index rows_left = static_cast<Index>(rows.size) - at.in[2];
     const Index columns_left = static_cast<Index>(columns.size) - at.in[3];
 
-    // All of a thread's loads are under way before it uses any.
+    // A thread issues all its loads before it uses any.
     From held[kPasses] = {};
 #pragma unroll
     for (int pass = 0; pass < kPasses; ++pass) {

@@ -1,8 +1,9 @@
-// The CPU's kernels within a GPU operator: to pack and unpack copies, and on a simulated GPU.
+// CPU kernels that run inside a GPU operator. They pack and unpack copies, and do all the work of a
+// simulated GPU.
 #pragma once
 
 #include "ops/backends/cpu/native/kernels.h"
-#include "ops/backends/gpu/native/records.h"
+#include "ops/backends/gpu/native/commands.h"
 
 namespace plait::gpu {
 
@@ -14,10 +15,10 @@ class HostKernels {
     for (nb::handle step : steps) kernels_.push_back(nb::cast<const Step&>(step).kernel);
   }
 
-  static Slots slots_of(const Run& run, int site) {
+  static Slots slots_of(const OperatorRun& run, int location) {
     Slots slots(run.program.slots);
     const auto fill = [&](size_t slot) {
-      slots[slot] = reinterpret_cast<char*>(run.address(site, static_cast<int>(slot), 0));
+      slots[slot] = reinterpret_cast<char*>(run.address(location, static_cast<int>(slot), 0));
     };
     fill(kScalarSlot);
     fill(kScratchSlot);
@@ -25,7 +26,7 @@ class HostKernels {
     return slots;
   }
 
-  // On this one thread. May throw a Fault.
+  // Runs all the chunks on the calling thread. May throw a Fault.
   void run(const Slots& slots) const {
     for (const auto& kernel : kernels_) {
       for (int64_t chunk = 0; chunk < kernel->chunks; ++chunk) kernel->run(slots.data(), chunk);

@@ -9,19 +9,19 @@ namespace {
 
 constexpr int kPoison = 0xFF;
 
-// What a kernel's Fault leaves in the reports.
+// A CPU kernel's Fault, as it is stored in the report buffer.
 struct Report {
   char error_class[32];
   char message[Device::kReportBytes - sizeof error_class];
 };
 
-class SimulatedKernels final : public Record {
+class SimulatedKernels final : public Command {
  public:
-  // The first record of a program poisons the memory that is new to the task.
+  // The first command of a program poisons the memory that is new to the task.
   SimulatedKernels(nb::list steps, bool is_first) : kernels_(steps), is_first_(is_first) {}
 
-  void play(const Run& run, int site) const override {
-    Stream& stream = run.stream(site);
+  void enqueue(const OperatorRun& run, int location) const override {
+    Stream& stream = run.stream(location);
     std::vector<simulator::Touch> touches, fresh;
     const auto touch = [&](Address address, int64_t bytes, bool writes, bool is_new) {
       if (bytes == 0) return;
@@ -35,12 +35,13 @@ class SimulatedKernels final : public Record {
       touch(block->address + access.range.begin, end - access.range.begin, access.writes(),
             access.mode == Mode::create);
     }
-    touch(run.address(site, kScratchSlot, 0), run.program.sites[site].scratch_bytes, true, true);
-    auto* report = reinterpret_cast<Report*>(run.address(site, kReportSlot, 0));
+    touch(run.address(location, kScratchSlot, 0), run.program.locations[location].scratch_bytes,
+          true, true);
+    auto* report = reinterpret_cast<Report*>(run.address(location, kReportSlot, 0));
 
-    // The work owns what it needs, since a task is over as soon as its device has failed.
-    auto work = [=, this, program = run.work.task().program, scalars = run.scalars(),
-                 slots = HostKernels::slots_of(run, site)]() mutable {
+    // The function owns what it needs, because a task ends as soon as its device has failed.
+    auto work = [=, this, program = run.device_task.task().program, scalars = run.scalars(),
+                 slots = HostKernels::slots_of(run, location)]() mutable {
       slots[kScalarSlot] = reinterpret_cast<char*>(scalars.data());
       for (const auto& [address, bytes, writes] : fresh)
         std::memset(reinterpret_cast<void*>(address), kPoison, bytes);
@@ -71,7 +72,7 @@ class FaultCheck final : public Check {
 }  // namespace
 
 void bind_simulated_kernels(nb::module_& module) {
-  module.def("simulated_kernels", make_record<SimulatedKernels, nb::list, bool>);
+  module.def("simulated_kernels", make_command<SimulatedKernels, nb::list, bool>);
   module.def("fault_check", [] { return CheckHandle{std::make_shared<FaultCheck>()}; });
 }
 

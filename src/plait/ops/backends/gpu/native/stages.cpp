@@ -8,47 +8,48 @@
 namespace plait::gpu {
 namespace {
 
-class PlayRecords final : public Stage {
+class EnqueueCommands final : public Stage {
  public:
-  PlayRecords(int site, nb::list records) : site_(site) {
-    for (nb::handle item : records) records_.push_back(nb::cast<const RecordHandle&>(item).record);
+  EnqueueCommands(int location, nb::list commands) : location_(location) {
+    for (nb::handle item : commands)
+      commands_.push_back(nb::cast<const CommandHandle&>(item).command);
   }
 
-  Async perform(Run& run) const override {
-    size_t played = 0;
-    const auto play_the_rest = [&](Stream&) {
-      for (; played < records_.size(); ++played) {
-        records_[played]->play(run, site_);
+  Async execute(OperatorRun& run) const override {
+    size_t enqueued = 0;
+    const auto enqueue_the_rest = [&](Stream&) {
+      for (; enqueued < commands_.size(); ++enqueued) {
+        commands_[enqueued]->enqueue(run, location_);
         run.begin_writing();
       }
     };
     try {
-      run.issue(site_, play_the_rest);
+      run.enqueue(location_, enqueue_the_rest);
       co_return;
     } catch (const Fault& fault) {
       if (fault.error_class != "AllocationError") throw;
     }
-    // The driver and cuBLAS allocate for themselves at a first use, and our pool may have it all.
-    co_await empty_pool(run.stream(site_).device);
-    run.issue(site_, play_the_rest);
+    // The driver and cuBLAS allocate on first use, and our pool may be caching all the free memory.
+    co_await empty_pool(run.stream(location_).device);
+    run.enqueue(location_, enqueue_the_rest);
   }
 
  private:
-  int site_;
-  std::vector<std::shared_ptr<const Record>> records_;
+  int location_;
+  std::vector<std::shared_ptr<const Command>> commands_;
 };
 
 class Synchronize final : public Stage {
-  Async perform(Run& run) const override { return run.synchronize(); }
+  Async execute(OperatorRun& run) const override { return run.synchronize(); }
 };
 
 class RunOnHost final : public Stage {
  public:
   RunOnHost(nb::list steps, bool is_large) : kernels_(steps), is_large_(is_large) {}
 
-  Async perform(Run& run) const override {
+  Async execute(OperatorRun& run) const override {
     if (is_large_) co_await run.stream(0).device.copier.enter();
-    const Run::Busy busy(run);
+    const OperatorRun::TraceSpan span(run);
     kernels_.run(HostKernels::slots_of(run, kOnHost));
   }
 
@@ -57,26 +58,26 @@ class RunOnHost final : public Stage {
   bool is_large_;
 };
 
-// `function(address of each slot, scalars, StreamAccess)`. On the host the last is None.
+// Calls `function(address of each slot, scalars, StreamAccess)`. On the host the last is None.
 class CallPython final : public Stage {
  public:
-  CallPython(int site, nb::handle function) : site_(site), function_(function.ptr()) {}
+  CallPython(int location, nb::handle function) : location_(location), function_(function.ptr()) {}
 
-  Async perform(Run& run) const override {
+  Async execute(OperatorRun& run) const override {
     try {
       co_await attempt(run);
       co_return;
     } catch (const Fault& fault) {
-      if (site_ == kOnHost || fault.error_class != "AllocationError") throw;
+      if (location_ == kOnHost || fault.error_class != "AllocationError") throw;
     }
-    // The code could not wait for memory itself, since earlier tasks may need its thread.
-    co_await make_room(run.stream(site_).device, run.work.sequence());
+    // Python code cannot wait for memory itself, because earlier tasks may need its thread.
+    co_await make_room(run.stream(location_).device, run.device_task.sequence());
     co_await attempt(run);
   }
 
  private:
-  Async attempt(Run& run) const {
-    if (site_ != kOnHost) run.issue(site_, [](Stream&) {});
+  Async attempt(OperatorRun& run) const {
+    if (location_ != kOnHost) run.enqueue(location_, [](Stream&) {});
     std::exception_ptr error;
     Async call = run.in_python([this, &run] { call_function(run); });
     try {
@@ -84,22 +85,23 @@ class CallPython final : public Stage {
     } catch (const Fault&) {
       error = std::current_exception();
     }
-    if (site_ != kOnHost) run.work.leave(run.stream(site_));
+    if (location_ != kOnHost) run.device_task.record_uses(run.stream(location_));
     if (error) std::rethrow_exception(error);
   }
 
-  void call_function(Run& run) const {
+  void call_function(OperatorRun& run) const {
     nb::list addresses;
-    for (char* slot : HostKernels::slots_of(run, site_))
+    for (char* slot : HostKernels::slots_of(run, location_))
       addresses.append(reinterpret_cast<uintptr_t>(slot));
     const nb::bytes scalars(run.scalars().begin(), run.scalars().size() * sizeof(uint64_t));
-    const nb::object stream = site_ == kOnHost
-                                  ? nb::none()
-                                  : nb::cast(StreamAccess{run.stream(site_), run.work.sequence()});
+    const nb::object stream =
+        location_ == kOnHost
+            ? nb::none()
+            : nb::cast(StreamAccess{run.stream(location_), run.device_task.sequence()});
     call(function_.get(), addresses, scalars, stream);
   }
 
-  int site_;
+  int location_;
   Kept function_;
 };
 
@@ -120,26 +122,26 @@ void bind_stages(nb::module_& module) {
   using Self = StagedProgram&;
   nb::class_<StagedProgram>(module, "Program")
       .def(nb::init<>())
-      .def("add_site",
+      .def("add_location",
            [](Self self, Device& device, StreamKind stream, int64_t scratch_bytes) {
-             self.sites.push_back({&device, stream, scratch_bytes});
+             self.locations.push_back({&device, stream, scratch_bytes});
            })
       .def("add_check",
            [](Self self, const CheckHandle& handle) { self.checks.push_back(handle.check); })
-      .def("play", add<PlayRecords, int, nb::list>)
+      .def("enqueue", add<EnqueueCommands, int, nb::list>)
       .def("synchronize", add<Synchronize>)
       .def("run_on_host", add<RunOnHost, nb::list, bool>)
       .def("call_python",
-           [](Self self, int site, nb::handle function) {
+           [](Self self, int location, nb::handle function) {
              self.calls_python = true;
-             add<CallPython>(self, site, function);
+             add<CallPython>(self, location, function);
            })
-      .def(
-          "copy",
-          [](Self self, int from_site, nb::handle from, int to_site, nb::handle to, int64_t bytes) {
-            self.stages.push_back(
-                copy_stage(from_site, Operand(from), to_site, Operand(to), bytes));
-          })
+      .def("copy",
+           [](Self self, int from_location, nb::handle from, int to_location, nb::handle to,
+              int64_t bytes) {
+             self.stages.push_back(
+                 copy_stage(from_location, Operand(from), to_location, Operand(to), bytes));
+           })
       .def_rw("host_scratch_bytes", &StagedProgram::scratch_bytes)
       .def_rw("bytes_allocated", &StagedProgram::bytes_allocated)
       .def_rw("is_speculative", &StagedProgram::is_speculative);

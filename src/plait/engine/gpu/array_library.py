@@ -15,7 +15,7 @@ from plait.engine.gpu import libraries
 from plait.engine.gpu.device import Device
 
 
-class Library(Protocol):
+class ArrayLibrary(Protocol):
     """The array library of one device."""
 
     xp: Any
@@ -30,7 +30,7 @@ class Library(Protocol):
         writes: Sequence[View],
         may_block: bool = True,
     ) -> AbstractContextManager[None]:
-        """A block in which this thread's work goes on `stream`, and uses those views.
+        """Within this block, the thread's work is enqueued on `stream` and uses those views.
 
         Unless it `may_block`, the work must not make the host wait for the device.
         """
@@ -49,7 +49,7 @@ class CupyLibrary:
     def view(self, address: int, layout: Layout, owner: object) -> View:
         shape, strides, dtype, offset = layout
         lowest, end = span_of(shape, strides, dtype.itemsize)
-        # CuPy takes two arrays to be apart unless their memory starts at the same address.
+        # CuPy assumes that two arrays are disjoint unless their memory starts at the same address.
         before = max(offset, -lowest)
         pointer = self._pointer(address - before, before + end, owner) + before
         return self.xp.ndarray(shape, dtype, pointer, strides)
@@ -73,15 +73,16 @@ class CupyLibrary:
 
     @contextmanager
     def _on_stream(self, handle: int) -> Iterator[None]:
-        """Afterwards the thread has its own device and stream again, whatever the block did."""
+        """Makes our stream current, and afterwards restores the thread's device and stream."""
         runtime = self._cuda.runtime
         callers_device = runtime.getDevice()
         try:
             with self._device.current(), ExitStack() as undo:
-                # Leaving a `with stream` forgets a stream that was chosen by `use`. Yet ours must
-                # be entered by `with`, or the end of such a block in a closure would forget it.
+                # On leaving `with stream`, CuPy goes back to the enclosing `with`, and ignores any
+                # `use`. So enter our stream by `with`, in case the closure has such a block, and
+                # restore the caller's stream by `use`.
                 undo.callback(self._cuda.get_current_stream().use)
-                undo.enter_context(self._wrapped(handle))
+                undo.enter_context(self._cupy_stream(handle))
                 undo.callback(self._device.native.make_current)
                 yield
         finally:
@@ -90,11 +91,11 @@ class CupyLibrary:
                 runtime.setDevice(callers_device)
 
     def _allocate(
-        self, stream: _core.gpu.StreamAccess, otherwise: Callable[[int], Any], size: int
+        self, stream: _core.gpu.StreamAccess, fallback: Callable[[int], Any], size: int
     ) -> Any:
-        """Our pool orders its memory only for the task's stream, so it serves no other."""
+        """Allocates from our pool on the task's stream. Other streams use CuPy's allocator."""
         if self._cuda.get_current_stream().ptr != stream.handle:
-            return otherwise(size)
+            return fallback(size)
         if size == 0:
             return self._pointer(0, 0, None)
         try:
@@ -109,7 +110,7 @@ class CupyLibrary:
         memory = self._cuda.UnownedMemory(address, size, owner, self._device.ordinal)
         return self._cuda.MemoryPointer(memory, 0)
 
-    def _wrapped(self, handle: int) -> Any:
+    def _cupy_stream(self, handle: int) -> Any:
         if handle not in self._streams:
             ours = SimpleNamespace(__cuda_stream__=lambda: (0, handle))
             stream = self._cuda.Stream.from_external(ours)

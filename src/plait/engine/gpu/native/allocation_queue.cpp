@@ -1,8 +1,8 @@
-#include "engine/gpu/native/line.h"
+#include "engine/gpu/native/allocation_queue.h"
 
 namespace plait::gpu {
 
-void Line::join(Request& request) {
+void AllocationQueue::push(AllocationRequest& request) {
   request.sequence = scheduler.next_sequence();
   const std::lock_guard held(links_mutex_);
   if (last_) {
@@ -13,40 +13,42 @@ void Line::join(Request& request) {
   last_ = &request;
 }
 
-bool Line::must_wait(Request& request, const Stream* stream, std::coroutine_handle<> coroutine) {
+bool AllocationQueue::must_wait(AllocationRequest& request, const Stream* stream,
+                                std::coroutine_handle<> coroutine) {
   const std::lock_guard held(memory_mutex);
   request.stream = stream;
-  if (!stream) request.needs.resize(0);
+  if (!stream) request.buffers.resize(0);
   serve_through(request.sequence);
   if (!request.is_served) request.waiting = coroutine;
   return !request.is_served;
 }
 
-Block* Line::allocate_now(Sequence sequence, int64_t bytes, const Stream& stream) {
+Block* AllocationQueue::allocate_now(Sequence sequence, int64_t bytes, const Stream& stream) {
   const std::lock_guard held(memory_mutex);
   serve_through(sequence);
   if (is_stopped_ && first_.load()->sequence < sequence) return nullptr;
   return stream.device.pool.allocate(bytes, &stream);
 }
 
-void Line::serve_through(Sequence sequence) {
-  wanted_ = std::max(wanted_, sequence);
-  for (Request* request; !is_stopped_ && (request = first_) && request->sequence <= wanted_;) {
-    if ((is_stopped_ = fill(*request))) {
+void AllocationQueue::serve_through(Sequence sequence) {
+  newest_asked_ = std::max(newest_asked_, sequence);
+  for (AllocationRequest* request;
+       !is_stopped_ && (request = first_) && request->sequence <= newest_asked_;) {
+    if ((is_stopped_ = try_allocate(*request))) {
       wait_for_room(*request);
     } else {
-      dismiss(*request);
+      pop(*request);
     }
   }
 }
 
-// Returns the need that there is no room for, if there is one.
-const Request::Need* Line::fill(Request& request) try {
-  for (const Request::Need& need : request.needs) {
-    if (*need.block) continue;
-    Block* const block = need.device->pool.allocate(need.bytes, request.stream);
-    if (!block) return &need;
-    need.block->store(block, std::memory_order_release);
+// Returns the first buffer for which there is no room, or null.
+const AllocationRequest::Buffer* AllocationQueue::try_allocate(AllocationRequest& request) try {
+  for (const AllocationRequest::Buffer& buffer : request.buffers) {
+    if (*buffer.block) continue;
+    Block* const block = buffer.device->pool.allocate(buffer.bytes, request.stream);
+    if (!block) return &buffer;
+    buffer.block->store(block, std::memory_order_release);
   }
   return nullptr;
 } catch (Fault& fault) {
@@ -54,7 +56,7 @@ const Request::Need* Line::fill(Request& request) try {
   return nullptr;
 }
 
-void Line::dismiss(Request& request) {
+void AllocationQueue::pop(AllocationRequest& request) {
   {
     const std::lock_guard held(links_mutex_);
     first_.store(request.next, std::memory_order_release);
@@ -64,17 +66,18 @@ void Line::dismiss(Request& request) {
   if (request.waiting) launcher.post(request.waiting);
 }
 
-Detached Line::wait_for_room(Request& request) {
-  const auto needs = request.needs;
+Detached AllocationQueue::wait_for_room(AllocationRequest& request) {
+  const auto buffers = request.buffers;
   co_await launcher.enter();  // our caller holds `memory_mutex`
-  for (const Request::Need& need : needs) co_await make_room(*need.device, request.sequence);
+  for (const AllocationRequest::Buffer& buffer : buffers)
+    co_await make_room(*buffer.device, request.sequence);
 
   const std::lock_guard held(memory_mutex);
-  if (const Request::Need* need = fill(request))
-    request.fault = device_full(*need->device, need->bytes);
-  dismiss(request);
+  if (const AllocationRequest::Buffer* buffer = try_allocate(request))
+    request.fault = device_full_fault(*buffer->device, buffer->bytes);
+  pop(request);
   is_stopped_ = false;
-  serve_through(wanted_);
+  serve_through(newest_asked_);
 }
 
 Async make_room(Device& device, Sequence sequence) {
@@ -89,12 +92,12 @@ Async empty_pool(Device& device) {
     const std::lock_guard held(memory_mutex);
     return device.pool.last_uses();
   }();
-  co_await all_passed(last_uses);
+  co_await all_reached(last_uses);
   const std::lock_guard held(memory_mutex);
   device.pool.free_unused();
 }
 
-Fault device_full(const Device& device, int64_t bytes) {
+Fault device_full_fault(const Device& device, int64_t bytes) {
   Fault fault = out_of_memory(bytes);
   fault.message = "on " + device.name + ": " + fault.message;
   return fault;

@@ -1,4 +1,4 @@
-"""A simulated GPU's stand-in for CuPy computes on the host, at once."""
+"""The array library of a simulated GPU, which computes synchronously on the host."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -26,7 +26,7 @@ class SimulatedLibrary:
         writes: Sequence[View],
         may_block: bool = True,
     ) -> Iterator[None]:
-        """The stream must first catch up. The race checker is told what the code may touch."""
+        """Waits for the stream, and tells the race checker which memory the code may access."""
         touches = [
             (start, end - start, is_written)
             for views, is_written in ((reads, False), (writes, True))

@@ -1,5 +1,5 @@
-// Kernel launches, fills, and the checks of indices.
-#include "ops/backends/gpu/native/records.h"
+// Kernel launches, memsets and index checks.
+#include "ops/backends/gpu/native/commands.h"
 
 #include <cstring>
 
@@ -9,19 +9,19 @@
 namespace plait::gpu {
 namespace {
 
-constexpr size_t kMostParameterBytes = 4096;
+constexpr size_t kMaxParameterBytes = 4096;
 
-class Launch final : public Record {
+class KernelLaunch final : public Command {
  public:
   // `starts` has the position of each parameter in `bytes`. Each of `addresses` and `scalars` pairs
   // the position of an eight-byte field with the Spec that fills it at each call.
-  Launch(uintptr_t function, unsigned blocks, unsigned threads, nb::bytes bytes, nb::list starts,
-         nb::list addresses, nb::list scalars)
+  KernelLaunch(uintptr_t function, unsigned blocks, unsigned threads, nb::bytes bytes,
+               nb::list starts, nb::list addresses, nb::list scalars)
       : function_(reinterpret_cast<FunctionHandle>(function)),
         blocks_(blocks),
         threads_(threads),
         bytes_(bytes.c_str(), bytes.size()) {
-    if (bytes_.size() > kMostParameterBytes)
+    if (bytes_.size() > kMaxParameterBytes)
       throw std::logic_error("a kernel has too many parameter bytes");
     for (nb::handle start : starts) starts_.push_back(nb::cast<size_t>(start));
     for (nb::handle pair : addresses)
@@ -30,11 +30,11 @@ class Launch final : public Record {
       scalars_.push_back({nb::cast<size_t>(pair[0]), Operand(pair[1])});
   }
 
-  void play(const Run& run, int site) const override {
-    alignas(16) char bytes[kMostParameterBytes];
+  void enqueue(const OperatorRun& run, int location) const override {
+    alignas(16) char bytes[kMaxParameterBytes];
     std::memcpy(bytes, bytes_.data(), bytes_.size());
     for (const auto& [position, array] : addresses_) {
-      const Address address = array.in(run, site);
+      const Address address = array.in(run, location);
       std::memcpy(bytes + position, &address, sizeof address);
     }
     for (const auto& [position, scalar] : scalars_) {
@@ -44,7 +44,7 @@ class Launch final : public Record {
     SmallVector<void*, 24> parameters;
     for (const size_t start : starts_) parameters.push_back(bytes + start);
 
-    Stream& stream = run.stream(site);
+    Stream& stream = run.stream(location);
     stream.device.check(
         stream.device.driver.cuLaunchKernel(function_, blocks_, 1, 1, threads_, 1, 1, 0,
                                             stream.handle, parameters.data(), nullptr),
@@ -64,14 +64,14 @@ class Launch final : public Record {
   std::vector<Field> addresses_, scalars_;
 };
 
-class Fill final : public Record {
+class Memset final : public Command {
  public:
-  Fill(nb::handle out, size_t bytes, uint8_t byte) : out_(out), bytes_(bytes), byte_(byte) {}
+  Memset(nb::handle out, size_t bytes, uint8_t byte) : out_(out), bytes_(bytes), byte_(byte) {}
 
-  void play(const Run& run, int site) const override {
-    Stream& stream = run.stream(site);
+  void enqueue(const OperatorRun& run, int location) const override {
+    Stream& stream = run.stream(location);
     stream.device.check(
-        stream.device.driver.cuMemsetD8Async(out_.in(run, site), byte_, bytes_, stream.handle),
+        stream.device.driver.cuMemsetD8Async(out_.in(run, location), byte_, bytes_, stream.handle),
         "cuMemsetD8Async");
   }
 
@@ -106,18 +106,17 @@ class IndexCheck final : public Check {
 
 }  // namespace
 
-void bind_records(nb::module_& module) {
+void bind_commands(nb::module_& module) {
   module.attr("REPORT_SLOT") = kReportSlot;
   module.attr("COUNTER_SLOT") = kCounterSlot;
   module.attr("ALL_REPORTS_BYTES") = Device::kReportBytes;
   module.attr("COUNTER_BYTES") = Stream::kCounterBytes;
 
-  nb::class_<RecordHandle>(module, "Record");
+  nb::class_<CommandHandle>(module, "Command");
   nb::class_<CheckHandle>(module, "Check");
-  module.def(
-      "launch",
-      make_record<Launch, uintptr_t, unsigned, unsigned, nb::bytes, nb::list, nb::list, nb::list>);
-  module.def("fill", make_record<Fill, nb::handle, size_t, uint8_t>);
+  module.def("kernel_launch", make_command<KernelLaunch, uintptr_t, unsigned, unsigned, nb::bytes,
+                                           nb::list, nb::list, nb::list>);
+  module.def("memset", make_command<Memset, nb::handle, size_t, uint8_t>);
   module.def("index_check", [](int64_t offset, nb::handle dtype, int64_t axis, int64_t size) {
     return CheckHandle{std::make_shared<IndexCheck>(offset, dtype_from(dtype), axis, size)};
   });

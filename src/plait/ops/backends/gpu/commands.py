@@ -1,4 +1,4 @@
-"""What the steps on a GPU emit. A record is data, which the core plays at each call."""
+"""The commands that GPU steps emit. They are plain data, which the core enqueues at each call."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -8,17 +8,22 @@ from plait.ops.core.dtypes import DType
 from plait.ops.core.specs import Spec
 from plait.ops.core.steps import ScalarArguments, Steps
 
+MAX_THREADS = 256
+"""Threads in a block. The kernels declare the same limit in their launch bounds."""
+MAX_BLOCKS = 2**16
+"""Many times what any device runs at once, and few enough for 32-bit indices not to overflow."""
+
 REPORT_SLOT = _core.gpu.REPORT_SLOT
-"""Pinned host memory that starts as zeros. A kernel may store to it, but not with atomics."""
+"""Zeroed pinned host memory for error reports. A kernel may store to it, but not atomically."""
 REPORT_BYTES = 16
-MOST_CHECKS = _core.gpu.ALL_REPORTS_BYTES // REPORT_BYTES
+MAX_CHECKS = _core.gpu.ALL_REPORTS_BYTES // REPORT_BYTES
 
 COUNTER_SLOT = _core.gpu.COUNTER_SLOT
-"""Device memory that belongs to the stream. A kernel finds zeros there, and must leave zeros."""
+"""Zeroed device memory that belongs to the stream. A kernel that uses it must zero it again."""
 COUNTER_BYTES = _core.gpu.COUNTER_BYTES
 
 
-class Kernel(NamedTuple):
+class CudaKernel(NamedTuple):
     source: str
     """A whole translation unit, with no `#include`."""
     name: str
@@ -26,13 +31,13 @@ class Kernel(NamedTuple):
 
 
 class Address(NamedTuple):
-    """Eight bytes: where the first element of `array` is, on the device."""
+    """An eight-byte field that each call fills with the device address of `array`."""
 
     array: Spec
 
 
 class Value(NamedTuple):
-    """Eight bytes, which begin with one of the call's scalars."""
+    """An eight-byte field that each call fills with one of its scalars."""
 
     scalar: Spec
 
@@ -41,14 +46,14 @@ Argument = Sequence[bytes | Address | Value]
 """The fields of one kernel parameter, with no padding between them."""
 
 
-class Launch(NamedTuple):
-    kernel: Kernel
+class KernelLaunch(NamedTuple):
+    kernel: CudaKernel
     blocks: int
     threads: int
     arguments: Sequence[Argument]
 
 
-class Fill(NamedTuple):
+class Memset(NamedTuple):
     """Sets every byte of a contiguous array."""
 
     out: Spec
@@ -65,7 +70,7 @@ class Gemm(NamedTuple):
 
 
 class IndexCheck(NamedTuple):
-    """Follows the launch that writes `report`, and has what is needed to word its failure.
+    """Follows the launch that writes `report`, and has the details for its error message.
 
     The report is two int64. After a bad index, the first is not zero, and the second begins with
     the bytes of the first bad index in row-major order.
@@ -91,21 +96,29 @@ class LibraryCall(NamedTuple):
     """Whether it waits for the device. It is then started only once its inputs are computed."""
 
 
-Record = Launch | Fill | Gemm | IndexCheck | LibraryCall
+Command = KernelLaunch | Memset | Gemm | IndexCheck | LibraryCall
 
 
-class RecordedSteps(Steps):
-    """The base of each family of steps on a GPU."""
+class CommandSteps(Steps):
+    """The base class of each family of GPU steps. `emitted` collects their commands."""
 
     def __init__(self, cells: ScalarArguments) -> None:
         super().__init__(cells)
-        self.emitted: list[Record] = []
+        self.emitted: list[Command] = []
 
     def launch(
-        self, kernel: Kernel, blocks: int, threads: int, *arguments: Argument | Spec | int
+        self, kernel: CudaKernel, blocks: int, threads: int, *arguments: Argument | Spec | int
     ) -> None:
         """A Spec is passed as a pointer, and an int or a bool as an int64."""
-        self.emitted.append(Launch(kernel, blocks, threads, [_fields(each) for each in arguments]))
+        self.emitted.append(
+            KernelLaunch(kernel, blocks, threads, [_fields(each) for each in arguments])
+        )
+
+
+def blocks_for(items: int, per_block: int = MAX_THREADS) -> int:
+    """The grid size for `items`. Kernels loop over the items that their grid does not cover."""
+    assert items > 0, "the driver refuses an empty grid"
+    return min(-(-items // per_block), MAX_BLOCKS)
 
 
 def _fields(argument: Argument | Spec | int) -> Argument:
