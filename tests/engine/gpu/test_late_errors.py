@@ -260,6 +260,8 @@ def test_a_returned_future_covers_the_work_put_on_the_stream_meanwhile(gpu, fail
     outer = engine.push(lambda _: inner, writes=[nd.zeros(2)])
     until(lambda: inner._done_callbacks)
     with stalled():
+        for _ in gpu.native.compute_streams:  # independent operators take the streams in turn
+            nd.zeros(2)
         in_thread(inner.cancel if fails else partial(inner.set_result, None)).result(DEADLINE)
         assert not outer.done()
     assert (outer.exception(DEADLINE) is not None) == fails

@@ -110,7 +110,7 @@ Async OperatorRun::launch() {
   if (request_.fault) throw *request_.fault;
   const bool writes_host = find_addresses();
   if (!program.checks.empty()) {
-    co_await program.locations.back().device->reports.take(reports_);
+    co_await program.locations.back().device->reports.acquire(reports_);
     std::memset(reports_.get(), 0, Device::kReportBytes);
   }
 
