@@ -50,7 +50,7 @@ def test_the_example_trains_as_one_process_does(mode):
 def test_queued_collectives_finish_before_mpi_does(ending):
     result = on_two_ranks(f"""
         def is_ending():
-            return dist._world._has_left or not threading.main_thread().is_alive()
+            return dist._world._is_leaving or not threading.main_thread().is_alive()
 
         x = nd.ones(2)
         engine.push(lambda _: until(is_ending), writes=[x])
@@ -144,9 +144,68 @@ def test_it_shares_an_mpi_that_the_user_started():
     )
 
 
+def starting_mpi(level):
+    return f"import mpi4py; mpi4py.rc.thread_level = {level!r}; from mpi4py import MPI"
+
+
+def test_with_serialized_mpi_no_call_of_ours_can_meet_one_of_the_users():
+    """However a collective ends, its MPI calls are over. Finalize's are on the user's thread."""
+    result = on_two_ranks(
+        """
+        import signal
+        from contextlib import suppress
+        from plait.dist import _agreement
+
+        wait, log = _agreement._wait, []
+
+        def logged_wait(*arguments):
+            log.append(threading.current_thread().name)
+            before_waiting()
+            wait(*arguments)
+            log.append("done")
+
+        def interrupt_the_caller():
+            until(lambda: sys._current_frames()[main].f_code.co_name == "wait_if_serialized")
+            # Python does not notice a signal that comes just before it blocks.
+            until(lambda: interrupted or signal.pthread_kill(main, signal.SIGINT))
+
+        def on_signal(*_):
+            if not interrupted:
+                interrupted.append(True)
+                raise KeyboardInterrupt
+
+        main, interrupted = threading.get_ident(), []
+        signal.signal(signal.SIGINT, on_signal)
+        _agreement._wait = logged_wait
+        x, odd = nd.ones(2), nd.ones(1 + dist.rank())
+        for call, before_waiting, error in [
+            (lambda: dist.allreduce(x), int, ()),
+            (lambda: dist.broadcast(x, root=9), int, ValueError),
+            (lambda: dist.allreduce(odd), int, ()),
+            (lambda: dist.allreduce(x), interrupt_the_caller, KeyboardInterrupt),
+        ]:
+            with suppress(error):
+                call()
+                assert not error
+            assert log == ["plait-dist", "done"] and not engine.stats()["pending"], log
+            assert MPI.COMM_WORLD.allreduce(1) == 2
+            log.clear()
+
+        assert x.tolist() == [4, 4]
+        with suppress(ValueError):
+            odd.wait_to_read()
+            sys.exit("the late failure was lost")
+        before_waiting = int
+        MPI.Finalize()
+        assert log == ["MainThread", "done"], log
+        """,
+        before_import=starting_mpi("serialized"),
+    )
+    assert result.stderr == ""
+
+
 def test_too_low_a_thread_level_is_refused():
-    settings = "import mpi4py; mpi4py.rc.thread_level = 'single'; from mpi4py import MPI"
-    assert "MPI_THREAD_SERIALIZED" in on_two_ranks("", settings, status=1).stderr
+    assert "MPI_THREAD_SERIALIZED" in on_two_ranks("", starting_mpi("single"), status=1).stderr
 
 
 def test_without_mpi4py_ranks_do_not_pass_for_rank_0():

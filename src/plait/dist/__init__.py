@@ -36,47 +36,61 @@ def size() -> int:
 def allreduce(x: _core.Array, op: str = "sum") -> None:
     """Replace `x`, on every rank, by its "sum", "mean", "prod", "max" or "min" over the ranks.
 
-    It returns at once. Every rank must call the same collectives in the same order.
+    Every rank must call the same collectives in the same order. The call returns at once, unless
+    MPI was started with MPI_THREAD_SERIALIZED.
     """
 
-    def plan() -> Collective:
+    def make_collective() -> Collective:
         if not isinstance(op, str) or op not in REDUCTIONS:
             raise ArgumentError(f"op must be one of {', '.join(map(repr, REDUCTIONS))}, not {op!r}")
         if op == "mean" and x._dtype.kind != "f":
             raise ArgumentTypeError(f"a mean in place needs floats, not {x._dtype}")
         return Allreduce(op)
 
-    _call("allreduce", x, plan)
+    _call("allreduce", x, make_collective)
 
 
 def broadcast(x: _core.Array, root: int = 0) -> None:
     """Replace `x`, on every rank, by its values on the rank `root`.
 
-    It returns at once. Every rank must call the same collectives in the same order.
+    Every rank must call the same collectives in the same order. The call returns at once, unless
+    MPI was started with MPI_THREAD_SERIALIZED.
     """
 
-    def plan() -> Collective:
+    def make_collective() -> Collective:
         if not isinstance(root, numbers.Integral) or isinstance(root, bool):
             raise ArgumentTypeError(f"root must be an integer, not {root!r}")
         if not 0 <= root < size():
             raise ArgumentError(f"root must be a rank from 0 to {size() - 1}, not {root}")
         return Broadcast(int(root))
 
-    _call("broadcast", x, plan)
+    _call("broadcast", x, make_collective)
 
 
-def _call(name: str, x: _core.Array, plan: Callable[[], Collective]) -> None:
+def _call(name: str, x: _core.Array, make_collective: Callable[[], Collective]) -> None:
     _core.begin_call(name)
+    if _world is None:
+        _check_arguments(name, x, make_collective)
+        return
     try:
-        with named(name):
-            _check_writable(x)
-            collective = plan()
-    except PlaitError as error:
-        if _world:
-            _world.refuse(error)
-        raise
-    if _world:
+        try:
+            collective = _check_arguments(name, x, make_collective)
+        except PlaitError as error:
+            _world.decline(error)
+            raise
         _world.submit(collective, x)
+        _world.wait_if_serialized()
+    except BaseException:  # not `finally`, because an interrupt may have ended the wait above
+        _world.wait_if_serialized()
+        raise
+
+
+def _check_arguments(
+    name: str, x: _core.Array, make_collective: Callable[[], Collective]
+) -> Collective:
+    with named(name):
+        _check_writable(x)
+        return make_collective()
 
 
 def _check_writable(x: object) -> None:

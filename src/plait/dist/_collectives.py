@@ -20,7 +20,7 @@ REDUCTIONS: dict[str, np.ufunc] = {
 
 
 class Allreduce(NamedTuple):
-    """Each rank combines one share of the elements, in rank order, and all gather the shares.
+    """Each rank combines one slice of the elements, in rank order, and all gather the slices.
 
     MPI's own reduction may choose its order by size and network, and has no float16.
     """
@@ -35,10 +35,10 @@ class Allreduce(NamedTuple):
         for piece in _pieces(values):
             cuts = np.arange(comm.size + 1) * piece.size // comm.size
             mine = slice(cuts[comm.rank], cuts[comm.rank + 1])
-            shares = piece.view(np.uint8), np.diff(cuts) * piece.itemsize
+            slices = piece.view(np.uint8), np.diff(cuts) * piece.itemsize
             rows = np.empty((comm.size, mine.stop - mine.start), piece.dtype)
-            comm.Alltoallv(shares, (rows.view(np.uint8), [rows[0].nbytes] * comm.size))
-            comm.Allgatherv(self._combine(rows).view(np.uint8), shares)
+            comm.Alltoallv(slices, (rows.view(np.uint8), [rows[0].nbytes] * comm.size))
+            comm.Allgatherv(self._combine(rows).view(np.uint8), slices)
 
     def _combine(self, rows: Vector) -> Vector:
         total: Vector = rows[0].astype(np.float32) if rows.dtype == np.float16 else rows[0]

@@ -14,10 +14,10 @@ from plait.engine._lifecycle import after_shut_down
 
 SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
 OTHER_VARIABLES = ("PMI_RANK", "PMI_PORT", "PMIX_RANK", "PALS_RANKID")
-"""Launchers set these. Those that give the size come first."""
+"""Launchers set one of these, or of SIZE_VARIABLES, which also give the number of ranks."""
 
 RANK_PROCESS = "_PLAIT_RANK_PROCESS"
-"""A rank's children inherit the launcher's variables, and must not join in its name."""
+"""Holds the rank's process id. Its children inherit the launcher's variables, but are no ranks."""
 
 JOIN_SECONDS = 600.0
 """How long to wait for a rank that may have ended without starting MPI, which MPICH overlooks."""
@@ -27,7 +27,7 @@ GRACE_SECONDS = 10.0
 
 
 def join() -> World | None:
-    """None if this is the only rank."""
+    """Starts MPI if a launcher asks for it. Returns None if this is the only rank."""
     variable = next((v for v in SIZE_VARIABLES + OTHER_VARIABLES if v in os.environ), None)
     size = os.environ[variable] if variable in SIZE_VARIABLES else None
     started_by_user = "mpi4py.MPI" in sys.modules
@@ -56,7 +56,7 @@ def join() -> World | None:
     world = World(mpi)
     after_shut_down.append(partial(_at_exit, mpi, world, finalize=not started_by_user))
     # MPI_Finalize begins by deleting this attribute, whoever calls it.
-    key = mpi.Comm.Create_keyval(delete_fn=lambda *_: _at_finalize(world))
+    key = mpi.Comm.Create_keyval(delete_fn=lambda *_: _at_finalize(mpi, world))
     mpi.COMM_SELF.Set_attr(key, None)
     return world
 
@@ -66,7 +66,7 @@ def _load_mpi(variable: str | None, started_by_user: bool) -> Any:
         import mpi4py
 
         if not started_by_user:
-            mpi4py.rc.initialize = mpi4py.rc.finalize = False  # it would finalize in a fork too
+            mpi4py.rc.initialize = mpi4py.rc.finalize = False  # or a forked child would finalize
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:  # the second, if it finds no MPI library
         raise RankError(
@@ -79,7 +79,10 @@ def _load_mpi(variable: str | None, started_by_user: bool) -> Any:
 
 
 def _wait_for_all_ranks_to_import_plait_dist(mpi: Any) -> None:
-    """The call holds the GIL, so only this timer can end it. Its report is this function's name."""
+    """MPI_Init holds the GIL, so only faulthandler's timer can end it.
+
+    That prints nothing but a traceback, so this function's name serves as the error message.
+    """
     faulthandler.dump_traceback_later(JOIN_SECONDS, file=2, exit=True)
     try:
         mpi.Init_thread()
@@ -87,9 +90,9 @@ def _wait_for_all_ranks_to_import_plait_dist(mpi: Any) -> None:
         faulthandler.cancel_dump_traceback_later()
 
 
-def _at_finalize(world: World) -> None:
-    if os.getpid() == world.pid:
-        world.leave("has finalized MPI", None)
+def _at_finalize(mpi: Any, world: World) -> None:
+    if os.getpid() == world.pid and not world.leave("has finalized MPI"):
+        mpi.COMM_WORLD.Abort(1)  # the exit hook has given up on the other ranks already
 
 
 def _at_exit(mpi: Any, world: World, finalize: bool) -> None:
@@ -99,13 +102,13 @@ def _at_exit(mpi: Any, world: World, finalize: bool) -> None:
     has_left = False
     try:
         if error is None:
-            has_left = world.leave("has exited", None)
+            has_left = world.leave("has exited")
         else:
             has_left = world.leave(f"has exited with {describe(error)}", GRACE_SECONDS)
     finally:
         if not has_left:
             from mpi4py.run import set_abort_status
 
-            set_abort_status(1)  # for the very end, so that Python still flushes its files
+            set_abort_status(1)  # aborts later, after Python has flushed its files
     if has_left and finalize:
         mpi.Finalize()
