@@ -15,7 +15,7 @@ if os.fork() == 0:
     sys.exit()
 os.wait()
 subprocess.run([sys.executable, "-c", "import mxnet; mxnet.nd.ones(1)"], check=True)
-assert '"operator"' not in open(sys.argv[1]).read(), "a child wrote the file"
+assert not os.path.exists(sys.argv[1]), "a child wrote the file"
 raise KeyError("its own")
 """
 
@@ -41,10 +41,12 @@ def test_a_failing_script_is_profiled_to_its_end_and_its_children_are_not(tmp_pa
     assert operators_in(tmp_path / "t.json") == ["first", "at exit"]
 
 
-def test_a_script_that_never_starts_leaves_an_empty_profile(tmp_path):
+@pytest.mark.parametrize("script", ["(", "import mxnet, os; os._exit(1)"])
+def test_a_run_that_writes_no_profile_leaves_the_older_one(tmp_path, script):
     (tmp_path / "t.json").write_text("an older one")
-    assert "SyntaxError" in run(tmp_path, "(", "t.json", status=1).stderr
-    assert operators_in(tmp_path / "t.json") == []
+    run(tmp_path, script, "t.json", status=1)
+    assert (tmp_path / "t.json").read_text() == "an older one"
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["job.py", "t.json"]
 
 
 @pytest.mark.parametrize(("name", "cause"), [("job.py", "must end in"), ("no/t.html", "No such")])

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Self
 
 from plait import _core
+from plait._atomic import write_atomically
 from plait.engine._errors import ArgumentError, ArgumentTypeError, PlaitError
 from plait.engine._trace import DEFAULT_LIMIT, Trace, clock
 from plait.profiler._annotations import Notes
@@ -101,8 +102,9 @@ class Profile:
             return Summary(self._schedule(since), rows)
 
     def _write(self, path: Path, render: Format) -> None:
-        with _collector_paused(), path.open("w", encoding="utf-8") as file:
-            file.writelines(render(self._schedule()))
+        with _collector_paused():
+            text = render(self._schedule())
+            write_atomically(path, lambda file: file.writelines(map(str.encode, text)))
 
     def _write_at_exit(self, path: Path, render: Format) -> None:
         self._stop()

@@ -3,17 +3,18 @@
 import os
 from pathlib import Path
 
+from plait._atomic import check_writable
 from plait.engine import _lifecycle
 from plait.profiler._profile import Profile, format_of
 
 
 def prepare(path: str) -> dict[str, str]:
-    """The environment for the Python that this process is about to become.
+    """Returns the environment variable that makes this process's next program record a profile.
 
-    An empty profile is saved first. That finds a bad path before the run and not after it, and
-    leaves no older profile to be mistaken for that of a script that never got to import Plait.
+    A bad path raises here, before the run and not after it.
     """
-    Profile().save(path)
+    format_of(Path(path))
+    check_writable(path)
     return {"_PLAIT_PROFILE": f"{os.getpid()}:{Path(path).absolute()}"}
 
 

@@ -5,10 +5,11 @@ import os
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from functools import partial
+from typing import Any, BinaryIO
 
 from plait import _core
-from plait._atomic import replacing
+from plait._atomic import write_atomically
 from plait.arrays._array import HostArray, NDArray
 from plait.engine._closures import push
 from plait.engine._context import cpu
@@ -36,21 +37,22 @@ def save(fname: Path, data: NDArray | Sequence[NDArray] | Mapping[str, NDArray])
     contexts = [array.context for array in arrays]
     on_host = [a.copyto(cpu()) if a.context.device_type == "gpu" else a for a in arrays]
 
-    with _file_errors("save", path), replacing(path) as file:
+    def write(file: BinaryIO, *views: HostArray) -> Exception | None:
+        # An error is returned and not raised, so that it is not reported again at exit. A caller
+        # that was interrupted has closed the file, and the error from that is meant to be dropped.
+        try:
+            file.writelines(encode(views, contexts, names))
+        except Exception as error:
+            return error
+        return None
 
-        def write(*views: HostArray) -> Exception | None:
-            # An error is returned, as it is the caller's alone. One who was interrupted has closed
-            # the file, which stops this, and must not hear of that at exit.
-            try:
-                for piece in encode(views, contexts, names):
-                    file.write(piece)
-            except Exception as error:
-                return error
-            return None
-
+    def write_in_task(file: BinaryIO) -> None:
         # One task reads all the arrays, so no other thread's write can come between two of them.
-        if error := push(write, reads=on_host, name="save").result():
+        if error := push(partial(write, file), reads=on_host, name="save").result():
             raise error
+
+    with _file_errors("save", path):
+        write_atomically(path, write_in_task)
 
 
 def load(fname: Path, *, sparse_limit: int = SPARSE_LIMIT) -> Loaded:

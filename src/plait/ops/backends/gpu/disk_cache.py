@@ -1,14 +1,14 @@
 """Compiled kernels on disk, one file each, shared by processes that take no lock.
 
-A file is written under a temporary name and then renamed, so a reader never sees part of one. It
-begins with a checksum, because a crash or a full disk can still leave it damaged.
+A file is written atomically, so a reader never sees part of one. It begins with a checksum, so
+that a file that was damaged later is compiled again and not loaded.
 """
 
 import hashlib
-import os
-import tempfile
 from contextlib import suppress
 from pathlib import Path
+
+from plait._atomic import write_atomically
 
 CHECKSUM_BYTES = hashlib.sha256().digest_size
 
@@ -31,15 +31,7 @@ def write(entry: Path, content: bytes) -> None:
     """Does nothing if the folder cannot be written, since the cache is optional."""
     with suppress(OSError):
         entry.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        descriptor, temporary = tempfile.mkstemp(dir=entry.parent, suffix=".part")
-        try:
-            with open(descriptor, "wb") as file:
-                file.write(_checksum(entry, content) + content)
-            os.replace(temporary, entry)
-        except BaseException:
-            with suppress(OSError):
-                os.unlink(temporary)
-            raise
+        write_atomically(entry, lambda file: file.write(_checksum(entry, content) + content))
 
 
 def _checksum(entry: Path, content: bytes) -> bytes:
