@@ -14,6 +14,7 @@
 #include "ops/backends/cpu/native/kernels.h"
 #include "ops/backends/gpu/native/commands.h"
 #include "ops/backends/gpu/native/stages.h"
+#include "ops/core/native/axes.h"
 #include "ops/dispatch/native/function.h"
 #include "ops/dispatch/native/plan.h"
 #include "ops/dispatch/native/recording.h"
@@ -28,7 +29,8 @@ NB_MODULE(_core, module) {
         bind_lifecycle, bind_trace,       bind_functions,     bind_operators,    bind_plans,
         bind_recording, bind_map,         bind_element_loops, bind_update_loops, bind_index_loops,
         bind_arange,    bind_random,      bind_reduce,        bind_scans,        bind_lapack,
-        bind_topk,      bind_activations, bind_gemm,          bind_indexers,     bind_dlpack}) {
+        bind_topk,      bind_activations, bind_gemm,          bind_indexers,     bind_dlpack,
+        bind_axes}) {
     bind(module);
   }
 

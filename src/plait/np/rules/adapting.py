@@ -5,6 +5,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any, TypeVar
 
+from plait import _core
 from plait.engine._errors import ArgumentError
 from plait.np.rules.promotion import check_cast
 from plait.ops.core import attributes
@@ -44,16 +45,12 @@ def restrided(data: Spec, shape: Shape) -> Spec | None:
     """A view of the same elements in row-major order, if any strides give one in that shape."""
     if data.is_contiguous:
         return data.reshape(*shape)
-    runs: list[tuple[int, int]] = []  # the sizes and strides of axes, merged where they can be
-    for size, stride in zip(data.shape, data.strides, strict=True):
-        if size > 1:
-            merges = runs and runs[-1][1] == size * stride
-            runs.append((size * runs.pop()[0] if merges else size, stride))
+    runs = _core.merged_axes(data)
     strides: list[int] = []
     left, stride = 1, 0
     for size in reversed(shape):
         if left == 1 and size > 1:
-            left, stride = runs.pop()
+            left, (stride,) = runs.pop()
         if left % size:
             return None
         strides.insert(0, stride)

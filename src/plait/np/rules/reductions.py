@@ -26,9 +26,13 @@ from plait.ops.core.specs import (
 )
 from plait.ops.core.steps import Steps
 from plait.ops.library.reduce import cumulative
-from plait.ops.library.reduce.extremes import finding_best
-from plait.ops.library.reduce.reduction_plans import reducing
-from plait.ops.library.reduce.reductions import EXTREME_EPSILONS, PRODUCT_EPSILONS, SUM_EPSILONS
+from plait.ops.library.reduce.extremes import arg_extreme_plan
+from plait.ops.library.reduce.reductions import (
+    EXTREME_EPSILONS,
+    PRODUCT_EPSILONS,
+    SUM_EPSILONS,
+    reduction_plan,
+)
 from plait.ops.library.shape.copies import copy_plan
 
 _OVER = "It is taken over `axis`, one or several, or by default over everything."
@@ -42,9 +46,9 @@ def reduced(shape: Shape, axis: Any, keepdims: Any) -> tuple[Shape, Shape]:
     return axes, drop_axes(shape, axes)
 
 
-def _terms(data: Spec, dtype: DType) -> Spec:
-    """NumPy converts each element first, which shows only if that loses something."""
-    return data if np.can_cast(data.dtype, dtype) else seen_as(data, dtype)
+def _element_dtype(data: Spec, dtype: DType) -> DType:
+    """NumPy converts each element to `dtype` first, which matters only if that loses something."""
+    return data.dtype if np.can_cast(data.dtype, dtype) else dtype
 
 
 def _starting_from(plan: Plan, function: str, initial: object) -> Plan:
@@ -90,7 +94,8 @@ def _total(name: str, doc: str, function: str, epsilons: float, methods: str = "
         initial: OptionalNumber = None,
     ) -> Plan:
         dtype = sum_type(a, dtype)
-        plan = reducing(name, _terms(a, dtype), *reduced(a.shape, axis, keepdims), dtype)
+        axes, shape = reduced(a.shape, axis, keepdims)
+        plan = reduction_plan(name, a, axes, shape, dtype, _element_dtype(a, dtype))
         return written(_starting_from(plan, function, initial), out)
 
     rule.__doc__ = f"""{doc}, starting from `initial`.
@@ -119,15 +124,19 @@ def mean(
 ) -> Plan:
     """The mean over `axis`, one or several, or over everything. That of integers is float64."""
     dtype = dtype_of(dtype, a.dtype if a.dtype.kind == "f" else float64)
-    terms = a if dtype.kind == "f" else _terms(a, dtype)
-    return written(reducing("mean", terms, *reduced(a.shape, axis, keepdims), dtype), out)
+    cast_to = None if dtype.kind == "f" else _element_dtype(a, dtype)
+    return written(
+        reduction_plan("mean", a, *reduced(a.shape, axis, keepdims), dtype, cast_to), out
+    )
 
 
-def _extreme_of(kind: str, data: Spec, axes: Shape, shape: Shape, if_empty: object) -> Plan:
+def _extreme_of(
+    kind: str, data: Spec, axes: Shape, shape: Shape, dtype: DType, if_empty: object
+) -> Plan:
     if if_empty is not None and any(data.shape[axis] == 0 for axis in axes):
-        start = attributes.scalar("initial", if_empty, data.dtype)
-        return copy_plan(start, shape, data.dtype, data.context)
-    return reducing(kind, data, axes, shape, data.dtype)
+        start = attributes.scalar("initial", if_empty, dtype)
+        return copy_plan(start, shape, dtype, data.context)
+    return reduction_plan(kind, data, axes, shape, dtype, cast_to=dtype)
 
 
 def _extreme(name: str, which: str) -> Operator:
@@ -138,7 +147,7 @@ def _extreme(name: str, which: str) -> Operator:
         keepdims: Any = False,
         initial: OptionalNumber = None,
     ) -> Plan:
-        plan = _extreme_of(name, a, *reduced(a.shape, axis, keepdims), initial)
+        plan = _extreme_of(name, a, *reduced(a.shape, axis, keepdims), a.dtype, initial)
         if not isinstance(plan.inputs[0], Scalar):
             plan = _starting_from(plan, f"{name}imum", initial)
         return written(plan, out)
@@ -160,8 +169,9 @@ _extreme("min", "smallest")
 
 def _truth(name: str, kind: str, if_empty: bool) -> Operator:
     def rule(a: Spec, axis: Any = None, out: OptionalTarget = None, keepdims: Any = False) -> Plan:
-        truths = seen_as(a, bool_)
-        return written(_extreme_of(kind, truths, *reduced(a.shape, axis, keepdims), if_empty), out)
+        return written(
+            _extreme_of(kind, a, *reduced(a.shape, axis, keepdims), bool_, if_empty), out
+        )
 
     rule.__doc__ = f"Whether {name} of the elements are other than zero.\n\n{_OVER}"
     return declare(lambda: [*_samples(), call(Data((0,)))], face=NP, name=name, methods=name)(rule)
@@ -174,7 +184,7 @@ _truth("all", "min", if_empty=True)
 @declare(_samples, face=NP)
 def count_nonzero(a: Spec, axis: Any = None, *, keepdims: Any = False) -> Plan:
     """How many elements are other than zero, over `axis`, one or several, or over everything."""
-    return reducing("sum", seen_as(a, bool_), *reduced(a.shape, axis, keepdims), int64)
+    return reduction_plan("sum", a, *reduced(a.shape, axis, keepdims), int64, cast_to=bool_)
 
 
 def _position(name: str, which: str) -> Operator:
@@ -182,7 +192,7 @@ def _position(name: str, which: str) -> Operator:
         a: Spec, axis: Any = None, out: OptionalTarget = None, *, keepdims: Any = False
     ) -> Plan:
         along, (_, shape) = AxisOf.of(a, axis), reduced(a.shape, axis, keepdims)
-        return written(finding_best(a, along, which == "largest", shape, int64), out)
+        return written(arg_extreme_plan(a, along, which == "largest", shape, int64), out)
 
     rule.__doc__ = f"The index of the first {which} element along `axis`, or in the flat array."
     return declare(_samples, face=NP, name=name, methods=name)(rule)
@@ -209,7 +219,7 @@ def _running(name: str, what: str, build: Any) -> Operator:
     )(rule)
 
 
-_running("cumsum", "sum", cumulative.accumulating)
+_running("cumsum", "sum", cumulative.cumsum_plan)
 _running(
     "cumprod",
     "product",

@@ -57,9 +57,9 @@ class Inspection:
     def _guarded(self, steps: Steps, output: Spec) -> Spec:
         before = steps.scratch((GUARD_BYTES,), uint8)
         stand_in = steps.scratch(output.shape, output.dtype)
-        steps.scratch((GUARD_BYTES,), uint8)
+        after = steps.scratch((GUARD_BYTES,), uint8)
         end = stand_in.offset + stand_in.bytes
-        self._guards += [(before.offset, stand_in.offset), (end, steps.scratch_bytes)]
+        self._guards += [(before.offset, stand_in.offset), (end, after.offset + GUARD_BYTES)]
         return stand_in
 
     def check(self, quarantine: HostArray, scalars: bytes) -> list[HostArray]:

@@ -1,6 +1,6 @@
-"""The few steps that all kernels are composed of. A back end is an implementation of these.
+"""The primitive steps that all kernels are composed of. Each back end implements them.
 
-A step is emitted when a plan is made, and runs each time it is launched.
+A step is emitted once, when a plan is made, and runs each time that the plan is launched.
 """
 
 from abc import ABC, abstractmethod
@@ -21,13 +21,17 @@ from plait.ops.core.specs import (
     Spec,
     contiguous_strides,
 )
+from plait.ops.core.tiles import Tile, split_into_tiles
 
 SCALAR_BYTES = 8
 SCRATCH_ALIGNMENT = 64
 
+MAX_TILES = 512
+"""Each tile adds steps to the plan, so beyond about this many the tiles grow instead."""
+
 ACTIVATIONS = ("relu", "sigmoid", "tanh", "softrelu", "softsign")
 OPTIMISERS = ("sgd", "momentum", "adam")
-"""With no state, one and two."""
+"""They keep no state array, one and two, in that order."""
 SOFTMAXES = ("softmax", "log_softmax")
 
 REDUCTIONS = {
@@ -36,11 +40,14 @@ REDUCTIONS = {
     **dict.fromkeys(("max", "nanmax"), "max"),
     "min": "min",
 }
-"""Each with the one that combines its partial results. Only those four take integers and bool."""
+"""Maps each reduction to the one that combines its partial results.
+
+Only sum, prod, max and min accept integers and bool.
+"""
 
 
 def reduction_dtype(function: str, dtype: DType) -> DType:
-    """The dtype in which one of REDUCTIONS gathers elements of `dtype`."""
+    """The dtype in which one of REDUCTIONS accumulates elements of `dtype`."""
     if dtype.kind != "f":
         if function in ("max", "min"):
             return uint8 if dtype == bool_ else dtype
@@ -49,7 +56,7 @@ def reduction_dtype(function: str, dtype: DType) -> DType:
 
 
 class ScalarArguments:
-    """The words in which a task carries its scalars."""
+    """The scalars that a task carries, each in a cell of `SCALAR_BYTES`."""
 
     def __init__(self, plan: _core.Plan, context: Context) -> None:
         self.context = context
@@ -57,6 +64,7 @@ class ScalarArguments:
         self._count = 0
 
     def add(self, scalar: Scalar) -> int:
+        """Adds a cell for `scalar`, and returns its index."""
         source, dtype = scalar
         if isinstance(source, Number):
             self._plan.add_cell(source.position, dtype, 0)
@@ -66,50 +74,80 @@ class ScalarArguments:
         return self._count - 1
 
     def spec(self, scalar: Scalar) -> Spec:
+        """Adds a cell for `scalar`, and returns it as an array with no axes."""
         offset = self.add(scalar) * SCALAR_BYTES
         return Spec((), (), scalar.dtype, self.context, _core.SCALAR_SLOT, offset)
 
 
 class Steps(ABC):
+    """Collects the steps of one plan, and lays out the scratch memory that they use."""
+
+    min_tile_size: int
+    """How many elements a kernel should process at a time, if it needs scratch for each."""
+
     def __init__(self, cells: ScalarArguments) -> None:
         self._cells = cells
+        self._constants: dict[tuple[str, DType], Spec] = {}
+        self._scratch_in_use = 0
         self.scratch_bytes = 0
+        """The most that is in use at once, which is what the task allocates."""
 
     def emit(
         self, kernel: Callable[..., None], writes: Writes, inputs: list[Spec], outputs: list[Spec]
     ) -> None:
-        """Emits a kernel, with the copies that make its operands what `writes` promises it."""
-        is_plain = writes is Writes.CONTIGUOUS
+        """Emits a kernel, and copies each operand whose overlap or layout `writes` forbids."""
+        needs_contiguous = writes is Writes.CONTIGUOUS
 
         def is_safe(item: Spec) -> bool:
             if any(item.slot == output.slot for output in outputs):
-                return not is_plain
+                return not needs_contiguous
             return item.overlap in (
                 (DISJOINT, IDENTICAL) if writes is Writes.ELEMENTWISE else (DISJOINT,)
             )
 
         inputs = [item if is_safe(item) else self.copy_of(item) for item in inputs]
-        direct = [
-            self.scratch(o.shape, o.dtype) if is_plain and not o.is_contiguous else o
+        results = [
+            self.scratch(o.shape, o.dtype) if needs_contiguous and not o.is_contiguous else o
             for o in outputs
         ]
-        kernel(self, *inputs, *direct)
-        for stand_in, output in zip(direct, outputs, strict=True):
-            if stand_in is not output:
-                self.copy(stand_in, output)
+        kernel(self, *inputs, *results)
+        for result, output in zip(results, outputs, strict=True):
+            if result is not output:
+                self.copy(result, output)
 
     def scratch(self, shape: Shape, dtype: DType) -> Spec:
-        """A contiguous array that lasts as long as the task runs."""
+        """A contiguous temporary array. It lasts until the enclosing `scratch_scope` ends."""
         strides, context = contiguous_strides(shape, dtype), self._cells.context
-        spec = Spec(shape, strides, dtype, context, _core.SCRATCH_SLOT, self.scratch_bytes)
-        # Always with a gap, since NumPy's loops take another path for operands that touch.
-        self.scratch_bytes += (spec.bytes // SCRATCH_ALIGNMENT + 1) * SCRATCH_ALIGNMENT
+        spec = Spec(shape, strides, dtype, context, _core.SCRATCH_SLOT, self._scratch_in_use)
+        # Arrays never touch, since NumPy's loops take another path for operands that do.
+        self._scratch_in_use += (spec.bytes // SCRATCH_ALIGNMENT + 1) * SCRATCH_ALIGNMENT
+        self.scratch_bytes = max(self.scratch_bytes, self._scratch_in_use)
         if self.scratch_bytes > MAX_BYTES:
             raise RangeError(f"it would need {self.scratch_bytes} bytes of working memory")
         return spec
 
+    @contextmanager
+    def scratch_scope(self) -> Iterator[None]:
+        """The scratch that is taken inside the block is reused by the steps after it."""
+        in_use = self._scratch_in_use
+        yield
+        self._scratch_in_use = in_use
+
+    def tile_size(self, elements: int, max_tiles: int = MAX_TILES) -> int:
+        """How many elements to process at a time, out of `elements` in all."""
+        return max(self.min_tile_size, elements // max_tiles)
+
+    def tiles(self, shape: Shape, max_size: int) -> Iterator[Tile]:
+        """Yields the tiles of `split_into_tiles`, each within a `scratch_scope` of its own."""
+        for tile in split_into_tiles(shape, max_size):
+            with self.scratch_scope():
+                yield tile
+
     def constant(self, value: float, dtype: DType) -> Spec:
-        return self._cells.spec(Scalar(value, dtype))
+        key = repr(value), dtype  # unlike the value, its text tells 0 from -0 and matches NaN
+        if key not in self._constants:
+            self._constants[key] = self._cells.spec(Scalar(value, dtype))
+        return self._constants[key]
 
     def copy_of(self, data: Spec, dtype: DType | None = None) -> Spec:
         result = self.scratch(data.shape, data.dtype if dtype is None else dtype)
@@ -134,12 +172,12 @@ class Steps(ABC):
         self.copy(self.constant(0, out.dtype), out)
 
     def sum(self, data: Spec, out: Spec) -> None:
-        """`reduce` by "sum", into any dtype."""
+        """`reduce` with "sum", for an `out` of any dtype."""
         with self.staged(out, reduction_dtype("sum", data.dtype)) as total:
             self.reduce("sum", data, total)
 
     def topk_values(self, data: Spec, ascending: bool, values: Spec) -> None:
-        """`topk` without the positions, which a back end may have a quicker way to do."""
+        """`topk` without the positions, which some back ends can do faster."""
         self.topk(data, ascending, values, self.scratch(values.shape, int64))
 
     def topk_indices(self, data: Spec, ascending: bool, values: Spec, indices: Spec) -> None:
@@ -147,17 +185,24 @@ class Steps(ABC):
         with self.staged(indices, int64) as positions:
             self.topk(data, ascending, values, positions)
 
-    def factor_dtype(self, dtype: DType) -> DType:
-        """The dtype in which `matmul` takes floats of `dtype`."""
+    def matmul_input_dtype(self, dtype: DType) -> DType:
+        """The dtype that floats of `dtype` must be converted to for `matmul`."""
         return compute_dtype(dtype)
+
+    def reduce_input_dtype(self, function: str, dtype: DType) -> DType:
+        """The dtype that `reduce` converts elements of `dtype` to, in scratch, if they differ.
+
+        For `arg_extreme`, `function` is "arg_extreme".
+        """
+        return dtype
 
     @abstractmethod
     def copy(self, source: Spec, out: Spec) -> None:
-        """Broadcasts and converts. Any strides."""
+        """Broadcasts `source` and converts it to the dtype of `out`. Any strides are allowed."""
 
     @abstractmethod
     def elementwise(self, function: str, inputs: tuple[Spec, ...], out: Spec) -> None:
-        """Broadcasts the inputs, which have the output's dtype. Any strides."""
+        """Broadcasts the inputs, which have the output's dtype. Any strides are allowed."""
 
     @abstractmethod
     def update(
@@ -179,24 +224,25 @@ class Steps(ABC):
     def ufunc(self, name: str, inputs: tuple[Spec, ...], out: Spec) -> None:
         """NumPy's own function of that name, which must have a loop for exactly these dtypes.
 
-        Broadcasts the inputs. Any strides. The values must be ones for which NumPy does not raise.
+        It broadcasts the inputs, and allows any strides. NumPy must not raise for the values.
         """
 
     @abstractmethod
     def activation(self, function: str, inputs: tuple[Spec, ...], out: Spec) -> None:
         """One of ACTIVATIONS of (data,), or with "_backward", its gradient from (head, data).
 
-        All have one shape and one floating dtype. Any strides.
+        All arrays have one shape and one floating dtype, and any strides.
         """
 
     @abstractmethod
     def softmax(
         self, function: str, inputs: tuple[Spec, ...], lengths: Spec | None, scale: float, out: Spec
     ) -> None:
-        """One of SOFTMAXES of (data,) times `scale`, or with "_backward", from (head, result).
+        """One of SOFTMAXES of (data,) times `scale`, or with "_backward", its gradient.
 
-        All are contiguous (outer, length, inner), of one floating dtype, and `out` is apart. With
-        contiguous int64 `lengths`, one for each row, the rest of a row is left out and gives zeros.
+        The gradient's inputs are (head, result). All arrays are contiguous (outer, length, inner),
+        of one floating dtype, and `out` overlaps no input. `lengths` is contiguous int64, with an
+        element for each row. The elements of a row beyond its length are left out and give zeros.
         """
 
     @abstractmethod
@@ -210,10 +256,10 @@ class Steps(ABC):
         add: bool,
         negatives: bool = True,
     ) -> None:
-        """Checks indices, and sets or adds to int64 `offsets` their distances in bytes.
+        """Checks indices, and stores each times `stride` in int64 `offsets`, or adds it with `add`.
 
-        The only step that can fail. `axis` is for the message. With `negatives`, an index may count
-        from the end.
+        It fails for an index outside `size`, and the message names `axis`. With `negatives`, an
+        index may count from the end.
         """
 
     @abstractmethod
@@ -227,11 +273,11 @@ class Steps(ABC):
 
     @abstractmethod
     def gather(self, source: Spec, offsets: Spec, out: Spec) -> None:
-        """Copies each element from its offset beyond its place in `source`. All have one shape."""
+        """`out[i]` is read `offsets[i]` bytes after `source[i]`. All three have one shape."""
 
     @abstractmethod
     def scatter(self, source: Spec, offsets: Spec, out: Spec) -> None:
-        """Copies each element to its offset beyond its place in `out`. The last to a place wins."""
+        """`source[i]` is written `offsets[i]` bytes after `out[i]`. Of repeats, the last wins."""
 
     @abstractmethod
     def scatter_add(self, source: Spec, offsets: Spec, out: Spec) -> None:
@@ -246,19 +292,19 @@ class Steps(ABC):
 
     @abstractmethod
     def random(self, distribution: str, seed: Spec, a: Spec, b: Spec, out: Spec) -> None:
-        """Fills `out`. Each pair of parameters serves an equal run of it. All are contiguous."""
+        """Fills `out`, in equal runs for each pair of parameters. All arrays are contiguous."""
 
     @abstractmethod
     def reduce(self, function: str, data: Spec, out: Spec) -> None:
         """One of REDUCTIONS, from (outer, length, inner) to (outer, 1, inner), both contiguous.
 
-        `out` has the dtype that `accumulator` gives. For an extreme, `length` is not 0. To
-        nanmax, NaN is minus infinity.
+        `out` has the dtype that `reduction_dtype` gives. For a maximum or minimum, `length` is not
+        0. "nanmax" treats NaN as minus infinity.
         """
 
     @abstractmethod
     def arg_extreme(self, data: Spec, largest: bool, positions: Spec) -> None:
-        """Where the first NaN, or else the first of the largest or smallest elements, is.
+        """The position of the first NaN, or else of the first largest or smallest element.
 
         Shapes are as for `reduce`, with no size 0, and the positions are int64.
         """
@@ -272,14 +318,14 @@ class Steps(ABC):
 
     @abstractmethod
     def topk(self, data: Spec, ascending: bool, values: Spec, positions: Spec) -> None:
-        """Ranks contiguous (outer, length, inner) into two contiguous (outer, k, inner)."""
+        """The top k of contiguous (outer, length, inner), as two contiguous (outer, k, inner)."""
 
     @abstractmethod
     def matmul(self, a: Spec, b: Spec, out: Spec) -> None:
         """(batch, m, k) times (batch, k, n), with no size 0.
 
-        The inputs have one dtype, which `factor_dtype` gave. So has the output, except that it may
-        be float32 for float16. Products of float16 are added up in float32 either way.
+        The inputs have the dtype that `matmul_input_dtype` gives. So has the output, except that it
+        may be float32 for float16. Products of float16 are added up in float32 either way.
 
         The output is contiguous. So is each input, as it is or with its last two axes swapped.
         """

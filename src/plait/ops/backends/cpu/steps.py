@@ -49,6 +49,7 @@ SOFTMAX_SEGMENT = 2**15  # the fewest in a part of them
 
 class CpuSteps(Steps):
     instruction_set = _core.instruction_sets()[0]
+    min_tile_size = 2**19  # small enough to stay in the cache
 
     def __init__(self, cells: ScalarArguments) -> None:
         super().__init__(cells)
@@ -149,16 +150,22 @@ class CpuSteps(Steps):
     def random(self, distribution: str, seed: Spec, a: Spec, b: Spec, out: Spec) -> None:
         self.emitted.append(_core.random_step(self.instruction_set, distribution, seed, a, b, out))
 
+    def reduce_input_dtype(self, function: str, dtype: DType) -> DType:
+        """The kernels do not read float16, and read bool only to count it or take an extreme."""
+        if dtype == bool_ and function in ("sum", "max", "min"):
+            return dtype
+        return reduction_dtype("max", dtype)
+
     def reduce(self, function: str, data: Spec, out: Spec) -> None:
         if out.size == 0:
             return
         if function in ("max", "min") and data.dtype == bool_:
             self._reduce_bools(function, data, out)
             return
-        if function != "sum" or data.dtype != bool_:
-            data = self._as_numbers(data)
-        outer, _, inner = data.shape
-        block = max(REDUCE_RUN // inner, REDUCE_ROWS)
+        data = self.contiguous(data, self.reduce_input_dtype(function, data.dtype))
+        outer, length, inner = data.shape
+        max_blocks = max(self.min_tile_size // out.size, 1)  # which bounds the partial results
+        block = max(REDUCE_RUN // inner, REDUCE_ROWS, -(-length // max_blocks))
         while (blocks := -(-data.shape[1] // block)) > 1:
             totals = self.scratch((outer, blocks, inner), reduction_dtype(function, data.dtype))
             self.emitted.append(_core.reduce_step(function, data, totals, block))
@@ -166,7 +173,7 @@ class CpuSteps(Steps):
         self.emitted.append(_core.reduce_step(function, data, out, block))
 
     def arg_extreme(self, data: Spec, largest: bool, positions: Spec) -> None:
-        data = self._as_numbers(data)
+        data = self.contiguous(data, self.reduce_input_dtype("arg_extreme", data.dtype))
         self.emitted.append(_core.arg_extreme_step(self.instruction_set, data, largest, positions))
 
     def cumsum(self, data: Spec, backwards: bool, out: Spec) -> None:
@@ -201,7 +208,7 @@ class CpuSteps(Steps):
     def matmul(self, a: Spec, b: Spec, out: Spec) -> None:
         _load_blas()
         batch, m, n = out.shape
-        parts = a.shape[2] // MATMUL_DEPTH
+        parts = min(a.shape[2] // MATMUL_DEPTH, self.min_tile_size // out.size)
         if parts < 2 or (min(m, n) > 1 and m * n > MATMUL_SMALL):
             self.emitted.append(_core.gemm_step(a, b, out))
             return
@@ -237,10 +244,6 @@ class CpuSteps(Steps):
         as_bytes = Spec(data.shape, data.strides, uint8, data.context, data.slot, data.offset)
         self.reduce(function, as_bytes, out)
         self.elementwise("minimum", (out, self.constant(1, uint8)), out)
-
-    def _as_numbers(self, data: Spec) -> Spec:
-        """In a dtype that the processor can compare and multiply."""
-        return self.contiguous(data, reduction_dtype("max", data.dtype))
 
     def _map(self, loop: _core.Loop, inputs: tuple[Spec, ...], out: Spec) -> None:
         self.emitted.append(_core.map_step(loop, *[i.broadcast_to(out.shape) for i in inputs], out))

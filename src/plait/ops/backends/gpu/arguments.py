@@ -69,16 +69,7 @@ def index_dtype(*specs: Spec) -> DType:
 
 def merged_axes(*specs: Spec) -> Axes:
     """The fewest axes that keep the row-major order, since each costs a division per element."""
-    assert all(spec.shape == specs[0].shape for spec in specs)
-    axes: Axes = []
-    for axis, size in enumerate(specs[0].shape):
-        if size == 1:
-            continue
-        strides = tuple(spec.strides[axis] for spec in specs)
-        if axes and axes[-1][1] == tuple(size * stride for stride in strides):
-            size *= axes.pop()[0]
-        axes.append((size, strides))
-    return axes or [(1, (0,) * len(specs))]
+    return _core.merged_axes(*specs) or [(1, (0,) * len(specs))]
 
 
 def _reciprocal(value: int, index: DType) -> tuple[int, int]:

@@ -102,6 +102,8 @@ Command = KernelLaunch | Memset | Gemm | IndexCheck | LibraryCall
 class CommandSteps(Steps):
     """The base class of each family of GPU steps. `emitted` collects their commands."""
 
+    min_tile_size = 2**25  # large, so that there are few launches
+
     def __init__(self, cells: ScalarArguments) -> None:
         super().__init__(cells)
         self.emitted: list[Command] = []

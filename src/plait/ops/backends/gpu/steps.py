@@ -19,7 +19,7 @@ MAX_MATRICES = 2**31 - 1  # cuBLAS counts them in an int
 
 
 class ProductSteps(CommandSteps):
-    def factor_dtype(self, dtype: DType) -> DType:
+    def matmul_input_dtype(self, dtype: DType) -> DType:
         """Tensor cores take float16 without conversion."""
         return dtype
 

@@ -57,7 +57,7 @@ def matmul_plan(a: MatrixStack, b: MatrixStack, shape: Shape, alpha: Operand = 1
         if 0 in (k, out.size):
             steps.clear(out)
             return
-        blas_dtype = steps.factor_dtype(dtype)
+        blas_dtype = steps.matmul_input_dtype(dtype)
         # A product is scaled before it is rounded to float16, where it might overflow.
         with steps.staged(out, wide if scales else blas_dtype) as result:
             left, right = (

@@ -101,7 +101,7 @@ def _along_channels(bias: Any, shape: Shape) -> Any:
 
 
 def _for_blas(steps: Steps, data: Spec) -> Spec:
-    return steps.contiguous(data, steps.factor_dtype(data.dtype))
+    return steps.contiguous(data, steps.matmul_input_dtype(data.dtype))
 
 
 def _product(steps: Steps, a: Spec, b: Spec, out: Spec | None = None) -> Spec:

@@ -18,9 +18,6 @@ from plait.ops.core.steps import Steps
 LAYOUTS = {1: ("NCW", "NWC"), 2: ("NCHW", "NHWC"), 3: ("NCDHW", "NDHWC")}
 """For each number of spatial axes: with the channels first, and with them last."""
 
-# Elements that are unfolded at once. A CPU wants them in its cache, and a GPU wants few launches.
-CPU_PART, GPU_PART = 2**19, 2**25
-
 
 class Window(NamedTuple):
     """Each field has a number for each spatial axis. A rule receives it as a plain tuple."""
@@ -87,14 +84,9 @@ def parts(
 
     A run may have `at_least` elements. The scratch that it takes is used again for the next.
     """
-    budget = max(GPU_PART if out.context.device_type == "gpu" else CPU_PART, at_least)
-    length = max(budget // max(elements, 1), 1)
-    before = peak = steps.scratch_bytes
-    for start in range(0, count, length):
-        steps.scratch_bytes = before
-        yield start, min(length, count - start)
-        peak = max(peak, steps.scratch_bytes)
-    steps.scratch_bytes = peak
+    length = max(steps.min_tile_size, at_least) // max(elements, 1)
+    for tile in steps.tiles((count,), length):
+        yield tile.start[0], tile.shape[0]
 
 
 def unfold(steps: Steps, images: Spec, window: Window, dtype: DType, fill: float = 0) -> Spec:

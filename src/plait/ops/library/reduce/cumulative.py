@@ -32,7 +32,7 @@ from plait.ops.core.steps import Steps
 EPSILONS = 16
 
 
-def accumulating(data: Spec, along: AxisOf, dtype: DType, backwards: bool = False) -> Plan:
+def cumsum_plan(data: Spec, along: AxisOf, dtype: DType, backwards: bool = False) -> Plan:
     """Running sums of the elements, each converted to `dtype` first."""
     wide = accumulation_dtype(dtype)
 
@@ -72,7 +72,7 @@ def cumsum(a: Spec, axis: Any = None, dtype: Any = None) -> Plan:
     The elements are first converted to `dtype`, by default their own, and for bool int64.
     """
     dtype = attributes.dtype_of(dtype, int64 if a.dtype == bool_ else a.dtype, NUMERIC)
-    return accumulating(a, AxisOf.of(a, axis), dtype)
+    return cumsum_plan(a, AxisOf.of(a, axis), dtype)
 
 
 def _directed_samples() -> Iterator[Call]:
@@ -83,7 +83,7 @@ def _directed_samples() -> Iterator[Call]:
 @declare(_directed_samples, spellings="", epsilons=EPSILONS)
 def running_sum(data: Spec, axis: int, backwards: bool) -> Plan:
     """`cumsum`, from either end of the axis. Each direction is the other's gradient."""
-    return accumulating(data, AxisOf(data.shape, axis), data.dtype, backwards)
+    return cumsum_plan(data, AxisOf(data.shape, axis), data.dtype, backwards)
 
 
 @declare(

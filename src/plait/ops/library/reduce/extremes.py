@@ -14,13 +14,14 @@ from plait.ops.core.references import arg_extreme
 from plait.ops.core.samples import Call, Data, call
 from plait.ops.core.specs import Output, Shape, Spec
 from plait.ops.core.steps import Steps
+from plait.ops.library.reduce.kernels import find_extremes
 
 
-def finding_best(data: Spec, along: AxisOf, largest: bool, shape: Shape, dtype: DType) -> Plan:
+def arg_extreme_plan(data: Spec, along: AxisOf, largest: bool, shape: Shape, dtype: DType) -> Plan:
     """The positions of the extremes along an axis, with that `shape` and `dtype`."""
-    outer, length, inner = along.rows
+    axes = (along.axis,) if along.shape == data.shape else tuple(range(data.ndim))
     check_has_elements(along.shape, (along.axis,))
-    check_index_dtype(dtype, length)
+    check_index_dtype(dtype, along.shape[along.axis])
 
     def reference(xp: ModuleType, data: Any) -> Any:
         return arg_extreme(xp, data.reshape(along.rows), largest).astype(dtype).reshape(shape)
@@ -29,8 +30,7 @@ def finding_best(data: Spec, along: AxisOf, largest: bool, shape: Shape, dtype: 
         if out.size == 0:
             return
         with steps.staged(out, int64) as positions:
-            rows = steps.contiguous(data).reshape(*along.rows)
-            steps.arg_extreme(rows, largest, positions.reshape(outer, 1, inner))
+            find_extremes(steps, data, axes, largest, positions)
 
     return Plan([data], [Output(shape, dtype)], reference, kernel)
 
@@ -39,7 +39,7 @@ def _position(data: Spec, largest: bool, axis: Any, keepdims: Any, dtype: Any) -
     along = AxisOf.of(data, axis)
     axes = tuple(range(data.ndim)) if attributes.is_none(axis) else (along.axis,)
     dtype = attributes.dtype_of(dtype, float32 if data.dtype == bool_ else data.dtype, NUMERIC)
-    return finding_best(data, along, largest, reduced_shape(data.shape, axes, keepdims), dtype)
+    return arg_extreme_plan(data, along, largest, reduced_shape(data.shape, axes, keepdims), dtype)
 
 
 def _position_samples() -> Iterator[Call]:

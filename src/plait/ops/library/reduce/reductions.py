@@ -1,36 +1,148 @@
-"""Sums, means, products, extremes and norms over axes, with MXNet's arguments."""
+"""Sums, means, products, extremes and norms over axes."""
 
+import math
 from collections.abc import Iterator
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from plait.engine._errors import ArgumentError
 from plait.ops.core import attributes
-from plait.ops.core.axes import reduced_axes, reduced_shape
+from plait.ops.core.axes import check_has_elements, reduced_axes, reduced_shape
 from plait.ops.core.declaration import Operator, declare
 from plait.ops.core.dtypes import (
     DTYPES,
     NUMERIC,
     DType,
     bool_,
+    convert,
     float16,
     float32,
     float64,
     int32,
     int64,
+    is_float_to_integer,
+    widest_integer,
 )
+from plait.ops.core.gradients import RESULT, Gradient, as_dtype
 from plait.ops.core.plans import Plan
 from plait.ops.core.samples import LARGE_SHAPE, Call, Data, call
-from plait.ops.core.specs import Shape, Spec
-from plait.ops.library.reduce.reduction_plans import reducing
+from plait.ops.core.specs import Output, Shape, Spec, collapse_axes
+from plait.ops.core.steps import Steps, reduction_dtype
+from plait.ops.library.reduce.kernels import reduce_axes
 
-# The terms are positive, and a few dozen roundings in a row add up as a random walk.
+_FIRST_PASS = {"mean": "sum", "norm1": "sum_of_abs", "norm2": "sum_of_squares"}
+
+# Tolerances against the reference. The samples' terms are positive, and the errors of a few dozen
+# consecutive roundings add up like a random walk.
 SUM_EPSILONS = 8
 # Each factor adds a rounding, and the samples have at most 335.
 PRODUCT_EPSILONS = 32
-# Too little for another value. But of 0 and -0, either may be chosen.
+# This accepts no other value, but allows -0 in place of 0.
 EXTREME_EPSILONS = 0.25
+
+
+def reduction_plan(
+    kind: str, data: Spec, axes: Shape, shape: Shape, dtype: DType, cast_to: DType | None = None
+) -> Plan:
+    """Reduces `axes` of `data` to a result of that `shape` and `dtype`. `plait.np` uses it too.
+
+    `kind` is sum, nansum, mean, prod, nanprod, max, min, norm1 or norm2. With `cast_to`, each
+    element is converted to that dtype first.
+    """
+    elements = data.dtype if cast_to is None else cast_to
+    if kind in ("max", "min"):
+        check_has_elements(data.shape, axes)
+    is_real = elements.kind == "f" or dtype.kind == "f" or kind in ("norm1", "norm2")
+    kind = kind if is_real else kind.removeprefix("nan")
+    function = _FIRST_PASS.get(kind, kind)
+    count = math.prod([data.shape[a] for a in axes])
+    terms = elements
+    if is_real and (terms.kind != "f" or dtype == float64):
+        terms = float64
+
+    def reference(xp: ModuleType, data: Any) -> Any:
+        wide = convert(xp, data, elements).astype(float64 if is_real else widest_integer(elements))
+        wide = xp.abs(wide) if kind == "norm1" else wide * wide if kind == "norm2" else wide
+        total = getattr(xp, "sum" if kind in _FIRST_PASS else kind)(wide, axis=axes, keepdims=True)
+        if kind == "mean":
+            total = total / count if is_real else xp.sign(total) * (xp.abs(total) // max(count, 1))
+        return convert(xp, xp.sqrt(total) if kind == "norm2" else total, dtype).reshape(shape)
+
+    def kernel(steps: Steps, data: Spec, out: Spec) -> None:
+        wide = reduction_dtype(function, terms)
+        with steps.staged(out, wide) as total:
+            reduce_axes(steps, function, data, axes, total, casts=(elements, terms))
+            if kind == "mean":
+                divide = "divide" if is_real else "truncated_divide"
+                steps.elementwise(divide, (total, steps.constant(count, wide)), total)
+            elif kind == "norm2":
+                steps.elementwise("sqrt", (total,), total)
+
+    gradients = (
+        [] if is_float_to_integer(data.dtype, dtype) else [_gradient(kind, data, axes, dtype)]
+    )
+    return Plan([data], [Output(shape, dtype)], reference, kernel, gradients=gradients)
+
+
+def _gradient(kind: str, data: Spec, axes: Shape, dtype: DType) -> Gradient:
+    shape, narrow = data.shape, data.dtype
+    kept = collapse_axes(shape, axes)
+    count = math.prod(shape[a] for a in axes)
+    wide = float64 if float64 in (narrow, dtype) else float32
+
+    def of_sum(F: Any, head: Any) -> Any:
+        return F.broadcast(F.view(as_dtype(F, head, narrow), kept), shape)
+
+    def of_mean(F: Any, head: Any) -> Any:
+        return of_sum(F, as_dtype(F, head, wide) / count)
+
+    def of_nansum(F: Any, head: Any, data: Any) -> Any:
+        return F.where(F.equal(data, data), of_sum(F, head), F.zeros_like(data))
+
+    def of_extreme(F: Any, head: Any, data: Any, result: Any) -> Any:
+        return F.view(head, kept) * F.equal(data, F.view(result, kept))
+
+    def of_prod(F: Any, head: Any, data: Any) -> Any:
+        others = _product_of_others(F, as_dtype(F, data, wide), axes) if axes else 1
+        return F.view(as_dtype(F, head, wide), kept) * others
+
+    def of_nanprod(F: Any, head: Any, data: Any) -> Any:
+        counts = F.equal(data, data)
+        gradient = of_prod(F, head, F.where(counts, data, F.ones_like(data)))
+        return F.where(counts, gradient, F.zeros_like(gradient))
+
+    def of_norm1(F: Any, head: Any, data: Any) -> Any:
+        return F.view(as_dtype(F, head, narrow), kept) * F.sign(data)
+
+    def of_norm2(F: Any, head: Any, data: Any, result: Any) -> Any:
+        head, result = (F.view(as_dtype(F, each, wide), kept) for each in (head, result))
+        return head * (as_dtype(F, data, wide) / result)
+
+    forms: dict[str, tuple[Any, ...]] = {
+        "sum": (of_sum,),
+        "mean": (of_mean,),
+        "nansum": (of_nansum, data),
+        "max": (of_extreme, data, RESULT),
+        "min": (of_extreme, data, RESULT),
+        "prod": (of_prod, data),
+        "nanprod": (of_nanprod, data),
+        "norm1": (of_norm1, data),
+        "norm2": (of_norm2, data, RESULT),
+    }
+    return Gradient(data, *forms[kind])
+
+
+def _product_of_others(F: Any, data: Any, axes: Shape) -> Any:
+    """For each element, the product of the rest of its group. It never divides by zero."""
+    is_zero = F.equal(data, 0)
+    factors = data + is_zero
+    other_zeros = F.sum(is_zero, axes, True) - is_zero
+    # Always 0, but where just one other element is zero, the second derivative comes through it.
+    zeros = F.where(is_zero, data, is_zero)
+    lone_zero = (F.sum(zeros, axes, True) - zeros) * F.equal(other_zeros, 1)
+    return F.prod(factors, axes, True) / factors * (F.equal(other_zeros, 0) + lone_zero)
 
 
 def _with_nans(values: Any) -> Any:
@@ -74,7 +186,7 @@ def _reduction(
     def rule(data: Spec, axis: Any = None, keepdims: Any = False, exclude: Any = False) -> Plan:
         axes = reduced_axes(data.shape, axis, exclude)
         dtype = of_bool if data.dtype == bool_ else data.dtype
-        return reducing(kind, data, axes, reduced_shape(data.shape, axes, keepdims), dtype)
+        return reduction_plan(kind, data, axes, reduced_shape(data.shape, axes, keepdims), dtype)
 
     rule.__doc__ = f"""{doc}
 
@@ -96,7 +208,7 @@ _reduction("nansum", "The sum, with NaN counted as 0.", SUM_EPSILONS)
 _reduction("mean", "The mean, for integers truncated toward zero.", SUM_EPSILONS, of_bool=float32)
 _reduction("prod", "The product. Integers wrap around.", PRODUCT_EPSILONS, of_bool=bool_)
 _reduction("nanprod", "The product, with NaN counted as 1.", PRODUCT_EPSILONS, of_bool=bool_)
-_TIES = "or NaN if there is one. Each of equals gets the whole gradient."
+_TIES = "or NaN if there is one. Each of several equal ones gets the whole gradient."
 _reduction("max", f"The largest element, {_TIES}", EXTREME_EPSILONS, "max_axis", bool_)
 _reduction("min", f"The smallest element, {_TIES}", EXTREME_EPSILONS, "min_axis", bool_)
 
@@ -131,4 +243,6 @@ def norm(
     attributes.check_dtype("data", data.dtype, NUMERIC)
     dtype = attributes.dtype_of(out_dtype, data.dtype, NUMERIC)
     axes = reduced_axes(data.shape, axis)
-    return reducing(f"norm{order}", data, axes, reduced_shape(data.shape, axes, keepdims), dtype)
+    return reduction_plan(
+        f"norm{order}", data, axes, reduced_shape(data.shape, axes, keepdims), dtype
+    )

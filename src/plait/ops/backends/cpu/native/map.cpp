@@ -1,5 +1,6 @@
 // Runs a loop over operands of one shape and any strides.
 #include "ops/backends/cpu/native/loop.h"
+#include "ops/core/native/axes.h"
 
 namespace plait {
 namespace {
@@ -19,7 +20,7 @@ class Map final : public RangeKernel {
  public:
   Map(Loop loop, nb::args operands) : loop_(std::move(loop)), operands_(operands.size()) {
     if (operands_ > kMostOperands) throw std::invalid_argument("too many operands for a map");
-    const Dims shape = shape_of(operands[0]);
+    Dims shape = shape_of(operands[0]);
     std::array<Dims, kMostOperands> strides;
     Strides itemsizes{};
     for (size_t i = 0; i < operands_; ++i) {
@@ -31,12 +32,12 @@ class Map final : public RangeKernel {
       itemsizes[i] = with_type(dtype_of(operands[i]), []<class T>() { return sizeof(T); });
     }
 
-    int64_t size = 1;
+    int64_t size = size_of(operands[0]);
+    merge_axes(shape, {strides.data(), operands_});
     for (size_t axis = shape.size(); axis-- > 0;) {
       Strides along{};
       for (size_t i = 0; i < operands_; ++i) along[i] = strides[i][axis];
-      if (shape[axis] > 1) add_outer_axis({shape[axis], along});
-      size *= shape[axis];
+      axes_.push_back({shape[axis], along});
     }
     if (axes_.empty()) axes_.push_back({1, itemsizes});
 
@@ -59,19 +60,6 @@ class Map final : public RangeKernel {
     int64_t size;
     Strides strides;
   };
-
-  // An axis that continues the previous one in every operand is merged with it.
-  void add_outer_axis(const Axis& outer) {
-    const auto continues = [&](const Axis& inner) {
-      return std::ranges::equal(outer.strides, inner.strides,
-                                [&](npy_intp a, npy_intp b) { return a == b * inner.size; });
-    };
-    if (!axes_.empty() && continues(axes_.back())) {
-      axes_.back().size *= outer.size;
-    } else {
-      axes_.push_back(outer);
-    }
-  }
 
   bool is_dense(const Axis& axis, const Strides& itemsizes) const {
     return std::ranges::equal(axis.strides, itemsizes, [](npy_intp stride, npy_intp itemsize) {
