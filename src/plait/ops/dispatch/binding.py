@@ -11,7 +11,6 @@ from plait.ops.core.attributes import array, warn, warn_of_lost_fraction
 from plait.ops.core.declaration import OPERATORS, Operator
 from plait.ops.core.dtypes import DType
 from plait.ops.core.specs import Number, Spec, Target
-from plait.ops.core.warnings import warn, warn_of_lost_fraction
 from plait.ops.dispatch.compiler import compile_plan
 
 Parameter = inspect.Parameter
