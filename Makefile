@@ -8,14 +8,21 @@ NATIVE := $(shell find src -name '*.cpp' -o -name '*.h')
 FORMATTED := $(NATIVE) $(shell find src tests -name '*.cu' -o -name '*.cuh') \
              $(shell find tests -name '*.cpp' -o -name '*.h')
 
-.PHONY: stress test test-cupy stand-in test-torch test-versions package-check
+.PHONY: stress quick test test-cupy stand-in test-torch test-versions package-check
 .PHONY: mutants sanitize generate lint format bench gpu-check gpu-wheels build clean
 
 stress: build
 	$(BIN)/plait stress
 
+PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal
 test: build $(VENV)/.group-test
-	$(BIN)/python -m pytest -n auto --maxprocesses 4
+	$(PYTEST)
+
+# For use between edits: the scheduler's order and every operator on the CPU, in under a minute.
+QUICK := $(addprefix tests/, arrays autograd interface ndarray np ops recorded serialization \
+           engine/test_closures.py engine/test_order.py engine/test_ranges.py)
+quick: build $(VENV)/.group-test
+	$(PYTEST) -q $(QUICK) --ignore tests/ops/backends/gpu
 
 # The real CuPy, on two stand-in GPUs. The first test builds what they need, under build/.
 test-cupy: build $(VENV)/.group-test $(VENV)/.group-cupy

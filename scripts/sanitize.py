@@ -18,6 +18,8 @@ from builds import ROOT, Build, sources, without_settings
 from plait.stress.scenarios import SCENARIOS
 
 STRESS = ["-m", "plait", "stress", "--seconds", "10", "--patience", "120"]
+PURE_PYTHON = ["test_cupy_names.py", "test_libraries.py", "test_probe.py", "test_simulated_xp.py"]
+TESTS = ["tests/engine", *(f"--ignore=tests/engine/gpu/{name}" for name in PURE_PYTHON)]
 
 
 class Sanitizer(NamedTuple):
@@ -98,7 +100,7 @@ def findings(name: str, sanitizer: Sanitizer) -> Iterator[str]:
             "pytest",
             "-q",
             "-n2",
-            "tests/engine",
+            *TESTS,
             "-m",
             sanitizer.markers,
         ],
