@@ -4,7 +4,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 MXNET := build/mxnet
 PIP := $(BIN)/python -m pip install --quiet
-NATIVE := $(shell find src -name '*.cpp' -o -name '*.h')
+NATIVE := $(shell find src -name '*.cpp' -o -name '*.h') src/plait/ops/backends/formulas.cuh
 FORMATTED := $(NATIVE) $(shell find src tests -name '*.cu' -o -name '*.cuh') \
              $(shell find tests -name '*.cpp' -o -name '*.h')
 

@@ -24,15 +24,15 @@ def line(x1, y1, x2, y2, colour=INK):
 
 
 def draw(bars):
-    """Each bar is a title, the fastest peer, our times, its times and the target."""
+    """Each bar is a title, the fastest peer, our times and its times."""
     bottom = TOP + ROW * len(bars)
-    caption = "Speed-up over the fastest peer. Lines span the rounds, and diamonds are the targets."
+    caption = "Speed-up over the fastest peer. Lines span the rounds."
     parts = [f'<rect width="{WIDTH}" height="{bottom + 26}" fill="#fff"/>', text(12, 22, caption)]
     for tick in TICKS:
         x = across(tick)
         parts.append(line(x, TOP - 6, x, bottom, INK if tick == 1 else FAINT))
         parts.append(text(x, bottom + 16, f"{tick:g}x", "middle"))
-    for at, (title, peer, ours, theirs, target) in enumerate(bars):
+    for at, (title, peer, ours, theirs) in enumerate(bars):
         ratios = [b / a for a, b in zip(ours, theirs, strict=True)]
         ratio, y = statistics.median(ratios), TOP + ROW * at + ROW // 2
         start, end = sorted((across(1), across(ratio)))
@@ -41,7 +41,6 @@ def draw(bars):
             text(LEFT - 10, y + 4, title, "end"),
             f'<path d="M{start} {y}H{end}" stroke="{colour}" stroke-width="16"/>',
             line(across(min(ratios)), y, across(max(ratios)), y),
-            f'<path d="M{across(target)} {y - 5}l5 5l-5 5l-5 -5z" fill="#fff" stroke="{INK}"/>',
             text(RIGHT + 12, y + 4, f"{ratio:.2f}x {peer}"),
         ]
     size = f'viewBox="0 0 {WIDTH} {bottom + 26}" font-family="sans-serif" font-size="13"'

@@ -106,7 +106,8 @@ def measure(name, entrants, rounds, duration):
     return {each.library: times[each] for each in slowest_first}
 
 
-def row(title, times, rival, target):
+def print_row(title, times, rival):
+    """Prints a row of the table, and returns its speed-up."""
     ratios = [theirs / ours for ours, theirs in zip(times[OURS], times[rival], strict=True)]
     ratio = statistics.median(ratios)
     medians = {library: statistics.median(own) for library, own in times.items()}
@@ -114,9 +115,9 @@ def row(title, times, rival, target):
         title,
         *(figure(medians[library]) if library in medians else "" for library in (OURS, *PEERS)),
         f"**{ratio:.2f}** ({min(ratios):.2f} to {max(ratios):.2f})",
-        f"{target:g}, {'met' if ratio >= target else 'missed'}",
     ]
-    return f"| {' | '.join(cells)} |"
+    print(f"| {' | '.join(cells)} |", flush=True)
+    return ratio
 
 
 def figure(value):
@@ -138,9 +139,9 @@ def main():
     if unknown := set(options.workloads) - set(WORKLOADS):
         parser.error(f"no such workload: {', '.join(unknown)}")
 
-    print(f"| Workload, µs | {' | '.join((OURS, *PEERS))} | Speed-up over the fastest | Target |")
-    print("|---" * (len(PEERS) + 4) + "|")
-    bars = []
+    print(f"| Workload, µs | {' | '.join((OURS, *PEERS))} | Speed-up over the fastest |")
+    print("|---" * (len(PEERS) + 3) + "|")
+    bars, missed = [], []
     with ExitStack() as stack:
         everyone = list(contestants(options.peers, options.mxnet))
         for each in everyone:
@@ -150,14 +151,18 @@ def main():
             times = measure(name, prepare(name, everyone), options.rounds, options.seconds)
             if rivals := [library for library in times if library in PEERS]:
                 fastest = min(rivals, key=lambda library: statistics.median(times[library]))
-                print(row(title, times, fastest, target), flush=True)
-                bars.append((title, fastest, times[OURS], times[fastest], target))
+                if print_row(title, times, fastest) < target:
+                    missed.append(f"{name} ({target:g})")
+                bars.append((title, fastest, times[OURS], times[fastest]))
             if SYNC_MODE in times:
                 own = {library: times[library] for library in (OURS, SYNC_MODE)}
                 title = (
                     f"The same, over sync mode on one thread ({figure(np.median(own[SYNC_MODE]))})"
                 )
-                print(row(title, own, SYNC_MODE, OVER_SYNC_MODE[name]), flush=True)
+                if print_row(title, own, SYNC_MODE) < OVER_SYNC_MODE[name]:
+                    missed.append(f"{name} over sync mode ({OVER_SYNC_MODE[name]:g})")
+    if missed:
+        print(f"Below the target in workloads.py: {', '.join(missed)}", file=sys.stderr)
     if options.chart:
         from chart import draw
 

@@ -108,8 +108,10 @@ def measure(driver):
         "a warm add creates no event": adding["events created"] == 0,
         "a warm add allocates nothing from the driver": adding["driver allocations"] == 0,
     }
-    print("", *(f"{'met' if met else 'MISSED':8}{name}" for name, met in targets.items()), sep="\n")
-    return all(targets.values())
+    missed = [name for name, is_met in targets.items() if not is_met]
+    for name in missed:
+        print(f"Missed the target that {name}", file=sys.stderr)
+    return not missed
 
 
 def main():

@@ -8,7 +8,7 @@ from support import ROOT, run_python
 
 from plait import _core
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def declared(body):
@@ -46,3 +46,25 @@ def test_a_pages_code_runs_and_its_links_lead_somewhere(page):
         assert (page.parent / link).exists(), link
     code = "\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL))
     assert run_python("-c", code).stderr == ""
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.+)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+def test_a_pages_links_name_headings_that_exist(page):
+    for file, anchor in re.findall(r"\]\(([^)#:]*)#([^)]+)\)", page.read_text()):
+        assert anchor in anchors(page.parent / file if file else page), f"{file}#{anchor}"
+
+
+@pytest.mark.parametrize("page", ["CONTRIBUTING.md", "docs/architecture.md"])
+def test_the_paths_and_make_targets_in_a_developers_page_exist(page):
+    text = (ROOT / page).read_text()
+    package = ROOT / "src/plait"
+    bases = ROOT, package, package / "ops/backends/cpu", package / "ops/backends/gpu"
+    for path in re.findall(r"`([a-z_.]+/[a-z_./]*)`", text):
+        assert any((base / path).exists() for base in bases), path
+    targets = re.findall(r"^([a-z-]+):", (ROOT / "Makefile").read_text(), re.MULTILINE)
+    assert set(re.findall(r"`make ([a-z-]+)", text)) <= set(targets)

@@ -12,7 +12,6 @@ from plait import _core
 from plait.engine._errors import DeviceError
 from plait.engine._views import Layout, View, span_of
 from plait.engine.gpu import libraries
-from plait.engine.gpu.device import Device
 
 
 class ArrayLibrary(Protocol):
@@ -39,8 +38,17 @@ class ArrayLibrary(Protocol):
         """Frees what the library has cached on its own."""
 
 
+class _OpenDevice(Protocol):
+    """What CuPy needs of a `device.Device`."""
+
+    ordinal: int
+    native: _core.gpu.Device
+
+    def current(self) -> AbstractContextManager[None]: ...
+
+
 class CupyLibrary:
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: _OpenDevice) -> None:
         self.xp: Any = libraries.cupy()
         self._cuda, self._device = self.xp.cuda, device
         self._streams: dict[int, Any] = {}
