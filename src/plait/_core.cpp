@@ -17,7 +17,6 @@
 #include "ops/core/native/axes.h"
 #include "ops/dispatch/native/function.h"
 #include "ops/dispatch/native/plan.h"
-#include "ops/dispatch/native/recording.h"
 
 NB_MODULE(_core, module) {
   using namespace plait;
@@ -25,11 +24,11 @@ NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);  // contexts and cached plans live as long as the process
 
   for (auto bind :
-       {bind_layouts,   bind_arrays,      bind_calls,         bind_jobs,         bind_lanes,
-        bind_lifecycle, bind_trace,       bind_functions,     bind_operators,    bind_plans,
-        bind_recording, bind_map,         bind_element_loops, bind_update_loops, bind_index_loops,
-        bind_arange,    bind_random,      bind_reduce,        bind_scans,        bind_lapack,
-        bind_topk,      bind_activations, bind_gemm,          bind_indexers,     bind_dlpack,
+       {bind_layouts, bind_arrays,      bind_modes,         bind_calls,        bind_jobs,
+        bind_lanes,   bind_lifecycle,   bind_trace,         bind_functions,    bind_operators,
+        bind_plans,   bind_map,         bind_element_loops, bind_update_loops, bind_index_loops,
+        bind_arange,  bind_random,      bind_reduce,        bind_scans,        bind_lapack,
+        bind_topk,    bind_activations, bind_gemm,          bind_indexers,     bind_dlpack,
         bind_axes}) {
     bind(module);
   }

@@ -90,7 +90,7 @@ def test_a_scenario_whose_tasks_are_queued_but_run_one_at_a_time_fails():
 @pytest.mark.parametrize(
     ("planted", "message"),
     [
-        ("_core.swap_sync(True)", "with one on another stream"),
+        ("from plait import engine; engine.sync().__enter__()", "with one on another stream"),
         ("from plait import cpu; child.Trial.context = lambda *_: cpu()", "operators ran on GPUs"),
     ],
     ids=["one at a time", "on the CPU"],

@@ -1,14 +1,14 @@
 """Autograd's modes, variables and backward passes, as users call them."""
 
 from collections.abc import Sequence
-from contextlib import ContextDecorator
-from typing import Any, Self
+from typing import Any
 
 from plait import _core
 from plait.arrays._array import NDArray
 from plait.autograd._backward import BackwardPass
 from plait.autograd._graph import F, Node, Origin, Variable, origin_of
 from plait.engine._errors import ArgumentError, AutogradError
+from plait.engine._modes import Modes
 from plait.ops.core import attributes
 from plait.ops.core.gradients import as_class
 
@@ -18,68 +18,48 @@ HeadGradients = NDArray | Sequence[NDArray | None] | None
 REQUESTS = ("write", "add", "null")
 
 
-class Modes(ContextDecorator):
-    """Sets this thread's modes for a block or a function. None leaves one as it is."""
-
-    def __init__(self, recording: bool | None, training: bool | None) -> None:
-        self._modes = recording, training
-        self._outer: list[tuple[bool, bool]] = []
-
-    def _recreate_cm(self) -> Self:
-        return type(self)(*self._modes)  # a decorated function may run on several threads
-
-    def __enter__(self) -> None:
-        recording, training = self._modes
-        self._outer.append((_core.is_recording(), _core.is_training()))
-        if recording is not None:
-            _core.swap_recording(recording)
-        if training is not None:
-            _core.swap_training(training)
-
-    def __exit__(self, *exception: object) -> None:
-        recording, training = self._outer.pop()
-        _core.swap_recording(recording)
-        _core.swap_training(training)
-
-
 def record(train_mode: bool = True) -> Modes:
-    """In this block, this thread's operators are recorded for `backward`, and are in training."""
-    return Modes(True, bool(train_mode))
+    """In this block, operators are recorded for `backward`, and are in training."""
+    return Modes(recording=True, training=bool(train_mode))
 
 
 def pause(train_mode: bool = False) -> Modes:
     """In this block, operators are neither recorded nor in training."""
-    return Modes(False, bool(train_mode))
+    return Modes(recording=False, training=bool(train_mode))
 
 
 def train_mode() -> Modes:
     """In this block, operators such as `Dropout` act as in training, recorded or not."""
-    return Modes(None, True)
+    return Modes(training=True)
 
 
 def predict_mode() -> Modes:
     """In this block, operators such as `Dropout` act as in prediction, recorded or not."""
-    return Modes(None, False)
+    return Modes(training=False)
 
 
 def is_recording() -> bool:
-    """Whether this thread's operators are being recorded."""
+    """Whether operators are being recorded."""
     return _core.is_recording()
 
 
 def is_training() -> bool:
-    """Whether this thread's operators act as in training."""
+    """Whether operators act as in training."""
     return _core.is_training()
 
 
 def set_recording(is_recording: bool) -> bool:
-    """Turn recording on or off for this thread. Returns what it was."""
-    return _core.swap_recording(bool(is_recording))
+    """Turn recording on or off for this thread or asyncio task. Returns what it was."""
+    previous = _core.is_recording()
+    _core.set_recording(bool(is_recording))
+    return previous
 
 
 def set_training(train_mode: bool) -> bool:
-    """Turn training on or off for this thread. Returns what it was."""
-    return _core.swap_training(bool(train_mode))
+    """Turn training on or off for this thread or asyncio task. Returns what it was."""
+    previous = _core.is_training()
+    _core.set_training(bool(train_mode))
+    return previous
 
 
 def attach_grad(self: NDArray, grad_req: str = "write", stype: str | None = None) -> None:
@@ -148,7 +128,7 @@ def backward(
     """
     roots, given = _heads("backward", heads, head_grads)
     walk = BackwardPass(roots, _keeps_gradient)
-    with Modes(False, bool(train_mode)):
+    with Modes(recording=False, training=bool(train_mode)):
         found = walk.run(_seeds(roots, given))
         # A head gradient can come through unchanged, and may itself be some variable's `grad`.
         lent = {head._storage for head in given if head is not None}
@@ -184,7 +164,7 @@ def grad(
         if node not in reached:
             raise AutogradError(f"grad: the heads were not computed from variable {position}")
 
-    with Modes(bool(create_graph), bool(train_mode)):
+    with Modes(recording=bool(create_graph), training=bool(train_mode)):
         found = walk.run(_seeds(roots, given))
         taken = {head._storage for head in given if head is not None}
         results = []

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from plait import _core
-from plait.autograd._autograd import Modes
 from plait.autograd._graph import F, Node, Origin, origin_of, spec_of
 from plait.engine._errors import AutogradError
+from plait.engine._modes import Modes
 from plait.ops.core.gradients import as_class
 
 
@@ -47,7 +47,7 @@ class Function:
                 f"{name}: no gradient would reach an array inside a list. "
                 "Pass each array as an argument of its own"
             )
-        with Modes(False, None):
+        with Modes(recording=False):
             returned = self.forward(*inputs)
         if not is_recorded:
             return returned
@@ -85,7 +85,7 @@ class _FunctionNode(Node):
 
     def pull(self, heads: list[Any], wanted: Sequence[int]) -> Sequence[Any]:
         what = f"{self.name}.backward"
-        with Modes(False, None):
+        with Modes(recording=False):
             # Copies, since a head may serve other nodes too, and users do change them in place.
             returned = self.function.backward(*map(as_class, map(F.copy, heads), self.kinds))
         gradients = _arrays(returned, what, or_none=True)

@@ -3,9 +3,9 @@
 from plait import _core
 from plait._core import Var
 from plait.engine import _lifecycle
-from plait.engine._bulk import bulk, set_bulk_size
 from plait.engine._closures import push
-from plait.engine._waiting import debug, sync, wait, waitall
+from plait.engine._modes import bulk, debug, set_bulk_size, sync
+from plait.engine._waiting import wait, waitall
 
 __all__ = ["Var", "bulk", "debug", "push", "set_bulk_size", "stats", "sync", "wait", "waitall"]
 

@@ -1,11 +1,11 @@
 """Contexts name devices. Each device also has a random generator."""
 
-import operator
-import threading
-from typing import Any, ClassVar, Self, SupportsIndex
+from collections.abc import Callable
+from typing import Any, ClassVar, SupportsIndex
 
 from plait import _core
-from plait.engine._errors import ArgumentError, ArgumentTypeError
+from plait.engine._errors import ArgumentError, ArgumentTypeError, as_integer
+from plait.engine._modes import F, decorate
 
 _TYPE_IDS = {"cpu": 1, "gpu": 2, "cpu_pinned": 3, "cpu_shared": 5}
 _KEY_SPACING = 0x9E3779B97F4A7C15  # keeps the devices' keys far from those of other small seeds
@@ -17,9 +17,9 @@ class _CurrentContext:
 
 
 class Context(_core.Device):
-    """A device, such as `cpu(0)`. In a `with` block, it is this thread's default for new arrays.
+    """A device, such as `cpu(0)`. As a block or a decorator, it is the default for new arrays.
 
-    Any context can be named. Whether it can be used is found out when an array is made on it.
+    Any context can be named. Whether it can be used is checked when an array is made on it.
     """
 
     __module__ = "plait"
@@ -33,6 +33,7 @@ class Context(_core.Device):
     _common_seed: ClassVar[int] = 0
 
     _name: tuple[str, int]
+    _empty_gpu_cache: Callable[[], None] | None = None  # set while its GPU is open
 
     def __new__(cls, device_type: "str | Context", device_id: SupportsIndex = 0) -> "Context":
         if isinstance(device_type, Context):
@@ -41,7 +42,7 @@ class Context(_core.Device):
             raise ArgumentError(
                 f"Context: the type must be one of {', '.join(_TYPE_IDS)}, not {device_type!r}"
             )
-        name = device_type, whole(device_id, "Context: the device number")
+        name = device_type, as_integer(device_id, "Context: the device number")
         if name[1] < 0:
             raise ArgumentError(f"Context: the device number cannot be negative, got {device_id}")
         if name not in cls._known:
@@ -68,10 +69,9 @@ class Context(_core.Device):
         return _TYPE_IDS[self.device_type]
 
     def empty_cache(self) -> None:
-        """Give up a GPU's memory that no array or unfinished task uses. On the host, do nothing."""
-        from plait.engine.gpu.device import empty_cache  # which imports this module
-
-        empty_cache(self)
+        """Free a GPU's memory that no array or unfinished task uses. On the host, do nothing."""
+        if self._empty_gpu_cache is not None:
+            self._empty_gpu_cache()
 
     def __repr__(self) -> str:
         return f"{self.device_type}({self.device_id})"
@@ -79,22 +79,11 @@ class Context(_core.Device):
     def __reduce__(self) -> tuple[Any, ...]:
         return Context, self._name
 
-    def __enter__(self) -> Self:
-        _defaults.stack.append(self)
-        _core.set_default_context(self)
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        _defaults.stack.pop()
-        _core.set_default_context(current_context())
+    def __call__(self, function: F) -> F:
+        return decorate(self, function)
 
     def _follow_common_seed(self) -> None:
         self._seed((Context._common_seed + self.device_id * _KEY_SPACING) % 2**64)
-
-
-class _Defaults(threading.local):
-    def __init__(self) -> None:
-        self.stack = [cpu()]
 
 
 def cpu(device_id: int = 0) -> Context:
@@ -113,25 +102,24 @@ def gpu(device_id: int = 0) -> Context:
 
 
 def current_context() -> Context:
-    """Where this thread makes arrays when no `ctx` is given."""
-    return _defaults.stack[-1]
+    """Where arrays are made when no `ctx` is given."""
+    return _core.default_context() or _HOST
 
 
 def set_default_context(ctx: Context) -> None:
-    """Make `ctx` this thread's default, until the end of the `with` block of a context, if any."""
+    """Make `ctx` the default of this thread or task, until the end of an enclosing `with ctx`."""
     if not isinstance(ctx, Context):
         raise ArgumentTypeError(f"set_default_context: ctx must be a Context, not {ctx!r}")
-    _defaults.stack[-1] = ctx
     _core.set_default_context(ctx)
 
 
 def seed(seed_state: int, ctx: Context | str = "all") -> None:
-    """Restart the random generators. Draws that were called for earlier keep their values.
+    """Restart the random generators. Draws that are already queued keep their values.
 
     With `ctx="all"`, devices with different numbers get different sequences. A single context gets
     a sequence that depends on `seed_state` alone. A new process starts as after `seed(0)`.
     """
-    state = whole(seed_state, "seed: the state")
+    state = as_integer(seed_state, "seed: the state")
     if isinstance(ctx, Context):
         ctx._seed(state % 2**64)
     elif isinstance(ctx, str) and ctx == "all":
@@ -142,11 +130,4 @@ def seed(seed_state: int, ctx: Context | str = "all") -> None:
         raise ArgumentTypeError(f"seed: ctx must be a Context or 'all', not {ctx!r}")
 
 
-def whole(value: SupportsIndex, what: str) -> int:
-    try:
-        return operator.index(value)
-    except TypeError:
-        raise ArgumentTypeError(f"{what} must be an integer, not {value!r}") from None
-
-
-_defaults = _Defaults()
+_HOST = cpu()

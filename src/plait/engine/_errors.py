@@ -1,7 +1,9 @@
 """Plait's errors. Each is a `PlaitError`, and also the built-in error that fits."""
 
+import operator
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import SupportsIndex
 
 
 class PlaitError(RuntimeError):
@@ -93,6 +95,13 @@ def named(function: str) -> Iterator[None]:
         yield
     except PlaitError as error:
         raise type(error)(f"{function}: {error}") from None
+
+
+def as_integer(value: SupportsIndex, what: str) -> int:
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise ArgumentTypeError(f"{what} must be an integer, not {value!r}") from None
 
 
 def file_error(error: OSError, function: str, path: str) -> FileError:

@@ -42,7 +42,7 @@ def start() -> None:
         threads=threading._active,  # type: ignore[attr-defined]
         refuse_inherited_gpu=refuse_inherited,
         internal_paths=tuple(f"{package / name}{os.sep}" for name in INTERNAL_FOLDERS),
-        **{name: kind for name, kind in vars(_errors).items() if isinstance(kind, type)},
+        error_classes=vars(_errors),
     )
     configure()
     _core.set_cache_limit(max(settings.backlog_bytes, SMALLEST_CACHE_BYTES))

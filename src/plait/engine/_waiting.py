@@ -1,8 +1,6 @@
-"""Waiting for work, and not leaving any to wait for."""
+"""Waiting for work."""
 
 import numbers
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from plait import _core
 from plait.engine._closures import Variable, variables
@@ -45,33 +43,3 @@ def waitall() -> None:
     finally:  # its traceback has this frame, and that cycle would keep a closure's arrays
         failures.clear()
         del error
-
-
-@contextmanager
-def sync() -> Iterator[None]:
-    """In this block, each of this thread's calls finishes, and fails, before it returns.
-
-    Closures run on this thread too, so a debugger can step into them.
-    """
-    previous = _core.swap_sync(True)
-    try:
-        yield
-    finally:
-        _core.swap_sync(previous)
-
-
-@contextmanager
-def debug(*, check_nan: bool = False) -> Iterator[None]:
-    """As `sync`, and this thread's operators and closures are checked closely, and slowly.
-
-    New memory is poisoned, each kernel is compared with its reference, and a closure is reported
-    if it writes outside its arrays, changes one that it only reads, or keeps a view. With
-    `check_nan`, whatever first produces a NaN raises a `FloatingPointError`.
-    """
-    wants_nan = check_nan or _core.checks() == _core.Checks.nan
-    previous = _core.swap_checks(_core.Checks.nan if wants_nan else _core.Checks.debug)
-    try:
-        with sync():
-            yield
-    finally:
-        _core.swap_checks(previous)

@@ -3,6 +3,7 @@
 // an ordinary operator then reads or assigns. Any other key goes to Python.
 #include "arrays/native/indexer.h"
 
+#include "engine/native/callbacks.h"
 #include "ops/dispatch/native/function.h"
 #include "ops/dispatch/native/numbers.h"
 
@@ -58,7 +59,8 @@ Slice unpack_slice(PyObject* item) {
   const nb::python_error error;
   const bool is_type_error = error.matches(PyExc_TypeError);
   // A bound can be an array, whose own failure must come through.
-  if (!is_type_error && !(error.matches(PyExc_ValueError) && !error.matches(lent("PlaitError")))) {
+  if (!is_type_error &&
+      !(error.matches(PyExc_ValueError) && !error.matches(error_class("PlaitError")))) {
     throw error;
   }
   refuse(is_type_error ? "ArgumentTypeError" : "ArgumentError",
@@ -112,16 +114,16 @@ nb::object select(nb::handle self, PyObject* const& key) {
   const LayoutRef selected = Layout::get(shape, strides, layout.dtype, layout.context);
   nb::object view =
       array->view(self.type(), *selected, array->offset + (selected->size > 0 ? offset : 0));
-  if (array->origin && this_thread.recording) {
-    call(lent("record_selection"), self, nb::handle(key), view);
+  if (array->origin && current_modes().recording) {
+    call(python.record_selection, self, nb::handle(key), view);
   }
   return view;
 }
 
 // A value that needs no converting, and whose assignment autograd need not hear of.
-bool is_plain_value(PyObject* value, const ThreadState& thread) {
+bool is_plain_value(PyObject* value, const Modes& modes) {
   const Array* array = Array::from(value);
-  return array ? !(array->origin && thread.recording) : classify_number(value).has_value();
+  return array ? !(array->origin && modes.recording) : classify_number(value).has_value();
 }
 
 // `x[i] += y` ends by assigning a view to itself, which needs no task.
@@ -136,10 +138,10 @@ class Indexer final : public Callable {
   Indexer(bool assigns, nb::object on_view, nb::object otherwise)
       : assigns_(assigns), on_view_(std::move(on_view)), otherwise_(std::move(otherwise)) {}
 
-  nb::object call(const RawCall& raw, const ThreadState& thread) const override {
+  nb::object call(const RawCall& raw, const Modes& modes) const override {
     const size_t given = raw.positional;
     const bool is_plain = given == 2u + assigns_ && raw.size() == given &&
-                          (!assigns_ || is_plain_value(raw.args[2], thread));
+                          (!assigns_ || is_plain_value(raw.args[2], modes));
     const nb::object view = is_plain ? select(raw.args[0], raw.args[1]) : nb::object();
     if (!view.is_valid()) return vectorcall(otherwise_, raw.args, given, raw.keywords);
     if (!assigns_ && view.is(raw.args[0])) return view;

@@ -31,6 +31,12 @@ class Device:
                 f"{context} cannot be used: CUDA cannot open it ({error}). `nvidia-smi` shows "
                 "whether another process has filled or reserved it"
             ) from None
+        context._empty_gpu_cache = self.empty_cache
+
+    def empty_cache(self) -> None:
+        self.native.empty_cache()
+        if "library" in vars(self):
+            self.library.empty_cache()
 
     @cached_property
     def library(self) -> "ArrayLibrary":
@@ -77,13 +83,6 @@ def gpu_memory_info(device_id: int = 0) -> tuple[int, int]:
     return device.native.memory_info()
 
 
-def empty_cache(context: Context) -> None:
-    if device := _devices.get(context):
-        device.native.empty_cache()
-        if "library" in vars(device):
-            device.library.empty_cache()
-
-
 def open_device(context: Context) -> Device | None:
     """The GPU that `context` names, or None for the host. Raises if it cannot be used."""
     if context.device_type != "gpu":
@@ -122,5 +121,7 @@ def disown_devices() -> None:
     """Forgets the parent's GPUs in a forked child, and the cached plans that might use them."""
     if _devices:
         _inherited.extend(_devices.values())
+        for context in _devices:
+            context._empty_gpu_cache = None
         _devices.clear()
         _core.forget_plans()

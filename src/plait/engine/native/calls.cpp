@@ -6,6 +6,7 @@
 #include "engine/gpu/native/device.h"
 #include "engine/gpu/native/operator_run.h"
 #include "engine/native/array.h"
+#include "engine/native/callbacks.h"
 #include "engine/native/jobs.h"
 #include "engine/native/lanes.h"
 #include "engine/native/noise.h"
@@ -137,7 +138,7 @@ void wait_for_room(const Accesses* of_operator) {
 
 void submit(std::unique_ptr<Task> task, SlotArrays arrays) {
   const Lane lane = task->lane;
-  bool sync = callers.always_sync || this_thread.sync;
+  bool sync = is_sync();
   if (this_thread.task) sync = false;  // the new task may depend on the one that is running
   if (!sync && lane == Lane::closure && !ensure_thread(lane)) sync = !this_thread.task;
 
@@ -198,23 +199,13 @@ void bind_calls(nb::module_& module) {
   module.def("set_cache_limit", [](int64_t bytes) { host_pool.set_cache_limit(bytes); });
   module.def("swap_inline_limit",
              [](double ns) { return std::exchange(callers.inline_limit, ns); });
-  module.def("swap_sync", [](bool sync) { return std::exchange(this_thread.sync, sync); });
   module.def("set_noise", noise::set_seed);
-  nb::enum_<Checks>(module, "Checks")
-      .value("none", Checks::none)
-      .value("debug", Checks::debug)
-      .value("nan", Checks::nan);
-  module.def("checks", [] { return checks_of(this_thread); });
-  module.def("swap_checks",
-             [](Checks checks) { return std::exchange(this_thread.checks, checks); });
+  module.def("checks", [] { return checks_of(current_modes()); });
+  module.def("is_sync", is_sync);
   module.def("set_least_checks", [](Checks checks) { callers.least_checks = checks; });
   module.def("begin_call", [](nb::str what) { begin_call(this_thread, what); });
   module.def("stats", stats);
   module.def("call_site", [] { return describe(find_call_site()); });
-
-  // Contexts live for ever, so the thread need not own its default.
-  module.def("set_default_context",
-             [](nb::handle context) { this_thread.context = context.ptr(); });
 
   // A frame that shows the same source in a traceback, but holds no variables.
   module.def("blank_frame", [](nb::handle code) {

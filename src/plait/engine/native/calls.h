@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "engine/native/python.h"
+#include "engine/native/modes.h"
 #include "engine/native/scheduler.h"
 #include "engine/native/trace.h"
 
@@ -20,9 +20,8 @@ struct CallerState {
 };
 inline CallerState callers;
 
-inline Checks checks_of(const ThreadState& thread) {
-  return std::max(thread.checks, callers.least_checks);
-}
+inline Checks checks_of(const Modes& modes) { return std::max(modes.checks, callers.least_checks); }
+inline bool is_sync() { return callers.always_sync || current_modes().sync; }
 
 // How Python holds a failure.
 struct FailureHandle {

@@ -8,6 +8,7 @@
 #include <limits>
 
 #include "engine/native/array.h"
+#include "engine/native/callbacks.h"
 #include "engine/native/calls.h"
 #include "engine/native/job.h"
 
@@ -83,7 +84,7 @@ nb::object host_variables(nb::handle given) {
 bool push_plain(nb::object function, nb::object future, nb::handle given_reads,
                 nb::handle given_writes, int priority, std::string name) {
   const nb::object reads = host_variables(given_reads), writes = host_variables(given_writes);
-  if (!reads || !writes || checks_of(this_thread) != Checks::none) return false;
+  if (!reads || !writes || checks_of(current_modes()) != Checks::none) return false;
   for (PyObject* read : items_of(reads)) {
     const auto is_read = [&](PyObject* write) { return variable_of(write) == variable_of(read); };
     if (std::ranges::any_of(items_of(writes), is_read)) return false;
@@ -97,7 +98,7 @@ bool push_plain(nb::object function, nb::object future, nb::handle given_reads,
 // No Python code runs here, so nothing can come between the test and the task's end.
 bool finish_unwatched(Job& job, nb::handle result) {
   static const nb::handle result_name = PyUnicode_InternFromString("_result"),
-                          state = PyUnicode_InternFromString("_state"), finished = lent("FINISHED");
+                          state = PyUnicode_InternFromString("_state"), finished = python.FINISHED;
   if (!PLAIT_ATTRIBUTE(job.future, _is_watched).is(Py_False)) return false;
   nb::setattr(job.future, result_name, result);
   nb::setattr(job.future, state, finished);
@@ -132,7 +133,7 @@ void run_closure(Job& job, nb::handle handle) {
   }
   if (!job.task()) return;  // it forked, and this is the child
   const char* name = job.task()->program->name.c_str();
-  run_body(job, lent("take_over_closure"),
+  run_body(job, python.take_over_closure,
            nb::make_tuple(handle, function, name, future, views, result, error));
 }
 

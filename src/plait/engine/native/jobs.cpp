@@ -8,6 +8,7 @@
 #include "engine/gpu/native/block.h"
 #include "engine/gpu/native/operator_run.h"
 #include "engine/native/array.h"
+#include "engine/native/callbacks.h"
 #include "engine/native/calls.h"
 #include "engine/native/job.h"
 #include "engine/native/numpy.h"
@@ -126,7 +127,7 @@ void run_body(Job& job, nb::handle body, const nb::tuple& arguments) try {
 }
 
 std::optional<Fault> fault_from(const nb::python_error& error) {
-  const nb::object error_class = call(lent("late_class_of"), error.value());
+  const nb::object error_class = call(python.late_class_of, error.value());
   if (error_class.is_none() && !this_thread.serves_lane) return {};
   return Fault{error_class.is_none() ? "PlaitError" : nb::cast<const char*>(error_class),
                nb::str(error.value()).c_str()};

@@ -1,5 +1,6 @@
 #include "engine/native/lanes.h"
 
+#include "engine/native/callbacks.h"
 #include "engine/native/jobs.h"
 #include "engine/native/scheduler.h"
 
@@ -22,7 +23,7 @@ void serve(Lane lane) {
   ++spare;
   for (;;) {
     // A closure may block for ever, so another thread must be left for the next one.
-    if (runs_closures && spare == 1 && scheduler.has_work(lane)) call(lent("start_thread"), lane);
+    if (runs_closures && spare == 1 && scheduler.has_work(lane)) call(python.start_thread, lane);
     Task* task = scheduler.take(lane);
     if (!task) {
       const WithoutGil unlocked;
@@ -49,7 +50,7 @@ void serve(Lane lane) {
 }  // namespace
 
 bool ensure_thread(Lane lane) {
-  return spare_threads(lane) > 0 || nb::cast<bool>(call(lent("start_thread"), lane));
+  return spare_threads(lane) > 0 || nb::cast<bool>(call(python.start_thread, lane));
 }
 
 bool forget_threads() {

@@ -2,41 +2,23 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+#include <map>
+
+#include "engine/native/callbacks.h"
+
 namespace plait {
 namespace {
-
-nb::handle lent_objects() {
-  static PyObject* const objects = PyDict_New();
-  return objects;
-}
-
-// Calls `matches(frame, code)` from the innermost frame outwards until it is true.
-template <class Matches>
-bool find_frame(PyFrameObject* base, Matches matches) {
-  nb::object current = nb::borrow(reinterpret_cast<PyObject*>(PyEval_GetFrame()));
-  while (auto* frame = reinterpret_cast<PyFrameObject*>(current.ptr())) {
-    if (frame == base) break;
-    nb::object code = nb::steal(reinterpret_cast<PyObject*>(PyFrame_GetCode(frame)));
-    if (matches(frame, reinterpret_cast<PyCodeObject*>(code.ptr()))) return true;
-    current = nb::steal(reinterpret_cast<PyObject*>(PyFrame_GetBack(frame)));
-  }
-  return false;
-}
 
 // Compares with a tuple of path prefixes. Successive calls nearly always come from the same file.
 bool is_internal(PyObject* file) {
   static PyObject* last_user_file = nullptr;
   if (file == last_user_file) return false;
-  static const nb::handle prefixes = lent("internal_paths");
-  for (nb::handle prefix : prefixes) {
+  for (nb::handle prefix : python.internal_paths) {
     if (PyUnicode_Tailmatch(file, prefix.ptr(), 0, PY_SSIZE_T_MAX, -1) == 1) return true;
   }
   Py_XSETREF(last_user_file, Py_NewRef(file));
   return false;
-}
-
-bool equals(PyObject* text, const char* ascii) {
-  return PyUnicode_CompareWithASCIIString(text, ascii) == 0;
 }
 
 }  // namespace
@@ -67,30 +49,54 @@ nb::object apply(nb::handle function, nb::handle args, nb::handle kwargs) {
 }
 
 void lend(nb::kwargs objects) {
-  if (PyDict_Update(lent_objects().ptr(), objects.ptr()) < 0) throw nb::python_error();
+  const std::map<std::string, nb::handle*> fields = {
+#define PLAIT_ENTRY(name) {#name, &python.name},
+      PLAIT_PYTHON_OBJECTS(PLAIT_ENTRY)
+#undef PLAIT_ENTRY
+  };
+  for (auto [name, object] : objects) *fields.at(nb::str(name).c_str()) = object.inc_ref();
 }
 
-nb::handle lent(const char* name) {
-  PyObject* object = PyDict_GetItemString(lent_objects().ptr(), name);
-  if (!object) throw std::logic_error(std::string("the core was not lent ") + name);
-  return object;
+nb::handle error_class(const char* name) {
+  PyObject* found = PyDict_GetItemString(python.error_classes.ptr(), name);
+  return found ? found : PyExc_SystemError;
 }
 
-void refuse(const std::string& error_class, const std::string& message) {
-  PyErr_SetString(lent(error_class.c_str()).ptr(), message.c_str());
+void refuse(const std::string& class_name, const std::string& message) {
+  PyErr_SetString(error_class(class_name.c_str()).ptr(), message.c_str());
   throw nb::python_error();
 }
 
 std::string show(nb::handle object) { return nb::repr(object).c_str(); }
 
-CallSite find_call_site() {
-  CallSite site;
-  find_frame(nullptr, [&](PyFrameObject* frame, PyCodeObject* code) {
-    if (is_internal(code->co_filename)) return false;
-    site = {Kept(reinterpret_cast<PyObject*>(code)), PyFrame_GetLasti(frame)};
-    return true;
+PythonFrame PythonFrame::current() {
+  return nb::borrow<PythonFrame>(reinterpret_cast<PyObject*>(PyEval_GetFrame()));
+}
+
+PythonFrame PythonFrame::caller() const {
+  return nb::steal<PythonFrame>(reinterpret_cast<PyObject*>(PyFrame_GetBack(get())));
+}
+
+PyCodeObject& PythonFrame::code() const {
+  PyCodeObject* code = PyFrame_GetCode(get());
+  Py_DECREF(code);  // the frame keeps it alive
+  return *code;
+}
+
+bool PythonFrame::is_named(std::initializer_list<const char*> names) const {
+  return std::ranges::any_of(names, [&code = code()](const char* name) {
+    return PyUnicode_CompareWithASCIIString(code.co_name, name) == 0 ||
+           PyUnicode_CompareWithASCIIString(code.co_qualname, name) == 0;
   });
-  return site;
+}
+
+CallSite find_call_site() {
+  for (PythonFrame frame = PythonFrame::current(); frame; frame = frame.caller()) {
+    PyCodeObject& code = frame.code();
+    if (is_internal(code.co_filename)) continue;
+    return {Kept(reinterpret_cast<PyObject*>(&code)), PyFrame_GetLasti(frame.get())};
+  }
+  return {};
 }
 
 nb::tuple describe(const CallSite& site) {
@@ -100,10 +106,11 @@ nb::tuple describe(const CallSite& site) {
 // The interpreter does not say why a function was called, so this goes by name. It is asked only
 // when the caller is about to be blocked or refused.
 bool is_in_callback(PyFrameObject* base) {
-  return find_frame(base, [](PyFrameObject*, PyCodeObject* code) {
-    return equals(code->co_name, "__del__") || equals(code->co_qualname, "finalize.__call__") ||
-           equals(code->co_qualname, "Future._invoke_callbacks");
-  });
+  for (PythonFrame frame = PythonFrame::current(); frame && frame.get() != base;
+       frame = frame.caller()) {
+    if (frame.is_named({"__del__", "finalize.__call__", "Future._invoke_callbacks"})) return true;
+  }
+  return false;
 }
 
 }  // namespace plait

@@ -3,6 +3,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include <initializer_list>
 #include <new>
 #include <string>
 
@@ -14,18 +15,9 @@ namespace nb = nanobind;
 
 class InsideTask;
 
-// How closely debug mode watches. Each level does all that the one before does.
-enum class Checks : uint8_t { none, debug, nan };
-
-// What a thread has set for its own calls.
 struct ThreadState {
-  bool sync;  // inside `with engine.sync()`
-  Checks checks;
-  bool recording;  // autograd's two modes
-  bool training;
   bool serves_lane;        // one of the engine's own Python threads
   const InsideTask* task;  // the innermost closure or reference that it is running, if any
-  PyObject* context;       // the innermost `with context`, if any
   PyObject* dispatch_hook;
 };
 
@@ -97,12 +89,25 @@ nb::object call(nb::handle function, Args&&... args) {
     return nb::getattr(owner, interned);                                  \
   }(object)
 
-// The functions and error classes that the Python side lends to this one, by name.
-void lend(nb::kwargs objects);
-nb::handle lent(const char* name);
+// One of the classes in _errors.py.
+nb::handle error_class(const char* name);
 
-[[noreturn]] void refuse(const std::string& error_class, const std::string& message);
+[[noreturn]] void refuse(const std::string& class_name, const std::string& message);
 std::string show(nb::handle object);
+
+// A frame on the calling thread's stack, or null beyond its end.
+class PythonFrame : public nb::object {
+ public:
+  using nb::object::object;
+  static PythonFrame current();
+  PythonFrame caller() const;
+
+  PyFrameObject* get() const { return reinterpret_cast<PyFrameObject*>(ptr()); }
+  PyCodeObject& code() const;
+  bool is_generator() const { return code().co_flags & (CO_GENERATOR | CO_ASYNC_GENERATOR); }
+  // Compares with the function's name and with its qualified name.
+  bool is_named(std::initializer_list<const char*> names) const;
+};
 
 // The innermost frame outside the package.
 CallSite find_call_site();
@@ -120,7 +125,7 @@ PyObject* entry_point(Body body) {
   } catch (nb::python_error& error) {
     error.restore();
   } catch (const std::bad_alloc&) {
-    PyErr_SetString(lent("AllocationError").ptr(), "out of memory");
+    PyErr_SetString(error_class("AllocationError").ptr(), "out of memory");
   } catch (const std::exception& error) {
     PyErr_SetString(PyExc_SystemError, error.what());
   }

@@ -4,6 +4,7 @@
 #include <nanobind/stl/string.h>
 
 #include "engine/gpu/native/pending.h"
+#include "engine/native/callbacks.h"
 
 namespace plait {
 namespace {
@@ -122,7 +123,7 @@ void refuse_in_task(const std::string& what) {
 }
 
 void raise_failure(const FailurePtr& failure) {
-  call(lent("raise_failure"), FailureHandle{failure});
+  call(python.raise_failure, FailureHandle{failure});
   throw std::logic_error("a failure was not raised");
 }
 

@@ -3,6 +3,7 @@
 #include <nanobind/stl/string.h>
 #include <pthread.h>
 
+#include "engine/native/callbacks.h"
 #include "engine/native/calls.h"
 
 namespace plait {
@@ -53,7 +54,7 @@ const std::shared_ptr<TracedThread>& current_python_thread() {
   const std::shared_ptr<TracedThread>& thread = TracedThread::current();
   if (thread->name.get()) return thread;
   PyObject* known =
-      PyDict_GetItem(lent("threads").ptr(), nb::int_(PyThread_get_thread_ident()).ptr());
+      PyDict_GetItem(python.threads.ptr(), nb::int_(PyThread_get_thread_ident()).ptr());
   const nb::str unknown("thread");
   thread->name = Kept((known ? nb::getattr(known, "_name", unknown) : nb::object(unknown)).ptr());
   return thread;

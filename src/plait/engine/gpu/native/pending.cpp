@@ -1,13 +1,14 @@
 #include "engine/gpu/native/pending.h"
 
 #include "engine/gpu/native/device.h"
+#include "engine/native/callbacks.h"
 #include "engine/native/python.h"
 
 namespace plait::gpu {
 
 PendingUses::PendingUses(const Block& block, Range range, bool readers_too)
     : device_(block.device) {
-  if (device_.is_inherited()) call(lent("refuse_inherited_gpu"), device_.name.c_str());
+  if (device_.is_inherited()) call(python.refuse_inherited_gpu, device_.name.c_str());
   const std::lock_guard held(blocks_mutex);
   block.uses.find_conflicts(range, readers_too, positions_);
   unchecked_ = block.unchecked;

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "engine/native/callbacks.h"
 #include "engine/native/calls.h"
 #include "ops/dispatch/native/numbers.h"
 
@@ -52,11 +53,11 @@ nb::object frozen(PyObject* value, int depth) {
 
 }  // namespace
 
-Arguments::Arguments(const Signature& signature, const RawCall& call, const ThreadState& thread) {
+Arguments::Arguments(const Signature& signature, const RawCall& call, const Modes& modes) {
   static_assert(alignof(Signature) >= 16, "the modes go in the low bits of its address");
-  key.push_back(address(&signature) | thread.training | thread.recording << 1 |
-                uint64_t(checks_of(thread)) << 2);
-  if (signature.uses_default_context) key.push_back(address(thread.context));
+  key.push_back(address(&signature) | modes.training | modes.recording << 1 |
+                uint64_t(checks_of(modes)) << 2);
+  if (signature.uses_default_context) key.push_back(address(modes.context));
 
   for (size_t i = 0; i < call.size(); ++i) {
     Role role = Role::attribute;
@@ -151,9 +152,8 @@ nb::object Arguments::describe(PyObject* value, int depth, size_t& next_array) c
   if (const Array* array = Array::from(value)) {
     const size_t index = next_array++;
     const Layout& layout = *array->layout;
-    static const nb::handle spec = lent("Spec");
-    return call(spec, layout.shape_tuple, tuple_from(layout.strides), layout.dtype, layout.context,
-                kFirstArraySlot + index, 0, static_cast<int>(overlap_of(index)));
+    return call(python.Spec, layout.shape_tuple, tuple_from(layout.strides), layout.dtype,
+                layout.context, kFirstArraySlot + index, 0, static_cast<int>(overlap_of(index)));
   }
   if (!is_sequence(value) || depth == kDeepest) return nb::borrow(value);
   nb::list result;
@@ -167,7 +167,7 @@ nb::tuple Arguments::for_rule(const RawCall& raw) const {
   for (size_t i = 0; i < raw.size(); ++i) {
     if (next_number < numbers.size() && number_positions_[next_number] == i) {
       const bool is_real = classify_number(raw.args[i]) == NumberKind::real;
-      result.append(call(lent("Number"), next_number++, is_real, nb::handle(raw.args[i]).type()));
+      result.append(call(python.Number, next_number++, is_real, nb::handle(raw.args[i]).type()));
     } else {
       result.append(describe(raw.args[i], 0, next_array));
     }

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "engine/native/array.h"
+#include "engine/native/modes.h"
 
 namespace plait {
 
@@ -41,7 +42,7 @@ using Key = SmallVector<uint64_t, 32>;
 class Arguments {
  public:
   // Runs no Python code. The key means nothing unless `is_cacheable`.
-  Arguments(const Signature& signature, const RawCall& call, const ThreadState& thread);
+  Arguments(const Signature& signature, const RawCall& call, const Modes& modes);
   Arguments(const Arguments&) = delete;
   ~Arguments();
 

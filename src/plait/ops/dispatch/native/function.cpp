@@ -45,7 +45,7 @@ PyObject* dispatch(PyObject* self, PyObject* const* args, size_t count, PyObject
       return call_hook(thread, self, raw);
     }
     begin_call(thread, function.name);
-    return function.body->call(raw, thread);
+    return function.body->call(raw, current_modes());
   });
 }
 

@@ -11,7 +11,7 @@ namespace plait {
 class Callable {
  public:
   virtual ~Callable() = default;
-  virtual nb::object call(const RawCall& call, const ThreadState& thread) const = 0;
+  virtual nb::object call(const RawCall& call, const Modes& modes) const = 0;
 };
 
 nb::object make_function(nb::str name, std::unique_ptr<const Callable> body);

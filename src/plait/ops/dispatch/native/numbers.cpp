@@ -4,6 +4,8 @@
 
 #include <cstring>
 
+#include "engine/native/callbacks.h"
+
 namespace plait {
 namespace {
 
@@ -61,8 +63,8 @@ uint64_t pack_number(nb::handle number, DType dtype, nb::handle numpy_dtype,
     return fit;
   });
   if (fit != Fit::exact) [[unlikely]] {
-    call(lent(fit == Fit::out_of_range ? "refuse_number" : "warn_of_lost_fraction"), operator_name,
-         number, numpy_dtype);
+    call(fit == Fit::out_of_range ? python.refuse_number : python.warn_of_lost_fraction,
+         operator_name, number, numpy_dtype);
   }
   return word;
 }

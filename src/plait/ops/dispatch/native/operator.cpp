@@ -16,15 +16,15 @@ class Operator final : public Callable {
         read_parameters_(std::move(read_parameters)),
         array_class_(std::move(array_class)) {}
 
-  nb::object call(const RawCall& raw, const ThreadState& thread) const override {
+  nb::object call(const RawCall& raw, const Modes& modes) const override {
     if (!signature_) [[unlikely]] {
       read_signature();
     }
-    const Arguments arguments(*signature_, raw, thread);
+    const Arguments arguments(*signature_, raw, modes);
     const PlanCache::Entry* entry = arguments.is_cacheable ? plans.find(arguments.key) : nullptr;
-    if (!entry) return plan_and_launch(raw, thread);
+    if (!entry) return plan_and_launch(raw, modes);
     const nb::object keep_alive = entry->plan_object;  // the entry may go if the launch blocks
-    return run(*entry->plan, arguments, thread);
+    return run(*entry->plan, arguments, modes);
   }
 
  private:
@@ -40,19 +40,18 @@ class Operator final : public Callable {
     if (!signature_) signature_ = std::make_shared<Signature>(std::move(signature));
   }
 
-  nb::object run(const Plan& plan, const Arguments& arguments, const ThreadState& thread) const {
+  nb::object run(const Plan& plan, const Arguments& arguments, const Modes& modes) const {
     if (plan.composition.is_valid()) return run_composition(plan, arguments);
-    if (is_recorded(arguments, thread) && plan.derivative.is_valid()) {
+    if (is_recorded(arguments, modes) && plan.derivative.is_valid()) {
       return launch_recorded(plan, arguments, array_class_);
     }
     return plan.launch(arguments, array_class_);
   }
 
-  [[gnu::noinline]] nb::object plan_and_launch(const RawCall& given,
-                                               const ThreadState& thread) const {
+  [[gnu::noinline]] nb::object plan_and_launch(const RawCall& given, const Modes& modes) const {
     const nb::tuple frozen = freeze(given);
     const RawCall raw{PySequence_Fast_ITEMS(frozen.ptr()), given.positional, given.keywords};
-    const Arguments arguments(*signature_, raw, thread);
+    const Arguments arguments(*signature_, raw, modes);
 
     const nb::tuple described = arguments.for_rule(raw);
     SmallVector<PyObject*, 8> args;
@@ -68,7 +67,7 @@ class Operator final : public Callable {
     ++plans_made;
 
     if (arguments.is_cacheable) remember(arguments, plan, plan_object);
-    return run(plan, arguments, thread);
+    return run(plan, arguments, modes);
   }
 
   void remember(const Arguments& arguments, const Plan& plan, nb::handle plan_object) const {

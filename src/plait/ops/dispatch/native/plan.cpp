@@ -5,6 +5,7 @@
 #include <set>
 
 #include "engine/gpu/native/program.h"
+#include "engine/native/callbacks.h"
 #include "engine/native/calls.h"
 #include "engine/native/jobs.h"
 #include "engine/native/lanes.h"
@@ -97,7 +98,7 @@ void Plan::pack_scalars(const Arguments& arguments, Scalars& scalars) const {
     if (is_real ? holds<double>(guard, scalars) : holds<int64_t>(guard, scalars)) continue;
     nb::list numbers;
     for (PyObject* number : arguments.numbers) numbers.append(nb::handle(number));
-    call(lent("refuse_by_guard"), program->name, guard.message, numbers);
+    call(python.refuse_by_guard, program->name, guard.message, numbers);
   }
 }
 

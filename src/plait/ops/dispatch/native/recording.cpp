@@ -1,5 +1,7 @@
 #include "ops/dispatch/native/recording.h"
 
+#include "engine/native/callbacks.h"
+
 namespace plait {
 namespace {
 
@@ -15,23 +17,15 @@ nb::object tuple_of(const Objects& objects) {
 }  // namespace
 
 nb::object launch_recorded(const Plan& plan, const Arguments& arguments, nb::handle array_class) {
-  static const nb::handle check_write = lent("check_recorded_write"), record = lent("record");
   const nb::object arrays = tuple_of(arguments.arrays);
-  if (arguments.has_targets()) call(check_write, plan.derivative, arrays);
+  if (arguments.has_targets()) call(python.check_recorded_write, plan.derivative, arrays);
   nb::object result = plan.launch(arguments, array_class);
-  call(record, plan.derivative, arrays, tuple_of(arguments.numbers), result);
+  call(python.record, plan.derivative, arrays, tuple_of(arguments.numbers), result);
   return result;
 }
 
 nb::object run_composition(const Plan& plan, const Arguments& arguments) {
   return call(plan.composition, tuple_of(arguments.arrays), tuple_of(arguments.numbers));
-}
-
-void bind_recording(nb::module_& module) {
-  module.def("is_recording", [] { return this_thread.recording; });
-  module.def("is_training", [] { return this_thread.training; });
-  module.def("swap_recording", [](bool on) { return std::exchange(this_thread.recording, on); });
-  module.def("swap_training", [](bool on) { return std::exchange(this_thread.training, on); });
 }
 
 }  // namespace plait

@@ -5,9 +5,9 @@
 
 namespace plait {
 
-// Whether the thread is recording, and a gradient may have to reach one of the call's arrays.
-inline bool is_recorded(const Arguments& arguments, const ThreadState& thread) {
-  return thread.recording &&
+// Whether recording is on, and a gradient may have to reach one of the call's arrays.
+inline bool is_recorded(const Arguments& arguments, const Modes& modes) {
+  return modes.recording &&
          std::ranges::any_of(arguments.arrays, [](const Array* array) { return array->origin; });
 }
 
@@ -15,7 +15,5 @@ nb::object launch_recorded(const Plan& plan, const Arguments& arguments, nb::han
 
 // A composition's own calls are recorded one by one.
 nb::object run_composition(const Plan& plan, const Arguments& arguments);
-
-void bind_recording(nb::module_& module);
 
 }  // namespace plait

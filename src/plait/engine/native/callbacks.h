@@ -1,0 +1,42 @@
+// The Python objects that the core calls or reads. The modules that define them pass them to
+// `_core.lend` at import, and its declaration in _core.pyi gives their types.
+#pragma once
+
+#include "engine/native/python.h"
+
+#define PLAIT_PYTHON_OBJECTS(X) \
+  /* engine */                  \
+  X(error_classes)              \
+  X(raise_failure)              \
+  X(late_class_of)              \
+  X(internal_paths)             \
+  X(start_thread)               \
+  X(threads)                    \
+  X(is_in_event_loop)           \
+  X(take_over_closure)          \
+  X(FINISHED)                   \
+  X(refuse_inherited_gpu)       \
+  /* dispatch */                \
+  X(Spec)                       \
+  X(Number)                     \
+  X(refuse_number)              \
+  X(warn_of_lost_fraction)      \
+  X(refuse_by_guard)            \
+  /* autograd */                \
+  X(check_recorded_write)       \
+  X(record)                     \
+  X(record_selection)
+
+namespace plait {
+
+// They are never freed.
+struct PythonObjects {
+#define PLAIT_FIELD(name) nb::handle name;
+  PLAIT_PYTHON_OBJECTS(PLAIT_FIELD)
+#undef PLAIT_FIELD
+};
+inline PythonObjects python;
+
+void lend(nb::kwargs objects);
+
+}  // namespace plait
