@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from builds import ROOT, Build, sources, without_settings
 
-from plait.stress.scenarios import SCENARIOS
+from plait.stress.scenarios import SCENARIOS, Scenario
 
 STRESS = ["-m", "plait", "stress", "--seconds", "10", "--patience", "120"]
 PURE_PYTHON = ["test_cupy_names.py", "test_libraries.py", "test_probe.py", "test_simulated_xp.py"]
@@ -31,6 +31,9 @@ class Sanitizer(NamedTuple):
     launcher: list[str]
     markers: str
     can_fork: bool
+
+    def can_run(self, scenario: Scenario) -> bool:
+        return not scenario.measures_memory and (self.can_fork or not scenario.forks)
 
 
 SANITIZERS = {
@@ -82,8 +85,8 @@ def findings(name: str, sanitizer: Sanitizer) -> Iterator[str]:
         f"{sanitizer.variable}={sanitizer.options}:{common}",
         f"UBSAN_OPTIONS=print_stacktrace=1:log_path={reports}/report",
     ]
-    scenarios = [n for n, scenario in SCENARIOS.items() if sanitizer.can_fork or not scenario.forks]
-    on_gpus = [n for n, scenario in SCENARIOS.items() if not scenario.forks]
+    scenarios = [name for name, each in SCENARIOS.items() if sanitizer.can_run(each)]
+    on_gpus = [name for name, each in SCENARIOS.items() if not each.is_cpu_only]
     stress = [build.python, *STRESS]
     commands = {
         "the stress run": [*stress, *scenarios],

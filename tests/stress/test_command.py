@@ -10,9 +10,9 @@ from support import run_python
 
 from plait.__main__ import main
 from plait.stress import soak, supervisor
-from plait.stress.messages import Sample
+from plait.stress.messages import MemorySample
+from plait.stress.rounds import MB
 from plait.stress.scenarios import SCENARIOS
-from plait.stress.trial import MB
 
 BRIEF = ["--seconds", "0.2", "--seed", "4"]
 
@@ -24,7 +24,7 @@ def plant(monkeypatch):
     def plant(code):
         prelude = (
             "import ctypes, os, threading; from plait import _core, engine, nd\n"
-            "from plait.stress import faults, pipeline, training\n"
+            "from plait.stress import pipeline\nfrom plait.stress.faults import exit_and_fork\n"
         )
         *start, serve = supervisor.BOOTSTRAP.splitlines()
         monkeypatch.setattr(supervisor, "BOOTSTRAP", "\n".join([*start, prelude + code, serve]))
@@ -102,7 +102,7 @@ def test_a_missing_backward_pass_fails_it(plant, capsys):
 
 
 @pytest.mark.parametrize(
-    ("accident", "messages"),
+    ("code", "messages"),
     [
         ("ctypes.string_at(0)", ["crash", "Segmentation fault", "in exit_with_failure"]),
         ("os._exit(0)", ["ended early"]),
@@ -116,8 +116,8 @@ def test_a_missing_backward_pass_fails_it(plant, capsys):
     ],
     ids=["crash", "early exit", "lost failure", "hang", "hang with the GIL"],
 )
-def test_an_accident_is_reported_and_the_suite_goes_on(plant, capsys, accident, messages):
-    plant(f"faults._failing = lambda: {accident}")
+def test_a_crash_or_a_hang_is_reported_and_the_suite_goes_on(plant, capsys, code, messages):
+    plant(f"exit_and_fork._failing_array = lambda: {code}")
     patience = ["--patience", "1"] * ("hang" in messages[0])
     assert main(["stress", "exit-with-failure", "raising-closure", "--json", *patience]) == 1
     failed, following = json.loads(capsys.readouterr().out)["scenarios"]
@@ -159,7 +159,9 @@ def test_a_soak_takes_turns_until_enough_operators_have_run(capsys):
     ids=["a leak", "the pool", "a cache that fills", "a peak"],
 )
 def test_only_lasting_growth_counts_against_a_soak(resident, cached, growth):
-    samples = [Sample(turn, turn, resident(turn) * MB, cached(turn) * MB) for turn in range(40)]
+    samples = [
+        MemorySample(turn, turn, resident(turn) * MB, cached(turn) * MB) for turn in range(40)
+    ]
     assert soak.growth(samples) == growth * MB
     assert soak.growth(samples[:-1]) is None
 

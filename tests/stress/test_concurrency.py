@@ -8,11 +8,11 @@ import pytest
 from support import run_python
 
 from plait.engine._trace import Access, Launch, Run, Task, Thread
-from plait.stress.checker import parallel_row_writes
-from plait.stress.concurrency import FEWEST_OVERLAPS, overlaps
+from plait.stress.concurrency import MIN_OVERLAPS
 from plait.stress.scenarios import SCENARIOS
+from plait.stress.traces import count_overlaps, count_parallel_row_writes
 
-CONCURRENT = [name for name, scenario in SCENARIOS.items() if scenario.share]
+CONCURRENT = [name for name, scenario in SCENARIOS.items() if scenario.time_weight]
 ONE_CORE = ("taskset", "-c", min(os.sched_getaffinity(0)), sys.executable)
 
 COMMAND = """
@@ -37,7 +37,7 @@ def entries(*arguments, **options):
 
 
 def refusals(planted, *arguments, **options):
-    planted += "; child.MOST_OVERTIME_ROUNDS = 1"
+    planted += "; child.MAX_OVERTIME_ROUNDS = 1"
     found = entries(*arguments, planted=planted, status=1, **options)
     for entry in found:
         assert entry["overtime_rounds"] == 1
@@ -51,8 +51,8 @@ def test_every_scenario_is_concurrent_even_on_one_core_with_no_time():
     for entry in found:
         share = entry["on_workers"] / (entry["operations"] - entry["closures"])
         assert entry["queued_share"] == pytest.approx(share, abs=1e-4)
-        assert share >= SCENARIOS[entry["name"]].least_queued
-        assert FEWEST_OVERLAPS <= entry["overlaps"] <= entry["traced"]
+        assert share >= SCENARIOS[entry["name"]].min_queued_share
+        assert MIN_OVERLAPS <= entry["overlaps"] <= entry["traced"]
 
 
 def test_the_small_pipeline_runs_both_ways_without_overtime():
@@ -62,7 +62,7 @@ def test_the_small_pipeline_runs_both_ways_without_overtime():
 
 
 def test_overtime_lasts_until_enough_has_been_seen():
-    (chains,) = entries("row-chains", planted="concurrency.FEWEST_OVERLAPS = 200")
+    (chains,) = entries("row-chains", planted="concurrency.MIN_OVERLAPS = 200")
     assert chains["overlaps"] >= 200
     assert chains["overtime_rounds"] == chains["rounds"] - 1 > 0
 
@@ -91,7 +91,7 @@ def test_a_scenario_whose_tasks_are_queued_but_run_one_at_a_time_fails():
     ("planted", "message"),
     [
         ("from plait import engine; engine.sync().__enter__()", "with one on another stream"),
-        ("from plait import cpu; child.Trial.context = lambda *_: cpu()", "operators ran on GPUs"),
+        ("from plait import cpu; child.Round.context = lambda *_: cpu()", "operators ran on GPUs"),
     ],
     ids=["one at a time", "on the CPU"],
 )
@@ -113,7 +113,7 @@ def test_it_says_where_overlap_is_impossible(setting, words):
 
 def test_random_programs_write_disjoint_rows_on_two_streams_at_once():
     """Overtime makes it run several programs, however slow the machine is."""
-    planted = "concurrency.FEWEST_OVERLAPS = 1000"
+    planted = "concurrency.MIN_OVERLAPS = 1000"
     (entry,) = entries("random-programs", "--device=gpu", planted=planted, PLAIT_SIMULATE_GPUS="2")
     assert entry["parallel_row_writes"] > 0
 
@@ -140,20 +140,20 @@ def run(thread, start, end):
 )
 def test_kernels_overlap_if_they_run_on_two_threads_at_once(lane, second, count):
     tasks = [task(0, runs=[run(1, 10, 20)]), task(1, lane=lane, runs=[second])]
-    assert overlaps(tasks, on_gpus=False) == count
-    assert overlaps(tasks, on_gpus=True) == 0
+    assert count_overlaps(tasks, on_gpus=False) == count
+    assert count_overlaps(tasks, on_gpus=True) == 0
 
 
 def test_neither_the_chunks_of_one_kernel_nor_a_gap_between_them_is_an_overlap():
     chunked = task(0, runs=[run(1, 10, 20), run(2, 10, 20), run(1, 40, 50)])
-    assert overlaps([chunked, task(1, runs=[run(2, 25, 35)])], on_gpus=False) == 0
+    assert count_overlaps([chunked, task(1, runs=[run(2, 25, 35)])], on_gpus=False) == 0
 
 
 @pytest.mark.parametrize(("stream", "time", "count"), [("b", 19, 1), ("b", 20, 0), ("a", 19, 0)])
 def test_gpu_tasks_overlap_if_they_are_in_flight_on_two_streams(stream, time, count):
     first = task(0, lane="gpu", launches=[Launch("a", 10)], ended=20)
     second = task(1, lane="gpu", launches=[Launch(stream, time)], ended=30)
-    assert overlaps([first, second], on_gpus=True) == count
+    assert count_overlaps([first, second], on_gpus=True) == count
 
 
 @pytest.mark.parametrize(
@@ -172,4 +172,4 @@ def test_parallel_row_writes_share_an_array_but_no_bytes(storage, start, mode, s
         task(number, accesses=[Access(*use, None, None, None)], launches=[Launch(on, 1)], ended=2)
         for number, (on, *use) in enumerate(uses)
     ]
-    assert parallel_row_writes(tasks) == count
+    assert count_parallel_row_writes(tasks) == count

@@ -5,31 +5,35 @@ from typing import Any
 
 import numpy as np
 
-from plait.stress.trial import Trial, nd, require_equal, wait_without_helping
+from plait.stress.checks import require_equal
+from plait.stress.rounds import Round, nd, wait_without_helping
 
-ARRAYS, ROWS, LINKS = 3, 8, 64
+ARRAYS, ROWS, UPDATES = 3, 8, 64
 
 
-def row_chains(passes: int, trial: Trial, stalls: bool = True) -> None:
-    """Each step can be undone in wrapping arithmetic, so no later one can hide a wrong order."""
-    rng = trial.rng
+def row_chains(passes: int, round_: Round, stalls: bool = True) -> None:
+    """In wrapping arithmetic each update is invertible, so no later one can hide a wrong order."""
+    rng = round_.rng
     host = rng.integers(2**31, size=(ARRAYS, ROWS, rng.choice([3, 16, 200])), dtype=np.int32)
-    context = trial.context(rng.integers(len(trial.contexts)).item())
+    context = round_.context(rng.integers(len(round_.contexts)).item())
     arrays = [nd.array(values, context, "int32") for values in host]
 
-    links = []
-    for count in rng.integers(1, 4, LINKS).tolist():
-        places = rng.choice(ARRAYS * (ROWS - count + 1), 2, replace=False).tolist()
-        ends = [(at % ARRAYS, slice(at // ARRAYS, at // ARRAYS + count)) for at in places]
-        links.append((operator.iadd if rng.random() < 0.5 else operator.isub, ends))
+    updates = []
+    for count in rng.integers(1, 4, UPDATES).tolist():
+        starts = rng.choice(ARRAYS * (ROWS - count + 1), 2, replace=False).tolist()
+        operands = [(at % ARRAYS, slice(at // ARRAYS, at // ARRAYS + count)) for at in starts]
+        updates.append((operator.iadd if rng.random() < 0.5 else operator.isub, operands))
 
-    def steps_on(arrays: Any) -> list[tuple[Any, ...]]:
-        return [(step, *(arrays[which][rows] for which, rows in ends)) for step, ends in links]
+    def updates_on(arrays: Any) -> list[tuple[Any, ...]]:
+        return [
+            (update, *(arrays[which][rows] for which, rows in operands))
+            for update, operands in updates
+        ]
 
-    ours, theirs = steps_on(arrays), steps_on(host)
-    with trial.noisy(stalls):
-        for _ in trial.passes(passes):
-            for step, out, operand in ours + theirs:
-                step(out, operand)
+    ours, theirs = updates_on(arrays), updates_on(host)
+    with round_.noisy(stalls):
+        for _ in round_.passes(passes):
+            for update, out, operand in ours + theirs:
+                update(out, operand)
         wait_without_helping(*arrays)
     require_equal("the arrays", [array.asnumpy() for array in arrays], host)

@@ -8,30 +8,30 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
-from pathlib import Path
 
 from plait import _core, engine
 from plait.engine._context import cpu, set_default_context
 from plait.engine._settings import settings
+from plait.stress.checks import describe
 from plait.stress.concurrency import counting_overlaps, shortfall
 from plait.stress.messages import (
-    PLACES,
+    TASK_COUNTERS,
     Candidate,
-    Farewell,
+    Exiting,
     Hang,
     Job,
+    MemorySample,
     Message,
     Outcome,
-    Sample,
 )
 from plait.stress.programs.language import Program
 from plait.stress.programs.runner import Script
 from plait.stress.programs.shrinker import shrink
+from plait.stress.rounds import Round, resident_bytes, rng_for
 from plait.stress.scenarios import SCENARIOS
-from plait.stress.trial import Trial, describe, rng_for
 from plait.stress.watchdog import watch
 
-MOST_OVERTIME_ROUNDS = 40
+MAX_OVERTIME_ROUNDS = 40
 
 
 def serve(descriptor: int, late_hooks: list[Callable[[], None]]) -> None:
@@ -42,45 +42,47 @@ def serve(descriptor: int, late_hooks: list[Callable[[], None]]) -> None:
         try:
             with sending:
                 connection.send(message)
-        except OSError:  # the supervisor was killed, and cannot end us
+        except OSError:  # the supervisor was killed, so nobody else will end this process
             os.killpg(0, signal.SIGKILL)
 
     job: Job = connection.recv()
-    session = Session(job, send)
+    runner = Runner(job, send)
 
-    def guard() -> None:
+    def report_hang() -> None:
         send(Hang(watch(job.patience, lambda: send(None))))
 
     def finish() -> None:
-        if os.getpid() == pid:  # and not a scenario's fork
-            session.finish()
+        if os.getpid() == pid:  # and not in a child that a scenario has forked
+            runner.finish()
 
     late_hooks.append(finish)
-    threading.Thread(target=guard, name="watchdog", daemon=True).start()
+    threading.Thread(target=report_hang, name="watchdog", daemon=True).start()
     if job.to_shrink is None:
-        session.run()
+        runner.run()
     else:
-        session.shrink(job.to_shrink)
+        runner.shrink(job.to_shrink)
 
 
-class Session:
+class Runner:
     def __init__(self, job: Job, send: Callable[[Message], None]) -> None:
         self.job, self.send = job, send
         self.outcomes = [Outcome(name) for name in job.seconds]
         self.outcome = self.outcomes[0]
-        self.trial = self._new_trial(0, 0, 0)
+        self.round = self._new_round(0, 0, 0)
 
     def run(self) -> None:
         start = time.monotonic()
         while True:
-            for next_up in self.outcomes:
-                self.outcome = next_up
+            for outcome in self.outcomes:
+                self.outcome = outcome
                 self._take_turn()
                 if self.outcome.errors or not self.job.operations:
                     return
                 operators = sum(outcome.operators for outcome in self.outcomes)
                 cached = engine.stats()["bytes_cached"]
-                self.send(Sample(operators, time.monotonic() - start, _resident_bytes(), cached))
+                self.send(
+                    MemorySample(operators, time.monotonic() - start, resident_bytes(), cached)
+                )
                 if operators >= self.job.operations:
                     return
 
@@ -93,10 +95,10 @@ class Session:
             for _ in range(tries):
                 if time.monotonic() > deadline:
                     raise TimeoutError
-                fault = script.find_fault(self.trial)
+                error = script.find_mismatch(self.round)
                 engine.push(int).result()  # a program with no task must not look like a hang
-                if fault:
-                    self.send(Candidate(candidate, fault))
+                if error:
+                    self.send(Candidate(candidate, error))
                     return True
             return False
 
@@ -105,57 +107,57 @@ class Session:
 
     def finish(self) -> None:
         with self._measured():
-            for check in self.trial.exit_checks:
+            for check in self.round.exit_checks:
                 check()
-        self.send(Farewell(self.trial.last_words))
+        self.send(Exiting(self.round.expected_exit))
 
     def _take_turn(self) -> None:
         """Runs rounds until time is up, and then until the scenario has shown its concurrency."""
         job, outcome, scenario = self.job, self.outcome, SCENARIOS[self.outcome.name]
         deadline = time.monotonic() + job.seconds[outcome.name]
         self._run_round(deadline)
-        while scenario.share and not outcome.errors and time.monotonic() < deadline:
+        while scenario.time_weight and not outcome.errors and time.monotonic() < deadline:
             self._run_round(deadline)
-        if not scenario.share or job.only_round is not None:  # one program may be all one chain
-            return
+        if not scenario.time_weight or job.only_round is not None:
+            return  # a replay is not judged either, since a single program may be serial
         overtime = 0
         while not outcome.errors and (
-            lacking := shortfall(outcome, scenario.least_queued, job.on_gpus)
+            unmet := shortfall(outcome, scenario.min_queued_share, job.on_gpus)
         ):
-            if (overtime := overtime + 1) <= MOST_OVERTIME_ROUNDS:
+            if (overtime := overtime + 1) <= MAX_OVERTIME_ROUNDS:
                 self._run_round(deadline, overtime)
             else:
                 outcome.round = -1
-                outcome.errors.append(f"too little ran concurrently to test the engine: {lacking}")
+                outcome.errors.append(f"too little ran concurrently to test the engine: {unmet}")
                 self.send(outcome)
 
     def _run_round(self, deadline: float, overtime: int = 0) -> None:
         job, outcome, scenario = self.job, self.outcome, SCENARIOS[self.outcome.name]
         rounds = outcome.counts["rounds"]
         outcome.round = rounds if job.only_round is None else job.only_round
-        self.trial = self._new_trial(outcome.round, rounds, deadline, overtime)
+        self.round = self._new_round(outcome.round, rounds, deadline, overtime)
         outcome.counts.update(rounds=1, overtime_rounds=int(overtime > 0))
         self.send(outcome)
         with self._measured():
-            if scenario.share:
+            if scenario.time_weight:
                 with counting_overlaps(outcome, job.on_gpus):
-                    scenario.run(self.trial)
+                    scenario.run(self.round)
             else:
-                set_default_context(self.trial.contexts[0])
-                scenario.run(self.trial)
+                set_default_context(self.round.contexts[0])
+                scenario.run(self.round)
 
-    def _new_trial(
+    def _new_round(
         self, round_number: int, rounds_before: int, deadline: float, overtime: int = 0
-    ) -> Trial:
-        """A round that is replayed has its own noise the first time, and other noise after that."""
+    ) -> Round:
+        """A replayed round has its original noise the first time, and new noise after that."""
         job, name = self.job, self.outcome.name
         repeats = 0 if job.only_round is None else rounds_before
         noise = random.Random(f"{job.seed} {name} {round_number} {repeats}")
         if settings.simulated_gpus:
             _core.simulator.seed(noise.getrandbits(64))
-        contexts = (cpu(),) if SCENARIOS[name].forks else job.contexts
+        contexts = (cpu(),) if SCENARIOS[name].is_cpu_only else job.contexts
         rng = rng_for(job.seed, name, round_number)
-        return Trial(rng, contexts, noise, deadline, self.outcome.counts, overtime)
+        return Round(rng, contexts, noise, deadline, self.outcome.counts, overtime)
 
     @contextmanager
     def _measured(self) -> Iterator[None]:
@@ -165,12 +167,8 @@ class Session:
             yield
         except Exception as error:
             self.outcome.errors.append(describe(error))
-        after = engine.stats()
-        self.outcome.counts.update({key: after[key] - before[key] for key in (*PLACES, "failed")})
-        self.outcome.seconds += time.monotonic() - start
-        self.send(self.outcome)
-
-
-def _resident_bytes() -> int:
-    pages = int(Path("/proc/self/statm").read_text().split()[1])
-    return pages * os.sysconf("SC_PAGE_SIZE")
+        finally:  # one scenario ends its process by KeyboardInterrupt
+            after, counters = engine.stats(), (*TASK_COUNTERS, "failed")
+            self.outcome.counts.update({key: after[key] - before[key] for key in counters})
+            self.outcome.seconds += time.monotonic() - start
+            self.send(self.outcome)

@@ -1,4 +1,4 @@
-"""Runs pipelines, random programs and faults, and checks every result against serial NumPy."""
+"""Runs pipelines, random programs and faults, and checks each result against NumPy or sync mode."""
 
 import argparse
 import json
@@ -14,24 +14,26 @@ from plait.engine._errors import DeviceError
 from plait.engine._settings import settings
 from plait.engine.gpu.device import num_gpus, open_device
 from plait.stress import concurrency, soak
-from plait.stress.messages import PLACES, Candidate, Job, Outcome
+from plait.stress.messages import TASK_COUNTERS, Candidate, Job, Outcome
 from plait.stress.programs.generator import generate
 from plait.stress.programs.runner import Script
 from plait.stress.report import ProgressBar, Report, as_text
-from plait.stress.scenarios import RANDOM_PROGRAMS, SCENARIOS
-from plait.stress.supervisor import Record, shrink, supervise
-from plait.stress.trial import MB, rng_for
+from plait.stress.rounds import MB, rng_for
+from plait.stress.scenarios import PROGRAM_DTYPES, SCENARIOS
+from plait.stress.supervisor import ChildState, shrink, supervise
 
 DEFAULT_SECONDS = 14.0
 DEFAULT_PATIENCE = 30.0
 SOAK_TURN_SECONDS = 1.0
 FAULT_SECONDS = 0.4
-"""A guess, for the progress bar."""
+"""Roughly how long a fault takes, for the progress bar."""
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("scenarios", nargs="*", type=_scenario, metavar="scenario", help="default: all of them")
+    add(
+        "scenarios", nargs="*", type=_scenario_name, metavar="scenario", help="default: all of them"
+    )
     add("--list", action="store_true", help="name and describe the scenarios")
     add(
         "--seconds",
@@ -61,7 +63,7 @@ def run(options: argparse.Namespace) -> int:
         print(json.dumps({"scenarios": rows}, indent=2) if options.json else "\n".join(lines))
         return 0
     try:
-        contexts = _open(options.device)
+        contexts = _open_contexts(options.device)
     except DeviceError as error:
         refusal = {"ok": False, "scenarios": [], "errors": [str(error)]}
         print(json.dumps(refusal) if options.json else error)
@@ -74,7 +76,7 @@ def run(options: argparse.Namespace) -> int:
     return 0 if report["ok"] else 1
 
 
-def _open(device: str) -> tuple[Context, ...]:
+def _open_contexts(device: str) -> tuple[Context, ...]:
     """There are two contexts on the CPU as well, so that data is copied between them."""
     contexts = tuple(map(gpu, range(max(num_gpus(), 1)))) if device == "gpu" else (cpu(0), cpu(1))
     for context in contexts:
@@ -84,13 +86,13 @@ def _open(device: str) -> tuple[Context, ...]:
 
 def _jobs(options: argparse.Namespace, contexts: tuple[Context, ...]) -> list[Job]:
     """A process for each scenario, except that those of a soak share one."""
-    shares = {name: SCENARIOS[name].share for name in options.scenarios or SCENARIOS}
-    unit = options.seconds / max(sum(shares.values()), 1)
+    weights = {name: SCENARIOS[name].time_weight for name in options.scenarios or SCENARIOS}
+    unit = options.seconds / max(sum(weights.values()), 1)
     job = Job({}, options.seed, contexts, options.patience, only_round=options.round)
-    soaked = {name: SOAK_TURN_SECONDS for name in shares if shares[name] and options.operations}
+    soaked = {name: SOAK_TURN_SECONDS for name in weights if weights[name] and options.operations}
     jobs = [job._replace(seconds=soaked, operations=options.operations)] if soaked else []
-    alone = (name for name in shares if name not in soaked)
-    return jobs + [job._replace(seconds={name: unit * shares[name]}) for name in alone]
+    alone = (name for name in weights if name not in soaked)
+    return jobs + [job._replace(seconds={name: unit * weights[name]}) for name in alone]
 
 
 def _run_jobs(jobs: list[Job], options: argparse.Namespace, bar: ProgressBar) -> Report:
@@ -108,21 +110,21 @@ def _run_jobs(jobs: list[Job], options: argparse.Namespace, bar: ProgressBar) ->
     }
     lengths = [sum(job.seconds.values()) or FAULT_SECONDS for job in jobs]
     for number, job in enumerate(jobs):
-        record = supervise(job, _progress(bar, job, lengths, number))
-        for outcome in record.outcomes.values():
-            entry = _entry(outcome, on_gpus)
+        state = supervise(job, _progress_callback(bar, job, lengths, number))
+        for outcome in state.outcomes.values():
+            entry = _report_entry(outcome, on_gpus)
             if outcome.errors:
                 one_round = ("--round", outcome.round) if outcome.round >= 0 else ()
-                entry["replay"] = _replay(options, outcome.name, *one_round)
-                if outcome.name == RANDOM_PROGRAMS and outcome.round >= 0:
-                    entry |= _shrunk(
+                entry["replay"] = _replay_command(options, outcome.name, *one_round)
+                if outcome.name in PROGRAM_DTYPES and outcome.round >= 0:
+                    entry |= _shrink_program(
                         job._replace(seconds={outcome.name: options.seconds}), outcome, bar
                     )
             report["scenarios"].append(entry)
         if job.operations:
-            report["soak"] = soak.summary(record.samples)
+            report["soak"] = soak.summary(state.samples)
             if (growth := report["soak"]["growth_bytes"] or 0) > soak.ALLOWED_GROWTH:
-                replay = _replay(options, *job.seconds, "--operations", job.operations)
+                replay = _replay_command(options, *job.seconds, "--operations", job.operations)
                 report["errors"].append(
                     f"FAILED: memory grew by {growth // MB} MB. To run it again: {replay}"
                 )
@@ -130,54 +132,55 @@ def _run_jobs(jobs: list[Job], options: argparse.Namespace, bar: ProgressBar) ->
     return report
 
 
-def _progress(
+def _progress_callback(
     bar: ProgressBar, job: Job, lengths: list[float], number: int
-) -> Callable[[Record], None]:
+) -> Callable[[ChildState], None]:
     start = time.monotonic()
 
-    def show(record: Record) -> None:
+    def show(state: ChildState) -> None:
         if job.operations:
-            done = sum(outcome.operators for outcome in record.outcomes.values())
+            done = sum(outcome.operators for outcome in state.outcomes.values())
             bar.show(done / job.operations, f"soak, {done / 1e6:,.1f} million operators")
         else:
             elapsed = sum(lengths[:number]) + min(time.monotonic() - start, lengths[number])
-            bar.show(elapsed / sum(lengths), record.current)
+            bar.show(elapsed / sum(lengths), state.current)
 
     return show
 
 
-def _entry(outcome: Outcome, on_gpus: bool) -> Report:
+def _report_entry(outcome: Outcome, on_gpus: bool) -> Report:
     counts = outcome.counts
     entry = {
         "name": outcome.name,
         "ok": not outcome.errors,
-        "operations": sum(counts[place] for place in PLACES),
-        **{key: counts[key] for key in ("rounds", "passes", *PLACES, "failed", "overtook")},
+        "operations": sum(counts[counter] for counter in TASK_COUNTERS),
+        **{key: counts[key] for key in ("rounds", "passes", *TASK_COUNTERS, "failed", "overtook")},
         "seconds": round(outcome.seconds, 3),
         "error_count": len(outcome.errors),
         "errors": outcome.errors,
     }
-    if SCENARIOS[outcome.name].share:
+    if SCENARIOS[outcome.name].time_weight:
         entry["queued_share"] = round(concurrency.queued_share(outcome, on_gpus), 4)
         entry |= {key: counts[key] for key in ("overlaps", "traced", "overtime_rounds")}
-    if on_gpus and outcome.name == RANDOM_PROGRAMS:
+    if on_gpus and outcome.name in PROGRAM_DTYPES:
         entry["parallel_row_writes"] = counts["parallel_row_writes"]
     return entry
 
 
-def _shrunk(job: Job, outcome: Outcome, bar: ProgressBar) -> Report:
-    """The program is made again here, since a child that crashed could not send it."""
-    program = generate(rng_for(job.seed, outcome.name, outcome.round), job.contexts)
+def _shrink_program(job: Job, outcome: Outcome, bar: ProgressBar) -> Report:
+    """Generates the failed program again, since a child that crashed could not send it."""
+    rng = rng_for(job.seed, outcome.name, outcome.round)
+    program = generate(rng, job.contexts, PROGRAM_DTYPES[outcome.name])
     start = time.monotonic()
     smallest = shrink(
         job,
         Candidate(program, outcome.errors[0]),
         lambda _: bar.show((time.monotonic() - start) / job.seconds[outcome.name], "shrinking"),
     )
-    return {"program": str(Script(smallest.program)), "program_error": smallest.fault}
+    return {"program": str(Script(smallest.program)), "program_error": smallest.error}
 
 
-def _replay(options: argparse.Namespace, *arguments: object) -> str:
+def _replay_command(options: argparse.Namespace, *arguments: object) -> str:
     variables = [
         f"{name}={shlex.quote(value)}"
         for name, value in sorted(os.environ.items())
@@ -189,7 +192,7 @@ def _replay(options: argparse.Namespace, *arguments: object) -> str:
     return " ".join([*variables, "plait", "stress", *map(str, words)])
 
 
-def _scenario(name: str) -> str:
+def _scenario_name(name: str) -> str:
     if name not in SCENARIOS:
         raise argparse.ArgumentTypeError(f"must be one of {', '.join(SCENARIOS)}, not {name!r}")
     return name

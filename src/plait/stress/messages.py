@@ -6,12 +6,16 @@ from typing import NamedTuple
 
 from plait.engine._context import Context
 from plait.stress.programs.language import Program
+from plait.stress.rounds import ExpectedExit
 
-OPERATOR_PLACES = ("inline", "on_workers", "on_waiters", "references", "on_gpus")
-PLACES = (*OPERATOR_PLACES, "closures")
+OPERATOR_COUNTERS = ("inline", "on_workers", "on_waiters", "references", "on_gpus")
+TASK_COUNTERS = (*OPERATOR_COUNTERS, "closures")
+"""The keys of `engine.stats()` that count finished tasks, by where they ran."""
 
 
 class Job(NamedTuple):
+    """What one child process is to do."""
+
     seconds: dict[str, float]
     """The scenarios to run, and the length of each one's turn."""
     seed: int
@@ -21,7 +25,7 @@ class Job(NamedTuple):
     """The scenarios take turns until they have run this many operators."""
     only_round: int | None = None
     to_shrink: Program | None = None
-    """If given, this is done in place of the scenario."""
+    """If given, the child shrinks this program and runs no scenario."""
 
     @property
     def on_gpus(self) -> bool:
@@ -34,18 +38,18 @@ class Outcome:
 
     name: str
     round: int = -1
-    """The one that is running, or -1 if no single round is to blame for an error."""
+    """The round that is running, or -1 if an error belongs to no single round."""
     counts: Counter[str] = field(default_factory=Counter)
     seconds: float = 0
     errors: list[str] = field(default_factory=list)
 
     @property
     def operators(self) -> int:
-        return sum(self.counts[place] for place in OPERATOR_PLACES)
+        return sum(self.counts[counter] for counter in OPERATOR_COUNTERS)
 
 
-class Sample(NamedTuple):
-    """The process after a turn."""
+class MemorySample(NamedTuple):
+    """The process's memory after a turn of a soak."""
 
     operators: int
     seconds: float
@@ -55,21 +59,21 @@ class Sample(NamedTuple):
 
 
 class Candidate(NamedTuple):
-    """A smaller program: about to be tried or, with a fault, found to fail."""
+    """A smaller program that is about to be tried or, if it has an error, was found to fail."""
 
     program: Program
-    fault: str | None = None
+    error: str | None = None
 
 
 class Hang(NamedTuple):
     report: str
 
 
-class Farewell(NamedTuple):
+class Exiting(NamedTuple):
     """The last message, sent after Plait's exit hook."""
 
-    last_words: str | None
+    expected: ExpectedExit
 
 
-Message = Outcome | Sample | Candidate | Hang | Farewell | None
+Message = Outcome | MemorySample | Candidate | Hang | Exiting | None
 """None only says that the child is alive."""

@@ -10,7 +10,8 @@ import numpy as np
 from plait import engine
 from plait.engine._context import cpu
 from plait.engine._context import seed as seed_generators
-from plait.stress.trial import HostArray, Trial, inlining, nd, require, wait_without_helping
+from plait.stress.checks import HostArray, require
+from plait.stress.rounds import Round, inlining, nd, wait_without_helping
 
 Check = Callable[..., str | None]
 
@@ -26,7 +27,7 @@ def peaks(heat: Any, k: int) -> tuple[Any, Any]:
     return scores, nd.gather_nd(heat, nd.concat(*parts, dim=0)).reshape((batch, classes, k))
 
 
-def find_fault(heat: HostArray, scores: HostArray, found: HostArray) -> str | None:
+def find_mismatch(heat: HostArray, scores: HostArray, found: HostArray) -> str | None:
     """Compares one pass with NumPy."""
     rows = heat.reshape(*scores.shape[:2], -1)
     k = scores.shape[2]
@@ -43,66 +44,66 @@ def find_fault(heat: HostArray, scores: HostArray, found: HostArray) -> str | No
 
 @contextmanager
 def checking() -> Iterator[Callable[[Check, Sequence[Any]], None]]:
-    """Gives a function that queues a check of some arrays. Only the end of the block waits."""
-    faults: list[str] = []
+    """Yields a function that queues a check of some arrays. Only the end of the block waits."""
+    mismatches: list[str] = []
     pushed = checked = 0
-    tally = engine.Var()
+    check_order = engine.Var()
 
     def record(number: int, check: Check, *views: HostArray) -> None:
         nonlocal checked
-        if fault := "checked out of order" if number != checked else check(*views):
-            faults.append(f"pass {number}: {fault}")
+        if mismatch := "checked out of order" if number != checked else check(*views):
+            mismatches.append(f"pass {number}: {mismatch}")
         checked = number + 1
 
     def push(check: Check, arrays: Sequence[Any]) -> None:
         nonlocal pushed
         reads = [array.as_in_context(cpu()) for array in arrays]
-        engine.push(partial(record, pushed, check), reads, [tally], name="check")
+        engine.push(partial(record, pushed, check), reads, [check_order], name="check")
         pushed += 1
 
     yield push
-    wait_without_helping(tally)
+    wait_without_helping(check_order)
     engine.waitall()
-    require(not faults, "; ".join(faults[:3]))
+    require(not mismatches, "; ".join(mismatches[:3]))
     require(checked == pushed, f"only {checked} of {pushed} passes were checked")
 
 
 def fixed_shape(
-    shape: tuple[int, ...], k: int, passes: int, inlines: Sequence[bool], trial: Trial
+    shape: tuple[int, ...], k: int, passes: int, inlines: Sequence[bool], round_: Round
 ) -> None:
     """Each pass draws on one of the contexts, and decodes on the next.
 
     The passes cycle through `inlines`, which says whether cheap kernels may run on the caller.
     """
-    seed_generators(trial.rng.integers(2**31).item())
-    with trial.stalling(False), checking() as check:
-        for number in trial.passes(passes, fewest=len(inlines)):
+    seed_generators(round_.rng.integers(2**31).item())
+    with round_.stalling(False), checking() as check:
+        for number in round_.passes(passes, at_least=len(inlines)):
             with inlining(inlines[number % len(inlines)]):
-                heat = nd.random.uniform(0, 10, shape, ctx=trial.context(number))
-                heat = heat.as_in_context(trial.context(number + 1))
-                check(find_fault, (heat, *peaks(heat, k)))
+                heat = nd.random.uniform(0, 10, shape, ctx=round_.context(number))
+                heat = heat.as_in_context(round_.context(number + 1))
+                check(find_mismatch, (heat, *peaks(heat, k)))
 
 
-def random_shape(trial: Trial) -> None:
-    """The truth stays on the host, since each buffer is spoilt once its readers are queued."""
-    rng = trial.rng
+def random_shape(round_: Round) -> None:
+    """Each buffer is overwritten or dropped as soon as its readers are queued."""
+    rng = round_.rng
     side = rng.choice([4, 16, 64])
     shape = tuple(rng.integers((1, 1, 2, 2), (3, 6, side, side), endpoint=True).tolist())
     k = rng.integers(1, min(shape[2] * shape[3], 120), endpoint=True).item()
-    buffers = [nd.empty(shape, trial.context(turn)) for turn in range(3)]
+    buffers = [nd.empty(shape, round_.context(number)) for number in range(3)]
 
-    with trial.noisy(), checking() as check:
-        for number in trial.passes(40):
-            truth = rng.random(shape, np.float32)
-            here, there = rng.choice(len(buffers), 2, replace=False)
-            buffers[there][:] = truth
+    with round_.noisy(), checking() as check:
+        for number in round_.passes(40):
+            heat = rng.random(shape, np.float32)
+            target, staging = rng.choice(len(buffers), 2, replace=False)
+            buffers[staging][:] = heat
             for image in range(shape[0]):
-                buffers[here][image] = buffers[there][image]
-            buffers[there][:] = -1
-            results = peaks(buffers[here], k)
+                buffers[target][image] = buffers[staging][image]
+            buffers[staging][:] = -1
+            results = peaks(buffers[target], k)
             if rng.random() < 0.5:
-                buffers[here] *= -1
+                buffers[target] *= -1
             else:  # dropped, and replaced by an array that would fit its memory
-                buffers[here] = None
-                buffers[here] = nd.full(shape, -1, trial.context(number))
-            check(partial(find_fault, truth), results)
+                buffers[target] = None
+                buffers[target] = nd.full(shape, -1, round_.context(number))
+            check(partial(find_mismatch, heat), results)

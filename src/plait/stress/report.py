@@ -1,11 +1,11 @@
-"""The report as a person reads it, and the progress bar before it."""
+"""The report as text, and the progress bar."""
 
 import shutil
 import sys
 import textwrap
 from typing import Any
 
-from plait.stress.trial import MB
+from plait.stress.rounds import MB
 
 Report = dict[str, Any]
 
@@ -55,7 +55,7 @@ def as_text(report: Report) -> str:
     failed = [scenario for scenario in report["scenarios"] if not scenario["ok"]]
     parts += [*map(_failure, failed), *report["errors"]]
     if report["ok"]:
-        parts.append("Every result matched NumPy, and nothing crashed or hung.")
+        parts.append("Every result matched NumPy or sync mode, and nothing crashed or hung.")
     return "\n\n".join(parts)
 
 
@@ -74,10 +74,10 @@ def _table(scenarios: list[Report]) -> str:
             f"{each['overlaps']}/{each['traced']}" if each.get("traced") else ""
             for each in scenarios
         ]
-    lines = [f"{'scenario':18}" + "".join(f"{title:>11}" for title in columns) + "  result"]
+    lines = [f"{'scenario':20}" + "".join(f"{title:>11}" for title in columns) + "  result"]
     for row, scenario in enumerate(scenarios):
         cells = "".join(f"{column[row]:>11}" for column in columns.values())
-        lines.append(f"{scenario['name']:18}{cells}  {'ok' if scenario['ok'] else 'FAILED'}")
+        lines.append(f"{scenario['name']:20}{cells}  {'ok' if scenario['ok'] else 'FAILED'}")
     return "\n".join(lines)
 
 

@@ -4,93 +4,111 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from plait.stress import faults
 from plait.stress.chains import row_chains
+from plait.stress.faults import closures, exit_and_fork, interrupts, memory, threads
 from plait.stress.pipeline import fixed_shape, random_shape
 from plait.stress.programs.runner import random_program
+from plait.stress.rounds import Round
 from plait.stress.training import training
-from plait.stress.trial import Trial
 
 
 class Scenario(NamedTuple):
     summary: str
-    run: Callable[[Trial], None]
-    """One round. It raises if the engine does wrong."""
-    share: int = 0
-    """Of the time. A scenario with none is a fault, and has a single round."""
-    least_queued: float = 1 / 3
-    """The share of its operators that must run on workers or GPUs. A fault is not held to it."""
+    run: Callable[[Round], None]
+    """Runs one round, and raises if the engine does something wrong."""
+    time_weight: int = 0
+    """Its part of `--seconds`. A scenario with none is a fault, which runs a single round."""
+    min_queued_share: float = 1 / 3
+    """The share of its operators that must run on workers or GPUs. Faults are exempt."""
     forks: bool = False
-    """Then it stays on the CPU, since a forked child cannot use a GPU."""
+    """A forked child cannot use a GPU, and ThreadSanitizer cannot follow it."""
+    measures_memory: bool = False
+    """It measures or limits the process's memory, which GPU drivers and sanitizers distort."""
+
+    @property
+    def is_cpu_only(self) -> bool:
+        return self.forks or self.measures_memory
 
 
-RANDOM_PROGRAMS = "random-programs"
+PROGRAM_DTYPES = {
+    "random-programs": ("int32",),
+    "random-floats": ("float32", "float32", "float64", "float16"),
+}
+"""The scenarios that run random programs, and the dtypes from which each program takes one."""
 
 SCENARIOS = {
     "pipeline-small": Scenario(
         "topk and gather_nd on 2x2x5x5 heat maps, with no waits, both inline and queued",
         partial(fixed_shape, (2, 2, 5, 5), 3, 500, (False, True, False)),
-        share=1,
+        time_weight=1,
     ),
     "pipeline-real": Scenario(
         "topk and gather_nd on 2x80x128x128, with k=100",
         partial(fixed_shape, (2, 80, 128, 128), 100, 40, (True,)),
-        share=1,
+        time_weight=1,
     ),
     "pipeline-shapes": Scenario(
         "the same on random shapes, with buffers moved, overwritten and dropped in flight",
         random_shape,
-        share=2,
+        time_weight=2,
     ),
     "pipeline-training": Scenario(
-        "steps of SGD through activations, softmax and reductions", training, share=2
+        "steps of SGD through activations, softmax and reductions", training, time_weight=2
     ),
     "row-chains": Scenario(
         "long runs of in-place operators on overlapping rows",
         partial(row_chains, 100),
-        share=1,
+        time_weight=1,
     ),
     "row-sprints": Scenario(
-        "the same with no stalls, so that threads meet in the scheduler as often as they can",
+        "the same with no stalls, for the most contention in the scheduler",
         partial(row_chains, 500, stalls=False),
-        share=1,
+        time_weight=1,
     ),
-    RANDOM_PROGRAMS: Scenario(
-        "views, writes, closures, copies, draws and bad indices, from 1 to 8 threads",
-        random_program,
-        share=7,
-        least_queued=1 / 5,  # it reads often, and a thread that waits to read runs kernels itself
+    # These two read often, and a thread that waits to read runs kernels itself.
+    "random-programs": Scenario(
+        "views, writes, closures, copies, draws and bad indices, in nd or np, from 1 to 8 threads",
+        partial(random_program, PROGRAM_DTYPES["random-programs"]),
+        time_weight=6,
+        min_queued_share=1 / 5,
     ),
-    "exit-with-work": Scenario("exit finishes what is queued", faults.exit_with_work),
+    "random-floats": Scenario(
+        "the same on floats, with formulas and their gradients, bit for bit against sync mode",
+        partial(random_program, PROGRAM_DTYPES["random-floats"]),
+        time_weight=3,
+        min_queued_share=1 / 5,
+    ),
+    "exit-with-work": Scenario("exit finishes what is queued", exit_and_fork.exit_with_work),
     "exit-with-failure": Scenario(
-        "a failure that nobody read is printed, and fails the process", faults.exit_with_failure
+        "a failure that nobody read is printed, and fails the process",
+        exit_and_fork.exit_with_failure,
     ),
     "late-exit-hook": Scenario(
-        "operators work in an atexit hook that runs after Plait's", faults.late_exit_hook
+        "operators work in an atexit hook that runs after Plait's", exit_and_fork.late_exit_hook
     ),
     "fork-with-work": Scenario(
         "a child finishes queued kernels, and sees a running closure as failed",
-        faults.fork_with_work,
+        exit_and_fork.fork_with_work,
         forks=True,
     ),
     "fork-with-failure": Scenario(
-        "a child does not answer for its parent's unread failure",
-        faults.fork_with_failure,
+        "a child does not report its parent's unread failure",
+        exit_and_fork.fork_with_failure,
         forks=True,
     ),
-    "interrupted-wait": Scenario("Ctrl-C ends each kind of wait", faults.interrupted_wait),
+    "interrupted-wait": Scenario("Ctrl-C ends each kind of wait", interrupts.interrupted_wait),
     "interrupted-submit": Scenario(
-        "Ctrl-C ends a slowed call, which has queued nothing", faults.interrupted_submit
+        "Ctrl-C ends a slowed call, which has queued nothing", interrupts.interrupted_submit
     ),
     "failed-allocation": Scenario(
-        "an array too large for any machine fails alone", faults.failed_allocation
+        "an array too large for any machine fails, and nothing else does", memory.failed_allocation
     ),
     "raising-closure": Scenario(
-        "a closure's exception reaches every read of what it wrote", faults.raising_closure
+        "a closure's exception reaches every read of what it wrote", closures.raising_closure
     ),
-    "wait-in-task": Scenario("waits and calls inside a closure are refused", faults.wait_in_task),
-    "crossed-updates": Scenario("a += b against b += a, from two threads", faults.crossed_updates),
+    "wait-in-task": Scenario("waits and calls inside a closure are refused", closures.wait_in_task),
+    "crossed-updates": Scenario("a += b against b += a, from two threads", threads.crossed_updates),
     "endless-producer": Scenario(
-        "a loop that never waits stays within the backlog limit", faults.endless_producer
+        "a loop that never waits stays within the backlog limit", memory.endless_producer
     ),
 }

@@ -3,28 +3,28 @@
 from collections.abc import Sequence
 from typing import Any
 
-from plait.stress.messages import Sample
-from plait.stress.trial import MB
+from plait.stress.messages import MemorySample
+from plait.stress.rounds import MB
 
 ALLOWED_GROWTH = 32 * MB
-FEWEST_SAMPLES = 40
+MIN_SAMPLES = 40
 SHOWN_SAMPLES = 10
 
 
-def growth(samples: Sequence[Sample]) -> int | None:
-    """How far the last quarter stays above the second, or None if the run is too short to tell.
+def growth(samples: Sequence[MemorySample]) -> int | None:
+    """How many bytes the last quarter of the run stays above the second. None if it is too short.
 
-    The first quarter is left for caches to fill, and the pool's own is not counted at all.
+    The first quarter is ignored, since caches fill during it. The pool's cache is not counted.
     """
-    if len(samples) < FEWEST_SAMPLES:
+    if len(samples) < MIN_SAMPLES:
         return None
     used = [sample.resident_bytes - sample.cached_bytes for sample in samples]
     quarter = len(used) // 4
     return max(0, min(used[-quarter:]) - max(used[quarter : 2 * quarter]))
 
 
-def summary(samples: Sequence[Sample]) -> dict[str, Any]:
-    """The run in up to ten stretches, each with its least and greatest memory."""
+def summary(samples: Sequence[MemorySample]) -> dict[str, Any]:
+    """Divides the run into up to ten parts, and gives the lowest and highest memory of each."""
     count = min(SHOWN_SAMPLES, len(samples))
     parts = [
         samples[len(samples) * i // count : len(samples) * (i + 1) // count] for i in range(count)

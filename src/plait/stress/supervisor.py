@@ -13,7 +13,8 @@ from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from typing import Any
 
-from plait.stress.messages import Candidate, Farewell, Hang, Job, Outcome, Sample
+from plait.stress.messages import Candidate, Exiting, Hang, Job, MemorySample, Outcome
+from plait.stress.rounds import ExpectedExit
 from plait.stress.watchdog import TICK
 
 # The exit hook is registered before Plait is imported, and so runs after Plait's own.
@@ -27,44 +28,44 @@ serve(int(sys.argv[1]), late_hooks)
 """
 
 START_SECONDS = 60
-"""What a child gets beyond the job's patience while it has no watchdog: to start, and to end."""
+"""How much longer than the job's patience a child may be silent while it starts or exits."""
 
 SHOWN_OUTPUT = 6000
 SHRINKING_PATIENCE = 0.5
-"""For a program that is known to hang, since each cut that keeps the hang costs this long."""
+"""The patience while a hang is shrunk. It is short because every smaller hang costs this long."""
 
 
 @dataclass
-class Record:
-    """All that a child has told."""
+class ChildState:
+    """What the supervisor knows of a child."""
 
     outcomes: dict[str, Outcome]
     current: str
-    samples: list[Sample] = field(default_factory=list)
+    samples: list[MemorySample] = field(default_factory=list)
     trying: Candidate | None = None
     smallest: Candidate | None = None
-    farewell: Farewell | None = None
+    exiting: Exiting | None = None
     hang: str | None = None
-    accident: str | None = None
+    process_error: str | None = None
     """A hang, a crash or a wrong exit status."""
 
-    def take(self, message: object) -> None:
+    def update(self, message: object) -> None:
         if isinstance(message, Outcome):
             self.outcomes[message.name], self.current = message, message.name
-        elif isinstance(message, Sample):
+        elif isinstance(message, MemorySample):
             self.samples.append(message)
         elif isinstance(message, Candidate):
             self.trying = message
-            self.smallest = message if message.fault else self.smallest
-        elif isinstance(message, Farewell):
-            self.farewell = message
+            self.smallest = message if message.error else self.smallest
+        elif isinstance(message, Exiting):
+            self.exiting = message
         elif isinstance(message, Hang):
             self.hang = message.report
 
 
-def supervise(job: Job, on_progress: Callable[[Record], None]) -> Record:
-    """Whatever went wrong is among the errors of the scenario that was running."""
-    record = Record({name: Outcome(name) for name in job.seconds}, next(iter(job.seconds)))
+def supervise(job: Job, on_progress: Callable[[ChildState], None]) -> ChildState:
+    """Runs the job. A crash or a hang is added to the errors of the scenario that was running."""
+    state = ChildState({name: Outcome(name) for name in job.seconds}, next(iter(job.seconds)))
     ours, theirs = Pipe()
     with ours, tempfile.TemporaryFile() as output:
         with theirs:
@@ -80,7 +81,7 @@ def supervise(job: Job, on_progress: Callable[[Record], None]) -> Record:
         try:
             with suppress(OSError):  # it has died already, which is found out below
                 ours.send(job)
-            _listen(child, ours, job.patience, record, on_progress)
+            _listen(child, ours, job.patience, state, on_progress)
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(child.pid, signal.SIGKILL)
@@ -88,28 +89,29 @@ def supervise(job: Job, on_progress: Callable[[Record], None]) -> Record:
         output.seek(0)
         printed = output.read().decode(errors="replace").strip()
 
-    outcome = record.outcomes[record.current]
-    record.accident = record.hang or _bad_ending(child.returncode, record.farewell, printed)
-    if record.accident and not (outcome.errors and child.returncode == 1):
-        outcome.errors.append(record.accident)  # but not the unread failures that an error left
+    outcome = state.outcomes[state.current]
+    state.process_error = state.hang or _check_exit(child.returncode, state.exiting, printed)
+    # A scenario that has failed may leave unread failures, and so a status of 1. That is not news.
+    if state.process_error and not (outcome.errors and child.returncode == 1):
+        outcome.errors.append(state.process_error)
     if outcome.errors and printed:
         outcome.errors[-1] += f"\nIt printed:\n{printed[:SHOWN_OUTPUT]}"
-    return record
+    return state
 
 
-def shrink(job: Job, failing: Candidate, on_progress: Callable[[Record], None]) -> Candidate:
-    """The smallest program found in the job's time. One that ends its child is a failing one."""
+def shrink(job: Job, failing: Candidate, on_progress: Callable[[ChildState], None]) -> Candidate:
+    """Returns the smallest failing program found in the job's time. A crash counts as failing."""
     ((name, seconds),) = job.seconds.items()
     deadline = time.monotonic() + seconds
-    if (failing.fault or "").startswith("hang"):
+    if (failing.error or "").startswith("hang"):
         job = job._replace(patience=min(job.patience, SHRINKING_PATIENCE))
     while (left := deadline - time.monotonic()) > 0:
         job = job._replace(seconds={name: left}, to_shrink=failing.program)
-        record = supervise(job, on_progress)
-        failing = record.smallest or failing
-        if record.farewell or not (record.accident and record.trying):
+        state = supervise(job, on_progress)
+        failing = state.smallest or failing
+        if state.exiting or not (state.process_error and state.trying):
             break
-        failing = Candidate(record.trying.program, record.accident)
+        failing = Candidate(state.trying.program, state.process_error)
     return failing
 
 
@@ -117,41 +119,43 @@ def _listen(
     child: "subprocess.Popen[bytes]",
     connection: "Connection[Any, Any]",
     patience: float,
-    record: Record,
-    on_progress: Callable[[Record], None],
+    state: ChildState,
+    on_progress: Callable[[ChildState], None],
 ) -> None:
-    """Until the child ends or hangs. Silence means that even its watchdog cannot run."""
+    """Receives until the child ends or hangs. Silence means that even its watchdog cannot run."""
     silent_ticks, is_watched, is_open = 0, False, True
-    while record.hang is None:
+    while state.hang is None:
         has_ended = child.poll() is not None  # asked first, so that no message is left behind
         if is_open and connection.poll(0 if has_ended else TICK):
             try:
-                record.take(connection.recv())
+                state.update(connection.recv())
             except (EOFError, OSError):
                 is_open = False
-            silent_ticks, is_watched = 0, is_open and record.farewell is None
+            silent_ticks, is_watched = 0, is_open and state.exiting is None
         elif has_ended:
             return
         else:
             with suppress(subprocess.TimeoutExpired):
                 child.wait(0 if is_open else TICK)
             silent_ticks += 1
-        on_progress(record)
+        on_progress(state)
 
         if silent_ticks * TICK > (2 * patience if is_watched else patience + START_SECONDS):
-            record.hang = f"hang: the process was silent for {silent_ticks * TICK:.0f} seconds"
+            state.hang = f"hang: the process was silent for {silent_ticks * TICK:.0f} seconds"
             child.send_signal(signal.SIGABRT)  # on which it prints every thread's stack
             with suppress(subprocess.TimeoutExpired):
                 child.wait(patience)
 
 
-def _bad_ending(status: int, farewell: Farewell | None, printed: str) -> str | None:
-    if status < 0:
+def _check_exit(status: int, exiting: Exiting | None, printed: str) -> str | None:
+    """Says what was wrong with the way that the child ended, if anything."""
+    expected = exiting.expected if exiting else ExpectedExit()
+    if status < 0 and status != expected.status:
         return f"crash: the process was ended by signal {-status} ({signal.strsignal(-status)})"
-    if farewell is None:
+    if exiting is None:
         return f"crash: the process ended early, with status {status}"
-    if status != (expected := int(farewell.last_words is not None)):
-        return f"the process ended with status {status}, and not {expected}"
-    if farewell.last_words is not None and farewell.last_words not in printed:
-        return f"the process did not print {farewell.last_words!r}"
+    if status != expected.status:
+        return f"the process ended with status {status}, and not {expected.status}"
+    if expected.message not in printed:
+        return f"the process did not print {expected.message!r}"
     return None

@@ -6,12 +6,13 @@ from functools import partial
 import numpy as np
 
 from plait import autograd
+from plait.stress.checks import HostArray
 from plait.stress.pipeline import checking
-from plait.stress.trial import HostArray, Trial, nd
+from plait.stress.rounds import Round, nd
 
 RATE = 0.125
 TOLERANCE = 1e-4
-"""Of float32 against float64, for values of about 1. One stale step is off by far more."""
+"""For float32 against float64, at values near 1. Using stale weights gives a far larger error."""
 
 Function = Callable[[HostArray], HostArray]
 
@@ -23,22 +24,22 @@ ACTIVATIONS: dict[str, tuple[Function, Function]] = {
 }
 
 
-def training(trial: Trial) -> None:
+def training(round_: Round) -> None:
     """A network of one hidden layer. Its batch is refilled while the last step may still run."""
-    rng = trial.rng
+    rng = round_.rng
     batch, features, hidden, classes = rng.integers(2, (96, 64, 160, 12)).tolist()
     activation = rng.choice(list(ACTIVATIONS)).item()
-    context = trial.context(rng.integers(len(trial.contexts)).item())
+    context = round_.context(rng.integers(len(round_.contexts)).item())
     shapes = (features, hidden), (hidden, classes)
     start = [rng.normal(0, rows**-0.5, (rows, n)).astype(np.float32) for rows, n in shapes]
     weights = [nd.array(values, context) for values in start]
     for weight in weights:
         weight.attach_grad()
     inputs, labels = nd.empty((batch, features), context), nd.empty((batch, classes), context)
-    twin = _Twin(activation, start)
+    oracle = _NumpyNetwork(activation, start)
 
-    with trial.noisy(), checking() as check:
-        for _ in trial.passes(30):
+    with round_.noisy(), checking() as check:
+        for _ in round_.passes(30):
             x = rng.uniform(-1, 1, inputs.shape).astype(np.float32)
             y = np.eye(classes, dtype=np.float32)[rng.integers(classes, size=batch)]
             inputs[:], labels[:] = x, y
@@ -50,11 +51,11 @@ def training(trial: Trial) -> None:
             for weight in weights:
                 weight -= RATE * weight.grad
             results = [nd.softmax(logits), loss, *(weight.grad for weight in weights), *weights]
-            check(partial(twin.step, x, y), results)
+            check(partial(oracle.step, x, y), results)
 
 
-class _Twin:
-    """The network in NumPy. It takes over the weights of each step, so rounding never adds up."""
+class _NumpyNetwork:
+    """The network in NumPy. Each step starts from Plait's weights, so rounding never adds up."""
 
     def __init__(self, activation: str, weights: list[HostArray]) -> None:
         self.function, self.derivative = ACTIVATIONS[activation]

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from plait import engine
 from plait.engine._trace import unfinished
-from plait.stress.messages import PLACES
+from plait.stress.messages import TASK_COUNTERS
 
 TICK = 0.1
 SHOWN_TASKS = 20
@@ -18,14 +18,14 @@ SHOWN_FRAMES = 2
 def watch(patience: float, on_tick: Callable[[], None]) -> str:
     """Returns a report once no task has finished for `patience` seconds.
 
-    It counts its own ticks and not the clock, so a stopped or starved process is given longer.
+    It counts its own ticks and not the clock, so a process that gets no CPU is given longer.
     """
     finished, idle_ticks = -1, 0
     while idle_ticks * TICK < patience:
         time.sleep(TICK)
         on_tick()
         stats = engine.stats()
-        before, finished = finished, sum(stats[key] for key in (*PLACES, "skipped"))
+        before, finished = finished, sum(stats[key] for key in (*TASK_COUNTERS, "skipped"))
         idle_ticks = idle_ticks + 1 if finished == before else 0
 
     lines = [f"hang: no task finished for {patience:g} seconds"]
@@ -42,7 +42,7 @@ def _threads() -> list[str]:
             continue
         stack = traceback.extract_stack(frames[thread.ident])
         calls = [call for call in stack if call.filename != threading.__file__][-SHOWN_FRAMES:]
-        if calls:  # or else it is a lane's thread, with nothing to do
+        if calls:  # a thread with none is one of Plait's, and idle
             places = (f"{call.filename}:{call.lineno}" for call in calls)
             lines.append(f"  {thread.name}: {', '.join(places)}")
     return lines

@@ -1,4 +1,4 @@
-"""Makes random programs. Their few arrays of few rows make ranges meet in every way."""
+"""Generates random programs. They have few arrays of few rows, so row ranges often overlap."""
 
 import math
 import random
@@ -8,14 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from plait.engine._context import Context, cpu
+from plait.stress.programs.formulas import LAYERS, Face
 from plait.stress.programs.language import FORMS, Program, Rows, Statement
 
-MOST_THREADS = 8
-MOST_ROWS = 8
-MOST_ARRAYS = 6
+MAX_THREADS = 8
+MAX_ROWS = 8
+MAX_ARRAYS = 6
+MAX_LAYERS = 3
 
-# From arrays that share a block with their header, to those whose kernels are cut into chunks.
-# They are odd, so that every other column still spans whole rows.
+# Each width with its weight. The narrowest arrays are stored inside their variable, and the kernels
+# of the widest are cut into chunks. Widths are odd, so that `x[..., ::2]` spans whole rows.
 WIDTHS = {3: 3, 7: 2, 161: 6, 1501: 5, 40_001: 0.3}
 
 WEIGHTS = {
@@ -35,9 +37,9 @@ WEIGHTS = {
     "scale": 4,
     "stripes": 1,
     "put": 2,
-    "peek": 2,
-    "poke": 3,
-    "raise": 0,
+    "reading closure": 2,
+    "writing closure": 3,
+    "raising closure": 0,
     "asnumpy": 2,
     "wait_to_read": 0.5,
     "wait": 1,
@@ -46,6 +48,18 @@ WEIGHTS = {
     "view": 3,
     "del": 2,
 }
+"""How often each form occurs in an int32 program."""
+
+FORMULA_WEIGHTS = {"formula": 10, "gradient": 5, "backward": 4, "accumulate": 4}
+FLOAT_WEIGHTS = {
+    **WEIGHTS,
+    **dict.fromkeys(["draw", "draw out", "temporaries", "power"], 0),  # for integers, or overflow
+    **FORMULA_WEIGHTS,
+    "normal": 1,
+    "uniform out": 1,
+    "fill": 1,
+    "assign": 6,
+}
 
 
 class Array(NamedTuple):
@@ -53,27 +67,35 @@ class Array(NamedTuple):
     context: Context
 
 
-def generate(rng: np.random.Generator, contexts: Sequence[Context]) -> Program:
+def generate(
+    rng: np.random.Generator, contexts: Sequence[Context], dtypes: Sequence[str] = ("int32",)
+) -> Program:
     choices = random.Random(rng.integers(2**63).item())
-    places = tuple(dict.fromkeys([*contexts[:2], cpu()]))
-    statements = _Writer(choices, places).write(choices.choice([20, 50, 90]))
+    face: Face = "np" if rng.random() < 1 / 2 else "nd"
+    dtype = dtypes[rng.integers(len(dtypes))]
+    contexts = tuple(dict.fromkeys([*contexts[:2], cpu()]))
+    generator = _Generator(choices, contexts, face, has_floats=dtype != "int32")
+    statements = generator.write(choices.choice([20, 50, 90]))
     width = choices.choices(list(WIDTHS), list(WIDTHS.values()))[0]
-    return Program(statements, width, places, choices.randrange(1000))
+    return Program(statements, width, contexts, choices.randrange(1000), dtype, face)
 
 
-class _Writer:
-    def __init__(self, choices: random.Random, contexts: tuple[Context, ...]) -> None:
-        self.choices, self.contexts = choices, contexts
-        self.threads = choices.randint(1, MOST_THREADS)
-        self.fault_rate = choices.choice([0, 0, 0.1, 0.4])
+class _Generator:
+    def __init__(
+        self, choices: random.Random, contexts: tuple[Context, ...], face: Face, has_floats: bool
+    ) -> None:
+        self.choices, self.contexts, self.face = choices, contexts, face
+        self.threads = choices.randint(1, MAX_THREADS)
+        self.failure_rate = 0 if has_floats else choices.choice([0, 0, 0.1, 0.4])
+        self.weights = FLOAT_WEIGHTS if has_floats else WEIGHTS
         self.arrays: dict[str, Array] = {}
         self.futures: list[str] = []
         self.statements: list[Statement] = []
 
     def write(self, length: int) -> tuple[Statement, ...]:
-        weights = WEIGHTS | {"raise": 2 * self.fault_rate}
+        weights = self.weights | {"raising closure": 2 * self.failure_rate}
         for _ in range(2):
-            self.create("array", MOST_ROWS, self.contexts[0])
+            self.create("array", MAX_ROWS, self.contexts[0])
         for form in self.choices.choices(list(weights), list(weights.values()), k=length):
             self.add(form)
         for future in self.futures:
@@ -86,11 +108,11 @@ class _Writer:
         rows, array = self.pick()
         effect = FORMS[form].effect
         if effect == "create" or form == "view":
-            self.derive(form, rows, array)
+            self.add_creation(form, rows, array)
         elif effect in ("overwrite", "update"):
-            self.change(form, rows, array)
+            self.add_write(form, rows, array)
         elif effect == "closure":
-            self.push(form, rows, array)
+            self.add_closure(form, rows, array)
         elif effect == "read":
             self.emit(form, operands=(rows,))
         elif form == "del" and len(self.arrays) > 2:
@@ -100,32 +122,32 @@ class _Writer:
         elif form == "waitall":
             self.emit(form)
 
-    def derive(self, form: str, source: Rows, array: Array) -> None:
+    def add_creation(self, form: str, source: Rows, array: Array) -> None:
         rows, context = array
-        if form in ("array", "draw", "copy"):
+        if form in ("array", "draw", "normal", "copy"):
             context = self.choices.choice([self.contexts[0], *self.contexts])
-        if form in ("array", "draw"):
-            self.create(form, self.choices.randint(1, MOST_ROWS), context)
+        if form in ("array", "draw", "normal"):
+            self.create(form, self.choices.randint(1, MAX_ROWS), context)
         elif form == "take":
-            indices = self.indices(self.choices.randint(1, MOST_ROWS), rows)
+            indices = self.pick_indices(self.choices.randint(1, MAX_ROWS), rows)
             self.create(form, len(indices), context, operands=(source,), indices=indices)
         else:
-            others = (self.like(array),) if form == "add" else ()
+            others = (self.pick_like(array),) if form == "add" or form in FORMULA_WEIGHTS else ()
             self.create(form, rows, context, operands=(source, *others))
-        if len(self.arrays) > MOST_ARRAYS:
+        if len(self.arrays) > MAX_ARRAYS:
             self.delete(self.choices.choice(list(self.arrays)[:-1]))
 
-    def change(self, form: str, target: Rows, array: Array) -> None:
+    def add_write(self, form: str, target: Rows, array: Array) -> None:
         operands: tuple[Rows, ...] = ()
         indices: tuple[float, ...] = ()
         if form == "gather out":
             source, whole = self.pick(context=array.context)
-            operands, indices = (source,), self.indices(array.rows, whole.rows)
+            operands, indices = (source,), self.pick_indices(array.rows, whole.rows)
         elif form == "put":
             source, part = self.pick(context=array.context)
-            operands, indices = (source,), self.indices(part.rows, array.rows)
-        elif form == "add out":
-            operands = self.like(array), self.like(array)
+            operands, indices = (source,), self.pick_indices(part.rows, array.rows)
+        elif form == "add out" or form in FORMULA_WEIGHTS:
+            operands = self.pick_like(array), self.pick_like(array)
         elif form in ("assign", "subtract"):
             context = None if form == "assign" else array.context  # assignment moves data
             operands = (self.pick(self.choices.choice([1, array.rows, array.rows]), context)[0],)
@@ -133,13 +155,13 @@ class _Writer:
             target = Rows(target.name, target.key[0])
         self.emit(form, target=target, operands=operands, indices=indices, context=array.context)
 
-    def push(self, form: str, rows: Rows, array: Array) -> None:
+    def add_closure(self, form: str, rows: Rows, array: Array) -> None:
         self.futures.append(f"f{len(self.statements)}")
         self.emit(
             form,
             name=self.futures[-1],
-            target=None if form == "peek" else rows,
-            operands=() if form == "raise" else (self.like(array),),
+            target=None if form == "reading closure" else rows,
+            operands=() if form == "raising closure" else (self.pick_like(array),),
         )
 
     def create(self, form: str, rows: int, context: Context, **fields: Any) -> None:
@@ -153,27 +175,34 @@ class _Writer:
 
     def emit(self, form: str, **fields: Any) -> None:
         number, thread = self.choices.randrange(1, 100), self.choices.randrange(self.threads)
+        if form in FORMULA_WEIGHTS:
+            count = self.choices.randint(1, MAX_LAYERS)
+            fields["layers"] = tuple(self.choices.sample(list(LAYERS), count))
         self.statements.append(Statement(form, number=number, thread=thread, **fields))
 
     def pick(self, count: int = 0, context: Context | None = None) -> tuple[Rows, Array]:
-        """Some rows of some array: `count` of them and on `context`, if those are given."""
+        """Picks rows of a random array: `count` of them, and on `context`, if those are given."""
         fitting = [
             (name, array)
             for name, array in self.arrays.items()
             if array.rows >= count and context in (None, array.context)
         ]
         name, array = self.choices.choice(fitting)
-        count = count or min(array.rows, self.choices.choice([1, 1, 1, 2, 2, 3, 5, MOST_ROWS]))
+        count = count or min(array.rows, self.choices.choice([1, 1, 1, 2, 2, 3, 5, MAX_ROWS]))
         start = self.choices.randint(0, array.rows - count)
-        is_bare = count == array.rows and self.choices.random() < 0.8
-        return Rows(name, None if is_bare else (start, start + count)), Array(count, array.context)
+        is_whole_array = count == array.rows and self.choices.random() < 0.8
+        return Rows(name, None if is_whole_array else (start, start + count)), Array(
+            count, array.context
+        )
 
-    def like(self, array: Array) -> Rows:
+    def pick_like(self, array: Array) -> Rows:
         return self.pick(*array)[0]
 
-    def indices(self, count: int, size: int) -> tuple[float, ...]:
+    def pick_indices(self, count: int, size: int) -> tuple[float, ...]:
         indices: list[float] = [self.choices.randrange(-size, size) for _ in range(count)]
-        if self.choices.random() < self.fault_rate:
+        if self.choices.random() < self.failure_rate:
             bad = self.choices.choice([size, size, -size - 1, 1_000_000, math.nan, -math.inf])
+            if self.face == "np" and not math.isfinite(bad):  # its indices must be integers
+                bad = size
             indices[self.choices.randrange(count)] = bad
         return tuple(indices)

@@ -13,8 +13,8 @@ import numpy as np
 
 from plait.engine._context import Context
 from plait.ops.library.random import philox
+from plait.stress.checks import HostArray
 from plait.stress.programs.language import DRAWN_BELOW, FORMS, Program, Rows, Statement
-from plait.stress.trial import HostArray
 
 
 class Cause(NamedTuple):
@@ -23,27 +23,28 @@ class Cause(NamedTuple):
     line: int
 
 
-class Step(NamedTuple):
-    """A statement, and what must come of it."""
+class Expectation(NamedTuple):
+    """A statement, and the value or the failures that it must give."""
 
     statement: Statement
     line: int
     value: object
-    """None if it has none to compare."""
+    """None if there is nothing to compare."""
     causes: tuple[Cause, ...]
     """The failure that it must raise, and then those that `waitall` adds as notes."""
     after: frozenset[int]
     """The lines that must have returned before it is called."""
 
 
-def predict(program: Program, sync: bool) -> list[Step]:
-    """Leaves out each statement that needs an unbound name, and ends with a `waitall`.
+def predict(program: Program, sync: bool) -> list[Expectation]:
+    """Returns what each statement must do, and adds a final `waitall`.
 
-    A name is unbound if its statement was shrunk away or, in sync mode, raised.
+    A statement that needs an unbound name is left out. That happens if shrinking has removed the
+    statement that binds the name, or if that statement raises, as it may in sync mode.
     """
     model = _Model(program, sync)
     statements = (*program.statements, Statement("waitall"))
-    return [model.step(statement) for statement in statements if model.can_run(statement)]
+    return [model.expect(statement) for statement in statements if model.can_run(statement)]
 
 
 @dataclass(eq=False)
@@ -55,10 +56,10 @@ class _Failure:
 
 @dataclass(eq=False)
 class _Row:
-    ruin: _Failure | None = None
-    """Its data is invalid until its storage is overwritten whole."""
-    missed: list[_Failure] = field(default_factory=list)
-    """Its data is intact, but these writes did not happen."""
+    invalidated_by: _Failure | None = None
+    """If set, every read raises this failure, until the whole storage is overwritten."""
+    skipped_writes: list[_Failure] = field(default_factory=list)
+    """The failures of writes that did not happen. The row's data is intact."""
 
 
 class _Array(NamedTuple):
@@ -73,7 +74,7 @@ class _Future(NamedTuple):
 
 
 class _Order:
-    """Orders the lines that use one thing, if either changes it."""
+    """Makes a line wait for the earlier ones that use the same thing, if either line changes it."""
 
     def __init__(self) -> None:
         self.writers: dict[Hashable, set[int]] = defaultdict(set)
@@ -105,26 +106,26 @@ class _Model:
         needed = [rows.name for rows in (s.target, *s.operands) if rows]
         return all(name in self.names for name in needed + [s.name] * (s.form in ("del", "result")))
 
-    def step(self, s: Statement) -> Step:
+    def expect(self, s: Statement) -> Expectation:
         self.line += 1
         self.order.begin(self.line)
         if s.name:
             self.order.use(s.name, changes=True)
         value, raised = self.perform(s, [self.look_up(rows, changes=False) for rows in s.operands])
-        # The age of a failure, and whether it was raised yet, depend on all others that meet one.
+        # Failures are raised by age and only once, so all lines that meet one keep their order.
         if raised or s.form == "waitall":
             self.order.use("failures", changes=True)
         for failure in raised:
             failure.is_raised = True
         causes = tuple(failure.cause for failure in raised)
-        return Step(s, self.line, value, causes, frozenset(self.order.after - {self.line}))
+        return Expectation(s, self.line, value, causes, frozenset(self.order.after - {self.line}))
 
     def perform(self, s: Statement, operands: list[_Array]) -> tuple[object, list[_Failure]]:
         """Returns the statement's value, and the failures that it raises."""
         form = FORMS[s.form]
         if form.effect == "read":
-            raised = _obstacles(operands)[:1]
-            return None if raised else form.meaning(s, operands[0].values.copy()), raised
+            raised = _blocking_failures(operands)[:1]
+            return None if raised else form.in_numpy(s, operands[0].values.copy()), raised
         if form.effect != "other":
             return None, self.submit(s, operands)
         if s.form == "waitall":
@@ -145,7 +146,7 @@ class _Model:
             rows = tuple(_Row() for _ in range(s.rows))
             out = _Array(rows, rows, np.zeros((s.rows, self.program.width), np.int32))
             self.order.use(out.storage, changes=True)
-        elif out and s.form == "assign" and out.rows == operands[0].rows and not _is_one_row(s):
+        elif out and s.form == "assign" and out.rows == operands[0].rows and not _has_row_index(s):
             return []  # assigning a view to itself is no task
         inputs = [operand.values.copy() for operand in operands]
         if out and form.draws:  # a draw is used up even if its task is skipped
@@ -153,9 +154,9 @@ class _Model:
 
         failures = self.fail(s, operands, out)
         if not failures:
-            value = form.meaning(s, *([out.values] if out else []), *inputs)
+            value = form.in_numpy(s, *([out.values] if out else []), *inputs)
             for row in out.rows if out else ():
-                row.ruin, row.missed = None, []
+                row.invalidated_by, row.skipped_writes = None, []
         elif self.sync:
             return failures[:1]
         if form.effect == "closure":
@@ -165,30 +166,34 @@ class _Model:
         return []
 
     def fail(self, s: Statement, operands: list[_Array], out: _Array | None) -> list[_Failure]:
-        """Why the task is skipped or fails, oldest first. Marks its output accordingly."""
+        """Returns the failures that stop the task, oldest first, and records them on its output."""
         effect = FORMS[s.form].effect
         is_replaced = out and effect == "overwrite" and out.rows == out.storage
-        failures = _obstacles([*operands, out] if out and not is_replaced else operands)
-        ruins = effect == "create" or bool(out and all(row.ruin for row in out.rows))
+        failures = _blocking_failures([*operands, out] if out and not is_replaced else operands)
+        invalidates = effect == "create" or bool(
+            out and all(row.invalidated_by for row in out.rows)
+        )
         if not failures:
             indexed = out if s.form == "put" else operands[0] if s.indices else None
-            cause = self.own_fault(s, len(indexed.values) if indexed else 0)
+            cause = self.own_cause(s, len(indexed.values) if indexed else 0)
             if cause is None:
                 return []
             failures = [self.record(cause)]
-            ruins = ruins or effect == "closure"
-        elif all(failure.is_raised for failure in failures) and (effect == "closure" or not ruins):
-            failures = [self.record(failures[0].cause)]  # or it would be skipped in silence
+            invalidates = invalidates or effect == "closure"
+        elif all(failure.is_raised for failure in failures) and (
+            effect == "closure" or not invalidates
+        ):
+            failures = [self.record(failures[0].cause)]  # so that the skip is reported
 
         for row in out.rows if out else ():
-            if ruins:
-                row.ruin, row.missed = failures[0], []
+            if invalidates:
+                row.invalidated_by, row.skipped_writes = failures[0], []
             else:
-                row.missed += failures
+                row.skipped_writes += failures
         return failures
 
-    def own_fault(self, s: Statement, size: int) -> Cause | None:
-        if s.form == "raise":
+    def own_cause(self, s: Statement, size: int) -> Cause | None:
+        if s.form == "raising closure":
             return Cause(ZeroDivisionError, "by zero", self.line)
         for index in s.indices:
             if not -size <= index < size:
@@ -204,9 +209,9 @@ class _Model:
         storage, every_row, values = self.names[rows.name]
         self.order.use(rows.name, changes=False)
         self.order.use(storage, changes)
-        if any(row.ruin or row.missed for row in storage):
+        if any(row.invalidated_by or row.skipped_writes for row in storage):
             self.order.use("failures", changes=True)
-        # One row stays an array of rows here, which broadcasts alike.
+        # A single row keeps its first axis here, which makes no difference to broadcasting.
         ends = (rows.key, rows.key + 1) if isinstance(rows.key, int) else rows.key or (None, None)
         return _Array(storage, every_row[slice(*ends)], values[slice(*ends)])
 
@@ -218,15 +223,15 @@ class _Model:
         return philox.randint(np, seed, low, low + DRAWN_BELOW, np.dtype(np.int32)).reshape(shape)
 
 
-def _is_one_row(s: Statement) -> bool:
-    """Then its target has an axis less than its operand."""
+def _has_row_index(s: Statement) -> bool:
+    """Whether the target is `a[i]`, which has one axis fewer than the operand and so is not it."""
     return s.target is not None and isinstance(s.target.key, int)
 
 
-def _obstacles(arrays: Iterable[_Array]) -> list[_Failure]:
-    """The failures that stand in the way of reading these, oldest first."""
+def _blocking_failures(arrays: Iterable[_Array]) -> list[_Failure]:
+    """The failures that a read of these arrays would meet, oldest first."""
     found = set()
     for row in (row for array in arrays for row in array.rows):
-        found |= {failure for failure in row.missed if not failure.is_raised}
-        found |= {row.ruin} if row.ruin else set()
+        found |= {failure for failure in row.skipped_writes if not failure.is_raised}
+        found |= {row.invalidated_by} if row.invalidated_by else set()
     return sorted(found, key=lambda failure: failure.age)

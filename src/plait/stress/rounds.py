@@ -1,5 +1,6 @@
-"""What a scenario is given for one round, and the means to disturb and to judge it."""
+"""What a scenario is given for one round, and the noise with which it varies the schedule."""
 
+import mmap
 import random
 import sys
 import time
@@ -8,7 +9,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,50 +21,54 @@ from plait.engine._settings import settings
 
 nd: Any = ndarray  # its operators are made at import, so a type checker does not see them
 
-HostArray = np.ndarray[Any, Any]
-
 MB = 2**20
 BRIEF_SWITCH_SECONDS = 1e-4
 
 
-class Mismatch(Exception):
-    """The engine did something other than it promises."""
+class ExpectedExit(NamedTuple):
+    """How the scenario's process must end."""
+
+    status: int = 0
+    """Negative for a signal."""
+    message: str = ""
+    """What it must have printed."""
 
 
 @dataclass
-class Trial:
+class Round:
     rng: np.random.Generator
+    """Chooses the data."""
     contexts: Sequence[Context]
     noise: random.Random
-    """Apart from `rng`, so that one round can be repeated under other schedules."""
+    """Chooses the schedule. It is separate, so that a round can be replayed under other ones."""
     deadline: float = float("inf")
     counts: Counter[str] = field(default_factory=Counter)
     overtime: int = 0
-    """Counts the rounds that are run after the deadline because too little was concurrent."""
+    """Above 0 in the extra rounds that follow the deadline if too little has run concurrently."""
     exit_checks: list[Callable[[], None]] = field(default_factory=list)
-    """They are run by an `atexit` hook that comes after Plait's own."""
-    last_words: str | None = None
-    """If set, the process must print this as it exits, with status 1."""
+    """Called by an `atexit` hook that runs after Plait's own."""
+    expected_exit: ExpectedExit = field(default_factory=ExpectedExit)
 
-    def passes(self, most: int, fewest: int = 1) -> Iterator[int]:
-        """Counts to `most`, or until time is up, but at least to `fewest`.
+    def passes(self, count: int, at_least: int = 1) -> Iterator[int]:
+        """Counts to `count`, but stops early at the deadline once it has reached `at_least`.
 
-        That doubles with each round of overtime, so that a slow machine gets as many passes there.
+        `at_least` doubles with each round of overtime, so that a slow machine gets enough passes.
         """
-        for number in range(most):
+        for number in range(count):
             self.counts["passes"] += 1
             yield number
-            if number + 1 >= fewest << self.overtime and time.monotonic() >= self.deadline:
+            if number + 1 >= at_least << self.overtime and time.monotonic() >= self.deadline:
                 return
 
-    def context(self, turn: int) -> Context:
-        return self.contexts[turn % len(self.contexts)]
+    def context(self, number: int) -> Context:
+        return self.contexts[number % len(self.contexts)]
 
     @contextmanager
     def noisy(self, stalls: bool = True) -> Iterator[None]:
         """Stalls and reorders kernels. It may also queue tiny ones, or slow the submitter.
 
-        In overtime it queues every kernel, and slows no submitter, which would then run them.
+        In overtime it queues every kernel. It slows no submitter then, because a slowed submitter
+        runs kernels itself.
         """
         inlines = self.noise.random() < 1 / 3 and not self.overtime
         slows = self.noise.random() < 1 / 4 and not self.overtime
@@ -80,8 +86,10 @@ class Trial:
 
     @contextmanager
     def stalling(self, stalls: bool) -> Iterator[None]:
-        """Overtime always has stalls. A worker that sleeps in a task gives its core to another
-        worker, so tasks then overlap even if only one core is free."""
+        """Makes workers sleep briefly inside tasks, if `stalls` is true or this is overtime.
+
+        A sleeping worker gives its core to another, so tasks overlap even if only one core is free.
+        """
         _core.set_noise(self.noise.getrandbits(64) if stalls or self.overtime else 0)
         try:
             yield
@@ -95,7 +103,7 @@ def rng_for(seed: int, scenario: str, round_number: int) -> np.random.Generator:
 
 
 def set_inlining(inlines: bool) -> None:
-    """Whether callers run cheap kernels themselves, as they normally do. It is for all threads."""
+    """Sets, for all threads, whether callers run cheap kernels inline, as they normally do."""
     _core.swap_inline_limit(INLINE_LIMIT_NS if inlines else -1)
 
 
@@ -118,31 +126,9 @@ def backlog_limit(limit_bytes: int) -> Iterator[None]:
 
 
 def wait_without_helping(*variables: Any) -> None:
-    """A wait with a timeout runs no kernels, so what is left falls to the workers."""
+    """A wait with a timeout runs no kernels, so the workers must run them all."""
     engine.wait(*variables, timeout=1e8)
 
 
-def require(condition: object, otherwise: str) -> None:
-    if not condition:
-        raise Mismatch(otherwise)
-
-
-def difference(found: object, expected: object) -> str | None:
-    """Where a result first differs from NumPy's, if it does."""
-    ours, theirs = np.asarray(found), np.asarray(expected)
-    if ours.shape != theirs.shape:
-        return f"the shape is {ours.shape}, where NumPy has {theirs.shape}"
-    if np.array_equal(ours, theirs):
-        return None
-    at = tuple(np.argwhere(ours != theirs)[0].tolist()) if ours.ndim else ()
-    place = f"element {list(at)}" if at else "the result"
-    return f"{place} is {ours[at]}, where NumPy has {theirs[at]}"
-
-
-def require_equal(what: str, found: object, expected: object) -> None:
-    if fault := difference(found, expected):
-        raise Mismatch(f"{what}: {fault}")
-
-
-def describe(error: BaseException) -> str:
-    return str(error) if isinstance(error, Mismatch) else f"{type(error).__name__}: {error}"
+def resident_bytes() -> int:
+    return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE

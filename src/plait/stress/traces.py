@@ -1,15 +1,15 @@
-"""Reads a trace for conflicting tasks that were not kept in order.
+"""What a trace shows: conflicting tasks that ran out of order, and tasks that ran at the same time.
 
-It takes nothing from the scheduler: conflicts follow from byte ranges, and times are read beside
-the work. So it finds a missing dependency even where the values came out right.
+Nothing here asks the scheduler. Conflicts follow from byte ranges, and the times were read beside
+the kernels. So a missing dependency is found even where the values came out right.
 """
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from plait.engine._dependencies import dependencies
 from plait.engine._trace import Access, Task
-from plait.stress.concurrency import overlaps
 
 
 def unordered_conflicts(tasks: Iterable[Task]) -> Iterator[str]:
@@ -26,10 +26,48 @@ def unordered_conflicts(tasks: Iterable[Task]) -> Iterator[str]:
                 )
 
 
-def overtakings(tasks: Iterable[Task]) -> int:
+class _Span(NamedTuple):
+    start: int
+    end: int
+    runner: int | str
+    """A thread or a stream."""
+    task: int
+
+
+def count_overlaps(tasks: Iterable[Task], on_gpus: bool) -> int:
+    """How many operators began while another was under way on another thread or stream.
+
+    A GPU task is in flight from its launch until the host has seen it finish. On the CPU only
+    kernels count, because two tasks in Python take turns at the GIL.
+    """
+    spans = [span for task in tasks for span in (_in_flight if on_gpus else _running)(task)]
+    latest: dict[int | str, _Span] = {}
+    found = set()
+    for span in sorted(spans):
+        for other in latest.values():
+            if span.start < other.end and span.runner != other.runner and span.task != other.task:
+                found.add(span.task)
+        if span.end >= latest.get(span.runner, span).end:
+            latest[span.runner] = span
+    return len(found)
+
+
+def _running(task: Task) -> Iterator[_Span]:
+    for run in task.runs:
+        if task.lane in ("inline", "kernel") and run.end is not None:
+            yield _Span(run.start, run.end, run.thread.number, task.number)
+
+
+def _in_flight(task: Task) -> Iterator[_Span]:
+    for launch in task.launches:
+        if task.ended is not None:
+            yield _Span(launch.time, task.ended, launch.stream, task.number)
+
+
+def count_overtakings(tasks: Iterable[Task]) -> int:
     """How many tasks started before an older write to one of their storages was done.
 
-    With no conflict among them, these are the tasks that gained by using only part of an array.
+    If there is no unordered conflict, these tasks could start early because they use other rows.
     """
     written_until: defaultdict[int, int] = defaultdict(int)
     count = 0
@@ -41,7 +79,7 @@ def overtakings(tasks: Iterable[Task]) -> int:
     return count
 
 
-def parallel_row_writes(tasks: Iterable[Task]) -> int:
+def count_parallel_row_writes(tasks: Iterable[Task]) -> int:
     """How many GPU tasks wrote to an array while another stream had a write to other rows of it."""
     writes: defaultdict[int, list[tuple[Task, Access]]] = defaultdict(list)
     found = set()
@@ -51,7 +89,7 @@ def parallel_row_writes(tasks: Iterable[Task]) -> int:
                 continue
             for older, other in writes[access.storage]:
                 is_apart = access.stop <= other.start or other.stop <= access.start
-                if is_apart and overlaps([older, task], on_gpus=True):
+                if is_apart and count_overlaps([older, task], on_gpus=True):
                     found.add(task.number)
             writes[access.storage].append((task, access))
     return len(found)
