@@ -1,7 +1,7 @@
 """Kernels that work in tiles agree with their references, wherever the tiles' borders fall."""
 
 import math
-from itertools import product
+from itertools import cycle, product
 
 import numpy as np
 import pytest
@@ -16,12 +16,15 @@ from plait.ops.core.dtypes import bool_, float16, float32, int8, uint8
 from plait.ops.core.samples import Data, call
 from plait.ops.core.tiles import split_into_tiles
 from plait.ops.dispatch.binding import bind
+from plait.ops.library.nn.windows import Window, extents_of
 
 
 @pytest.fixture(params=[1, 7, 40, 300])
 def small_tiles(request, monkeypatch):
     monkeypatch.setattr(CpuSteps, "min_tile_size", request.param)
     monkeypatch.setattr("plait.ops.library.reduce.kernels.MIN_COLUMNS", 2)
+    monkeypatch.setattr("plait.ops.library.nn.convolution.LARGE_TILE", 1)
+    monkeypatch.setattr("plait.ops.library.nn.windows.MAX_FOLD_STEPS", 24)
     _core.forget_plans()
     yield
     _core.forget_plans()
@@ -68,3 +71,52 @@ def test_reductions(name, data, small_tiles, rng):
 def test_positions_of_extremes(name, small_tiles, rng):
     cases = product((float16, int8, bool_), (None, 0, 1, 2))
     check(name, [call(Data((3, 9, 4), dtype), axis) for dtype, axis in cases], rng)
+
+
+def random_windows(rng, max_dilation):
+    """Some have padding wider than the kernel, skip input, or end outside the image."""
+    for rank in (1, 1, 2, 2, 2, 3):
+        size, kernel, stride, dilate, pad = (
+            tuple(rng.integers(low, high + 1, rank).tolist())
+            for low, high in [
+                (1, 12 // rank),
+                (1, 5 - rank),
+                (1, 3),
+                (1, max_dilation),
+                (0, 4 - rank),
+            ]
+        )
+        axes = zip(size, pad, extents_of(kernel, dilate), stride, strict=True)
+        outputs = [
+            max(n + 2 * p - extent, 0) // s + int(rng.integers(1, 3)) for n, p, extent, s in axes
+        ]
+        yield Window(size, kernel, stride, dilate, pad, tuple(outputs))
+
+
+def test_convolutions(small_tiles, rng):
+    for window, dtype in zip(random_windows(rng, 3), cycle((float32, float16)), strict=False):
+        groups, channels, filters = rng.integers(1, 4, 3).tolist()
+        data = Data((2, groups * channels, *window.input_size), dtype, tame=True)
+        weight = Data((groups * filters, channels, *window.kernel), dtype, tame=True)
+        head = Data((2, groups * filters, *window.output_size), dtype, tame=True)
+        for name, arrays in [
+            ("convolution_forward", (data, weight)),
+            ("convolution_backward_data", (head, weight)),
+            ("convolution_backward_weight", (data, head)),
+        ]:
+            check(name, [call(*arrays, window, groups)], rng, [strided])
+
+
+def test_pooling(small_tiles, rng):
+    for window, kind in zip(
+        random_windows(rng, 1), cycle(("max", "avg_inside", "avg")), strict=False
+    ):
+        data = [Data((2, 2, *window.input_size))] * (kind == "max")
+        for name, size in [("pool", window.input_size), ("unpool", window.output_size)]:
+            values = Data((2, 2, *size), tame=True)
+            check(name, [call(values, window, kind, *data)], rng, [strided])
+
+
+@pytest.mark.parametrize("name", ["Convolution", "Deconvolution", "Pooling", "centre"])
+def test_layers_on_their_own_samples(name, small_tiles, rng):
+    check(name, OPERATORS[name].samples(), rng, [transposed])

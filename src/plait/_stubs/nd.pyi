@@ -69,7 +69,8 @@ def Pooling(data: NDArray, kernel: Any = None, pool_type: Any = 'max', global_po
     `data` is (batch, channels, ...) with 1 to 3 spatial axes, unless `layout` puts channels last.
     A window that overhangs the end is dropped by the "valid" convention and kept by "full", and
     "same" has one for each `stride` elements. "max" skips NaN, and its gradient goes to the first
-    of equals. "avg" counts the padding unless `count_include_pad` is False.
+    maximum. "avg" counts the padding unless `count_include_pad` is False. For these two, `pad` must
+    be below `kernel`.
     """
 def ROIPooling(data: NDArray, rois: NDArray, pooled_size: Any, spatial_scale: Any, *, out: NDArray | None = None, name: Any = None) -> NDArray:
     """The maxima over a grid of `pooled_size` bins in each region, leaving out NaN.
@@ -362,7 +363,7 @@ def logical_xor(lhs: NDArray | SupportsFloat, rhs: NDArray | SupportsFloat, *, o
     """1 where exactly one is zero, else 0. Either side may be a number; arrays broadcast and must share a dtype."""
 broadcast_logical_xor = logical_xor
 def max(data: NDArray, axis: Any = None, keepdims: Any = False, exclude: Any = False, *, out: NDArray | None = None, name: Any = None) -> NDArray:
-    """The largest element, or NaN if there is one. Each of equals gets the whole gradient.
+    """The largest element, or NaN if there is one. Each of several equal ones gets the whole gradient.
 
     It is taken over `axis`, one or several, or with `exclude` over the other axes. Without `axis`
     it is taken over everything, to shape (1,). The result has the dtype of `data`, and for bool
@@ -380,7 +381,7 @@ def mean(data: NDArray, axis: Any = None, keepdims: Any = False, exclude: Any = 
     float32.
     """
 def min(data: NDArray, axis: Any = None, keepdims: Any = False, exclude: Any = False, *, out: NDArray | None = None, name: Any = None) -> NDArray:
-    """The smallest element, or NaN if there is one. Each of equals gets the whole gradient.
+    """The smallest element, or NaN if there is one. Each of several equal ones gets the whole gradient.
 
     It is taken over `axis`, one or several, or with `exclude` over the other axes. Without `axis`
     it is taken over everything, to shape (1,). The result has the dtype of `data`, and for bool

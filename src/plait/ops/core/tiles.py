@@ -12,6 +12,10 @@ class Tile(NamedTuple):
     start: Shape
     shape: Shape
 
+    @classmethod
+    def whole(cls, shape: Shape) -> "Tile":
+        return cls((0,) * len(shape), shape)
+
     @property
     def size(self) -> int:
         return math.prod(self.shape)
@@ -37,7 +41,7 @@ def split_into_tiles(shape: Shape, max_size: int) -> list[Tile]:
     """Tiles of at most `max_size` elements, or of one. Each is a range of the row-major order."""
     size = math.prod(shape)
     if size <= max(max_size, 1):
-        return [Tile((0,) * len(shape), shape)] if size else []
+        return [Tile.whole(shape)] if size else []
     # One axis is cut into nearly equal ranges. Those before it are taken one index at a time.
     axis, inner = 0, size // shape[0]
     while inner > max(max_size, 1):

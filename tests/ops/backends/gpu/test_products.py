@@ -14,7 +14,7 @@ from .host_device import HostDevice
 from .values import assert_same
 
 WINDOW = Window((5,), (2,), (1,), (1,), (0,), (4,))
-IMAGES, WEIGHT, RESPONSES = (2, 3, 5), (6, 3, 2), (2, 6, 4)
+IMAGES, WEIGHT, OUTPUTS = (2, 3, 5), (6, 3, 2), (2, 6, 4)
 
 
 def run_product(program, operator, arrays, *attributes):
@@ -50,9 +50,9 @@ def test_a_half_product_is_scaled_before_it_can_overflow(program):
 @pytest.mark.parametrize(
     ("operator", "shapes"),
     [
-        (convolution.convolution_responses, (IMAGES, WEIGHT)),
-        (convolution.convolution_images, (RESPONSES, WEIGHT)),
-        (convolution.convolution_weight, (IMAGES, RESPONSES)),
+        (convolution.convolution_forward, (IMAGES, WEIGHT)),
+        (convolution.convolution_backward_data, (OUTPUTS, WEIGHT)),
+        (convolution.convolution_backward_weight, (IMAGES, OUTPUTS)),
     ],
     ids=["responses", "images", "weight"],
 )

@@ -2,15 +2,10 @@
 
 import numpy as np
 import pytest
-from checks import assert_holds, raises
+from checks import FLOATS, assert_holds, raises
 
 import plait as mx
-from plait import _core, autograd, engine, nd
-from plait.ops.backends.cpu.steps import CpuSteps
-from plait.ops.core.declaration import OPERATORS
-from plait.ops.core.dtypes import float32
-from plait.ops.core.specs import Output
-from plait.ops.core.steps import ScalarArguments
+from plait import autograd, engine, nd
 from plait.ops.dispatch.binding import functions
 
 
@@ -53,6 +48,7 @@ def convolve(data=(1, 2, 4), weight=(2, 2, 3), function=nd.Convolution, **option
         (lambda: nd.Pooling(ones(1, 1, 0), global_pool=True), "nothing to pool"),
         (lambda: nd.Pooling(ones(1, 1, 4), 2, "lp", p_value=4), "p_value"),
         (lambda: nd.Pooling(ones(1, 1, 4), 2, pad=1, pooling_convention="same"), "pads by itself"),
+        (lambda: nd.Pooling(ones(1, 1, 4), 2, pad=2), "pad (2,) must be below kernel (2,)"),
         (lambda: nd.BatchNorm(ones(2, 3), ones(3), ones(3), ones(3), ones(2)), "moving_var must"),
         (lambda: nd.LayerNorm(ones(2, 3), ones(2), ones(3)), "gamma must have shape (3,)"),
         (lambda: nd.InstanceNorm(ones(2, 3), ones(3), ones(3)), "more axes"),
@@ -94,21 +90,6 @@ def test_a_batch_that_is_cut_into_parts_agrees_with_the_reference(name, shapes, 
         np.testing.assert_allclose(found.asnumpy(), expected.asnumpy(), rtol=1e-5, atol=1e-5)
 
 
-def test_a_convolutions_working_memory_does_not_grow_with_the_batch():
-    def scratch(batch):
-        shapes = (batch, 8, 34, 34), (8, 8, 3, 3), (batch, 8, 32, 32)
-        data, weight, out = (
-            Output(shape, float32).as_spec(mx.cpu(), slot)
-            for slot, shape in enumerate(shapes, _core.FIRST_ARRAY_SLOT)
-        )
-        plan = OPERATORS["Convolution"].rule(data, weight, None, (3, 3), num_filter=8, no_bias=1)
-        steps = CpuSteps(ScalarArguments(_core.Plan(), mx.cpu()))
-        plan.kernel(steps, data, weight, out)
-        return steps.scratch_bytes
-
-    assert 0 < scratch(100) == scratch(1000)
-
-
 def test_max_pooling_sends_an_infinite_gradient_only_to_the_maximum():
     data, head = nd.array([[[1, 2, 4, 3]]]), nd.array([[[np.inf, np.nan]]])
     _, gradient = with_gradients(lambda x: nd.Pooling(x, 2, stride=2), data, head=head)
@@ -128,11 +109,6 @@ def test_global_max_pooling_leaves_out_nan(dtype, length):
 def test_same_pooling_pads_at_the_end():
     data = nd.array([[[1, 2, 3, 4, -5]]])
     assert_holds(nd.Pooling(data, 3, stride=2, pooling_convention="same"), [[[3, 4, -5]]])
-
-
-def test_float16_windows_are_summed_wide():
-    data = nd.full((1, 1, 100, 100), 100, dtype="float16")
-    assert_holds(nd.Pooling(data, pool_type="avg", global_pool=True), [[[[100]]]], "float16")
 
 
 def test_batch_norm_moves_its_statistics_once_in_the_forward_pass():
@@ -168,6 +144,88 @@ def test_a_large_mean_does_not_swamp_the_variance():
     assert_holds(
         nd.LayerNorm(nd.array([[1e6 - 1, 1e6 + 1]]), ones(2), nd.zeros(2), eps=0), [[-1, 1]]
     )
+
+
+def normalisations(dtype):
+    """Each layer as a function of (2, 3, length) data, and the axes of its statistics."""
+
+    def vectors(length):
+        return nd.ones(length, dtype=dtype), nd.zeros(length, dtype=dtype)
+
+    return {
+        "BatchNorm": (lambda x: nd.BatchNorm(x, *vectors(3), *vectors(3)[::-1], eps=1e-5), (0, 2)),
+        "LayerNorm": (lambda x: nd.LayerNorm(x, *vectors(x.shape[2])), (2,)),
+        "InstanceNorm": (lambda x: nd.InstanceNorm(x, *vectors(3), eps=1e-5), (2,)),
+    }
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("name", normalisations("float32"))
+def test_a_constant_of_any_size_is_standardised_to_zero(name, dtype):
+    layer, _ = normalisations(dtype)[name]
+    largest = float(np.finfo(dtype).max)
+    for value in (0.1, -12345.678, largest**0.6, -largest):
+        data = nd.full((2, 3, 1369), value, dtype=dtype)
+        result, gradient = with_gradients(layer, data)
+        assert not result.asnumpy().any(), value
+        assert np.abs(gradient.asnumpy()).max() < 1e-3, value
+
+
+@pytest.mark.parametrize(
+    ("dtype", "mean", "spread"),
+    [
+        ("float16", 0, 2e4),
+        ("float16", 6e4, 64),
+        ("float32", 1e6, 0.1),
+        ("float32", 0, 1e30),
+        ("float64", 1e15, 0.2),
+    ],
+)
+@pytest.mark.parametrize("name", normalisations("float32"))
+def test_standardising_keeps_its_accuracy_at_any_mean_and_spread(name, dtype, mean, spread, rng):
+    layer, axes = normalisations(dtype)[name]
+    values = (mean + spread * rng.uniform(-1, 1, (2, 3, 500))).astype(dtype)
+    head = rng.uniform(-1, 1, values.shape).astype(dtype)
+    found = with_gradients(layer, nd.array(values, dtype=dtype), head=nd.array(head, dtype=dtype))
+
+    centred = values.astype("float64") - mean  # which is exact
+    centred -= centred.mean(axes, keepdims=True)
+    deviation = np.sqrt(centred.var(axes, keepdims=True) + 1e-5)
+    result = centred / deviation
+    head = head - head.mean(axes, "float64", keepdims=True)
+    gradient = (head - result * (head * result).mean(axes, keepdims=True)) / deviation
+    limits = np.finfo(dtype)
+    for array, expected in zip(found, (result, gradient), strict=True):
+        error = 8 * float(limits.eps) * np.abs(expected).max() + float(limits.smallest_subnormal)
+        np.testing.assert_allclose(array.asnumpy(), expected, rtol=0, atol=error)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "value"), [("float16", 6e4), ("float16", 1e-4), ("float32", 1e37), ("float32", 1e-30)]
+)
+def test_sums_of_squares_neither_overflow_nor_vanish(dtype, value):
+    data, rtol = nd.full((1, 1, 16), value, dtype=dtype), 2 * np.finfo(dtype).eps
+    np.testing.assert_allclose(nd.L2Normalization(data, eps=0).asnumpy(), 0.25, rtol)
+    np.testing.assert_allclose(nd.norm(data / 4).item(), value, rtol)
+
+
+@pytest.mark.parametrize(
+    "statistic",
+    [
+        lambda x: nd.mean(x),
+        lambda x: nd.norm(x / 4096, ord=1),
+        lambda x: nd.Pooling(x, pool_type="avg", global_pool=True),
+        lambda x: nd.Pooling(x, (9, 9), "avg", pad=(4, 4), count_include_pad=False),
+        lambda x: nd.Pooling(x / 4, (4, 4), "lp", p_value=2),
+        lambda x: nd.Pooling(x / 2, (2, 4), "lp", p_value=3),
+        lambda x: nd.contrib.AdaptiveAvgPooling2D(x, 3),
+        lambda x: nd.contrib.BilinearResize2D(x, height=5, width=70),
+        lambda x: nd.contrib.ROIAlign(x, nd.array([[0, 0, 0, 60, 60]]), (1, 1), 1),
+    ],
+)
+def test_a_float16_statistic_that_fits_is_not_lost_on_the_way(statistic):
+    result = statistic(nd.full((1, 1, 64, 64), 6e4, dtype="float16")).asnumpy()
+    np.testing.assert_allclose(result, 6e4, rtol=1e-3)
 
 
 def test_dropout_drops_its_share_and_passes_the_gradient_where_it_kept():

@@ -2,35 +2,123 @@
 
 import math
 from collections.abc import Iterator
+from types import ModuleType
 from typing import Any
 
 from plait import _core
 from plait.engine._errors import ArgumentError
 from plait.ops.core import attributes
 from plait.ops.core.declaration import declare
-from plait.ops.core.dtypes import FLOATS, float16, float32
-from plait.ops.core.plans import Composition
+from plait.ops.core.dtypes import FLOATS, compute_dtype, float16, float32, float64
+from plait.ops.core.gradients import RESULT, Gradient
+from plait.ops.core.plans import Composition, Plan
 from plait.ops.core.samples import Call, Data, call
 from plait.ops.core.specs import Output, Shape, Spec, Target, collapse_axes, remove_at, replace_at
+from plait.ops.core.steps import Steps
+from plait.ops.core.tiles import Tile
 from plait.ops.library.nn.layer_checks import check_shape, float_dtype
+from plait.ops.library.reduce.kernels import reduce_axes
 
 # The error of a mean is relative to the data, and is then divided by their smaller spread.
 TOLERANCE: dict[str, Any] = {"epsilons": 64, "cancels": True}
 
 
-def _moments(F: Any, data: Any, axes: Shape) -> tuple[Any, Any, Any]:
-    """The mean, the data without it, and the biased variance. Two passes, so nothing cancels."""
-
-    def mean_of(values: Any) -> Any:
-        return F.mean(values, axes, True) if axes else values
-
-    mean = mean_of(data)
-    centred = data - mean
-    return mean, centred, mean_of(F.square(centred))
+NEARLY_EQUAL = 2**-10  # relative; far more than the rounding error of a sum
 
 
-def _along(data: Spec, axis: int, **vectors: Spec) -> Shape:
-    """Checks vectors that run along an axis of `data`, and gives the shape that broadcasts so."""
+def _moment_samples(*options: Any) -> Iterator[Call]:
+    for dtype in FLOATS:
+        for axes in [(0, 2), (2,), ()]:
+            yield call(Data((3, 2, 4), dtype, tame=True), axes, *options)
+    yield call(Data((2, 0)), (1,), *options)
+
+
+@declare(_moment_samples, spellings="", **TOLERANCE)
+def centre(data: Spec, axes: Shape) -> Plan:
+    """`data` less its mean over `axes`, and that mean.
+
+    A rounded mean can be off by more than the data's whole spread. So this subtracts an estimate of
+    the mean, and then the mean of what is left. Constant data of any size gives exactly 0.
+    """
+    dtype, wide, kept = data.dtype, compute_dtype(data.dtype), collapse_axes(data.shape, axes)
+    count = math.prod(data.shape[axis] for axis in axes)
+
+    def reference(xp: ModuleType, data: Any) -> tuple[Any, Any]:
+        first = data[tuple(map(slice, kept))].astype(float64) if count else 0
+        shifted = data.astype(float64) - first
+        mean = shifted.sum(axis=axes, keepdims=True) / count
+        return (shifted - mean).astype(dtype), (first + mean).astype(dtype)
+
+    def kernel(steps: Steps, data: Spec, centred: Spec, mean: Spec) -> None:
+        with steps.staged(centred, wide) as centred, steps.staged(mean, wide) as mean:
+            subtract_mean(
+                steps, data if dtype == wide else steps.copy_of(data, wide), centred, mean
+            )
+
+    def subtract_mean(steps: Steps, data: Spec, centred: Spec, mean: Spec) -> None:
+        def find_mean(values: Spec, out: Spec) -> None:
+            reduce_axes(steps, "sum", values, axes, out)
+            steps.elementwise("divide", (out, steps.constant(count, wide)), out)
+
+        find_mean(data, mean)
+        if data.size == 0:
+            return
+        # The estimate is the first element if that is near the mean, or if the sum overflowed.
+        first, estimate = Tile.whole(kept).of(data), steps.scratch(kept, wide)
+        steps.elementwise("subtract", (first, mean), estimate)
+        steps.elementwise("divide", (estimate, mean), estimate)
+        steps.elementwise("absolute", (estimate,), estimate)
+        steps.elementwise("greater", (estimate, steps.constant(NEARLY_EQUAL, wide)), estimate)
+        steps.elementwise("where", (estimate, mean, first), estimate)
+
+        steps.elementwise("subtract", (data, estimate), centred)
+        find_mean(centred, mean)
+        steps.elementwise("subtract", (centred, mean), centred)
+        steps.elementwise("add", (estimate, mean), mean)
+
+    def gradient(F: Any, heads: Any) -> Any:
+        of_centred, of_mean = heads
+        total = F.sum(of_centred, axes, True) if axes else of_centred
+        return of_centred + (of_mean - total) / count
+
+    outputs = [Output(data.shape, dtype), Output(kept, dtype)]
+    return Plan([data], outputs, reference, kernel, gradients=[Gradient(data, gradient)])
+
+
+@declare(lambda: _moment_samples(4, 1e-3), spellings="", epsilons=8)
+def inverse_norm(data: Spec, axes: Shape, divisor: int, eps: float) -> Plan:
+    """`1 / sqrt(s + eps)` and `s`, where `s` is the sum of squares over `axes`, over `divisor`.
+
+    It is computed in float64, in which the square of a float32 neither overflows nor vanishes.
+    """
+    output = Output(collapse_axes(data.shape, axes), data.dtype)
+
+    def reference(xp: ModuleType, data: Any) -> tuple[Any, Any]:
+        squares = xp.square(data.astype(float64)).sum(axis=axes, keepdims=True) / divisor
+        return (1 / xp.sqrt(squares + eps)).astype(output.dtype), squares.astype(output.dtype)
+
+    def kernel(steps: Steps, data: Spec, inverse: Spec, squares: Spec) -> None:
+        wide = steps.scratch(output.shape, float64)
+        reduce_axes(steps, "sum_of_squares", data, axes, wide)
+        steps.elementwise("divide", (wide, steps.constant(divisor, float64)), wide)
+        steps.copy(wide, squares)
+        steps.elementwise("add", (wide, steps.constant(eps, float64)), wide)
+        steps.elementwise("sqrt", (wide,), wide)
+        steps.elementwise("reciprocal", (wide,), wide)
+        steps.copy(wide, inverse)
+
+    def gradient(F: Any, heads: Any, data: Any, inverse: Any) -> Any:
+        """The factors are in an order that keeps each product in range."""
+        of_inverse, of_squares = heads
+        slope = (2 * of_squares / inverse - of_inverse * inverse * inverse) / divisor
+        return data * inverse * slope
+
+    gradients = [Gradient(data, gradient, data, RESULT)]
+    return Plan([data], [output, output], reference, kernel, gradients=gradients)
+
+
+def _check_vectors(data: Spec, axis: int, **vectors: Spec) -> Shape:
+    """Checks vectors that run along an axis of `data`. Returns the shape that broadcasts them."""
     for name, vector in vectors.items():
         check_shape(name, vector, (data.shape[axis],), data)
     return replace_at((1,) * data.ndim, axis, data.shape[axis])
@@ -82,12 +170,12 @@ def batch_norm(
     is_mixed = data.dtype == float16 and gamma.dtype == float32
     dtype = float_dtype(*[data] * (not is_mixed), *vectors.values())
     channel = attributes.axis_of(data.shape, axis)
-    shape = _along(data, channel, **vectors)
+    shape = _check_vectors(data, channel, **vectors)
     others = remove_at(tuple(range(data.ndim)), channel)
     eps, momentum = attributes.real("eps", eps), attributes.real("momentum", momentum)
     is_fixed = attributes.flag("fix_gamma", fix_gamma)
     is_global = attributes.flag("use_global_stats", use_global_stats)
-    learns = _core.is_training() and not is_global and data.size > 0
+    uses_batch = _core.is_training() and not is_global and data.size > 0
     outputs = [Output(data.shape, data.dtype)]
     if attributes.flag("output_mean_var", output_mean_var):
         outputs += [Output(gamma.shape, dtype)] * 2
@@ -95,35 +183,35 @@ def batch_norm(
     def compute(F: Any, data: Any, *vectors: Any) -> list[Any]:
         gamma, beta, mean, var = (F.view(vector, shape) for vector in vectors)
         moved = []
-        if learns:
+        if uses_batch:
             moving = mean, var
-            mean, centred, var = _moments(F, data, others)
+            centred, mean = F.centre(data, others)
+            inverse, var = F.inverse_norm(centred, others, data.size // gamma.size, eps)
             for old, new in zip(moving, (mean, var), strict=True):
                 moved.append(F.view(old * momentum + new * (1 - momentum), vectors[0].shape))
         else:
-            centred = data - mean
-        inverse = F.rsqrt(var + eps)
+            centred, inverse = data - mean, F.rsqrt(var + eps)
         # A fixed gamma stays in the graph, so that its gradient is zero and not stale.
         scale = inverse * (F.ones_like(gamma) if is_fixed else gamma)
         return [centred * scale + beta, mean, inverse][: len(outputs)] + moved
 
-    updates = [moving_mean, moving_var] if learns else []
+    updates = [moving_mean, moving_var] if uses_batch else []
     return Composition([data, *vectors.values()], outputs, compute, widens=True, updates=updates)
 
 
-def _standardising(
+def _standardise(
     data: Spec, gamma: Spec, beta: Spec, channel: int, axes: Shape, eps: Any, statistics: bool
 ) -> Composition:
     dtype, eps = float_dtype(data, gamma, beta), attributes.real("eps", eps)
-    shape = _along(data, channel, gamma=gamma, beta=beta)
-    reduced = collapse_axes(data.shape, axes)
+    shape = _check_vectors(data, channel, gamma=gamma, beta=beta)
+    reduced, count = collapse_axes(data.shape, axes), math.prod(data.shape[a] for a in axes)
     outputs = [Output(data.shape, dtype), *[Output(reduced, dtype)] * (2 * statistics)]
 
     def compute(F: Any, data: Any, gamma: Any, beta: Any) -> list[Any]:
-        mean, centred, var = _moments(F, data, axes)
-        deviation = F.sqrt(var + eps)
-        result = centred / deviation * F.view(gamma, shape) + F.view(beta, shape)
-        return [result, mean, deviation][: len(outputs)]
+        centred, mean = F.centre(data, axes)
+        inverse, _ = F.inverse_norm(centred, axes, count, eps)
+        result = centred * inverse * F.view(gamma, shape) + F.view(beta, shape)
+        return [result, mean, F.reciprocal(inverse)] if statistics else [result]
 
     return Composition([data, gamma, beta], outputs, compute, widens=True)
 
@@ -148,7 +236,7 @@ def layer_norm(
     """
     axis = attributes.axis_of(data.shape, axis)
     statistics = attributes.flag("output_mean_var", output_mean_var)
-    return _standardising(data, gamma, beta, axis, (axis,), eps, statistics)
+    return _standardise(data, gamma, beta, axis, (axis,), eps, statistics)
 
 
 def _spatial_axes(data: Spec) -> Shape:
@@ -160,7 +248,7 @@ def _spatial_axes(data: Spec) -> Shape:
 @declare(lambda: _samples(2, 1), name="InstanceNorm", **TOLERANCE)
 def instance_norm(data: Spec, gamma: Spec, beta: Spec, eps: Any = 1e-3) -> Composition:
     """Standardises each plane of (batch, channels, ...), then applies its channel's parameters."""
-    return _standardising(data, gamma, beta, 1, _spatial_axes(data), eps, statistics=False)
+    return _standardise(data, gamma, beta, 1, _spatial_axes(data), eps, statistics=False)
 
 
 L2_MODES = ("instance", "channel", "spatial")
@@ -186,8 +274,7 @@ def l2_normalization(data: Spec, eps: Any = 1e-10, mode: Any = "instance") -> Co
         axes = tuple(range(1, data.ndim))
 
     def compute(F: Any, data: Any) -> Any:
-        squares = F.square(data)
-        return data / F.sqrt((F.sum(squares, axes, True) if axes else squares) + eps)
+        return data * F.inverse_norm(data, axes, 1, eps)[0]
 
     return Composition([data], [Output(data.shape, dtype)], compute, widens=True)
 

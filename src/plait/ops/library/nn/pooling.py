@@ -1,6 +1,7 @@
-"""Pooling. Windows are unfolded to (taps, places), so that all the arithmetic is on long rows."""
+"""Pooling. Windows are unfolded to (taps, outputs), so that all the arithmetic is on long rows."""
 
 import math
+import operator
 from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any
@@ -26,9 +27,11 @@ from plait.ops.core.plans import Composition, Plan, RuleResult
 from plait.ops.core.samples import Call, Data, call
 from plait.ops.core.specs import Output, Shape, Spec
 from plait.ops.core.steps import Steps
+from plait.ops.core.tiles import Tile
 from plait.ops.library.nn import windows
 from plait.ops.library.nn.layer_checks import float_dtype
-from plait.ops.library.nn.windows import Window, per_axis
+from plait.ops.library.nn.windows import Fold, Window, per_axis
+from plait.ops.library.reduce.kernels import reduce_axes
 
 KINDS = ("max", "sum", "avg", "avg_inside")
 """The last is an average that does not count the padding."""
@@ -39,13 +42,12 @@ def _lowest(dtype: DType) -> float:
     return float(np.finfo(dtype).min)
 
 
-def _bits(data: Spec) -> Spec:
-    dtype = int32 if data.dtype == float32 else int64
+def _reinterpret(data: Spec, dtype: DType) -> Spec:
     return Spec(data.shape, data.strides, dtype, data.context, data.slot, data.offset)
 
 
-def _largest(steps: Steps, rows: Spec, floor: float) -> Spec:
-    """The maximum of `floor` and the rows, leaving out NaN."""
+def _column_maxima(steps: Steps, rows: Spec, floor: float) -> Spec:
+    """The maximum of each column and `floor`, leaving out NaN."""
     count = rows.shape[0]
     best = steps.scratch((-(-count // 2), rows.shape[1]), rows.dtype)
     if count % 2:
@@ -59,13 +61,17 @@ def _largest(steps: Steps, rows: Spec, floor: float) -> Spec:
 
 
 class _Pool:
-    """One kind of pooling over one window, of arrays of one dtype."""
+    """One kind of pooling over one window, of arrays of one dtype.
+
+    The *winner* of a window is its first maximum. A tap is identified by its *rank*, which counts
+    down to 1 and is stored as a float, so that the winner is the maximum with the highest rank.
+    """
 
     def __init__(self, window: Window, kind: str, dtype: DType) -> None:
         self.window, self.kind, self.dtype = window, kind, dtype
-        is_narrow = dtype != float64 and window.taps <= largest_exact_integer(float32)
-        self.wide = float32 if is_narrow else float64
-        self.is_whole = window.kernel == window.sizes == window.padded
+        fits_float32 = dtype != float64 and window.taps <= largest_exact_integer(float32)
+        self.wide = float32 if fits_float32 else float64
+        self.is_global = window.kernel == window.input_size == window.padded_size
 
     @property
     def counted(self) -> Window:
@@ -73,98 +79,123 @@ class _Pool:
         window = self.window
         if self.kind == "avg_inside":
             return window
-        sizes = tuple(size + 2 * pad for size, pad in zip(window.sizes, window.pad, strict=True))
-        return window._replace(sizes=sizes, pad=(0,) * len(sizes))
+        size = tuple(n + 2 * pad for n, pad in zip(window.input_size, window.pad, strict=True))
+        return window._replace(input_size=size, pad=(0,) * len(size))
 
-    def parts(self, steps: Steps, *arrays: Spec) -> Iterator[list[Spec]]:
-        """The arrays, a few planes at a time, each as (1, planes, ...)."""
-        count = math.prod(arrays[0].shape[:2])
-        planes = [steps.contiguous(each).reshape(1, count, *each.shape[2:]) for each in arrays]
-        for part in windows.parts(steps, arrays[-1], count, self.window.footprint):
-            yield [each.narrow(1, *part) for each in planes]
+    def tile_size(self, steps: Steps, outputs: Spec) -> int:
+        """How many elements to unfold at a time."""
+        return steps.tile_size(outputs.size * self.window.elements_per_output)
 
-    def rows(self, steps: Steps, planes: Spec, fill: float = 0) -> Spec:
-        columns = windows.unfold(steps, planes, self.window, self.wide, fill)
-        return columns.reshape(self.window.taps, columns.size // self.window.taps)
+    def tiles(self, steps: Steps, outputs: Spec, tile_size: int | None = None) -> Iterator[Tile]:
+        tile_size = tile_size or self.tile_size(steps, outputs)
+        return steps.tiles(outputs.shape, tile_size // self.window.elements_per_output)
 
-    def total(self, steps: Steps, rows: Spec, shape: Shape) -> Spec:
-        total = steps.scratch((1, 1, rows.shape[1]), self.wide)
-        steps.sum(rows.reshape(1, *rows.shape), total)
-        return total.reshape(*shape)
+    def unfold(self, steps: Steps, data: Spec, tile: Tile, fill: float = 0) -> Spec:
+        """The windows of a tile of the outputs, as (taps, outputs)."""
+        planes, outputs = tile.split_axes(2)
+        rows = windows.unfold(steps, planes.of(data), self.window, outputs, 0, self.wide, fill)
+        return rows.reshape(self.window.taps, tile.size)
 
-    def reduce_planes(self, steps: Steps, function: str, planes: Spec) -> Spec:
-        """For a window that is the whole plane, which needs no unfolding."""
-        count = planes.shape[1]
-        rows = steps.contiguous(planes, self.wide).reshape(count, self.window.taps, 1)
-        result = steps.scratch((count, 1, 1), self.wide)
-        steps.reduce(function, rows, result)
-        return result
+    def reduce_planes(self, steps: Steps, function: str, data: Spec, out: Spec) -> None:
+        """Global pooling, which needs no unfolding."""
+        reduce_axes(steps, function, data, tuple(range(2, data.ndim)), out, [self.wide])
 
     def divisor(self, steps: Steps) -> Spec | None:
+        """For an average, pooler many elements each output counts."""
         if self.kind in ("max", "sum"):
             return None
-        counted, one = self.counted, steps.constant(1, self.wide)
-        if counted.padded == counted.sizes:
-            return steps.constant(counted.taps, self.wide)
-        ones = windows.unfold(steps, one.broadcast_to((1, 1, *counted.sizes)), counted, self.wide)
-        rows = ones.reshape(counted.taps, math.prod(counted.places))
-        counts = self.total(steps, rows, counted.places)
+        window = self.counted
+        if window.padded_size == window.input_size:
+            return steps.constant(window.taps, self.wide)
+        counts = one = steps.constant(1, self.wide)
+        for axis in reversed(range(len(window.kernel))):
+            shape = window.output_size[axis:]
+            lengths = steps.copy_of(_lengths_inside(steps, window, axis), self.wide)
+            factors = lengths.reshape(shape[0], *[1] * (len(shape) - 1)), counts
+            counts = steps.scratch(shape, self.wide)
+            steps.elementwise("multiply", factors, counts)
         steps.elementwise("fmax", (counts, one), counts)
         return counts
 
-    def keep_winners(self, steps: Steps, data: Spec, values: Spec) -> Spec:
-        """Rows that have `values` at the first maximum of each window of `data`, and else 0."""
-        rows, taps = self.rows(steps, data, math.nan), self.window.taps
-        steps.elementwise("equal", (rows, _largest(steps, rows, _lowest(self.dtype))), rows)
-        ranks = steps.scratch((taps,), self.wide)
-        steps.arange(steps.constant(taps, int64), steps.constant(-1, int64), ranks)
-        steps.elementwise("multiply", (rows, ranks.reshape(taps, 1)), rows)
-        # As integers, because 0 times an infinite value would not be 0.
-        bits = _bits(rows)
-        steps.elementwise("equal", (bits, _bits(_largest(steps, rows, 1))), bits)
-        steps.elementwise("multiply", (bits, _bits(values)), bits)
-        return rows
+    def ranks(self, steps: Steps) -> Spec:
+        """The rank of each tap, in the shape of the kernel."""
+        ranks = steps.scratch((self.window.taps,), self.wide)
+        steps.arange(steps.constant(ranks.size, int64), steps.constant(-1, int64), ranks)
+        return ranks.reshape(*self.window.kernel)
+
+    def winners(self, steps: Steps, data: Spec, tile: Tile, ranks: Spec) -> Spec:
+        """The rank of the winner for each output in `tile`, or 0 if there is none."""
+        rows = self.unfold(steps, data, tile, math.nan)
+        steps.elementwise("equal", (rows, _column_maxima(steps, rows, _lowest(self.dtype))), rows)
+        steps.elementwise("multiply", (rows, ranks.reshape(ranks.size, 1)), rows)
+        return _column_maxima(steps, rows, 0)
+
+    def keep_winners(self, steps: Steps, ranks: Spec, winners: Spec, values: Spec) -> Spec:
+        """(ranks, outputs), with `values` where a rank is the output's winner and 0 elsewhere."""
+        # This multiplies the bits as integers, because 0 times an infinite value would not be 0.
+        integers = int32 if self.wide == float32 else int64
+        rows = steps.scratch((ranks.size, winners.size), integers)
+        pair = ranks.reshape(ranks.size, 1), winners.reshape(winners.size)
+        steps.elementwise("equal", tuple(_reinterpret(each, integers) for each in pair), rows)
+        steps.elementwise("multiply", (rows, _reinterpret(values, integers)), rows)
+        return _reinterpret(rows, self.wide)
 
     def reference_divisor(self, xp: ModuleType) -> Any:
         if self.kind in ("max", "sum"):
             return 1
-        ones = windows.unfolded(xp, xp.ones((1, 1, *self.counted.sizes)), self.counted)
+        ones = windows.reference_unfold(xp, xp.ones((1, 1, *self.counted.input_size)), self.counted)
         return xp.maximum(ones.sum(axis=2), 1)
 
-    def reference_ranked(self, xp: ModuleType, data: Any) -> Any:
-        columns = windows.unfolded(xp, data, self.window, -math.inf)
+    def reference_candidates(self, xp: ModuleType, data: Any) -> Any:
+        columns = windows.reference_unfold(xp, data, self.window, -math.inf)
         return xp.where(xp.isnan(columns), -math.inf, columns)
 
     def reference_winners(self, xp: ModuleType, data: Any, values: Any) -> Any:
-        ranked = self.reference_ranked(xp, data)
-        ties = (ranked == ranked.max(axis=2, keepdims=True)) & (ranked > -math.inf)
+        candidates = self.reference_candidates(xp, data)
+        ties = (candidates == candidates.max(axis=2, keepdims=True)) & (candidates > -math.inf)
         return xp.where(ties & (xp.cumsum(ties, axis=2) == 1), values, 0)
 
-    def gradient(self, of: Spec, operator: str, *maxima_of: Spec) -> list[Gradient]:
+    def gradient(self, of: Spec, transpose: str, *maxima_of: Spec) -> list[Gradient]:
         def compute(F: Any, head: Any, *data: Any) -> Any:
-            return getattr(F, operator)(head, self.window, self.kind, *data)
+            return getattr(F, transpose)(head, self.window, self.kind, *data)
 
         return [Gradient(of, compute, *maxima_of)]
 
 
-def _maxima(data: Spec, window: Window) -> Plan:
-    how = _Pool(window, "max", data.dtype)
+def _lengths_inside(steps: Steps, window: Window, axis: int) -> Spec:
+    """For each output position along one axis, pooler many taps are not in the padding."""
+    edges = steps.scratch((2, window.output_size[axis]), int64)
+    starts, ends = edges.row(0), edges.row(1)
+    stride = steps.constant(window.stride[axis] if starts.size > 1 else 0, int64)
+    steps.arange(steps.constant(-window.pad[axis], int64), stride, starts)
+    steps.elementwise("add", (starts, steps.constant(window.kernel[axis], int64)), ends)
+    bounds = steps.constant(0, int64), steps.constant(window.input_size[axis], int64)
+    steps.elementwise("clip", (edges, *bounds), edges)
+    steps.elementwise("subtract", (ends, starts), ends)
+    return ends
+
+
+def _max_pooling(data: Spec, window: Window) -> Plan:
+    pooler = _Pool(window, "max", data.dtype)
     lowest = _lowest(data.dtype)
 
     def reference(xp: ModuleType, data: Any) -> Any:
-        return xp.maximum(how.reference_ranked(xp, data).max(axis=2), lowest).astype(how.dtype)
+        return xp.maximum(pooler.reference_candidates(xp, data).max(axis=2), lowest).astype(
+            pooler.dtype
+        )
 
     def kernel(steps: Steps, data: Spec, out: Spec) -> None:
-        for planes, target in how.parts(steps, data, out):
-            if how.is_whole:
-                best = how.reduce_planes(steps, "nanmax", planes)
-                steps.elementwise("fmax", (best, steps.constant(lowest, how.wide)), best)
-            else:
-                best = _largest(steps, how.rows(steps, planes, math.nan), lowest)
-            steps.copy(best.reshape(*target.shape), target)
+        if pooler.is_global:
+            with steps.staged(out, pooler.wide) as best:
+                pooler.reduce_planes(steps, "nanmax", data, best)
+                steps.elementwise("fmax", (best, steps.constant(lowest, pooler.wide)), best)
+            return
+        for tile in pooler.tiles(steps, out):
+            best = _column_maxima(steps, pooler.unfold(steps, data, tile, math.nan), lowest)
+            steps.copy(best.reshape(*tile.shape), tile.of(out))
 
-    outputs = [Output(data.shape[:2] + window.places, data.dtype)]
-    return Plan([data], outputs, reference, kernel, gradients=how.gradient(data, "unpool", data))
+    outputs = [Output(data.shape[:2] + window.output_size, data.dtype)]
+    return Plan([data], outputs, reference, kernel, gradients=pooler.gradient(data, "unpool", data))
 
 
 _EXAMPLES: list[tuple[Shape, Window, DType]] = [
@@ -179,90 +210,116 @@ def _linear_samples(field: str) -> Callable[[], Iterator[Call]]:
     def samples() -> Iterator[Call]:
         for planes, window, dtype in _EXAMPLES:
             values = Data(planes + getattr(window, field), dtype, tame=True)
-            yield call(values, window, "max", Data(planes + window.sizes, dtype))
+            yield call(values, window, "max", Data(planes + window.input_size, dtype))
             yield from (call(values, window, kind) for kind in KINDS[1:])
 
     return samples
 
 
-@declare(_linear_samples("sizes"), spellings="", epsilons=8)
+@declare(_linear_samples("input_size"), spellings="", epsilons=8)
 def pool(values: Spec, window: Any, kind: str, *maxima_of: Spec) -> Plan:
     """Sums or averages windows. For "max", it takes the value where `maxima_of` has its maximum."""
     window = Window(*window)
-    how = _Pool(window, kind, values.dtype)
+    pooler = _Pool(window, kind, values.dtype)
 
     def reference(xp: ModuleType, values: Any, *data: Any) -> Any:
-        columns = windows.unfolded(xp, values, window)
-        columns = how.reference_winners(xp, data[0], columns) if data else columns
-        return (columns.sum(axis=2) / how.reference_divisor(xp)).astype(how.dtype)
+        columns = windows.reference_unfold(xp, values, window)
+        columns = pooler.reference_winners(xp, data[0], columns) if data else columns
+        return (columns.sum(axis=2) / pooler.reference_divisor(xp)).astype(pooler.dtype)
 
-    def kernel(steps: Steps, *arrays: Spec) -> None:
-        divisor = how.divisor(steps)
-        for planes, *data, target in how.parts(steps, *arrays):
-            if how.is_whole and not data:
-                total = how.reduce_planes(steps, "sum", planes).reshape(*target.shape)
-            else:
-                rows = how.rows(steps, planes)
-                rows = how.keep_winners(steps, data[0], rows) if data else rows
-                total = how.total(steps, rows, target.shape)
-            if divisor:
-                steps.elementwise("divide", (total, divisor), total)
-            steps.copy(total, target)
+    def kernel(steps: Steps, values: Spec, *rest: Spec) -> None:
+        *data, out = rest
+        divisor = pooler.divisor(steps)
+        if pooler.is_global and not data:
+            with steps.staged(out, pooler.wide) as total:
+                pooler.reduce_planes(steps, "sum", values, total)
+                if divisor:
+                    steps.elementwise("divide", (total, divisor), total)
+            return
+        ranks = pooler.ranks(steps) if data else None
+        for tile in pooler.tiles(steps, out):
+            rows = pooler.unfold(steps, values, tile)
+            if ranks:
+                rows = pooler.keep_winners(
+                    steps, ranks, pooler.winners(steps, data[0], tile, ranks), rows
+                )
+            with steps.staged(tile.of(out), pooler.wide) as total:
+                steps.sum(rows.reshape(1, *rows.shape), total.reshape(1, 1, tile.size))
+                if divisor:
+                    counts = tile.of(divisor.broadcast_to(out.shape))
+                    steps.elementwise("divide", (total, counts), total)
 
-    outputs = [Output(values.shape[:2] + window.places, values.dtype)]
-    gradients = how.gradient(values, "unpool", *maxima_of)
+    outputs = [Output(values.shape[:2] + window.output_size, values.dtype)]
+    gradients = pooler.gradient(values, "unpool", *maxima_of)
     return Plan([values, *maxima_of], outputs, reference, kernel, gradients=gradients)
 
 
-@declare(_linear_samples("places"), spellings="", epsilons=8)
+@declare(_linear_samples("output_size"), spellings="", epsilons=8)
 def unpool(head: Spec, window: Any, kind: str, *maxima_of: Spec) -> Plan:
-    """The transpose of `pool`."""
+    """The transpose of `pool`, and so its gradient."""
     window = Window(*window)
-    how = _Pool(window, kind, head.dtype)
+    pooler = _Pool(window, kind, head.dtype)
 
     def reference(xp: ModuleType, head: Any, *data: Any) -> Any:
-        shares = (head.astype(float64) / how.reference_divisor(xp))[:, :, None]
-        columns = xp.broadcast_to(shares, (*head.shape[:2], window.taps, *window.places))
-        columns = how.reference_winners(xp, data[0], columns) if data else columns
-        return windows.folded(xp, columns, window).astype(how.dtype)
+        shares = (head.astype(float64) / pooler.reference_divisor(xp))[:, :, None]
+        columns = xp.broadcast_to(shares, (*head.shape[:2], window.taps, *window.output_size))
+        columns = pooler.reference_winners(xp, data[0], columns) if data else columns
+        return windows.reference_fold(xp, columns, window).astype(pooler.dtype)
 
-    def kernel(steps: Steps, *arrays: Spec) -> None:
-        divisor = how.divisor(steps)
-        for planes, *data, target in how.parts(steps, *arrays):
-            shares = steps.copy_of(planes, how.wide)
+    def add_at_winners(steps: Steps, fold: Fold, shares: Spec, data: Spec, tile_size: int) -> None:
+        ranks, winners = pooler.ranks(steps), steps.scratch(shares.shape, pooler.wide)
+        for tile in pooler.tiles(steps, winners, tile_size):
+            found = pooler.winners(steps, data, tile, ranks)
+            steps.copy(found.reshape(*tile.shape), tile.of(winners))
+        for taps in steps.tiles(window.kernel, tile_size // shares.size):
+            rows = pooler.keep_winners(steps, taps.of(ranks), winners, shares.reshape(shares.size))
+            fold.add(rows, taps, Tile.whole(window.output_size))
+
+    def kernel(steps: Steps, head: Spec, *rest: Spec) -> None:
+        *data, out = rest
+        divisor = pooler.divisor(steps)
+        per_plane = math.prod(window.output_size) * window.elements_per_output
+        limit = steps.tile_size(math.prod(head.shape[:2]) * per_plane, window.max_fold_tiles)
+        for planes in steps.tiles(head.shape[:2], limit // per_plane):
+            shares, target = steps.copy_of(planes.of(head), pooler.wide), planes.of(out)
             if divisor:
                 steps.elementwise("divide", (shares, divisor), shares)
-            if data:
-                rows = how.keep_winners(steps, data[0], shares.reshape(shares.size))
-                windows.fold(steps, rows, window, target)
-            elif how.is_whole:
+            if pooler.is_global and not data:
                 steps.copy(shares, target)
+                continue
+            fold = Fold(steps, window, 0, pooler.wide, target)
+            if data:
+                add_at_winners(
+                    steps, fold, shares, planes.of(data[0]), pooler.tile_size(steps, head)
+                )
             else:
-                windows.fold(steps, shares.row(0), window, target)
+                fold.add(shares, Tile.whole(window.kernel), Tile.whole(window.output_size))
+            if fold.result is not target:
+                steps.copy(fold.result, target)
 
-    outputs = [Output(head.shape[:2] + window.sizes, head.dtype)]
-    gradients = how.gradient(head, "pool", *maxima_of)
+    outputs = [Output(head.shape[:2] + window.input_size, head.dtype)]
+    gradients = pooler.gradient(head, "pool", *maxima_of)
     return Plan([head, *maxima_of], outputs, reference, kernel, gradients=gradients)
 
 
-def _window(sizes: Shape, kernel: Any, stride: Any, pad: Any, convention: str) -> Window:
+def _read_window(sizes: Shape, kernel: Any, stride: Any, pad: Any, convention: str) -> Window:
     rank = len(sizes)
     kernel = per_axis("kernel", kernel, rank, 1, optional=False)
     stride, pad = per_axis("stride", stride, rank, 1), per_axis("pad", pad, rank, 0)
     if convention == "same":
         if any(pad):
             raise ArgumentError(f"pooling_convention='same' pads by itself, but pad is {pad}")
-        room = tuple(size - 1 for size in sizes)
+        ranges = tuple(size - 1 for size in sizes)
     else:
-        room = windows.room_to_slide(sizes, kernel, pad)
-    places = tuple(
+        ranges = windows.sliding_range(sizes, kernel, pad)
+    output_size = tuple(
         1 + (-(-length // step) if convention == "full" else length // step)
-        for length, step in zip(room, stride, strict=True)
+        for length, step in zip(ranges, stride, strict=True)
     )
-    return Window(sizes, kernel, stride, (1,) * rank, pad, places)
+    return Window(sizes, kernel, stride, (1,) * rank, pad, output_size)
 
 
-def _norms(F: Any, data: Any, window: Window, p: int) -> Any:
+def _lp_norms(F: Any, data: Any, window: Window, p: int) -> Any:
     total = F.pool(math.prod([data] * (p - 1), start=data), window, "sum")
     if p == 1:
         return total
@@ -277,7 +334,7 @@ def _channels_last(data: Spec, window: Window, *options: Any) -> Composition:
     def compute(F: Any, data: Any) -> Any:
         return F.transpose(F.Pooling(F.transpose(data, order), *options), inverse_order(order))
 
-    shape = (data.shape[0], *window.places, data.shape[-1])
+    shape = (data.shape[0], *window.output_size, data.shape[-1])
     return Composition([data], [Output(shape, data.dtype)], compute)
 
 
@@ -313,32 +370,40 @@ def pooling(
     `data` is (batch, channels, ...) with 1 to 3 spatial axes, unless `layout` puts channels last.
     A window that overhangs the end is dropped by the "valid" convention and kept by "full", and
     "same" has one for each `stride` elements. "max" skips NaN, and its gradient goes to the first
-    of equals. "avg" counts the padding unless `count_include_pad` is False.
+    maximum. "avg" counts the padding unless `count_include_pad` is False. For these two, `pad` must
+    be below `kernel`.
     """
     dtype, rank = float_dtype(data), windows.spatial_rank(data)
     kind = attributes.choice("pool_type", pool_type, ("max", "avg", "sum", "lp"))
-    ends = attributes.choice("pooling_convention", pooling_convention, ("valid", "full", "same"))
+    convention = attributes.choice(
+        "pooling_convention", pooling_convention, ("valid", "full", "same")
+    )
     layouts = windows.LAYOUTS[rank]
-    is_last = not attributes.is_none(layout) and (
+    has_channels_last = not attributes.is_none(layout) and (
         attributes.choice("layout", layout, layouts) == layouts[1]
     )
-    sizes = data.shape[1:-1] if is_last else data.shape[2:]
+    sizes = data.shape[1:-1] if has_channels_last else data.shape[2:]
     if 0 in sizes:
         raise ArgumentError(f"data of shape {data.shape} has nothing to pool")
     if attributes.flag("global_pool", global_pool):
-        window = _window(sizes, sizes, None, None, "valid")
+        window = _read_window(sizes, sizes, None, None, "valid")
     else:
-        window = _window(sizes, kernel, stride, pad, ends)
+        window = _read_window(sizes, kernel, stride, pad, convention)
+    if kind in ("max", "avg") and any(map(operator.ge, window.pad, window.kernel)):
+        raise ArgumentError(
+            f"pad {window.pad} must be below kernel {window.kernel}, "
+            "or some windows would hold nothing but padding"
+        )
     if kind == "avg" and not attributes.is_none(count_include_pad):
         kind = "avg" if attributes.flag("count_include_pad", count_include_pad) else "avg_inside"
     if kind == "lp" and attributes.integer("p_value", p_value) not in (1, 2, 3):
         raise ArgumentError(f"p_value must be 1, 2 or 3, not {p_value}")
 
-    if is_last:
-        options = kernel, pool_type, global_pool, False, ends, stride, pad, p_value
+    if has_channels_last:
+        options = kernel, pool_type, global_pool, False, convention, stride, pad, p_value
         return _channels_last(data, window, *options, count_include_pad)
     if kind == "lp":
         inputs = [data, window, attributes.integer("p_value", p_value)]
-        outputs = [Output(data.shape[:2] + window.places, dtype)]
-        return Composition(inputs, outputs, _norms, widens=True)
-    return _maxima(data, window) if kind == "max" else pool.rule(data, window, kind)
+        outputs = [Output(data.shape[:2] + window.output_size, dtype)]
+        return Composition(inputs, outputs, _lp_norms, widens=True)
+    return _max_pooling(data, window) if kind == "max" else pool.rule(data, window, kind)

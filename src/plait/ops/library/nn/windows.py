@@ -1,6 +1,7 @@
 """A window that slides over images, and the copies that convolution and pooling are made of.
 
-*Unfolding* lays out what each tap of the window sees at each place. *Folding* is its transpose.
+A *tap* is one position within the kernel. *Unfolding* (im2col) copies out the input element that
+each tap covers, for each output position. *Folding* (col2im) is its transpose.
 """
 
 import math
@@ -13,40 +14,64 @@ from plait.engine._errors import ArgumentError
 from plait.ops.core import attributes
 from plait.ops.core.dtypes import DType
 from plait.ops.core.specs import Shape, Spec
-from plait.ops.core.steps import Steps
+from plait.ops.core.steps import MAX_TILES, Steps
+from plait.ops.core.tiles import Tile
 
 LAYOUTS = {1: ("NCW", "NWC"), 2: ("NCHW", "NHWC"), 3: ("NCDHW", "NDHWC")}
 """For each number of spatial axes: with the channels first, and with them last."""
+
+MAX_FOLD_STEPS = 2048
+"""Folding takes several steps for each tile, so this limits its tiles more than MAX_TILES does."""
 
 
 class Window(NamedTuple):
     """Each field has a number for each spatial axis. A rule receives it as a plain tuple."""
 
-    sizes: Shape
+    input_size: Shape
     kernel: Shape
     stride: Shape
     dilate: Shape
     pad: Shape
-    """Before the image. After it there is as much as the last place needs."""
-    places: Shape
+    """The padding before the image. After it there is as much as the last output needs."""
+    output_size: Shape
 
     @property
     def taps(self) -> int:
         return math.prod(self.kernel)
 
     @property
-    def padded(self) -> Shape:
+    def padded_size(self) -> Shape:
         extents = extents_of(self.kernel, self.dilate)
-        axes = zip(self.sizes, self.pad, self.places, self.stride, extents, strict=True)
+        axes = zip(self.input_size, self.pad, self.output_size, self.stride, extents, strict=True)
         return tuple(max(pad + size, (n - 1) * step + span) for size, pad, n, step, span in axes)
 
     @property
-    def footprint(self) -> int:
-        """The most elements that one plane takes, padded or unfolded."""
-        return max(math.prod(self.padded), self.taps * math.prod(self.places))
+    def elements_per_output(self) -> int:
+        """The scratch that one output position needs, for the padded copy or the unfolded one."""
+        return max(self.taps, math.prod(self.padded_size) // math.prod(self.output_size))
+
+    @property
+    def max_fold_tiles(self) -> int:
+        runs = map(_disjoint_taps, self.kernel, self.dilate, self.stride, self.output_size)
+        steps = math.prod(-(-taps // run) for taps, run in zip(self.kernel, runs, strict=True))
+        return min(max(MAX_FOLD_STEPS // steps, 1), MAX_TILES)
+
+    def crop(self, outputs: Tile) -> tuple["Window", Tile]:
+        """The window that computes just these outputs, and the tile of the input that it reads."""
+        starts, sizes, pads = [], [], []
+        for axis, extent in enumerate(extents_of(self.kernel, self.dilate)):
+            first = outputs.start[axis] * self.stride[axis] - self.pad[axis]
+            end = first + (outputs.shape[axis] - 1) * self.stride[axis] + extent
+            start, stop = (min(max(edge, 0), self.input_size[axis]) for edge in (first, end))
+            starts.append(start)
+            sizes.append(stop - start)
+            pads.append(max(min(end, 0) - first, 0))
+        window = self._replace(input_size=tuple(sizes), pad=tuple(pads), output_size=outputs.shape)
+        return window, Tile(tuple(starts), tuple(sizes))
 
 
 def extents_of(kernel: Shape, dilate: Shape) -> Shape:
+    """How many input elements a dilated kernel spans along each axis."""
     return tuple((taps - 1) * gap + 1 for taps, gap in zip(kernel, dilate, strict=True))
 
 
@@ -59,7 +84,7 @@ def spatial_rank(data: Spec) -> int:
 
 
 def per_axis(name: str, value: object, rank: int, lowest: int, optional: bool = True) -> Shape:
-    """A number for each spatial axis. If there are none, each is the lowest."""
+    """Reads an attribute with a number for each spatial axis. Each defaults to `lowest`."""
     given = attributes.optional_integers(name, value, lowest)
     if not given and optional:
         return (lowest,) * rank
@@ -68,7 +93,7 @@ def per_axis(name: str, value: object, rank: int, lowest: int, optional: bool = 
     return given
 
 
-def room_to_slide(sizes: Shape, extents: Shape, pad: Shape) -> Shape:
+def sliding_range(sizes: Shape, extents: Shape, pad: Shape) -> Shape:
     """How far a window can move along each axis."""
     padded = tuple(size + 2 * each for size, each in zip(sizes, pad, strict=True))
     room = tuple(size - extent for size, extent in zip(padded, extents, strict=True))
@@ -77,109 +102,129 @@ def room_to_slide(sizes: Shape, extents: Shape, pad: Shape) -> Shape:
     return room
 
 
-def parts(
-    steps: Steps, out: Spec, count: int, elements: int, at_least: int = 0
-) -> Iterator[tuple[int, int]]:
-    """Cuts `count` items of so many `elements` into runs, and yields each start and length.
+def unfold(
+    steps: Steps,
+    images: Spec,
+    window: Window,
+    outputs: Tile,
+    at: int,
+    dtype: DType,
+    fill: float = 0,
+) -> Spec:
+    """Unfolds (..., *input_size), with any strides, to contiguous (..., *outputs.shape).
 
-    A run may have `at_least` elements. The scratch that it takes is used again for the next.
+    The axes of the kernel are inserted at axis `at`, and the padding has the value `fill`.
     """
-    length = max(steps.min_tile_size, at_least) // max(elements, 1)
-    for tile in steps.tiles((count,), length):
-        yield tile.start[0], tile.shape[0]
-
-
-def unfold(steps: Steps, images: Spec, window: Window, dtype: DType, fill: float = 0) -> Spec:
-    """From (a, b, *sizes) with any strides, to contiguous (a, *kernel, b, *places)."""
-    if window.padded != window.sizes:
-        padded = steps.scratch(images.shape[:2] + window.padded, dtype)
+    window, inputs = window.crop(outputs)
+    images = inputs.of(images, _spatial_axes(images, window))
+    if window.padded_size != window.input_size:
+        padded = _padded_scratch(steps, images, window, dtype)
         steps.copy(steps.constant(fill, dtype), padded)
         steps.copy(images, _interior(padded, window))
         images = padded
-    return steps.copy_of(_taps(images, window), dtype)
+    return steps.copy_of(_unfolded_view(images, window, at), dtype)
 
 
-def fold(steps: Steps, columns: Spec, window: Window, out: Spec) -> None:
-    """Adds up (a, *kernel, b, *places) into (a, b, *sizes) with any strides.
+class Fold:
+    """Adds up unfolded values of `dtype` into images of the shape of `out`.
 
-    `columns` is contiguous, with that many elements, or else with those of one tap for all.
+    `result` is `out` itself if that needs neither padding nor conversion, and otherwise scratch.
+    Each tap must be added exactly once for each output position.
     """
-    is_direct = window.padded == window.sizes and out.dtype == columns.dtype
-    total = out if is_direct else steps.scratch(out.shape[:2] + window.padded, columns.dtype)
-    taps = _taps(total, window)
-    is_tiled = (
-        window.kernel == window.stride and max(window.dilate) == 1 and taps.size == total.size
-    )
-    if not is_tiled:
-        steps.clear(total)
-    columns = columns.reshape(*taps.shape) if columns.size == taps.size else columns
-    columns = columns.broadcast_to(taps.shape)
 
-    # One step must not write an element twice, so taps that may meet take turns.
-    turns = map(_runs_apart, window.kernel, window.dilate, window.stride, window.places)
-    for turn, ranges in enumerate(product(*turns)):
-        source, target = columns, taps
-        for axis, (start, length) in enumerate(ranges, 1):
-            source, target = source.narrow(axis, start, length), target.narrow(axis, start, length)
-        if turn == 0:
-            steps.copy(source, target)
-        else:
-            steps.elementwise("add", (target, source), target)
-    if not is_direct:
-        steps.copy(_interior(total, window), out)
+    def __init__(self, steps: Steps, window: Window, at: int, dtype: DType, out: Spec) -> None:
+        self._steps, self._window, self._at = steps, window, at
+        is_direct = window.padded_size == window.input_size and out.dtype == dtype
+        total = out if is_direct else _padded_scratch(steps, out, window, dtype)
+        self.result = out if is_direct else _interior(total, window)
+        self._unfolded = _unfolded_view(total, window, at)
+        self._is_one_to_one = (
+            window.kernel == window.stride
+            and max(window.dilate) == 1
+            and self._unfolded.size == total.size
+        )
+        self._is_empty = True
+        if not self._is_one_to_one:
+            steps.clear(total)
+
+    def add(self, values: Spec, taps: Tile, outputs: Tile) -> None:
+        """`values` is contiguous with the size of those tiles unfolded, or broadcasts to them."""
+        window, kernel_axes = self._window, range(self._at, self._at + len(taps.shape))
+        targets = outputs.of(self._unfolded, _spatial_axes(self._unfolded, window))
+        targets = taps.of(targets, kernel_axes)
+        values = values.reshape(*targets.shape) if values.size == targets.size else values
+        values = values.broadcast_to(targets.shape)
+
+        # A step must not write an element twice, so taps that can overlap are added in turn.
+        runs = [*map(_disjoint_taps, taps.shape, window.dilate, window.stride, outputs.shape)]
+        for start in product(*map(range, [0] * len(runs), taps.shape, runs)):
+            lengths = (min(run, n - i) for i, run, n in zip(start, runs, taps.shape, strict=True))
+            turn = Tile(start, tuple(lengths))
+            source, target = turn.of(values, kernel_axes), turn.of(targets, kernel_axes)
+            if self._is_empty or self._is_one_to_one:
+                self._steps.copy(source, target)
+            else:
+                self._steps.elementwise("add", (target, source), target)
+            self._is_empty = False
 
 
-def _runs_apart(taps: int, gap: int, stride: int, places: int) -> list[tuple[int, int]]:
-    """Cuts an axis of the kernel into runs that are shorter than its stride."""
-    run = -(-stride // gap) if places > 1 else taps
-    return [(start, min(run, taps - start)) for start in range(0, taps, run)]
+def _disjoint_taps(taps: int, dilation: int, stride: int, outputs: int) -> int:
+    """How many consecutive taps along one axis never cover the same input element."""
+    return -(-stride // dilation) if outputs > 1 else taps
+
+
+def _spatial_axes(images: Spec, window: Window) -> range:
+    return range(images.ndim - len(window.kernel), images.ndim)
+
+
+def _padded_scratch(steps: Steps, images: Spec, window: Window, dtype: DType) -> Spec:
+    return steps.scratch(images.shape[: -len(window.kernel)] + window.padded_size, dtype)
 
 
 def _interior(padded: Spec, window: Window) -> Spec:
-    for axis, (pad, size) in enumerate(zip(window.pad, window.sizes, strict=True), 2):
-        padded = padded.narrow(axis, pad, size)
-    return padded
+    return Tile(window.pad, window.input_size).of(padded, _spatial_axes(padded, window))
 
 
-def _taps(padded: Spec, window: Window) -> Spec:
-    """A view of (a, b, *padded) as (a, *kernel, b, *places)."""
+def _unfolded_view(padded: Spec, window: Window, at: int) -> Spec:
+    """(..., *padded_size) as (..., *output_size), with the kernel's axes inserted at axis `at`."""
+    rank = len(window.kernel)
 
     def strides(counts: Shape, gaps: Shape) -> Iterator[int]:
-        axes = zip(counts, gaps, padded.strides[2:], strict=True)
+        axes = zip(counts, gaps, padded.strides[-rank:], strict=True)
         return (stride * (gap if count > 1 else 1) for count, gap, stride in axes)
 
-    (a, b), (a_stride, b_stride) = padded.shape[:2], padded.strides[:2]
-    within, between = strides(window.kernel, window.dilate), strides(window.places, window.stride)
+    of_taps = strides(window.kernel, window.dilate)
+    of_outputs = strides(window.output_size, window.stride)
     return padded.view(
-        (a, *window.kernel, b, *window.places), (a_stride, *within, b_stride, *between)
+        (*padded.shape[:at], *window.kernel, *padded.shape[at:-rank], *window.output_size),
+        (*padded.strides[:at], *of_taps, *padded.strides[at:-rank], *of_outputs),
     )
 
 
-# The same for references.
-
-
-def unfolded(xp: ModuleType, images: Any, window: Window, fill: float = 0) -> Any:
-    """From (batch, channels, *sizes) to float64 (batch, channels, taps, *places)."""
-    padded = xp.full(images.shape[:2] + window.padded, fill, "float64")
+def reference_unfold(xp: ModuleType, images: Any, window: Window, fill: float = 0) -> Any:
+    """From (batch, channels, *input_size) to float64 (batch, channels, taps, *output_size)."""
+    padded = xp.full(images.shape[:2] + window.padded_size, fill, "float64")
     padded[_interior_key(window)] = images
     return xp.stack([padded[key] for key in _tap_keys(window)], axis=2)
 
 
-def folded(xp: ModuleType, columns: Any, window: Window) -> Any:
-    padded = xp.zeros(columns.shape[:2] + window.padded, "float64")
+def reference_fold(xp: ModuleType, columns: Any, window: Window) -> Any:
+    """The transpose of `reference_unfold`."""
+    padded = xp.zeros(columns.shape[:2] + window.padded_size, "float64")
     for tap, key in enumerate(_tap_keys(window)):
         padded[key] += columns[:, :, tap]
     return padded[_interior_key(window)]
 
 
 def _interior_key(window: Window) -> tuple[Any, ...]:
-    return ..., *(slice(pad, pad + n) for pad, n in zip(window.pad, window.sizes, strict=True))
+    axes = zip(window.pad, window.input_size, strict=True)
+    return ..., *(slice(pad, pad + size) for pad, size in axes)
 
 
 def _tap_keys(window: Window) -> Iterator[tuple[Any, ...]]:
-    axes = zip(window.kernel, window.dilate, window.stride, window.places, strict=True)
+    axes = zip(window.kernel, window.dilate, window.stride, window.output_size, strict=True)
     slices = [
-        [slice(tap * gap, tap * gap + places * stride, stride) for tap in range(count)]
-        for count, gap, stride, places in axes
+        [slice(tap * gap, tap * gap + outputs * stride, stride) for tap in range(count)]
+        for count, gap, stride, outputs in axes
     ]
     return ((..., *key) for key in product(*slices))

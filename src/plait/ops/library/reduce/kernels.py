@@ -21,9 +21,10 @@ def reduce_axes(
 ) -> None:
     """`Steps.reduce` over any axes of `data`, after converting it to each of `casts` in turn.
 
-    `out` is contiguous, and may have any shape of the right size.
+    `out` is contiguous, has the `reduction_dtype`, and may have any shape of the right size.
     """
     casts = [*casts, steps.reduce_input_dtype(function, casts[-1] if casts else data.dtype)]
+    assert out.dtype == reduction_dtype(function, casts[-1])
     if data.size == 0:
         empty = steps.contiguous(data, casts[-1]).reshape(out.size, 0, 1)
         steps.reduce(function, empty, out.reshape(out.size, 1, 1))
