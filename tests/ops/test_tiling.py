@@ -25,6 +25,8 @@ def small_tiles(request, monkeypatch):
     monkeypatch.setattr("plait.ops.library.reduce.kernels.MIN_COLUMNS", 2)
     monkeypatch.setattr("plait.ops.library.nn.convolution.LARGE_TILE", 1)
     monkeypatch.setattr("plait.ops.library.nn.windows.MAX_FOLD_STEPS", 24)
+    monkeypatch.setattr("plait.ops.library.linalg.kernels.LARGE_COPY", 1)
+    monkeypatch.setattr("plait.ops.library.linalg.kernels.MIN_DEPTH", 4)
     _core.forget_plans()
     yield
     _core.forget_plans()
@@ -73,6 +75,12 @@ def test_positions_of_extremes(name, small_tiles, rng):
     check(name, [call(Data((3, 9, 4), dtype), axis) for dtype, axis in cases], rng)
 
 
+def test_matrix_products(small_tiles, rng):
+    shapes = [((3, 1, 2, 11), (2, 11, 3)), ((19, 9), (9,)), ((1, 10), (10, 13)), ((50,), (50,))]
+    for (a, b), dtype in product(shapes, (float16, float32)):
+        check("np.matmul", [call(Data(a, dtype, tame=True), Data(b, dtype, tame=True))], rng)
+
+
 def random_windows(rng, max_dilation):
     """Some have padding wider than the kernel, skip input, or end outside the image."""
     for rank in (1, 1, 2, 2, 2, 3):
@@ -117,6 +125,8 @@ def test_pooling(small_tiles, rng):
             check(name, [call(values, window, kind, *data)], rng, [strided])
 
 
-@pytest.mark.parametrize("name", ["Convolution", "Deconvolution", "Pooling", "centre"])
+@pytest.mark.parametrize(
+    "name", ["Convolution", "Deconvolution", "Pooling", "centre", "softmax_cross_entropy"]
+)
 def test_layers_on_their_own_samples(name, small_tiles, rng):
     check(name, OPERATORS[name].samples(), rng, [transposed])

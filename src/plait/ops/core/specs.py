@@ -161,6 +161,23 @@ def contiguous_strides(shape: Shape, dtype: DType) -> Shape:
     return strides
 
 
+def reshaped_view(data: Spec, shape: Shape) -> Spec | None:
+    """A view of the same elements in row-major order, if any strides give one in that shape."""
+    if data.is_contiguous:
+        return data.reshape(*shape)
+    merged = _core.merged_axes(data)
+    strides: list[int] = []
+    left, stride = 1, 0
+    for size in reversed(shape):
+        if left == 1 and size > 1:
+            left, (stride,) = merged.pop()
+        if left % size:
+            return None
+        strides.insert(0, stride)
+        left, stride = left // size, stride * size
+    return data.view(shape, tuple(strides))
+
+
 def check_rank(shape: Shape) -> None:
     if len(shape) > _core.MAX_AXES:
         raise ArgumentError(f"an array has at most {_core.MAX_AXES} axes, not {len(shape)}")

@@ -9,12 +9,21 @@ from typing import Any, NamedTuple
 from plait.engine._errors import ArgumentError
 from plait.ops.core import attributes
 from plait.ops.core.declaration import declare
-from plait.ops.core.dtypes import DTYPES, FLOATS, DType, compute_dtype, float32, float64
+from plait.ops.core.dtypes import DTYPES, FLOATS, compute_dtype, float32, float64
 from plait.ops.core.gradients import Gradient
 from plait.ops.core.plans import Composition, Plan, RuleResult
 from plait.ops.core.samples import Call, Data, call
-from plait.ops.core.specs import Operand, Output, Shape, Spec, broadcast_shapes, replace_at
+from plait.ops.core.specs import (
+    Operand,
+    Output,
+    Shape,
+    Spec,
+    broadcast_shapes,
+    replace_at,
+    reshaped_view,
+)
 from plait.ops.core.steps import Steps
+from plait.ops.library.linalg.kernels import emit_matmul, transposed_matrices
 
 LONGEST_BLAS_SIDE = 2**31 - 1
 
@@ -38,7 +47,7 @@ def matmul_plan(a: MatrixStack, b: MatrixStack, shape: Shape, alpha: Operand = 1
     """`alpha` times the products of two stacks, which broadcast. The result is given `shape`."""
     dtype = attributes.common_dtype([a.data, b.data])
     batch = broadcast_shapes([a.stack[:-2], b.stack[:-2]])
-    (m, k), (other, n), count = a.matrix_shape, b.matrix_shape, math.prod(batch)
+    (m, k), (other, n) = a.matrix_shape, b.matrix_shape
     _check_inner(a.data, k, b.data, other)
     wide = compute_dtype(dtype)
     scale = attributes.scalar("alpha", alpha, wide)
@@ -60,10 +69,8 @@ def matmul_plan(a: MatrixStack, b: MatrixStack, shape: Shape, alpha: Operand = 1
         blas_dtype = steps.matmul_input_dtype(dtype)
         # A product is scaled before it is rounded to float16, where it might overflow.
         with steps.staged(out, wide if scales else blas_dtype) as result:
-            left, right = (
-                _for_blas(steps, *each, batch, blas_dtype) for each in ((a, lhs), (b, rhs))
-            )
-            steps.matmul(left, right, result.reshape(count, m, n))
+            left, right = _as_matrices(steps, a, lhs), _as_matrices(steps, b, rhs)
+            emit_matmul(steps, left, right, result.reshape(*batch, m, n))
             if scales:
                 steps.elementwise("multiply", (result, *scales), result)
 
@@ -92,16 +99,9 @@ def matmul_plan(a: MatrixStack, b: MatrixStack, shape: Shape, alpha: Operand = 1
     )
 
 
-def _for_blas(steps: Steps, operand: MatrixStack, data: Spec, batch: Shape, dtype: DType) -> Spec:
-    """The operand as (matrices, rows, columns). BLAS reads a transpose without a copy."""
-    transposed, stack = operand.transposed, operand.stack
-    if data.shape == stack and not data.is_contiguous:
-        swapped = data.transpose(*range(data.ndim - 2), data.ndim - 1, data.ndim - 2)
-        if swapped.is_contiguous:
-            data, stack, transposed = swapped, swapped.shape, not transposed
-    data = steps.contiguous(data, dtype).reshape(*stack).broadcast_to((*batch, *stack[-2:]))
-    data = steps.contiguous(data).reshape(math.prod(batch), *stack[-2:])
-    return data.transpose(0, 2, 1) if transposed else data
+def _as_matrices(steps: Steps, operand: MatrixStack, data: Spec) -> Spec:
+    stack = reshaped_view(data, operand.stack) or steps.copy_of(data).reshape(*operand.stack)
+    return transposed_matrices(stack) if operand.transposed else stack
 
 
 def _check_inner(lhs: Spec, inner: int, rhs: Spec, other: int) -> None:

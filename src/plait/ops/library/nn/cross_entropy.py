@@ -56,12 +56,14 @@ def softmax_cross_entropy(data: Spec, label: Spec) -> Plan:
         return (0 - logs[positions].sum(keepdims=True)).astype(data.dtype)
 
     def kernel(steps: Steps, data: Spec, label: Spec, out: Spec) -> None:
-        offsets, logs = steps.scratch((batch,), int64), steps.scratch(rows.shape, working)
+        offsets = steps.scratch((batch,), int64)
         picked, total = steps.scratch((batch,), working), steps.scratch((1, 1, 1), working)
         steps.index_offsets(label, 1, classes, working.itemsize, offsets, add=False)
-        scores = steps.contiguous(data, working).reshape(*rows.shape)
-        steps.softmax(rows.function, (scores,), None, rows.scale, logs)
-        steps.gather(logs.view((batch,), logs.strides[:1]), offsets, picked)
+        for tile in steps.tiles((batch,), steps.tile_size(data.size) // max(classes, 1)):
+            logs = steps.scratch((tile.size, classes, 1), working)
+            scores = steps.contiguous(tile.of(data), working).reshape(*logs.shape)
+            steps.softmax(rows.function, (scores,), None, rows.scale, logs)
+            steps.gather(logs.view(tile.shape, logs.strides[:1]), tile.of(offsets), tile.of(picked))
         steps.sum(picked.reshape(1, batch, 1), total)
         steps.elementwise("subtract", (steps.constant(0, working), total), total)
         steps.copy(total, out)

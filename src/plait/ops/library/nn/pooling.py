@@ -26,7 +26,7 @@ from plait.ops.core.gradients import Gradient
 from plait.ops.core.plans import Composition, Plan, RuleResult
 from plait.ops.core.samples import Call, Data, call
 from plait.ops.core.specs import Output, Shape, Spec
-from plait.ops.core.steps import Steps
+from plait.ops.core.steps import MAX_TILES, Steps
 from plait.ops.core.tiles import Tile
 from plait.ops.library.nn import windows
 from plait.ops.library.nn.layer_checks import float_dtype
@@ -35,6 +35,8 @@ from plait.ops.library.reduce.kernels import reduce_axes
 
 KINDS = ("max", "sum", "avg", "avg_inside")
 """The last is an average that does not count the padding."""
+
+MAX_POOLING_TILES = MAX_TILES // 2  # since each has many steps
 
 
 def _lowest(dtype: DType) -> float:
@@ -84,7 +86,7 @@ class _Pool:
 
     def tile_size(self, steps: Steps, outputs: Spec) -> int:
         """How many elements to unfold at a time."""
-        return steps.tile_size(outputs.size * self.window.elements_per_output)
+        return steps.tile_size(outputs.size * self.window.elements_per_output, MAX_POOLING_TILES)
 
     def tiles(self, steps: Steps, outputs: Spec, tile_size: int | None = None) -> Iterator[Tile]:
         tile_size = tile_size or self.tile_size(steps, outputs)
@@ -107,14 +109,18 @@ class _Pool:
         window = self.counted
         if window.padded_size == window.input_size:
             return steps.constant(window.taps, self.wide)
-        counts = one = steps.constant(1, self.wide)
-        for axis in reversed(range(len(window.kernel))):
-            shape = window.output_size[axis:]
-            lengths = steps.copy_of(_lengths_inside(steps, window, axis), self.wide)
-            factors = lengths.reshape(shape[0], *[1] * (len(shape) - 1)), counts
-            counts = steps.scratch(shape, self.wide)
-            steps.elementwise("multiply", factors, counts)
-        steps.elementwise("fmax", (counts, one), counts)
+        counts = steps.scratch(window.output_size, self.wide)
+        for axis, size in enumerate(counts.shape):
+            with steps.scratch_scope():
+                column = size, *[1] * (counts.ndim - 1 - axis)
+                lengths = _lengths_inside(steps, window, axis).reshape(*column)
+                if axis == 0:
+                    steps.copy(lengths, counts)
+                else:
+                    steps.elementwise(
+                        "multiply", (counts, steps.copy_of(lengths, self.wide)), counts
+                    )
+        steps.elementwise("fmax", (counts, steps.constant(1, self.wide)), counts)
         return counts
 
     def ranks(self, steps: Steps) -> Spec:
@@ -279,7 +285,8 @@ def unpool(head: Spec, window: Any, kind: str, *maxima_of: Spec) -> Plan:
         *data, out = rest
         divisor = pooler.divisor(steps)
         per_plane = math.prod(window.output_size) * window.elements_per_output
-        limit = steps.tile_size(math.prod(head.shape[:2]) * per_plane, window.max_fold_tiles)
+        max_tiles = min(window.max_fold_tiles, MAX_POOLING_TILES)
+        limit = steps.tile_size(math.prod(head.shape[:2]) * per_plane, max_tiles)
         for planes in steps.tiles(head.shape[:2], limit // per_plane):
             shares, target = steps.copy_of(planes.of(head), pooler.wide), planes.of(out)
             if divisor:
