@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 from builds import ROOT, Build, sources, without_settings
 
-# The suite stops at a failure, but then shrinks it for as long as it was to run. So it is run in
-# short stretches, each with a seed of its own.
-STRETCH_SECONDS = 5
-MOST_STRETCHES = 12
+# The suite stops at a failure, but then shrinks it for up to `--seconds`. So it gets several short
+# runs, each with a new seed, and not one long one.
+RUN_SECONDS = 5
+MAX_RUNS = 12
 
 
 class Target(NamedTuple):
@@ -123,8 +123,8 @@ def planted(mutant: Mutant, files: Mapping[str, bytes]) -> dict[str, bytes]:
     return {**files, path: files[path].replace(old, mutant.new.encode())}
 
 
-def stress(build: Build, target: Target, *arguments: str) -> str | None:
-    """The first thing that the suite finds wrong."""
+def first_failure(build: Build, target: Target, *arguments: str) -> str | None:
+    """Runs the suite, and describes the first scenario that failed, if any did."""
     command = [*target.launcher, str(build.python), "-m", "plait", "stress", "--json", *arguments]
     command += [f"--patience={target.patience}", f"--device={target.device}"]
     result = subprocess.run(command, cwd=build.home, env=without_settings(), stdout=subprocess.PIPE)
@@ -150,7 +150,7 @@ def main(names: list[str]) -> int:
     build.make(files)
     for target in sorted({MUTANTS[name].target for name in trees}):
         scenarios = [target.scenario] if target is STAND_IN else []
-        if found := stress(build, target, *scenarios):
+        if found := first_failure(build, target, *scenarios):
             sys.exit(f"The suite fails with no bug planted, in {found}")
     print(f"{'control':24}passed", flush=True)
 
@@ -158,8 +158,8 @@ def main(names: list[str]) -> int:
     for name, tree in trees.items():
         build.make(tree)
         target = MUTANTS[name].target
-        stretch = target.scenario, f"--seconds={STRETCH_SECONDS}"
-        runs = (stress(build, target, *stretch) for _ in range(MOST_STRETCHES))
+        arguments = target.scenario, f"--seconds={RUN_SECONDS}"
+        runs = (first_failure(build, target, *arguments) for _ in range(MAX_RUNS))
         found = next(filter(None, runs), None)
         print(f"{name:24}{f'caught by {found}' if found else 'SURVIVED'}", flush=True)
         survivors += [name] * (found is None)

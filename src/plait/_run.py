@@ -21,7 +21,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def settings_for(options: argparse.Namespace) -> dict[str, str]:
-    """Each option is a variable of the environment, so it holds in child processes too."""
+    """Turns the options into environment variables, so that child processes inherit them."""
     settings = {}
     if options.sync:
         settings["PLAIT_ENGINE"] = "sync"
@@ -31,7 +31,10 @@ def settings_for(options: argparse.Namespace) -> dict[str, str]:
 
 
 def run(options: argparse.Namespace) -> NoReturn:
-    """Becomes a new Python, which has read no settings and has none of our frames on its stack."""
+    """Replaces this process by a new Python, which reads the settings afresh.
+
+    The script's tracebacks then show none of our frames.
+    """
     program = options.program[1:] if options.program[:1] == ["--"] else options.program
     if not program:
         options.refuse("name a script, or -m and a module")

@@ -1,6 +1,6 @@
 """Helpers for testing array code, with the names and defaults of `mxnet.test_utils`.
 
-The random ones draw from NumPy's global generator, as MXNet's do: `numpy.random.seed` repeats them.
+The random ones draw from NumPy's global generator, as MXNet's do, so `numpy.random.seed` applies.
 """
 
 # ruff: noqa: NPY002
@@ -76,7 +76,7 @@ def almost_equal(
     equal_nan: bool = False,
     use_broadcast: bool = True,
 ) -> bool:
-    """Whether `|a - b| <= atol + rtol * |b|` throughout, by default for the coarser dtype."""
+    """Whether `|a - b| <= atol + rtol * |b|` everywhere. Defaults suit the less precise dtype."""
     a, b = _comparable(a, b, use_broadcast)
     return bool(_close(a, b, *_tolerances(a, b, rtol, atol), equal_nan).all())
 

@@ -1,4 +1,4 @@
-"""MXNet's names: which of Plait's modules each stands for, and what to say of those it lacks."""
+"""Maps MXNet's module names to Plait's modules, and explains the names that Plait lacks."""
 
 import importlib.util
 import sys
@@ -28,14 +28,15 @@ class NotInPlaitError(ModuleNotFoundError):
 
 
 def module_getattr(module: str) -> Callable[[str], Any]:
-    """A module's `__getattr__`, which tells a name that only MXNet has from a typo.
+    """Returns a module's `__getattr__`, whose error says so if MXNet has the missing name.
 
-    It also imports the submodules that MXNet would have imported already. Assign it last, or the
-    module's own imports will count as misses.
+    It also imports the submodules that MXNet would have imported already. Assign it at the end of
+    the module, since it would otherwise be called during the module's own imports.
     """
 
     def find(name: str) -> Any:
-        # `from module import name` drops our message, unless it goes on to look for a submodule.
+        # `from module import name` discards our message. With a `__path__`, it goes on to look for
+        # a submodule, and `Finder` then raises an error that it keeps.
         if name == "__path__":
             return []
         if not _mxnet_has(module, name):
@@ -76,32 +77,32 @@ class Finder:
     def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
         if not name.startswith(f"{self.root}."):
             return None
-        own = _own_name(name)
-        if own != name:
-            exists = own in sys.modules or importlib.util.find_spec(own)
+        plait_name = _plait_name(name)
+        if plait_name != name:
+            exists = plait_name in sys.modules or importlib.util.find_spec(plait_name)
             return ModuleSpec(name, self) if exists else None  # type: ignore[arg-type]
-        # Every other finder has tried. `from` would swallow an error with the name it asked for.
-        parent, _, child = own.rpartition(".")
+        # All other finders have failed. The error has no `name`, or `from` would discard it.
+        parent, _, child = plait_name.rpartition(".")
         if _mxnet_has(parent, child) and child not in vars(sys.modules[parent]):
             raise NotInPlaitError(_explanation(parent, child))
         return None
 
     def create_module(self, spec: ModuleSpec) -> None:
-        """A blank one will do. Given the real one, Python would overwrite its `__spec__`."""
+        """Asks for a blank module, since Python would overwrite the real one's `__spec__`."""
 
     def exec_module(self, blank: ModuleType) -> None:
-        sys.modules[blank.__name__] = importlib.import_module(_own_name(blank.__name__))
+        sys.modules[blank.__name__] = importlib.import_module(_plait_name(blank.__name__))
 
 
-def _own_name(name: str) -> str:
-    own = "plait"
+def _plait_name(name: str) -> str:
+    plait_name = "plait"
     for part in name.split(".")[1:]:
-        own = _ALIASES.get(f"{own}.{part}", f"{own}.{part}")
-    return own
+        plait_name = _ALIASES.get(f"{plait_name}.{part}", f"{plait_name}.{part}")
+    return plait_name
 
 
-def _mxnet_name(own: str) -> str:
-    return "mxnet" + own.removeprefix("plait")
+def _mxnet_name(plait_name: str) -> str:
+    return "mxnet" + plait_name.removeprefix("plait")
 
 
 def _mxnet_has(owner: str, name: str) -> bool:

@@ -55,18 +55,18 @@ def run(options: argparse.Namespace) -> int:
     """Having no GPU is not a failure, so the status is 1 only if a step of the self-test fails."""
     report = examine()
     report["self_test"] = _self_test(len(report["gpus"]), SELF_TESTS[options.self_test])
-    print(json.dumps(report, indent=2) if options.json else _text(report))
+    print(json.dumps(report, indent=2) if options.json else _as_text(report))
     return int(any(outcome["status"] == FAILED for outcome in report["self_test"]))
 
 
 def examine() -> Report:
-    gpus, problem = _gpus()
+    gpus, problem = _find_gpus()
     return {
         "versions": {
             "plait": plait.__version__,
             "python": platform.python_version(),
             "numpy": np.__version__,
-            "openblas": _installed("scipy-openblas32"),
+            "openblas": _installed_version("scipy-openblas32"),
             **probe.versions(),
         },
         "cpu": {
@@ -95,36 +95,36 @@ def vector_extensions(cpu_info: Path = Path("/proc/cpuinfo")) -> list[str]:
     return [name for name in VECTOR_EXTENSIONS if name in words]
 
 
-def _installed(distribution: str) -> str | None:
+def _installed_version(distribution: str) -> str | None:
     try:
         return importlib.metadata.version(distribution)
     except importlib.metadata.PackageNotFoundError:
         return None
 
 
-def _gpus() -> tuple[list[Report], Report | None]:
-    """What `gpu(0)`, `gpu(1)` and so on stand for, and the reason if nothing."""
+def _find_gpus() -> tuple[list[Report], Report | None]:
+    """Describes `gpu(0)`, `gpu(1)` and so on, or else the reason why there is none."""
     if settings.simulated_gpus:
         return [{"id": i, "simulated": True} for i in range(settings.simulated_gpus)], None
     try:
         cards = probe.cards()
     except libraries.UnusableError as problem:
-        return [], _explain(problem)
+        return [], _describe_problem(problem)
     return [{"id": i, "simulated": False, **card._asdict()} for i, card in enumerate(cards)], None
 
 
 def _library_problems() -> list[Report]:
-    """A GPU can be used without these, except for the operators that need them."""
+    """Why cuBLAS or CuPy cannot be loaded. Only some operators need them."""
     problems = []
     for load in (probe.cublas_path, libraries.cupy):
         try:
             load()
         except libraries.UnusableError as problem:
-            problems.append(_explain(problem))
+            problems.append(_describe_problem(problem))
     return problems
 
 
-def _explain(problem: libraries.UnusableError) -> Report:
+def _describe_problem(problem: libraries.UnusableError) -> Report:
     return {"kind": problem.kind, "cause": problem.cause, "remedy": problem.remedy}
 
 
@@ -151,18 +151,18 @@ def _self_test_rows(report: Report) -> Report:
     return rows
 
 
-def _describe(gpu: Report) -> str:
+def _describe_gpu(gpu: Report) -> str:
     if gpu["simulated"]:
         return "simulated: it runs on the CPU, because PLAIT_SIMULATE_GPUS is set"
     memory = gpu["memory_bytes"] / 2**30
     return f"{gpu['name']}, {memory:.1f} GiB, compute capability {gpu['compute_capability']}"
 
 
-def _text(report: Report) -> str:
+def _as_text(report: Report) -> str:
     cpu = report["cpu"]
     instructions = " ".join([cpu["architecture"], *cpu["extensions"]])
     devices = {"cpu": f"{cpu['cores']} usable cores, {instructions}"}
-    devices |= {f"gpu({gpu['id']})": _describe(gpu) for gpu in report["gpus"]}
+    devices |= {f"gpu({gpu['id']})": _describe_gpu(gpu) for gpu in report["gpus"]}
     if problem := report["gpu_problem"]:
         devices |= {"gpu": f"none: {problem['cause']}", "remedy": problem["remedy"]}
     sections = {

@@ -26,7 +26,7 @@ class Case(NamedTuple):
 
 
 def values(*shape: int, dtype: str = "float32") -> Any:
-    """Quarters from -2 to 2, whose sums are exact in every order."""
+    """Multiples of 1/4 from -2 to 2, whose sums are exact in every order."""
     return nd.array(np.random.default_rng(shape).integers(-8, 9, shape) / 4, dtype=dtype)
 
 

@@ -24,10 +24,10 @@ from plait.engine.gpu.libraries import UnusableError
 
 PASSED, FAILED, NOT_RUN = "passed", "failed", "not run"
 
-PATIENCE_SECONDS = 60
+TIMEOUT_SECONDS = 60
 MARKER = "outcome: "
-"""Begins the child's own lines, since a library or a sanitizer can print there too."""
-MOST_ERROR_LINES = 12
+"""Starts each line of the child's report, since a library or a sanitizer may print lines too."""
+MAX_ERROR_LINES = 12
 
 
 class Outcome(NamedTuple):
@@ -44,7 +44,7 @@ def check_gpu(device_id: int, steps: Sequence[str]) -> list[Outcome]:
 
 
 def _run_child(device_id: int, steps: Sequence[str]) -> list[Outcome]:
-    """The outcomes of the first few steps, and at least of one."""
+    """Returns the outcomes of the steps that one child got through, which is at least one."""
     program = f"from {__name__} import serve; serve({device_id}, {list(steps)!r})"
     child = subprocess.run(
         [sys.executable, "-P", "-c", program],
@@ -58,24 +58,24 @@ def _run_child(device_id: int, steps: Sequence[str]) -> list[Outcome]:
     outcomes = [Outcome(*json.loads(line)) for line in lines if line]
     if child.returncode == 0 and outcomes:
         return outcomes
-    # A child that dies as it exits has reported every step, and the last one takes the blame.
+    # If the child crashed while exiting, after it had reported every step, the last step fails.
     outcomes = outcomes[: len(steps) - 1]
-    return [*outcomes, Outcome(steps[len(outcomes)], FAILED, _describe_death(child))]
+    return [*outcomes, Outcome(steps[len(outcomes)], FAILED, _describe_crash(child))]
 
 
-def _describe_death(child: subprocess.CompletedProcess[str]) -> str:
+def _describe_crash(child: subprocess.CompletedProcess[str]) -> str:
     cause = f"exit status {child.returncode}"
     if child.returncode < 0:
         cause = signal.strsignal(-child.returncode) or cause
-    lines = child.stderr.strip().splitlines()[:MOST_ERROR_LINES]
+    lines = child.stderr.strip().splitlines()[:MAX_ERROR_LINES]
     return "\n".join([f"the process ended early ({cause})", *lines])
 
 
 def serve(device_id: int, steps: Sequence[str]) -> None:
-    """The child's program."""
+    """Runs in the child: checks the steps in turn, and prints each outcome."""
     faulthandler.enable()
     for step in steps:
-        faulthandler.dump_traceback_later(PATIENCE_SECONDS, exit=True)
+        faulthandler.dump_traceback_later(TIMEOUT_SECONDS, exit=True)
         try:
             _report(Outcome(step, *_check(CASES[step], device_id)))
         except Exception as error:
@@ -89,7 +89,7 @@ def _report(outcome: Outcome) -> None:
 
 def _check(case: Case, device_id: int) -> tuple[str, str]:
     if case.library is not None and not settings.simulated_gpus:
-        probe.check_device(device_id)  # the driver decides which versions of a library will do
+        probe.check_device(device_id)  # the driver decides which library versions are usable
         try:
             case.library()
         except UnusableError as problem:

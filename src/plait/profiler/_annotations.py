@@ -9,7 +9,9 @@ from plait.engine._errors import ArgumentError, ArgumentTypeError, PlaitError
 from plait.engine._trace import clock
 
 
-class Note(NamedTuple):
+class Annotation(NamedTuple):
+    """A span that has ended, a new value of a counter, or a marker."""
+
     kind: Literal["span", "counter", "marker"]
     domain: str
     name: str
@@ -18,29 +20,29 @@ class Note(NamedTuple):
     value: float = 0
 
 
-class Notes:
-    """One profile's share. Like a trace, it keeps the first `limit` and counts the rest."""
+class AnnotationLog:
+    """The annotations of one profile. It keeps the first `limit` and counts the rest."""
 
     def __init__(self, limit: int) -> None:
-        self.kept: list[Note] = []
+        self.kept: list[Annotation] = []
         self.dropped = 0
         self._limit = limit
 
     def start(self) -> None:
-        _listening.add(weakref.ref(self, _listening.discard))
+        _active_logs.add(weakref.ref(self, _active_logs.discard))
 
     def stop(self) -> None:
-        _listening.discard(weakref.ref(self))
+        _active_logs.discard(weakref.ref(self))
 
-    def add(self, note: Note) -> None:
+    def add(self, annotation: Annotation) -> None:
         if len(self.kept) < self._limit:
-            self.kept.append(note)
+            self.kept.append(annotation)
         else:
             self.dropped += 1
 
 
-_listening: set[weakref.ref[Notes]] = set()
-"""Not a WeakSet, which one thread cannot go through while another changes it."""
+_active_logs: set[weakref.ref[AnnotationLog]] = set()
+"""The logs that are recording. A WeakSet could not be iterated while another thread changes it."""
 
 
 class _Named:
@@ -69,7 +71,7 @@ class Domain(_Named):
         return Marker(self, name)
 
 
-class _Annotation(_Named):
+class _InDomain(_Named):
     def __init__(self, domain: Domain, name: str) -> None:
         super().__init__(name)
         if not isinstance(domain, Domain):
@@ -84,13 +86,13 @@ class _Annotation(_Named):
         value: float = 0,
     ) -> None:
         now = clock()
-        note = Note(kind, self.domain.name, self.name, start or now, now, value)
-        for listener in _listening.copy():
-            if (notes := listener()) is not None:
-                notes.add(note)
+        annotation = Annotation(kind, self.domain.name, self.name, start or now, now, value)
+        for reference in _active_logs.copy():
+            if (log := reference()) is not None:
+                log.add(annotation)
 
 
-class Task(_Annotation):
+class Task(_InDomain):
     """A span of the caller's time, from `start` to `stop` or over a `with` block.
 
     It does not wait for the work that is submitted in it.
@@ -116,7 +118,7 @@ class Task(_Annotation):
 
 
 class Frame(Task):
-    """A `Task`, by the name that suits a span that repeats."""
+    """The same as `Task`. MXNet uses this name for a span that repeats."""
 
 
 class Event(Task):
@@ -126,7 +128,7 @@ class Event(Task):
         super().__init__(Domain("events"), name)
 
 
-class Counter(_Annotation):
+class Counter(_InDomain):
     """A number that is plotted over time."""
 
     def __init__(self, domain: Domain, name: str, value: float | None = None) -> None:
@@ -136,14 +138,14 @@ class Counter(_Annotation):
             self.set_value(value)
 
     def set_value(self, value: float) -> None:
-        self._value = _finite(value)
+        self._value = _as_finite(value)
         self._record("counter", value=self._value)
 
     def increment(self, delta: float = 1) -> None:
-        self.set_value(_finite(delta) + self._value)
+        self.set_value(_as_finite(delta) + self._value)
 
     def decrement(self, delta: float = 1) -> None:
-        self.increment(-_finite(delta))
+        self.increment(-_as_finite(delta))
 
     def __iadd__(self, delta: float) -> Self:
         self.increment(delta)
@@ -154,15 +156,15 @@ class Counter(_Annotation):
         return self
 
 
-class Marker(_Annotation):
-    """An instant."""
+class Marker(_InDomain):
+    """A point in time."""
 
     def mark(self, scope: str = "process") -> None:
-        """`scope` is accepted for MXNet's sake. A marker always goes on its domain's row."""
+        """Records the present moment on the domain's row. MXNet's `scope` is ignored."""
         self._record("marker")
 
 
-def _finite(value: object) -> float:
+def _as_finite(value: object) -> float:
     if not isinstance(value, numbers.Real):
         raise ArgumentTypeError(f"Counter: the value must be a number, not {value!r}")
     if not math.isfinite(value):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from plait.profiler._schedule import Schedule
-from plait.profiler._text import arrays, printable, short
+from plait.profiler._text import describe_arrays, printable, short_location
 
 _FILLS = {"done": "#eef2ff", "failed": "#fecaca", "skipped": "#e5e7eb", "unfinished": "#ffffff"}
 _STYLES = {"read after write": "solid", "write after read": "dashed", "write after write": "dotted"}
@@ -14,11 +14,13 @@ def dot_graph(schedule: Schedule) -> Iterator[str]:
     yield '  node [shape=box, style="rounded,filled", fontname="Helvetica", fontsize=10];\n'
     if schedule.dropped:
         yield f'  label="{schedule.dropped:,} later events were dropped";\n'
-    for place, task in enumerate(schedule.tasks):
-        label = _label(task.name, arrays(task.accesses, written=True), short(task.line))
-        yield f'  t{place} [label="{label}", fillcolor="{_FILLS[task.outcome]}"];\n'
-        for older, hazard in sorted(schedule.follows[place].items()):
-            yield f"  t{older} -> t{place} [style={_STYLES[hazard]}];\n"
+    for index, task in enumerate(schedule.tasks):
+        label = _label(
+            task.name, describe_arrays(task.accesses, written=True), short_location(task.line)
+        )
+        yield f'  t{index} [label="{label}", fillcolor="{_FILLS[task.outcome]}"];\n'
+        for older, hazard in sorted(schedule.predecessors[index].items()):
+            yield f"  t{older} -> t{index} [style={_STYLES[hazard]}];\n"
     yield "}\n"
 
 

@@ -10,7 +10,7 @@ from plait.engine import _lifecycle
 from plait.engine._errors import ArgumentError
 from plait.engine._trace import clock
 from plait.profiler._chrome import chrome_trace
-from plait.profiler._profile import Format, Profile, format_of, path_from
+from plait.profiler._profile import Format, Profile, as_path, format_of
 from plait.profiler._summary import Times
 
 _OPTIONS = (
@@ -39,10 +39,10 @@ class _State:
     path: Path = Path("profile.json")
     profile: Profile = field(default_factory=Profile)
     is_running: bool = False
-    """Also while it is paused."""
+    """True from `start` to `stop`, also during a pause."""
     is_finished: bool = False
     reset_at: int = 0
-    owes_file: int | None = None
+    writer_pid: int | None = None
     """The process that must write the file at exit. Its forked children must not."""
 
 
@@ -52,15 +52,15 @@ _state = _State()
 def set_config(**options: object) -> None:
     """Set the `filename` that `dump` writes. MXNet's other options are accepted, and do nothing."""
     for name in options:
-        _check("set_config: an option", name, _OPTIONS)
+        _check_choice("set_config: an option", name, _OPTIONS)
     _check_process("set_config", options.get("profile_process", "worker"))
     if "filename" in options:
-        _state.path = path_from(options["filename"], "set_config: filename")
+        _state.path = as_path(options["filename"], "set_config: filename")
 
 
 def set_state(state: str = "stop", profile_process: str = "worker") -> None:
     """Start recording with "run", or end it with "stop"."""
-    _check("set_state: state", state, ("run", "stop"))
+    _check_choice("set_state: state", state, ("run", "stop"))
     _check_process("set_state", profile_process)
     if state == "run":
         start()
@@ -72,7 +72,7 @@ def start() -> None:
     """Start recording. What `dump` has not written by exit is written then."""
     if _state.is_finished:
         _state.profile, _state.is_finished = Profile(), False
-    _state.is_running, _state.owes_file = True, os.getpid()
+    _state.is_running, _state.writer_pid = True, os.getpid()
     _state.profile._start()
 
 
@@ -89,7 +89,7 @@ def pause(profile_process: str = "worker") -> None:
 
 
 def resume(profile_process: str = "worker") -> None:
-    """Go on after `pause`."""
+    """Record again after `pause`."""
     _check_process("resume", profile_process)
     if _state.is_running:
         _state.profile._start()
@@ -98,7 +98,7 @@ def resume(profile_process: str = "worker") -> None:
 def dump(finished: bool = True, profile_process: str = "worker") -> None:
     """Wait for the recorded tasks and write the file: `.html`, `.dot`, or else a Chrome trace.
 
-    If `finished`, recording stops, and starts from nothing the next time.
+    If `finished`, recording stops, and the next `start` begins an empty profile.
     """
     _check_process("dump", profile_process)
     if finished:
@@ -107,7 +107,7 @@ def dump(finished: bool = True, profile_process: str = "worker") -> None:
     _state.profile._write(*_destination())
     _state.is_finished |= bool(finished)
     if not _state.is_running:
-        _state.owes_file = None
+        _state.writer_pid = None
 
 
 def dumps(
@@ -117,8 +117,8 @@ def dumps(
 
     With `reset`, the next call covers only what came after this one.
     """
-    _check("dumps: format", format, ("table", "json"))
-    _check("dumps: sort_by", sort_by, _SORT_KEYS)
+    _check_choice("dumps: format", format, ("table", "json"))
+    _check_choice("dumps: sort_by", sort_by, _SORT_KEYS)
     _state.profile._trace.wait()
     summary = _state.profile._summary(rows=None, since=_state.reset_at)
     if reset:
@@ -135,7 +135,7 @@ def dumps(
 
 def profiler_set_config(mode: str = "symbolic", filename: str = "profile.json") -> None:
     """The old spelling of `set_config`."""
-    _check("profiler_set_config: mode", mode, ("symbolic", "all"))
+    _check_choice("profiler_set_config: mode", mode, ("symbolic", "all"))
     set_config(filename=filename)
 
 
@@ -154,7 +154,7 @@ def _destination() -> tuple[Path, Format]:
 
 
 def _write_at_exit() -> None:
-    if _state.owes_file == os.getpid():
+    if _state.writer_pid == os.getpid():
         _state.profile._write_at_exit(*_destination())
 
 
@@ -163,7 +163,7 @@ def _in_ms(times: Times) -> dict[str, float]:
     return {"Count": times.calls, **{key: round(1e3 * value, 6) for key, value in seconds.items()}}
 
 
-def _check(what: str, value: object, allowed: Collection[str]) -> None:
+def _check_choice(what: str, value: object, allowed: Collection[str]) -> None:
     if not isinstance(value, str) or value not in allowed:
         raise ArgumentError(f"{what} must be one of {', '.join(map(repr, allowed))}, not {value!r}")
 

@@ -13,7 +13,7 @@ from plait import _core
 from plait._atomic import write_atomically
 from plait.engine._errors import ArgumentError, ArgumentTypeError, PlaitError
 from plait.engine._trace import DEFAULT_LIMIT, Trace, clock
-from plait.profiler._annotations import Notes
+from plait.profiler._annotations import AnnotationLog
 from plait.profiler._chrome import chrome_trace
 from plait.profiler._dot import dot_graph
 from plait.profiler._page import framed_page, page
@@ -38,8 +38,8 @@ class Profile:
     """What `profile` returns. It may be read at any time, and entered again to record more."""
 
     def __init__(self, *, limit: int = DEFAULT_LIMIT) -> None:
-        limit = _count("profile: limit", limit)
-        self._trace, self._notes = Trace(limit), Notes(limit)
+        limit = _positive_int("profile: limit", limit)
+        self._trace, self._annotations = Trace(limit), AnnotationLog(limit)
         self._windows: list[tuple[int, int | None]] = []
         self._is_on = False
 
@@ -52,7 +52,7 @@ class Profile:
 
     def __exit__(self, kind: type[BaseException] | None, *error: object) -> None:
         self._stop()
-        if kind is None or issubclass(kind, Exception):  # Ctrl-C should not have to be repeated
+        if kind is None or issubclass(kind, Exception):  # Ctrl-C and sys.exit do not wait
             self._trace.wait()
 
     def summary(self, *, rows: int | None = 10) -> Summary:
@@ -60,31 +60,31 @@ class Profile:
 
         Each table prints its largest `rows`, or all of them for None.
         """
-        return self._summary(None if rows is None else _count("summary: rows", rows))
+        return self._summary(None if rows is None else _positive_int("summary: rows", rows))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a timeline (`.html`), a Chrome or Perfetto trace (`.json`) or a graph (`.dot`)."""
-        path = path_from(path, "save: path")
+        path = as_path(path, "save: path")
         self._write(path, format_of(path))
 
     def __repr__(self) -> str:
         return repr(self.summary())
 
     def _repr_html_(self) -> str:
-        with _collector_paused():
+        with _gc_paused():
             return framed_page(self._schedule())
 
     def _start(self) -> None:
         if not self._is_on:
             self._windows.append((clock(), None))
             self._is_on = True
-            self._notes.start()
+            self._annotations.start()
             self._trace.start()
 
     def _stop(self) -> None:
         if self._is_on:
             self._trace.stop()
-            self._notes.stop()
+            self._annotations.stop()
             self._is_on = False
             self._windows[-1] = self._windows[-1][0], clock()
 
@@ -92,17 +92,17 @@ class Profile:
         return Schedule(
             [task for task in self._trace.tasks() if task.queued >= since],
             [wait for wait in self._trace.waits() if wait.start >= since],
-            [note for note in self._notes.kept if note.end >= since],
+            [annotation for annotation in self._annotations.kept if annotation.end >= since],
             [(max(start, since), end) for start, end in self._windows if not end or end >= since],
-            self._trace.dropped + self._notes.dropped,
+            self._trace.dropped + self._annotations.dropped,
         )
 
     def _summary(self, rows: int | None, since: int = 0) -> Summary:
-        with _collector_paused():
+        with _gc_paused():
             return Summary(self._schedule(since), rows)
 
     def _write(self, path: Path, render: Format) -> None:
-        with _collector_paused():
+        with _gc_paused():
             text = render(self._schedule())
             write_atomically(path, lambda file: file.writelines(map(str.encode, text)))
 
@@ -114,7 +114,7 @@ class Profile:
             print(f"plait: the profile was not written: {error}", file=sys.stderr)
 
 
-def path_from(path: object, what: str) -> Path:
+def as_path(path: object, what: str) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise ArgumentTypeError(f"{what} must be a string or a path, not {path!r}")
     return Path(os.fsdecode(path))
@@ -129,18 +129,18 @@ def format_of(path: Path, default: Format | None = None) -> Format:
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A large schedule is millions of tuples in no cycle, and scanning them doubles the time."""
+def _gc_paused() -> Iterator[None]:
+    """A large schedule has millions of tuples and no cycle. Scanning them would double the time."""
     was_enabled = gc.isenabled()
-    gc.disable()
     try:
+        gc.disable()
         yield
     finally:
         if was_enabled:
             gc.enable()
 
 
-def _count(what: str, value: object) -> int:
+def _positive_int(what: str, value: object) -> int:
     if not isinstance(value, Integral) or isinstance(value, bool):
         raise ArgumentTypeError(f"{what} must be an integer, not {value!r}")
     if int(value) < 1:

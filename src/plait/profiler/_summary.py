@@ -6,8 +6,15 @@ from itertools import accumulate
 from typing import NamedTuple, TypeVar
 
 from plait.engine._trace import Lane
-from plait.profiler._schedule import Schedule, covered
-from plait.profiler._text import Table, counted, duration, printable, short, source
+from plait.profiler._schedule import Schedule, union_length
+from plait.profiler._text import (
+    Table,
+    format_duration,
+    printable,
+    short_location,
+    source_text,
+    with_noun,
+)
 
 K = TypeVar("K", bound=Hashable)
 
@@ -21,7 +28,7 @@ _LANES: dict[Lane, str] = {
 
 
 class Times(NamedTuple):
-    """In seconds."""
+    """How often something happened, and how many seconds it took."""
 
     calls: int
     total: float
@@ -30,7 +37,7 @@ class Times(NamedTuple):
     longest: float
 
 
-def tally(nanoseconds: Iterable[tuple[K, int]]) -> dict[K, Times]:
+def times_by_key(nanoseconds: Iterable[tuple[K, int]]) -> dict[K, Times]:
     """Groups by key, with the largest total first."""
     groups: defaultdict[K, list[float]] = defaultdict(list)
     for key, time in nanoseconds:
@@ -52,29 +59,37 @@ class Summary:
 
     def __init__(self, schedule: Schedule, rows: int | None) -> None:
         tasks = schedule.tasks
-        times = [sum(s.end - s.start for s in schedule.work(place)) for place in range(len(tasks))]
-        waits = [(wait, schedule.blocked(wait)) for wait in schedule.waits]
+        times = [
+            sum(s.end - s.start for s in schedule.work_spans(index)) for index in range(len(tasks))
+        ]
+        waits = [(wait, schedule.wait_span(wait)) for wait in schedule.waits]
         self.tasks = len(tasks)
         self.dropped = schedule.dropped
         lives = [(task.queued, task.ended or schedule.now) for task in tasks]
-        self.elapsed = covered(schedule.windows + lives) / 1e9
-        self.operators = tally((task.name, time) for task, time in zip(tasks, times, strict=True))
-        self.lines = tally((task.line, time) for task, time in zip(tasks, times, strict=True))
-        self.blocked = tally(((w.line, w.reason), span.end - span.start) for w, span in waits)
-        self._critical = tally(
-            ((tasks[place].name, tasks[place].line), schedule.length(place))
-            for place in schedule.critical_path
+        self.elapsed = union_length(schedule.windows + lives) / 1e9
+        self.operators = times_by_key(
+            (task.name, time) for task, time in zip(tasks, times, strict=True)
         )
-        self._spans = tally(
-            ((note.domain, note.name), note.end - note.start)
-            for note in schedule.notes
-            if note.kind == "span"
+        self.lines = times_by_key(
+            (task.line, time) for task, time in zip(tasks, times, strict=True)
+        )
+        self.blocked = times_by_key(
+            ((w.line, w.reason), span.end - span.start) for w, span in waits
+        )
+        self._critical = times_by_key(
+            ((tasks[index].name, tasks[index].line), schedule.latency(index))
+            for index in schedule.critical_path
+        )
+        self._spans = times_by_key(
+            ((annotation.domain, annotation.name), annotation.end - annotation.start)
+            for annotation in schedule.annotations
+            if annotation.kind == "span"
         )
         self._work = sum(times) / 1e9
         self.parallelism = _ratio(self._work, self.elapsed)
         self.critical_path = sum(times.total for times in self._critical.values())
         self._rows = rows
-        self._figures = self._describe(schedule)
+        self._figures = self._headlines(schedule)
 
     def __repr__(self) -> str:
         width = max(len(label) for label, _, _ in self._figures)
@@ -89,21 +104,22 @@ class Summary:
         self.operators, self.lines = ordered(self.operators), ordered(self.lines)
         self.blocked, self._spans = ordered(self.blocked), ordered(self._spans)
 
-    def _describe(self, schedule: Schedule) -> list[tuple[str, str, str]]:
-        """Each headline has a label, a value, and words that continue the value."""
+    def _headlines(self, schedule: Schedule) -> list[tuple[str, str, str]]:
+        """The lines above the tables: each has a label, a value, and the rest of its sentence."""
         lanes = Counter(task.lane for task in schedule.tasks)
         outcomes = Counter(task.outcome for task in schedule.tasks if task.outcome != "done")
         kinds = [f"{lanes[lane]:,} {words}" for lane, words in _LANES.items() if lane in lanes]
         ends = "".join(f"; {count:,} {outcome}" for outcome, count in sorted(outcomes.items()))
         changes = sorted(edge for start, end in schedule.busy for edge in ((start, 1), (end, -1)))
         peak = max(accumulate(change for _, change in changes), default=0)
-        while_busy = _ratio(self._work, covered(schedule.busy) / 1e9)
+        while_busy = _ratio(self._work, union_length(schedule.busy) / 1e9)
         waits = self.blocked.values()
         figures = [
             (
                 "Tasks",
                 f"{self.tasks:,}",
-                f"in {duration(self.elapsed)}" + (f": {', '.join(kinds)}{ends}" if kinds else ""),
+                f"in {format_duration(self.elapsed)}"
+                + (f": {', '.join(kinds)}{ends}" if kinds else ""),
             ),
             (
                 "Parallelism",
@@ -112,14 +128,14 @@ class Summary:
             ),
             (
                 "Critical path",
-                duration(self.critical_path),
-                f"through {counted(len(schedule.critical_path), 'task')}, "
+                format_duration(self.critical_path),
+                f"through {with_noun(len(schedule.critical_path), 'task')}, "
                 f"{_ratio(self.critical_path, self.elapsed):.0%} of the time",
             ),
             (
                 "Blocked",
-                duration(sum(times.total for times in waits)),
-                f"in {counted(sum(times.calls for times in waits), 'wait')}",
+                format_duration(sum(times.total for times in waits)),
+                f"in {with_noun(sum(times.calls for times in waits), 'wait')}",
             ),
         ]
         if self.dropped:
@@ -131,18 +147,21 @@ class Summary:
         tables = [
             self._table(self.operators, ["Operator"], lambda name: [name], self._work),
             self._table(
-                self.lines, ["Line", "Source"], lambda at: [short(at), source(at)], self._work
+                self.lines,
+                ["Line", "Source"],
+                lambda at: [short_location(at), source_text(at)],
+                self._work,
             ),
             self._table(
                 self._critical,
                 ["Critical path", "Line"],
-                lambda key: [key[0], short(key[1])],
+                lambda key: [key[0], short_location(key[1])],
                 self.critical_path,
             ),
             self._table(
                 self.blocked,
                 ["Blocked at", "Source"],
-                lambda key: [f"{short(key[0])} ({key[1]})", source(key[0])],
+                lambda key: [f"{short_location(key[0])} ({key[1]})", source_text(key[0])],
                 self.elapsed,
             ),
             self._table(
@@ -158,11 +177,11 @@ class Summary:
         describe: Callable[[K], list[str]],
         whole: float,
     ) -> Table:
-        """The first of the descriptions goes before the figures, and the rest after them."""
+        """`describe` gives a row's text: one cell before the figures, and any others after them."""
         rows = []
         for key, times in list(groups.items())[: self._rows]:
             label, *rest = (printable(text, 60) for text in describe(key))
-            total, mean, longest = map(duration, (times.total, times.mean, times.longest))
+            total, mean, longest = map(format_duration, (times.total, times.mean, times.longest))
             share = f"{_ratio(times.total, whole):.0%}"
             rows.append([label, f"{times.calls:,}", total, share, mean, longest, *rest])
         return Table(

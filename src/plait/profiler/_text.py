@@ -1,4 +1,4 @@
-"""Names, lines and times as people read them."""
+"""Formats names, source lines, times and tables."""
 
 import linecache
 from collections.abc import Iterable
@@ -10,13 +10,13 @@ from plait.engine._trace import Access, Line
 
 
 def printable(text: str, width: int = 200) -> str:
-    """On one line, cut to `width`, and with nothing that a terminal would act on."""
+    """Escapes line breaks and other control characters, and cuts the text to `width`."""
     if not text.isprintable():
         text = "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
     return text if len(text) <= width else f"{text[: width - 3]}..."
 
 
-def duration(seconds: float) -> str:
+def format_duration(seconds: float) -> str:
     for unit, size in (("ns", 1e-9), ("µs", 1e-6), ("ms", 1e-3), ("s", 1.0)):
         if (value := seconds / size) < 999.5 or unit == "s":
             break
@@ -24,25 +24,27 @@ def duration(seconds: float) -> str:
     return f"{value:.{decimals}f} {unit}"
 
 
-def counted(count: int, noun: str) -> str:
+def with_noun(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def short(line: Line) -> str:
+def short_location(line: Line) -> str:
     return f"{printable(PurePath(line.file).name, 40)}:{line.number}"
 
 
-def source(line: Line) -> str:
+def source_text(line: Line) -> str:
     return linecache.getline(line.file, line.number).strip()
 
 
-def arrays(accesses: Iterable[Access], *, written: bool) -> str:
-    """As in `float32[3, 4] on cpu(0), Var`."""
-    return ", ".join(_array(*access[-3:]) for access in accesses if access.writes == written)
+def describe_arrays(accesses: Iterable[Access], *, written: bool) -> str:
+    """Lists what a task reads or writes, as in `float32[3, 4] on cpu(0), Var`."""
+    return ", ".join(
+        _describe_array(*access[-3:]) for access in accesses if access.writes == written
+    )
 
 
 @lru_cache(maxsize=1024)
-def _array(shape: tuple[int, ...] | None, dtype: object, context: object) -> str:
+def _describe_array(shape: tuple[int, ...] | None, dtype: object, context: object) -> str:
     return "Var" if shape is None else f"{dtype}{list(shape)} on {context}"
 
 

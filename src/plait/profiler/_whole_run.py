@@ -19,7 +19,7 @@ def prepare(path: str) -> dict[str, str]:
 
 
 def begin(setting: str) -> None:
-    """Child processes inherit the setting, and must leave the file alone."""
+    """Starts the profile, unless this is a child process that has merely inherited the setting."""
     process, _, name = setting.partition(":")
     if process != str(os.getpid()):
         return

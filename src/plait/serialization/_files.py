@@ -32,8 +32,8 @@ def save(fname: Path, data: NDArray | Sequence[NDArray] | Mapping[str, NDArray])
     one step, so after any error or an interrupt the old one is whole.
     """
     _core.check_may_wait("save")
-    path = _path(fname, "save")
-    names, arrays = _contents(data)
+    path = _as_path(fname, "save")
+    names, arrays = _names_and_arrays(data)
     contexts = [array.context for array in arrays]
     on_host = [a.copyto(cpu()) if a.context.device_type == "gpu" else a for a in arrays]
 
@@ -51,7 +51,7 @@ def save(fname: Path, data: NDArray | Sequence[NDArray] | Mapping[str, NDArray])
         if error := push(partial(write, file), reads=on_host, name="save").result():
             raise error
 
-    with _file_errors("save", path):
+    with _as_plait_errors("save", path):
         write_atomically(path, write_in_task)
 
 
@@ -63,12 +63,12 @@ def load(fname: Path, *, sparse_limit: int = SPARSE_LIMIT) -> Loaded:
     adds may take `sparse_limit` bytes in all.
     """
     _core.begin_call("load")
-    path = _path(fname, "load")
+    path = _as_path(fname, "load")
     _check_limit(sparse_limit, "load")
     label = f"load: {path!r}"
-    with _file_errors("load", path), open(path, "rb") as file:
+    with _as_plait_errors("load", path), open(path, "rb") as file:
         if not file.seekable():
-            return _in_memory(label, file.read(), sparse_limit).read_file()
+            return _buffer_reader(label, file.read(), sparse_limit).read_file()
 
         def fetch(offset: int, out: memoryview) -> int:
             file.seek(offset)
@@ -83,7 +83,7 @@ def load_frombuffer(
     """As `load`, from the contents of a file."""
     _core.begin_call("load_frombuffer")
     _check_limit(sparse_limit, "load_frombuffer")
-    return _in_memory("load_frombuffer", buf, sparse_limit).read_file()
+    return _buffer_reader("load_frombuffer", buf, sparse_limit).read_file()
 
 
 for _function in (save, load, load_frombuffer):
@@ -106,7 +106,7 @@ def _new_blank(cls: type[NDArray], *args: object, **kwargs: object) -> NDArray:
 def _fill_blank(blank: NDArray, state: Mapping[str, Any]) -> None:
     if _blanks.pop(id(blank), None) is None:
         raise ArgumentError("only an array that is being unpickled can be given a state")
-    reader = _in_memory("MXNet's pickle", state["handle"], SPARSE_LIMIT)
+    reader = _buffer_reader("MXNet's pickle", state["handle"], SPARSE_LIMIT)
     _core.exchange(blank, reader.read_record())
 
 
@@ -114,7 +114,7 @@ NDArray.__new__ = staticmethod(_new_blank)  # type: ignore[assignment]
 NDArray.__setstate__ = _fill_blank  # type: ignore[attr-defined]
 
 
-def _in_memory(label: str, buffer: Any, sparse_limit: int) -> Reader:
+def _buffer_reader(label: str, buffer: Any, sparse_limit: int) -> Reader:
     try:
         data = memoryview(buffer).cast("B")
     except TypeError:
@@ -128,8 +128,8 @@ def _in_memory(label: str, buffer: Any, sparse_limit: int) -> Reader:
     return Reader(label, fetch, data.nbytes, sparse_limit)
 
 
-def _contents(data: object) -> tuple[list[bytes], list[NDArray]]:
-    """The names, if there are any, and the arrays."""
+def _names_and_arrays(data: object) -> tuple[list[bytes], list[NDArray]]:
+    """There are no names unless `data` is a mapping."""
     if isinstance(data, _core.Array):
         return [], [_core.alias(data, NDArray)]
     if not isinstance(data, Mapping | list | tuple):
@@ -142,11 +142,11 @@ def _contents(data: object) -> tuple[list[bytes], list[NDArray]]:
             raise ArgumentTypeError(
                 f"save: data[{key!r}] must be an NDArray, not {type(item).__name__}"
             )
-    names = [_encoded(key) for key, _ in items] if isinstance(data, Mapping) else []
+    names = [_encode_name(key) for key, _ in items] if isinstance(data, Mapping) else []
     return names, [_core.alias(item, NDArray) for _, item in items]
 
 
-def _encoded(name: object) -> bytes:
+def _encode_name(name: object) -> bytes:
     if not isinstance(name, str):
         raise ArgumentTypeError(f"save: a name must be a string, not {name!r}")
     try:
@@ -155,7 +155,7 @@ def _encoded(name: object) -> bytes:
         raise ArgumentError(f"save: the name {name!r} cannot be written as UTF-8") from None
 
 
-def _path(fname: Path, function: str) -> str:
+def _as_path(fname: Path, function: str) -> str:
     if not isinstance(fname, str | bytes | os.PathLike):
         raise ArgumentTypeError(f"{function}: fname must be a path, not {type(fname).__name__}")
     path = os.fsdecode(fname)
@@ -170,12 +170,12 @@ def _check_limit(limit: object, function: str) -> None:
 
 
 @contextmanager
-def _file_errors(function: str, path: str) -> Iterator[None]:
+def _as_plait_errors(function: str, path: str) -> Iterator[None]:
     """MXNet code catches MXNetError, and other code OSError, so the error is both."""
     try:
         yield
     except OSError as error:
-        # Not about this file: a signal handler's error, or a failed array's, which has a note.
+        # These are not about the file: a signal handler's error, and a failed array's, with a note.
         if error.errno is None or hasattr(error, "__notes__"):
             raise
         raise file_error(error, function, path) from None

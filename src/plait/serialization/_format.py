@@ -55,7 +55,7 @@ class Storage(enum.IntEnum):
 def encode(
     arrays: Sequence[HostArray], contexts: Sequence[Context], names: Sequence[bytes]
 ) -> Iterator[bytes | memoryview]:
-    """A file, piece by piece."""
+    """Yields the bytes of a file, in pieces."""
     # MXNet reads V3 only under `np_shape` and V2 only outside it, so a file must not mix them.
     version = V3 if any(values.ndim == 0 for values in arrays) else V2
     yield struct.pack("<QQQ", MAGIC, 0, len(arrays))
@@ -71,6 +71,6 @@ def encode(
 
 
 def pieces(values: HostArray) -> Iterator[HostArray]:
-    """Views of the bytes of a contiguous array."""
+    """Cuts the bytes of a contiguous array into views of at most PIECE_BYTES."""
     flat = values.reshape(-1).view(np.uint8)
     return (flat[start : start + PIECE_BYTES] for start in range(0, flat.size, PIECE_BYTES))

@@ -1,4 +1,4 @@
-// The text around the canvases, and the mouse and keys. Strings only ever become text nodes.
+// The text around the canvases, and the mouse and keys. Strings are never parsed as HTML.
 
 const SHORTEST_VIEW = 200;
 const MOST_LINKS = 30;
@@ -60,7 +60,7 @@ function select(task) {
   redraw();
 }
 
-// Goes to the next or previous task, of those that the search and the critical path leave.
+// Goes to the next or previous task that passes the search and the critical-path filter.
 function step(direction) {
   const start = view.selected?.number ?? (direction > 0 ? -1 : tasks.length);
   for (let i = start + direction; tasks[i]; i += direction) {

@@ -13,7 +13,7 @@ const xOf = (time) => gutter + ((time - view.from) / (view.to - view.from)) * wi
 const timeAt = (x) => view.from + ((x - gutter) / width) * (view.to - view.from);
 const middleOf = (track) => track.top + ROW / 2;
 
-// After a change of size or theme.
+// Sets up the canvases again after the size or the theme has changed.
 function layOut() {
   const style = getComputedStyle(document.documentElement);
   const names = ["card", "ink", "faint", "rule", "stripe", "accent", "blocked", "failed"];
@@ -56,7 +56,7 @@ function draw() {
   box(pen, theme.card, 0, 0, right, bottom);
   tracks.forEach((track, row) => {
     if (row % 2 === 0) box(pen, theme.stripe, 0, track.top, right, ROW);
-    const repeats = track.kind === "notes" && tracks[row - 1]?.name === track.name;
+    const repeats = track.kind === "annotations" && tracks[row - 1]?.name === track.name;
     if (!repeats) label(pen, theme.ink, track.name, MARGIN, middleOf(track), gutter - MARGIN - 4);
   });
   if (!tracks.length) label(pen, theme.faint, "No tasks", MARGIN, AXIS + ROW / 2);
@@ -128,7 +128,7 @@ function drawAxis(pen, bottom) {
   }
 }
 
-// Calls `paint(span, x, width)` for the spans in view that reach a pixel that is still bare.
+// Calls `paint(span, x, width)` for each visible span that covers a pixel not yet painted.
 function eachBox(spans, paint, include = () => true) {
   let painted = -Infinity;
   for (const span of spansBetween(spans, view.from, view.to)) {
@@ -199,7 +199,7 @@ function drawFocus(pen, task) {
   }
 }
 
-// Solid where data flows, and dashed where a write only had to wait its turn.
+// An arrow is solid for a read after a write, and dashed for the other dependencies.
 function drawArrow(pen, older, newer, hazard = "read after write") {
   const clamp = (x) => Math.min(Math.max(x, -width), 3 * width);
   const [x0, x1] = [clamp(xOf(older.end)), clamp(xOf(newer.start))];

@@ -49,11 +49,12 @@ for (const task of criticalPath) task.critical = true;
 for (const [reason, line, span] of data.waits) {
   place({ kind: "wait", name: `blocked: ${texts[reason]}`, line: lines[line] }, span, "waits");
 }
-for (const [name, value, span] of data.notes) {
-  place({ kind: "note", name: texts[name], value, colour: OTHER_COLOUR }, span);
+for (const [name, value, span] of data.annotations) {
+  place({ kind: "annotation", name: texts[name], value, colour: OTHER_COLOUR }, span);
 }
 
-// A span's `reach` is the latest end so far, which can be searched even where spans nest.
+// A span's `reach` is the latest end of it and all earlier spans. Unlike `end`, it never decreases
+// where spans nest, so a binary search can use it.
 let totalTime = Math.max(data.end, 1000);
 for (const track of tracks) {
   for (const list of [track.spans, track.waits, track.calls]) {
@@ -81,7 +82,7 @@ function* spansBetween(spans, from, to) {
   }
 }
 
-// The mean number of tasks at work in each of `count` equal stretches of the profile.
+// The mean number of tasks running in each of `count` equal parts of the profile.
 function load(count) {
   const bins = new Float64Array(count);
   for (const task of tasks) {
@@ -93,7 +94,7 @@ function load(count) {
   return bins;
 }
 
-// To three figures, or as finely as `step` if that is given.
+// Formats a time with three significant digits, or to the precision `step` if that is given.
 function duration(time, step) {
   const [unit, size] =
     [["s", 1e9], ["ms", 1e6], ["µs", 1e3]].find(([, size]) => time >= size) ?? ["ns", 1];

@@ -72,7 +72,7 @@ def generate(
 ) -> Program:
     choices = random.Random(rng.integers(2**63).item())
     face: Face = "np" if rng.random() < 1 / 2 else "nd"
-    dtype = dtypes[rng.integers(len(dtypes))]
+    dtype = dtypes[rng.integers(len(dtypes)).item()]
     contexts = tuple(dict.fromkeys([*contexts[:2], cpu()]))
     generator = _Generator(choices, contexts, face, has_floats=dtype != "int32")
     statements = generator.write(choices.choice([20, 50, 90]))
