@@ -5,9 +5,7 @@ from typing import SupportsFloat
 from plait.arrays._array import NDArray
 
 def det(A: NDArray, *, out: NDArray | None = None, name: Any = None) -> NDArray:
-    """The determinant of each square matrix, of shape (1,) for one. Where it is 0, so is the
-    gradient.
-    """
+    """The determinant of each square matrix, of shape (1,) for one."""
 def extractdiag(A: NDArray, offset: Any = 0, *, out: NDArray | None = None, name: Any = None) -> NDArray:
     """The diagonal of each square matrix, or the one `offset` places above it."""
 def gemm(A: NDArray, B: NDArray, C: NDArray, transpose_a: Any = False, transpose_b: Any = False, alpha: NDArray | SupportsFloat = 1, beta: NDArray | SupportsFloat = 1, axis: Any = -2, *, out: NDArray | None = None, name: Any = None) -> NDArray:

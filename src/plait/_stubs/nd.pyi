@@ -294,9 +294,7 @@ def lesser_equal(lhs: NDArray | SupportsFloat, rhs: NDArray | SupportsFloat, *, 
     """1 where `lhs <= rhs`, else 0. Either side may be a number; arrays broadcast and must share a dtype."""
 broadcast_lesser_equal = lesser_equal
 def linalg_det(A: NDArray, *, out: NDArray | None = None, name: Any = None) -> NDArray:
-    """The determinant of each square matrix, of shape (1,) for one. Where it is 0, so is the
-    gradient.
-    """
+    """The determinant of each square matrix, of shape (1,) for one."""
 def linalg_extractdiag(A: NDArray, offset: Any = 0, *, out: NDArray | None = None, name: Any = None) -> NDArray:
     """The diagonal of each square matrix, or the one `offset` places above it."""
 def linalg_gemm(A: NDArray, B: NDArray, C: NDArray, transpose_a: Any = False, transpose_b: Any = False, alpha: NDArray | SupportsFloat = 1, beta: NDArray | SupportsFloat = 1, axis: Any = -2, *, out: NDArray | None = None, name: Any = None) -> NDArray:
@@ -423,7 +421,7 @@ def norm(data: NDArray, ord: Any = 2, axis: Any = None, out_dtype: Any = None, k
     """The root of the sum of squares over `axis`, or with `ord=1` the sum of absolute values.
 
     Several axes count as one long vector. Without `axis` it covers everything, to shape (1,). The
-    result has `out_dtype`, by default that of `data`. The gradient of the root is NaN at zero.
+    result has `out_dtype`, by default that of `data`. The gradient at a zero vector is zero.
     """
 def not_equal(lhs: NDArray | SupportsFloat, rhs: NDArray | SupportsFloat, *, out: NDArray | None = None, name: Any = None) -> NDArray:
     """1 where `lhs != rhs`, else 0. Either side may be a number; arrays broadcast and must share a dtype."""

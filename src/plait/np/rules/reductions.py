@@ -136,7 +136,7 @@ def _extreme_of(
     if if_empty is not None and any(data.shape[axis] == 0 for axis in axes):
         start = attributes.scalar("initial", if_empty, dtype)
         return copy_plan(start, shape, dtype, data.context)
-    return reduction_plan(kind, data, axes, shape, dtype, cast_to=dtype)
+    return reduction_plan(kind, data, axes, shape, dtype, cast_to=dtype, splits_ties=True)
 
 
 def _extreme(name: str, which: str) -> Operator:

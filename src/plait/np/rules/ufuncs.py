@@ -40,6 +40,8 @@ from plait.ops.core.specs import (
     pad_rank,
 )
 from plait.ops.core.steps import Steps
+from plait.ops.library.elementwise.arithmetic import scaled_legs
+from plait.ops.library.elementwise.builders import in_float32
 from plait.ops.library.elementwise.functions import EPSILONS
 from plait.ops.library.elementwise.piecewise import where_plan
 from plait.ops.library.shape.copies import copy_plan
@@ -183,20 +185,30 @@ def _copy(x: Spec) -> Plan:
     return copy_plan(x, x.shape, x.dtype)
 
 
-def _over_squares(F: Any, head: Any, leg: Any, a: Any, b: Any) -> Any:
-    length = F.hypot(a, b)
-    return head * (leg / length / length)
+@in_float32
+def _arctan2_gradient(F: Any, head: Any, a: Any, b: Any) -> Any:
+    """`head * b / (a**2 + b**2)`, and 0 at the origin."""
+    _, b, squares, scale = scaled_legs(F, head, a, b)
+    return head * (b / squares) / scale
 
 
 def _of_arctan2(a: Operand, b: Operand) -> list[Gradient]:
     return [
-        Gradient(a, lambda F, head, a, b: _over_squares(F, head, b, a, b), a, b),
-        Gradient(b, lambda F, head, a, b: _over_squares(F, -head, a, a, b), a, b),
+        Gradient(a, _arctan2_gradient, a, b),
+        Gradient(b, lambda F, head, a, b: _arctan2_gradient(F, -head, b, a), a, b),
     ]
 
 
-def _of_logaddexp(*terms: Operand) -> list[Gradient]:
-    return [Gradient(x, lambda F, head, x, y: head * F.exp(x - y), x, RESULT) for x in terms]
+@in_float32
+def _logaddexp_gradient(F: Any, head: Any, a: Any, b: Any) -> Any:
+    """It does not use the result, which for large operands has lost the digits that matter."""
+    difference = a - b
+    is_undefined = (a == b) * F.isnan(difference)  # equal infinities, which share the gradient
+    return head * F.sigmoid(F.where(is_undefined, 0, difference))
+
+
+def _of_logaddexp(a: Operand, b: Operand) -> list[Gradient]:
+    return [Gradient(a, _logaddexp_gradient, a, b), Gradient(b, _logaddexp_gradient, b, a)]
 
 
 def _of_copysign(a: Operand, b: Operand) -> list[Gradient]:
@@ -204,10 +216,9 @@ def _of_copysign(a: Operand, b: Operand) -> list[Gradient]:
 
 
 def _of_fmod(a: Operand, b: Operand) -> list[Gradient]:
-    return [
-        Gradient(a, identity_gradient),
-        Gradient(b, lambda F, head, a, b: -head * F.trunc(a / b), a, b),
-    ]
+    # `trunc(a / b)` would be too large by 1 where the division rounds up to a whole number.
+    for_divisor = in_float32(lambda F, head, a, b, rest: head * F.round((rest - a) / b))
+    return [Gradient(a, identity_gradient), Gradient(b, for_divisor, a, b, RESULT)]
 
 
 def _of_exp2(x: Spec) -> list[Gradient]:

@@ -86,6 +86,34 @@ struct SmoothL1 : Formula<2> {
   }
 };
 
+// The gradient of `maximum(a, b)` for `a`. Equal operands get half each.
+struct MaximumBackward : Formula<3> {
+  template <class V>
+  __device__ V operator()(V head, V a, V b) const {
+    const V share = a == b ? head / 2 : head;
+    return a < b ? V(0) : share;
+  }
+};
+
+// `1 + erf` would cancel to zero in the lower tail, where `erfc` keeps its digits.
+__device__ inline double normal_cdf(double x) { return erfc(x * -0.7071067811865476) / 2; }
+
+// Beyond this size the normal density is zero in double, and an infinite x must not multiply it.
+constexpr double kNormalTail = 40;
+
+struct Gelu : Formula<1> {
+  __device__ double operator()(double x) const {
+    return x < -kNormalTail ? -0.0 : x * normal_cdf(x);
+  }
+};
+
+struct GeluDerivative : Formula<1> {
+  __device__ double operator()(double x) const {
+    if (fabs(x) > kNormalTail) return x > 0 ? 1 : 0;
+    return normal_cdf(x) + x * exp(x * x / -2) / sqrt(2 * kPi);
+  }
+};
+
 struct Erf : Formula<1> {
   __device__ double operator()(double x) const { return erf(x); }
 };

@@ -69,6 +69,10 @@ REFERENCES = {
     "truncated_divide": on_the_cpu(nd.divide),
     "smooth_l1": for_each_number(nd.smooth_l1),
     "polygamma": for_each_number(bind(OPERATORS["polygamma"], nd.NDArray)),
+    **{
+        name: on_the_cpu(bind(OPERATORS[name], nd.NDArray))
+        for name in ("maximum_backward", "gelu", "gelu_derivative")
+    },
     "clip": clip,
     "fmax": fmax,
 }

@@ -4,7 +4,7 @@ from checks import assert_holds, raises
 from ops.test_gradients import check_gradients
 from plait.nd import linalg
 
-from plait import nd
+from plait import autograd, nd
 
 
 def test_large_matrices_agree_with_numpy(rng):
@@ -45,6 +45,22 @@ def test_a_bad_matrix_is_a_late_failure_that_leaves_out_alone(function, what):
     with raises(ValueError, what, __file__):
         function(A, out=out).asnumpy()
     assert_holds(out, np.ones((2, 2, 2), "float32"))
+
+
+@pytest.mark.parametrize("size", [2, 3, 6])
+def test_the_gradient_of_det_is_the_cofactors_at_every_rank(size, rng):
+    for rank in range(size - 2, size + 1):
+        host = rng.integers(-2, 3, (100, size, rank)) @ rng.integers(-2, 3, (100, rank, size))
+        A = nd.array(host, dtype="float64")
+        A.attach_grad()
+        with autograd.record():
+            determinants = linalg.det(A)
+        determinants.backward()
+        cofactors = np.empty(host.shape)
+        for i, j in np.ndindex(size, size):
+            minors = np.delete(np.delete(host, i, 1), j, 2)
+            cofactors[:, i, j] = (-1) ** (i + j) * np.linalg.det(minors).round()
+        np.testing.assert_allclose(A.grad.asnumpy(), cofactors, rtol=0, atol=1e-3)  # whole numbers
 
 
 def test_determinants_of_a_singular_matrix():

@@ -12,7 +12,7 @@ import numpy as np
 from plait.engine._errors import ArgumentError
 from plait.ops.core import attributes
 from plait.ops.core.declaration import Operator, declare
-from plait.ops.core.dtypes import DTYPES, INTEGERS, NUMERIC, bool_, compute_dtype
+from plait.ops.core.dtypes import DTYPES, FLOATS, INTEGERS, NUMERIC, bool_, compute_dtype
 from plait.ops.core.gradients import RESULT, Gradient, identity_gradient
 from plait.ops.core.plans import Plan, RuleResult, Writes
 from plait.ops.core.samples import Call, Data, call
@@ -20,9 +20,12 @@ from plait.ops.core.specs import Operand, Output, Spec
 from plait.ops.core.steps import Steps
 from plait.ops.library.elementwise.builders import (
     Loop,
+    as_array,
     binary,
     binary_samples,
+    elementwise_plan,
     few_arrays,
+    in_float32,
     numpy_loop,
     unary,
 )
@@ -56,21 +59,48 @@ def _without_small_divisors() -> Iterator[Call]:
 
 
 def _power_gradients(base: Operand, exponent: Operand) -> list[Gradient]:
-    """Both step around a base of 0, where the plain formulas give 0 times infinity."""
+    """Where the textbook formulas multiply zero by infinity, these give the limit, which is 0."""
+
+    def for_base_with_number(F: Any, head: Any, a: Any, b: float) -> Any:
+        return head * (b * a ** (b - 1 if b else 0))
 
     def for_base(F: Any, head: Any, a: Any, b: Any) -> Any:
-        is_flat = (a == 0) * (b == 0) if isinstance(exponent, Spec) else b == 0
-        return head * (b * a ** (b - 1 + is_flat))
+        power = a ** (b - 1 + (b == 0) * F.isinf(1 / a))
+        return head * (F.where((power == 0) * F.isinf(b), 0, b) * power)
 
     def for_exponent(F: Any, head: Any, a: Any, result: Any) -> Any:
-        a = a + (a == 0)
-        log = F.log(a) if isinstance(base, Spec) else math.log(a) if a > 0 else math.nan
-        return head * (result * log)
+        if not isinstance(base, Spec) and 0 < a < math.inf:
+            return head * math.log(a) * result
+        a = as_array(F, a, head)
+        is_constant = F.logical_or(result == 0, (a == 0) * (result == 1))
+        return head * F.log(F.where(is_constant, 1, F.broadcast(a, result.shape))) * result
 
+    is_array = isinstance(exponent, Spec)
     return [
-        Gradient(base, for_base, base, exponent),
-        Gradient(exponent, for_exponent, base, RESULT),
+        Gradient(base, in_float32(for_base) if is_array else for_base_with_number, base, exponent),
+        Gradient(exponent, in_float32(for_exponent), base, RESULT),
     ]
+
+
+def scaled_legs(F: Any, head: Any, a: Any, b: Any) -> tuple[Any, Any, Any, Any]:
+    """For gradients: `a / scale`, `b / scale`, the sum of their squares, and `scale`.
+
+    The scale is the larger absolute value, so the squares cannot overflow or underflow. An infinite
+    leg becomes 1 or -1. At the origin both legs stay 0, and the other two results are 1.
+    """
+    a, b = as_array(F, a, head), as_array(F, b, head)
+    scale = F.stop_gradient(F.maximum(F.abs(a), F.abs(b)))
+    is_origin = scale == 0
+    scale = scale + is_origin
+    a, b = (F.broadcast(leg, scale.shape) for leg in (a, b))
+    a, b = (F.where(F.isinf(leg), F.sign(leg), leg / scale) for leg in (a, b))
+    return a, b, a * a + b * b + is_origin, scale
+
+
+@in_float32
+def _hypot_gradient(F: Any, head: Any, leg: Any, other: Any) -> Any:
+    leg, _, squares, _ = scaled_legs(F, head, leg, other)
+    return head * (leg * F.rsqrt(squares))
 
 
 def _declare_extreme(name: str, doc: str, beats: Any, reaches: Any, for_numbers: Any) -> Operator:
@@ -129,7 +159,7 @@ divide = binary(
     for_numbers=operator.truediv,
     gradients=lambda a, b: [
         Gradient(a, lambda F, head, b: head / b, b),
-        Gradient(b, lambda F, head, a, b: -(head / b) * (a / b), a, b),
+        Gradient(b, in_float32(lambda F, head, a, b: head * (a / b) / -b), a, b),
     ],
     spellings="divide true_divide broadcast_div",
 )
@@ -171,10 +201,7 @@ hypot = binary(
     "The length of the hypotenuse, given the two legs.",
     numpy_loop("hypot", via_float64=True),
     NUMERIC,
-    gradients=lambda a, b: [
-        Gradient(leg, lambda F, head, leg, length: head * (leg / length), leg, RESULT)
-        for leg in (a, b)
-    ],
+    gradients=lambda a, b: [Gradient(a, _hypot_gradient, a, b), Gradient(b, _hypot_gradient, b, a)],
     epsilons=4,
     spellings="broadcast_hypot",
 )
@@ -187,6 +214,24 @@ def power(base: Operand, exp: Operand) -> RuleResult:
     Either may be a number; arrays broadcast and must share a dtype.
     """
     return broadcast_power.rule(base, exp)
+
+
+def _tie_samples() -> Iterator[Call]:
+    for data in few_arrays(FLOATS):
+        yield from (call(data, data, data), call(data, data, 0), call(data, 1, data))
+
+
+def _maximum_backward(xp: ModuleType, head: Any, a: Any, b: Any) -> Any:
+    return xp.where(a < b, xp.zeros_like(head), xp.where(a == b, head / 2, head))
+
+
+@declare(_tie_samples, spellings="")
+def maximum_backward(head: Spec, a: Operand, b: Operand) -> Plan:
+    """`head` where `a > b`, half of it where they are equal, and 0 where `a < b`."""
+    operands = [attributes.operand("an operand", each, head.dtype) for each in (a, b)]
+    gradient = Gradient(head, lambda F, outer, a, b: F.maximum_backward(outer, a, b), a, b)
+    loop = Loop("maximum_backward", _maximum_backward)
+    return elementwise_plan(loop, [head, *operands], [gradient])
 
 
 def _declare_same_shape(name: str, broadcasting: Operator) -> Operator:

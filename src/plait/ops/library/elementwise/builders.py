@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from plait import _core
 from plait.ops.core import attributes
 from plait.ops.core.declaration import Operator, declare
-from plait.ops.core.dtypes import DTYPES, NUMERIC, DType, bool_, convert, float64
+from plait.ops.core.dtypes import DTYPES, NUMERIC, DType, bool_, convert, float16, float32, float64
 from plait.ops.core.gradients import RESULT, Gradient
 from plait.ops.core.plans import PlainNumber, Plan, RuleResult, Scalar, Writes
 from plait.ops.core.samples import Call, Data, arrays, call
@@ -64,6 +65,27 @@ def elementwise_plan(
         reference_needs_host=loop.needs_host,
         gradients=gradients,
     )
+
+
+def in_float32(gradient: Function) -> Function:
+    """Makes a gradient of several steps work in float32 if its arrays are float16.
+
+    An intermediate such as `x * x` often overflows float16 when the gradient itself fits.
+    """
+
+    def compute(F: Any, head: Any, *saved: Any) -> Any:
+        if head._dtype is not float16:
+            return gradient(F, head, *saved)
+        wide = (F.cast(x, float32) if isinstance(x, _core.Array) else x for x in (head, *saved))
+        return gradient(F, *wide)
+
+    return compute
+
+
+def as_array(F: Any, operand: Any, like: Any) -> Any:
+    """For gradients: a saved operand, as an array with the dtype of `like` if it is a number."""
+    is_array = isinstance(operand, _core.Array)
+    return operand if is_array else F.full((), operand, like.context, like._dtype)
 
 
 def few_arrays(dtypes: tuple[DType, ...]) -> Iterator[Data]:

@@ -19,6 +19,7 @@ from plait.ops.library.elementwise.builders import (
     Function,
     Loop,
     elementwise_plan,
+    in_float32,
     numpy_loop,
     unary,
     unary_from_rule,
@@ -61,7 +62,9 @@ def _declare_reciprocal_root(name: str, root: str, degree: int) -> Operator:
             steps.copy(work, out)
 
     def plan(data: Spec) -> Plan:
-        gradient = Gradient(data, lambda F, g, x, y: g * (y / -degree) / x, data, RESULT)
+        gradient = Gradient(
+            data, in_float32(lambda F, g, x, y: g * (y / -degree) / x), data, RESULT
+        )
         return elementwise_plan(Loop(None, reference), [data], [gradient])._replace(kernel=kernel)
 
     return unary_from_rule(name, f"1 over the `{root}` of each element.", plan, epsilons=EPSILONS)
@@ -137,28 +140,30 @@ _declare_rounding(
 _declare_rounding("rint", "to the nearest integer. A half goes down", Loop("rint", _rint))
 
 _declare_real("sqrt", "The square root", from_result=lambda F, g, y: g / (2 * y))
-_declare_real("cbrt", "The cube root", from_result=lambda F, g, y: g / (3 * y * y))
+_declare_real("cbrt", "The cube root", from_result=in_float32(lambda F, g, y: g / (3 * y * y)))
 _declare_real(
     "exp",
     "The exponential",
     from_result=lambda F, g, y: g * y,
     samples=lambda: map(call, arrays(NUMERIC)),
 )
-_declare_real("expm1", "1 less than the exponential", lambda F, g, x: g * F.exp(x))
+_declare_real("expm1", "1 less than the exponential", in_float32(lambda F, g, x: g * F.exp(x)))
 _declare_real("log", "The natural logarithm", lambda F, g, x: g / x)
 _declare_real("log2", "The base-2 logarithm", lambda F, g, x: g / x / math.log(2))
-_declare_real("log10", "The base-10 logarithm", lambda F, g, x: g / x / math.log(10))
+_declare_real("log10", "The base-10 logarithm", in_float32(lambda F, g, x: g / math.log(10) / x))
 _declare_real("log1p", "`log(1 + x)`, exact also for small `x`,", lambda F, g, x: g / (1 + x))
 
 _declare_real("sin", "The sine", lambda F, g, x: g * F.cos(x))
 _declare_real("cos", "The cosine", lambda F, g, x: -g * F.sin(x))
-_declare_real("tan", "The tangent", from_result=lambda F, g, y: g * (1 + y * y))
+_declare_real("tan", "The tangent", from_result=in_float32(lambda F, g, y: g * (1 + y * y)))
 _declare_real("arcsin", "The inverse sine", lambda F, g, x: g / F.sqrt((1 - x) * (1 + x)))
 _declare_real("arccos", "The inverse cosine", lambda F, g, x: -g / F.sqrt((1 - x) * (1 + x)))
-_declare_real("arctan", "The inverse tangent", lambda F, g, x: g / (1 + x * x))
+_declare_real("arctan", "The inverse tangent", in_float32(lambda F, g, x: g / (1 + x * x)))
 
-_declare_real("sinh", "The hyperbolic sine", lambda F, g, x: g * F.cosh(x))
-_declare_real("cosh", "The hyperbolic cosine", lambda F, g, x: g * F.sinh(x))
+_declare_real("sinh", "The hyperbolic sine", in_float32(lambda F, g, x: g * F.cosh(x)))
+_declare_real("cosh", "The hyperbolic cosine", in_float32(lambda F, g, x: g * F.sinh(x)))
 _declare_real("arcsinh", "The inverse of `sinh`", lambda F, g, x: g / F.hypot(x, 1))
 _declare_real("arccosh", "The inverse of `cosh`", lambda F, g, x: g / F.sqrt(x - 1) / F.sqrt(x + 1))
-_declare_real("arctanh", "The inverse of `tanh`", lambda F, g, x: g / ((1 - x) * (1 + x)))
+_declare_real(
+    "arctanh", "The inverse of `tanh`", in_float32(lambda F, g, x: g / ((1 - x) * (1 + x)))
+)

@@ -25,7 +25,7 @@ from plait.ops.core.plans import Composition, Plan, Writes
 from plait.ops.core.samples import LARGE_SHAPE, Call, Data, call
 from plait.ops.core.specs import Number, Operand, Output, Spec, broadcast_shapes
 from plait.ops.core.steps import Steps
-from plait.ops.library.elementwise.builders import Loop, elementwise_plan, few_arrays
+from plait.ops.library.elementwise.builders import Loop, elementwise_plan, few_arrays, in_float32
 
 
 def _where_samples() -> Iterator[Call]:
@@ -186,9 +186,8 @@ def smooth_l1(data: Spec, scalar: Operand = 1) -> Plan:
     """`(scalar * x)**2 / 2` where `abs(x) < 1 / scalar**2`, continued at a slope of 1 beyond."""
     attributes.check_dtype("data", data.dtype, NUMERIC)
     sigma = attributes.scalar("scalar", scalar, data.dtype)
-    gradient = Gradient(
-        data, lambda F, head, x, s: head * F.clip(x * (s * s), -1, 1), data, sigma.source
-    )
+    compute = in_float32(lambda F, head, x, s: head * F.clip(x * (s * s), -1, 1))
+    gradient = Gradient(data, compute, data, sigma.source)
     return elementwise_plan(
         Loop("smooth_l1", _smooth_l1, via_float64=True), [data, sigma], [gradient]
     )

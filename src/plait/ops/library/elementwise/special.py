@@ -15,9 +15,16 @@ from plait.ops.core.gradients import Gradient
 from plait.ops.core.plans import Plan, Scalar
 from plait.ops.core.samples import Call, call
 from plait.ops.core.specs import Spec
-from plait.ops.library.elementwise.builders import Loop, elementwise_plan, few_arrays, unary
+from plait.ops.library.elementwise.builders import (
+    Loop,
+    elementwise_plan,
+    few_arrays,
+    in_float32,
+    unary,
+)
 
 ERF_SLOPE = 2 / math.sqrt(math.pi)  # at 0
+NORMAL_PEAK = 1 / math.sqrt(2 * math.pi)  # the normal density at 0
 
 
 def _python_loop(step: str, function: Callable[..., float]) -> Loop:
@@ -83,7 +90,7 @@ _declare_special(
     "erf",
     "The error function of each element.",
     math.erf,
-    from_input=lambda F, head, x: head * ERF_SLOPE * F.exp(-x * x),
+    from_input=in_float32(lambda F, head, x: head * ERF_SLOPE * F.exp(-x * x)),
     epsilons=4,
 )
 _declare_special(
@@ -102,16 +109,55 @@ _declare_special(
     "gamma",
     "The gamma function of each element.",
     _gamma,
-    from_input=lambda F, head, x: head * F.gamma(x) * F.polygamma(x, 0),
+    from_input=in_float32(lambda F, head, x: head * F.gamma(x) * F.polygamma(x, 0)),
     epsilons=20,  # Python and CUDA each document an error of up to 10
 )
 _declare_special(
     "gammaln",
     "The logarithm of the absolute value of the gamma function, for each element.",
     _gammaln,
-    from_input=lambda F, head, x: head * F.polygamma(x, 0),
+    from_input=in_float32(lambda F, head, x: head * F.polygamma(x, 0)),
     samples=_away_from_poles,
     epsilons=16,  # Python computes it as a difference of larger terms
+    cancels=True,
+)
+
+
+def _normal_cdf(x: float) -> float:
+    return math.erfc(x * -math.sqrt(0.5)) / 2
+
+
+def _gelu(x: float) -> float:
+    return -0.0 if x == -math.inf else x * _normal_cdf(x)
+
+
+def _gelu_derivative(x: float) -> float:
+    return _normal_cdf(x) + (0 if math.isinf(x) else x * math.exp(x * x / -2) * NORMAL_PEAK)
+
+
+@in_float32
+def _gelu_second_derivative(F: Any, head: Any, x: Any) -> Any:
+    square = F.square(F.clip(x, -40, 40))  # beyond this the density is 0
+    return head * (F.exp(square / -2) * NORMAL_PEAK * (2 - square))
+
+
+_declare_special(
+    "gelu",
+    "Each element times the normal distribution function of it.",
+    _gelu,
+    from_input=lambda F, head, x: head * F.gelu_derivative(x),
+    samples=lambda: map(call, few_arrays(FLOATS)),
+    spellings="",
+    epsilons=4,
+)
+_declare_special(
+    "gelu_derivative",
+    "The derivative of `gelu` at each element.",
+    _gelu_derivative,
+    from_input=_gelu_second_derivative,
+    samples=lambda: map(call, few_arrays(FLOATS)),
+    spellings="",
+    epsilons=4,
     cancels=True,
 )
 

@@ -13,7 +13,7 @@ import numpy as np
 from plait.engine._errors import ArgumentError
 from plait.ops.core import attributes
 from plait.ops.core.dtypes import FLOATS, compute_dtype, float32, float64
-from plait.ops.core.gradients import RESULT, Gradient
+from plait.ops.core.gradients import RESULT, Gradient, as_dtype
 from plait.ops.core.plans import Composition, Input, Plan, RuleResult
 from plait.ops.core.samples import Call, Data, call
 from plait.ops.core.specs import Operand, Output, Shape, Spec
@@ -245,18 +245,54 @@ def _emit_reduction(steps: Steps, function: str, rows: Spec, out: Spec) -> None:
     steps.copy(totals.reshape(*out.shape), out)
 
 
-def _times_inverse(F: Any, weights: Any, A: Any, determinant: Any) -> Any:
-    """Each transposed inverse times its weight, with the identity for a `determinant` of 0."""
-    each = (*A.shape[:-2], 1, 1)
-    is_regular = F.broadcast(F.view(F.not_equal(determinant, 0), each), A.shape)
-    inverses = F.inverse(F.where(is_regular, A, _identity_like(F, A)))
-    return F.view(weights, each) * _transposed(F, inverses)
+def _per_matrix(F: Any, values: Any, A: Any) -> Any:
+    """One value for each matrix of `A`, in a shape that broadcasts against it."""
+    return F.view(values, (*A.shape[:-2], 1, 1))
+
+
+def _inverse_or_identity(F: Any, A: Any, sign: Any) -> Any:
+    """The inverse of each matrix, or the identity if the `sign` of its determinant is 0."""
+    is_regular = F.broadcast(_per_matrix(F, sign != 0, A), A.shape)
+    return F.inverse(F.where(is_regular, A, _identity_like(F, A)))
+
+
+def _bordered(F: Any, A: Any, is_singular: Any) -> Any:
+    """`[[A, u], [u.T, 0]]` with an arbitrary `u` if `is_singular`, and else `[[A, 0], [0, 1]]`."""
+    counts = F.arange(1, A.shape[-1] + 1, ctx=A.context, dtype=A._dtype)
+    u = is_singular * F.sin(counts * counts)
+    last_row = F.concat(u, 1 - is_singular, dim=-1)
+    return F.concat(F.concat(A, _transposed(F, u), dim=-1), last_row, dim=-2)
+
+
+def _cofactors(F: Any, A: Any) -> Any:
+    """The matrices of cofactors, which are `det(A) * inverse(A).T` where the inverse exists.
+
+    To cover singular matrices too, each gets one more row and column, which make it `M`. If the
+    inverse of `M` is `[[X, y], [z, t]]`, the cofactors are `det(M) * (t * X - y @ z).T`. `M` is
+    singular only if the rank of `A` is 2 or more below its size, and then every cofactor is 0.
+    """
+    # Scale each row by a power of 2, which is exact, to give it the magnitude of the border.
+    largest = F.stop_gradient(F.max(F.abs(A), -1, True))
+    exponents = F.floor(F.log2(largest + (largest == 0)))
+    A = A / 2**exponents
+
+    # The test factorises the same matrix as the inverse will, so the two agree on zero pivots.
+    regular = _bordered(F, F.stop_gradient(A), F.zeros((*A.shape[:-2], 1, 1), A.context, A._dtype))
+    M = _bordered(F, A, _per_matrix(F, F.slogdet(regular)[0] == 0, A))
+    sign, log_det = (_per_matrix(F, each, A) for each in F.slogdet(M))
+    halves = F.split_v2(_inverse_or_identity(F, M, sign), A.shape[-1:], -2)
+    (X, y), (z, t) = (F.split_v2(half, A.shape[-1:], -1) for half in halves)
+
+    # det(M) may be out of range by itself, so its exponent joins those of the other rows.
+    log2_det = F.where(sign, log_det, 0) / math.log(2)
+    whole = F.round(log2_det)
+    weights = sign * 2 ** (log2_det - whole) * 2 ** (whole + F.sum(exponents, -2, True) - exponents)
+    return weights * _transposed(F, t * X - y * z)
 
 
 @declare_linalg(lambda: _samples(_needing_pivots), **TOLERANCE)
 def det(A: Spec) -> Plan:
-    """The determinant of each square matrix, of shape (1,) for one. Where it is 0, so is the
-    gradient."""
+    """The determinant of each square matrix, of shape (1,) for one."""
     float_square_size(A)
     shape = A.shape[:-2] or (1,)
 
@@ -266,11 +302,14 @@ def det(A: Spec) -> Plan:
     def kernel(steps: Steps, A: Spec, out: Spec) -> None:
         _emit_reduction(steps, "prod", _emit_factors(steps, A), out)
 
-    def gradient(F: Any, head: Any, A: Any, result: Any) -> Any:
-        return _times_inverse(F, head * result, A, result)
+    def gradient(F: Any, head: Any, A: Any) -> Any:
+        if not A.size:
+            return F.zeros_like(A)
+        head = _per_matrix(F, as_dtype(F, head, float64), A)
+        return head * _cofactors(F, as_dtype(F, A, float64))
 
     outputs = [Output(shape, A.dtype)]
-    return _plan([A], outputs, reference, kernel, Gradient(A, gradient, A, RESULT))
+    return _plan([A], outputs, reference, kernel, Gradient(A, gradient, A))
 
 
 @declare_linalg(lambda: _samples(_needing_pivots), **TOLERANCE)
@@ -294,7 +333,8 @@ def slogdet(A: Spec) -> Plan:
         _emit_reduction(steps, "sum", factors, logarithm)
 
     def gradient(F: Any, heads: list[Any], A: Any, sign: Any) -> Any:
-        return _times_inverse(F, heads[1] / F.abs(sign), A, sign)
+        weights = _per_matrix(F, heads[1] / F.abs(sign), A)  # infinite for a singular matrix
+        return weights * _transposed(F, _inverse_or_identity(F, A, sign))
 
     outputs = [Output(shape, A.dtype)] * 2
     return _plan([A], outputs, reference, kernel, Gradient(A, gradient, A, RESULT))

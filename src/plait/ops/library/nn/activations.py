@@ -136,9 +136,13 @@ def activation_backward(head: Spec, data: Spec, function: str) -> Plan:
                 data,
             )
         )
-    return _plan(
-        f"{function}_backward", [head, data], lambda xp, g, x: derivative(xp, x) * g, gradients
-    )
+
+    def reference(xp: ModuleType, head: Any, x: Any) -> Any:
+        if function == "relu":  # an infinite head times a derivative of 0 would be NaN
+            return xp.where(x > 0, head, _relu(xp, x))
+        return derivative(xp, x) * head
+
+    return _plan(f"{function}_backward", [head, data], reference, gradients)
 
 
 def _activation_samples() -> Iterator[Call]:
@@ -185,8 +189,9 @@ def _elu(F: Any, data: Any, alpha: float) -> Any:
     return F.where(data > 0, data, F.expm1(F.minimum(data, 0)) * alpha)
 
 
-def _gelu(F: Any, data: Any) -> Any:
-    return data * 0.5 * (F.erf(data * math.sqrt(0.5)) + 1)
+def _prelu(F: Any, data: Any, slopes: Any) -> Any:
+    # Without `minimum`, an infinite element would make the gradient of its slope NaN.
+    return F.where(data > 0, data, F.minimum(data, 0) * slopes)
 
 
 def _slopes_shape(data: Spec, gamma: Spec) -> Shape:
@@ -209,7 +214,7 @@ def _leaky_samples() -> Iterator[Call]:
     yield from (call(Data(shape), slope=0.1) for shape in [(), (0, 2), (31,)])
 
 
-# The tolerance allows for `expm1` and `erf` from different maths libraries.
+# The tolerance allows for `expm1` and `erfc` from different maths libraries.
 @declare(_leaky_samples, name="LeakyReLU", epsilons=8)
 def leaky_relu(
     data: Spec,
@@ -252,8 +257,8 @@ def leaky_relu(
         "leaky": lambda F, x: _leaky(F, x, slope),
         "elu": lambda F, x: _elu(F, x, slope),
         "selu": lambda F, x: _elu(F, x, SELU_ALPHA) * SELU_SCALE,
-        "gelu": _gelu,
-        "prelu": lambda F, x, gamma: _leaky(F, x, F.view(gamma, shape)),
+        "gelu": lambda F, x: F.gelu(x),
+        "prelu": lambda F, x, gamma: _prelu(F, x, F.view(gamma, shape)),
         "rrelu": rrelu,
     }
     return Composition(inputs, outputs, compute[kind], widens=True)

@@ -21,11 +21,11 @@ from plait.ops.core.dtypes import (
     int64,
     is_float_to_integer,
 )
-from plait.ops.core.gradients import RESULT, Gradient
+from plait.ops.core.gradients import Gradient, as_dtype
 from plait.ops.core.plans import Plan
 from plait.ops.core.references import cumsum_rows
 from plait.ops.core.samples import Call, Data, call
-from plait.ops.core.specs import Output, Spec
+from plait.ops.core.specs import Output, Spec, replace_at
 from plait.ops.core.steps import Steps
 
 # The samples' terms are positive and at most 67, and a GPU may add them in another order.
@@ -94,17 +94,40 @@ def running_sum(data: Spec, axis: int, backwards: bool) -> Plan:
 def running_product(data: Spec, axis: int) -> Plan:
     """The running product along an axis."""
 
-    def gradient(F: Any, head: Any, data: Any, result: Any) -> Any:
-        """It divides up to a line's first zero, leaves that zero out, and is 0 after it."""
-        is_zero = data == 0
-        is_first = is_zero * (F.running_sum(is_zero, axis, False) == 1)
-        without = F.running_product(data + is_first, axis)
-        before = F.running_sum(head * result, axis, True) / (data + is_zero)
-        return F.where(is_first, F.running_sum(head * without, axis, True), before)
+    def gradient(F: Any, head: Any, data: Any) -> Any:
+        """It never divides by an element, so zeros and infinities need no special case."""
+        if data.shape[axis] <= 1:
+            return head
+        head, data = as_dtype(F, head, float64), as_dtype(F, data, float64)
+        return products_before(F, data, axis) * _discounted_sums(F, head, data, axis)
 
     return Plan(
         [data],
         [Output(data.shape, data.dtype)],
         lambda xp, data: xp.cumprod(data, axis=axis, dtype=data.dtype),
-        gradients=[Gradient(data, gradient, data, RESULT)],
+        gradients=[Gradient(data, gradient, data)],
     )
+
+
+def products_before(F: Any, data: Any, axis: int) -> Any:
+    """For gradients: at each position along `axis`, the product of the elements before it."""
+    ones = F.ones(replace_at(data.shape, axis, 1), data.context, data._dtype)
+    return F.concat(ones, F.running_product(F.slice_axis(data, axis, 0, -1), axis), dim=axis)
+
+
+def _discounted_sums(F: Any, terms: Any, factors: Any, axis: int) -> Any:
+    """Solves `sums[i] = terms[i] + factors[i + 1] * sums[i + 1]` along `axis`.
+
+    Each round doubles the number of terms that a sum includes, so there are log2(length) rounds.
+    """
+
+    def part(array: Any, start: int, stop: int | None = None) -> Any:
+        return F.slice_axis(array, axis, start, stop)
+
+    sums, factors, reach = terms, part(factors, 1), 1
+    while True:
+        extended = part(sums, 0, -reach) + factors * part(sums, reach)
+        sums = F.concat(extended, part(sums, -reach), dim=axis)
+        if 2 * reach >= terms.shape[axis]:
+            return sums
+        factors, reach = part(factors, 0, -reach) * part(factors, reach), 2 * reach

@@ -9,7 +9,7 @@ import numpy as np
 
 from plait.engine._errors import ArgumentError
 from plait.ops.core import attributes
-from plait.ops.core.axes import check_has_elements, reduced_axes, reduced_shape
+from plait.ops.core.axes import check_has_elements, inverse_order, reduced_axes, reduced_shape
 from plait.ops.core.declaration import Operator, declare
 from plait.ops.core.dtypes import (
     DTYPES,
@@ -30,6 +30,7 @@ from plait.ops.core.plans import Plan
 from plait.ops.core.samples import LARGE_SHAPE, Call, Data, call
 from plait.ops.core.specs import Output, Shape, Spec, collapse_axes
 from plait.ops.core.steps import Steps, reduction_dtype
+from plait.ops.library.reduce.cumulative import products_before
 from plait.ops.library.reduce.kernels import reduce_axes
 
 _FIRST_PASS = {"mean": "sum", "norm1": "sum_of_abs", "norm2": "sum_of_squares"}
@@ -44,12 +45,19 @@ EXTREME_EPSILONS = 0.25
 
 
 def reduction_plan(
-    kind: str, data: Spec, axes: Shape, shape: Shape, dtype: DType, cast_to: DType | None = None
+    kind: str,
+    data: Spec,
+    axes: Shape,
+    shape: Shape,
+    dtype: DType,
+    cast_to: DType | None = None,
+    splits_ties: bool = False,
 ) -> Plan:
     """Reduces `axes` of `data` to a result of that `shape` and `dtype`. `plait.np` uses it too.
 
     `kind` is sum, nansum, mean, prod, nanprod, max, min, norm1 or norm2. With `cast_to`, each
-    element is converted to that dtype first.
+    element is converted to that dtype first. With `splits_ties`, equal extremes share the gradient
+    evenly. Otherwise each gets all of it.
     """
     elements = data.dtype if cast_to is None else cast_to
     if kind in ("max", "min"):
@@ -81,12 +89,14 @@ def reduction_plan(
                 steps.elementwise("sqrt", (total,), total)
 
     gradients = (
-        [] if is_float_to_integer(data.dtype, dtype) else [_gradient(kind, data, axes, dtype)]
+        []
+        if is_float_to_integer(data.dtype, dtype)
+        else [_gradient(kind, data, axes, dtype, splits_ties)]
     )
     return Plan([data], [Output(shape, dtype)], reference, kernel, gradients=gradients)
 
 
-def _gradient(kind: str, data: Spec, axes: Shape, dtype: DType) -> Gradient:
+def _gradient(kind: str, data: Spec, axes: Shape, dtype: DType, splits_ties: bool) -> Gradient:
     shape, narrow = data.shape, data.dtype
     kept = collapse_axes(shape, axes)
     count = math.prod(shape[a] for a in axes)
@@ -102,11 +112,17 @@ def _gradient(kind: str, data: Spec, axes: Shape, dtype: DType) -> Gradient:
         return F.where(F.equal(data, data), of_sum(F, head), F.zeros_like(data))
 
     def of_extreme(F: Any, head: Any, data: Any, result: Any) -> Any:
-        return F.view(head, kept) * F.equal(data, F.view(result, kept))
+        is_extreme, head = F.equal(data, F.view(result, kept)), F.view(head, kept)
+        if splits_ties and narrow.kind == "f":
+            ties = F.sum(as_dtype(F, is_extreme, wide), axes, True) if axes else 1
+            head = as_dtype(F, head, wide) / F.maximum(ties, 1)
+        return F.where(is_extreme, head, 0)
 
     def of_prod(F: Any, head: Any, data: Any) -> Any:
-        others = _product_of_others(F, as_dtype(F, data, wide), axes) if axes else 1
-        return F.view(as_dtype(F, head, wide), kept) * others
+        head = F.view(as_dtype(F, head, float64), kept)
+        if count <= 1 or not data.size:
+            return F.broadcast(head, shape)
+        return head * _product_of_others(F, as_dtype(F, data, float64), axes)
 
     def of_nanprod(F: Any, head: Any, data: Any) -> Any:
         counts = F.equal(data, data)
@@ -117,8 +133,13 @@ def _gradient(kind: str, data: Spec, axes: Shape, dtype: DType) -> Gradient:
         return F.view(as_dtype(F, head, narrow), kept) * F.sign(data)
 
     def of_norm2(F: Any, head: Any, data: Any, result: Any) -> Any:
-        head, result = (F.view(as_dtype(F, each, wide), kept) for each in (head, result))
-        return head * (as_dtype(F, data, wide) / result)
+        head, data = F.view(as_dtype(F, head, wide), kept), as_dtype(F, data, wide)
+        if dtype == float16:  # the result may have overflowed
+            result = F.norm(data, 2, axes) if axes else F.abs(data)
+        result, largest = F.view(as_dtype(F, result, wide), kept), float(np.finfo(wide).max)
+        # A zero vector gets zeros. An infinite element gets its sign, as the largest number would.
+        divisor = F.minimum(result + (result == 0), largest)
+        return head * (F.clip(data, -largest, largest) / divisor)
 
     forms: dict[str, tuple[Any, ...]] = {
         "sum": (of_sum,),
@@ -135,14 +156,16 @@ def _gradient(kind: str, data: Spec, axes: Shape, dtype: DType) -> Gradient:
 
 
 def _product_of_others(F: Any, data: Any, axes: Shape) -> Any:
-    """For each element, the product of the rest of its group. It never divides by zero."""
-    is_zero = F.equal(data, 0)
-    factors = data + is_zero
-    other_zeros = F.sum(is_zero, axes, True) - is_zero
-    # Always 0, but where just one other element is zero, the second derivative comes through it.
-    zeros = F.where(is_zero, data, is_zero)
-    lone_zero = (F.sum(zeros, axes, True) - zeros) * F.equal(other_zeros, 1)
-    return F.prod(factors, axes, True) / factors * (F.equal(other_zeros, 0) + lone_zero)
+    """For each element, the product of the others that it is reduced with.
+
+    That is the product of those before it times the product of those after it. Dividing the whole
+    product by the element would fail at a zero or an infinity, and after an overflow or underflow.
+    """
+    order = (*(axis for axis in range(data.ndim) if axis not in axes), *axes)
+    moved, count = F.transpose(data, order), math.prod(data.shape[axis] for axis in axes)
+    rows = F.view(moved, (data.size // count, count))
+    before, after = (products_before(F, each, 1) for each in (rows, F.flip(rows, 1)))
+    return F.transpose(F.view(before * F.flip(after, 1), moved.shape), inverse_order(order))
 
 
 def _with_nans(values: Any) -> Any:
@@ -235,7 +258,7 @@ def norm(
     """The root of the sum of squares over `axis`, or with `ord=1` the sum of absolute values.
 
     Several axes count as one long vector. Without `axis` it covers everything, to shape (1,). The
-    result has `out_dtype`, by default that of `data`. The gradient of the root is NaN at zero.
+    result has `out_dtype`, by default that of `data`. The gradient at a zero vector is zero.
     """
     order = attributes.integer("ord", ord)
     if order not in (1, 2):

@@ -198,6 +198,9 @@ Loop own_loop(std::string_view name, nb::handle dtype) {
       if (name == "round") return {unary<T, formulas::Round>, cost};
       if (name == "rint") return {unary<T, formulas::Rint>, cost};
       if (name == "smooth_l1") return {binary<T, formulas::SmoothL1>, 2 * cost};
+      if (name == "maximum_backward") return {ternary<T, formulas::MaximumBackward>, cost};
+      if (name == "gelu") return {unary<T, formulas::Gelu>, 15};
+      if (name == "gelu_derivative") return {unary<T, formulas::GeluDerivative>, 25};
       if (name == "erf") return {unary<T, formulas::Erf>, 15};
       if (name == "erfinv") return {unary<T, formulas::Erfinv>, 150};
       if (name == "gamma") return {unary<T, formulas::Gamma>, 60};

@@ -28,7 +28,7 @@ __device__ V relu(V x) {
 
 template <class V>
 __device__ V relu_backward(V head, V x) {
-  return (x > 0 ? V(1) : relu(x)) * head;
+  return x > 0 ? head : relu(x);
 }
 
 template <class V>

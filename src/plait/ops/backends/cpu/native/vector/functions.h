@@ -159,7 +159,7 @@ struct Relu {
 
   template <class P>
   static P gradient(P x, P head) {
-    return if_less(0, x, 1, value(x)) * head;
+    return if_less(0, x, head, value(x));  // not a product, since `head` may be infinite
   }
 };
 
