@@ -42,8 +42,8 @@ def clip(
         low = None if type(low) is int and low < limits.min else low
         high = None if type(high) is int and high > limits.max else high
     if high is None:
-        return op.maximum(a, a if low is None else low, out)
-    return op.minimum(a if low is None else op.maximum(a, low), high, out)
+        return op.clip_below(a, a if low is None else low, out)
+    return op.clip_above(a if low is None else op.clip_below(a, low), high, out)
 
 
 def round(a: ArrayLike, decimals: int = 0, out: Array = None) -> Array:

@@ -32,7 +32,6 @@ NOT_SWEPT = {
     "It is linear, and only gradients of gradients use it": "read_points roi_sample",
     "It writes in place, with the gradient of a copy": "assign",
     "It divides by 255, and gives float32 whatever the dtype of the samples": "to_tensor",
-    "Not used yet": "maximum_backward",
 }
 
 recording = cache(read_recording)

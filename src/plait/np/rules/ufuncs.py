@@ -101,7 +101,13 @@ def _samples(name: str) -> Iterator[Call]:
 
 
 def _ufunc(
-    spellings: str, doc: str, build: Build | None = None, *, is_test: bool = False, **options: Any
+    spellings: str,
+    doc: str,
+    build: Build | None = None,
+    *,
+    is_test: bool = False,
+    internal_name: str = "",
+    **options: Any,
 ) -> Operator:
     """By default it is `nd`'s operator of that name. One that `is_test` gives bools."""
     name = spellings.split()[0]
@@ -128,7 +134,8 @@ def _ufunc(
 
     rule: Build = unary if getattr(np, name).nin == 1 else binary
     rule.__doc__ = f"{doc}, element by element."
-    return declare(lambda: _samples(name), face=NP, name=name, spellings=spellings, **options)(rule)
+    names = {"name": internal_name or name, "spellings": "" if internal_name else spellings}
+    return declare(lambda: _samples(name), face=NP, **names, **options)(rule)
 
 
 def _as_nd(name: str) -> Build:
@@ -179,6 +186,20 @@ def _remainder(a: Operand, b: Operand) -> Plan:
         return xp.remainder(a, b)
 
     return plan._replace(kernel=kernel, reference=reference) if dtype.kind == "f" else plan
+
+
+def _splitting_ties(name: str, a: Operand, b: Operand) -> Plan:
+    """`maximum` or `minimum`. Unlike in `nd`, equal operands get half of the gradient each."""
+    plan = plan_of(OPERATORS[name], a, b)
+    if plan.outputs[0].dtype.kind != "f":
+        return plan
+
+    def gradient(F: Any, head: Any, larger: Any, smaller: Any) -> Any:
+        return F.maximum_backward(head, larger, smaller)
+
+    order = 1 if name == "maximum" else -1
+    gradients = [Gradient(pair[0], gradient, *pair[::order]) for pair in ((a, b), (b, a))]
+    return plan._replace(gradients=gradients)
 
 
 def _copy(x: Spec) -> Plan:
@@ -233,8 +254,13 @@ _ufunc("floor_divide", "The quotient, rounded down")
 _ufunc("remainder mod", "The remainder, with the sign of `x2`", _remainder)
 _own("fmod", "The remainder, with the sign of `x1`", _of_fmod)
 _ufunc("power pow", "`x1` to the power of `x2`", _power, epsilons=EPSILONS)
-_ufunc("maximum", "The larger of the two, or NaN if either is")
-_ufunc("minimum", "The smaller of the two, or NaN if either is")
+_ufunc("maximum", "The larger of the two, or NaN if either is", partial(_splitting_ties, "maximum"))
+_ufunc(
+    "minimum", "The smaller of the two, or NaN if either is", partial(_splitting_ties, "minimum")
+)
+# For `clip`, whose data keeps the whole gradient at a bound.
+_ufunc("maximum", "`x1`, raised to at least `x2`", internal_name="clip_below")
+_ufunc("minimum", "`x1`, lowered to at most `x2`", internal_name="clip_above")
 _ufunc("hypot", "`sqrt(x1**2 + x2**2)`", epsilons=EPSILONS)
 _own("arctan2 atan2", "The angle of the point `(x2, x1)`", _of_arctan2, epsilons=EPSILONS)
 _own("logaddexp", "`log(exp(x1) + exp(x2))`", _of_logaddexp, epsilons=EPSILONS)
