@@ -225,6 +225,11 @@ def common_shape(arrays: Sequence[Spec], remedy: str) -> Shape:
     return shape
 
 
+def check_images(data: Spec, name: str = "data") -> None:
+    if data.ndim != 4:
+        raise ArgumentError(f"{name} must be (batch, channels, height, width), not {data.shape}")
+
+
 def check_dtype(name: str, dtype: DType, allowed: tuple[DType, ...]) -> None:
     if dtype not in allowed:
         raise ArgumentTypeError(

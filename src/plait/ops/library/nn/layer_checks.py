@@ -19,11 +19,6 @@ def check_shape(name: str, parameter: Spec, shape: Shape, data: Spec) -> None:
         )
 
 
-def check_images(data: Spec, name: str = "data") -> None:
-    if data.ndim != 4:
-        raise ArgumentError(f"{name} must be (batch, channels, height, width), not {data.shape}")
-
-
 def biases(bias: object, no_bias: object, size: int, data: Spec) -> list[Spec]:
     """The bias, or nothing with `no_bias`."""
     if attributes.flag("no_bias", no_bias):

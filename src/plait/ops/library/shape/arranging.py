@@ -15,7 +15,6 @@ from plait.ops.core.plans import Plan
 from plait.ops.core.samples import Call, Data, arrays, call, each_kind
 from plait.ops.core.specs import Output, Shape, Spec, pad_rank, replace_at
 from plait.ops.core.steps import Steps
-from plait.ops.library.nn.layer_checks import check_images
 
 
 def _repeat_samples() -> Iterator[Call]:
@@ -133,7 +132,7 @@ def flip(data: Spec, axis: Any) -> Plan:
 
 
 def _block_size_and_shape(data: Spec, block_size: Any) -> tuple[int, Shape]:
-    check_images(data)
+    attributes.check_images(data)
     return attributes.integer("block_size", block_size, lowest=1), data.shape
 
 

@@ -20,14 +20,14 @@ from plait.ops.core.plans import Composition, Plan, RuleResult
 from plait.ops.core.references import HostArray
 from plait.ops.core.samples import Call, Data, Indices, call
 from plait.ops.core.specs import Output, Shape, Spec
-from plait.ops.library.nn.layer_checks import check_images, float_dtype
+from plait.ops.library.nn.layer_checks import float_dtype
 from plait.ops.library.nn.windows import per_axis
 
 MOST_SAMPLES = 1024  # along one axis of a bin, when they are asked for
 
 
 def _read(data: Spec, rois: Spec, pooled_size: Any, spatial_scale: Any) -> tuple[Shape, float]:
-    check_images(data)
+    attributes.check_images(data)
     float_dtype(data)
     attributes.check_dtype("rois", rois.dtype, FLOATS)
     if rois.ndim != 2 or rois.shape[1] != 5:

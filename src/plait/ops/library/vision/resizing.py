@@ -18,7 +18,7 @@ from plait.ops.core.plans import Composition, Plan, RuleResult
 from plait.ops.core.samples import Call, Data, call
 from plait.ops.core.specs import Output, Shape, Spec
 from plait.ops.library.nn.convolution import deconvolution
-from plait.ops.library.nn.layer_checks import check_images, float_dtype
+from plait.ops.library.nn.layer_checks import float_dtype
 from plait.ops.library.nn.pooling import pooling
 from plait.ops.library.nn.windows import Window
 
@@ -121,13 +121,13 @@ def bilinear_resize(
     "to_even_up", "to_odd_down" and "to_odd_up" change a size by 1 if they must. With
     `align_corners` the corner pixels' centres stay in place, and otherwise the image's edges do.
     """
-    check_images(data)
+    attributes.check_images(data)
     attributes.choice("mode", mode, ("size", "odd_scale", "like", *PARITIES))
     if like is not None and mode != "like":
         raise ArgumentError(f"like is only for mode='like', not {mode!r}")
     if mode == "like":
         model = attributes.array("like", like)
-        check_images(model, "like")
+        attributes.check_images(model, "like")
         sizes = model.shape[2:]
     elif mode in PARITIES:
         parity, step = PARITIES[mode]
@@ -153,7 +153,7 @@ def adaptive_avg_pooling(data: Spec, output_size: Any = ()) -> RuleResult:
     That is a height and a width, or one number for both, and 1 by default. Where the grid cuts
     through a pixel, both windows have it.
     """
-    check_images(data)
+    attributes.check_images(data)
     given = attributes.optional_integers("output_size", output_size, 1)
     if len(given) > 2:
         raise ArgumentError(f"output_size takes at most a height and a width, not {given}")
@@ -219,7 +219,7 @@ def upsampling(
     """
     inputs = [attributes.array("each input", each) for each in data or (None,)]
     for each in inputs:
-        check_images(each, "each input")
+        attributes.check_images(each, "each input")
     factor = attributes.integer("scale", scale, 1)
     joins = attributes.choice("multi_input_mode", multi_input_mode, ("concat", "sum")) == "concat"
     if attributes.choice("sample_type", sample_type, ("nearest", "bilinear")) == "nearest":
