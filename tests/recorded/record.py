@@ -1,7 +1,7 @@
 """Records what MXNet gives for the cases. It needs an environment of its own:
 
 python3.11 -m venv mxnet-env && mxnet-env/bin/pip install mxnet==1.9.1 numpy==1.23.5
-mxnet-env/bin/python tests/recorded/record.py [family ...]
+mxnet-env/bin/python tests/recorded/record.py [family ... | window_sweep]
 """
 
 import inspect
@@ -11,6 +11,7 @@ import sys
 from operator import attrgetter
 
 import mxnet
+import window_sweep
 from evaluate import cases_of, evaluate, families, results_file
 
 
@@ -48,7 +49,15 @@ def record(family):
     results_file(family).write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
+def record_window_sweep():
+    outcomes = [window_sweep.outcome(mxnet, *case) for case in window_sweep.cases()]
+    window_sweep.RESULTS.write_text(json.dumps(outcomes, separators=(",", ":")) + "\n")
+
+
 if __name__ == "__main__":
     assert mxnet.__version__ == "1.9.1"
-    for name in sys.argv[1:] or families():
-        record(name)
+    for name in sys.argv[1:] or [*families(), "window_sweep"]:
+        if name == "window_sweep":
+            record_window_sweep()
+        else:
+            record(name)

@@ -10,6 +10,7 @@ from operator import attrgetter
 import numpy as np
 import pytest
 from ops.test_conformance import each
+from recorded import window_sweep
 from recorded.evaluate import cases_of, evaluate, families, results_file
 
 import plait as mx
@@ -68,6 +69,18 @@ def test_parameters_are_mxnets_in_its_order(family):
         assert set(theirs) <= set(ours), spelling
         positional = [name for name in theirs if name not in ("out", "name")]
         assert [name for name in ours if name != "out"][: len(positional)] == positional, spelling
+
+
+def test_sliding_windows_refuse_what_mxnet_refuses_and_agree_otherwise():
+    recorded = json.loads(window_sweep.RESULTS.read_text())
+    for (name, size, options), theirs in zip(window_sweep.cases(), recorded, strict=True):
+        ours, case = window_sweep.outcome(mx, name, size, options), f"{name} of {size}, {options}"
+        # The two further refusals that docs/mxnet.md lists.
+        has_wide_pad = options.get("pool_type") == "avg" and options["pad"] >= options["kernel"]
+        if theirs is None or theirs[0] == 0 or has_wide_pad:
+            assert ours is None, case
+        else:
+            assert ours == pytest.approx(theirs, rel=TOLERANCES["float32"]), case
 
 
 def test_a_wrong_value_or_gradient_is_caught():
