@@ -38,7 +38,7 @@ LARGE = 64 * TILE  # elements, so that a copy of even an array of bytes is over 
 FIRST, LATER, ALL = slice(1), slice(1, None), slice(None)
 EXCEPTIONS = [
     (["topk"], FIRST, "A sort works on a copy of each row"),
-    (["unrank"], LATER, "It sorts again"),
+    (["topk_backward"], LATER, "It sorts again"),
     (["det", "slogdet", "trsm"], FIRST, "LAPACK works on a copy of the matrix"),
     (
         ["index assignment", "scatter_nd", "add_points", "read_points", "read_patch"],

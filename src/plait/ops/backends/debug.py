@@ -1,8 +1,7 @@
-"""Debug mode for operators: a kernel runs in quarantine, and is checked before anything is stored.
+"""Debug mode for operators: a kernel writes to scratch, which is checked before anything is stored.
 
-The quarantine is the plan's working memory. It is poisoned first, and holds a copy of each input
-and a stand-in for each output between guard bytes. So one copy of it tells the host all that
-happened, whichever the device.
+The scratch is filled with poison first. It holds a copy of each input, and each result between
+guard bytes. So the host can check everything from one copy of it, whichever device ran the kernel.
 """
 
 from collections.abc import Callable, Sequence
@@ -21,8 +20,11 @@ from plait.ops.core.specs import Spec
 from plait.ops.core.steps import Steps
 
 
-class Inspection:
-    """Emits `kernel`, which is the plan's own or else runs its reference on a device."""
+class CheckedKernel:
+    """Emits a kernel so that its results can be checked, and checks them.
+
+    `kernel` is the plan's own, or for a plan with none, one that runs its reference on a GPU.
+    """
 
     def __init__(
         self,
@@ -34,41 +36,41 @@ class Inspection:
         outputs: Sequence[Spec],
     ) -> None:
         self._operator, self._inputs = operator, inputs
-        self._has_values = bool(inputs)  # `empty` alone has no input, and promises no values
+        self._has_values = bool(inputs)  # only `empty` has no input, and its values are arbitrary
         self._reference = host_reference(plan.reference, inputs, outputs)
         self._compares = kernel is plan.kernel and self._has_values
         self._finds_nan = _core.checks() == _core.Checks.nan and self._has_values
 
         self._copies = [steps.copy_of(item) for item in inputs if item.slot != _core.SCALAR_SLOT]
         self._guards: list[tuple[int, int]] = []
-        self.stand_ins = [self._guarded(steps, output) for output in outputs]
+        self.results = [self._guarded_scratch(steps, output) for output in outputs]
         given, updated = list(inputs), {each.slot for each in plan.updates}
-        for output, stand_in in zip(outputs, self.stand_ins, strict=True):
+        for output, result in zip(outputs, self.results, strict=True):
             for at, item in enumerate(inputs):
                 if item.slot == output.slot and (
                     plan.writes is Writes.SOME or item.slot in updated
                 ):
-                    steps.copy(item, stand_in)
-                    given[at] = stand_in
-        kernel(steps, *given, *self.stand_ins)
+                    steps.copy(item, result)
+                    given[at] = result
+        kernel(steps, *given, *self.results)
         size = steps.scratch_bytes
-        self.quarantine = Spec((size,), (1,), uint8, outputs[0].context, _core.SCRATCH_SLOT)
+        self.scratch = Spec((size,), (1,), uint8, outputs[0].context, _core.SCRATCH_SLOT)
 
-    def _guarded(self, steps: Steps, output: Spec) -> Spec:
+    def _guarded_scratch(self, steps: Steps, output: Spec) -> Spec:
         before = steps.scratch((GUARD_BYTES,), uint8)
-        stand_in = steps.scratch(output.shape, output.dtype)
+        result = steps.scratch(output.shape, output.dtype)
         after = steps.scratch((GUARD_BYTES,), uint8)
-        end = stand_in.offset + stand_in.bytes
-        self._guards += [(before.offset, stand_in.offset), (end, after.offset + GUARD_BYTES)]
-        return stand_in
+        end = result.offset + result.bytes
+        self._guards += [(before.offset, result.offset), (end, after.offset + GUARD_BYTES)]
+        return result
 
-    def check(self, quarantine: HostArray, scalars: bytes) -> list[HostArray]:
-        """Returns the outputs, if they pass."""
-        if any((quarantine[start:end] != POISON).any() for start, end in self._guards):
+    def check(self, scratch: HostArray, scalars: bytes) -> list[HostArray]:
+        """Returns the results from a host copy of the scratch, or raises if they are wrong."""
+        if any((scratch[start:end] != POISON).any() for start, end in self._guards):
             raise _bug("the kernel wrote outside its output")
         arrays, found = (
-            [np.ndarray(spec.shape, spec.dtype, quarantine, spec.offset) for spec in specs]
-            for specs in (self._copies, self.stand_ins)
+            [np.ndarray(spec.shape, spec.dtype, scratch, spec.offset) for spec in specs]
+            for specs in (self._copies, self.results)
         )
         if self._compares:
             for at, expected in enumerate(self._reference(arrays, scalars)):
@@ -85,16 +87,16 @@ class Inspection:
         arrays: list[HostArray],
         scalars: bytes,
     ) -> None:
-        """This looks for wrong kernels, on any data, so it allows far more than rounding does."""
+        """The tolerance is far above rounding error, since it must hold for any data."""
         differs = (found != expected) & ((found == found) | (expected == expected))
         if differs.any() and self._operator.epsilons and found.dtype.kind == "f":
             with np.errstate(all="ignore"):
                 gap = np.abs(found.astype(np.float64) - expected)
             limits = np.finfo(found.dtype)
             allowed = np.sqrt(float(limits.eps))
-            differs &= ~(gap <= allowed * _largest([expected]) + float(limits.tiny))
+            differs &= ~(gap <= allowed * _largest_finite([expected]) + float(limits.tiny))
             if differs.any():
-                scale = self._size_of_terms(at, arrays, scalars)
+                scale = self._term_magnitude(at, arrays, scalars)
                 differs &= ~(gap <= allowed * scale) & (scale < np.inf)
         if differs.any():
             index = tuple(map(int, np.argwhere(differs)[0]))
@@ -103,42 +105,43 @@ class Inspection:
                 f"{expected[index]}, and {differs.sum()} of {differs.size} elements differ"
             )
 
-    def _size_of_terms(self, at: int, arrays: list[HostArray], scalars: bytes) -> float:
-        """Rounding errors go by the terms, which may cancel, or overflow on the way."""
+    def _term_magnitude(self, at: int, arrays: list[HostArray], scalars: bytes) -> float:
+        """A result's rounding error scales with the size of its terms, even if they cancel."""
         sizes = [np.abs(np.nan_to_num(each)) if each.dtype.kind == "f" else each for each in arrays]
         try:
             uncancelled = self._reference(sizes, scalars)[at]
         except PlaitError:  # some of the floats were indices
             uncancelled = np.zeros(1)
-        overflows = np.isinf(uncancelled).any()
-        return np.inf if overflows else _largest([uncancelled, *sizes * self._operator.cancels])
+        if np.isinf(uncancelled).any():
+            return np.inf
+        return _largest_finite([uncancelled, *sizes * self._operator.cancels])
 
 
-def inspected_on_host(
+def checked_on_host(
     operator: Operator, plan: Plan, steps: CpuSteps, inputs: list[Spec], outputs: list[Spec]
 ) -> HostReference:
-    """What runs in place of a CPU plan's kernel or reference."""
+    """The function that runs in debug mode in place of a CPU plan's kernel or reference."""
     if plan.kernel is None:
-        return watching_for_nan(host_reference(plan.reference, inputs, outputs), inputs)
-    inspection = Inspection(operator, plan, plan.kernel, steps, inputs, outputs)
+        return with_nan_check(host_reference(plan.reference, inputs, outputs), inputs)
+    checked = CheckedKernel(operator, plan, plan.kernel, steps, inputs, outputs)
     slots = [item.slot for item in inputs if item.slot != _core.SCALAR_SLOT]
 
     def run(views: list[HostArray], scalars: bytes) -> list[HostArray]:
-        quarantine = np.full(inspection.quarantine.size, POISON, uint8)
+        scratch = np.full(checked.scratch.size, POISON, uint8)
         memory = {
             _core.SCALAR_SLOT: np.frombuffer(scalars, uint8),
-            _core.SCRATCH_SLOT: quarantine,
+            _core.SCRATCH_SLOT: scratch,
             **dict(zip(slots, views, strict=True)),
         }
         addresses = [memory[s].ctypes.data if s in memory else 0 for s in range(max(memory) + 1)]
         for step in steps.emitted:
             step.run(addresses)
-        return inspection.check(quarantine, scalars)
+        return checked.check(scratch, scalars)
 
     return run
 
 
-def watching_for_nan(reference: HostReference, inputs: Sequence[Spec]) -> HostReference:
+def with_nan_check(reference: HostReference, inputs: Sequence[Spec]) -> HostReference:
     if _core.checks() != _core.Checks.nan:
         return reference
 
@@ -153,7 +156,7 @@ def watching_for_nan(reference: HostReference, inputs: Sequence[Spec]) -> HostRe
 def check_for_nan(
     inputs: Sequence[Spec], arrays: list[HostArray], scalars: bytes, results: list[HostArray]
 ) -> None:
-    """An operator that only passes a NaN on is not the one that made it."""
+    """Raises if a result has a NaN and no input has one."""
     numbers = [read_scalars(item, scalars) for item in inputs if item.slot == _core.SCALAR_SLOT]
     for result in results:
         if has_nan(np, result) and not any(has_nan(np, each) for each in (*arrays, *numbers)):
@@ -163,7 +166,7 @@ def check_for_nan(
             raise NaNError(f"it produced a NaN at {index}. Its inputs have none: {given}")
 
 
-def _largest(arrays: Sequence[HostArray]) -> float:
+def _largest_finite(arrays: Sequence[HostArray]) -> float:
     floats = (each for each in arrays if each.dtype.kind == "f")
     return max((float(np.abs(a[np.isfinite(a)]).max(initial=0)) for a in floats), default=0)
 

@@ -8,7 +8,7 @@ from plait.engine._context import Context
 from plait.engine._errors import ArgumentError, ArgumentTypeError
 from plait.engine.gpu.device import open_device
 from plait.ops.backends.cpu.steps import CpuSteps
-from plait.ops.backends.debug import inspected_on_host
+from plait.ops.backends.debug import checked_on_host
 from plait.ops.core.attributes import array
 from plait.ops.core.declaration import Operator
 from plait.ops.core.dtypes import int64
@@ -118,7 +118,7 @@ def _compile_task(
         return
     steps = CpuSteps(cells)
     if _core.checks() != _core.Checks.none:
-        native.reference = inspected_on_host(operator, plan, CpuSteps(cells), inputs, outputs)
+        native.reference = checked_on_host(operator, plan, CpuSteps(cells), inputs, outputs)
     elif plan.kernel is None:
         native.reference = host_reference(plan.reference, inputs, outputs)
     elif written:

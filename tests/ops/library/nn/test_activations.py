@@ -127,8 +127,8 @@ def test_softmax_of_every_length_along_every_axis(back_end, rng, name):
 @pytest.fixture
 def short_segments(monkeypatch):
     """So that rows are cut at lengths that the exact results can be found for quickly."""
-    monkeypatch.setattr(cpu, "SOFTMAX_WHOLE", 512)
-    monkeypatch.setattr(cpu, "SOFTMAX_SEGMENT", 64)
+    monkeypatch.setattr(cpu, "SOFTMAX_MAX_UNSPLIT", 512)
+    monkeypatch.setattr(cpu, "SOFTMAX_MIN_SEGMENT", 64)
 
 
 @pytest.mark.parametrize("name", SOFTMAXES)

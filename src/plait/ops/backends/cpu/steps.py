@@ -14,8 +14,8 @@ from plait.ops.core.dtypes import DType, bool_, float16, float32, float64, int32
 from plait.ops.core.specs import Spec
 from plait.ops.core.steps import REDUCTIONS, ScalarArguments, Steps, reduction_dtype
 
-# The ufuncs whose loops we borrow, with the nanoseconds that each takes for a byte of output. None
-# of them can raise. Integer `power` can, and is not asked for.
+# The ufuncs whose inner loops are used, with the nanoseconds that each takes for a byte of output.
+# None of them can raise. Integer `power` can, so no kernel uses it.
 NUMPY_LOOPS = {
     **dict.fromkeys(("add", "subtract", "multiply", "negative", "absolute", "floor"), 0.05),
     **dict.fromkeys(("bitwise_and", "bitwise_or", "bitwise_xor", "invert"), 0.05),
@@ -28,23 +28,23 @@ NUMPY_LOOPS = {
     "power": 1.0,
     "floor_divide": 3.0,
 }
-# For float32 and float64. They give NumPy's bits, and take a third as long to start on a row.
+# For float32 and float64, our own loops give the same bits and start a row three times faster.
 OWN_LOOPS = ("add", "subtract", "multiply", "divide", "sqrt")
-FLOAT16_COST = 6.0  # more for an element, since NumPy converts each one in software
+FLOAT16_COST = 6.0  # extra nanoseconds for an element, since NumPy converts it in software
 
-REDUCE_RUN = 2**16  # elements that one thread reduces, pairwise
-REDUCE_ROWS = 128  # the fewest rows in such a run, so that the partial results are few
+REDUCE_BLOCK = 2**16  # elements that one thread reduces, pairwise
+REDUCE_MIN_ROWS = 128  # in such a block, so that there are few partial results
 
-TOPK_SEGMENT = 2**16  # the shortest part of a row that is worth ranking apart
+TOPK_MIN_SEGMENT = 2**16  # the shortest part of a row that is worth ranking separately
 TOPK_PIECES = 16  # rows, or parts of rows, that are enough to keep the threads busy
 
-# A long inner axis is cut into parts, which threads can share and which are added up pairwise.
-MATMUL_DEPTH = 4096  # the least of a part
-MATMUL_SMALL = 128**2  # a matrix with more elements is better cut into tiles
+# A long inner axis is split into parts, which threads can share and which are added up pairwise.
+MATMUL_MIN_DEPTH = 4096
+MATMUL_MAX_RESULT = 128**2  # a result with more elements is better split into tiles
 
 SOFTMAX_COLUMNS = 64  # that one thread normalises together; fewer take nearly as long
-SOFTMAX_WHOLE = 2**18  # the most elements that it takes whole; a cut costs a second exponential
-SOFTMAX_SEGMENT = 2**15  # the fewest in a part of them
+SOFTMAX_MAX_UNSPLIT = 2**18  # elements; splitting them costs a second exponential
+SOFTMAX_MIN_SEGMENT = 2**15
 
 
 class CpuSteps(Steps):
@@ -59,7 +59,7 @@ class CpuSteps(Steps):
         self._map(_cast_loop(source.dtype, out.dtype), (source,), out)
 
     def elementwise(self, function: str, inputs: tuple[Spec, ...], out: Spec) -> None:
-        if function == "exp":  # ours is quicker than NumPy's
+        if function == "exp":  # our loop is faster than NumPy's
             self.activation(function, inputs, out)
         else:
             self._map(_element_loop(function, out.dtype), inputs, out)
@@ -91,14 +91,14 @@ class CpuSteps(Steps):
     ) -> None:
         if out.size == 0:
             return
-        if out.shape[1] == 1 and lengths is None:  # rows of one are quicker as columns
+        if out.shape[1] == 1 and lengths is None:  # rows of length 1 are faster as columns
             inputs = tuple(each.reshape(1, 1, out.size) for each in inputs)
             out = out.reshape(1, 1, out.size)
         outer, length, inner = out.shape
-        needs_turning = lengths is not None and inner > 1  # only a contiguous row can be cut short
-        if needs_turning or out.dtype == float16:
-            axes = (0, 2, 1) if needs_turning else (0, 1, 2)
-            shape = (outer * inner, length, 1) if needs_turning else out.shape
+        needs_transpose = lengths is not None and inner > 1  # `lengths` needs contiguous rows
+        if needs_transpose or out.dtype == float16:
+            axes = (0, 2, 1) if needs_transpose else (0, 1, 2)
+            shape = (outer * inner, length, 1) if needs_transpose else out.shape
             dtype, out = np.promote_types(out.dtype, float32), out.transpose(*axes)
             inputs = tuple(self.copy_of(i.transpose(*axes), dtype).reshape(*shape) for i in inputs)
             result = self.scratch(out.shape, dtype)
@@ -108,9 +108,9 @@ class CpuSteps(Steps):
 
         summaries = None
         tile = length * (1 if inner == 1 else SOFTMAX_COLUMNS)
-        if lengths is None and tile > SOFTMAX_WHOLE:
+        if lengths is None and tile > SOFTMAX_MAX_UNSPLIT:
             # Each segment reads the summaries of all, so they must be few beside its length.
-            segments = min(tile // SOFTMAX_SEGMENT, math.isqrt(length) // 4)
+            segments = min(tile // SOFTMAX_MIN_SEGMENT, math.isqrt(length) // 4)
             summaries = self.scratch((2, outer, segments, inner), out.dtype)
         head = inputs[0] if len(inputs) == 2 else None
         self.emitted += _core.softmax_steps(
@@ -127,22 +127,26 @@ class CpuSteps(Steps):
         add: bool,
         negatives: bool = True,
     ) -> None:
-        loop = _core.locate_loop(indices.dtype, axis, size, stride, not add, negatives)
+        loop = _core.index_offsets_loop(indices.dtype, axis, size, stride, not add, negatives)
         self._map(loop, (indices,), offsets)
 
     def clamped_offsets(
         self, indices: Spec, wraps: bool, size: int, stride: int, offsets: Spec
     ) -> None:
-        self._map(_core.confine_loop(indices.dtype, wraps, size, stride), (indices,), offsets)
+        self._map(
+            _core.clamped_offsets_loop(indices.dtype, wraps, size, stride), (indices,), offsets
+        )
 
     def gather(self, source: Spec, offsets: Spec, out: Spec) -> None:
-        self._map(_core.gather_loop(out.dtype, _are_for_rows(offsets)), (source, offsets), out)
+        self._map(_core.gather_loop(out.dtype, _is_one_per_row(offsets)), (source, offsets), out)
 
     def scatter(self, source: Spec, offsets: Spec, out: Spec) -> None:
-        self._map(_core.scatter_loop(out.dtype, _are_for_rows(offsets)), (source, offsets), out)
+        self._map(_core.scatter_loop(out.dtype, _is_one_per_row(offsets)), (source, offsets), out)
 
     def scatter_add(self, source: Spec, offsets: Spec, out: Spec) -> None:
-        self._map(_core.scatter_add_loop(out.dtype, _are_for_rows(offsets)), (source, offsets), out)
+        self._map(
+            _core.scatter_add_loop(out.dtype, _is_one_per_row(offsets)), (source, offsets), out
+        )
 
     def arange(self, start: Spec, step: Spec, out: Spec) -> None:
         self.emitted.append(_core.arange_step(start, step, out))
@@ -165,7 +169,7 @@ class CpuSteps(Steps):
         data = self.contiguous(data, self.reduce_input_dtype(function, data.dtype))
         outer, length, inner = data.shape
         max_blocks = max(self.min_tile_size // out.size, 1)  # which bounds the partial results
-        block = max(REDUCE_RUN // inner, REDUCE_ROWS, -(-length // max_blocks))
+        block = max(REDUCE_BLOCK // inner, REDUCE_MIN_ROWS, -(-length // max_blocks))
         while (blocks := -(-data.shape[1] // block)) > 1:
             totals = self.scratch((outer, blocks, inner), reduction_dtype(function, data.dtype))
             self.emitted.append(_core.reduce_step(function, data, totals, block))
@@ -183,7 +187,7 @@ class CpuSteps(Steps):
         if data.dtype.kind == "f" or data.dtype.itemsize >= 4 or values.size < data.size:
             self.topk(data, ascending, values, None)
             return
-        with self.staged(values, int32) as wide:  # which has a quicker sort than narrow integers
+        with self.staged(values, int32) as wide:  # int32 sorts faster than narrower integers
             self.topk(self.copy_of(data, int32), ascending, wide, None)
 
     def topk(self, data: Spec, ascending: bool, values: Spec, positions: Spec | None) -> None:
@@ -196,7 +200,7 @@ class CpuSteps(Steps):
             self.emitted.append(step)
 
         labels = None
-        segments = min(length // max(TOPK_SEGMENT, 64 * k), TOPK_PIECES // (outer * inner))
+        segments = min(length // max(TOPK_MIN_SEGMENT, 64 * k), TOPK_PIECES // (outer * inner))
         if segments > 1:
             shape = (outer, segments * k, inner)
             candidates = self.scratch(shape, data.dtype)
@@ -208,8 +212,8 @@ class CpuSteps(Steps):
     def matmul(self, a: Spec, b: Spec, out: Spec) -> None:
         _load_blas()
         batch, m, n = out.shape
-        parts = min(a.shape[2] // MATMUL_DEPTH, self.min_tile_size // out.size)
-        if parts < 2 or (min(m, n) > 1 and m * n > MATMUL_SMALL):
+        parts = min(a.shape[2] // MATMUL_MIN_DEPTH, self.min_tile_size // out.size)
+        if parts < 2 or (min(m, n) > 1 and m * n > MATMUL_MAX_RESULT):
             self.emitted.append(_core.gemm_step(a, b, out))
             return
         products = self.scratch((batch * parts, m, n), out.dtype)
@@ -229,8 +233,9 @@ class CpuSteps(Steps):
 
     def determinant_factors(self, matrices: Spec, factors: Spec) -> None:
         self._lapack(_core.eliminate_step(matrices, self._pivots(matrices)))
-        across, down, along = matrices.strides
-        self.copy(matrices.view(factors.shape, (across, down + along)), factors)
+        per_matrix, per_row, per_column = matrices.strides
+        diagonals = matrices.view(factors.shape, (per_matrix, per_row + per_column))
+        self.copy(diagonals, factors)
 
     def _lapack(self, step: _core.Step) -> None:
         _load_blas()
@@ -240,7 +245,7 @@ class CpuSteps(Steps):
         return self.scratch((*matrices.shape[:2], 1), int32)
 
     def _reduce_bools(self, function: str, data: Spec, out: Spec) -> None:
-        """Any byte but 0 is true, so the extreme of the bytes is as true as that of the bools."""
+        """Any byte but 0 is true, so it takes the extreme of the bytes and clips that to 1."""
         as_bytes = Spec(data.shape, data.strides, uint8, data.context, data.slot, data.offset)
         self.reduce(function, as_bytes, out)
         self.elementwise("minimum", (out, self.constant(1, uint8)), out)
@@ -256,8 +261,8 @@ _cast_loop = cache(_core.cast_loop)
 _vector_loop = cache(_core.vector_loop)
 
 
-def _are_for_rows(offsets: Spec) -> bool:
-    """Whether each offset serves a whole run along the last axis."""
+def _is_one_per_row(offsets: Spec) -> bool:
+    """Whether the offsets are constant along the last axis."""
     strides = [s for s, size in zip(offsets.strides, offsets.shape, strict=True) if size > 1]
     return strides[-1:] == [0]
 

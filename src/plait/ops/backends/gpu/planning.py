@@ -9,7 +9,7 @@ import numpy as np
 from plait import _core
 from plait.engine._guards import POISON
 from plait.engine.gpu.device import Device, open_device
-from plait.ops.backends.debug import Inspection, watching_for_nan
+from plait.ops.backends.debug import CheckedKernel, with_nan_check
 from plait.ops.backends.gpu.commands import LibraryCall, Memset
 from plait.ops.backends.gpu.programs import HOST, ProgramBuilder
 from plait.ops.backends.gpu.steps import GpuSteps
@@ -90,7 +90,7 @@ def _plan_on_host(
     for source, copy in zip(packed, fetched, strict=True):
         builder.copy(0, source, HOST, copy)
 
-    reference = watching_for_nan(host_reference(plan.reference, inputs, outputs), inputs)
+    reference = with_nan_check(host_reference(plan.reference, inputs, outputs), inputs)
 
     def compute(views: list[HostArray], scalars: bytes) -> None:
         values = reference(views[: len(fetched)], scalars)
@@ -116,14 +116,14 @@ def _plan_debug_checks(
 ) -> None:
     """Debug mode. The outputs are stored only once the host has checked them."""
     steps = builder.steps[0]
-    inspection = Inspection(operator, plan, kernel, steps, inputs, outputs)
-    steps.emitted.insert(0, Memset(inspection.quarantine, POISON))
+    checked = CheckedKernel(operator, plan, kernel, steps, inputs, outputs)
+    steps.emitted.insert(0, Memset(checked.scratch, POISON))
     builder.flush(0)
-    copy = builder.host_steps.scratch(inspection.quarantine.shape, uint8)
-    builder.copy(0, inspection.quarantine, HOST, copy)
-    builder.call_on_host(lambda views, scalars: inspection.check(views[0], scalars), [copy])
-    for stand_in, output in zip(inspection.stand_ins, outputs, strict=True):
-        steps.copy(stand_in, output)
+    copy = builder.host_steps.scratch(checked.scratch.shape, uint8)
+    builder.copy(0, checked.scratch, HOST, copy)
+    builder.call_on_host(lambda views, scalars: checked.check(views[0], scalars), [copy])
+    for result, output in zip(checked.results, outputs, strict=True):
+        steps.copy(result, output)
     builder.flush(0)
 
 

@@ -35,14 +35,14 @@ def arg_extreme_plan(data: Spec, along: AxisOf, largest: bool, shape: Shape, dty
     return Plan([data], [Output(shape, dtype)], reference, kernel)
 
 
-def _position(data: Spec, largest: bool, axis: Any, keepdims: Any, dtype: Any) -> Plan:
+def _rule(data: Spec, largest: bool, axis: Any, keepdims: Any, dtype: Any) -> Plan:
     along = AxisOf.of(data, axis)
     axes = tuple(range(data.ndim)) if attributes.is_none(axis) else (along.axis,)
     dtype = attributes.dtype_of(dtype, float32 if data.dtype == bool_ else data.dtype, NUMERIC)
     return arg_extreme_plan(data, along, largest, reduced_shape(data.shape, axes, keepdims), dtype)
 
 
-def _position_samples() -> Iterator[Call]:
+def _samples() -> Iterator[Call]:
     for dtype, axis in product(DTYPES, (0, 1)):
         yield call(Data((5, 67), dtype), axis)
     for tame, along in product((False, True), (None, 0, 1, 2)):
@@ -50,23 +50,24 @@ def _position_samples() -> Iterator[Call]:
     yield from (call(Data(())), call(Data((0, 3)), 1), call(Data((2, 3)), keepdims=True))
 
 
-def _extreme(name: str, largest: bool) -> Operator:
+def _declare_extreme(name: str, largest: bool) -> Operator:
     def rule(data: Spec, axis: Any = None, keepdims: Any = False, dtype: Any = None) -> Plan:
-        return _position(data, largest, axis, keepdims, dtype)
+        return _rule(data, largest, axis, keepdims, dtype)
 
     rule.__doc__ = f"""The index of the {"largest" if largest else "smallest"} element along `axis`.
 
-    Of equals it is the first, and a NaN comes before them all. Without `axis` it is an index into
-    the flattened array, of shape (1,). It has `dtype`, by default that of `data`.
+    It is that of the first NaN if there is one, and otherwise the first of equal elements. Without
+    `axis` it is an index into the flattened array, of shape (1,). It has `dtype`, by default that
+    of `data`.
     """
-    return declare(_position_samples, name=name, methods=name)(rule)
+    return declare(_samples, name=name, methods=name)(rule)
 
 
-_extreme("argmax", largest=True)
-_extreme("argmin", largest=False)
+_declare_extreme("argmax", largest=True)
+_declare_extreme("argmin", largest=False)
 
 
 @declare(lambda: [call(Data((3, 9))), call(Data((2, 5, 3), int32))], methods="argmax_channel")
 def argmax_channel(data: Spec, dtype: Any = None) -> Plan:
     """`argmax` along axis 1."""
-    return _position(data, True, 1, False, dtype)
+    return _rule(data, True, 1, False, dtype)

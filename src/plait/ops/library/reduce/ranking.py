@@ -1,6 +1,6 @@
 """Top-k and sorting.
 
-The order is total: NaN is the largest value, and of equals the lower index is first.
+The order is total: NaN is the largest value, and equal elements keep their order.
 """
 
 from collections.abc import Iterator
@@ -27,8 +27,8 @@ RESULTS = {
 }
 
 
-def _order(xp: ModuleType, rows: Any, ascending: bool) -> Any:
-    """The positions along axis 1, best first. A stable sort puts NaN last."""
+def _sorted_positions(xp: ModuleType, rows: Any, ascending: bool) -> Any:
+    """A stable argsort along axis 1, in either direction."""
     if ascending:
         return xp.argsort(rows, axis=1, kind="stable")
     return rows.shape[1] - 1 - xp.argsort(rows[:, ::-1], axis=1, kind="stable")[:, ::-1]
@@ -63,7 +63,8 @@ def topk(
 
     `ret_typ` is "indices", "value", "both" (a list of the values and the indices) or "mask" (1 at
     the chosen places, else 0). Indices have `dtype`. A `k` below 1 means all, and `axis=None` ranks
-    the flattened array. NaN counts as the largest value, and of equals the first is chosen first.
+    the flattened array. NaN counts as the largest value, and of equal elements the earlier one is
+    chosen first.
     """
     wanted = RESULTS[attributes.choice("ret_typ", ret_typ, list(RESULTS))]
     ascending = attributes.flag("is_ascend", is_ascend)
@@ -87,7 +88,7 @@ def topk(
 
     def reference(xp: ModuleType, data: Any) -> tuple[Any, ...]:
         rows = data.reshape(outer, length, inner)
-        order = _order(xp, rows, ascending)
+        order = _sorted_positions(xp, rows, ascending)
         results = {
             "value": lambda: xp.take_along_axis(rows, order[:, :k], axis=1),
             "indices": lambda: order[:, :k],
@@ -108,43 +109,43 @@ def topk(
             positions = steps.scratch(values.shape, int64)
             steps.topk(rows, ascending, values, positions)
             ones = steps.constant(1, data.dtype).broadcast_to(positions.shape)
-            _spread(steps, ones, positions, out["mask"].reshape(outer, length, inner))
+            _scatter_into_zeros(steps, ones, positions, out["mask"].reshape(outer, length, inner))
 
     def gradient(F: Any, head: Any, data: Any) -> Any:
         head = head[0] if len(wanted) > 1 else head
-        return F.unrank(F.view(head, (outer, k, inner)), F.view(data, along.rows), ascending)
+        return F.topk_backward(F.view(head, (outer, k, inner)), F.view(data, along.rows), ascending)
 
     gradients = [Gradient(data, gradient, data)] if "value" in wanted else []
     outputs = [kinds[result] for result in wanted]
     return Plan([data], outputs, reference, kernel, gradients=gradients)
 
 
-def _spread(steps: Steps, values: Spec, positions: Spec, out: Spec) -> None:
-    """Sets `out` to `values` at `positions` along axis 1, else to 0. It uses up `positions`."""
+def _scatter_into_zeros(steps: Steps, values: Spec, positions: Spec, out: Spec) -> None:
+    """Puts `values` at `positions` along axis 1 of `out`. It overwrites `positions`."""
     steps.clear(out)
     steps.elementwise("multiply", (positions, steps.constant(out.strides[1], int64)), positions)
     steps.scatter(values, positions, out.view(positions.shape, replace_at(out.strides, 1, 0)))
 
 
-def _unrank_samples() -> Iterator[Call]:
+def _topk_backward_samples() -> Iterator[Call]:
     for k, ascending in product((0, 2, 11), (False, True)):
         yield call(Data((2, k, 3)), Data((2, 11, 3)), ascending)
 
 
-@declare(_unrank_samples, spellings="")
-def unrank(values: Spec, data: Spec, ascending: bool) -> Plan:
-    """Zeros, with `values` where `topk` finds the best of `data` along the second of three axes."""
+@declare(_topk_backward_samples, spellings="")
+def topk_backward(values: Spec, data: Spec, ascending: bool) -> Plan:
+    """Zeros, with `values` at the positions that `topk` chooses along the middle axis of `data`."""
     k = values.shape[1]
 
     def reference(xp: ModuleType, values: Any, data: Any) -> Any:
-        ranks = xp.argsort(_order(xp, data, ascending), axis=1)
+        ranks = xp.argsort(_sorted_positions(xp, data, ascending), axis=1)
         padded = xp.concatenate([values, xp.zeros_like(data[:, k:])], axis=1)
         return xp.take_along_axis(padded, ranks, axis=1)
 
     def kernel(steps: Steps, values: Spec, data: Spec, out: Spec) -> None:
         best, positions = (steps.scratch(values.shape, dtype) for dtype in (data.dtype, int64))
         steps.topk(steps.contiguous(data), ascending, best, positions)
-        _spread(steps, values, positions, out)
+        _scatter_into_zeros(steps, values, positions, out)
 
     def gradient(F: Any, head: Any, data: Any) -> Any:
         if k == 0:  # which `topk` would read as all
@@ -176,5 +177,5 @@ def sort(data: Spec, axis: Any = -1, is_ascend: Any = True) -> Plan:
 
 @declare(_sort_samples, methods="argsort")
 def argsort(data: Spec, axis: Any = -1, is_ascend: Any = True, dtype: Any = "float32") -> Plan:
-    """The indices, as `dtype`, that `sort` takes its elements from. Equals keep their order."""
+    """The indices, as `dtype`, that `sort` takes its elements from. The sort is stable."""
     return plan_of(topk, data, axis, 0, "indices", is_ascend, dtype)

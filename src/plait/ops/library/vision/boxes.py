@@ -26,7 +26,7 @@ def _edges(boxes: Any, format: str) -> list[Any]:
     return [a, b, c, d] if format == "corner" else [a - c / 2, b - d / 2, a + c / 2, b + d / 2]
 
 
-def _overlap(xp: ModuleType, a: Any, b: Any) -> Any:
+def _iou(xp: ModuleType, a: Any, b: Any) -> Any:
     """The intersection over the union of two sets of edges, which broadcast."""
 
     def area(left: Any, top: Any, right: Any, bottom: Any) -> Any:
@@ -57,7 +57,7 @@ def box_iou(lhs: Spec, rhs: Spec, format: Any = "corner") -> Plan:
 
     def reference(xp: ModuleType, lhs: Any, rhs: Any) -> Any:
         a, b = _edges(lhs.reshape(-1, 1, 4), format), _edges(rhs.reshape(1, -1, 4), format)
-        return _overlap(xp, a, b).astype(dtype).reshape(shape)
+        return _iou(xp, a, b).astype(dtype).reshape(shape)
 
     return Plan([lhs, rhs], [Output(shape, dtype)], reference)
 
@@ -70,12 +70,12 @@ def box_iou(lhs: Spec, rhs: Spec, format: Any = "corner") -> Plan:
 def box_survivors(
     data: Spec, limits: Any, columns: Any, background: int, across_classes: bool, format: str
 ) -> Plan:
-    """Which rows `box_nms` keeps of (images, boxes, columns), counted through all, and then -1."""
-    (most_overlap, least_score, topk), (coordinates, score, label) = limits, columns
+    """The rows of (images, boxes, columns) that `box_nms` keeps, as flat indices padded with -1."""
+    (max_overlap, min_score, topk), (coordinates, score, label) = limits, columns
 
     def survivors(rows: Any) -> Iterator[int]:
         classes = np.trunc(rows[:, label]) if label >= 0 else np.zeros(len(rows))
-        is_valid = (rows[:, score] > least_score) & ((classes != background) | (label < 0))
+        is_valid = (rows[:, score] > min_score) & ((classes != background) | (label < 0))
         left = np.flatnonzero(is_valid)
         left = left[np.argsort(-rows[left, score], kind="stable")][: topk if topk > 0 else None]
         edges = np.stack(_edges(rows[:, coordinates : coordinates + 4], format))
@@ -83,8 +83,8 @@ def box_survivors(
             best, left = left[0], left[1:]
             yield best
             competes = np.flatnonzero((classes[left] == classes[best]) | across_classes)
-            overlaps = _overlap(np, edges[:, best], edges[:, left[competes]])
-            left = np.delete(left, competes[overlaps > most_overlap])
+            overlaps = _iou(np, edges[:, best], edges[:, left[competes]])
+            left = np.delete(left, competes[overlaps > max_overlap])
 
     def reference(xp: ModuleType, data: Any) -> Any:
         order = np.full(data.shape[:2], -1, int64)
@@ -96,8 +96,8 @@ def box_survivors(
     return Plan([data], [Output(data.shape[:2], int64)], reference, reference_needs_host=True)
 
 
-def _converted(F: Any, rows: Any, start: int, format: str) -> Any:
-    """(images, boxes, columns) with its boxes turned from the other format into `format`."""
+def _with_box_format(F: Any, rows: Any, start: int, format: str) -> Any:
+    """(images, boxes, columns) with its boxes converted from the other format to `format`."""
     a, b = rows[:, :, start : start + 2], rows[:, :, start + 2 : start + 4]
     box = ((a + b) / 2, b - a) if format == "center" else (a - b / 2, a + b / 2)
     return F.concat(rows[:, :, :start], *box, rows[:, :, start + 4 :], dim=2)
@@ -164,7 +164,7 @@ def box_nms(
         data = F.view(data, (images, count, width))
         order = F.box_survivors(data, limits, columns, background, across_classes, in_format)
         rows = F.take(F.view(data, (images * count, width)), order)
-        rows = rows if in_format == out_format else _converted(F, rows, start, out_format)
+        rows = rows if in_format == out_format else _with_box_format(F, rows, start, out_format)
         return F.where(F.view(order >= 0, (images, count, 1)), rows, -1)
 
     return Composition([data], [Output(data.shape, dtype)], compute, widens=True)

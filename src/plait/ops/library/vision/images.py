@@ -1,4 +1,4 @@
-"""From decoded pictures to a network's input."""
+"""Converts decoded images into the input of a network."""
 
 from collections.abc import Iterator
 from types import ModuleType
@@ -18,24 +18,24 @@ from plait.ops.core.steps import Steps
 WHITE = 255
 
 
-def _check_picture(data: Spec, axes: str) -> None:
+def _check_image(data: Spec, axes: str) -> None:
     attributes.check_dtype("data", data.dtype, NUMERIC)
     if data.ndim not in (3, 4):
         raise ArgumentError(f"data must be ({axes}) or a batch of those, not {data.shape}")
 
 
-def _pictures() -> Iterator[Data]:
+def _images() -> Iterator[Data]:
     yield from (Data((3, 2, 5), dtype) for dtype in NUMERIC)
     yield from (Data(shape) for shape in [(2, 3, 2, 3), (0, 3, 2, 2)])
 
 
-@declare(lambda: map(call, _pictures()), spellings="image.to_tensor")
+@declare(lambda: map(call, _images()), spellings="image.to_tensor")
 def to_tensor(data: Spec) -> Plan:
     """(height, width, channels) from 0 to 255, as float32 (channels, height, width) from 0 to 1.
 
     A batch axis may come first.
     """
-    _check_picture(data, "height, width, channels")
+    _check_image(data, "height, width, channels")
     axes = (2, 0, 1) if data.ndim == 3 else (0, 3, 1, 2)
 
     def reference(xp: ModuleType, data: Any) -> Any:
@@ -53,12 +53,14 @@ def to_tensor(data: Spec) -> Plan:
 def _per_channel(name: str, value: Any, channels: int) -> tuple[float, ...]:
     items = attributes.items(value)
     if len(items) not in (1, channels):
-        raise ArgumentError(f"{name} needs 1 number or {channels}, one a channel, not {len(items)}")
+        raise ArgumentError(
+            f"{name} needs 1 number or {channels}, one for each channel, not {len(items)}"
+        )
     return tuple(float(attributes.real(name, item)) for item in items)
 
 
 def _normalize_samples() -> Iterator[Call]:
-    yield from (call(data, (0.5, 1, -2), (2, 0.3, 4)) for data in _pictures())
+    yield from (call(data, (0.5, 1, -2), (2, 0.3, 4)) for data in _images())
     yield call(Data((3, 2, 2)), 0.5, (1, 2, 3))
     yield call(Data((1, 2, 2)))
 
@@ -69,7 +71,7 @@ def normalize(data: Spec, mean: Any = 0, std: Any = 1) -> Plan:
 
     Each of `mean` and `std` is a number, or a tuple with one for each channel.
     """
-    _check_picture(data, "channels, height, width")
+    _check_image(data, "channels, height, width")
     axis, dtype = data.ndim - 3, data.dtype
     means = _per_channel("mean", mean, data.shape[axis])
     deviations = _per_channel("std", std, data.shape[axis])

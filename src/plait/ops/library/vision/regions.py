@@ -1,7 +1,7 @@
 """Pooling over regions of interest. It runs on the host, with all the channels at once.
 
-The regions are data, so no amount of work or memory may depend on how large their numbers are. One
-that is not finite, or that names no image of the batch, gives zeros.
+The regions are only known at run time, so work and memory must not grow with their coordinates. A
+region that is not finite, or that names no image of the batch, gives zeros.
 """
 
 from collections.abc import Callable, Iterator
@@ -23,10 +23,12 @@ from plait.ops.core.specs import Output, Shape, Spec
 from plait.ops.library.nn.layer_checks import float_dtype
 from plait.ops.library.nn.windows import per_axis
 
-MOST_SAMPLES = 1024  # along one axis of a bin, when they are asked for
+MAX_SAMPLES = 1024  # the largest `sample_ratio`
 
 
-def _read(data: Spec, rois: Spec, pooled_size: Any, spatial_scale: Any) -> tuple[Shape, float]:
+def _read_attributes(
+    data: Spec, rois: Spec, pooled_size: Any, spatial_scale: Any
+) -> tuple[Shape, float]:
     attributes.check_images(data)
     float_dtype(data)
     attributes.check_dtype("rois", rois.dtype, FLOATS)
@@ -40,8 +42,10 @@ def _read(data: Spec, rois: Spec, pooled_size: Any, spatial_scale: Any) -> tuple
     return per_axis("pooled_size", pooled_size, 2, 1, optional=False), scale
 
 
-def _corners(rois: HostArray, scale: float, batch: int) -> tuple[HostArray, HostArray, HostArray]:
-    """The rows that can be used, the image of each, and its ((y1, x1), (y2, x2))."""
+def _valid_regions(
+    rois: HostArray, scale: float, batch: int
+) -> tuple[HostArray, HostArray, HostArray]:
+    """The indices of the valid rows, the image of each, and its corners ((y1, x1), (y2, x2))."""
     corners = (rois[:, 1:].astype(accumulation_dtype(rois.dtype)) * scale).reshape(-1, 2, 2)[
         :, :, ::-1
     ]
@@ -70,10 +74,10 @@ def _first_maxima(
     starts, widths, areas = starts[order], np.maximum(widths[order], 1), (heights * widths)[order]
     best = np.full((len(order), pixels.shape[1]), -np.inf, pixels.dtype)
     winners = np.zeros(best.shape, np.min_scalar_type(areas.max(initial=0)))
-    for turn in range(areas.max(initial=0)):
-        n = np.count_nonzero(areas > turn)
-        values = pixels[starts[:n] + turn // widths[:n] * pitch + turn % widths[:n]]
-        np.maximum(winners[:n], (values > best[:n]) * winners.dtype.type(turn), out=winners[:n])
+    for pixel in range(areas.max(initial=0)):
+        n = np.count_nonzero(areas > pixel)
+        values = pixels[starts[:n] + pixel // widths[:n] * pitch + pixel % widths[:n]]
+        np.maximum(winners[:n], (values > best[:n]) * winners.dtype.type(pixel), out=winners[:n])
         np.fmax(best[:n], values, out=best[:n])
     down, across = np.divmod(winners, widths.astype(winners.dtype).clip(1)[:, None])
     found = np.empty(best.shape, int64)
@@ -96,7 +100,7 @@ def roi_maxima(data: Spec, rois: Spec, bins: Shape, scale: float) -> Plan:
     plane, shape = height * width, (rois.shape[0], channels, *bins)
 
     def reference(xp: ModuleType, data: HostArray, rois: HostArray) -> HostArray:
-        rows, images, corners = _corners(rois, scale, batch)
+        rows, images, corners = _valid_regions(rois, scale, batch)
         tops, heights = (each[:, :, None] for each in _bin_ranges(corners, 0, bins[0], height))
         lefts, widths = (each[:, None] for each in _bin_ranges(corners, 1, bins[1], width))
         images = images[:, None, None]
@@ -123,7 +127,7 @@ def roi_pooling(data: Spec, rois: Spec, pooled_size: Any, spatial_scale: Any) ->
     A row of `rois` is an image's index and (x1, y1, x2, y2), which are multiplied by
     `spatial_scale` and rounded. A bin outside the image gives 0, and `rois` has no gradient.
     """
-    bins, scale = _read(data, rois, pooled_size, spatial_scale)
+    bins, scale = _read_attributes(data, rois, pooled_size, spatial_scale)
 
     def compute(F: Any, images: Any, rois: Any) -> Any:
         positions = F.roi_maxima(images, rois, bins, scale)
@@ -137,31 +141,33 @@ class _Grid(NamedTuple):
     """How `ROIAlign` samples. A rule receives it as a plain tuple."""
 
     shape: Shape
-    """Of the data."""
+    """The shape of the data."""
     bins: Shape
     scale: float
     ratio: int
-    is_sensitive: bool
+    is_position_sensitive: bool
     is_aligned: bool
 
     @property
     def grouped(self) -> Shape:
         """The data's shape, with an axis for the bins that have channels of their own."""
         batch, channels, height, width = self.shape
-        groups = self.bins[0] * self.bins[1] if self.is_sensitive else 1
+        groups = self.bins[0] * self.bins[1] if self.is_position_sensitive else 1
         return batch, channels // groups, groups, height, width
 
     def cells(self, rois: HostArray) -> Iterator[tuple[Shape, tuple[Any, ...], HostArray]]:
-        """For each bin: its place, its pixels in (batch, groups, y, x), and their weights."""
-        for row, image, corners in zip(*_corners(rois, self.scale, self.shape[0]), strict=True):
+        """For each bin: its index, its pixels in (batch, groups, y, x), and their weights."""
+        for row, image, corners in zip(
+            *_valid_regions(rois, self.scale, self.shape[0]), strict=True
+        ):
             starts, ends = corners - 0.5 if self.is_aligned else corners
             lengths = ends - starts if self.is_aligned else np.maximum(ends - starts, 1)
-            axes = map(self._shares, starts, lengths, self.bins, self.shape[2:])
+            axes = map(self._axis_weights, starts, lengths, self.bins, self.shape[2:])
             for (i, ys, down), (j, xs, across) in product(*axes):
-                group = i * self.bins[1] + j if self.is_sensitive else 0
+                group = i * self.bins[1] + j if self.is_position_sensitive else 0
                 yield (row, i, j), (image, group, ys, xs), down[:, None] * across
 
-    def _shares(
+    def _axis_weights(
         self, start: Any, length: Any, bins: int, size: int
     ) -> Iterator[tuple[int, slice, HostArray]]:
         """Along one axis: each bin that meets the image, its pixels, and their weights."""
@@ -198,33 +204,33 @@ _GRID = _Grid((3, 2, 4, 5), (2, 1), 1.7, 0, True, False)
 
 
 @declare(lambda: [call(Data(_GRID.shape, tame=True), Indices((6, 5), 3), _GRID)], spellings="")
-def roi_sample(data: Spec, rois: Spec, how: Any) -> Plan:
-    """`ROIAlign`, with its attributes read."""
-    grid, wide = _Grid(*how), accumulation_dtype(data.dtype)
+def roi_sample(data: Spec, rois: Spec, sampling: Any) -> Plan:
+    """`ROIAlign`, with its attributes as a `_Grid`."""
+    grid, wide = _Grid(*sampling), accumulation_dtype(data.dtype)
     count, channels = rois.shape[0], grid.grouped[1]
 
     def reference(xp: ModuleType, data: HostArray, rois: HostArray) -> HostArray:
         images = np.ascontiguousarray(np.moveaxis(data.reshape(grid.grouped), 1, -1), wide)
         result = np.zeros((count, *grid.bins, channels), wide)
-        for place, pixels, weights in grid.cells(rois):
+        for index, pixels, weights in grid.cells(rois):
             # Not `dot`, whose bits would depend on the threads of NumPy's BLAS (P5).
-            np.einsum("yx,yxc->c", weights.astype(wide), images[pixels], out=result[place])
+            np.einsum("yx,yxc->c", weights.astype(wide), images[pixels], out=result[index])
         return np.moveaxis(result, -1, 1).astype(data.dtype, order="C")
 
     return grid.plan(data, rois, (count, channels, *grid.bins), reference, "roi_spread")
 
 
 @declare(lambda: [call(Data((6, 1, 2, 1), tame=True), Indices((6, 5), 3), _GRID)], spellings="")
-def roi_spread(head: Spec, rois: Spec, how: Any) -> Plan:
+def roi_spread(head: Spec, rois: Spec, sampling: Any) -> Plan:
     """The transpose of `roi_sample`."""
-    grid, wide = _Grid(*how), accumulation_dtype(head.dtype)
+    grid, wide = _Grid(*sampling), accumulation_dtype(head.dtype)
     batch, channels, *rest = grid.grouped
 
     def reference(xp: ModuleType, head: HostArray, rois: HostArray) -> HostArray:
         values = np.ascontiguousarray(np.moveaxis(head, 1, -1), wide)
         images = np.zeros((batch, *rest, channels), wide)
-        for place, pixels, weights in grid.cells(rois):
-            images[pixels] += weights.astype(wide)[:, :, None] * values[place]
+        for index, pixels, weights in grid.cells(rois):
+            images[pixels] += weights.astype(wide)[:, :, None] * values[index]
         return np.moveaxis(images, -1, 1).astype(head.dtype, order="C").reshape(grid.shape)
 
     return grid.plan(head, rois, grid.shape, reference, "roi_sample")
@@ -251,12 +257,14 @@ def roi_align(
     A bin has `sample_ratio` samples along each axis, or by default about one for each pixel. With
     `position_sensitive`, each bin of each output channel reads an input channel of its own.
     """
-    bins, scale = _read(data, rois, pooled_size, spatial_scale)
+    bins, scale = _read_attributes(data, rois, pooled_size, spatial_scale)
     ratio = max(attributes.integer("sample_ratio", sample_ratio), 0)
-    if ratio > MOST_SAMPLES:
-        raise ArgumentError(f"sample_ratio can be at most {MOST_SAMPLES}, not {ratio}")
-    is_sensitive = attributes.flag("position_sensitive", position_sensitive)
-    if is_sensitive and data.shape[1] % (bins[0] * bins[1]):
-        raise ArgumentError(f"{data.shape[1]} channels cannot be shared out among {bins} bins")
-    grid = _Grid(data.shape, bins, scale, ratio, is_sensitive, attributes.flag("aligned", aligned))
+    if ratio > MAX_SAMPLES:
+        raise ArgumentError(f"sample_ratio can be at most {MAX_SAMPLES}, not {ratio}")
+    is_position_sensitive = attributes.flag("position_sensitive", position_sensitive)
+    if is_position_sensitive and data.shape[1] % (bins[0] * bins[1]):
+        raise ArgumentError(f"{data.shape[1]} channels cannot be divided among {bins} bins")
+    grid = _Grid(
+        data.shape, bins, scale, ratio, is_position_sensitive, attributes.flag("aligned", aligned)
+    )
     return roi_sample.rule(data, rois, grid)

@@ -24,7 +24,7 @@ from plait.ops.library.nn.windows import Window
 
 TAP_KINDS = ("corners", "centres", "average")
 
-# The parity that each mode wants, and which way it goes to get it.
+# For each mode, the parity of the new size, and what is added to a size of the other parity.
 PARITIES = {
     "to_even_down": (0, -1),
     "to_even_up": (0, 1),
@@ -61,12 +61,12 @@ def resizing_taps(kind: str, old: int, new: int, dtype: Any, ctx: Any = None) ->
     return Plan([], outputs, reference, context=attributes.context_of(ctx))
 
 
-def _resizing(data: Spec, sizes: Shape, kind: str) -> Composition:
+def _resize(data: Spec, sizes: Shape, kind: str) -> Composition:
     if min(data.shape[2:] + sizes) < 1:
         raise ArgumentError(f"an image of size {data.shape[2:]} cannot be resized to {sizes}")
 
     def compute(F: Any, images: Any) -> Any:
-        # The width is the slower, so it goes while the height is at its smallest.
+        # Resizing the width is slower, so it is done while the height is at its smallest.
         for axis in (3, 2) if sizes[0] > data.shape[2] else (2, 3):
             old, new = data.shape[axis], sizes[axis - 2]
             if old != new:
@@ -138,7 +138,7 @@ def bilinear_resize(
             _new_size("width", width, scale_width, data.shape[3], mode),
         )
     kind = "corners" if attributes.flag("align_corners", align_corners) else "centres"
-    return _resizing(data, sizes, kind)
+    return _resize(data, sizes, kind)
 
 
 @declare(
@@ -160,12 +160,12 @@ def adaptive_avg_pooling(data: Spec, output_size: Any = ()) -> RuleResult:
     sizes = (given[0], given[-1]) if given else (1, 1)
     kernel, rests = zip(*map(divmod, data.shape[2:], sizes), strict=True)
     if any(rests):
-        return _resizing(data, sizes, "average")
+        return _resize(data, sizes, "average")
     return pooling.rule(data, kernel, "avg", stride=kernel)
 
 
-def _repeating_pixels(inputs: list[Spec], factor: int, joins: bool) -> Composition:
-    """Enlarges the first by `factor` and the others to match, and then joins or adds them."""
+def _nearest_upsampling(inputs: list[Spec], factor: int, joins: bool) -> Composition:
+    """Enlarges the first input by `factor` and the others to match, then joins or adds them."""
     first, shared = inputs[0], 1 if joins else 2
     sizes = tuple(size * factor for size in first.shape[2:])
     factors = [factor, *(sizes[0] // max(each.shape[2], 1) for each in inputs[1:])]
@@ -223,7 +223,7 @@ def upsampling(
     factor = attributes.integer("scale", scale, 1)
     joins = attributes.choice("multi_input_mode", multi_input_mode, ("concat", "sum")) == "concat"
     if attributes.choice("sample_type", sample_type, ("nearest", "bilinear")) == "nearest":
-        return _repeating_pixels(inputs, factor, joins)
+        return _nearest_upsampling(inputs, factor, joins)
     if len(inputs) != 2:
         raise ArgumentError(f"'bilinear' takes the data and a weight, not {len(inputs)} arrays")
     channels = attributes.integer("num_filter", num_filter, 0) or inputs[0].shape[1]

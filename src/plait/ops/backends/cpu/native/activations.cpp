@@ -8,8 +8,8 @@ namespace {
 using namespace vector;
 
 constexpr npy_intp kStaged = 256;   // strided elements that are made contiguous at once
-constexpr double kStripCost = 25;   // of the reductions and divisions that end a row
-constexpr double kStrideCost = 10;  // of each row of a tile; its elements also cost twice as much
+constexpr double kStripCost = 25;   // nanoseconds for the reductions and divisions that end a row
+constexpr double kStrideCost = 10;  // nanoseconds for each row of a tile of columns
 
 // Calls `body` with the `Routines` for a dtype.
 auto with_routines(std::string_view instruction_set, DType dtype, auto body) {
@@ -106,8 +106,8 @@ class Softmax final : public RangeKernel {
     work.data = data_.in<T>(slots);
     work.head = head_.in<T>(slots);
     work.lengths = lengths_.in<int64_t>(slots);
-    work.peaks = summaries_.in<T>(slots);
-    work.totals = work.peaks ? work.peaks + totals_offset_ : nullptr;
+    work.maxima = summaries_.in<T>(slots);
+    work.totals = work.maxima ? work.maxima + totals_offset_ : nullptr;
     work.out = out_.in<T>(slots);
     routine_.run(work, begin, end);
   }
@@ -119,7 +119,7 @@ class Softmax final : public RangeKernel {
   int64_t totals_offset_;
 };
 
-// `summaries` is room of shape (2, outer, segments, inner), or None to take each row whole.
+// `summaries` is scratch of shape (2, outer, segments, inner), or None if rows are not split.
 nb::list softmax_steps(std::string_view instruction_set, std::string_view name, double scale,
                        nb::handle head, nb::handle data, nb::handle lengths, nb::handle summaries,
                        nb::handle out) {

@@ -1,10 +1,10 @@
-// Evenly spaced values: element i is start + i * step, worked out in int64 or in float64.
+// Evenly spaced values: element i is start + i * step, computed in int64 or in float64.
 #include "ops/backends/cpu/native/loop.h"
 
 namespace plait {
 namespace {
 
-// Vectors can convert an int32 to a float, but not an int64. A chunk has far fewer elements.
+// The counter is an int32, which is ample for a chunk, since vectors cannot convert int64 to float.
 template <class T, class Number, class Wide>
 PLAIT_VECTORISED void fill(Wide start, Wide step, Wide first, int32_t count, T* out) {
   for (int32_t i = 0; i < count; ++i) {

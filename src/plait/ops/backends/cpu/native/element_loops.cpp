@@ -1,4 +1,5 @@
-// Element-wise loops: NumPy's own, borrowed, and ours where Plait's meaning differs from NumPy's.
+// Element-wise inner loops. Most are NumPy's. Ours are for functions that NumPy lacks, defines
+// differently or starts slowly.
 #include <nanobind/stl/string_view.h>
 
 #include <cstring>
@@ -14,7 +15,7 @@
 namespace plait {
 namespace {
 
-// Most runs of floats are all in range, and finding that out is quicker than saturating each.
+// Converts to int32. Checking that a whole run is in range is faster than saturating each element.
 template <class From>
 PLAIT_WIDELY_VECTORISED void truncate(const From* source, npy_intp count, int32_t* out) {
   constexpr npy_intp kRun = 512;
@@ -73,7 +74,7 @@ struct Each {
   [[gnu::always_inline]] static void run(char** data, npy_intp count, npy_intp out_stride,
                                          auto... strides) {
     char* const arrays[] = {data[kInputs]..., data[kOut]};
-#pragma GCC ivdep  // an input is either the output itself or apart from it
+#pragma GCC ivdep  // an input is either the output itself or disjoint from it
     for (npy_intp i = 0; i < count; ++i) {
       const auto result = Function{}(Value<T>(element_at<T>(arrays[kInputs], strides, i))...);
       T& out = element_at<T>(arrays[kOut], out_stride, i);
@@ -87,7 +88,7 @@ struct Each {
   }
 
   // The compiler can vectorise only for constant strides. So there is a copy of the loop for each
-  // mix of contiguous inputs, which the bits of kMix mark, and repeated ones.
+  // mix of contiguous and broadcast inputs. The set bits of kMix mark the contiguous ones.
   template <size_t kMix = (1 << kOut) - 1>
   [[gnu::always_inline]] static void choose(char** data, npy_intp count, const npy_intp* strides) {
     if constexpr (kMix == 0 || std::is_same_v<T, Half>) {
@@ -126,7 +127,7 @@ struct TruncatedDivide {
   }
 };
 
-// Takes the sign of the divisor. Modulo zero is zero.
+// The result has the sign of the divisor, and is zero if the divisor is zero.
 struct Modulo {
   template <class T>
   T operator()(T a, T b) const {
@@ -229,7 +230,7 @@ Loop numpy_loop(nb::handle ufunc, int index, double cost) {
   return {object.functions[index], cost, std::shared_ptr<void>(extra, [](void*) {})};
 }
 
-// Whether an exponent is 2 is known only at the launch. NumPy's loop is not vectorised for it.
+// Whether an exponent is 2 is known only at run time. NumPy's loop is not vectorised for it.
 template <class T>
 void square_or_raise(char** data, const npy_intp* count, const npy_intp* strides, void* extra) {
   if (strides[1] == 0 && element_at<T>(data[1], 0, 0) == 2) {

@@ -1,18 +1,19 @@
-// The reductions, and how a short run of elements is folded by one.
+// The reductions, and the code that their kernels share.
 //
-// A reduction has a `Total` type, its `identity`, the `term` that an element gives, and `combine`.
-// It folds a `leaf` of elements at once, in independent `lanes` that fill the vector units.
+// A reduction has an accumulator type `Total`, its `identity`, a `term` function that turns an
+// element into a Total, and `combine`. A `leaf` is the number of elements that are reduced at the
+// bottom of the pairwise tree, in independent `lanes` that fill the vector registers.
 #pragma once
 
 #include "ops/backends/cpu/native/kernels.h"
 
 namespace plait {
 
-inline constexpr int64_t kColumns = 1024;  // taken together, so that totals stay in the first cache
-inline constexpr int64_t kJoined = 128;    // narrow rows are joined into rows of up to so many
-inline constexpr int64_t kAhead = 8192;    // bytes; the processor's own prefetching stops at a page
+inline constexpr int64_t kColumns = 1024;  // reduced together, so that their totals stay in L1
+inline constexpr int64_t kJoined = 128;    // narrow rows are joined into rows of up to this width
+inline constexpr int64_t kAhead = 8192;  // bytes to prefetch; the processor itself stops at a page
 
-// Integers are gathered without a sign, so that overflow wraps.
+// Integers are accumulated as unsigned, so that overflow wraps.
 template <class T>
 using Wrapping = std::conditional_t<std::is_floating_point_v<T>, T, uint64_t>;
 
@@ -20,7 +21,7 @@ template <class T>
 struct Sum {
   using Total = Wrapping<T>;
   static constexpr int lanes = 32;
-  static constexpr int64_t leaf = 16 * lanes;  // which bounds the roundings in a row
+  static constexpr int64_t leaf = 16 * lanes;  // this bounds the consecutive roundings
   static constexpr Total identity = 0;
   static Total term(T x) { return static_cast<Total>(static_cast<Value<T>>(x)); }
   static Total combine(Total a, Total b) { return a + b; }
@@ -67,7 +68,7 @@ struct Extreme {
   static bool beats(T x, T best) { return !(kLargest ? x <= best : x >= best) & (best == best); }
 };
 
-// Folds as many whole groups of `kWidth` as there are, and moves past them.
+// Reduces all the whole groups of `kWidth` elements, and advances `data` past them.
 template <class R, int kWidth, class T>
 [[gnu::always_inline]] inline auto fold_groups(const T*& data, const T* end) {
   if (end - data < kWidth) return R::identity;
@@ -108,8 +109,8 @@ template <class R, class T>
   return R::combine(total, tail);
 }
 
-// A kernel for contiguous (outer, length, inner) data, whose items are each `outer` and tile of
-// columns. With one column, a run of items is a run of rows.
+// Works on contiguous (outer, length, inner) data. An item of work is one tile of columns at one
+// outer index. If `inner` is 1, an item is a row.
 class AxisKernel : public RangeKernel {
  protected:
   explicit AxisKernel(nb::handle data) : data_(data) {
@@ -121,16 +122,16 @@ class AxisKernel : public RangeKernel {
     group_ = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(kJoined / inner_)));
   }
 
-  // With too few columns to fill a vector, each `group_` rows, a power of two, are taken as one.
+  // If the columns cannot fill a vector, each `group_` rows (a power of two) count as one wide row.
   bool joins(int64_t rows) const { return group_ >= 4 && rows >= 2 * group_; }
 
-  // An item may also be one of several blocks of `rows` rows.
+  // The middle axis may be split too, into `blocks` of `rows` rows each.
   void cut_tiles(double element_cost, int64_t rows, int64_t blocks = 1) {
     const double row_cost = element_cost * static_cast<double>(std::min(inner_, kColumns));
     cut(outer_ * blocks * tiles_, 5 + static_cast<double>(rows) * (row_cost + (inner_ > 1)));
   }
 
-  // Calls `body(piece, first column, columns)`, where a piece is an `outer`, or a block of one.
+  // Calls `body(piece, first column, columns)`. A piece is an outer index, or one block of it.
   template <class Body>
   void for_tiles(int64_t begin, int64_t end, Body body) const {
     int64_t piece = begin / tiles_, column = begin % tiles_ * kColumns;

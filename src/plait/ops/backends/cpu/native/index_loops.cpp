@@ -1,6 +1,6 @@
-// Indexing by arrays, in two steps. `locate` checks every index and turns it into a byte offset.
-// Only then do `gather` and `scatter` touch data, so a bad index can neither stray nor half write
-// (P3).
+// Indexing by arrays, in two steps. `index_offsets` checks every index and turns it into a byte
+// offset. Only then does a gather or scatter touch data, so a bad index can cause neither an access
+// out of bounds nor a partial write (P3).
 #include <algorithm>
 #include <cstring>
 
@@ -12,7 +12,7 @@ namespace {
 
 struct IndexedAxis {
   int64_t number, size, stride;
-  bool is_first;  // of those that make up the offset
+  bool is_first;  // of the axes whose offsets are added up
   bool takes_negatives;
 };
 
@@ -23,7 +23,7 @@ template <class T>
 
 // Operands: indices, offsets. A float is truncated, and a negative index counts from the end.
 template <class T>
-void locate(char** data, const npy_intp* count, const npy_intp* strides, void* extra) {
+void index_offsets(char** data, const npy_intp* count, const npy_intp* strides, void* extra) {
   const IndexedAxis axis = *static_cast<const IndexedAxis*>(extra);
   char *const indices = data[0], *const offsets = data[1];
   const npy_intp n = *count, index_stride = strides[0], offset_stride = strides[1];
@@ -42,8 +42,8 @@ void locate(char** data, const npy_intp* count, const npy_intp* strides, void* e
 
 // Operands: indices, offsets. Every index is clipped or wrapped into the axis, which is not empty.
 template <class T, bool Wraps>
-PLAIT_VECTORISED void confine(char** data, const npy_intp* count, const npy_intp* strides,
-                              void* extra) {
+PLAIT_VECTORISED void clamped_offsets(char** data, const npy_intp* count, const npy_intp* strides,
+                                      void* extra) {
   const IndexedAxis axis = *static_cast<const IndexedAxis*>(extra);
   const auto offset_of = [=](T given) {
     auto index = convert<int64_t>(given);
@@ -69,8 +69,7 @@ PLAIT_VECTORISED void confine(char** data, const npy_intp* count, const npy_intp
 }
 
 // Operands: source, offsets, destination. The offsets apply to the destination in a scatter, and to
-// the source in a gather. That operand has a stride of zero along the axes that the offsets vary
-// on.
+// the source in a gather. That operand has stride 0 along the axes on which the offsets vary.
 template <size_t Bytes, bool Scatters>
 void transfer(char** data, const npy_intp* count, const npy_intp* strides, void*) {
   char *const from = data[0], *const offsets = data[1], *const to = data[2];
@@ -91,7 +90,7 @@ PLAIT_VECTORISED void add_row(const T* __restrict terms, T* __restrict totals, n
   for (npy_intp i = 0; i < n; ++i) totals[i] += terms[i];
 }
 
-// The operands of a scatter.
+// The operands are those of a scatter.
 template <class T>
 void scatter_add(char** data, const npy_intp* count, const npy_intp* strides, void*) {
   char *const from = data[0], *const offsets = data[1], *const to = data[2];
@@ -106,23 +105,23 @@ void scatter_add(char** data, const npy_intp* count, const npy_intp* strides, vo
   for (npy_intp i = 0; i < n; ++i) total(i) += element_at<T>(from, from_stride, i);
 }
 
-Loop locate_loop(nb::handle dtype, int64_t number, int64_t size, int64_t stride, bool is_first,
-                 bool takes_negatives) {
+Loop index_offsets_loop(nb::handle dtype, int64_t number, int64_t size, int64_t stride,
+                        bool is_first, bool takes_negatives) {
   return with_type(dtype_from(dtype), [&]<class T>() -> Loop {
     if constexpr (std::is_same_v<T, Bool>) {
       throw std::invalid_argument("bool is not an index dtype");
     } else {
-      return {locate<T>, 1,
+      return {index_offsets<T>, 1,
               std::make_shared<IndexedAxis>(number, size, stride, is_first, takes_negatives),
               Order::each_chunk};
     }
   });
 }
 
-Loop confine_loop(nb::handle dtype, bool wraps, int64_t size, int64_t stride) {
+Loop clamped_offsets_loop(nb::handle dtype, bool wraps, int64_t size, int64_t stride) {
   const auto axis = std::make_shared<IndexedAxis>(0, size, stride, true, false);
   return with_type(dtype_from(dtype), [&]<class T>() {
-    return Loop{wraps ? confine<T, true> : confine<T, false>, 1, axis};
+    return Loop{wraps ? clamped_offsets<T, true> : clamped_offsets<T, false>, 1, axis};
   });
 }
 
@@ -132,7 +131,7 @@ double transfer_cost(bool whole_rows) {
   return whole_rows ? 0.05 * sizeof(T) : 1;
 }
 
-// A scatter goes in order, so that the last of several writes to one place wins.
+// A scatter runs in order, so that the last of several writes to one element wins.
 template <bool Scatters>
 Loop transfer_loop(nb::handle dtype, bool whole_rows) {
   return with_type(dtype_from(dtype), [&]<class T>() {
@@ -141,7 +140,8 @@ Loop transfer_loop(nb::handle dtype, bool whole_rows) {
   });
 }
 
-// In order too, so that sums have the same bits on every run. Unsigned integers wrap around.
+// It runs in order, so sums have the same bits on every run. Integers are added as unsigned, to
+// wrap.
 Loop scatter_add_loop(nb::handle dtype, bool whole_rows) {
   const auto loop = [&]<class T>(T) {
     return Loop{scatter_add<T>, transfer_cost<T>(whole_rows), nullptr, Order::all};
@@ -157,8 +157,8 @@ Loop scatter_add_loop(nb::handle dtype, bool whole_rows) {
 }  // namespace
 
 void bind_index_loops(nb::module_& module) {
-  module.def("locate_loop", locate_loop);
-  module.def("confine_loop", confine_loop);
+  module.def("index_offsets_loop", index_offsets_loop);
+  module.def("clamped_offsets_loop", clamped_offsets_loop);
   module.def("scatter_add_loop", scatter_add_loop);
   module.def("gather_loop", transfer_loop<false>);
   module.def("scatter_loop", transfer_loop<true>);

@@ -1,4 +1,4 @@
-// The way to the routines in `vector/`, on an instruction set that Python names.
+// Looks up the routines in `vector/` for an instruction set, by its name.
 #pragma once
 
 #include <nanobind/stl/string_view.h>
@@ -8,7 +8,7 @@
 
 namespace plait {
 
-// Those that this processor has, the best first.
+// The instruction sets that this processor supports, from the fastest.
 inline auto usable_sets() {
   std::vector<std::pair<std::string_view, const vector::InstructionSet*>> sets;
 #ifdef __x86_64__

@@ -6,11 +6,11 @@
 
 namespace plait {
 
-// How much of the row-major order of the elements a loop needs.
+// Whether a loop must visit the elements in row-major order.
 enum class Order {
   any,
-  each_chunk,  // so that a fault names the first bad element
-  all,         // and so one thread
+  each_chunk,  // within each chunk, so that an error names the first bad element
+  all,         // throughout, and so on one thread
 };
 
 struct Loop {
@@ -23,7 +23,7 @@ struct Loop {
   Order order = Order::any;
 };
 
-// For an element, of an operation that is as quick as the memory.
+// Nanoseconds for an element, of an operation that is limited by memory bandwidth.
 template <class T>
 constexpr double kSimpleCost = std::is_same_v<T, Half> ? 3 : 0.05 * sizeof(T);
 

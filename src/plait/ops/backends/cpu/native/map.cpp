@@ -1,4 +1,4 @@
-// Runs a loop over operands of one shape and any strides.
+// The map step, which runs an inner loop over operands of one shape and any strides.
 #include "ops/backends/cpu/native/loop.h"
 #include "ops/core/native/axes.h"
 
@@ -9,19 +9,19 @@ constexpr int64_t kChunkUnit = 64;    // elements; so that threads do not share 
 constexpr double kRowCost = 5;        // of one call of the loop
 constexpr double kStridedCost = 0.5;  // for an element, when the loop cannot use vectors
 
-constexpr int64_t kShortRow = 8;        // fewer elements do not repay a call of the loop
+constexpr int64_t kShortRow = 8;        // a shorter row is not worth a call of the loop
 constexpr int64_t kCacheLine = 64;      // bytes
-constexpr int64_t kStrip = 256;         // so many cache lines of each operand fit the first cache
-constexpr int64_t kAlignedStrip = 64;   // and so many the second, even if they compete for its sets
-constexpr int64_t kAlignedFrom = 1024;  // the strides, multiples of this, at which they do
+constexpr int64_t kStrip = 256;         // this many cache lines of each operand fit in L1
+constexpr int64_t kAlignedStrip = 64;   // and this many in L2, even if they share cache sets
+constexpr int64_t kAlignedFrom = 1024;  // they do at strides that are multiples of this
 
-template <size_t kMostOperands>
+template <size_t kMaxOperands>
 class Map final : public RangeKernel {
  public:
   Map(Loop loop, nb::args operands) : loop_(std::move(loop)), operands_(operands.size()) {
-    if (operands_ > kMostOperands) throw std::invalid_argument("too many operands for a map");
+    if (operands_ > kMaxOperands) throw std::invalid_argument("too many operands for a map");
     Dims shape = shape_of(operands[0]);
-    std::array<Dims, kMostOperands> strides;
+    std::array<Dims, kMaxOperands> strides;
     Strides itemsizes{};
     for (size_t i = 0; i < operands_; ++i) {
       if (!std::ranges::equal(shape_of(operands[i]), shape)) {
@@ -46,7 +46,7 @@ class Map final : public RangeKernel {
     const Axis& inner = axes_.front();
     double element_cost = loop_.cost + kRowCost / static_cast<double>(inner.size);
     if (!is_dense(inner, itemsizes)) element_cost += kStridedCost;
-    // Padded to whole strips. Threads should not share a strip of short rows.
+    // The size is padded to whole strips, and threads do not share a strip of short rows.
     int64_t tile = 1;
     for (size_t axis = 0; axis < strips_axis_; ++axis) tile *= axes_[axis].size;
     if (strips_axis_) size = size / stripped_size_ * inner.size * axes_[strips_axis_].size;
@@ -55,7 +55,7 @@ class Map final : public RangeKernel {
   }
 
  private:
-  using Strides = std::array<npy_intp, kMostOperands>;
+  using Strides = std::array<npy_intp, kMaxOperands>;
   struct Axis {
     int64_t size;
     Strides strides;
@@ -74,9 +74,9 @@ class Map final : public RangeKernel {
           axes_, {}, [](const Axis& axis) { return std::min(axis.size, 2 * kShortRow); });
       if (best->size < kShortRow) return;
       std::rotate(axes_.begin(), best, best + 1);
-      return cut_strips(kStrip, best - axes_.begin());
+      return split_into_strips(kStrip, best - axes_.begin());
     }
-    // In a transpose, the rest of each cache line is used before the line is lost.
+    // A transpose goes in strips, so that all of a cache line is used before it is evicted.
     for (size_t i = 0; i < operands_; ++i) {
       const auto distance = [&](const Axis& axis) { return std::abs(axis.strides[i]); };
       const int64_t stride = distance(axes_.front());
@@ -84,12 +84,12 @@ class Map final : public RangeKernel {
           axes_, [&](const Axis& axis) { return distance(axis) == itemsizes[i]; });
       if (stride <= itemsizes[i] || near == axes_.end()) continue;
       std::rotate(axes_.begin() + 1, near, near + 1);
-      return cut_strips(stride % kAlignedFrom == 0 ? kAlignedStrip : kStrip, 1);
+      return split_into_strips(stride % kAlignedFrom == 0 ? kAlignedStrip : kStrip, 1);
     }
   }
 
-  // Cuts the first axis into strips. The next `crossed` axes are all visited within each strip.
-  void cut_strips(int64_t longest, size_t crossed) {
+  // Splits the innermost axis into strips. Each strip visits the next `crossed` axes in full.
+  void split_into_strips(int64_t longest, size_t crossed) {
     Axis& inner = axes_.front();
     if (inner.size <= longest) return;
     stripped_size_ = inner.size;
@@ -101,7 +101,7 @@ class Map final : public RangeKernel {
   }
 
   void run_range(char* const* slots, int64_t begin, int64_t end) const override {
-    std::array<char*, kMostOperands> data{};
+    std::array<char*, kMaxOperands> data{};
     for (size_t i = 0; i < operands_; ++i) data[i] = places_[i].in(slots);
     const Axis& inner = axes_.front();
     const auto apply = [&, function = loop_.function, extra = loop_.extra.get()](npy_intp count) {
@@ -109,10 +109,10 @@ class Map final : public RangeKernel {
     };
     if (begin == 0 && axes_.size() == 1) return apply(end);
 
-    std::array<int64_t, 64> position;  // every axis but a lone one at least doubles the size
+    std::array<int64_t, 64> position;  // enough, since each merged axis at least doubles the size
     const auto move = [&](size_t axis, int64_t steps) {
       position[axis] += steps;
-      for (size_t i = 0; i < kMostOperands; ++i) data[i] += steps * axes_[axis].strides[i];
+      for (size_t i = 0; i < kMaxOperands; ++i) data[i] += steps * axes_[axis].strides[i];
     };
     int64_t rest = begin;
     for (size_t axis = 0; axis < axes_.size(); ++axis) {
@@ -139,10 +139,10 @@ class Map final : public RangeKernel {
 
   Loop loop_;
   size_t operands_;
-  std::array<Place, kMostOperands> places_;
+  std::array<Place, kMaxOperands> places_;
   std::vector<Axis> axes_;     // innermost first
-  size_t strips_axis_ = 0;     // the one that goes from strip to strip, if there are strips
-  int64_t stripped_size_ = 0;  // of the first axis before it was cut
+  size_t strips_axis_ = 0;     // the axis that counts strips, or 0 if there are none
+  int64_t stripped_size_ = 0;  // the size of the innermost axis before it was split
 };
 
 }  // namespace
@@ -163,7 +163,7 @@ void bind_map(nb::module_& module) {
     }
   });
   nb::class_<Loop>(module, "Loop");
-  // Moving to the next row costs as much as there is room for, so the usual map has little.
+  // Moving to the next row takes time for each possible operand, so the usual maps allow few.
   module.def("map_step", [](const Loop& loop, nb::args operands) {
     return operands.size() <= 3   ? make_step<Map<3>>(loop, operands)
            : operands.size() == 4 ? make_step<Map<4>>(loop, operands)

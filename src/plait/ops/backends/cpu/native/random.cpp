@@ -1,8 +1,8 @@
-// Random numbers from Philox. Block b of draw d is the cipher of the counter (b, d), so any element
+// Random numbers from Philox. Block b of draw d is Philox of the counter (b, d), so any element
 // can be computed alone, by any thread (P5).
 #include "ops/backends/cpu/native/formulas.h"
 #include "ops/backends/cpu/native/instruction_sets.h"
-#include "ops/backends/cpu/native/vector/cipher.h"
+#include "ops/backends/cpu/native/vector/philox.h"
 
 namespace plait {
 namespace {
@@ -20,13 +20,13 @@ struct Block {
 void philox(uint64_t key, uint64_t draw, uint64_t first, int count, Block* blocks) {
   for (int i = 0; i < count; ++i) {
     uint64_t words[] = {first + i, (first + i) >> 32, draw, draw >> 32};
-    vector::encipher(words, key, [](uint32_t a, uint32_t b) { return uint64_t{a} * b; });
+    vector::philox_rounds(words, key, [](uint32_t a, uint32_t b) { return uint64_t{a} * b; });
     std::ranges::copy(words, blocks[i].word);
   }
 }
 
-// Each block gives a distribution kPerBlock variates, and it turns a variate and its two parameters
-// into an element.
+// A distribution takes kPerBlock standard variates from each block. Its `finish` turns a variate
+// and two parameters into an element.
 template <class T>
 struct Uniform {
   using Parameter = T;
@@ -63,7 +63,7 @@ struct Exponential {
   static T finish(double e, double scale, double rate) { return convert<T>(e * scale / rate); }
 };
 
-// The element's block is the key and the draw number of as many more as the method needs.
+// Rejection sampling. The element's block seeds a stream of as many more blocks as it needs.
 template <class T, class Method>
 struct ByRejection {
   using Parameter = double;

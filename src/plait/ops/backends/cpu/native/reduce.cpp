@@ -8,25 +8,25 @@
 namespace plait {
 namespace {
 
-constexpr int64_t kLeafRows = 32;  // taken four at a time, so a column's total has 8 terms
+constexpr int64_t kLeafRows = 32;  // added four at a time, so a total has 8 consecutive roundings
 
 template <class R, class T, class Total = typename R::Total>
 PLAIT_VECTORISED void fold_short_rows(const T* data, int64_t rows, int64_t length, Total* totals) {
   for (int64_t row = 0; row < rows; ++row) totals[row] = fold_leaf<R>(data + row * length, length);
 }
 
-// The totals of a row's leaves are combined as the ones of a binary counter carry.
+// Combines the leaves of a row pairwise, with a stack that works like a binary counter.
 template <class R, class T, class Total = typename R::Total>
 PLAIT_WIDELY_VECTORISED void fold_rows(const T* data, int64_t rows, int64_t length, Total* totals) {
   for (int64_t row = 0; row < rows; ++row, data += length) {
-    Total waiting[64], total = R::identity;
+    Total stack[64], total = R::identity;
     int count = 0;
     for (int64_t leaf = 0, at = 0; at < length; ++leaf, at += R::leaf) {
       Total part = fold_leaf<R>(data + at, std::min(R::leaf, length - at));
-      for (int64_t bits = leaf; bits & 1; bits >>= 1) part = R::combine(waiting[--count], part);
-      waiting[count++] = part;
+      for (int64_t bits = leaf; bits & 1; bits >>= 1) part = R::combine(stack[--count], part);
+      stack[count++] = part;
     }
-    while (count > 0) total = R::combine(waiting[--count], total);
+    while (count > 0) total = R::combine(stack[--count], total);
     totals[row] = total;
   }
 }
@@ -118,8 +118,8 @@ class Reduce final : public AxisKernel {
   int64_t block_, blocks_;
 };
 
-// The totals are not empty, and have the dtype that `accumulator` in ops/core/steps.py gives.
-// float16 is not taken, and bool only for a sum.
+// The totals are not empty, and have the dtype that `reduction_dtype` in ops/core/steps.py gives.
+// The data cannot be float16, and can be bool only for a sum.
 Step reduce_step(const std::string& name, nb::handle data, nb::handle totals, int64_t block) {
   return with_type(dtype_of(data), [&]<class T>() -> Step {
     const auto make = [&]<class R>(R) { return make_step<Reduce<R, T>>(data, totals, block); };

@@ -1,5 +1,5 @@
-// Walks along the middle axis of a contiguous (outer, length, inner) array, which is not empty: for
-// the first position of the best element, and for running sums.
+// Argmax, argmin and running sums, along the middle axis of a contiguous (outer, length, inner)
+// array that is not empty.
 #include "ops/backends/cpu/native/folds.h"
 #include "ops/backends/cpu/native/instruction_sets.h"
 
@@ -8,7 +8,7 @@ namespace {
 
 constexpr int64_t kProbe = 128;  // elements that are searched with no branch
 
-// `found`, or `other` if `is_better`, with no branch to mispredict.
+// Returns `other` if `is_better` and otherwise `found`, with no branch to mispredict.
 inline int64_t choose(int64_t found, int64_t other, bool is_better) {
   return found ^ ((found ^ other) & -static_cast<int64_t>(is_better));
 }
@@ -26,8 +26,8 @@ void find_in_short_rows(const T* data, int64_t rows, int64_t length, int64_t* fo
   }
 }
 
-// For integers. Finds the best leaf by its value alone, which is quicker, and only then the
-// position in it.
+// For integers. It first finds the leaf with the best value, which is faster than tracking
+// positions, and then searches that leaf.
 template <class R, class T>
 PLAIT_VECTORISED void find_in_rows(const T* data, int64_t rows, int64_t length, int64_t* found) {
   using Count = std::conditional_t<sizeof(T) == 1, uint8_t, int32_t>;
@@ -95,8 +95,8 @@ class ArgExtreme final : public AxisKernel {
     } else {
       find_in_rows_ = find_in_rows<R, T>;
     }
-    if (length_ < vector::kSearchedFrom) find_in_rows_ = find_in_short_rows<R, T>;
-    cut_tiles(inner_ == 1 && length_ >= vector::kSearchedFrom ? 0.03 * sizeof(T) : 0.6, length_);
+    if (length_ < vector::kMinSearchLength) find_in_rows_ = find_in_short_rows<R, T>;
+    cut_tiles(inner_ == 1 && length_ >= vector::kMinSearchLength ? 0.03 * sizeof(T) : 0.6, length_);
   }
 
  private:
@@ -121,7 +121,7 @@ class ArgExtreme final : public AxisKernel {
   vector::SearchRoutine<T> find_in_rows_;
 };
 
-// The sums go from row to row by `stride`, which may be negative.
+// `stride` is the distance between rows. It is negative for a backward sum.
 template <class T>
 PLAIT_VECTORISED void accumulate(const T* __restrict data, int64_t rows, int64_t stride,
                                  int64_t columns, T* __restrict sums) {
@@ -159,7 +159,7 @@ class RunningSum final : public AxisKernel {
 };
 
 Step arg_extreme_step(std::string_view instruction_set, nb::handle data, bool largest,
-                    nb::handle positions) {
+                      nb::handle positions) {
   return with_type(dtype_of(data), [&]<class T>() -> Step {
     if constexpr (std::is_arithmetic_v<T>) {
       return largest ? make_step<ArgExtreme<T, true>>(instruction_set, data, positions)

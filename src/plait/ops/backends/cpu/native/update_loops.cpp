@@ -16,7 +16,7 @@ template <class T, class Rule>
   constexpr int kOut = 2 + Rule::kStates;
   std::array<char*, kOut + 1> arrays;
   std::copy_n(data, arrays.size(), arrays.begin());
-#pragma GCC ivdep  // two arrays are either apart or the same
+#pragma GCC ivdep  // two arrays are either disjoint or the same
   for (npy_intp i = 0; i < count; ++i) {
     const auto at = [&](int array) -> T& {
       return element_at<T>(arrays[array], stride_of(array), i);

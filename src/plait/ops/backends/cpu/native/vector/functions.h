@@ -45,12 +45,12 @@ using FormatOf = Format<typename P::Element>;
 
 constexpr double kLn2 = 0.6931471805599453;
 
-// From this value on, the last place of a float is 1.
+// From this value upwards, consecutive floats differ by 1.
 template <class P>
 constexpr double kWhole = uint64_t{1} << FormatOf<P>::kFractionBits;
 
-// Exponentials are computed 2^64 times too large, so that they stay normal numbers until the last
-// operation. That one then rounds a subnormal result correctly.
+// Exponentials are *lifted*: computed 2^64 times too large, so that they stay normal numbers until
+// the last operation. That one then rounds a subnormal result correctly.
 constexpr int kLiftBits = 64;
 constexpr double kLift = 0x1p64;
 
@@ -83,7 +83,7 @@ struct Exponential {
   P value() const { return multiply_add(power, rest, power); }
 };
 
-// Where a lifted exponential becomes 0.
+// The argument at which a lifted exponential underflows to 0.
 template <class P>
 constexpr double kVanishing = -(FormatOf<P>::kBias + kLiftBits) * kLn2;
 

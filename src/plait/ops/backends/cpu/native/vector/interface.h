@@ -8,7 +8,7 @@
 
 namespace plait::vector {
 
-// Over contiguous elements, each of which is computed alone. The output may be an input.
+// An element-wise function of contiguous arrays. The output may be one of the inputs.
 // Only a backward function has a `head`, the gradient of its forward function's result.
 template <class T>
 struct ElementRoutine {
@@ -17,8 +17,8 @@ struct ElementRoutine {
   double cost;  // nanoseconds for a byte of output
 };
 
-// A long axis is cut into segments. One step summarises each, and the next one finishes each from
-// all the summaries.
+// A long axis is split into segments. One step finds each segment's maximum and sum, and the next
+// combines those and writes the results. A short axis is done in one step, `whole`.
 enum class Phase { whole, summarise, finish };
 
 inline constexpr int64_t kTileColumns = 64;
@@ -32,7 +32,7 @@ struct SoftmaxWork {
   T sign, scale;           // of the data; `scale` is positive and finite
   const T *data, *head;    // for a backward function, `data` is the forward one's result
   const int64_t* lengths;  // if given, how much of each row counts; then inner = segments = 1
-  T *peaks, *totals;       // (outer, segments, inner)
+  T *maxima, *totals;      // (outer, segments, inner)
   T* out;
 };
 
@@ -43,11 +43,11 @@ struct SoftmaxRoutine {
   double cost;  // nanoseconds for a byte of output
 };
 
-// Finds the best of each of contiguous rows, which are at least kSearchedFrom long.
+// Argmax or argmin of each of several contiguous rows, which are at least kMinSearchLength long.
 template <class T>
 using SearchRoutine = void (*)(const T* data, int64_t rows, int64_t length, int64_t* found);
 
-inline constexpr int64_t kSearchedFrom = 16;  // the most lanes that a register has
+inline constexpr int64_t kMinSearchLength = 16;  // the most lanes that a register has
 
 // Makes the variates of `count` consecutive blocks, at most kBatch, of a random draw.
 using VariateRoutine = void (*)(uint64_t key, uint64_t draw, uint64_t first, int count,

@@ -1,6 +1,6 @@
 // Arithmetic on the widest registers that this file is compiled for.
 //
-// A Pack is several registers that take each operation in turn. Our functions are long chains of
+// A Pack is several registers, and applies each operation to all. Our functions are long chains of
 // dependent operations, and the processor does not look far enough ahead to overlap them itself.
 #pragma once
 
@@ -173,7 +173,7 @@ struct Pack {
   }
 };
 
-// A place in arrays of one layout, from which a whole pack is read or written.
+// A cursor: an offset into arrays of one layout, at which a whole pack is read or written.
 template <class T, int N>
 struct Whole {
   using Lanes = Pack<T, N>;
@@ -200,7 +200,7 @@ struct Whole {
     }
   }
 
-  // For memory that is wanted soon. It need not exist.
+  // The address need not be valid.
   void prefetch(const T* array, int64_t ahead) const {
     const uintptr_t start = reinterpret_cast<uintptr_t>(array) + (offset + ahead) * sizeof(T);
     for (unsigned byte = 0; byte < sizeof(Lanes); byte += 64) {
@@ -211,7 +211,7 @@ struct Whole {
   Lanes padded(Lanes values, T) const { return values; }
 };
 
-// The same, where fewer elements are left than a register holds.
+// A cursor at which fewer elements are left than a register holds.
 template <class T>
 struct Partial {
   using Lanes = Pack<T>;
@@ -235,9 +235,9 @@ struct Partial {
   }
 };
 
-// Calls `visit` with places that cover the elements from `begin` to `end`.
+// Calls `visit` with cursors that cover the elements from `begin` to `end`.
 template <class T>
-void cover(int64_t begin, int64_t end, auto visit) {
+void for_each_pack(int64_t begin, int64_t end, auto visit) {
   constexpr int wide = Pack<T, kInterleaved>::kLanes, narrow = Pack<T>::kLanes;
   for (; begin + wide <= end; begin += wide) visit(Whole<T, kInterleaved>{begin});
   for (; begin + narrow <= end; begin += narrow) visit(Whole<T, 1>{begin});

@@ -10,13 +10,13 @@ namespace {
 
 template <class Function, class T>
 [[gnu::flatten]] void forward(const T* data, const T*, T* out, int64_t count) {
-  cover<T>(0, count, [=](auto at) { at.store(out, Function::value(at.load(data))); });
+  for_each_pack<T>(0, count, [=](auto at) { at.store(out, Function::value(at.load(data))); });
 }
 
 template <class Function, class T>
 [[gnu::flatten]] void backward(const T* data, const T* head, T* out, int64_t count) {
-  cover<T>(0, count,
-           [=](auto at) { at.store(out, Function::gradient(at.load(data), at.load(head))); });
+  for_each_pack<T>(
+      0, count, [=](auto at) { at.store(out, Function::gradient(at.load(data), at.load(head))); });
 }
 
 template <class T>

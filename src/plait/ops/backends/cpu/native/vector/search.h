@@ -6,7 +6,7 @@
 namespace plait::vector {
 namespace {
 
-// The first pack that holds the best value is found, and only then the place in it.
+// It finds the first pack that holds the best value, and then the position within that pack.
 template <class T, bool kLargest>
 struct Search {
   using One = Pack<T>;
@@ -18,7 +18,7 @@ struct Search {
   };
   static constexpr auto kLesser = [](auto a, auto b) { return lesser(a, b); };
 
-  // Reading an element twice does no harm, so a leaf's last place overlaps what comes before it.
+  // Reading an element twice does no harm, so a leaf's last pack overlaps the one before it.
   static void walk(int64_t begin, int64_t end, auto visit) {
     for (; begin + Many::kLanes <= end; begin += Many::kLanes) visit(Whole<T, kInterleaved>{begin});
     for (; begin + One::kLanes <= end; begin += One::kLanes) visit(Whole<T, 1>{begin});
@@ -30,16 +30,16 @@ struct Search {
     int64_t start = 0;
     One nans = 0;
     for (int64_t leaf = 0; leaf < length; leaf += kLeaf) {
-      One peak = best, reached_at = 0;
+      One extreme = best, reached_at = 0;
       walk(leaf, length - leaf < kLeaf ? length : leaf + kLeaf, [&](auto at) {
         const auto x = at.load(data);
         const One top = Row<T>::fold(kBetter, x);
-        reached_at = if_worse(peak, top, One(static_cast<T>(at.offset - leaf)), reached_at);
-        peak = kBetter(top, peak);
+        reached_at = if_worse(extreme, top, One(static_cast<T>(at.offset - leaf)), reached_at);
+        extreme = kBetter(top, extreme);
         nans = with_nans_of(x, nans);
       });
-      const One value = Row<T>::across(kBetter, peak);
-      const T offset = least(if_worse(peak, value, One(T{kLeaf}), reached_at));
+      const One value = Row<T>::across(kBetter, extreme);
+      const T offset = least(if_worse(extreme, value, One(T{kLeaf}), reached_at));
       start = value.registers[0][0] != best ? leaf + static_cast<int64_t>(offset) : start;
       best = value.registers[0][0];
     }
@@ -55,9 +55,9 @@ struct Search {
     walk(0, count, [&](auto at) {
       using Lanes = typename decltype(at)::Lanes;
       const Lanes x = at.load(data + start);
-      const Lanes places =
-          Whole<T, Lanes::kLanes / One::kLanes>{0}.load(kPlaces.at) + static_cast<T>(at.offset);
-      const Lanes hits = if_worse(x, Lanes(best), Lanes(last), places);
+      const Lanes offsets =
+          Whole<T, Lanes::kLanes / One::kLanes>{0}.load(kOffsets.at) + static_cast<T>(at.offset);
+      const Lanes hits = if_worse(x, Lanes(best), Lanes(last), offsets);
       first = lesser(Row<T>::fold(kLesser, hits), first);
     });
     return start + static_cast<int64_t>(least(first));
@@ -82,12 +82,12 @@ struct Search {
     return nans;
   }
 
-  static constexpr struct Places {
+  static constexpr struct Offsets {
     T at[Many::kLanes];
-    constexpr Places() : at{} {
+    constexpr Offsets() : at{} {
       for (int i = 0; i < Many::kLanes; ++i) at[i] = static_cast<T>(i);
     }
-  } kPlaces{};
+  } kOffsets{};
 };
 
 template <class T, bool kLargest>

@@ -9,11 +9,11 @@
 namespace plait::vector {
 namespace {
 
-constexpr int64_t kShortRow = 20;  // up to this length, it pays to give each row one lane
+constexpr int64_t kShortRow = 20;  // up to this length, it is faster to give each row one lane
 
 template <class Lanes>
 struct Summary {
-  Lanes peak, total;  // a backward function has no use for the peak
+  Lanes maximum, total;  // a backward function has no use for the maximum
 };
 
 template <class T, bool kIsLog>
@@ -21,44 +21,44 @@ struct Forward : SoftmaxWork<T> {
   // A finite floor, so that a segment that is all -inf adds 0 to its row, and not NaN.
   static constexpr T kFloor = -Format<T>::kLargest;
 
-  auto exponent(auto at, auto peak) const {
-    return multiply_add(at.load(this->data), this->sign, -peak) * this->scale;
+  auto exponent(auto at, auto maximum) const {
+    return multiply_add(at.load(this->data), this->sign, -maximum) * this->scale;
   }
 
   auto summarise(const auto& strip) const {
-    const auto peak =
+    const auto maximum =
         largest(strip, kFloor, [&](auto at) { return at.load(this->data) * this->sign; });
-    const bool keeps = !kIsLog && this->phase == Phase::whole;
+    const bool stores_terms = !kIsLog && this->phase == Phase::whole;
     const auto total = sum(strip, [&](auto at) {
       // Only this pass has enough arithmetic to hide the wait for memory.
       at.prefetch(this->data, strip.distance_to_next());
       at.prefetch(this->out, strip.distance_to_next());
-      const auto term = lifted_exp(exponent(at, peak));
-      if (keeps) at.store(this->out, term);
+      const auto term = lifted_exp(exponent(at, maximum));
+      if (stores_terms) at.store(this->out, term);
       return term;
     });
-    return Summary{peak, total};
+    return Summary{maximum, total};
   }
 
   auto combine(const auto& segments) const {
-    const auto peak = largest(segments, kFloor, [&](auto at) { return at.load(this->peaks); });
+    const auto maximum = largest(segments, kFloor, [&](auto at) { return at.load(this->maxima); });
     const auto total = sum(segments, [&](auto at) {
-      return at.load(this->totals) * decay((at.load(this->peaks) - peak) * this->scale);
+      return at.load(this->totals) * decay((at.load(this->maxima) - maximum) * this->scale);
     });
-    return Summary{peak, total};
+    return Summary{maximum, total};
   }
 
   void finish(const auto& strip, auto row) const {
     if constexpr (kIsLog) {
       const auto shift = log_of_lifted(row.total);
-      strip.walk([&](auto at) { at.store(this->out, exponent(at, row.peak) - shift); });
-    } else if (const auto share = 1 / row.total; this->phase == Phase::whole) {
-      strip.walk([&](auto at) { at.store(this->out, at.load(this->out) * share); });
+      strip.walk([&](auto at) { at.store(this->out, exponent(at, row.maximum) - shift); });
+    } else if (const auto reciprocal = 1 / row.total; this->phase == Phase::whole) {
+      strip.walk([&](auto at) { at.store(this->out, at.load(this->out) * reciprocal); });
     } else {
       strip.walk([&](auto at) {
         at.prefetch(this->data, strip.distance_to_next());
         at.prefetch(this->out, strip.distance_to_next());
-        at.store(this->out, lifted_exp(exponent(at, row.peak)) * share);
+        at.store(this->out, lifted_exp(exponent(at, row.maximum)) * reciprocal);
       });
     }
   }
@@ -95,23 +95,23 @@ struct Backward : SoftmaxWork<T> {
 template <class Function>
 [[gnu::flatten, gnu::noinline]] void run_strip(const Function& given, const auto strip,
                                                int64_t summaries, int64_t own) {
-  const Function function = given;  // a copy, which no store can be taken to change
+  const Function function = given;  // a local copy, which the compiler knows that no store aliases
   if (function.phase == Phase::finish) {
     return function.finish(strip, function.combine(strip.moved(summaries, function.segments)));
   }
   const auto summary = function.summarise(strip);
   if (function.phase == Phase::whole) return function.finish(strip, summary);
-  strip.store_result(function.peaks, own, summary.peak);
+  strip.store_result(function.maxima, own, summary.maximum);
   strip.store_result(function.totals, own, summary.total);
 }
 
-// Turns rows into columns, and back.
+// Transposes the rows into a buffer, works on them as columns, and transposes the results back.
 template <class T, class Function>
 void run_short_rows(const Function& function, int64_t begin, int64_t end) {
   constexpr int lanes = Pack<T, kInterleaved>::kLanes;
   alignas(64) T data[kShortRow * lanes], head[kShortRow * lanes], out[kShortRow * lanes];
-  Function turned = function;
-  turned.data = data, turned.head = head, turned.out = out;
+  Function transposed = function;
+  transposed.data = data, transposed.head = head, transposed.out = out;
   const int64_t length = function.length;
   for (; begin < end; begin += lanes) {
     const int64_t rows = end - begin < lanes ? end - begin : lanes;
@@ -125,13 +125,14 @@ void run_short_rows(const Function& function, int64_t begin, int64_t end) {
     if (function.head) {
       each([&](int64_t there, int64_t here) { head[here] = function.head[there]; });
     }
-    cover<T>(0, rows, [&](auto at) { run_strip(turned, Columns{at, length, lanes}, 0, 0); });
+    for_each_pack<T>(0, rows,
+                     [&](auto at) { run_strip(transposed, Columns{at, length, lanes}, 0, 0); });
     each([&](int64_t there, int64_t here) { function.out[there] = out[here]; });
   }
 }
 
 template <class T, class Function>
-void run_shortened_rows(const Function& function, int64_t begin, int64_t end) {
+void run_masked_rows(const Function& function, int64_t begin, int64_t end) {
   const int64_t length = function.length;
   for (int64_t row = begin; row < end; ++row) {
     const int64_t asked = function.lengths[row];
@@ -145,7 +146,7 @@ template <class Function, class T>
 void softmax(const SoftmaxWork<T>& work, int64_t begin, int64_t end) {
   const Function function{work};
   const int64_t length = work.length, inner = work.inner, segments = work.segments;
-  if (work.lengths) return run_shortened_rows<T>(function, begin, end);
+  if (work.lengths) return run_masked_rows<T>(function, begin, end);
   if (inner == 1 && length <= kShortRow) return run_short_rows<T>(function, begin, end);
 
   const int64_t tiles = (inner + kTileColumns - 1) / kTileColumns;
@@ -161,7 +162,7 @@ void softmax(const SoftmaxWork<T>& work, int64_t begin, int64_t end) {
       run_strip(function, Row<T>{start, rows}, summaries, own);
     } else {
       const int64_t left = tile * kTileColumns;
-      cover<T>(left, tile + 1 < tiles ? left + kTileColumns : inner, [&](auto at) {
+      for_each_pack<T>(left, tile + 1 < tiles ? left + kTileColumns : inner, [&](auto at) {
         const int64_t column = at.offset;
         at.offset += start;
         run_strip(function, Columns{at, rows, inner}, summaries + column, own + column);

@@ -1,6 +1,7 @@
-// The two ways of going along the middle axis of an (outer, length, inner) array. Each has `walk`,
-// which visits its places, `Lanes` to keep running results in, `fold` to bring what was read to
-// that width, and `across` to finish a reduction.
+// A strip is a row, or a few neighbouring columns, along the middle axis of an (outer, length,
+// inner) array. Both kinds have the same interface: `walk` visits each cursor, `Lanes` holds
+// running results, `fold` narrows a loaded pack to Lanes, and `across` finishes a reduction over
+// the lanes.
 #pragma once
 
 #include <utility>
@@ -20,7 +21,7 @@ struct Row {
 
   int64_t offset, length;
 
-  void walk(auto visit) const { cover<T>(offset, offset + length, visit); }
+  void walk(auto visit) const { for_each_pack<T>(offset, offset + length, visit); }
   int64_t distance_to_next() const { return length; }
   Row moved(int64_t new_offset, int64_t new_length) const { return {new_offset, new_length}; }
   void store_result(T* array, int64_t at, Lanes result) const {
@@ -55,15 +56,15 @@ struct Row {
 };
 
 // Neighbouring columns, with one in each lane.
-template <class Place>
+template <class Cursor>
 struct Columns {
-  using Lanes = typename Place::Lanes;
+  using Lanes = typename Cursor::Lanes;
 
-  Place first;
+  Cursor first;
   int64_t length, stride;
 
   void walk(auto visit) const {
-    Place at = first;
+    Cursor at = first;
     for (int64_t i = 0; i < length; ++i, at.offset += stride) visit(at);
   }
 
@@ -83,26 +84,27 @@ struct Columns {
   static Lanes across(auto, Lanes values) { return values; }
 };
 
-// The largest of `term(place)` and `floor`. NaN is passed over.
+// The largest of `term(cursor)` and `floor`. NaN is ignored.
 template <class Strip, class T>
 auto largest(const Strip& strip, T floor, auto term) {
-  typename Strip::Lanes peak = floor;
-  strip.walk(
-      [&](auto at) { peak = greater(Strip::fold(kGreater, at.padded(term(at), floor)), peak); });
-  return Strip::across(kGreater, peak);
+  typename Strip::Lanes maximum = floor;
+  strip.walk([&](auto at) {
+    maximum = greater(Strip::fold(kGreater, at.padded(term(at), floor)), maximum);
+  });
+  return Strip::across(kGreater, maximum);
 }
 
-// The sum of `term(place)`. What each addition rounds away is added up apart.
+// The sum of `term(cursor)`. It is compensated: the rounding errors are summed separately.
 template <class Strip>
 auto sum(const Strip& strip, auto term) {
-  typename Strip::Lanes total = 0, lost = 0;
+  typename Strip::Lanes total = 0, error = 0;
   strip.walk([&](auto at) {
     const auto part = Strip::fold(kPlus, at.padded(term(at), 0)), next = total + part;
-    lost = lost + (part - (next - total));
+    error = error + (part - (next - total));
     total = next;
   });
-  // After an infinite term, `lost` is NaN.
-  return Strip::across(kPlus, total + if_less(magnitude(lost), __builtin_inf(), lost, 0));
+  // After an infinite term, `error` is NaN.
+  return Strip::across(kPlus, total + if_less(magnitude(error), __builtin_inf(), error, 0));
 }
 
 }  // namespace

@@ -1,10 +1,10 @@
-// Standard variates from the cipher's blocks, in double whatever the dtype of the result. A
+// Standard variates from Philox blocks, in double whatever the dtype of the result. A
 // distribution's `fill` makes kPerBlock of them from the words of a block.
 #pragma once
 
-#include "ops/backends/cpu/native/vector/cipher.h"
 #include "ops/backends/cpu/native/vector/functions.h"
 #include "ops/backends/cpu/native/vector/interface.h"
+#include "ops/backends/cpu/native/vector/philox.h"
 
 namespace plait::vector {
 namespace {
@@ -30,13 +30,13 @@ P leading_bits(P word) {
   return P::on_bits(join, word, one) - one;
 }
 
-// 53 bits of two words, in [0, 1).
+// A number in [0, 1), from 53 bits of two words.
 template <class P>
 P fine_fraction(P low, P high) {
   return leading_bits<32>(high) + leading_bits<21, 32>(low);
 }
 
-// -ln(1 - u), for such a fraction. The power of two leaves a factor from 3/4 to 3/2.
+// -ln(1 - u), for u in [0, 1). It splits 1 - u into a power of two and a factor from 3/4 to 3/2.
 template <class P>
 P exponential_of(P u) {
   const P x = 1 - u;
@@ -71,11 +71,11 @@ struct Direction {
     const P s = multiply_add(r * square, polynomial(square, kSine), r);
     const P c = multiply_add(square, polynomial(square, kCosine), 1);
     // Each quarter turn swaps the two, and each half turn negates them.
-    const auto turned = [](auto even, auto odd, auto turns) {
+    const auto rotated = [](auto even, auto odd, auto turns) {
       return (even ^ ((even ^ odd) & -(turns & 1))) ^ (turns >> 1 << 63);
     };
-    sine = P::on_bits(turned, s, c, rounded);
-    cosine = P::on_bits(turned, s, c, rounded + 1);
+    sine = P::on_bits(rotated, s, c, rounded);
+    cosine = P::on_bits(rotated, s, c, rounded + 1);
   }
 };
 
@@ -123,10 +123,10 @@ template <class Distribution>
   int made = 0;
   for (; made < count; made += lanes, numbers += lanes) {
     Words block[] = {numbers, numbers >> 32, Words{} + draw, Words{} + (draw >> 32)};
-    encipher(block, key, multiply_low_halves);
+    philox_rounds(block, key, multiply_low_halves);
     for (int i = 0; i < 4; ++i) __builtin_memcpy(words[i] + made, block + i, sizeof(Words));
   }
-  cover<double>(0, made, [&](auto at) {
+  for_each_pack<double>(0, made, [&](auto at) {
     Distribution::fill([&](int i) { return at.load(words[i]); },
                        [&](int i, auto values) { at.store(columns[i], values); });
   });

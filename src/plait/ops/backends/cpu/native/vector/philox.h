@@ -6,10 +6,10 @@
 namespace plait::vector {
 namespace {
 
-// Each word is the low half of 64 bits, and the high half is left in any state. `multiply` gives
+// Each word is the low half of 64 bits, and its high half is ignored. `multiply` gives
 // the whole product of such a word and a constant.
 template <class Word>
-[[gnu::always_inline]] inline void encipher(Word (&words)[4], uint64_t key, auto multiply) {
+[[gnu::always_inline]] inline void philox_rounds(Word (&words)[4], uint64_t key, auto multiply) {
   auto& [c0, c1, c2, c3] = words;
   uint64_t k0 = key, k1 = key >> 32;
 #pragma GCC unroll 10
