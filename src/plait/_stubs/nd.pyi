@@ -145,19 +145,21 @@ def arctanh(data: NDArray, *, out: NDArray | None = None, name: Any = None) -> N
 def argmax(data: NDArray, axis: Any = None, keepdims: Any = False, dtype: Any = None, *, out: NDArray | None = None, name: Any = None) -> NDArray:
     """The index of the largest element along `axis`.
 
-    Of equals it is the first, and a NaN comes before them all. Without `axis` it is an index into
-    the flattened array, of shape (1,). It has `dtype`, by default that of `data`.
+    It is that of the first NaN if there is one, and otherwise the first of equal elements. Without
+    `axis` it is an index into the flattened array, of shape (1,). It has `dtype`, by default that
+    of `data`.
     """
 def argmax_channel(data: NDArray, dtype: Any = None, *, out: NDArray | None = None, name: Any = None) -> NDArray:
     """`argmax` along axis 1."""
 def argmin(data: NDArray, axis: Any = None, keepdims: Any = False, dtype: Any = None, *, out: NDArray | None = None, name: Any = None) -> NDArray:
     """The index of the smallest element along `axis`.
 
-    Of equals it is the first, and a NaN comes before them all. Without `axis` it is an index into
-    the flattened array, of shape (1,). It has `dtype`, by default that of `data`.
+    It is that of the first NaN if there is one, and otherwise the first of equal elements. Without
+    `axis` it is an index into the flattened array, of shape (1,). It has `dtype`, by default that
+    of `data`.
     """
 def argsort(data: NDArray, axis: Any = -1, is_ascend: Any = True, dtype: Any = 'float32', *, out: NDArray | None = None, name: Any = None) -> NDArray:
-    """The indices, as `dtype`, that `sort` takes its elements from. Equals keep their order."""
+    """The indices, as `dtype`, that `sort` takes its elements from. The sort is stable."""
 def batch_dot(lhs: NDArray, rhs: NDArray, transpose_a: Any = False, transpose_b: Any = False, forward_stype: Any = None, *, out: NDArray | None = None, name: Any = None) -> NDArray:
     """The product of each matrix of `lhs` and its partner in `rhs`, either one transposed.
 
@@ -635,7 +637,8 @@ def topk(data: NDArray, axis: Any = -1, k: Any = 1, ret_typ: Any = 'indices', is
 
     `ret_typ` is "indices", "value", "both" (a list of the values and the indices) or "mask" (1 at
     the chosen places, else 0). Indices have `dtype`. A `k` below 1 means all, and `axis=None` ranks
-    the flattened array. NaN counts as the largest value, and of equals the first is chosen first.
+    the flattened array. NaN counts as the largest value, and of equal elements the earlier one is
+    chosen first.
     """
 def transpose(data: NDArray, axes: Any = None, *, out: NDArray | None = None, name: Any = None) -> NDArray:
     """A copy with its axes in the order `axes`, or else reversed."""
