@@ -55,7 +55,7 @@ def evaluate(expression, case, sample, dtype):
     }
 
 
-def wrong_positions(found, expected, case, scale):
+def wrong_positions(found, expected, case, scale, is_gradient):
     limits = np.finfo(found.dtype)
     found, expected = found.astype(float), expected.astype(float)
     size = np.where(np.isfinite(expected), abs(expected), 0)
@@ -63,19 +63,21 @@ def wrong_positions(found, expected, case, scale):
         size if case.is_elementwise or case.inputs == "selections" else size.max(), scale
     )
     allowed = EPSILONS * float(limits.eps) * np.maximum(size, float(limits.smallest_normal))
-    is_right = (found == expected) | (abs(found - expected) <= allowed) | np.isnan(expected)
-    return np.flatnonzero(~is_right)
+    is_right = (found == expected) | (abs(found - expected) <= allowed)
+    if_undefined = np.isnan(found) | is_gradient
+    return np.flatnonzero(~np.where(np.isnan(expected), if_undefined, is_right))
 
 
 def mismatches(case, recorded):
     for dtype in DTYPES:
         for sample, answers in zip(case.samples(dtype), recorded[dtype], strict=True):
             wide = {name: values.astype(float) for name, values in sample.items()}
+            scale = eval(case.scale, {}, wide)
             for expression in case.ours:
                 for name, found in evaluate(expression, case, sample, dtype).items():
                     expected = np.array(answers[name].split(), float).astype(dtype)
                     assert (found.dtype, found.shape) == (dtype, expected.shape), expression
-                    for at in wrong_positions(found, expected, case, eval(case.scale, {}, wide)):
+                    for at in wrong_positions(found, expected, case, scale, name != "value"):
                         inputs = [
                             (v[at] if case.is_elementwise else v).tolist() for v in sample.values()
                         ]

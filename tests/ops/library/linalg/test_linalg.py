@@ -63,6 +63,14 @@ def test_the_gradient_of_det_is_the_cofactors_at_every_rank(size, rng):
         np.testing.assert_allclose(A.grad.asnumpy(), cofactors, rtol=0, atol=1e-3)  # whole numbers
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_det_survives_a_partial_product_that_is_out_of_range(order):
+    pivots = np.repeat([-1e30, 1e-30], 33)[::order]
+    for dtype in "float32", "float64":
+        found = linalg.det(nd.array(np.diag(pivots), dtype=dtype)).item()
+        assert found == pytest.approx(-1, rel=1e-5)
+
+
 def test_determinants_of_a_singular_matrix():
     A = nd.array([[1, 2], [2, 4]])
     assert_holds(linalg.det(A), [0])

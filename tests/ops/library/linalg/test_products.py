@@ -51,3 +51,8 @@ def test_alpha_and_beta_are_read_on_every_call():
         expected = np.full((2, 2), 2 * alpha, "float32")
         assert_holds(nd.linalg.gemm2(x, x, alpha=alpha), expected)
         assert_holds(nd.linalg.gemm(x, x, nans, alpha=alpha, beta=0), expected)
+
+
+def test_a_bias_is_added_before_a_float16_product_is_rounded():
+    data, weight, bias = (nd.array(each, dtype="float16") for each in ([[320]], [[256]], [-32768]))
+    assert nd.FullyConnected(data, weight, bias, 1).item() == 49152

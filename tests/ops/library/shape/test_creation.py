@@ -89,6 +89,8 @@ def test_linspace_ends_exactly_and_must_fit():
     for stop, dtype in [(256, "uint8"), (np.nan, "float32")]:
         with raises(ValueError, "do not fit"):
             nd.linspace(0, stop, 3, dtype=dtype)
+    with raises(ValueError, "the distance"):
+        nd.linspace(-1e308, 1e308, 3, dtype="float64")
 
 
 def test_full_says_how_to_pass_a_numpy_array():

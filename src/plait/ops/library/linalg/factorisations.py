@@ -245,6 +245,20 @@ def _emit_reduction(steps: Steps, function: str, rows: Spec, out: Spec) -> None:
     steps.copy(totals.reshape(*out.shape), out)
 
 
+def _sign_and_logarithm(xp: ModuleType, factors: Any) -> tuple[Any, Any]:
+    return xp.sign(factors).prod(axis=1), xp.log(xp.abs(factors)).sum(axis=1)
+
+
+def _emit_sign_and_logarithm(steps: Steps, factors: Spec, sign: Spec, logarithm: Spec) -> None:
+    """Computes both for the product of each row of `factors`, which it overwrites."""
+    signs = steps.scratch(factors.shape, float64)
+    steps.elementwise("sign", (factors,), signs)
+    _emit_reduction(steps, "prod", signs, sign)
+    for function in ("absolute", "log"):
+        steps.elementwise(function, (factors,), factors)
+    _emit_reduction(steps, "sum", factors, logarithm)
+
+
 def _per_matrix(F: Any, values: Any, A: Any) -> Any:
     """One value for each matrix of `A`, in a shape that broadcasts against it."""
     return F.view(values, (*A.shape[:-2], 1, 1))
@@ -297,10 +311,26 @@ def det(A: Spec) -> Plan:
     shape = A.shape[:-2] or (1,)
 
     def reference(xp: ModuleType, A: Any) -> Any:
-        return _eliminate(xp, _float64_copy(A)).prod(axis=1).astype(A.dtype).reshape(shape)
+        factors = _eliminate(xp, _float64_copy(A))
+        sign, logarithm = _sign_and_logarithm(xp, factors)
+        product = factors.prod(axis=1)
+        is_in_range = xp.isfinite(product) & (product != 0)
+        result = xp.where(is_in_range, product, sign * xp.exp(logarithm))
+        return result.astype(A.dtype).reshape(shape)
 
     def kernel(steps: Steps, A: Spec, out: Spec) -> None:
-        _emit_reduction(steps, "prod", _emit_factors(steps, A), out)
+        # The product of the factors is the more accurate. But a partial product may overflow or
+        # underflow when the whole does not, and the logarithms are used then.
+        factors = _emit_factors(steps, A)
+        product, sign, other, is_in_range = (steps.scratch(shape, float64) for _ in range(4))
+        _emit_reduction(steps, "prod", factors, product)
+        _emit_sign_and_logarithm(steps, factors, sign, other)
+        steps.elementwise("exp", (other,), other)
+        steps.elementwise("multiply", (sign, other), other)
+        steps.elementwise("isfinite", (product,), is_in_range)
+        steps.elementwise("logical_and", (is_in_range, product), is_in_range)
+        steps.elementwise("where", (is_in_range, product, other), product)
+        steps.copy(product, out)
 
     def gradient(F: Any, head: Any, A: Any) -> Any:
         if not A.size:
@@ -319,18 +349,11 @@ def slogdet(A: Spec) -> Plan:
     shape = A.shape[:-2] or (1,)
 
     def reference(xp: ModuleType, A: Any) -> tuple[Any, ...]:
-        factors = _eliminate(xp, _float64_copy(A))
-        results = xp.sign(factors).prod(axis=1), xp.log(xp.abs(factors)).sum(axis=1)
+        results = _sign_and_logarithm(xp, _eliminate(xp, _float64_copy(A)))
         return tuple(result.astype(A.dtype).reshape(shape) for result in results)
 
     def kernel(steps: Steps, A: Spec, sign: Spec, logarithm: Spec) -> None:
-        factors = _emit_factors(steps, A)
-        signs = steps.scratch(factors.shape, float64)
-        steps.elementwise("sign", (factors,), signs)
-        _emit_reduction(steps, "prod", signs, sign)
-        for function in ("absolute", "log"):
-            steps.elementwise(function, (factors,), factors)
-        _emit_reduction(steps, "sum", factors, logarithm)
+        _emit_sign_and_logarithm(steps, _emit_factors(steps, A), sign, logarithm)
 
     def gradient(F: Any, heads: list[Any], A: Any, sign: Any) -> Any:
         weights = _per_matrix(F, heads[1] / F.abs(sign), A)  # infinite for a singular matrix

@@ -10,7 +10,7 @@ from plait.engine._errors import ArgumentError
 from plait.ops.core import attributes
 from plait.ops.core.declaration import declare
 from plait.ops.core.dtypes import DTYPES, FLOATS, compute_dtype, float32, float64
-from plait.ops.core.gradients import Gradient
+from plait.ops.core.gradients import Gradient, identity_gradient
 from plait.ops.core.plans import Composition, Plan, RuleResult
 from plait.ops.core.samples import Call, Data, call
 from plait.ops.core.specs import (
@@ -43,8 +43,10 @@ class MatrixStack(NamedTuple):
         return self.stack[:-3:-1] if self.transposed else self.stack[-2:]
 
 
-def matmul_plan(a: MatrixStack, b: MatrixStack, shape: Shape, alpha: Operand = 1) -> Plan:
-    """`alpha` times the products of two stacks, which broadcast. The result is given `shape`."""
+def matmul_plan(
+    a: MatrixStack, b: MatrixStack, shape: Shape, alpha: Operand = 1, bias: Spec | None = None
+) -> Plan:
+    """`alpha * a @ b + bias`, for stacks that broadcast. The result is given `shape`."""
     dtype = attributes.common_dtype([a.data, b.data])
     batch = broadcast_shapes([a.stack[:-2], b.stack[:-2]])
     (m, k), (other, n) = a.matrix_shape, b.matrix_shape
@@ -52,27 +54,34 @@ def matmul_plan(a: MatrixStack, b: MatrixStack, shape: Shape, alpha: Operand = 1
     wide = compute_dtype(dtype)
     scale = attributes.scalar("alpha", alpha, wide)
     scales = [] if scale.source == 1 else [scale]
+    biases = [] if bias is None else [bias]
+    # What is done to the product, before it is rounded to float16 where it might overflow.
+    epilogue = ["multiply"] * len(scales) + ["add"] * len(biases)
 
-    def reference(xp: ModuleType, lhs: Any, rhs: Any, *scales: Any) -> Any:
+    def reference(xp: ModuleType, lhs: Any, rhs: Any, *operands: Any) -> Any:
         def matrices(operand: MatrixStack, data: Any) -> Any:
             data = data.astype(float64 if dtype.kind == "f" else dtype).reshape(operand.stack)
             return data.swapaxes(-1, -2) if operand.transposed else data
 
         result = xp.matmul(matrices(a, lhs), matrices(b, rhs))
-        return (result * scales[0] if scales else result).astype(dtype).reshape(shape)
+        for function, operand in zip(epilogue, operands, strict=True):
+            result = getattr(xp, function)(result, operand)
+        return result.astype(dtype).reshape(shape)
 
     def kernel(steps: Steps, lhs: Spec, rhs: Spec, *rest: Spec) -> None:
-        *scales, out = rest
+        *operands, out = rest
         if 0 in (k, out.size):
-            steps.clear(out)
+            if biases:
+                steps.copy(operands[-1], out)
+            else:
+                steps.clear(out)
             return
-        blas_dtype = steps.matmul_input_dtype(dtype)
-        # A product is scaled before it is rounded to float16, where it might overflow.
-        with steps.staged(out, wide if scales else blas_dtype) as result:
+        with steps.staged(out, wide if epilogue else steps.matmul_input_dtype(dtype)) as result:
             left, right = _as_matrices(steps, a, lhs), _as_matrices(steps, b, rhs)
             emit_matmul(steps, left, right, result.reshape(*batch, m, n))
-            if scales:
-                steps.elementwise("multiply", (result, *scales), result)
+            for function, operand in zip(epilogue, operands, strict=True):
+                operand = operand if operand.dtype == wide else steps.copy_of(operand, wide)
+                steps.elementwise(function, (result, operand), result)
 
     def lhs_gradient(F: Any, head: Any, rhs: Any, *scales: float) -> Any:
         head, rhs = F.view(head, (*batch, m, n)), F.view(rhs, b.stack)
@@ -88,13 +97,14 @@ def matmul_plan(a: MatrixStack, b: MatrixStack, shape: Shape, alpha: Operand = 1
 
     numbers = [each.source for each in scales]
     return Plan(
-        [a.data, b.data, *scales],
+        [a.data, b.data, *scales, *biases],
         [Output(shape, dtype)],
         reference,
         kernel if dtype.kind == "f" and max(m, n, k) <= LONGEST_BLAS_SIDE else None,
         gradients=[
             Gradient(a.data, lhs_gradient, b.data, *numbers),
             Gradient(b.data, rhs_gradient, a.data, *numbers),
+            *(Gradient(each, identity_gradient) for each in biases),
         ],
     )
 

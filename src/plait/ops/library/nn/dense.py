@@ -2,18 +2,15 @@
 
 import math
 from collections.abc import Iterator
-from types import ModuleType
 from typing import Any
 
 from plait.engine._errors import ArgumentError
 from plait.ops.core import attributes
 from plait.ops.core.declaration import declare
 from plait.ops.core.dtypes import FLOATS
-from plait.ops.core.gradients import Gradient, identity_gradient
 from plait.ops.core.plans import Plan
 from plait.ops.core.samples import Call, Data, call
 from plait.ops.core.specs import Spec
-from plait.ops.core.steps import Steps
 from plait.ops.library.linalg.products import MatrixStack, matmul_plan
 from plait.ops.library.nn.layer_checks import biases, check_shape, float_dtype
 
@@ -46,26 +43,6 @@ def fully_connected(
     rows = data.shape[:1] if attributes.flag("flatten", flatten) else data.shape[:-1]
     m, k = math.prod(rows), math.prod(data.shape[len(rows) :])
     check_shape("weight", weight, (n, k), data)
-    inputs = [data, weight, *biases(bias, no_bias, n, data)]
-    float_dtype(*inputs)
-    plan = matmul_plan(
-        MatrixStack(data, (m, k)), MatrixStack(weight, (n, k), transposed=True), (*rows, n)
-    )
-    if bias is None:
-        return plan
-    multiply = plan.kernel
-
-    def reference(xp: ModuleType, data: Any, weight: Any, bias: Any) -> Any:
-        return plan.reference(xp, data, weight) + bias
-
-    def kernel(steps: Steps, data: Spec, weight: Spec, bias: Spec, out: Spec) -> None:
-        assert multiply
-        multiply(steps, data, weight, out)
-        steps.elementwise("add", (out, bias), out)
-
-    return plan._replace(
-        inputs=inputs,
-        reference=reference,
-        kernel=kernel if multiply else None,
-        gradients=[*plan.gradients, Gradient(bias, identity_gradient)],
-    )
+    float_dtype(data, weight, *biases(bias, no_bias, n, data))
+    inputs, weights = MatrixStack(data, (m, k)), MatrixStack(weight, (n, k), transposed=True)
+    return matmul_plan(inputs, weights, (*rows, n), bias=bias)

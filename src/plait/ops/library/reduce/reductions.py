@@ -98,59 +98,65 @@ def reduction_plan(
 
 def _gradient(kind: str, data: Spec, axes: Shape, dtype: DType, splits_ties: bool) -> Gradient:
     shape, narrow = data.shape, data.dtype
-    kept = collapse_axes(shape, axes)
+    keepdims_shape = collapse_axes(shape, axes)
     count = math.prod(shape[a] for a in axes)
     wide = float64 if float64 in (narrow, dtype) else float32
 
-    def of_sum(F: Any, head: Any) -> Any:
-        return F.broadcast(F.view(as_dtype(F, head, narrow), kept), shape)
+    def sum_gradient(F: Any, head: Any) -> Any:
+        return F.broadcast(F.view(as_dtype(F, head, narrow), keepdims_shape), shape)
 
-    def of_mean(F: Any, head: Any) -> Any:
-        return of_sum(F, as_dtype(F, head, wide) / count)
+    def mean_gradient(F: Any, head: Any) -> Any:
+        return sum_gradient(F, as_dtype(F, head, wide) / count)
 
-    def of_nansum(F: Any, head: Any, data: Any) -> Any:
-        return F.where(F.equal(data, data), of_sum(F, head), F.zeros_like(data))
+    def nansum_gradient(F: Any, head: Any, data: Any) -> Any:
+        return F.where(F.equal(data, data), sum_gradient(F, head), F.zeros_like(data))
 
-    def of_extreme(F: Any, head: Any, data: Any, result: Any) -> Any:
-        is_extreme, head = F.equal(data, F.view(result, kept)), F.view(head, kept)
+    def extreme_gradient(F: Any, head: Any, data: Any, result: Any) -> Any:
+        is_extreme, head = (
+            F.equal(data, F.view(result, keepdims_shape)),
+            F.view(head, keepdims_shape),
+        )
         if splits_ties and narrow.kind == "f":
             ties = F.sum(as_dtype(F, is_extreme, wide), axes, True) if axes else 1
             head = as_dtype(F, head, wide) / F.maximum(ties, 1)
         return F.where(is_extreme, head, 0)
 
-    def of_prod(F: Any, head: Any, data: Any) -> Any:
-        head = F.view(as_dtype(F, head, float64), kept)
+    def prod_gradient(F: Any, head: Any, data: Any) -> Any:
+        head = F.view(as_dtype(F, head, float64), keepdims_shape)
         if count <= 1 or not data.size:
             return F.broadcast(head, shape)
         return head * _product_of_others(F, as_dtype(F, data, float64), axes)
 
-    def of_nanprod(F: Any, head: Any, data: Any) -> Any:
-        counts = F.equal(data, data)
-        gradient = of_prod(F, head, F.where(counts, data, F.ones_like(data)))
-        return F.where(counts, gradient, F.zeros_like(gradient))
+    def nanprod_gradient(F: Any, head: Any, data: Any) -> Any:
+        is_number = F.equal(data, data)
+        gradient = prod_gradient(F, head, F.where(is_number, data, F.ones_like(data)))
+        return F.where(is_number, gradient, F.zeros_like(gradient))
 
-    def of_norm1(F: Any, head: Any, data: Any) -> Any:
-        return F.view(as_dtype(F, head, narrow), kept) * F.sign(data)
+    def norm1_gradient(F: Any, head: Any, data: Any) -> Any:
+        return F.view(as_dtype(F, head, narrow), keepdims_shape) * F.sign(data)
 
-    def of_norm2(F: Any, head: Any, data: Any, result: Any) -> Any:
-        head, data = F.view(as_dtype(F, head, wide), kept), as_dtype(F, data, wide)
+    def norm2_gradient(F: Any, head: Any, data: Any, result: Any) -> Any:
+        head, data = F.view(as_dtype(F, head, wide), keepdims_shape), as_dtype(F, data, wide)
         if dtype == float16:  # the result may have overflowed
             result = F.norm(data, 2, axes) if axes else F.abs(data)
-        result, largest = F.view(as_dtype(F, result, wide), kept), float(np.finfo(wide).max)
+        result, largest = (
+            F.view(as_dtype(F, result, wide), keepdims_shape),
+            float(np.finfo(wide).max),
+        )
         # A zero vector gets zeros. An infinite element gets its sign, as the largest number would.
         divisor = F.minimum(result + (result == 0), largest)
         return head * (F.clip(data, -largest, largest) / divisor)
 
     forms: dict[str, tuple[Any, ...]] = {
-        "sum": (of_sum,),
-        "mean": (of_mean,),
-        "nansum": (of_nansum, data),
-        "max": (of_extreme, data, RESULT),
-        "min": (of_extreme, data, RESULT),
-        "prod": (of_prod, data),
-        "nanprod": (of_nanprod, data),
-        "norm1": (of_norm1, data),
-        "norm2": (of_norm2, data, RESULT),
+        "sum": (sum_gradient,),
+        "mean": (mean_gradient,),
+        "nansum": (nansum_gradient, data),
+        "max": (extreme_gradient, data, RESULT),
+        "min": (extreme_gradient, data, RESULT),
+        "prod": (prod_gradient, data),
+        "nanprod": (nanprod_gradient, data),
+        "norm1": (norm1_gradient, data),
+        "norm2": (norm2_gradient, data, RESULT),
     }
     return Gradient(data, *forms[kind])
 

@@ -149,6 +149,8 @@ def linspace(
     if not all(float(limits.min) <= bound <= float(limits.max) for bound in (start, stop)):
         raise RangeError(f"the values from {start} to {stop} do not fit {dtype}")
     step = (float(stop) - start) / max(count - is_closed, 1)
+    if math.isinf(step):
+        raise RangeError(f"the distance from {start} to {stop} does not fit float64")
 
     def reference(xp: ModuleType, start: Any, step: Any, stop: Any) -> Any:
         at = xp.arange(count, dtype=float64)
