@@ -1,12 +1,17 @@
 """Writes to arrays during and after recording."""
 
+import gc
 import operator
+import weakref
 
+import numpy
 import pytest
 from autograd.test_autograd import variable
 from checks import assert_holds, raises
+from support import DEADLINE, in_thread
 
-from plait import autograd, engine, nd
+from plait import autograd, engine, nd, np
+from plait.autograd import _graph
 
 WRITES = {
     "assign": lambda array: operator.setitem(array, 0, 10),
@@ -43,16 +48,14 @@ def test_a_value_that_the_pass_does_not_need_may_be_overwritten():
 
 
 @pytest.mark.parametrize("writer", sorted(WRITES.keys() - {"a pushed closure", "add"}))
-def test_a_tracked_array_is_not_written_while_recording(writer):
+def test_a_variable_is_not_written_while_recording(writer):
     x = variable([1, 2])
+    earlier_view = x.reshape(2)
     with autograd.record():
-        y = x * 1
-        for array in (x, y):
+        for array in (x, x[:2], earlier_view):
             with raises(RuntimeError, writer, "cannot be changed in place"):
                 WRITES[writer](array)
-            with raises(RuntimeError, "`x = x + y`"):
-                array += 1
-            assert_holds(array, [1, 2])
+    assert_holds(x, [1, 2])
 
 
 @pytest.mark.parametrize(
@@ -75,36 +78,221 @@ def test_a_whole_new_value_for_a_fresh_array_is_differentiated(write):
     assert_holds(x.grad, [[18, 36]])
 
 
+@pytest.mark.parametrize("face", [nd, np])
 @pytest.mark.parametrize(
-    "write",
-    [
-        lambda y, x: operator.setitem(y, 0, x),
-        lambda y, x: operator.setitem(y[:1], 0, x),
-        lambda y, x: operator.setitem(y, slice(None, None, -1), x),
-        lambda y, x: operator.setitem(y, [0, 1], x),
-        lambda y, x: operator.setitem(y[1], slice(None), x),
-        lambda y, x: nd.exp(x, out=y[0]),
-        operator.iadd,
-    ],
+    "name", ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul"]
 )
-def test_a_write_that_would_lose_a_gradient_is_refused(write):
+@pytest.mark.parametrize("other", ["b", "y"])
+def test_each_in_place_operator_has_the_gradient_of_its_plain_form(name, other, face, rng):
+    values, gradients = rng.uniform(1, 2, (2, 3, 3)), []
+    for function in (getattr(operator, name), getattr(operator, f"i{name}")):
+        a, b = (face.array(each, dtype="float64") for each in values)
+        a.attach_grad()
+        b.attach_grad()
+        with autograd.record():
+            y = a * 2
+            y = function(y, y if other == "y" else b)
+        y.backward()
+        gradients.append([a.grad.tolist(), b.grad.tolist()])
+    assert gradients[0] == gradients[1]
+
+
+def test_views_from_before_and_after_follow_a_write():
     x, y = variable([1, 2]), nd.zeros((2, 2))
-    with autograd.record(), raises(RuntimeError, "while recording"):
-        write(y, x)
-    assert_holds(y, [[0, 0], [0, 0]])
+    first, second = y  # made before recording, from a constant
+    with autograd.record():
+        first += x
+        y[1] = first * 3
+        y *= 2
+        after = y.reshape(4)
+    for head, expected in [(first, [2, 2]), (second, [6, 6]), (after, [8, 8]), (y, [8, 8])]:
+        head.backward(retain_graph=True)
+        assert_holds(x.grad, expected)
+
+
+def test_a_view_made_while_paused_is_a_constant_until_a_write():
+    x = variable([1, 2])
+    with autograd.record():
+        y = x * 1
+        y += 1
+        with autograd.pause():
+            view = y[:1]
+        (view + y[1:]).backward(retain_graph=True)
+        assert_holds(x.grad, [0, 1])
+        view *= 3
+    y.backward()
+    assert_holds(x.grad, [3, 1])
+
+
+def test_overwriting_everything_gives_zeros():
+    x, other = variable([1, 2]), variable([1, 2])
+    for value in (0, other):
+        x.grad[:] = 7
+        with autograd.record():
+            y = x * 1
+            y[:] = value
+        y.backward()
+        assert_holds(x.grad, [0, 0])
+
+
+def test_several_results_go_to_parts_of_one_array():
+    x = variable([[1, 2], [3, 4]])
+    with autograd.record():
+        y = nd.concat(x, x, dim=0)
+        nd.split(x * 10, 2, axis=0, out=[y[1:2], y[2:3]])
+    y.backward(nd.array([[1], [2], [3], [4]]).tile((1, 2)))
+    assert_holds(x.grad, [[21, 21], [34, 34]])
+
+
+def test_grad_of_a_written_array_and_of_a_view():
+    x = variable([[1, 2], [3, 4]])
+    with autograd.record():
+        y = x * 1
+        y[0] = 5
+        row = y[1]
+        z = row[0] * 2 + y.sum()
+    for_y, for_row, for_x = autograd.grad(z, [y, row, x])
+    assert_holds(for_y, [[1, 1], [3, 1]])
+    assert_holds(for_row, [2, 0])
+    assert_holds(for_x, [[0, 0], [3, 1]])
+
+
+def test_writes_convert_dtypes():
+    x = np.array([1.5, 2.5], dtype="float16")
+    x.attach_grad()
+    with autograd.record():
+        half, integers = np.zeros((3, 2), "float16"), np.zeros((3, 2), "int32")
+        half[1:, ::-1] = x.astype("float64")
+        integers[0] = integers[[1]] = x
+        z = half.T[0] * 3 + integers.sum()
+    z.backward()
+    assert x.grad.tolist() == [0, 6]
 
 
 @pytest.mark.parametrize(
-    "write",
+    "alias",
     [
-        lambda y, x: nd.exp(x, out=y[0]),
-        lambda y, x: operator.setitem(y.reshape(2), slice(None), x),
-        lambda y, x: x.copyto(y.detach()[0]),
+        lambda y: y.detach(),
+        lambda y: y.detach()[0],
+        lambda y: y[0].detach(),
+        nd.from_dlpack,
+        lambda y: nd.from_dlpack(numpy.from_dlpack(y), copy=False),
     ],
 )
-def test_so_is_one_through_a_view_of_the_whole(write):
-    """Only the view would join the graph, and `y` would hold the value as a constant."""
+def test_a_write_that_another_array_would_miss_is_refused(alias):
     x, y = variable([1, 2]), nd.zeros((1, 2))
+    target = alias(y)
     with autograd.record(), raises(RuntimeError, "shares its elements"):
-        write(y, x)
+        target += x
     assert_holds(y, [[0, 0]])
+
+
+def test_a_detached_array_may_be_written_once_it_is_alone():
+    x, state = variable([1, 2]), nd.zeros((2, 2))
+    for _ in range(2):
+        state = state.detach()
+        with autograd.record():
+            state[0] = x
+            row = state[1]
+            state += x
+        state.backward()
+        assert_holds(x.grad, [3, 3])
+        del row
+
+
+def test_an_imported_array_with_gaps_is_written_only_as_a_whole():
+    x, y = variable([1, 2]), nd.from_dlpack(numpy.zeros(4, "float32")[::2], copy=False)
+    with autograd.record():
+        y += x
+        y[[0]] = 0
+        with raises(RuntimeError, "only as a whole"):
+            y[1:] = x[1:]
+    y.backward()
+    assert_holds(x.grad, [0, 1])
+
+
+def test_a_refused_write_leaves_the_graph_usable_and_a_failed_one_refuses_backward():
+    x = variable([1, 2], dtype="uint8")
+    with autograd.record():
+        y = x * 3
+        with raises(OverflowError, "outside the range"):
+            y += 300
+    y.backward(retain_graph=True)
+    assert x.grad.tolist() == [3, 3]
+    with autograd.record(), engine.sync(), raises(IndexError):
+        y[[5]] = 0
+    with raises(RuntimeError, "index assignment, which did not finish"):
+        y.backward()
+
+
+def test_a_function_result_does_not_share_its_inputs_elements():
+    class Same(autograd.Function):
+        forward = backward = staticmethod(lambda x: x)
+
+    x = variable([1])
+    with autograd.record():
+        y = x * 1
+        z = Same()(y)
+        y *= 5
+        z *= 2
+    z.backward()
+    assert (z.item(), x.grad.item()) == (2, 2)
+
+
+def test_overwriting_a_saved_array_leaks_nothing():
+    x = variable([1, 2])
+    with autograd.record():
+        y = x * 1
+        y[0] = y[1] * x[0]
+    y = weakref.ref(y)
+    gc.collect()
+    assert y() is None
+
+
+def write_on_another_thread(array):
+    in_thread(operator.iadd, array, 1).result(DEADLINE)
+
+
+@pytest.mark.parametrize("written", ["scale", "head"])
+@pytest.mark.parametrize("call", range(4))
+def test_a_write_from_another_thread_during_backward_is_detected(written, call, monkeypatch):
+    """The write comes just before one of the multiplications that the pass makes."""
+    x, arrays = variable([1]), {"scale": nd.array([2]), "head": nd.array([1])}
+    with autograd.record():
+        y = x
+        for _ in range(4):
+            y = y * arrays["scale"]
+    calls = iter(range(4))
+
+    def multiply(a, b):
+        if next(calls) == call:
+            write_on_another_thread(arrays[written])
+        return _graph.F.multiply(a, b)
+
+    monkeypatch.setattr(nd.NDArray, "__mul__", multiply)
+    with raises(RuntimeError, "backward:", "add"):
+        y.backward(arrays["head"])
+    assert x.grad.item() == 0
+
+
+@pytest.mark.parametrize("is_own_write", [True, False])
+def test_only_a_functions_own_thread_may_write_to_its_saved_arrays(is_own_write):
+    class Scale(autograd.Function):
+        def forward(self, x):
+            self.save_for_backward(nd.array([2]))
+            return x * 3
+
+        def backward(self, head):
+            (saved,) = self.saved_tensors
+            operator.iadd(saved, 1) if is_own_write else write_on_another_thread(saved)
+            return head * saved
+
+    x = variable([1])
+    with autograd.record():
+        y = Scale()(x)
+    if is_own_write:
+        y.backward()
+        assert x.grad.item() == 3
+    else:
+        with raises(RuntimeError, "Scale needs its input", "add has written"):
+            y.backward()

@@ -13,7 +13,7 @@ NOT_THE_DERIVATIVE = {
     "it reads one triangle, and its gradient is that for a symmetric matrix": ["potrf"],
     "its gradient is zero in MXNet": ["box_iou"],
     "it writes in place, and backward refuses it by name": [
-        *["index assignment", "np.ndarray.sort", "adam_update"],
+        *["np.ndarray.sort", "adam_update"],
         *["sgd_update", "sgd_mom_update", "mp_sgd_update", "mp_sgd_mom_update"],
     ],
     "as in MXNet, no gradient reaches the parameters of a draw": [

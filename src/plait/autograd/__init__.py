@@ -1,6 +1,7 @@
 """Gradients, by recording operators and running them backward, with MXNet's names."""
 
 from plait import _mxnet
+from plait.autograd import _writes as _writes  # importing it gives the core its callbacks
 from plait.autograd._autograd import (
     backward,
     grad,

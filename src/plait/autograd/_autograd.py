@@ -1,4 +1,4 @@
-"""Autograd's modes, variables and backward passes, as users call them."""
+"""The public functions of autograd: modes, variables and backward passes."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,16 +6,16 @@ from typing import Any
 from plait import _core
 from plait.arrays._array import NDArray
 from plait.autograd._backward import BackwardPass
-from plait.autograd._graph import F, Node, Origin, Variable, origin_of
+from plait.autograd._graph import F, Leaf, Node, Origin, origin_of
 from plait.engine._errors import ArgumentError, AutogradError
 from plait.engine._modes import Modes
 from plait.ops.core import attributes
-from plait.ops.core.gradients import as_class
+from plait.ops.core.gradients import as_class, as_dtype
 
 Arrays = NDArray | Sequence[NDArray]
 HeadGradients = NDArray | Sequence[NDArray | None] | None
 
-REQUESTS = ("write", "add", "null")
+GRAD_REQS = ("write", "add", "null")
 
 
 def record(train_mode: bool = True) -> Modes:
@@ -68,16 +68,16 @@ def attach_grad(self: NDArray, grad_req: str = "write", stype: str | None = None
     With `grad_req="write"` each backward pass replaces the gradient, with "add" it adds to it, and
     with "null" it leaves zeros. No gradient flows past a variable to what it was computed from.
     """
-    attributes.choice("attach_grad: grad_req", grad_req, REQUESTS)
+    attributes.choice("attach_grad: grad_req", grad_req, GRAD_REQS)
     if stype is not None:
         attributes.choice("attach_grad: stype", stype, ["default"])
-    self._origin = Variable(self, F.zeros(self.shape, self.context, self._dtype), grad_req), 0
+    _make_leaf(self, F.zeros(self.shape, self.context, self._dtype), grad_req)
 
 
 def grad_of(self: NDArray) -> NDArray | None:
     """The gradient of a variable, and otherwise None."""
     node = self._origin and self._origin[0]
-    return _core.alias(node.grad, type(self)) if isinstance(node, Variable) else None
+    return _core.alias(node.grad, type(self)) if isinstance(node, Leaf) else None
 
 
 def mark_variables(
@@ -92,13 +92,17 @@ def mark_variables(
             f"mark_variables: there are {len(arrays)} variables, {len(grads)} gradients and "
             f"{len(requests)} grad_reqs"
         )
-    nodes = []
     for array, grad, request in zip(arrays, grads, requests, strict=True):
         _check_shape("mark_variables: a gradient", grad, "variable", array)
-        request = attributes.choice("mark_variables: each of grad_reqs", request, REQUESTS)
-        nodes.append(Variable(array, _core.alias(grad), request))
-    for array, node in zip(arrays, nodes, strict=True):
-        array._origin = node, 0
+        attributes.choice("mark_variables: each of grad_reqs", request, GRAD_REQS)
+    for array, grad, request in zip(arrays, grads, requests, strict=True):
+        _make_leaf(array, _core.alias(grad), request)
+
+
+def _make_leaf(array: _core.Array, grad: _core.Array, grad_req: str) -> None:
+    if array._base is not None:
+        array._is_detached = True
+    array._origin = Leaf(array, grad, grad_req), 0
 
 
 def backward_from(
@@ -123,21 +127,21 @@ def backward(
 ) -> None:
     """Compute the gradients of the variables that `heads` were recorded from, into their `grad`.
 
-    A head's own gradient is all ones unless given. The pass uses up the graph, unless
+    A head's own gradient is all ones unless given. The pass releases the graph, unless
     `retain_graph` is set. It waits for nothing.
     """
-    roots, given = _heads("backward", heads, head_grads)
-    walk = BackwardPass(roots, _keeps_gradient)
+    origins, given = _heads("backward", heads, head_grads)
+    backward_pass = BackwardPass(origins, _keeps_gradient)
     with Modes(recording=False, training=bool(train_mode)):
-        found = walk.run(_seeds(roots, given))
-        # A head gradient can come through unchanged, and may itself be some variable's `grad`.
-        lent = {head._storage for head in given if head is not None}
-        results = [(node, _own(gradient, lent)) for node, (gradient,) in found.items()]
-        for node, gradient in results:
-            assert isinstance(node, Variable)
-            _store(node, gradient)
-    if not retain_graph:
-        walk.spend()
+        found = backward_pass.run(given)
+        # A head gradient may have come through unchanged, and be some variable's `grad` itself.
+        borrowed = {head._storage for head in given if head is not None}
+        pending = [
+            (leaf, _in_form_of_grad(gradient, leaf, borrowed))
+            for leaf, (gradient,) in found.items()
+            if isinstance(leaf, Leaf) and (gradient is not None or leaf.grad_req == "write")
+        ]
+        _store_all(pending, None if retain_graph else backward_pass)
 
 
 def grad(
@@ -153,47 +157,73 @@ def grad(
     With `create_graph` this pass is recorded too, so that its results can be differentiated, and
     `retain_graph` is then the default.
     """
-    roots, given = _heads("grad", heads, head_grads)
+    head_origins, given = _heads("grad", heads, head_grads)
     arrays = _arrays("grad: variables", variables)
     origins = [origin for origin in map(origin_of, arrays) if origin]
     if len(origins) < len(arrays):
         raise AutogradError("grad: call attach_grad on each variable before recording")
-    walk = BackwardPass(roots, {node for node, _ in origins}.__contains__)
-    reached = set(walk.goals)
+    backward_pass = BackwardPass(head_origins, {node for node, _ in origins}.__contains__)
+    reached = set(backward_pass.requested)
     for position, (node, _) in enumerate(origins):
         if node not in reached:
             raise AutogradError(f"grad: the heads were not computed from variable {position}")
 
     with Modes(recording=bool(create_graph), training=bool(train_mode)):
-        found = walk.run(_seeds(roots, given))
-        taken = {head._storage for head in given if head is not None}
+        found = backward_pass.run(given)
+        in_use = {head._storage for head in given if head is not None}
         results = []
         for array, (node, at) in zip(arrays, origins, strict=True):
             gradient = found[node][at]
-            gradient = F.zeros_like(array) if gradient is None else _own(gradient, taken)
+            if gradient is None:
+                gradient = F.zeros_like(array)
+            elif gradient._storage in in_use or gradient._version:
+                # An array that was written in place would report a failure only once.
+                gradient = F.copy(gradient)
             if create_graph and not origin_of(gradient):  # a constant, whose gradient is zero
                 gradient = gradient + F.zeros_like(array)
-            taken.add(gradient._storage)
+            in_use.add(gradient._storage)
             results.append(as_class(gradient, type(array)))
     if not (create_graph if retain_graph is None else retain_graph):
-        walk.spend()
+        backward_pass.release_graph()
     return results
 
 
 def _keeps_gradient(node: Node) -> bool:
-    return isinstance(node, Variable) and node.request != "null"
+    return isinstance(node, Leaf) and node.grad_req != "null"
 
 
-def _own(gradient: Any, taken: set[int]) -> Any:
-    return F.copy(gradient) if gradient is not None and gradient._storage in taken else gradient
+def _in_form_of_grad(gradient: Any, leaf: Leaf, borrowed: set[int]) -> Any:
+    """The value to store in `leaf.grad`, or to add to it, in a single call."""
+    if gradient is None:
+        return 0
+    if gradient._storage in borrowed:
+        gradient = F.copy(gradient)
+    if leaf.grad_req == "write":
+        return gradient
+    return F.as_in_context(as_dtype(F, gradient, leaf.grad._dtype), leaf.grad.context)
 
 
-def _store(variable: Variable, gradient: Any) -> None:
-    grad = variable.grad
-    if variable.request == "write":
-        F.assign(grad, 0 if gradient is None else gradient)
-    elif gradient is not None:
-        F.add(grad, F.as_in_context(F.astype(gradient, grad._dtype, False), grad.context), out=grad)
+def _store_all(pending: list[tuple[Leaf, Any]], to_release: BackwardPass | None) -> None:
+    """Stores each leaf's gradient and releases the graph. Ctrl-C lets all or none of it happen."""
+    versions: dict[Leaf, int] = {}  # of each `grad`, just before its store was first attempted
+
+    def store() -> None:
+        for leaf, value in pending:
+            grad = leaf.grad
+            if versions.setdefault(leaf, grad._version) != grad._version:
+                continue  # it was stored before the interrupt
+            if leaf.grad_req == "write":
+                F.assign(grad, value)
+            else:
+                F.add(grad, value, out=grad)
+        if to_release:
+            to_release.release_graph()
+
+    try:
+        store()
+    except BaseException:
+        _core.finish_despite_interrupts(store)
+        raise
 
 
 def _arrays(what: str, given: Any) -> list[Any]:
@@ -212,7 +242,7 @@ def _check_shape(what: str, gradient: _core.Array, owner: str, array: _core.Arra
 
 
 def _heads(name: str, heads: Any, head_grads: Any) -> tuple[list[Origin], list[Any]]:
-    """The origins of the heads, and the gradient given for each, or None."""
+    """Returns the origins of the heads, and for each its given gradient or None."""
     arrays = _arrays(f"{name}: heads", heads)
     given = list(head_grads) if isinstance(head_grads, list | tuple) else [head_grads]
     if head_grads is None:
@@ -230,13 +260,3 @@ def _heads(name: str, heads: Any, head_grads: Any) -> tuple[list[Origin], list[A
                 raise attributes.wrong_type(f"{name}: a head gradient", "an array", gradient)
             _check_shape(f"{name}: a head gradient", gradient, "head", array)
     return [array._origin for array in arrays], given
-
-
-def _seeds(roots: Sequence[Origin], given: Sequence[Any]) -> list[Any]:
-    specs = (node.results[at] for node, at in roots)
-    return [
-        F.ones(spec.shape, spec.context, spec.dtype)
-        if gradient is None
-        else as_class(gradient, NDArray)
-        for spec, gradient in zip(specs, given, strict=True)
-    ]

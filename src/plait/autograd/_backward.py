@@ -8,116 +8,190 @@ from functools import lru_cache
 from operator import attrgetter
 from typing import Any
 
-from plait.autograd._graph import F, Node, Origin
+from plait.arrays._array import NDArray
+from plait.autograd._graph import Buffer, F, Node, Origin, ViewNode, WriteNode, view_like
 from plait.engine._errors import AutogradError
-from plait.ops.core.dtypes import float16, float32
+from plait.ops.core.dtypes import accumulation_dtype, float16, float32
+from plait.ops.core.gradients import SparseGradient, as_class, as_dtype
 from plait.ops.core.specs import Shape, Spec, pad_rank
 
 
 class BackwardPass:
-    """Finds and checks the part of the graph between `roots` and the nodes that are goals."""
+    """Finds and checks the part of the graph between `heads` and the requested nodes."""
 
-    def __init__(self, roots: Sequence[Origin], is_goal: Callable[[Node], bool]) -> None:
-        self._roots = roots
-        self.nodes = _ancestry(node for node, _ in roots)
-        self.goals: list[Node] = []
-        self._wanted: dict[Node, list[int]] = {}  # the sources that lead to a goal, oldest first
-        wanted = self._wanted
-        for node in self.nodes:
-            if node.is_spent:
-                raise _used_up(node)
-            useful = []
+    def __init__(self, heads: Sequence[Origin], is_requested: Callable[[Node], bool]) -> None:
+        self._heads = heads
+        self._nodes = _ancestors(node for node, _ in heads)
+        self.requested: list[Node] = []
+        # For each node that leads to a requested one, oldest first: which of its sources do.
+        self._needed: dict[Node, list[int]] = {}
+        needed_by = self._needed
+        for node in self._nodes:
+            if node.is_released:
+                raise _released_error(node)
+            needed = []
             for at, (source, _) in enumerate(node.sources):
-                if source in wanted:
-                    useful.append(at)
-            if useful:
-                node.check(useful)
-                wanted[node] = useful
-            if is_goal(node):
-                self.goals.append(node)
-                wanted[node] = useful
+                if source in needed_by:
+                    needed.append(at)
+            if needed:
+                node.check(needed)
+                needed_by[node] = needed
+            if is_requested(node):
+                self.requested.append(node)
+                needed_by[node] = needed
 
-    def run(self, heads: Sequence[Any]) -> dict[Node, list[Any]]:
-        """The gradient of each result of each goal, or None where it is zero.
+    def run(self, head_grads: Sequence[Any]) -> dict[Node, list[Any]]:
+        """Returns the gradient of each result of each requested node, or None where it is zero.
 
-        Nodes go newest first, so gradients add up in the same order on every run (P5).
+        A head's gradient is all ones if None is given for it.
+
+        Nodes are visited newest first, so gradients add up in the same order on every run (P5).
         """
-        totals: dict[Node, list[Any]] = {}
-        for root, head in zip(self._roots, heads, strict=True):
-            _add(totals, root, head)
-        found: dict[Node, list[Any]] = {goal: [None] * len(goal.results) for goal in self.goals}
-        may_be_stale = False
-        for node, wanted in reversed(self._wanted.items()):
-            sums = totals.pop(node, None)
-            if sums is None:
+        totals = _Totals(skips_views=ViewNode not in map(type, self.requested))
+        versions = [(each, each._version) for each in head_grads if each is not None]
+        for head, given in zip(self._heads, head_grads, strict=True):
+            spec = head[0].results[head[1]]
+            if given is None:
+                totals.add(head, F.ones(spec.shape, spec.context, spec.dtype))
+            else:
+                totals.add(head, as_class(given, NDArray))
+        found: dict[Node, list[Any]] = {node: [None] * len(node.results) for node in self.requested}
+        for node, needed in reversed(self._needed.items()):
+            output_grads = totals.pop(node)
+            if output_grads is None:
                 continue
-            if len(sums) > 1 or node.results[0].dtype is float16:
-                sums = list(map(_complete, sums, node.results))
             if node in found:
-                found[node] = sums
-            if not wanted:
+                found[node] = output_grads
+                if type(node) is WriteNode:  # which is about to change its buffer
+                    found[node] = [F.cast(output_grads[0], node.results[0].dtype)]
+            if not needed:
                 continue
-            if may_be_stale:
-                node.check(wanted)
-            may_be_stale |= node.may_write
-            gradients = () if node.is_spent else node.pull(sums, wanted)
-            if node.is_spent:  # by a pass inside this one, or on another thread
-                raise _used_up(node)
+            sources = node.sources
+            gradients = () if node.is_released else node.backward(output_grads, needed)
+            if node.is_released:  # by a pass inside this one, or on another thread
+                raise _released_error(node)
             for i, gradient in enumerate(gradients):
                 if gradient is not None:
-                    _add(totals, node.sources[wanted[i]], gradient)
+                    totals.add(sources[needed[i]], gradient)
+        for given, version in versions:
+            if given._version != version:
+                raise AutogradError(
+                    f"backward: {given._last_writer} wrote to a head gradient during the pass"
+                )
         return found
 
-    def spend(self) -> None:
-        for node in self.nodes:
-            node.spend()
+    def release_graph(self) -> None:
+        for node in self._nodes:
+            node.release()
 
 
-def _used_up(node: Node) -> AutogradError:
+class _Totals:
+    """The sum so far of the gradients that have reached each origin.
+
+    A total starts as the first gradient itself, which other nodes may share. Before a slice, a
+    lookup or a write changes a part of it, it becomes a *buffer*: a contiguous array of its own, in
+    the dtype for accumulation. So a loop over n rows costs one whole array and n rows.
+    """
+
+    def __init__(self, skips_views: bool) -> None:
+        """With `skips_views`, a sparse gradient of a view goes straight to the view's root."""
+        self._totals: dict[Node, list[Any]] = {}
+        self._buffers: set[Origin] = set()
+        self._skips_views = skips_views
+
+    def add(self, origin: Origin, gradient: Any) -> None:
+        if type(gradient) is SparseGradient:
+            return self._add_sparse(origin, gradient)
+        node, at = origin
+        totals = self._totals.get(node) or self._totals.setdefault(node, [None] * len(node.results))
+        total, spec = totals[at], node.results[at]
+        if type(gradient) is Buffer:
+            totals[at] = gradient.array
+            self._buffers.add(origin)
+            return None if total is None else self.add(origin, total)
+
+        if gradient.shape != spec.shape:
+            axes = _broadcast_axes(spec.shape, gradient.shape) if gradient.size != spec.size else ()
+            gradient = F.view(F.sum(gradient, axes) if axes else gradient, spec.shape)
+        if gradient.context is not spec.context:
+            gradient = F.as_in_context(gradient, spec.context)
+        if total is None:
+            totals[at] = gradient if gradient._dtype is spec.dtype else F.cast(gradient, spec.dtype)
+        elif self._buffers and origin in self._buffers:
+            F.add(total, as_dtype(F, gradient, total._dtype), out=total)
+        else:
+            dtype = float32 if spec.dtype is float16 else spec.dtype
+            totals[at] = F.add(as_dtype(F, total, dtype), as_dtype(F, gradient, dtype))
+        return None
+
+    def pop(self, node: Node) -> list[Any] | None:
+        """The output gradients as `node.backward` takes them, or None if they are all zero."""
+        if type(node) is WriteNode and node in self._totals:
+            self._buffer((node, 0))
+            return self._totals.pop(node)
+        totals = self._totals.pop(node, None)
+        if totals is None or (len(totals) == 1 and totals[0]._dtype is node.results[0].dtype):
+            return totals
+        return list(map(_output_gradient, totals, node.results))
+
+    def _add_sparse(self, origin: Origin, gradient: SparseGradient) -> None:
+        shape, values, add_to = gradient
+        node, at = origin
+        if type(node) is ViewNode and self._skips_views and _is_part_of_root(node, shape):
+            total = view_like(self._buffer(node.root), node.results[at], node.offset)
+        else:
+            total = self._buffer(origin)
+            if total.shape != shape:
+                total = F.view(total, shape)
+        add_to(total, as_dtype(F, values, total._dtype))
+
+    def _buffer(self, origin: Origin) -> Any:
+        node, at = origin
+        totals = self._totals.setdefault(node, [None] * len(node.results))
+        if origin not in self._buffers:
+            spec = node.results[at]
+            dtype = accumulation_dtype(spec.dtype)
+            if totals[at] is None:
+                totals[at] = F.zeros(spec.shape, spec.context, dtype)
+            else:
+                totals[at] = F.cast(totals[at], dtype)
+            self._buffers.add(origin)
+        return totals[at]
+
+
+def _is_part_of_root(node: ViewNode, shape: Shape) -> bool:
+    """Whether a gradient of `shape` for the view matches a strided part of its root's buffer."""
+    (view,), (root, at) = node.results, node.root
+    return view.shape == shape and root.results[at].is_contiguous and not view.repeats_elements
+
+
+def _released_error(node: Node) -> AutogradError:
     return AutogradError(
         f"backward: an earlier backward pass has used up the graph, at {node.name}. "
         "Give that one retain_graph=True, or pass all the heads in one call"
     )
 
 
-def _ancestry(roots: Iterable[Node]) -> list[Node]:
-    """The roots and all that they come from, oldest first."""
-    nodes = list(dict.fromkeys(roots))
+def _ancestors(heads: Iterable[Node]) -> list[Node]:
+    """The heads and all the nodes that they were computed from, oldest first."""
+    nodes = list(dict.fromkeys(heads))
     seen = set(nodes)
-    for node in nodes:  # which grows
+    for node in nodes:  # the list grows during the loop
         for source, _ in node.sources:
             if source not in seen:
                 seen.add(source)
                 nodes.append(source)
-    nodes.sort(key=attrgetter("number"))
+    nodes.sort(key=attrgetter("sequence_number"))
     return nodes
 
 
-def _add(totals: dict[Node, list[Any]], origin: Origin, gradient: Any) -> None:
-    node, at = origin
-    spec = node.results[at]
-    sums = totals.get(node) or totals.setdefault(node, [None] * len(node.results))
-    total = sums[at]
-    if gradient.shape != spec.shape:
-        axes = _broadcast_axes(spec.shape, gradient.shape) if gradient.size != spec.size else ()
-        gradient = F.view(F.sum(gradient, axes) if axes else gradient, spec.shape)
-    if gradient.context is not spec.context:
-        gradient = F.as_in_context(gradient, spec.context)
-    dtype = float32 if total is not None and spec.dtype is float16 else spec.dtype  # adds up wide
-    if gradient._dtype is not dtype:
-        gradient = F.cast(gradient, dtype)
-    if total is not None:
-        gradient = F.add(total if total._dtype is dtype else F.cast(total, dtype), gradient)
-    sums[at] = gradient
-
-
 @lru_cache(1024)
-def _broadcast_axes(shape: Shape, stretched: Shape) -> Shape:
-    sizes = pad_rank(shape, len(stretched))[-len(stretched) :]
-    return tuple(axis for axis, size in enumerate(sizes) if size != stretched[axis])
+def _broadcast_axes(shape: Shape, broadcast_shape: Shape) -> Shape:
+    sizes = pad_rank(shape, len(broadcast_shape))[-len(broadcast_shape) :]
+    return tuple(axis for axis, size in enumerate(sizes) if size != broadcast_shape[axis])
 
 
-def _complete(total: Any, spec: Spec) -> Any:
+def _output_gradient(total: Any, spec: Spec) -> Any:
     if total is None:
         return F.zeros(spec.shape, spec.context, spec.dtype)
-    return total if total._dtype is spec.dtype else F.cast(total, spec.dtype)
+    return as_dtype(F, total, spec.dtype)

@@ -1,13 +1,14 @@
-"""Steps whose gradient the user writes."""
+"""Operations whose gradient the user writes."""
 
+import threading
 from collections.abc import Sequence
 from typing import Any
 
 from plait import _core
-from plait.autograd._graph import F, Node, Origin, origin_of, spec_of
+from plait.autograd._graph import ErrorNode, F, Node, Origin, origin_of
 from plait.engine._errors import AutogradError
 from plait.engine._modes import Modes
-from plait.ops.core.gradients import as_class
+from plait.ops.core.gradients import as_class, spec_of
 
 
 class Function:
@@ -52,7 +53,10 @@ class Function:
         if not is_recorded:
             return returned
 
-        results = [_core.alias(each) for each in _arrays(returned, f"{name}.forward")]
+        # A result that shared an input's elements would miss later writes to that input.
+        storages = {each._storage for each in inputs if isinstance(each, _core.Array)}
+        aliases = map(_core.alias, _arrays(returned, f"{name}.forward"))
+        results = [each.copy() if each._storage in storages else each for each in aliases]
         self._is_recorded = True
         node = _FunctionNode(self, inputs, tracked, results)
         for at, result in enumerate(results):
@@ -61,9 +65,7 @@ class Function:
 
 
 class _FunctionNode(Node):
-    __slots__ = ("count", "function", "kinds", "positions", "saved")
-
-    may_write = True
+    __slots__ = ("function", "input_count", "positions", "result_classes", "saved")
 
     def __init__(
         self,
@@ -73,56 +75,55 @@ class _FunctionNode(Node):
         results: Sequence[_core.Array],
     ) -> None:
         super().__init__(type(function).__name__, [*tracked.values()], [*map(spec_of, results)])
-        self.function, self.positions, self.count = function, [*tracked], len(inputs)
-        self.kinds = [*map(type, results)]
-        kept = (each for each in function.saved_tensors if isinstance(each, _core.Array))
-        at = {result._storage: at for at, result in enumerate(results)}
-        self.saved = [(each, each._version, at.get(each._storage, -1)) for each in kept]
+        self.function: Function | None = function
+        self.positions, self.input_count = [*tracked], len(inputs)
+        self.result_classes = [*map(type, results)]
+        arrays = (each for each in function.saved_tensors if isinstance(each, _core.Array))
+        position = {result._storage: at for at, result in enumerate(results)}
+        self.saved = [(each, each._version, position.get(each._storage, -1)) for each in arrays]
 
-    def check(self, wanted: Sequence[int]) -> None:
-        if wanted:
-            self.check_saved(self.saved)
+    def check(self, needed: Sequence[int]) -> None:
+        self.check_versions(self.saved)
 
-    def pull(self, heads: list[Any], wanted: Sequence[int]) -> Sequence[Any]:
-        what = f"{self.name}.backward"
+    def backward(self, output_grads: list[Any], needed: Sequence[int]) -> Sequence[Any]:
+        what, function, sources = f"{self.name}.backward", self.function, self.sources
+        if function is None:  # another thread has released the node, which the pass then reports
+            return []
+        self.check_versions(self.saved)
         with Modes(recording=False):
-            # Copies, since a head may serve other nodes too, and users do change them in place.
-            returned = self.function.backward(*map(as_class, map(F.copy, heads), self.kinds))
+            # Other nodes may share the output gradients, and users do change them in place.
+            copies = map(as_class, map(F.copy, output_grads), self.result_classes)
+            returned = function.backward(*copies)
+        # It may overwrite its own saved arrays, but no other thread may.
+        thread = threading.get_ident()
+        self.check_versions([each for each in self.saved if each[0]._last_writer_thread != thread])
+
         gradients = _arrays(returned, what, or_none=True)
-        if len(gradients) != self.count:
+        if len(gradients) != self.input_count:
             raise AutogradError(
-                f"{what} returned {len(gradients)} gradients for {self.count} inputs"
+                f"{what} returned {len(gradients)} gradients for {self.input_count} inputs"
             )
-        chosen = [gradients[self.positions[at]] for at in wanted]
-        for at, gradient in zip(wanted, chosen, strict=True):
-            node, position = self.sources[at]
+        chosen = [gradients[self.positions[at]] for at in needed]
+        for at, gradient in zip(needed, chosen, strict=True):
+            node, position = sources[at]
             if gradient is not None and gradient.shape != node.results[position].shape:
                 raise AutogradError(
                     f"{what} returned shape {gradient.shape} for input {self.positions[at]}, "
                     f"which has shape {node.results[position].shape}"
                 )
-        return [None if each is None else self._sealed(each, heads) for each in chosen]
+        return [None if each is None else self._copy(each, output_grads) for each in chosen]
 
-    def spend(self) -> None:
-        super().spend()
-        self.saved = []
-        del self.function
+    def release(self) -> None:
+        super().release()
+        self.saved, self.function = [], None
 
-    def _sealed(self, gradient: Any, heads: list[Any]) -> Any:
-        """What `backward` computes from saved values is not recorded, so no second order exists."""
+    def _copy(self, gradient: Any, output_grads: list[Any]) -> Any:
+        """A copy that refuses a second-order pass, since the user's `backward` was not recorded."""
         gradient = F.copy(_core.alias(gradient))
         if _core.is_recording():
-            sources = [*self.sources, *filter(None, map(origin_of, heads))]
-            gradient._origin = _Unrecorded(f"{self.name}.backward", sources, [spec_of(gradient)]), 0
+            sources = [*self.sources, *filter(None, map(origin_of, output_grads))]
+            gradient._origin = ErrorNode(f"{self.name}.backward", sources, [spec_of(gradient)]), 0
         return gradient
-
-
-class _Unrecorded(Node):
-    __slots__ = ()
-
-    def check(self, wanted: Sequence[int]) -> None:
-        if wanted:
-            raise AutogradError(f"backward: {self.name} cannot be differentiated")
 
 
 def _arrays(returned: Any, what: str, or_none: bool = False) -> list[Any]:

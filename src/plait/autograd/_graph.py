@@ -1,18 +1,19 @@
 """The graph that autograd records.
 
-An array's `_origin` is a node and a position among that node's results. A node refers only to older
-nodes, so a graph has no cycles and goes with its last array. Python frees a chain of any length
-without recursing.
+An array's `_origin` is the node that computed it, with the array's position among that node's
+results. A node refers only to older nodes, so a graph is freed with its last array. Python frees a
+chain of any length without recursing. (Overwriting a saved array makes a reference cycle, from the
+array through the write to the node that saved it. The garbage collector frees that.)
 """
 
 import itertools
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from plait import _core
 from plait.arrays._array import NDArray
 from plait.engine._errors import AutogradError
-from plait.ops.core.gradients import Vjp, as_class
+from plait.ops.core.gradients import Vjp, as_class, spec_of
 from plait.ops.core.specs import Spec
 from plait.ops.dispatch.binding import functions
 
@@ -21,39 +22,42 @@ F: Any = functions(NDArray, False)
 Origin = tuple["Node", int]
 
 Saved = tuple[Any, int, int]
-"""A value that a gradient needs, the version that its storage had, and which result it is, or -1.
+"""A value saved for the backward pass, its version counter then, and its position as a result.
 
-A result is kept as an alias, since the array itself refers to the node.
+The version is -1 for a number, and the position is -1 for an input. A result is saved as a detached
+alias, since the array itself refers to the node.
 """
 
-_numbers = itertools.count()
+SavedVjp = tuple[Vjp, list[Saved]]
+
+_sequence_numbers = itertools.count()
 
 
 class Node:
-    """One recorded step. Each of its `sources` may get a gradient from it."""
+    """One recorded step. `sources` are the origins of the inputs that may get a gradient from it.
 
-    __slots__ = ("is_spent", "name", "number", "results", "sources")
+    Methods that take `needed` deal only with the sources at those positions.
+    """
 
-    may_write = False
-    """Whether `pull` runs a user's code, which can undo what other nodes have checked."""
+    __slots__ = ("is_released", "name", "results", "sequence_number", "sources")
 
     def __init__(self, name: str, sources: list[Origin], results: Sequence[Spec]) -> None:
         self.name, self.sources, self.results = name, sources, results
-        self.number = next(_numbers)
-        self.is_spent = False
+        self.sequence_number = next(_sequence_numbers)
+        self.is_released = False
 
-    def check(self, wanted: Sequence[int]) -> None:
-        """Refuses, before anything is queued, if the gradients of those sources cannot be had."""
+    def check(self, needed: Sequence[int]) -> None:
+        """Raises if the gradients cannot be computed. It queues nothing."""
 
-    def pull(self, heads: list[Any], wanted: Sequence[int]) -> Sequence[Any]:
-        """The gradient for each of those sources, or None for zero."""
+    def backward(self, output_grads: list[Any], needed: Sequence[int]) -> Sequence[Any]:
+        """Returns the gradient for each needed source, or None where that is zero."""
         raise NotImplementedError
 
-    def spend(self) -> None:
-        """Lets go of all that the backward pass needed."""
-        self.sources, self.is_spent = [], True
+    def release(self) -> None:
+        """Drops all that the backward pass needed. The node's results then count as constants."""
+        self.is_released, self.sources = True, []
 
-    def check_saved(self, saved: Sequence[Saved]) -> None:
+    def check_versions(self, saved: Sequence[Saved]) -> None:
         for value, version, result in saved:
             if version >= 0 and value._version != version:
                 raise AutogradError(
@@ -64,88 +68,160 @@ class Node:
                 )
 
 
-class Variable(Node):
-    """An array whose gradient is kept."""
+class Leaf(Node):
+    """An array whose gradient is kept. MXNet calls it a variable."""
 
-    __slots__ = ("grad", "request")
+    __slots__ = ("grad", "grad_req")
 
-    def __init__(self, array: _core.Array, grad: _core.Array, request: str) -> None:
+    def __init__(self, array: _core.Array, grad: _core.Array, grad_req: str) -> None:
         super().__init__("a variable", [], [spec_of(array)])
-        self.grad, self.request = grad, request
+        self.grad, self.grad_req = grad, grad_req
 
-    def spend(self) -> None:
+    def release(self) -> None:
         pass
 
 
+class ErrorNode(Node):
+    """A step that has no gradient, and refuses a backward pass that needs one."""
+
+    __slots__ = ()
+
+    def check(self, needed: Sequence[int]) -> None:
+        raise AutogradError(f"backward: {self.name} cannot be differentiated")
+
+
 class OperatorNode(Node):
-    """Its first sources each have a link. The gradient of the rest is zero."""
+    """An operator's call. `vjps[i]` is for `sources[i]`, and any further sources get zero."""
 
-    __slots__ = ("links",)
+    __slots__ = ("vjps",)
 
-    links: list[tuple[Vjp, list[Saved]]]
+    vjps: list[SavedVjp]
 
-    def check(self, wanted: Sequence[int]) -> None:
-        for at in wanted:
-            if at < len(self.links):
-                partial, saved = self.links[at]
-                if partial.compute is None:
+    def check(self, needed: Sequence[int]) -> None:
+        for at in needed:
+            if at < len(self.vjps):
+                vjp, saved = self.vjps[at]
+                if vjp.compute is None:
                     raise AutogradError(f"backward: {self.name} cannot be differentiated")
                 if saved:
-                    self.check_saved(saved)
+                    self.check_versions(saved)
 
-    def pull(self, heads: list[Any], wanted: Sequence[int]) -> Sequence[Any]:
-        head = heads if len(heads) > 1 else heads[0]
-        links = self.links
+    def backward(self, output_grads: list[Any], needed: Sequence[int]) -> Sequence[Any]:
+        head = output_grads if len(output_grads) > 1 else output_grads[0]
+        vjps = self.vjps
         gradients: list[Any] = []
-        for at in wanted:
-            partial, saved = links[at] if at < len(links) else (None, [])
-            if partial is None or partial.compute is None:
+        for at in needed:
+            vjp, saved = vjps[at] if at < len(vjps) else (None, [])
+            if vjp is None or vjp.compute is None:
                 gradients.append(None)
             elif saved:
-                needs = map(self._restored, partial.needs, saved)
-                gradients.append(partial.compute(F, head, *needs))
+                gradients.append(vjp.compute(F, head, *map(self._unpack, vjp.needs, saved)))
+                # Another thread may have written since `check`. If the versions are still right
+                # now that our reads are queued, then any later write is queued after them.
+                self.check_versions(saved)
             else:
-                gradients.append(partial.compute(F, head))
+                gradients.append(vjp.compute(F, head))
         return gradients
 
-    def spend(self) -> None:
-        self.sources, self.links, self.is_spent = [], [], True
+    def release(self) -> None:
+        self.is_released, self.sources, self.vjps = True, [], []
 
-    def _restored(self, position: int, saved: Saved) -> Any:
+    def _unpack(self, position: int, saved: Saved) -> Any:
+        """The saved value. In a recorded pass, it has the origin that it had in the call."""
         value, version, result = saved
         if version < 0:
             return value
         if _core.is_recording():
             value = _core.alias(value)
-            value._origin = (self, result) if result >= 0 else self._source_of(position)
+            value._origin = (self, result) if result >= 0 else self._source_at(position)
         return value if type(value) is NDArray else as_class(value, NDArray)
 
-    def _source_of(self, position: int) -> Origin | None:
-        """An argument's origin at the call, which `attach_grad` may have replaced since."""
-        pairs = zip(self.links, self.sources, strict=False)
-        return next((source for (link, _), source in pairs if link.position == position), None)
+    def _source_at(self, position: int) -> Origin | None:
+        pairs = zip(self.vjps, self.sources, strict=False)
+        return next((source for (vjp, _), source in pairs if vjp.position == position), None)
 
 
-class LinearNode(Node):
-    """A step that is no operator, with one source and a gradient that needs no values."""
+class ViewNode(OperatorNode):
+    """A step that makes `view` from `parent`, without copying.
 
-    __slots__ = ("transpose",)
+    `root` is the origin of the array at the start of this chain of views, and `offset` is the
+    distance in bytes from its first element to the view's.
+    """
+
+    __slots__ = ("offset", "root")
+
+    root: Origin
+    offset: int
 
     def __init__(
-        self, source: Origin, result: _core.Array, transpose: Callable[[Any], Any]
+        self, name: str, source: Origin, parent: _core.Array, view: _core.Array, vjp: Vjp
     ) -> None:
-        super().__init__("index", [source], [spec_of(result)])
-        self.transpose = transpose
+        super().__init__(name, [source], [spec_of(view)])
+        self.vjps = [(vjp, [])]
+        node = source[0]
+        self.root, start = (node.root, node.offset) if isinstance(node, ViewNode) else (source, 0)
+        self.offset = start + view._offset - parent._offset
 
-    def pull(self, heads: list[Any], wanted: Sequence[int]) -> Sequence[Any]:
-        return [self.transpose(heads[0])]
+
+class Buffer(NamedTuple):
+    """A gradient that nothing else refers to, so that the backward pass may change it in place."""
+
+    array: Any
+
+
+class WriteNode(OperatorNode):
+    """A write to `target`, which is `base` or a view of it. Its result is the new value of `base`.
+
+    Its output gradient must be a buffer. The vjps see the part of it that matches `target`. The one
+    for the old value of `base` changes that part in place, and the buffer is then passed on.
+    """
+
+    __slots__ = ("offset", "target")
+
+    def __init__(
+        self,
+        name: str,
+        sources: list[Origin],
+        vjps: list[SavedVjp],
+        base: _core.Array,
+        target: _core.Array,
+    ) -> None:
+        super().__init__(name, sources, [spec_of(base)])
+        self.vjps = vjps
+        self.target = None if has_same_layout(base, target) else spec_of(target)
+        self.offset = target._offset - base._offset
+
+    def backward(self, output_grads: list[Any], needed: Sequence[int]) -> Sequence[Any]:
+        (buffer,) = output_grads
+        part = buffer if self.target is None else view_like(buffer, self.target, self.offset)
+        gradients = super().backward([part], needed)
+        return [Buffer(buffer) if gradient is part else gradient for gradient in gradients]
 
 
 def origin_of(value: object) -> Origin | None:
-    """As in MXNet, a result counts as a constant once a backward pass has used up its graph."""
+    """None for a constant. As in MXNet, that includes a result whose graph has been released."""
     origin: Origin | None = value._origin if isinstance(value, _core.Array) else None
-    return None if origin is None or origin[0].is_spent else origin
+    return None if origin is None or origin[0].is_released else origin
 
 
-def spec_of(array: _core.Array) -> Spec:
-    return Spec(array.shape, array._strides, array._dtype, array.context, 0)
+def is_tracked(value: object) -> bool:
+    return origin_of(value) is not None
+
+
+def base_of(array: _core.Array) -> _core.Array:
+    """The array that a view was ultimately taken from, or the array itself if it is no view."""
+    return array if array._base is None else array._base
+
+
+def has_same_layout(a: _core.Array, b: _core.Array) -> bool:
+    return a.shape == b.shape and a._offset == b._offset and a._strides == b._strides
+
+
+def view_like(gradient: Any, view: Spec, offset: int) -> Any:
+    """The part of a contiguous array's `gradient` that belongs to a view of that array.
+
+    The view starts `offset` bytes into the array. The gradient is contiguous, and may be wider.
+    """
+    scale = gradient._dtype.itemsize // view.dtype.itemsize
+    strides = tuple(scale * stride for stride in view.strides)
+    return _core.strided_view(gradient, view.shape, strides, scale * offset)

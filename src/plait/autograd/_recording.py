@@ -1,96 +1,98 @@
-"""Adds calls to the graph. The core comes here when a recording thread uses a tracked array."""
+"""Adds calls and views to the graph. The core calls these for arrays that may have a gradient."""
 
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 from plait import _core
-from plait.autograd._graph import F, LinearNode, OperatorNode, Saved, origin_of
-from plait.engine._errors import AutogradError
+from plait.autograd._graph import (
+    OperatorNode,
+    Origin,
+    Saved,
+    SavedVjp,
+    ViewNode,
+    has_same_layout,
+    origin_of,
+    view_like,
+)
 from plait.ops.core.dtypes import bool_
-from plait.ops.core.gradients import Derivative
-from plait.ops.core.specs import Shape
-
-Key = tuple[object, ...]
+from plait.ops.core.gradients import Derivative, SparseGradient, Vjp, spec_of
+from plait.ops.core.specs import collapse_axes
 
 
-def is_tracked(value: object) -> bool:
-    return origin_of(value) is not None
-
-
-def partial_write(name: str) -> AutogradError:
-    return AutogradError(
-        f"{name}: while recording, a value that has a gradient can be written only to the whole of "
-        "another array. Build the result with stack, concat or where, or detach the value"
-    )
-
-
-def _check_write(derivative: Derivative, arrays: tuple[_core.Array, ...]) -> None:
-    """A write is recorded only if it gives a whole new value to an array outside the graph."""
-    name = derivative.name
-    if any(is_tracked(arrays[at]) for at in derivative.targets):
-        raise AutogradError(
-            f"{name}: while recording, a variable or a recorded result cannot be changed in place. "
-            "Write `x = x + y` for `x += y`, or do it outside `autograd.record()`"
-        )
-    if not any(map(is_tracked, arrays)):
-        return
-    read = [*(partial.position for partial in derivative.partials), *derivative.flat]
-    for target in (arrays[at] for at in derivative.targets):
-        if not target._is_whole:
-            raise partial_write(name)
-        if any(arrays[at]._storage == target._storage for at in read):
-            raise AutogradError(
-                f"{name}: while recording, an operator cannot write to an array that it reads. "
-                "Write `x = x + y` for `x += y`"
-            )
-        if target._has_aliases:
-            raise AutogradError(
-                f"{name}: while recording, a value that has a gradient cannot be written to an "
-                "array that shares its elements with another. Use the value itself, or detach it"
-            )
-
-
-def _record(
-    derivative: Derivative, arrays: tuple[Any, ...], numbers: tuple[float, ...], returned: Any
+def record_call(
+    derivative: Derivative,
+    arrays: Sequence[Any],
+    versions: Sequence[int],
+    numbers: Sequence[float],
+    returned: Any,
 ) -> None:
-    """This runs for every recorded operator, so it is written for speed."""
-    name, partials, flat, _, specs, constants = derivative
+    """Gives the results their origins. This runs for every recorded call, so it must be fast."""
+    if derivative.is_view:
+        (vjp,) = derivative.vjps
+        if source := origin_of(parent := arrays[vjp.position]):
+            returned._origin = ViewNode(derivative.name, source, parent, returned, vjp), 0
+        return
+    specs = derivative.results
     results = returned if len(specs) > 1 else (returned,)
-    sources, links = [], []
-    for partial in partials:
-        origin = arrays[partial.position]._origin
-        if origin is None or origin[0].is_spent:
+    sources, vjps = save_for_backward(derivative, arrays, versions, numbers, results)
+    if sources:
+        node = OperatorNode(derivative.name, sources, specs)
+        node.vjps = vjps
+        for at, result in enumerate(results):
+            result._origin = node, at
+
+
+def save_for_backward(
+    derivative: Derivative,
+    arrays: Sequence[Any],
+    versions: Sequence[int],
+    numbers: Sequence[float],
+    results: Sequence[Any],
+) -> tuple[list[Origin], list[SavedVjp]]:
+    """Returns the sources and the vjps of an OperatorNode.
+
+    `versions` were read before the call, so a write from another thread since then is detected.
+    """
+    sources, vjps = [], []
+    for vjp in derivative.vjps:
+        origin = arrays[vjp.position]._origin
+        if origin is None or origin[0].is_released:
             continue
         saved: list[Saved] = []
-        for at in partial.needs:
+        for at in vjp.needs:
             if at < len(arrays):
-                saved.append((arrays[at], arrays[at]._version, -1))
-            elif 0 <= (result := at - len(arrays) - len(numbers)) < len(specs):
+                saved.append((arrays[at], versions[at], -1))
+            elif 0 <= (result := at - len(arrays) - len(numbers)) < len(results):
                 saved.append((_core.alias(results[result]), results[result]._version, result))
             else:
-                saved.append(((*arrays, *numbers, *results, *constants)[at], -1, -1))
+                saved.append(((*arrays, *numbers, *results, *derivative.constants)[at], -1, -1))
         sources.append(origin)
-        links.append((partial, saved))
-    for at in flat:
+        vjps.append((vjp, saved))
+    for at in derivative.zero_gradients:
         if origin := origin_of(arrays[at]):
             sources.append(origin)
-    if not sources:
+    return sources, [] if derivative.results[0].dtype is bool_ else vjps
+
+
+def _record_basic_index(array: _core.Array, given: object, view: _core.Array) -> None:
+    source = origin_of(array)
+    if source is None:
         return
+    key = tuple(map(_with_integer_bounds, given if isinstance(given, tuple) else (given,)))
+    shape = array.shape
 
-    node = OperatorNode(name, sources, specs)
-    node.links = links if specs[0].dtype is not bool_ else []
-    for at, array in enumerate(results):
-        array._origin = node, at
+    def gradient(F: Any, head: Any) -> SparseGradient:
+        def add_to(total: Any, values: Any) -> None:
+            part = _core.select(total, key)
+            F.add(part, values, out=part)
+
+        return SparseGradient(shape, head, add_to)
+
+    view._origin = ViewNode("index", source, array, view, Vjp(0, gradient, ())), 0
 
 
-def _record_selection(array: _core.Array, given: object, view: _core.Array) -> None:
-    if origin := origin_of(array):
-        key = tuple(map(_fixed, given if isinstance(given, tuple) else (given,)))
-        shape = array.shape
-        view._origin = LinearNode(origin, view, lambda head: _spread(head, shape, key)), 0
-
-
-def _fixed(item: object) -> object:
+def _with_integer_bounds(item: object) -> object:
     """A slice's bounds may be arrays, which could change before the backward pass."""
     if not isinstance(item, slice):
         return item
@@ -99,13 +101,36 @@ def _fixed(item: object) -> object:
     )
 
 
-def _spread(head: _core.Array, shape: Shape, key: Key) -> Any:
-    """Zeros of `shape`, with `head` where `key` selects."""
-    whole = F.zeros(shape, head.context, head._dtype)
-    F.assign(_core.select(whole, key), _core.alias(head))
-    if _core.is_recording() and (origin := origin_of(head)):
-        whole._origin = LinearNode(origin, whole, lambda head: head[key]), 0
-    return whole
+def origin_from_base(view: Any) -> Origin | None:
+    """A new origin for a view, as a strided part of the present value of its base.
+
+    The core asks for it when a view is used after a recorded write to any part of its base. Such a
+    base is contiguous, unless the view has the same layout.
+    """
+    base = view._base
+    source: Origin | None = base._origin
+    if source is None or source[0].is_released or has_same_layout(base, view):
+        return source
+    spec, offset, shape = spec_of(view), view._offset - base._offset, base.shape
+
+    def gradient(F: Any, head: Any) -> SparseGradient:
+        distinct = spec
+        if spec.repeats_elements:
+            axes = tuple(axis for axis, stride in enumerate(spec.strides) if stride == 0)
+            head = F.sum(head, axes, keepdims=True)
+            distinct = spec.view(collapse_axes(spec.shape, axes), spec.strides)
+
+        def add_to(total: Any, values: Any) -> None:
+            part = view_like(total, distinct, offset)
+            F.add(part, values, out=part)
+
+        return SparseGradient(shape, head, add_to)
+
+    return ViewNode("a view", source, base, view, Vjp(0, gradient, ())), 0
 
 
-_core.lend(check_recorded_write=_check_write, record=_record, record_selection=_record_selection)
+_core.lend(
+    record_call=record_call,
+    record_basic_index=_record_basic_index,
+    origin_from_base=origin_from_base,
+)

@@ -16,7 +16,7 @@ from plait.engine._errors import (
     PlaitError,
     named,
 )
-from plait.autograd._graph import origin_of
+from plait.autograd._graph import base_of, is_tracked
 
 __all__ = ["allreduce", "broadcast", "rank", "size"]
 
@@ -97,7 +97,7 @@ def _check_writable(x: object) -> None:
     if not isinstance(x, _core.Array):
         kind = type(x)
         raise ArgumentTypeError(f"x must be a Plait array, not {kind.__module__}.{kind.__name__}")
-    if _core.is_recording() and origin_of(x):
+    if _core.is_recording() and is_tracked(base_of(x)):
         raise AutogradError(
             "while recording, a variable or a recorded result cannot be changed in place. "
             "Do it outside `autograd.record()`, or on a detached copy"

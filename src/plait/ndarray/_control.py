@@ -3,11 +3,9 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from plait import _core
 from plait.arrays._array import NDArray
 from plait.arrays._host import capture
 from plait.autograd._graph import F
-from plait.autograd._recording import is_tracked
 from plait.engine._errors import ArgumentError, ArgumentTypeError, PlaitError
 from plait.ops.core import attributes
 from plait.ops.core.dtypes import int64
@@ -30,7 +28,7 @@ def foreach(body: Callable[[Nest, Nest], Any], data: Nest, init_states: Nest) ->
             f"but the shapes are {[each.shape for each in sequences]}"
         )
     outputs, states = [], init_states
-    for step in zip(*map(_steps, sequences), strict=True):
+    for step in zip(*sequences, strict=True):
         output, states = _pair(body(_nested(data, iter(step)), states), "foreach: body")
         outputs.append(output)
     return _stacked(outputs, len(outputs), "foreach"), states
@@ -80,13 +78,6 @@ def boolean_mask(
         raise type(error)(f"boolean_mask: {error}") from None
     kept = capture("boolean_mask", index.asnumpy().nonzero()[0], int64, data.context)
     return F.take(data, kept, axis, out=out)
-
-
-def _steps(sequence: NDArray) -> Any:
-    """The gradient of each view is as large as the sequence, but that of a split is one join."""
-    if _core.is_recording() and is_tracked(sequence) and len(sequence) > 1:
-        return F.split(sequence, len(sequence), 0, True)
-    return sequence
 
 
 def _pair(returned: Any, what: str) -> tuple[Nest, Nest]:

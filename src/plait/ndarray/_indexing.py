@@ -1,4 +1,4 @@
-"""Keys with arrays, lists or masks in them. The core handles basic keys, and passes on the rest."""
+"""Advanced indexing: keys that contain arrays, lists or masks. The core handles basic keys."""
 
 from typing import Any, NamedTuple
 
@@ -7,7 +7,6 @@ import numpy as np
 from plait import _core
 from plait.arrays._array import HostArray, NDArray
 from plait.arrays._host import as_numbers, capture
-from plait.autograd._recording import is_tracked, partial_write
 from plait.engine._errors import ArgumentTypeError, BoundsError
 from plait.ops.core.dtypes import DType, bool_, float64, int64
 from plait.ops.core.specs import Shape
@@ -21,13 +20,13 @@ _assign = bind(copies.assign, NDArray)
 
 
 class Selection(NamedTuple):
-    """A key, as the view that its basic parts give and the points there that its arrays pick."""
+    """The view that a key's basic parts select, and the points in it that its arrays select."""
 
     view: NDArray
     indices: list[NDArray]
     axes: Shape
     labels: Shape
-    at: int
+    position: int
 
 
 def _get(array: NDArray, key: object) -> Any:
@@ -39,10 +38,6 @@ def assign(array: NDArray, key: object, value: object) -> None:
     if not isinstance(value, NDArray | int | float | np.number | np.bool):
         values = as_numbers(value, "assign: the value")
         value = capture("assign", values, array._dtype, array.context, source=value)
-    if _core.is_recording() and is_tracked(value):
-        if points[0] or (view.shape, view._strides) != (array.shape, array._strides):
-            raise partial_write("assign")
-        view = array  # which must be what takes the value's place in the graph
     if points[0]:
         if isinstance(value, NDArray):
             value = value.as_in_context(array.context)
@@ -56,41 +51,41 @@ set_item = _core.make_indexer("assign", True, _assign, assign)
 
 
 def select(array: NDArray, key: object) -> Selection:
-    items = [_read(item) for item in (key if isinstance(key, tuple) else (key,))]
-    unnamed = array.ndim - sum(map(_axes_named, items))
-    if unnamed < 0:
+    items = [_normalise(item) for item in (key if isinstance(key, tuple) else (key,))]
+    ellipsis_axes = array.ndim - sum(map(axes_consumed, items))
+    if ellipsis_axes < 0:
         raise BoundsError(
-            f"index: {array.ndim - unnamed} indices are too many for shape {array.shape}"
+            f"index: {array.ndim - ellipsis_axes} indices are too many for shape {array.shape}"
         )
 
     basic: list[object] = []
     indices: list[NDArray] = []
     axes: list[int] = []
     labels: list[int] = []
-    advanced: list[tuple[int, int]] = []  # the place in the key, and in the view
+    advanced: list[tuple[int, int]] = []  # each one's position in the key and in the view
     axis = view_axis = 0
     for place, item in enumerate(items):
-        named = unnamed if item is Ellipsis else _axes_named(item)
+        consumed = ellipsis_axes if item is Ellipsis else axes_consumed(item)
         is_array = isinstance(item, NDArray | np.ndarray)
         if is_array or isinstance(item, int):
             advanced.append((place, view_axis))
         if is_array:
-            basic += [slice(None)] * named
+            basic += [slice(None)] * consumed
             indices += _index_arrays(item, array, axis)
-            axes += range(view_axis, view_axis + named)
-            labels += range(axis, axis + named)
+            axes += range(view_axis, view_axis + consumed)
+            labels += range(axis, axis + consumed)
         else:
             basic.append(item)
-        axis += named
-        view_axis += 1 if item is None else 0 if isinstance(item, int) else named
+        axis += consumed
+        view_axis += 1 if item is None else 0 if isinstance(item, int) else consumed
 
-    # As in NumPy, the picked axes stay in place if the arrays and integers stand together.
-    together = advanced and advanced[-1][0] - advanced[0][0] == len(advanced) - 1
+    # As in NumPy, the new axes go first unless the arrays and integers are adjacent.
+    adjacent = advanced and advanced[-1][0] - advanced[0][0] == len(advanced) - 1
     view = _core.select(array, tuple(basic))
-    return Selection(view, indices, tuple(axes), tuple(labels), advanced[0][1] if together else 0)
+    return Selection(view, indices, tuple(axes), tuple(labels), advanced[0][1] if adjacent else 0)
 
 
-def _read(item: object) -> Any:
+def _normalise(item: object) -> Any:
     """One part of a key as an int, slice, None, ellipsis, NDArray of numbers or NumPy array."""
     if item is None or item is Ellipsis or isinstance(item, slice):
         return item
@@ -109,8 +104,9 @@ def _read(item: object) -> Any:
     )
 
 
-def _axes_named(item: object) -> int:
-    if isinstance(item, np.ndarray) and item.dtype == bool_:
+def axes_consumed(item: object) -> int:
+    """How many axes one part of a key indexes, not counting those of an ellipsis."""
+    if isinstance(item, NDArray | np.ndarray) and item.dtype == bool_:
         return item.ndim
     return 0 if item is None or item is Ellipsis else 1
 

@@ -148,4 +148,4 @@ def _captured(source: ArrayLike, dtype: Any, context: Context) -> Array:
     if dtype is None:
         with named("np.asarray"):
             dtype = dtype_of(values.dtype.newbyteorder("="))
-    return _core.alias(capture("np.asarray", values, dtype, context, source), ndarray)
+    return as_class(capture("np.asarray", values, dtype, context, source), ndarray)

@@ -1,4 +1,4 @@
-"""Keys with arrays, lists or masks in them, where NumPy's meaning differs from that of `nd`."""
+"""Advanced indexing, where NumPy's meaning differs from that of `nd`."""
 
 from typing import Any
 
@@ -24,7 +24,7 @@ def _get(array: ndarray, key: Any) -> Any:
     if _is_leading_mask(key, array):  # one array of positions is quicker than one for each axis
         positions = asarray(numpy.flatnonzero(numpy.asarray(key)), device=array.context)
         return op.take(array.reshape(key.size, *array.shape[key.ndim :]), positions, 0)
-    return _take_points(*nd_indexing.select(*_read(array, key)))
+    return _take_points(*nd_indexing.select(*_as_nd_key(array, key)))
 
 
 def _set(array: ndarray, key: Any, value: Any) -> None:
@@ -33,14 +33,14 @@ def _set(array: ndarray, key: Any, value: Any) -> None:
     elif not isinstance(value, _core.Array):
         value = asarray(value, array.dtype, device=array.context)
     if _is_leading_mask(key, array) and (value.size == 1 or value.ndim <= array.ndim - key.ndim):
-        # Each chosen place gets the same, so there is no need to wait and count them.
+        # Every selected position gets the same value, so there is no need to wait for the mask.
         with named("np.assign"):
             check_assignable(value.shape, array.shape[key.ndim :])
         mask = asarray(key, device=array.context)[(..., *[None] * (array.ndim - key.ndim))]
         value = asarray(value, array.dtype, device=array.context)
         op.where(mask, value.reshape(()) if value.size == 1 else value, array, array)
     else:
-        nd_indexing.assign(*_read(array, key), as_class(value, NDArray))
+        nd_indexing.assign(*_as_nd_key(array, key), as_class(value, NDArray))
 
 
 get_item = _core.make_indexer("np.index", False, bind(views.selection, ndarray), _get)
@@ -53,22 +53,24 @@ def _is_leading_mask(key: Any, array: ndarray) -> bool:
     return bool(key.dtype == bool_) and key.shape == array.shape[: key.ndim]
 
 
-def _read(array: Array, key: object) -> tuple[Any, tuple[object, ...]]:
-    """The array and the key as `nd` takes them. A lone bool becomes a mask on a new axis."""
-    items = [_item(item) for item in (key if isinstance(key, tuple) else (key,))]
-    if any(map(_is_lone_bool, items)):
-        widening: list[object] = []
+def _as_nd_key(array: Array, key: object) -> tuple[Any, tuple[object, ...]]:
+    """The array and the key as `nd` takes them. A scalar bool becomes a mask on a new axis."""
+    items = [_normalise(item) for item in (key if isinstance(key, tuple) else (key,))]
+    if any(map(_is_scalar_bool, items)):
+        expanding_key: list[object] = []
         for at, item in enumerate(items):
-            if _is_lone_bool(item):
-                widening.append(None)
+            if _is_scalar_bool(item):
+                expanding_key.append(None)
                 items[at] = numpy.asarray(item).reshape(1)
             elif item is not None:
-                widening += [item] if item is Ellipsis else [slice(None)] * _axes_named(item)
-        array = _core.select(array, tuple(widening))
+                expanding_key += (
+                    [item] if item is Ellipsis else [slice(None)] * nd_indexing.axes_consumed(item)
+                )
+        array = _core.select(array, tuple(expanding_key))
     return array, tuple(items)
 
 
-def _item(item: Any) -> Any:
+def _normalise(item: Any) -> Any:
     if item is None or item is Ellipsis or isinstance(item, slice) or type(item) is int:
         return item
     if next(arrays_in(item), None) is not None:
@@ -96,9 +98,5 @@ def _is_mask(item: Any) -> bool:
     return isinstance(item, NDArray | numpy.ndarray) and item.dtype == bool_
 
 
-def _is_lone_bool(item: Any) -> bool:
+def _is_scalar_bool(item: Any) -> bool:
     return _is_mask(item) and item.ndim == 0
-
-
-def _axes_named(item: Any) -> int:
-    return int(item.ndim) if _is_mask(item) else 1

@@ -10,7 +10,7 @@ from typing import Any
 import numpy
 
 from plait import _core
-from plait.autograd._recording import is_tracked
+from plait.autograd._graph import is_tracked
 from plait.engine._errors import ArgumentError, AutogradError, UnsupportedError
 from plait.np._array import ndarray
 from plait.np._conversion import arrays_in

@@ -3,7 +3,10 @@
 // an ordinary operator then reads or assigns. Any other key goes to Python.
 #include "arrays/native/indexer.h"
 
+#include <nanobind/stl/string.h>
+
 #include "engine/native/callbacks.h"
+#include "ops/core/native/bad_index.h"
 #include "ops/dispatch/native/function.h"
 #include "ops/dispatch/native/numbers.h"
 
@@ -42,9 +45,7 @@ size_t count_named_axes(Items items, const Layout& layout) {
 int64_t resolve_integer(PyObject* item, size_t axis, int64_t size) {
   const int64_t index = PyNumber_AsSsize_t(item, nullptr);  // clamps
   if (index < -size || index >= size) {
-    refuse("BoundsError", "index " + std::string(nb::str(nb::handle(item)).c_str()) +
-                              " is out of range for axis " + std::to_string(axis) + " of size " +
-                              std::to_string(size));
+    refuse("BoundsError", bad_index_message(nb::str(nb::handle(item)).c_str(), axis, size));
   }
   return index < 0 ? index + size : index;
 }
@@ -114,22 +115,21 @@ nb::object select(nb::handle self, PyObject* const& key) {
   const LayoutRef selected = Layout::get(shape, strides, layout.dtype, layout.context);
   nb::object view =
       array->view(self.type(), *selected, array->offset + (selected->size > 0 ? offset : 0));
-  if (array->origin && current_modes().recording) {
-    call(python.record_selection, self, nb::handle(key), view);
+  if (array->may_have_gradient() && current_modes().recording) {
+    call(python.record_basic_index, self, nb::handle(key), view);
   }
   return view;
 }
 
-// A value that needs no converting, and whose assignment autograd need not hear of.
-bool is_plain_value(PyObject* value, const Modes& modes) {
-  const Array* array = Array::from(value);
-  return array ? !(array->origin && modes.recording) : classify_number(value).has_value();
-}
+// A value that needs no converting.
+bool is_plain_value(PyObject* value) { return Array::from(value) || classify_number(value); }
 
-// `x[i] += y` ends by assigning a view to itself, which needs no task.
-bool is_same(const Array& view, const Array* value) {
+// `x[i] += y` ends by assigning a view to itself, which needs no task. But autograd must hear of an
+// assignment between an array and a detached alias of it.
+bool is_same(const Array& view, const Array* value, const Modes& modes) {
   return value && value->variable == view.variable && value->layout == view.layout &&
-         value->offset == view.offset;
+         value->offset == view.offset &&
+         (!modes.recording || &value->base_or_self() == &view.base_or_self());
 }
 
 // `__getitem__(self, key)` or `__setitem__(self, key, value)`.
@@ -140,12 +140,12 @@ class Indexer final : public Callable {
 
   nb::object call(const RawCall& raw, const Modes& modes) const override {
     const size_t given = raw.positional;
-    const bool is_plain = given == 2u + assigns_ && raw.size() == given &&
-                          (!assigns_ || is_plain_value(raw.args[2], modes));
+    const bool is_plain =
+        given == 2u + assigns_ && raw.size() == given && (!assigns_ || is_plain_value(raw.args[2]));
     const nb::object view = is_plain ? select(raw.args[0], raw.args[1]) : nb::object();
     if (!view.is_valid()) return vectorcall(otherwise_, raw.args, given, raw.keywords);
     if (!assigns_ && view.is(raw.args[0])) return view;
-    if (assigns_ && is_same(*Array::from(view), Array::from(raw.args[2]))) return view;
+    if (assigns_ && is_same(*Array::from(view), Array::from(raw.args[2]), modes)) return view;
     PyObject* const args[] = {view.ptr(), raw.args[given - 1]};
     return vectorcall(on_view_, args, given - 1, nullptr);
   }
@@ -163,6 +163,7 @@ void bind_indexers(nb::module_& module) {
         return make_function(std::move(name), std::make_unique<Indexer>(assigns, std::move(on_view),
                                                                         std::move(otherwise)));
       });
+  module.def("bad_index_message", bad_index_message);
   module.def("select", [](nb::handle array, nb::tuple key) {
     nb::object view = select(array, key.ptr());
     if (!view.is_valid()) throw nb::value_error("not a basic key");

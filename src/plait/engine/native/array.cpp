@@ -1,6 +1,7 @@
 #include "engine/native/array.h"
 
 #include "engine/gpu/native/device.h"
+#include "engine/native/callbacks.h"
 #include "engine/native/numpy.h"
 #include "engine/native/shared_storage.h"
 
@@ -27,15 +28,32 @@ nb::object make_array(nb::handle array_class, Variable& variable, const Layout& 
   return nb::steal(&array->ob_base);
 }
 
+// An array on the same storage, of which autograd knows nothing.
+nb::object detached_view(const Array& array, nb::handle array_class, const Layout& layout,
+                         int64_t offset) {
+  ++array.variable->handles;
+  nb::object view = make_array(array_class, *array.variable, layout, offset);
+  array_of(view.ptr()).is_detached = true;
+  return view;
+}
+
+const Array& checked_array(nb::handle object) {
+  const Array* array = Array::from(object);
+  if (!array) throw nb::type_error("expected an array");
+  return *array;
+}
+
 // The collector reaches these through the array classes, which are Python's.
 int traverse(PyObject* self, visitproc visit, void* arg) {
   Py_VISIT(Py_TYPE(self));
   Py_VISIT(array_of(self).origin);
+  Py_VISIT(array_of(self).base);
   return 0;
 }
 
 int clear(PyObject* self) {
   Py_CLEAR(array_of(self).origin);
+  Py_CLEAR(array_of(self).base);
   return 0;
 }
 
@@ -49,6 +67,39 @@ void dealloc(PyObject* self) {
   type->tp_free(self);
   Py_DECREF(type);
 }
+
+int set_origin(PyObject* self, PyObject* origin, void*) {
+  Array& array = array_of(self);
+  array.recorded_writes = array.base_or_self().recorded_writes;
+  Py_XSETREF(array.origin, origin == Py_None ? nullptr : Py_XNewRef(origin));
+  return 0;
+}
+
+PyObject* get_origin(PyObject* self, void*) {
+  const Array& array = array_of(self);
+  if (array.recorded_writes == array.base_or_self().recorded_writes) {
+    return Py_NewRef(array.origin ? array.origin : Py_None);
+  }
+  return entry_point([&] {
+    nb::object origin = call(python.origin_from_base, nb::handle(self));
+    set_origin(self, origin.ptr(), nullptr);
+    return origin;
+  });
+}
+
+// Setting it also makes a view forget its base.
+int set_detached(PyObject* self, PyObject* value, void*) {
+  array_of(self).is_detached = value == Py_True;
+  Py_CLEAR(array_of(self).base);
+  return 0;
+}
+
+PyObject* mark_views_stale(PyObject* self, PyObject*) {
+  ++array_of(self).recorded_writes;
+  return Py_NewRef(Py_None);
+}
+
+PyMethodDef methods[] = {{"_mark_views_stale", mark_views_stale, METH_NOARGS, nullptr}, {}};
 
 PyGetSetDef properties[] = {
     {"shape", [](PyObject* self, void*) { return Py_NewRef(layout_of(self).shape_tuple.ptr()); },
@@ -68,11 +119,8 @@ PyGetSetDef properties[] = {
      nullptr, nullptr, nullptr},
     {"_storage", [](PyObject* self, void*) { return PyLong_FromVoidPtr(array_of(self).variable); },
      nullptr, nullptr, nullptr},
-    {"_is_whole",
-     [](PyObject* self, void*) { return PyBool_FromLong(array_of(self).is_whole_storage()); },
-     nullptr, nullptr, nullptr},
-    {"_has_aliases",
-     [](PyObject* self, void*) { return PyBool_FromLong(array_of(self).variable->handles > 1); },
+    {"_array_count",
+     [](PyObject* self, void*) { return PyLong_FromLong(array_of(self).variable->handles); },
      nullptr, nullptr, nullptr},
     {"_version",
      [](PyObject* self, void*) {
@@ -84,15 +132,20 @@ PyGetSetDef properties[] = {
        return PyUnicode_FromString(array_of(self).variable->last_writer);
      },
      nullptr, nullptr, nullptr},
-    {"_origin",
+    {"_last_writer_thread",
      [](PyObject* self, void*) {
-       return Py_NewRef(array_of(self).origin ? array_of(self).origin : Py_None);
+       return PyLong_FromUnsignedLong(uintptr_t(array_of(self).variable->last_writer_thread));
      },
-     [](PyObject* self, PyObject* origin, void*) {
-       Py_XSETREF(array_of(self).origin, origin == Py_None ? nullptr : Py_XNewRef(origin));
-       return 0;
+     nullptr, nullptr, nullptr},
+    {"_base",
+     [](PyObject* self, void*) {
+       return Py_NewRef(array_of(self).base ? &array_of(self).base->ob_base : Py_None);
      },
-     nullptr, nullptr},
+     nullptr, nullptr, nullptr},
+    {"_is_detached",
+     [](PyObject* self, void*) { return PyBool_FromLong(array_of(self).is_detached); },
+     set_detached, nullptr, nullptr},
+    {"_origin", get_origin, set_origin, nullptr, nullptr},
     {},
 };
 
@@ -101,6 +154,7 @@ PyType_Slot slots[] = {
     {Py_tp_traverse, reinterpret_cast<void*>(traverse)},
     {Py_tp_clear, reinterpret_cast<void*>(clear)},
     {Py_tp_getset, properties},
+    {Py_tp_methods, methods},
     {},
 };
 
@@ -135,13 +189,12 @@ nb::object adopt(nb::handle array_class, nb::handle description, uintptr_t addre
 
 // Lists the storage of a computed array as shared, and returns the address of its first element.
 uintptr_t share(nb::handle object) {
-  const Array* array = Array::from(object);
-  if (!array) throw nb::type_error("expected an array");
-  Variable& variable = *array->variable;
+  const Array& array = checked_array(object);
+  Variable& variable = *array.variable;
   const uintptr_t start = variable.is_on_gpu() ? variable.block.load()->address
                                                : reinterpret_cast<uintptr_t>(variable.data());
   add_shared({&variable, start});
-  return start + array->offset;
+  return start + array.offset;
 }
 
 // As `adopt`, but memory that lies in a shared storage gives a view of that. If it lies partly in
@@ -157,7 +210,9 @@ nb::object borrow(nb::handle array_class, nb::handle description, uintptr_t addr
     Dims shape(1), strides(1);
     shape[0] = variable->bytes(), strides[0] = 1;
     const LayoutRef whole = Layout::get(shape, strides, byte, layout->context);
-    met.append(make_array(array_class, *variable, *whole, 0));
+    nb::object storage = make_array(array_class, *variable, *whole, 0);
+    Array::from(storage)->is_detached = true;
+    met.append(storage);
   }
   if (owner.is_none()) return met;
   if (found.empty()) {
@@ -168,15 +223,38 @@ nb::object borrow(nb::handle array_class, nb::handle description, uintptr_t addr
   const auto& [variable, first] = found.front();
   const bool is_inside = first <= start && end <= first + variable->bytes() &&
                          variable->is_on_gpu() == layout->device->is_gpu;
-  return is_inside ? Array::from(met[0])->view(array_class, *layout, address - first) : met;
+  return is_inside ? detached_view(*Array::from(met[0]), array_class, *layout, address - first)
+                   : met;
 }
 
-// The same elements as another object, which autograd knows nothing of.
 nb::object alias(nb::handle object, nb::handle array_class) {
-  const Array* array = Array::from(object);
-  if (!array) throw nb::type_error("expected an array");
-  return array->view(array_class.is_none() ? object.type() : array_class, *array->layout,
-                     array->offset);
+  const Array& array = checked_array(object);
+  return detached_view(array, array_class.is_none() ? object.type() : array_class, *array.layout,
+                       array.offset);
+}
+
+// A view of the whole array, with the same place in autograd's graph.
+nb::object view_as(nb::handle object, nb::handle array_class) {
+  const Array& array = checked_array(object);
+  nb::object view = array.view(array_class, *array.layout, array.offset);
+  array_of(view.ptr()).origin = Py_XNewRef(array.origin);
+  array_of(view.ptr()).recorded_writes = array.recorded_writes;
+  return view;
+}
+
+// `strides` and `offset` are in bytes. The view starts stale, so it gets its origin from its base.
+nb::object strided_view(nb::handle object, nb::handle shape, nb::handle strides, int64_t offset) {
+  const Array& array = checked_array(object);
+  const LayoutRef layout =
+      Layout::get(dims_from(shape), dims_from(strides), array.layout->dtype, array.layout->context);
+  const int64_t start = array.offset + (layout->size > 0 ? offset : 0);
+  if (layout->size > 0 &&
+      (start + layout->lowest < 0 || start + layout->end > array.variable->bytes())) {
+    throw nb::value_error("the view reaches outside the storage");
+  }
+  nb::object view = array.view(object.type(), *layout, start);
+  --array_of(view.ptr()).recorded_writes;
+  return view;
 }
 
 nb::object expose(nb::handle object) {
@@ -205,7 +283,12 @@ nb::object Array::fresh(nb::handle array_class, const Layout& layout) {
 
 nb::object Array::view(nb::handle array_class, const Layout& layout, int64_t offset) const {
   ++variable->handles;
-  return make_array(array_class, *variable, layout, offset);
+  nb::object result = make_array(array_class, *variable, layout, offset);
+  Array& view = array_of(result.ptr());
+  view.base = const_cast<Array*>(&base_or_self());
+  Py_INCREF(view.base);
+  view.recorded_writes = view.base->recorded_writes;
+  return result;
 }
 
 Variable* variable_of(nb::handle object) {
@@ -258,6 +341,8 @@ void bind_arrays(nb::module_& module) {
   module.def("share", share);
   module.def("borrow", borrow, nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
   module.def("alias", alias, nb::arg(), nb::arg() = nb::none());
+  module.def("view_as", view_as);
+  module.def("strided_view", strided_view);
   module.def("expose", expose);
   module.def("exchange", exchange);
 }

@@ -12,7 +12,12 @@ struct Array {
   Variable* variable;
   const Layout* layout;
   int64_t offset;
-  PyObject* origin;  // its place in autograd's graph, or null
+
+  // For autograd: autograd/_writes.py explains how views follow the writes to their base.
+  PyObject* origin;          // its place in the graph, or null
+  Array* base;               // the array that a view was ultimately taken from, or else null
+  uint32_t recorded_writes;  // a view's origin is stale if this differs from its base's
+  bool is_detached;          // it has no base, but may share its storage with an older array
 
   static inline PyTypeObject* type = nullptr;
 
@@ -26,8 +31,11 @@ struct Array {
   // A contiguous array on new storage, which is not allocated yet.
   static nb::object fresh(nb::handle array_class, const Layout& layout);
 
-  // Another array on this one's storage.
+  // Another array on this one's storage, with the same base.
   nb::object view(nb::handle array_class, const Layout& layout, int64_t offset) const;
+
+  const Array& base_or_self() const { return base ? *base : *this; }
+  bool may_have_gradient() const { return origin || (base && base->origin); }
 
   bool is_whole_storage() const { return layout->bytes() == variable->bytes(); }
 

@@ -23,9 +23,10 @@
   X(warn_of_lost_fraction)      \
   X(refuse_by_guard)            \
   /* autograd */                \
-  X(check_recorded_write)       \
-  X(record)                     \
-  X(record_selection)
+  X(begin_write)                \
+  X(record_call)                \
+  X(record_basic_index)         \
+  X(origin_from_base)
 
 namespace plait {
 

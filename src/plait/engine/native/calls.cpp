@@ -31,6 +31,25 @@ struct Reservation {
 };
 thread_local const Reservation* waiting_reservation = nullptr;
 
+// Set while a thread finishes what Ctrl-C interrupted. Its calls then neither wait nor are slowed.
+thread_local bool is_finishing = false;
+
+// Calls `function` again and again, until it returns without being interrupted.
+void finish_despite_interrupts(nb::handle function) {
+  struct Restore {
+    bool previous = std::exchange(is_finishing, true);
+    ~Restore() { is_finishing = previous; }
+  } restore;
+  while (true) {
+    try {
+      call(function);
+      return;
+    } catch (const nb::python_error& error) {
+      if (!error.matches(PyExc_KeyboardInterrupt)) throw;
+    }
+  }
+}
+
 bool block_until(const Condition& done, Clock::time_point deadline, bool may_help = true) {
   if (scheduler.wait(done, Clock::time_point::min(), /*help=*/false)) return true;
   const bool help = may_help && deadline == Clock::time_point::max();  // work could overrun it
@@ -127,7 +146,7 @@ bool run_inline(const Program& program, const Accesses& accesses, Scalars& scala
 
 void wait_for_room(const Accesses* of_operator) {
   // The work that would make room may need this very thread, or a lock that it holds.
-  if (!scheduler.is_backlog_full() || this_thread.serves_lane || this_thread.task ||
+  if (!scheduler.is_backlog_full() || this_thread.serves_lane || this_thread.task || is_finishing ||
       is_in_callback()) {
     return;
   }
@@ -138,7 +157,7 @@ void wait_for_room(const Accesses* of_operator) {
 
 void submit(std::unique_ptr<Task> task, SlotArrays arrays) {
   const Lane lane = task->lane;
-  bool sync = is_sync();
+  bool sync = is_sync() && !is_finishing;
   if (this_thread.task) sync = false;  // the new task may depend on the one that is running
   if (!sync && lane == Lane::closure && !ensure_thread(lane)) sync = !this_thread.task;
 
@@ -204,6 +223,7 @@ void bind_calls(nb::module_& module) {
   module.def("is_sync", is_sync);
   module.def("set_least_checks", [](Checks checks) { callers.least_checks = checks; });
   module.def("begin_call", [](nb::str what) { begin_call(this_thread, what); });
+  module.def("finish_despite_interrupts", finish_despite_interrupts);
   module.def("stats", stats);
   module.def("call_site", [] { return describe(find_call_site()); });
 

@@ -1,6 +1,8 @@
 // A variable is anything that tasks are ordered on: an array's storage, or a bare `engine.Var`.
 #pragma once
 
+#include <pthread.h>
+
 #include <atomic>
 #include <cstdint>
 #include <memory>
@@ -66,10 +68,14 @@ class Variable {
 
   uint64_t trace_id = 0;  // guarded by the GIL, and given when a trace first sees it
 
-  // Guarded by the GIL: the writes called for so far, by which autograd tells that a value is gone.
+  // Guarded by the GIL. The version counter counts the writes submitted so far, which lets autograd
+  // detect that a saved value has been overwritten.
   uint64_t version = 0;
   const char* last_writer = "";
-  void count_write(const char* writer) { ++version, last_writer = writer; }
+  pthread_t last_writer_thread{};
+  void count_write(const char* writer) {
+    ++version, last_writer = writer, last_writer_thread = pthread_self();
+  }
 
   // Guarded by the scheduler's lock.
   bool in_backlog = false;  // no handle is left, so its memory is held for queued work

@@ -13,8 +13,8 @@ from plait.ops.core.dtypes import float32, int8, int32, int64
 from plait.ops.core.plans import Plan
 from plait.ops.core.samples import Call, Data, Indices, call
 from plait.ops.core.specs import OptionalTarget, Shape, Spec, remove_at
-from plait.ops.library.indexing.indexing import by_arrays
-from plait.ops.library.indexing.points import Points, along, gathering
+from plait.ops.library.indexing.indexing import advanced_index_points
+from plait.ops.library.indexing.points import Points, along_axis, gather_plan
 from plait.ops.library.shape import arranging, joining
 
 _MATRIX = Data((2, 3))
@@ -87,7 +87,7 @@ def take(
     data = seen_as(a, shape=(a.size,)) if axis is None else a
     axis = attributes.axis_of(data.shape, 0 if axis is None else axis)
     points = Points(data.shape, (axis,), (axis,), indices.shape, axis, mode)
-    return written(gathering(data, [indices], points, points.selected), out)
+    return written(gather_plan(data, [indices], points, points.selected), out)
 
 
 @declare(lambda: [call(_MATRIX, Indices((2, 5), 3, int64), 1)], face=NP, spellings="")
@@ -95,7 +95,7 @@ def take_along_axis(arr: Spec, indices: Spec, axis: int) -> Plan:
     """For arrays that have been broadcast along the other axes."""
     _check_indices(indices)
     assert remove_at(arr.shape, axis) == remove_at(indices.shape, axis)
-    return gathering(arr, [indices], along(arr.shape, axis, indices.shape), indices.shape)
+    return gather_plan(arr, [indices], along_axis(arr.shape, axis, indices.shape), indices.shape)
 
 
 @declare(
@@ -106,5 +106,5 @@ def take_along_axis(arr: Spec, indices: Spec, axis: int) -> Plan:
 )
 def take_points(data: Spec, indices: Sequence[Spec], axes: Shape, labels: Shape, at: int) -> Plan:
     """Reading through a key with arrays in it. Unlike `nd`'s, the result may have no axes."""
-    points = by_arrays(data.shape, indices, axes, labels, at)
-    return gathering(data, indices, points, points.selected)
+    points = advanced_index_points(data.shape, indices, axes, labels, at)
+    return gather_plan(data, indices, points, points.selected)

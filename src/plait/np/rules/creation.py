@@ -32,7 +32,8 @@ def _filling(value: Operand, shape: Shape, dtype: DType, context: Context | None
     """As in NumPy, a float loses its fraction silently, but a number must be in range."""
     if isinstance(value, Spec):
         check_assignable(value.shape, shape)
-        return copy_plan(value, shape, dtype, context)
+        plan = copy_plan(value, shape, dtype, context)
+        return plan._replace(gradients=()) if is_float_to_integer(value.dtype, dtype) else plan
     if not isinstance(value, Number) or dtype.kind == "f":
         return copy_plan(attributes.scalar("the value", value, dtype), shape, dtype, context)
     source = Scalar(value, float64 if value.is_real or dtype == bool_ else dtype)

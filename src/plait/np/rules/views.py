@@ -11,6 +11,7 @@ from plait.ops.core import attributes
 from plait.ops.core.axes import inverse_order, moveaxis_order, squeezed_shape, swapaxes_order
 from plait.ops.core.declaration import declare
 from plait.ops.core.dtypes import int8
+from plait.ops.core.gradients import strided_gradient
 from plait.ops.core.plans import Plan, RuleResult, View
 from plait.ops.core.samples import Call, Data, call
 from plait.ops.core.specs import Shape, Spec, check_assignable, contiguous_strides
@@ -139,8 +140,7 @@ def moveaxis(a: Spec, source: Any, destination: Any) -> View:
 
 
 def _part(data: Spec, select: Callable[[Spec], Spec]) -> View:
-    patch = slicing.patch_of(data, data.shape, select)
-    return View(data, select(data), lambda F, head: F.fill_patch(head, *patch))
+    return View(data, select(data), lambda F, head: strided_gradient(F, head, data.shape, select))
 
 
 @declare(lambda: [*_plain(), call(_CUBE, (0, -1))], face=NP)

@@ -4,7 +4,7 @@ import pytest
 from plait.ops.backends.gpu.commands import IndexCheck, KernelLaunch
 from plait.ops.backends.gpu.indexing import BAD_OFFSET, MAX_LOOKUPS
 from plait.ops.core.dtypes import DTYPES, NUMERIC, float32, float64, int64
-from plait.ops.library.indexing.points import Points, along
+from plait.ops.library.indexing.points import Points, along_axis
 
 from . import catalogue
 from .values import any_bits, assert_same, assert_same_bytes, edges
@@ -221,7 +221,7 @@ def test_repeats_add_up_in_row_major_order(device, rng, dtype):
         return np.asarray(rng.normal(size=shape) * 10.0 ** rng.integers(-4, 5, shape), dtype)
 
     data = terms((7, 12, 5))[::-1, ::2].T
-    lines = along(data.shape, 1, (5, 9, 7)), [rng.integers(0, 6, (5, 9, 1))]
+    lines = along_axis(data.shape, 1, (5, 9, 7)), [rng.integers(0, 6, (5, 9, 1))]
     for points, indices in [*selections(rng, data.shape), lines]:
         values, expected = terms(points.selected), data.flatten()
         np.add.at(expected, points.flat_positions(np, indices).ravel(), values.ravel())

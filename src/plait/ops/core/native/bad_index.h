@@ -1,4 +1,4 @@
-// How every back end words an index that is out of range.
+// The one message for an index that is out of range, for every back end and for basic indexing.
 #pragma once
 
 #include <charconv>
@@ -23,10 +23,14 @@ std::string index_text(T index) {
   }
 }
 
+inline std::string bad_index_message(const std::string& index, int64_t axis, int64_t size) {
+  return "index " + index + " is out of range for axis " + std::to_string(axis) + " of size " +
+         std::to_string(size);
+}
+
 template <class T>
 Fault bad_index(T index, int64_t axis, int64_t size) {
-  return {"BoundsError", "index " + index_text(index) + " is out of range for axis " +
-                             std::to_string(axis) + " of size " + std::to_string(size)};
+  return {"BoundsError", bad_index_message(index_text(index), axis, size)};
 }
 
 }  // namespace plait

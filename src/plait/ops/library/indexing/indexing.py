@@ -1,10 +1,9 @@
 """Gathers and scatters by arrays of indices.
 
-Indices may be floats, which are truncated, and count from the end if negative. They have no values
-yet at the call, so the kernel checks them all before it touches any data (P3).
+Float indices are truncated, and negative ones count from the end. Their values are not known at the
+call, so the kernel checks them all before it touches any data (P3).
 """
 
-import math
 from collections.abc import Iterator, Sequence
 from types import ModuleType
 from typing import Any
@@ -12,8 +11,8 @@ from typing import Any
 from plait.engine._errors import ArgumentError, BoundsError
 from plait.ops.core import attributes
 from plait.ops.core.declaration import declare
-from plait.ops.core.dtypes import DTYPES, NUMERIC, float64, int32, int64
-from plait.ops.core.gradients import Gradient, not_differentiable
+from plait.ops.core.dtypes import DTYPES, NUMERIC, float64, int32, int64, is_float_to_integer
+from plait.ops.core.gradients import Gradient, InPlaceGradient
 from plait.ops.core.plans import Plan, Writes
 from plait.ops.core.samples import LARGE_SHAPE, Call, Data, Indices, call
 from plait.ops.core.specs import (
@@ -27,18 +26,18 @@ from plait.ops.core.specs import (
     replace_at,
 )
 from plait.ops.core.steps import Steps
-from plait.ops.library.indexing.points import Points, along, gathering, indexed_plan
+from plait.ops.library.indexing.points import Points, along_axis, gather_plan, indexed_plan
 from plait.ops.library.shape.copies import assigned_values
 
 
-def _scattered(array: Any, positions: Any, values: Any) -> Any:
+def _copy_with_values(array: Any, positions: Any, values: Any) -> Any:
     """A copy of `array` with `values` at flat `positions`. NumPy keeps the last of repeats."""
     result = array.flatten()
     result[positions.flatten()] = values.flatten()
     return result.reshape(array.shape)
 
 
-def _by_coordinates(shape: Shape, indices: Spec) -> Points:
+def _coordinate_points(shape: Shape, indices: Spec) -> Points:
     """The points whose coordinates run along the first axis of `indices`."""
     attributes.check_dtype("indices", indices.dtype, NUMERIC)
     if indices.ndim < 2:
@@ -73,7 +72,7 @@ def gather_nd(data: Spec, indices: Spec) -> Plan:
 
     For `indices` of shape (M, ...), the result is `data[indices[0], ..., indices[M - 1]]`.
     """
-    return gathering(data, [indices], _by_coordinates(data.shape, indices))
+    return gather_plan(data, [indices], _coordinate_points(data.shape, indices))
 
 
 def _scatter_nd_samples() -> Iterator[Call]:
@@ -88,7 +87,7 @@ def scatter_nd(data: Spec, indices: Spec, shape: Any) -> Plan:
     If a place is named more than once, the last wins.
     """
     shape = attributes.integers("shape", shape, lowest=0)
-    points = _by_coordinates(shape, indices)
+    points = _coordinate_points(shape, indices)
     if data.shape != points.selected:
         raise ArgumentError(
             f"indices of shape {indices.shape} into shape {shape} need data of shape "
@@ -97,7 +96,7 @@ def scatter_nd(data: Spec, indices: Spec, shape: Any) -> Plan:
 
     def reference(xp: ModuleType, data: Any, indices: Any) -> Any:
         positions = points.flat_positions(xp, [indices])
-        return _scattered(xp.zeros(shape, data.dtype), positions, data)
+        return _copy_with_values(xp.zeros(shape, data.dtype), positions, data)
 
     def kernel(steps: Steps, data: Spec, indices: Spec, out: Spec) -> None:
         places, offsets = points.locate(steps, out, [indices])
@@ -105,12 +104,7 @@ def scatter_nd(data: Spec, indices: Spec, shape: Any) -> Plan:
         steps.scatter(data, offsets, places)
 
     def gradient(F: Any, head: Any, indices: Any) -> Any:
-        """Only the last writer to each place has any effect."""
-        block, indexed = points.block, shape[: len(points.axes)]
-        writers = F.view(F.arange(math.prod(block), ctx=indices.context, dtype=int64), block)
-        is_last = F.equal(F.gather_nd(F.scatter_nd(writers, indices, indexed), indices), writers)
-        per_slice = (*block, *[1] * (data.ndim - len(block)))
-        return F.where(F.view(is_last, per_slice), F.gather_nd(head, indices), 0)
+        return points.keep_last_writes(F, F.gather_nd(head, indices), [indices])
 
     outputs, gradients = [Output(shape, data.dtype)], [Gradient(data, gradient, indices)]
     return indexed_plan([data, indices], outputs, reference, kernel, gradients=gradients)
@@ -135,29 +129,32 @@ def gather(data: Spec, axis: Any, index: Spec) -> Plan:
     which has as many axes as `data` and, except along `axis`, is no larger. Nothing broadcasts.
     """
     attributes.check_dtype("index", index.dtype, NUMERIC)
-    whole, picked = data.shape or (1,), index.shape or (1,)
-    axis = attributes.axis_of(whole, axis)
-    if len(picked) != len(whole):
+    shape, picked = data.shape or (1,), index.shape or (1,)
+    axis = attributes.axis_of(shape, axis)
+    if len(picked) != len(shape):
         raise ArgumentError(
             f"index of shape {index.shape} must have as many axes as data of shape {data.shape}"
         )
-    reach = replace_at(picked, axis, whole[axis])
-    if any(needed > size for needed, size in zip(reach, whole, strict=True)):
+    extent = replace_at(picked, axis, shape[axis])
+    if any(needed > size for needed, size in zip(extent, shape, strict=True)):
         raise ArgumentError(
             f"index may be larger than data only along axis {axis}, "
             f"but the shapes are {index.shape} and {data.shape}"
         )
-    return gathering(data, [index], along(whole, axis, picked), index.shape)
+    return gather_plan(data, [index], along_axis(shape, axis, picked), index.shape)
 
 
-def by_arrays(shape: Shape, indices: Sequence[Spec], axes: Shape, labels: Shape, at: int) -> Points:
+def advanced_index_points(
+    shape: Shape, indices: Sequence[Spec], axes: Shape, labels: Shape, position: int
+) -> Points:
+    """The points that the arrays in a key such as `x[rows, :, columns]` select."""
     for index in indices:
         attributes.check_dtype("an index", index.dtype, NUMERIC)
     try:
-        block = broadcast_shapes([index.shape for index in indices])
+        index_shape = broadcast_shapes([index.shape for index in indices])
     except ArgumentError as error:
         raise BoundsError(f"the index arrays do not match: {error}") from None
-    return Points(shape, axes, labels, block, at)
+    return Points(shape, axes, labels, index_shape, position)
 
 
 def _array_index_cases() -> Iterator[tuple[Data, tuple[Indices, ...], Shape, Shape, int]]:
@@ -175,32 +172,41 @@ def _array_index_cases() -> Iterator[tuple[Data, tuple[Indices, ...], Shape, Sha
     spellings="",
     takes_out=False,
 )
-def take_points(data: Spec, indices: Sequence[Spec], axes: Shape, labels: Shape, at: int) -> Plan:
-    """Reading through a key with arrays in it. `Points` explains the attributes."""
-    return gathering(data, indices, by_arrays(data.shape, indices, axes, labels, at))
+def take_points(
+    data: Spec, indices: Sequence[Spec], axes: Shape, labels: Shape, position: int
+) -> Plan:
+    """`data[key]` for a key that contains arrays. `Points` explains the attributes."""
+    return gather_plan(
+        data, indices, advanced_index_points(data.shape, indices, axes, labels, position)
+    )
 
 
 def _put_samples() -> Iterator[Call]:
-    for data, indices, axes, labels, at in _array_index_cases():
-        block = broadcast_shapes([index.shape for index in indices])
-        selected = Points(data.shape, axes, labels, block, at).selected
+    for data, indices, axes, labels, position in _array_index_cases():
+        index_shape = broadcast_shapes([index.shape for index in indices])
+        selected = Points(data.shape, axes, labels, index_shape, position).selected
         for value in (1, Data(selected, data.dtype), Data(selected[-1:], float64)):
-            yield call(data, value, indices, axes, labels, at)
+            yield call(data, value, indices, axes, labels, position)
 
 
-@declare(_put_samples, name="index assignment", spellings="", takes_out=False, true_gradient=False)
+@declare(_put_samples, name="index assignment", spellings="", takes_out=False)
 def put_points(
-    target: Target, value: Operand, indices: Sequence[Spec], axes: Shape, labels: Shape, at: int
+    target: Target,
+    value: Operand,
+    indices: Sequence[Spec],
+    axes: Shape,
+    labels: Shape,
+    position: int,
 ) -> Plan:
-    """Assigning through a key with arrays in it. If a place is named twice, the last value wins."""
-    points = by_arrays(target.shape, indices, axes, labels, at)
+    """`target[key] = value` for a key that contains arrays. Of repeated indices, the last wins."""
+    points = advanced_index_points(target.shape, indices, axes, labels, position)
     source = attributes.operand("the value", value, target.dtype)
     if isinstance(source, Spec):
         check_assignable(source.shape, points.selected)
 
     def reference(xp: ModuleType, target: Any, source: Any, *indices: Any) -> Any:
         values = assigned_values(xp, source, points.selected, target.dtype)
-        return _scattered(target, points.flat_positions(xp, indices), values)
+        return _copy_with_values(target, points.flat_positions(xp, indices), values)
 
     def kernel(steps: Steps, target: Spec, source: Spec, *specs: Spec) -> None:
         *indices, out = specs
@@ -208,8 +214,17 @@ def put_points(
         values = source if source.dtype == out.dtype else steps.copy_of(source, out.dtype)
         steps.scatter(values, offsets, places)
 
-    outputs = [Output(target.shape, target.dtype)]
-    plan = indexed_plan(
-        [target, source, *indices], outputs, reference, kernel, Writes.SOME, into=target
+    def value_gradient(F: Any, head: Any, *indices: Any) -> Any:
+        selected = F.view(F.index(head, indices, axes, labels, position), points.selected)
+        return points.keep_last_writes(F, selected, indices)
+
+    def target_gradient(F: Any, head: Any, *indices: Any) -> Any:
+        return getattr(F, "index assignment")(head, 0, indices, axes, labels, position)
+
+    gradients: list[Gradient] = [InPlaceGradient(target, target_gradient, *indices)]
+    if isinstance(source, Spec) and not is_float_to_integer(source.dtype, target.dtype):
+        gradients.insert(0, Gradient(source, value_gradient, *indices))
+    inputs, outputs = [target, source, *indices], [Output(target.shape, target.dtype)]
+    return indexed_plan(
+        inputs, outputs, reference, kernel, Writes.SOME, into=target, gradients=gradients
     )
-    return plan._replace(gradients=not_differentiable(source))

@@ -1,4 +1,4 @@
-"""Indexing along one axis, where by default an index is clipped, and one-hot rows."""
+"""Lookups along one axis, which clip their indices by default, and one-hot encoding."""
 
 from collections.abc import Iterator
 from types import ModuleType
@@ -12,19 +12,19 @@ from plait.ops.core.plans import Plan
 from plait.ops.core.samples import Call, Data, Indices, call, each_kind
 from plait.ops.core.specs import Operand, Output, Spec, remove_at, replace_at
 from plait.ops.core.steps import Steps
-from plait.ops.library.indexing.points import CONFINING, Points, along, gathering
+from plait.ops.library.indexing.points import UNCHECKED_MODES, Points, along_axis, gather_plan
 
 
-def _taking(data: Spec, indices: Spec, axis: int, mode: str) -> Plan:
+def _take_plan(data: Spec, indices: Spec, axis: int, mode: str) -> Plan:
     attributes.check_dtype("indices", indices.dtype, NUMERIC)
     points = Points(data.shape, (axis,), (axis,), indices.shape, axis, mode)
-    return gathering(data, [indices], points)
+    return gather_plan(data, [indices], points)
 
 
 def _take_samples() -> Iterator[Call]:
     yield from (call(data, Indices((2, 3), 5)) for data in each_kind(rank=1) if data.shape[0])
-    for mode in CONFINING:
-        # Of mixed dtypes, so that the test of gradients does not nudge the indices.
+    for mode in UNCHECKED_MODES:
+        # The dtypes differ so that the finite-difference test does not perturb the indices.
         yield from (call(Data((3, 5), float16), Data((40,), d), 1, mode) for d in NUMERIC[1:])
         yield call(Data((3, 5)), Indices((9,), 12, float16), -1, mode)
     yield call(Data((3, 10)), Data((9,), int32, prepare=lambda x: x % 10), 1, "raise")
@@ -39,8 +39,8 @@ def take(a: Spec, indices: Spec, axis: Any = 0, mode: Any = "clip") -> Plan:
     An index outside the axis, and so any negative one, is moved to the nearer end in mode "clip",
     is taken modulo the size in mode "wrap", and fails in mode "raise".
     """
-    mode = attributes.choice("mode", mode, [*CONFINING, "raise"])
-    return _taking(a, indices, attributes.axis_of(a.shape, axis), mode)
+    mode = attributes.choice("mode", mode, [*UNCHECKED_MODES, "raise"])
+    return _take_plan(a, indices, attributes.axis_of(a.shape, axis), mode)
 
 
 @declare(
@@ -66,7 +66,7 @@ def embedding(
     for axis, (name, size) in enumerate([("input_dim", input_dim), ("output_dim", output_dim)]):
         if size is not None and attributes.integer(name, size) != weight.shape[axis]:
             raise ArgumentError(f"{name} is {size}, but weight has shape {weight.shape}")
-    return _taking(weight, data, 0, "clip")
+    return _take_plan(weight, data, 0, "clip")
 
 
 def _pick_samples() -> Iterator[Call]:
@@ -93,9 +93,9 @@ def pick(
             f"along axis {axis} of shape {data.shape}, index must have shape {dropped} or {kept}, "
             f"not {index.shape}"
         )
-    points = along(data.shape, axis, kept, attributes.choice("mode", mode, CONFINING))
+    points = along_axis(data.shape, axis, kept, attributes.choice("mode", mode, UNCHECKED_MODES))
     shape = kept if attributes.flag("keepdims", keepdims) else dropped or (1,)
-    return gathering(data, [index], points, shape)
+    return gather_plan(data, [index], points, shape)
 
 
 @declare(lambda: [call(Data((4, 3)), Indices((4,), 5, int32))], ignores_unknown_keywords=True)
@@ -130,7 +130,7 @@ def one_hot(
         return xp.where(xp.trunc(indices.astype(float64))[..., None] == xp.arange(depth), on, off)
 
     def kernel(steps: Steps, indices: Spec, on: Spec, off: Spec, out: Spec) -> None:
-        """Every row gets one write. For an index outside the row, that is of `off` again."""
+        """Fills with `off`, then writes once to each row: `on`, or `off` for a bad index."""
         if out.size == 0:
             return
         wide, is_inside = steps.copy_of(indices, float64), steps.scratch(shape, float64)

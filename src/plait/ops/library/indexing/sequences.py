@@ -10,7 +10,7 @@ from plait.ops.core.dtypes import NUMERIC, int32, int64
 from plait.ops.core.plans import Composition, RuleResult
 from plait.ops.core.samples import Call, Data, Indices, call
 from plait.ops.core.specs import Operand, Output, Spec, remove_at, replace_at
-from plait.ops.library.indexing.points import along
+from plait.ops.library.indexing.points import along_axis
 from plait.ops.library.shape.arranging import flip
 from plait.ops.library.shape.copies import copy_plan
 
@@ -21,20 +21,20 @@ class Batch(NamedTuple):
     axis: int
 
     def times(self, F: Any) -> Any:
-        """Each step's number, in a shape that broadcasts to the data's."""
+        """The number of each time step, in a shape that broadcasts to that of the data."""
         count = self.data.shape[self.axis]
-        return self._on(F, self.axis, F.arange(count, ctx=self.data.context, dtype=int64))
+        return self._along(F, self.axis, F.arange(count, ctx=self.data.context, dtype=int64))
 
     def ends(self, F: Any, lengths: Any) -> Any:
-        """Likewise the lengths, clipped to what the data has."""
-        whole = F.maximum(F.cast(lengths, int64), 0)
-        return self._on(F, 1 - self.axis, F.minimum(whole, self.data.shape[self.axis]))
+        """The lengths, clipped to the number of steps, in a shape that broadcasts likewise."""
+        integers = F.maximum(F.cast(lengths, int64), 0)
+        return self._along(F, 1 - self.axis, F.minimum(integers, self.data.shape[self.axis]))
 
-    def _on(self, F: Any, axis: int, vector: Any) -> Any:
+    def _along(self, F: Any, axis: int, vector: Any) -> Any:
         return F.view(vector, replace_at((1,) * self.data.ndim, axis, vector.size))
 
 
-def _batch(data: Spec, lengths: Spec | None, use_lengths: Any, axis: Any) -> Batch:
+def _checked_batch(data: Spec, lengths: Spec | None, use_lengths: Any, axis: Any) -> Batch:
     axis = attributes.integer("axis", axis)
     if data.ndim < 2 or axis not in (0, 1):
         raise ArgumentError(
@@ -67,7 +67,7 @@ def sequence_mask(
     axis: Any = 0,
 ) -> RuleResult:
     """A copy with `value` beyond the length of each sequence. Time runs along `axis`."""
-    batch = _batch(data, sequence_length, use_sequence_length, axis)
+    batch = _checked_batch(data, sequence_length, use_sequence_length, axis)
     filler = attributes.scalar("value", value, data.dtype).source
     if batch.lengths is None:
         return copy_plan(data, data.shape, data.dtype)._replace(moves=False)
@@ -83,10 +83,12 @@ def sequence_last(
     data: Spec, sequence_length: Spec | None = None, use_sequence_length: Any = False, axis: Any = 0
 ) -> RuleResult:
     """The last step of each sequence. Time runs along `axis`, and lengths are clipped to it."""
-    batch = _batch(data, sequence_length, use_sequence_length, axis)
+    batch = _checked_batch(data, sequence_length, use_sequence_length, axis)
     if data.shape[batch.axis] == 0:
         raise ArgumentError(f"data of shape {data.shape} has no steps along axis {batch.axis}")
-    points = tuple(along(data.shape, batch.axis, replace_at(data.shape, batch.axis, 1), "clip"))
+    points = tuple(
+        along_axis(data.shape, batch.axis, replace_at(data.shape, batch.axis, 1), "clip")
+    )
 
     def compute(F: Any, data: Any, lengths: Any) -> Any:
         if lengths is None:
@@ -105,10 +107,10 @@ def sequence_reverse(
 
     Time runs along `axis`, and lengths are clipped to it.
     """
-    batch = _batch(data, sequence_length, use_sequence_length, axis)
+    batch = _checked_batch(data, sequence_length, use_sequence_length, axis)
     if batch.lengths is None:
         return flip.rule(data, batch.axis)
-    points = tuple(along(data.shape, batch.axis, data.shape, "clip"))
+    points = tuple(along_axis(data.shape, batch.axis, data.shape, "clip"))
 
     def compute(F: Any, data: Any, lengths: Any) -> Any:
         times, ends = batch.times(F), batch.ends(F, lengths)

@@ -50,7 +50,7 @@ def softmax_cross_entropy(data: Spec, label: Spec) -> Plan:
     working = compute_dtype(data.dtype)
 
     def reference(xp: ModuleType, data: Any, label: Any) -> Any:
-        row_index = Points((classes,), axes=(0,), labels=(1,), block=(batch,), at=0)
+        row_index = Points((classes,), axes=(0,), labels=(1,), index_shape=(batch,), position=0)
         positions = xp.arange(batch), row_index.flat_positions(xp, [label])
         logs = rows.values(xp, data.astype(float64)) if data.size else data
         return (0 - logs[positions].sum(keepdims=True)).astype(data.dtype)

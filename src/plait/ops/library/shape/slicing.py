@@ -1,96 +1,30 @@
-"""Slices and diagonals: copies of a strided part of an array, and back into zeros."""
+"""Slices and diagonals: copies of a strided part of an array."""
 
 from collections.abc import Callable, Iterator, Mapping
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 from plait.engine._errors import ArgumentError, BoundsError
 from plait.ops.core import attributes
-from plait.ops.core.declaration import declare, plan_of
-from plait.ops.core.dtypes import uint8
-from plait.ops.core.gradients import Gradient
+from plait.ops.core.declaration import declare
+from plait.ops.core.gradients import Gradient, strided_gradient
 from plait.ops.core.plans import Plan
 from plait.ops.core.samples import Call, Data, call, each_kind
-from plait.ops.core.specs import Output, Shape, Spec
+from plait.ops.core.specs import Output, Spec
 from plait.ops.core.steps import Steps
 
 Select = Callable[[Spec], Spec]
 
 
-class Patch(NamedTuple):
-    """A part of a contiguous array of shape `whole`. Strides and offset count elements."""
-
-    whole: Shape
-    shape: Shape
-    strides: Shape
-    offset: int
-
-    def of(self, array: Spec) -> Spec:
-        unit = array.dtype.itemsize
-        return array.view(self.shape, tuple(unit * s for s in self.strides), unit * self.offset)
-
-    def flat_positions(self, xp: ModuleType) -> Any:
-        grid = xp.indices(self.shape)
-        start = xp.full(self.shape, self.offset)
-        return sum((grid[axis] * stride for axis, stride in enumerate(self.strides)), start)
-
-
-def patch_of(like: Spec, whole: Shape, select: Select) -> Patch:
-    part = select(Output(whole, uint8).as_spec(like.context, 0))
-    return Patch(whole, part.shape, part.strides, part.offset)
-
-
 def _select_plan(data: Spec, select: Select, reference: Callable[..., Any]) -> Plan:
-    """The plan that copies `select(data)`.
-
-    A loop often slices with new bounds each time, so planning must be cheap. The gradient's `Patch`
-    is therefore computed only in the backward pass.
-    """
+    """The plan that copies `select(data)`."""
     part = select(data)
 
     def kernel(steps: Steps, given: Spec, out: Spec) -> None:
         steps.copy(part if given is data else select(given), out)
 
-    def gradient(F: Any, head: Any) -> Any:
-        return F.fill_patch(head, *patch_of(data, data.shape, select))
-
-    outputs = [Output(part.shape, data.dtype)]
-    return Plan([data], outputs, reference, kernel, gradients=[Gradient(data, gradient)])
-
-
-_PATCHES = (Patch((4, 5), (2, 3), (5, -2), 9), Patch((3,), (0,), (1,), 0), Patch((), (), (), 0))
-
-
-@declare(lambda: (call(Data(each.shape), *each) for each in _PATCHES), spellings="")
-def fill_patch(part: Spec, whole: Shape, shape: Shape, strides: Shape, offset: int) -> Plan:
-    """Zeros, with `part` in a `Patch`. It is the gradient of every slice."""
-    patch = Patch(whole, shape, strides, offset)
-
-    def reference(xp: ModuleType, part: Any) -> Any:
-        flat = xp.zeros(whole, part.dtype).reshape(-1)
-        flat[patch.flat_positions(xp)] = part
-        return flat.reshape(whole)
-
-    def kernel(steps: Steps, part: Spec, out: Spec) -> None:
-        steps.clear(out)
-        steps.copy(part, patch.of(out))
-
-    gradients = [Gradient(part, lambda F, head: F.read_patch(head, *patch))]
-    return Plan([part], [Output(whole, part.dtype)], reference, kernel, gradients=gradients)
-
-
-@declare(lambda: (call(Data(each.whole), *each) for each in _PATCHES), spellings="")
-def read_patch(data: Spec, whole: Shape, shape: Shape, strides: Shape, offset: int) -> Plan:
-    """A copy of what is in a `Patch`."""
-    patch = Patch(whole, shape, strides, offset)
-
-    def reference(xp: ModuleType, data: Any) -> Any:
-        return data.reshape(-1)[patch.flat_positions(xp)]
-
-    def kernel(steps: Steps, data: Spec, out: Spec) -> None:
-        steps.copy(patch.of(steps.contiguous(data)), out)
-
-    return _select_plan(data, patch.of, reference)._replace(kernel=kernel)
+    gradient = Gradient(data, lambda F, head: strided_gradient(F, head, data.shape, select))
+    return Plan([data], [Output(part.shape, data.dtype)], reference, kernel, gradients=[gradient])
 
 
 def _slice_plan(data: Spec, slices: Mapping[int, slice]) -> Plan:
@@ -184,6 +118,16 @@ def diagonal(array: Spec, k: int, rows: int = 0, columns: int = 1) -> Spec:
     return array.view((*shape[:-2], min(shape[-2:])), (*strides[:-2], sum(strides[-2:])))
 
 
+def _diagonal_matrix_plan(vector: Spec, k: int) -> Plan:
+    def kernel(steps: Steps, vector: Spec, out: Spec) -> None:
+        steps.clear(out)
+        steps.copy(vector, diagonal(out, k))
+
+    outputs = [Output((vector.size + abs(k),) * 2, vector.dtype)]
+    gradients = [Gradient(vector, lambda F, head: F.diag(head, k))]
+    return Plan([vector], outputs, lambda xp, v: xp.diag(v, k), kernel, gradients=gradients)
+
+
 def _diag_samples() -> Iterator[Call]:
     yield from (call(data) for data in each_kind(rank=1))
     yield from (call(Data(shape), k) for shape in [(3,), (3, 4)] for k in (-2, 1, 5))
@@ -199,9 +143,7 @@ def diag(data: Spec, k: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Plan:
     """
     k = attributes.integer("k", k)
     if data.ndim == 1:
-        patch = patch_of(data, (data.size + abs(k),) * 2, lambda matrix: diagonal(matrix, k))
-        plan = plan_of(fill_patch, data, *patch)
-        return plan._replace(reference=lambda xp, data: xp.diag(data, k))
+        return _diagonal_matrix_plan(data, k)
     rows = attributes.axis_of(data.shape, axis1, "axis1")
     columns = attributes.axis_of(data.shape, axis2, "axis2")
     if rows == columns:
