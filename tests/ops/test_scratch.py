@@ -41,7 +41,7 @@ EXCEPTIONS = [
     (["topk_backward"], LATER, "It sorts again"),
     (["det", "slogdet", "trsm"], FIRST, "LAPACK works on a copy of the matrix"),
     (
-        ["index assignment", "scatter_nd", "add_points", "read_points", "read_patch"],
+        ["index assignment", "scatter_nd", "add_points", "read_points"],
         ALL,
         "Every index is checked, and its offset kept, before any element is written",
     ),
