@@ -5,8 +5,13 @@ from autograd import test_autograd, test_autograd_function, test_autograd_writes
 import plait as mx
 from plait import autograd
 
-# The graph is the same on every device, and 300,000 simulated launches take a minute.
-HOST_ONLY = {"test_a_deep_graph_neither_recurses_nor_leaks"}
+HOST_ONLY = {
+    # The graph is the same on every device, and 300,000 simulated launches take a minute.
+    "test_a_deep_graph_neither_recurses_nor_leaks",
+    # These share memory with NumPy.
+    "test_a_write_that_another_array_would_miss_is_refused",
+    "test_an_imported_array_with_gaps_is_written_only_as_a_whole",
+}
 
 for module in (test_autograd, test_autograd_function, test_autograd_writes):
     globals().update(
