@@ -38,14 +38,14 @@ LARGE = 64 * TILE  # elements, so that a copy of even an array of bytes is over 
 FIRST, LATER, ALL = slice(1), slice(1, None), slice(None)
 EXCEPTIONS = [
     (["topk"], FIRST, "A sort works on a copy of each row"),
-    (["topk_backward"], LATER, "It sorts again"),
+    (["topk_backward"], ALL, "It sorts again"),
     (["det", "slogdet", "trsm"], FIRST, "LAPACK works on a copy of the matrix"),
     (
         ["index assignment", "scatter_nd", "add_points", "read_points"],
         ALL,
         "Every index is checked, and its offset kept, before any element is written",
     ),
-    (["softmax_cross_entropy"], LATER, "It keeps an offset and a loss for each label"),
+    (["softmax_cross_entropy"], ALL, "It keeps an offset for each label, and a whole row"),
     (["fold_borders"], FIRST, "It adds up the borders in a copy of the padded gradient"),
     (["Convolution", "Deconvolution"], LATER, "The weights are prepared once for all tiles"),
     (["np.matmul"], ALL, "An operand that is promoted to another dtype is converted whole"),
@@ -199,3 +199,9 @@ def test_sliding_windows(batch, channels, groups, window, dtype):
 )
 def test_intermediate_results_and_broadcast_operands(name, sample):
     check_limits(OPERATORS[name], sample, *plan_kernel(OPERATORS[name], sample))
+
+
+def test_cross_entropy_takes_a_few_rows_at_a_time():
+    sample = call(Data((4096, 50_000), float16), Indices((4096,), 50_000))
+    steps, *_ = plan_kernel(OPERATORS["softmax_cross_entropy"], sample)
+    assert steps.scratch_bytes <= FIXED_BYTES

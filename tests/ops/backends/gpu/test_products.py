@@ -54,7 +54,7 @@ def test_a_half_product_is_scaled_before_it_can_overflow(program):
         (convolution.convolution_backward_data, (OUTPUTS, WEIGHT)),
         (convolution.convolution_backward_weight, (IMAGES, OUTPUTS)),
     ],
-    ids=["responses", "images", "weight"],
+    ids=["forward", "backward_data", "backward_weight"],
 )
 def test_a_half_convolution_multiplies_halves_and_adds_in_float32(program, rng, operator, shapes):
     (gemm,), _ = run_product(program, operator, halves(rng, *shapes), WINDOW, 1)
