@@ -117,7 +117,8 @@ def _member(face: Face, name: str, member: Any, functions: dict[Operator, str]) 
     if name.startswith("__"):
         other = "" if name in UNARY else ", other: Any"
         excuse = "  # type: ignore[override]" if name in ("__eq__", "__ne__") else ""
-        return f"def {name}(self{other}, /) -> {array}: ...{excuse}"
+        result = f"tuple[{array}, {array}]" if name == "__divmod__" else array
+        return f"def {name}(self{other}, /) -> {result}: ...{excuse}"
     if member._operator in functions:
         return f"{name} = {functions[member._operator]}"
     return _operator(face, name, member, is_method=True)

@@ -39,7 +39,7 @@ def facts_of(operator: Operator) -> Facts:
         by_host.add(any(hosted))
         has_gradient |= _passes_gradient(meanings, results[-1])
     nd.waitall()
-    return Facts(has_gradient, by_host, any(isinstance(each, list) for each in results))
+    return Facts(has_gradient, by_host, any(isinstance(each, list | tuple) for each in results))
 
 
 def _distinct_samples(operator: Operator) -> list[Call]:
@@ -80,7 +80,7 @@ def _planning() -> Iterator[tuple[list[RuleResult], list[bool]]]:
 
 
 def _passes_gradient(meanings: list[RuleResult], result: Any) -> bool:
-    results = result if isinstance(result, list) else [result]
+    results = result if isinstance(result, list | tuple) else [result]
     if not any(isinstance(each, nd.NDArray) and each._dtype.kind == "f" for each in results):
         return False
     gradients = [g for each in meanings if isinstance(each, Plan) for g in each.gradients]

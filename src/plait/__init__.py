@@ -52,7 +52,7 @@ def _as_np_ndarray(self: nd.NDArray) -> _typing.Any:
 
 
 # This method is added here because `np` builds on `nd`, and is imported only on first use.
-nd.NDArray.as_np_ndarray = _as_np_ndarray  # type: ignore[method-assign]
+setattr(nd.NDArray, "as_np_ndarray", _as_np_ndarray)  # noqa: B010 (the stubs declare it)
 
 _sys.meta_path.append(_mxnet.Finder(__name__))
 _mxnet.explain_missing_attributes(nd.NDArray)

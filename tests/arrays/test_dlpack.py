@@ -205,7 +205,7 @@ def unaligned():
     return host
 
 
-def restrided(shape, strides):
+def reshaped_view(shape, strides):
     return np.lib.stride_tricks.as_strided(np.arange(4.0), shape, strides)
 
 
@@ -214,8 +214,8 @@ def restrided(shape, strides):
     [
         (read_only(), "read-only"),
         (unaligned(), "not aligned"),
-        (restrided((2, 4), (0, 8)), "may overlap"),
-        (restrided((3, 2), (8, 8)), "may overlap"),
+        (reshaped_view((2, 4), (0, 8)), "may overlap"),
+        (reshaped_view((3, 2), (8, 8)), "may overlap"),
     ],
 )
 def test_memory_that_cannot_be_shared_is_copied_or_refused(host, reason):

@@ -35,38 +35,25 @@ def is_large(sample):
     return sum(sizes) > LARGE
 
 
-def run(function, values, layout, **extra):
-    """The results and the updated arrays, after checking that the other inputs are untouched."""
-
-    def seeded(*args, **kwargs):
-        mx.random.seed(
-            7, mx.current_context()
-        )  # seeding all contexts would give each its own draws
-        return function(*args, **kwargs)
-
-    return conformance.run(seeded, values, layout, **extra)
-
-
 def check(operator, sample, rng, layouts=(contiguous, strided), use_reference=False):
-    """Compares the sample on the default GPU with the operator's reference on the CPU.
+    """Compares the sample on the default GPU with the operator's reference on the CPU, or oracle.
 
     If the operator takes `out`, the last layout is also that of the arrays given for it.
     """
     function = bind(operator, NDArray, use_reference=use_reference)
     values = with_values(sample, rng)
-    with mx.cpu():
-        expected = run(bind(operator, NDArray, use_reference=True), values, contiguous)
+    expected, new_arrays, tolerant = conformance.expected_results(operator, values)
 
     def compare(found, where):
         for array, wanted in zip(found, expected, strict=True):
             moved = wanted.context != mx.cpu()
             assert array.context == (wanted.context if moved else mx.current_context())
         found = [a.as_in_context(e.context) for a, e in zip(found, expected, strict=True)]
-        conformance.assert_agree(operator, found, expected, f"{operator.name}, {where}, {sample}")
+        conformance.assert_agree(tolerant, found, expected, f"{operator.name}, {where}, {sample}")
 
     for layout in layouts:
         out = {}
         if operator.takes_out and layout is layouts[-1] and layout is not contiguous:
-            new = [layout(np.full(e.shape, 77).astype(e.dtype)) for e in expected if not e._version]
+            new = [layout(np.full(e.shape, 77).astype(e.dtype)) for e in expected[:new_arrays]]
             out = {"out": new if new[1:] else new[0]}
-        compare(run(function, values, layout, **out), layout.__name__)
+        compare(conformance.run(function, values, layout, **out), layout.__name__)

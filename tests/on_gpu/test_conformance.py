@@ -1,4 +1,4 @@
-"""Every operator on a GPU against its reference on the CPU, on the samples that it declares.
+"""Every operator on a GPU against its reference on the CPU or its oracle, on its samples.
 
 A simulated GPU runs the CPU's kernels. tests/stand_in makes the same calls of the GPU's own.
 """

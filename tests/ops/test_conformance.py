@@ -1,14 +1,22 @@
-"""Every kernel against its reference, on the samples that its operator declares."""
+"""Every operator against an independent implementation, on the samples that it declares.
 
+That is the reference if the call has a kernel, and otherwise an oracle in `oracles/`.
+"""
+
+import warnings
 from collections import Counter
+from functools import wraps
+from typing import NamedTuple
 
 import numpy as np
 import pytest
 from materialise import LAYOUTS, contiguous, mapped, strided, with_values
+from ops.oracles import oracle_of
 from plait.nd import NDArray
 
 import plait
-from plait.ops.core.declaration import OPERATORS
+from plait.ops.core.declaration import OPERATORS, Operator
+from plait.ops.core.plans import Composition, Plan, View
 from plait.ops.core.samples import Data, call
 from plait.ops.dispatch.binding import bind
 from plait.ops.library.elementwise import arithmetic
@@ -19,7 +27,13 @@ def each(operators):
 
 
 def as_list(result):
-    return result if isinstance(result, list) else [result]
+    return list(result) if isinstance(result, list | tuple) else [result]
+
+
+def restart_generator():
+    """The second call gives the default context the same draws, whichever context that is."""
+    plait.random.seed(7)
+    plait.random.seed(7, plait.current_context())
 
 
 def run(function, values, layout, **extra):
@@ -31,7 +45,7 @@ def run(function, values, layout, **extra):
         return given[-1][0]
 
     args, kwargs = mapped(values, np.ndarray, place)
-    plait.random.seed(7)
+    restart_generator()
     with plait.autograd.train_mode():
         results = as_list(function(*args, **kwargs, **extra))
     for array, host in given:
@@ -64,19 +78,50 @@ def assert_agree(operator, found, expected, where):
         )
 
 
-def check_against_reference(operator, rng):
-    kernel, reference = bind(operator, NDArray), bind(operator, NDArray, use_reference=True)
+class Expected(NamedTuple):
+    arrays: list
+    """The results on the CPU, and then the arguments that were updated."""
+    new_arrays: int
+    """How many of them `out=` would take."""
+    operator: Operator
+    """The operator, with the tolerance that suits the source of the arrays."""
+
+
+def expected_results(operator, values):
+    plans = []
+
+    @wraps(operator.rule)
+    def rule(*args, **kwargs):
+        plans.append(operator.rule(*args, **kwargs))
+        return plans[-1]
+
+    reference = bind(operator._replace(rule=rule), NDArray, use_reference=True)
+    with plait.cpu():
+        results = run(reference, values, contiguous)
+        new_arrays = sum(not array._version for array in results)
+        if isinstance(plans[0], Plan) and plans[0].kernel:
+            return Expected(results, new_arrays, operator)
+        oracle = oracle_of(operator)
+        restart_generator()
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            answers = as_list(oracle.evaluate(operator, mapped(values, np.ndarray, np.copy)))
+        arrays = [contiguous(np.asarray(answer)) for answer in answers]
+    return Expected(arrays, new_arrays, operator._replace(**oracle.tolerance))
+
+
+def check_conformance(operator, rng):
+    function = bind(operator, NDArray)
     for sample in operator.samples():
         values = with_values(sample, rng)
-        expected = run(reference, values, contiguous)
+        expected, _, tolerant = expected_results(operator, values)
         for layout in LAYOUTS:
             where = f"{operator.name}, {layout.__name__}, {sample}"
-            assert_agree(operator, run(kernel, values, layout), expected, where)
+            assert_agree(tolerant, run(function, values, layout), expected, where)
 
 
 @each(OPERATORS.values())
-def test_kernel_agrees_with_reference(operator, rng):
-    check_against_reference(operator, rng)
+def test_results_agree_with_the_reference_or_an_oracle(operator, rng):
+    check_conformance(operator, rng)
 
 
 @each([operator for operator in OPERATORS.values() if operator.takes_out])
@@ -140,4 +185,50 @@ def test_a_wrong_kernel_is_caught(operator, kernel, complaint, rng):
     data = Data((50,), tame=True)
     broken = operator._replace(rule=rule, samples=lambda: [call(data, data)])
     with pytest.raises(AssertionError, match=complaint):
-        check_against_reference(broken, rng)
+        check_conformance(broken, rng)
+
+
+def with_a_planted_bug(result):
+    """The same rule result, but with elements in the wrong order or from the wrong place."""
+
+    def first_reversed(returned, reverse):
+        first, *others = as_list(returned)
+        return (reverse(first), *others) if others else reverse(first)
+
+    def compute(*args, **kwargs):
+        return first_reversed(result.compute(*args, **kwargs), lambda array: array[::-1])
+
+    def reference(*args):
+        return first_reversed(result.reference(*args), np.flip)
+
+    if isinstance(result, View):
+        view = result.result or result.base
+        return result._replace(result=view.flip(range(view.ndim)))
+    if isinstance(result, Composition):
+        return result._replace(compute=compute)
+    return result if result.kernel else result._replace(reference=reference)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *["NDArray.reshape", "np.moveaxis"],  # views
+        *["unravel_index", "ROIAlign", "np.cumprod"],  # plans without a kernel
+        *["LayerNorm", "Dropout", "np.var", "np.roll"],  # compositions
+    ],
+)
+def test_a_wrong_view_reference_or_composition_is_caught(name, rng):
+    operator = OPERATORS[name]
+
+    @wraps(operator.rule)
+    def rule(*args, **kwargs):
+        return with_a_planted_bug(operator.rule(*args, **kwargs))
+
+    with pytest.raises(AssertionError, match=r"Mismatched elements|location mismatch"):
+        check_conformance(operator._replace(rule=rule), rng)
+
+
+@pytest.mark.parametrize("name", ["view", "triangle", "syrk", "np.roll"])
+def test_an_operator_that_lacks_an_oracle_fails(name, rng):
+    with pytest.raises(AssertionError, match="add an oracle"):
+        check_conformance(OPERATORS[name]._replace(name=f"{name}_again"), rng)

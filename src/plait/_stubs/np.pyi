@@ -3,13 +3,8 @@
 from typing import Any
 from plait.np._array import ndarray
 
-from plait.np._arranging import *
-from plait.np._building import *
 from plait.np._conversion import *
-from plait.np._elementwise import *
-from plait.np._products import *
-from plait.np._searching import *
-from plait.np._statistics import *
+from plait.np._data_dependent import *
 from plait.np._types import *
 from numpy import bool as bool, bool_ as bool_, int8 as int8, int16 as int16, int32 as int32, int64 as int64, int_ as int_, intp as intp, uint8 as uint8, uint16 as uint16, uint32 as uint32, uint64 as uint64, float16 as float16, float32 as float32, float64 as float64, half as half, single as single, double as double, complex64 as complex64, complex128 as complex128, dtype as dtype, generic as generic, number as number, integer as integer, signedinteger as signedinteger, unsignedinteger as unsignedinteger, inexact as inexact, floating as floating, complexfloating as complexfloating, isdtype as isdtype, issubdtype as issubdtype, isscalar as isscalar, broadcast_shapes as broadcast_shapes, e as e, euler_gamma as euler_gamma, inf as inf, nan as nan, newaxis as newaxis, pi as pi, s_ as s_
 
@@ -19,15 +14,19 @@ abs = absolute
 def add(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
     """The sum, element by element."""
 def all(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> ndarray:
-    """Whether all of the elements are other than zero.
+    """Whether all of the elements are nonzero.
 
     It is taken over `axis`, one or several, or by default over everything.
     """
+def allclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: Any = False) -> ndarray:
+    """Whether `isclose` holds everywhere, as an array of no axes."""
 def any(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> ndarray:
-    """Whether any of the elements are other than zero.
+    """Whether any of the elements are nonzero.
 
     It is taken over `axis`, one or several, or by default over everything.
     """
+def append(arr: Any, values: Any, axis: Any = None) -> ndarray:
+    """A copy of `arr` with `values` after it along `axis`, or with both flattened."""
 def arange(start: Any = None, stop: Any = None, step: Any = 1, dtype: Any = None, *, device: Any = None) -> ndarray:
     """Values from `start` up to, and not including, `stop`. With one bound, from 0 to it.
 
@@ -60,20 +59,38 @@ def argmin(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) 
     """The index of the first smallest element along `axis`, or in the flat array."""
 def argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None, descending: Any = False) -> ndarray:
     """The indices that `sort` takes its elements from. Equal elements keep their order."""
+def array_equal(a1: Any, a2: Any, equal_nan: Any = False) -> ndarray:
+    """Whether the shapes and the elements are equal, as an array of no axes."""
+def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> ndarray | Any:
+    """Views of the parts between some positions, or of a number of nearly equal parts."""
 def astype(x: Any, /, dtype: Any, *, copy: Any = True, device: Any = None) -> ndarray:
     """A copy in another dtype. With `copy=False`, the array itself if nothing would change."""
+def atleast_1d(*arys: Any) -> ndarray | Any:
+    """Each array with at least one axis."""
+def atleast_2d(*arys: Any) -> ndarray | Any:
+    """Each array with at least two axes. A vector becomes a row."""
+def atleast_3d(*arys: Any) -> ndarray | Any:
+    """Each array with at least three axes: those of `atleast_2d`, and a last one."""
+def average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = False) -> ndarray:
+    """The mean, with `weights` in the shape of `a` or along `axis`. A zero total gives NaN."""
 def bitwise_and(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
     """Bitwise and, element by element."""
 def bitwise_or(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
     """Bitwise or, element by element."""
 def bitwise_xor(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
     """Bitwise exclusive or, element by element."""
+def broadcast_arrays(*args: Any) -> ndarray | Any:
+    """Views of the arrays, all in the shape that they broadcast to."""
 def broadcast_to(array: Any, shape: Any) -> ndarray:
     """A view stretched to `shape`. If that repeats any element, it is read-only."""
 def cbrt(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
     """The cube root, element by element."""
 def ceil(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
     """`x` rounded up, element by element."""
+def clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None) -> ndarray:
+    """Each element, limited to the bounds. These may be arrays, or None for no bound."""
+def column_stack(tup: Any) -> ndarray:
+    """Join arrays along their second axis. Vectors become columns."""
 def concatenate(arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None) -> ndarray:
     """Join arrays along `axis`, or with `axis=None`, flattened."""
 concat = concatenate
@@ -89,19 +106,42 @@ def cos(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
 def cosh(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
     """The hyperbolic cosine, element by element."""
 def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> ndarray:
-    """How many elements are other than zero, over `axis`, one or several, or over everything."""
+    """How many elements are nonzero, over `axis`, one or several, or over everything."""
 def cumprod(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> ndarray:
     """The running product along `axis`, or of the flat array. Dtypes are as for `sum`."""
 def cumsum(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> ndarray:
     """The running sum along `axis`, or of the flat array. Dtypes are as for `sum`."""
+def cumulative_prod(x: Any, /, *, axis: Any = None, dtype: Any = None, include_initial: Any = False) -> ndarray:
+    """The running product along `axis`, which is optional only for a vector.
+
+    With `include_initial`, the result starts with 1.
+    """
+def cumulative_sum(x: Any, /, *, axis: Any = None, dtype: Any = None, include_initial: Any = False) -> ndarray:
+    """The running sum along `axis`, which is optional only for a vector.
+
+    With `include_initial`, the result starts with 0.
+    """
 def degrees(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
     """Radians as degrees, element by element."""
 rad2deg = degrees
+def diag(v: Any, k: Any = 0) -> ndarray:
+    """The diagonal `k` above a matrix's main one, or the matrix that has a vector there."""
 def diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> ndarray:
     """A view of the diagonal of two axes, as the last axis. It is `offset` above the main one."""
+def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = None) -> ndarray:
+    """The differences of neighbours along `axis`, taken `n` times, after extending either end."""
 def divide(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
     """The quotient, as a float, element by element."""
 true_divide = divide
+def divmod(x1: Any, x2: Any, /) -> ndarray | Any:
+    """`x1 // x2` and `x1 % x2`."""
+def dot(a: Any, b: Any, out: Any = None) -> ndarray:
+    """The sums of products over the last axis of `a` and the second last, or only, axis of `b`.
+
+    If either has no axes, it is their product.
+    """
+def dstack(tup: Any) -> ndarray:
+    """Join arrays along a third axis."""
 def empty(shape: Any, dtype: Any = None, order: Any = 'C', *, device: Any = None) -> ndarray:
     """An array of values that are not set. The dtype is float64 unless given."""
 def empty_like(a: Any, dtype: Any = None, order: Any = 'K', *, shape: Any = None, device: Any = None) -> ndarray:
@@ -122,6 +162,10 @@ def fabs(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
     """The absolute value, as a float, element by element."""
 def flip(m: Any, axis: Any = None) -> ndarray:
     """A view in which the elements run backwards along `axis`, one or several, or along all."""
+def fliplr(m: Any) -> ndarray:
+    """`flip` along the second axis."""
+def flipud(m: Any) -> ndarray:
+    """`flip` along the first axis."""
 def floor(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
     """`x` rounded down, element by element."""
 def floor_divide(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
@@ -136,12 +180,24 @@ def greater(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> ndarr
     """Whether `x1 > x2`, element by element."""
 def greater_equal(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
     """Whether `x1 >= x2`, element by element."""
+def hsplit(ary: Any, indices_or_sections: Any) -> ndarray | Any:
+    """`split` along the second axis, or for a vector the first."""
+def hstack(tup: Any, *, dtype: Any = None) -> ndarray:
+    """Join arrays along their second axis, or vectors end to end."""
 def hypot(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
     """`sqrt(x1**2 + x2**2)`, element by element."""
+def identity(n: Any, dtype: Any = None, *, device: Any = None) -> ndarray:
+    """The identity matrix of size `n`."""
+def imag(val: Any) -> ndarray:
+    """Zeros, since the numbers are real."""
+def inner(a: Any, b: Any, /) -> ndarray:
+    """The sums of products over the last axes. If either has no axes, it is their product."""
 def invert(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
     """Bitwise not, element by element."""
 bitwise_invert = invert
 bitwise_not = invert
+def isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: Any = False) -> ndarray:
+    """Whether `abs(a - b) <= atol + rtol * abs(b)`, element by element."""
 def isfinite(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
     """Whether `x` is neither infinite nor NaN, element by element."""
 def isinf(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
@@ -155,6 +211,11 @@ def less(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
     """Whether `x1 < x2`, element by element."""
 def less_equal(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
     """Whether `x1 <= x2`, element by element."""
+def linspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True, retstep: Any = False, dtype: Any = None, *, device: Any = None) -> ndarray | Any:
+    """`num` evenly spaced values from `start` to `stop`, along a new first axis.
+
+    Without `endpoint` they end one step short. With `retstep` the step is returned too.
+    """
 def log(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
     """The natural logarithm, element by element."""
 def log10(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
@@ -173,6 +234,8 @@ def logical_or(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> nd
     """Whether either is not zero, element by element."""
 def logical_xor(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
     """Whether exactly one is zero, element by element."""
+def logspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True, base: Any = 10.0, dtype: Any = None, *, device: Any = None) -> ndarray:
+    """`base` to the powers that `linspace` gives."""
 def matmul(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
     """`x1 @ x2`: the products of the matrices in the last two axes. The other axes broadcast."""
 def matrix_transpose(x: Any, /) -> ndarray:
@@ -186,7 +249,14 @@ amax = max
 def maximum(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
     """The larger of the two, or NaN if either is, element by element."""
 def mean(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False) -> ndarray:
-    """The mean over `axis`, one or several, or over everything. That of integers is float64."""
+    """The mean over `axis`, one or several, or over everything. For integers it is float64."""
+def median(a: Any, axis: Any = None, *, keepdims: Any = False) -> ndarray:
+    """The middle element over `axis`, or the mean of the middle two. With any NaN it is NaN."""
+def meshgrid(*xi: Any, copy: Any = True, sparse: Any = False, indexing: Any = 'xy') -> ndarray | Any:
+    """For each vector, its value at every point of the grid that they span.
+
+    With `indexing="xy"` the first two axes are exchanged. With `sparse` they are not broadcast.
+    """
 def min(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, initial: Any = None) -> ndarray:
     """The smallest of the elements and `initial`, or NaN if there is one.
 
@@ -199,6 +269,10 @@ def moveaxis(a: Any, source: Any, destination: Any) -> ndarray:
     """A view with the axes `source` at the positions `destination`. The rest keep their order."""
 def multiply(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
     """The product, element by element."""
+def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> ndarray:
+    """A copy with `nan` for NaN, and by default the largest finite values for the infinities."""
+def nanmean(a: Any, axis: Any = None, *, keepdims: Any = False) -> ndarray:
+    """The mean of the elements that are not NaN, over `axis` or over everything."""
 def nanprod(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False, initial: Any = None) -> ndarray:
     """The product of all but NaN, starting from `initial`.
 
@@ -221,6 +295,8 @@ def ones(shape: Any, dtype: Any = None, order: Any = 'C', *, device: Any = None)
     """An array of ones. The dtype is float64 unless given."""
 def ones_like(a: Any, dtype: Any = None, order: Any = 'K', *, shape: Any = None, device: Any = None) -> ndarray:
     """An array of ones, with the shape, dtype and device of `a` unless given."""
+def outer(a: Any, b: Any, out: Any = None) -> ndarray:
+    """The matrix of the products of each element of `a` with each of `b`."""
 def positive(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
     """`+x`, element by element."""
 def power(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
@@ -232,11 +308,15 @@ def prod(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims:
     It is taken over `axis`, one or several, or by default over everything. Unless it is given, the dtype is that of floats, uint64 for unsigned integers,
     and otherwise int64.
     """
+def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> ndarray:
+    """The largest element minus the smallest, over `axis` or over everything."""
 def radians(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
     """Degrees as radians, element by element."""
 deg2rad = radians
 def ravel(a: Any, order: Any = 'C') -> ndarray:
     """The elements as a contiguous vector, which is a view if `a` is contiguous."""
+def real(val: Any) -> ndarray:
+    """The array itself, since its numbers are real."""
 def reciprocal(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
     """`1 / x`, in the dtype of `x`, element by element."""
 def remainder(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
@@ -252,6 +332,19 @@ def right_shift(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> n
 bitwise_right_shift = right_shift
 def rint(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
     """The nearest integer, or of two the even one, element by element."""
+def roll(a: Any, shift: Any, axis: Any = None) -> ndarray:
+    """A copy with the elements shifted by `shift` along each `axis`, or in the flat array.
+
+    Those that go past the end come back at the start.
+    """
+def round(a: Any, decimals: Any = 0, out: Any = None) -> ndarray:
+    """Each element rounded to `decimals` places. A half goes to the even neighbour."""
+around = round
+def searchsorted(a: Any, v: Any, side: Any = 'left', sorter: Any = None) -> ndarray:
+    """Where each of `v` would go in the sorted vector `a`: before its equals, or to their "right".
+
+    `sorter` has the indices that sort `a`, if it is not in order.
+    """
 def sign(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
     """-1, 0 or 1 by the sign, and NaN for NaN, element by element."""
 def signbit(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
@@ -262,6 +355,8 @@ def sinh(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
     """The hyperbolic sine, element by element."""
 def sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None, descending: Any = False) -> ndarray:
     """A copy that is in order along `axis`, or with `axis=None` flat. NaN is the largest value."""
+def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> ndarray | Any:
+    """Views of the parts between some positions, or of a number of equal parts."""
 def sqrt(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
     """The square root, element by element."""
 def square(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
@@ -270,6 +365,11 @@ def squeeze(a: Any, axis: Any = None) -> ndarray:
     """A view without the axes of size 1, or only without `axis`, one or several."""
 def stack(arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None) -> ndarray:
     """Join arrays of one shape along a new axis."""
+def std(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: Any = 0, keepdims: Any = False, *, correction: Any = None) -> ndarray:
+    """The standard deviation: the square root of `var`.
+
+    `correction` is the array API's name for `ddof`.
+    """
 def subtract(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
     """The difference, element by element."""
 def sum(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False, initial: Any = None) -> ndarray:
@@ -285,17 +385,47 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = 'r
 
     An index outside the axis fails, or by `mode` is "clip"ped or "wrap"s around.
     """
+def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> ndarray:
+    """The elements at `indices` along `axis`, such as `argsort` gives. The other axes broadcast."""
 def tan(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
     """The tangent, element by element."""
 def tanh(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
     """The hyperbolic tangent, element by element."""
+def tensordot(a: Any, b: Any, axes: Any = 2) -> ndarray:
+    """The sums of products over the last `axes` axes of `a` and the first of `b`.
+
+    `axes` may instead be a pair: the axes of `a`, and the matching axes of `b`.
+    """
 def tile(A: Any, reps: Any) -> ndarray:
     """Repeat the whole array `reps` times along each axis. The shorter of the two is padded."""
+def trace(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, dtype: Any = None, out: Any = None) -> ndarray:
+    """The sum along the diagonal that `diagonal` gives."""
 def transpose(a: Any, axes: Any = None) -> ndarray:
     """A view with the axes in the order `axes`, or else reversed."""
 permute_dims = transpose
+def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = None, *, device: Any = None) -> ndarray:
+    """An `N` by `M` matrix with ones up to the diagonal that is `k` above the main one."""
+def tril(m: Any, k: Any = 0) -> ndarray:
+    """A copy of each matrix, with zeros above the diagonal that is `k` above the main one."""
+def triu(m: Any, k: Any = 0) -> ndarray:
+    """A copy of each matrix, with zeros below the diagonal that is `k` above the main one."""
 def trunc(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
     """`x` rounded toward zero, element by element."""
+def unstack(x: Any, /, *, axis: Any = 0) -> ndarray | Any:
+    """The slices at each position of `axis`."""
+def var(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: Any = 0, keepdims: Any = False, *, correction: Any = None) -> ndarray:
+    """The variance over `axis`, or over everything: the squared deviations over `count - ddof`.
+
+    `correction` is the array API's name for `ddof`.
+    """
+def vdot(a: Any, b: Any, /) -> ndarray:
+    """The dot product of the flat arrays."""
+def vecdot(x1: Any, x2: Any, /, *, axis: Any = -1) -> ndarray:
+    """The dot products of the vectors along `axis`. The other axes broadcast."""
+def vsplit(ary: Any, indices_or_sections: Any) -> ndarray | Any:
+    """`split` along the first axis."""
+def vstack(tup: Any, *, dtype: Any = None) -> ndarray:
+    """Join arrays along their first axis. Vectors become rows."""
 def zeros(shape: Any, dtype: Any = None, order: Any = 'C', *, device: Any = None) -> ndarray:
     """An array of zeros. The dtype is float64 unless given."""
 def zeros_like(a: Any, dtype: Any = None, order: Any = 'K', *, shape: Any = None, device: Any = None) -> ndarray:

@@ -5,13 +5,9 @@ from plait.arrays._common import Common
 from plait.np._array import ndarray
 import plait._stubs.np
 import plait.autograd._autograd
-import plait.np._arranging
-import plait.np._elementwise
+import plait.np._data_dependent
 import plait.np._methods
-import plait.np._products
 import plait.np._protocols
-import plait.np._searching
-import plait.np._statistics
 
 class Methods(Common):
     @property
@@ -23,7 +19,7 @@ class Methods(Common):
     __array_function__ = plait.np._protocols.array_function
     __array_namespace__ = plait.np._protocols.array_namespace
     __array_ufunc__ = plait.np._protocols.array_ufunc
-    __divmod__ = plait.np._elementwise.divmod
+    def __divmod__(self, other: Any, /) -> tuple[ndarray, ndarray]: ...
     def __eq__(self, other: Any, /) -> ndarray: ...  # type: ignore[override]
     def __floordiv__(self, other: Any, /) -> ndarray: ...
     def __ge__(self, other: Any, /) -> ndarray: ...
@@ -85,7 +81,7 @@ class Methods(Common):
     astype = plait._stubs.np.astype
     attach_grad = plait.autograd._autograd.attach_grad
     backward = plait.autograd._autograd.backward_from
-    clip = plait.np._elementwise.clip
+    clip = plait._stubs.np.clip
     conj = plait._stubs.np.conjugate
     conjugate = plait._stubs.np.conjugate
     copy = plait._stubs.np.copy
@@ -94,7 +90,7 @@ class Methods(Common):
     cumprod = plait._stubs.np.cumprod
     cumsum = plait._stubs.np.cumsum
     diagonal = plait._stubs.np.diagonal
-    dot = plait.np._products.dot
+    dot = plait._stubs.np.dot
     def flatten(self, order: Any = 'C') -> ndarray:
         """A copy of the elements as a vector."""
     @property
@@ -109,25 +105,25 @@ class Methods(Common):
     max = plait._stubs.np.max
     mean = plait._stubs.np.mean
     min = plait._stubs.np.min
-    nonzero = plait.np._searching.nonzero
+    nonzero = plait.np._data_dependent.nonzero
     prod = plait._stubs.np.prod
     ravel = plait._stubs.np.ravel
     @property
     def real(self) -> ndarray:
         """The array itself, since its numbers are real."""
-    repeat = plait.np._arranging.repeat
+    repeat = plait.np._data_dependent.repeat
     def reshape(self, /, *shape: Any, order: Any = 'C', copy: Any = None) -> ndarray:
         """As `np.reshape`. The sizes may be given one by one."""
-    round = plait.np._elementwise.round
-    searchsorted = plait.np._searching.searchsorted
+    round = plait._stubs.np.round
+    searchsorted = plait._stubs.np.searchsorted
     sort = plait.np._methods._sort
     squeeze = plait._stubs.np.squeeze
-    std = plait.np._statistics.std
+    std = plait._stubs.np.std
     sum = plait._stubs.np.sum
     swapaxes = plait._stubs.np.swapaxes
     take = plait._stubs.np.take
     to_device = plait.np._methods._to_device
-    trace = plait.np._products.trace
+    trace = plait._stubs.np.trace
     def transpose(self, /, *axes: Any) -> ndarray:
         """As `np.transpose`. The axes may be given one by one."""
-    var = plait.np._statistics.var
+    var = plait._stubs.np.var

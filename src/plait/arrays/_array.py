@@ -9,6 +9,7 @@ from plait import _core
 from plait.arrays._common import Common
 from plait.arrays._common import HostArray as HostArray
 from plait.arrays._exporting import to_dlpack_for_read, to_dlpack_for_write
+from plait.arrays._printing import array_str
 from plait.engine._errors import ArgumentError, ArgumentTypeError
 
 if TYPE_CHECKING:
@@ -75,4 +76,5 @@ class NDArray(Methods, _core.Array):
         return int(self)
 
     def __repr__(self) -> str:
-        return f"\n{self.asnumpy()}\n<NDArray {'x'.join(map(str, self.shape))} @{self.context}>"
+        values = array_str(self) if self.ndim else self.item()
+        return f"\n{values}\n<NDArray {'x'.join(map(str, self.shape))} @{self.context}>"

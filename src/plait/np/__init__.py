@@ -5,19 +5,7 @@ import typing as _typing
 
 import numpy as _numpy
 
-from plait.np import (
-    _arranging,
-    _building,
-    _conversion,
-    _elementwise,
-    _methods,
-    _operators,
-    _products,
-    _protocols,
-    _searching,
-    _statistics,
-    _types,
-)
+from plait.np import _conversion, _data_dependent, _methods, _operators, _protocols, _types
 from plait.np import random as random
 from plait.np._array import ndarray as ndarray
 from plait.np._types import Info as __array_namespace_info__  # noqa: F401
@@ -28,16 +16,7 @@ if _typing.TYPE_CHECKING:
 __array_api_version__ = _protocols.API_VERSIONS[-1]
 
 _functions = _operators.public_functions()
-for _module in (
-    _arranging,
-    _building,
-    _conversion,
-    _elementwise,
-    _products,
-    _searching,
-    _statistics,
-    _types,
-):
+for _module in _conversion, _data_dependent, _types:
     _functions |= {name: getattr(_module, name) for name in _module.__all__}
 
 globals().update(_functions, **_types.FROM_NUMPY)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias
 from plait import _core
 from plait.arrays._array import NDArray
 from plait.arrays._common import Common
+from plait.arrays._printing import array_repr, array_str
 from plait.engine._context import Context
 from plait.engine._errors import ArgumentError, ArgumentTypeError
 from plait.ops.core.dtypes import DType
@@ -97,8 +98,8 @@ class ndarray(Methods, _core.Array):
         return matches is not False and bool(matches.any())
 
     def __str__(self) -> str:
-        return str(self.asnumpy())
+        return array_str(self)
 
     def __repr__(self) -> str:
-        text = repr(self.asnumpy())
+        text = array_repr(self)
         return f"{text[:-1]}, device={self.context})" if self.context.device_type == "gpu" else text

@@ -1,4 +1,4 @@
-"""Arrays from whatever is like one."""
+"""Converts lists, numbers and other libraries' arrays to arrays."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import numpy
 
 from plait import _core
+from plait.arrays._common import Common
 from plait.arrays._dlpack import is_foreign_gpu_array
 from plait.arrays._host import as_numbers, capture
 from plait.arrays._importing import imported
@@ -13,7 +14,7 @@ from plait.engine._context import Context
 from plait.engine._errors import ArgumentError, UnsupportedError, named
 from plait.engine.gpu.device import open_device
 from plait.np._array import Array, ArrayLike, ndarray
-from plait.np.rules import arranging, creation
+from plait.np.rules import creation, joining
 from plait.np.rules.options import check_order, context_of
 from plait.np.rules.promotion import dtype_of
 from plait.ops.core import attributes
@@ -25,7 +26,7 @@ __all__ = ["array", "asanyarray", "asarray", "ascontiguousarray", "from_dlpack"]
 _REAL = int | float | numpy.integer | numpy.floating | numpy.bool
 
 _astype = bind(creation.astype, ndarray)
-_stack = bind(arranging.stack, ndarray)
+_stack = bind(joining.stack, ndarray)
 
 
 def asarray(
@@ -50,16 +51,18 @@ def asarray(
         first = next(arrays_in(a), None)
         context = context_of(device, None if first is None else first.context)
         open_device(context)
-        is_as_wanted = first is a is not None and a.context is context
-        if copy is False and not (is_as_wanted and (dtype is None or dtype == a._dtype)):
+        is_on_device = first is a is not None and a.context is context
+        if copy is False and not (is_on_device and (dtype is None or dtype == a._dtype)):
             raise ArgumentError("copy=False needs an array of Plait's, of that dtype and device")
-    if first is None and is_foreign_gpu_array(a):  # it stays on its GPU, as one of ours would
+    if first is None and is_foreign_gpu_array(
+        a
+    ):  # it stays on its GPU, as an array of Plait's would
         duplicate = imported(ndarray, a, None if device is None else context, True, "np.asarray")
         return asarray(duplicate, dtype)
     if first is None:
-        return _captured(a, dtype, context)
+        return _from_host(a, dtype, context)
     if first is not a:
-        return _stacked(a, dtype, context, _core.MAX_AXES)
+        return _stack_lists(a, dtype, context, _core.MAX_AXES)
     return _astype(as_class(a, ndarray), dtype or a._dtype, copy=bool(copy), device=context)
 
 
@@ -88,7 +91,7 @@ array.__module__ = ndarray.__module__  # pickles refer to it, so it goes by its 
 
 
 def ascontiguousarray(a: ArrayLike, dtype: Any = None) -> Array:
-    """`a` in row-major order with no gaps, and with at least one axis. It is copied if need be."""
+    """`a` in row-major order with no gaps, and with at least one axis. It may be a copy."""
     result = array(a, dtype, copy=None, ndmin=1)
     return result.ravel().reshape(result.shape)
 
@@ -98,17 +101,18 @@ def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> A
     return imported(ndarray, x, None if device is None else context_of(device), copy)
 
 
-def together(*values: ArrayLike) -> list[Array]:
-    """Each as an array. Host data goes to the device of the first that is one already."""
-    context = device_among(values)
-    return [beside(value, context) for value in values]
+def axis_of(function: str, a: Array, axis: object) -> int:
+    """Checks an axis of `a`. Errors start with the name of the function."""
+    with named(f"np.{function}"):
+        return attributes.axis_of(a.shape, axis)
 
 
-def beside(value: ArrayLike, context: Context | None) -> Array:
-    return asarray(value, device=None if isinstance(value, _core.Array) else context)
+def to_python(value: Any) -> Any:
+    """Waits for an array that was given as a size, an axis or the like, and returns its values."""
+    return value.tolist() if isinstance(value, Common) else value
 
 
-def device_among(values: object) -> Context | None:
+def first_device(values: object) -> Context | None:
     return next((each.context for each in arrays_in(values)), None)
 
 
@@ -117,7 +121,7 @@ def arrays_in(value: object, depth: int = 0) -> Iterator[_core.Array]:
     if isinstance(value, _core.Array):
         yield value
     elif isinstance(value, list | tuple) and depth <= _core.MAX_AXES:
-        is_numbers = set(map(type, value)) <= {int, float, bool}  # far quicker than the loop
+        is_numbers = set(map(type, value)) <= {int, float, bool}  # much faster than the loop
         for item in () if is_numbers else value:
             yield from arrays_in(item, depth + 1)
 
@@ -127,23 +131,23 @@ def is_number(value: object) -> bool:
 
 
 def host_numbers(source: ArrayLike, what: str) -> Any:
-    """As `as_numbers`, but what NumPy itself could work with is refused as unsupported."""
+    """As `as_numbers`, but raises UnsupportedError, so that a caller can fall back to NumPy."""
     try:
         return as_numbers(source, what)
     except TypeError as error:
         raise UnsupportedError(str(error)) from None
 
 
-def _stacked(source: ArrayLike, dtype: Any, context: Context, axes_left: int) -> Array:
-    """Lists with Plait's arrays in them are joined by the engine, so that nothing waits."""
-    if not isinstance(source, list | tuple) or device_among(source) is None:
+def _stack_lists(source: ArrayLike, dtype: Any, context: Context, axes_left: int) -> Array:
+    """Joins nested lists that hold Plait's arrays with `stack`, so that nothing waits."""
+    if not isinstance(source, list | tuple) or first_device(source) is None:
         return asarray(source, dtype, device=context)
     if axes_left == 0:
         raise ArgumentError(f"np.asarray: an array has at most {_core.MAX_AXES} axes")
-    return _stack([_stacked(item, dtype, context, axes_left - 1) for item in source])
+    return _stack([_stack_lists(item, dtype, context, axes_left - 1) for item in source])
 
 
-def _captured(source: ArrayLike, dtype: Any, context: Context) -> Array:
+def _from_host(source: ArrayLike, dtype: Any, context: Context) -> Array:
     values = host_numbers(source, "np.asarray: the source")
     if dtype is None:
         with named("np.asarray"):

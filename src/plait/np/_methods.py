@@ -10,13 +10,13 @@ from plait.engine._errors import ArgumentError
 from plait.np import _indexing, _protocols
 from plait.np._array import Array, ndarray
 from plait.np._conversion import array, asarray
-from plait.np._operators import function_of, op
+from plait.np._operators import make_function, op
 from plait.np.rules.face import NP
 from plait.ops.core.declaration import methods_of
 from plait.ops.dispatch.binding import bind
 from plait.ops.library.shape import copies
 
-_AS_THE_FUNCTION = "clip dot nonzero repeat round searchsorted std trace var"
+_FUNCTIONS_AS_METHODS = ("nonzero", "repeat")
 
 
 def add_to_ndarray(functions: Mapping[str, Callable[..., Any]]) -> None:
@@ -28,19 +28,19 @@ def add_to_ndarray(functions: Mapping[str, Callable[..., Any]]) -> None:
         "__array_ufunc__": _protocols.array_ufunc,
         "__divmod__": functions["divmod"],
         "__rdivmod__": lambda self, other: functions["divmod"](other, self),
-        "__reduce__": _pickled,
+        "__reduce__": _reduce,
         "T": property(op.transpose),
         "mT": property(op.matrix_transpose),
-        "real": property(functions["real"]),
+        "real": property(lambda self: self, doc=functions["real"].__doc__),
         "imag": property(functions["imag"]),
         "sort": _sort,
         "to_device": _to_device,
         "copyto": bind(copies.copyto, ndarray),
         **dict.fromkeys(("as_in_context", "as_in_ctx"), bind(copies.as_in_context, ndarray)),
         **_autograd.MEMBERS,
-        **{name: functions[name] for name in _AS_THE_FUNCTION.split()},
+        **{name: functions[name] for name in _FUNCTIONS_AS_METHODS},
         **{
-            name: function_of(operator, f"ndarray.{name}", declines=name.startswith("__"))
+            name: make_function(operator, f"ndarray.{name}", is_special=name.startswith("__"))
             for name, operator in methods_of(NP).items()
         },
     }
@@ -60,6 +60,6 @@ def _to_device(self: ndarray, device: Any, /, *, stream: None = None) -> Array:
     return asarray(self, device=device)
 
 
-def _pickled(self: ndarray) -> tuple[Any, ...]:
-    """An array comes back on cpu(0), which every process has."""
+def _reduce(self: ndarray) -> tuple[Any, ...]:
+    """An array is unpickled on cpu(0), which every process has."""
     return partial(array, device=cpu()), (self.asnumpy(),)

@@ -1,9 +1,9 @@
-"""The rules behind `plait.np`. They read NumPy's arguments, and build on the families' plans.
+"""The rules behind `plait.np`. They read NumPy's arguments, and reuse the plans of `ops.library`.
 
 face        what these rules pass to `declare`
 promotion   NumPy's dtypes, and how they combine
-options     readers for `device` and `order`
-adapting    changes to the inputs or the result of any plan, within its own task
+options     readers for `device`, `order` and `out`
+adapting    promotion and `out=` for any plan
 
 The other modules hold the rules. Importing this package declares them all.
 """

@@ -1,4 +1,8 @@
-"""Changes to the inputs or the result of any plan. They happen within its one task."""
+"""Adapts a plan to NumPy's promotion and `out=`. The conversions happen within the plan's task.
+
+To promote, a rule builds its plan from *stand-ins*, which have the dtypes and shapes that the plan
+needs. `with_real_inputs` then makes the plan convert the real arguments first.
+"""
 
 import math
 from collections.abc import Callable
@@ -7,11 +11,11 @@ from typing import Any, TypeVar
 
 from plait import _core
 from plait.engine._errors import ArgumentError
+from plait.np.rules.options import out_array
 from plait.np.rules.promotion import check_cast
-from plait.ops.core import attributes
 from plait.ops.core.dtypes import DType, convert, is_float_to_integer
 from plait.ops.core.gradients import Gradient, Result, as_dtype
-from plait.ops.core.plans import Plan, Writes
+from plait.ops.core.plans import Composition, Plan, Writes
 from plait.ops.core.specs import Output, Shape, Spec, broadcast_shapes, contiguous_strides
 from plait.ops.core.steps import Steps
 from plait.ops.library.shape.copies import assigned_values
@@ -20,7 +24,7 @@ T = TypeVar("T")
 
 
 class StandIn(Spec):
-    """An argument with another dtype, or another shape of its size. `resolved` makes it real."""
+    """Stands for an argument that is converted to another dtype, or reshaped."""
 
     __slots__ = ("original",)
 
@@ -31,17 +35,17 @@ class StandIn(Spec):
         self.original = original
 
 
-def seen_as(operand: T, dtype: DType | None = None, shape: Shape | None = None) -> T | Spec:
-    """What to give a rule in place of `operand`. A number needs no stand-in."""
+def stand_in_for(operand: T, dtype: DType | None = None, shape: Shape | None = None) -> T | Spec:
+    """`operand` in that dtype and shape. It is returned as it is if it has them, or is a number."""
     if not isinstance(operand, Spec):
         return operand
-    kind = Output(
+    form = Output(
         operand.shape if shape is None else shape, operand.dtype if dtype is None else dtype
     )
-    return operand if kind == (operand.shape, operand.dtype) else StandIn(operand, *kind)
+    return operand if form == (operand.shape, operand.dtype) else StandIn(operand, *form)
 
 
-def restrided(data: Spec, shape: Shape) -> Spec | None:
+def reshaped_view(data: Spec, shape: Shape) -> Spec | None:
     """A view of the same elements in row-major order, if any strides give one in that shape."""
     if data.is_contiguous:
         return data.reshape(*shape)
@@ -58,8 +62,8 @@ def restrided(data: Spec, shape: Shape) -> Spec | None:
     return data.view(shape, tuple(strides))
 
 
-def resolved(plan: Plan) -> Plan:
-    """The plan that takes the real arguments, and first makes its stand-ins from them."""
+def with_real_inputs(plan: Plan) -> Plan:
+    """The plan that takes the real arguments, and first converts them to match its stand-ins."""
     stand_ins = {at: item for at, item in enumerate(plan.inputs) if isinstance(item, StandIn)}
     if not stand_ins:
         return plan
@@ -74,11 +78,11 @@ def resolved(plan: Plan) -> Plan:
         assert plan.kernel
         specs = list(given)
         for at, item in stand_ins.items():
-            view = restrided(specs[at], item.shape) if specs[at].dtype == item.dtype else None
+            view = reshaped_view(specs[at], item.shape) if specs[at].dtype == item.dtype else None
             specs[at] = view or steps.copy_of(specs[at], item.dtype).reshape(*item.shape)
         plan.kernel(steps, *specs)
 
-    def kind_of(need: object) -> Output | None:
+    def expected_form(need: object) -> Output | None:
         return Output(need.shape, need.dtype) if isinstance(need, StandIn) else None
 
     return plan._replace(
@@ -86,18 +90,22 @@ def resolved(plan: Plan) -> Plan:
         reference=reference,
         kernel=plan.kernel and kernel,
         moves=False,
-        gradients=[_fitting(each, None, kind_of) for each in plan.gradients if _flows(each.of)],
+        gradients=[
+            _adapt_gradient(each, None, expected_form)
+            for each in plan.gradients
+            if _gets_gradient(each.of)
+        ],
     )
 
 
-def giving(plan: Plan, shape: Shape, dtype: DType | None = None) -> Plan:
+def with_output(plan: Plan, shape: Shape, dtype: DType | None = None) -> Plan:
     """The plan whose one result is converted, and reshaped or else broadcast."""
-    (own,) = plan.outputs
-    wanted = Output(shape, own.dtype if dtype is None else dtype)
-    if wanted == own:
+    (original,) = plan.outputs
+    wanted = Output(shape, original.dtype if dtype is None else dtype)
+    if wanted == original:
         return plan
-    is_reshaped = math.prod(shape) == math.prod(own.shape)
-    before = own if is_reshaped else own._replace(shape=shape)
+    is_reshaped = math.prod(shape) == math.prod(original.shape)
+    before = original if is_reshaped else original._replace(shape=shape)
 
     def reference(xp: ModuleType, *values: Any) -> Any:
         result = plan.reference(xp, *values)
@@ -106,62 +114,74 @@ def giving(plan: Plan, shape: Shape, dtype: DType | None = None) -> Plan:
     def kernel(steps: Steps, *specs: Spec) -> None:
         assert plan.kernel
         *inputs, out = specs
-        if is_reshaped and out.dtype == own.dtype:
-            plan.kernel(steps, *inputs, out.reshape(*own.shape))
+        if is_reshaped and out.dtype == original.dtype:
+            plan.kernel(steps, *inputs, out.reshape(*original.shape))
         else:
-            result = steps.scratch(*own)
+            result = steps.scratch(*original)
             plan.kernel(steps, *inputs, result)
             steps.copy(result.reshape(*shape) if is_reshaped else result, out)
 
-    def kind_of(need: object) -> Output | None:
+    def expected_form(need: object) -> Output | None:
         return before if isinstance(need, Result) else None
 
     return plan._replace(
         outputs=[wanted],
         reference=reference,
         kernel=plan.kernel and kernel,
-        writes=plan.writes if shape == own.shape else Writes.CONTIGUOUS,
+        writes=plan.writes if shape == original.shape else Writes.CONTIGUOUS,
         moves=False,
-        gradients=[_fitting(each, before, kind_of) for each in plan.gradients],
+        gradients=[_adapt_gradient(each, before, expected_form) for each in plan.gradients],
     )
 
 
-def written(plan: Plan, out: object, broadcasts: bool = False) -> Plan:
-    """The plan whose result goes to `out`, if that is given, by NumPy's rule for casts."""
-    if out is None:
+def with_destination(plan: Plan, out: object, broadcasts: bool = False) -> Plan:
+    """The plan that writes its result to `out`, if that is given, casting as NumPy does."""
+    target = check_out(out, *plan.outputs[0], broadcasts)
+    if target is None:
         return plan
-    target = attributes.array("out", out[0] if isinstance(out, tuple) and len(out) == 1 else out)
-    ((shape, dtype),) = plan.outputs
+    return with_output(plan, target.shape, target.dtype)._replace(into=target)
+
+
+def check_out(out: object, shape: Shape, dtype: DType, broadcasts: bool = False) -> Spec | None:
+    """The array in an `out` argument, after checking that such a result can be written to it."""
+    target = out_array(out)
+    if target is None:
+        return None
     if target.shape != (broadcast_shapes([shape, target.shape]) if broadcasts else shape):
         raise ArgumentError(
             f"the result has shape {shape}, but is to be written to shape {target.shape}"
         )
     check_cast(dtype, target.dtype)
-    return giving(plan, target.shape, target.dtype)._replace(into=target)
+    return target
 
 
-def _flows(argument: object) -> bool:
+def compose(compute: Callable[..., Any], *inputs: object, out: object = None) -> Composition:
+    """The Composition that returns what `compute` returns. `compute` writes to `out` itself."""
+    return Composition(inputs, None, compute, into=out_array(out))
+
+
+def _gets_gradient(argument: object) -> bool:
     return not (
         isinstance(argument, StandIn)
         and is_float_to_integer(argument.original.dtype, argument.dtype)
     )
 
 
-def _fitting(
-    gradient: Gradient, head: Output | None, kind_of: Callable[[object], Output | None]
+def _adapt_gradient(
+    gradient: Gradient, head: Output | None, expected_form: Callable[[object], Output | None]
 ) -> Gradient:
-    """Hands a gradient its head and the values it needs as the plan that declared it knew them."""
-    compute, kinds = gradient.compute, [head, *map(kind_of, gradient.needs)]
-    if compute is None or not any(kinds):
+    """Converts the head and the saved values to the shapes and dtypes that `gradient` expects."""
+    compute, forms = gradient.compute, [head, *map(expected_form, gradient.needs)]
+    if compute is None or not any(forms):
         return gradient
 
-    def fit(F: Any, value: Any, kind: Output | None) -> Any:
-        if kind is None:
+    def conform(F: Any, value: Any, form: Output | None) -> Any:
+        if form is None:
             return value
-        value = as_dtype(F, value, kind.dtype)
-        return value if value.shape == kind.shape else F.view(value, kind.shape)
+        value = as_dtype(F, value, form.dtype)
+        return value if value.shape == form.shape else F.view(value, form.shape)
 
-    def fitted(F: Any, *values: Any) -> Any:
-        return compute(F, *(fit(F, *each) for each in zip(values, kinds, strict=True)))
+    def adapted(F: Any, *values: Any) -> Any:
+        return compute(F, *(conform(F, *each) for each in zip(values, forms, strict=True)))
 
-    return Gradient(gradient.of, fitted, *gradient.needs)
+    return Gradient(gradient.of, adapted, *gradient.needs)

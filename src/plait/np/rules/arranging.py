@@ -1,53 +1,22 @@
-"""Copies that join, repeat and pick elements."""
+"""Copies that repeat and pick elements."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from plait.engine._errors import ArgumentError, ArgumentTypeError
-from plait.np.rules.adapting import seen_as, written
+from plait.np.rules.adapting import compose, stand_in_for, with_destination
 from plait.np.rules.face import NP
-from plait.np.rules.promotion import check_cast, dtype_of, result_type
 from plait.ops.core import attributes
 from plait.ops.core.declaration import declare, plan_of
-from plait.ops.core.dtypes import float32, int8, int32, int64
-from plait.ops.core.plans import Plan
+from plait.ops.core.dtypes import float32, int32, int64
+from plait.ops.core.plans import Plan, RuleResult
 from plait.ops.core.samples import Call, Data, Indices, call
-from plait.ops.core.specs import OptionalTarget, Shape, Spec, remove_at
+from plait.ops.core.specs import OptionalTarget, Shape, Spec, broadcast_shapes, replace_at
 from plait.ops.library.indexing.indexing import advanced_index_points
 from plait.ops.library.indexing.points import Points, along_axis, gather_plan
-from plait.ops.library.shape import arranging, joining
+from plait.ops.library.shape import arranging
 
 _MATRIX = Data((2, 3))
-
-
-def _promoted(arrays: Sequence[Spec], dtype: Any, flat: bool = False) -> tuple[Spec, ...]:
-    if not arrays:
-        raise ArgumentError("there must be at least one array")
-    dtype = dtype_of(dtype, result_type(*arrays))
-    for each in arrays:
-        check_cast(each.dtype, dtype)
-    return tuple(seen_as(each, dtype, (each.size,) if flat else None) for each in arrays)
-
-
-def _join_samples(*axes: int | None) -> Iterator[Call]:
-    return (call((_MATRIX, Data((2, 3), int8), _MATRIX), axis) for axis in axes)
-
-
-@declare(lambda: _join_samples(0, -1, None), face=NP, spellings="concatenate concat")
-def concatenate(
-    arrays: Sequence[Spec], /, axis: Any = 0, out: OptionalTarget = None, *, dtype: Any = None
-) -> Plan:
-    """Join arrays along `axis`, or with `axis=None`, flattened."""
-    parts = _promoted(arrays, dtype, flat=axis is None)
-    return written(plan_of(joining.concatenate, parts, 0 if axis is None else axis), out)
-
-
-@declare(lambda: _join_samples(0, -1), face=NP)
-def stack(
-    arrays: Sequence[Spec], axis: Any = 0, out: OptionalTarget = None, *, dtype: Any = None
-) -> Plan:
-    """Join arrays of one shape along a new axis."""
-    return written(plan_of(joining.stack, *_promoted(arrays, dtype), axis=axis), out)
 
 
 @declare(lambda: [call(_MATRIX, 2), call(Data(()), (2, 1))], face=NP)
@@ -84,18 +53,38 @@ def take(
     """
     _check_indices(indices)
     mode = attributes.choice("mode", mode, ["raise", "clip", "wrap"]).replace("raise", "checked")
-    data = seen_as(a, shape=(a.size,)) if axis is None else a
+    data = stand_in_for(a, shape=(a.size,)) if axis is None else a
     axis = attributes.axis_of(data.shape, 0 if axis is None else axis)
     points = Points(data.shape, (axis,), (axis,), indices.shape, axis, mode)
-    return written(gather_plan(data, [indices], points, points.selected), out)
+    return with_destination(gather_plan(data, [indices], points, points.selected), out)
 
 
-@declare(lambda: [call(_MATRIX, Indices((2, 5), 3, int64), 1)], face=NP, spellings="")
-def take_along_axis(arr: Spec, indices: Spec, axis: int) -> Plan:
-    """For arrays that have been broadcast along the other axes."""
+def _along_axis_samples() -> Iterator[Call]:
+    yield from (call(_MATRIX, Indices((rows, 5), 3, int64), 1) for rows in (1, 2))
+    yield call(Data((1, 3)), Indices((4, 2), 3, int32), -1)
+    yield call(_MATRIX, Indices((4,), 6, int64), None)
+
+
+@declare(_along_axis_samples, face=NP)
+def take_along_axis(arr: Spec, indices: Spec, axis: Any = -1) -> RuleResult:
+    """The elements at `indices` along `axis`, such as `argsort` gives. The other axes broadcast."""
     _check_indices(indices)
-    assert remove_at(arr.shape, axis) == remove_at(indices.shape, axis)
-    return gather_plan(arr, [indices], along_axis(arr.shape, axis, indices.shape), indices.shape)
+    if axis is None:
+        return compose(lambda F, a, indices: F.take_along_axis(a.ravel(), indices), arr, indices)
+    axis = attributes.axis_of(arr.shape, axis)
+    if arr.ndim != indices.ndim:
+        raise ArgumentError(f"shapes {arr.shape} and {indices.shape} differ in rank")
+    others = broadcast_shapes([replace_at(each.shape, axis, 1) for each in (arr, indices)])
+    shapes = [replace_at(others, axis, each.shape[axis]) for each in (arr, indices)]
+    if shapes == [arr.shape, indices.shape]:
+        return gather_plan(
+            arr, [indices], along_axis(arr.shape, axis, indices.shape), indices.shape
+        )
+
+    def compute(F: Any, *arrays: Any) -> Any:
+        return F.take_along_axis(*map(F.broadcast_to, arrays, shapes), axis)
+
+    return compose(compute, arr, indices)
 
 
 @declare(

@@ -28,7 +28,7 @@ from plait.ops.library.shape import creation, ranges
 from plait.ops.library.shape.copies import copy_plan
 
 
-def _filling(value: Operand, shape: Shape, dtype: DType, context: Context | None) -> Plan:
+def _fill_plan(value: Operand, shape: Shape, dtype: DType, context: Context | None) -> Plan:
     """As in NumPy, a float loses its fraction silently, but a number must be in range."""
     if isinstance(value, Spec):
         check_assignable(value.shape, shape)
@@ -51,13 +51,13 @@ def _like(a: Spec, dtype: Any, shape: Any, device: Any) -> tuple[Shape, DType, C
     return sizes, dtype_of(dtype, a.dtype), context_of(device, a.context)
 
 
-def _constant(name: str, what: str, value: int | None) -> tuple[Operator, Operator]:
-    """Declares a creator, and its form that takes after another array."""
+def _declare_creator(name: str, what: str, value: int | None) -> tuple[Operator, Operator]:
+    """Declares a creator, and its `_like` form."""
 
     def plan(shape: Shape, dtype: DType, context: Context) -> Plan:
         if value is None:
             return plan_of(creation.empty, shape, context, dtype)
-        return _filling(value, shape, dtype, context)
+        return _fill_plan(value, shape, dtype, context)
 
     def rule(shape: Any, dtype: Any = None, order: Any = "C", *, device: Any = None) -> Plan:
         check_order(order)
@@ -81,17 +81,17 @@ def _constant(name: str, what: str, value: int | None) -> tuple[Operator, Operat
     )
 
 
-_constant("empty", "values that are not set", None)
-_constant("zeros", "zeros", 0)
-_constant("ones", "ones", 1)
+_declare_creator("empty", "values that are not set", None)
+_declare_creator("zeros", "zeros", 0)
+_declare_creator("ones", "ones", 1)
 
 
-def _fillings() -> Iterator[tuple[Any, DType]]:
+def _fill_values() -> Iterator[tuple[Any, DType]]:
     yield from ((value, dtype) for value in (7, -2.5) for dtype in (float32, int8, bool_))
     yield Data((3,)), float32
 
 
-@declare(lambda: [call((), True), *(call((2, 3), *each) for each in _fillings())], face=NP)
+@declare(lambda: [call((), True), *(call((2, 3), *each) for each in _fill_values())], face=NP)
 def full(
     shape: Any, fill_value: Operand, dtype: Any = None, order: Any = "C", *, device: Any = None
 ) -> Plan:
@@ -99,10 +99,10 @@ def full(
     check_order(order)
     dtype = result_type(fill_value) if dtype is None else dtype_of(dtype)
     context = context_of(device, fill_value.context if isinstance(fill_value, Spec) else None)
-    return _filling(fill_value, attributes.integers("shape", shape, lowest=0), dtype, context)
+    return _fill_plan(fill_value, attributes.integers("shape", shape, lowest=0), dtype, context)
 
 
-@declare(lambda: (call(Data((2, 3), dtype), value) for value, dtype in _fillings()), face=NP)
+@declare(lambda: (call(Data((2, 3), dtype), value) for value, dtype in _fill_values()), face=NP)
 def full_like(
     a: Spec,
     fill_value: Operand,
@@ -114,17 +114,17 @@ def full_like(
 ) -> Plan:
     """An array of `fill_value`, with the shape, dtype and device of `a` unless given."""
     check_order(order)
-    return _filling(fill_value, *_like(a, dtype, shape, device))
+    return _fill_plan(fill_value, *_like(a, dtype, shape, device))
 
 
 @declare(
-    lambda: (call(Data((2, 3), dtype), value) for value, dtype in _fillings()),
+    lambda: (call(Data((2, 3), dtype), value) for value, dtype in _fill_values()),
     face=NP,
     spellings="",
 )
 def assign(target: Target, value: Operand) -> Plan:
     """Write a number, or broadcast and convert an array, to all of `target`."""
-    return _filling(value, target.shape, target.dtype, None)._replace(into=target)
+    return _fill_plan(value, target.shape, target.dtype, None)._replace(into=target)
 
 
 @declare(lambda: [call(4), call(5, 0, -1.5), call(1, 9, 3, float32)], face=NP)
@@ -148,8 +148,14 @@ def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = None, *, device: Any = N
     rows, columns = attributes.integers("the shape", (N, N if M is None else M), lowest=0)
     dtype, context = dtype_of(dtype), context_of(device)
     if columns == 0:  # which `nd` reads as square
-        return _filling(0, (rows, 0), dtype, context)
+        return _fill_plan(0, (rows, 0), dtype, context)
     return plan_of(creation.eye, rows, columns, k, context, dtype)
+
+
+@declare(lambda: [call(3), call(2, bool)], face=NP)
+def identity(n: Any, dtype: Any = None, *, device: Any = None) -> Plan:
+    """The identity matrix of size `n`."""
+    return plan_of(eye, n, dtype=dtype, device=device)
 
 
 @declare(lambda: [call(Data((2, 3))), call(Data((), int32))], face=NP, methods="copy")

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from plait.engine._errors import ArgumentTypeError, UnsupportedError
+from plait.np.rules.options import out_array
 from plait.ops.core import attributes
 from plait.ops.core.dtypes import DTYPES, DType, bool_, dtype_names, float64, int64, uint64
 from plait.ops.core.specs import Number, Spec
@@ -60,8 +61,21 @@ def loop_type(name: str, operands: tuple[object, ...], dtype: Any) -> DType:
         raise ArgumentTypeError(f"it is not defined for {listed}{wanted}") from None
 
 
-def sum_type(data: Spec, dtype: Any) -> DType:
-    return dtype_of(dtype, {"f": data.dtype, "u": uint64}.get(data.dtype.kind, int64))
+def sum_type(data: Spec, dtype: Any, out: object) -> DType:
+    """The dtype of a sum or a product."""
+    default = {"f": data.dtype, "u": uint64}.get(data.dtype.kind, int64)
+    return dtype_of(dtype, _widened_to(out, default))
+
+
+def mean_type(data: Spec, dtype: Any, out: object) -> DType:
+    return dtype_of(dtype, _widened_to(out, data.dtype if data.dtype.kind == "f" else float64))
+
+
+def _widened_to(out: object, dtype: DType) -> DType:
+    """A result that goes to wider floats must not be rounded to `dtype` on the way."""
+    target = out_array(out)
+    is_wider = target and target.dtype.kind == dtype.kind == "f" and target.dtype > dtype
+    return target.dtype if target and is_wider else dtype
 
 
 def comparison_type(*operands: object) -> DType:

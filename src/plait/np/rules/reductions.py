@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from plait.np.rules.adapting import seen_as, written
+from plait.np.rules.adapting import stand_in_for, with_destination
 from plait.np.rules.face import NP
-from plait.np.rules.promotion import dtype_of, sum_type
+from plait.np.rules.promotion import mean_type, sum_type
 from plait.ops.core import attributes
 from plait.ops.core.axes import AxisOf
 from plait.ops.core.declaration import Operator, declare, plan_of
@@ -38,7 +38,7 @@ from plait.ops.library.shape.copies import copy_plan
 _OVER = "It is taken over `axis`, one or several, or by default over everything."
 
 
-def reduced(shape: Shape, axis: Any, keepdims: Any) -> tuple[Shape, Shape]:
+def reduced_axes_and_shape(shape: Shape, axis: Any, keepdims: Any) -> tuple[Shape, Shape]:
     """The axes that are reduced, and the shape of the result."""
     axes = tuple(range(len(shape))) if axis is None else attributes.axes_of(shape, axis)
     if attributes.flag("keepdims", keepdims):
@@ -51,7 +51,7 @@ def _element_dtype(data: Spec, dtype: DType) -> DType:
     return data.dtype if np.can_cast(data.dtype, dtype) else dtype
 
 
-def _starting_from(plan: Plan, function: str, initial: object) -> Plan:
+def _with_initial(plan: Plan, function: str, initial: object) -> Plan:
     """Combines each element of a reduction's result with `initial`, if that is given."""
     if initial is None:
         return plan
@@ -84,7 +84,9 @@ def _samples(**options: Any) -> Iterator[Call]:
     yield from (call(Data((2, 3), tame=True), -1, **{key: value}) for key, value in options.items())
 
 
-def _total(name: str, doc: str, function: str, epsilons: float, methods: str = "") -> Operator:
+def _declare_total(
+    name: str, doc: str, function: str, epsilons: float, methods: str = ""
+) -> Operator:
     def rule(
         a: Spec,
         axis: Any = None,
@@ -93,10 +95,10 @@ def _total(name: str, doc: str, function: str, epsilons: float, methods: str = "
         keepdims: Any = False,
         initial: OptionalNumber = None,
     ) -> Plan:
-        dtype = sum_type(a, dtype)
-        axes, shape = reduced(a.shape, axis, keepdims)
+        dtype = sum_type(a, dtype, out)
+        axes, shape = reduced_axes_and_shape(a.shape, axis, keepdims)
         plan = reduction_plan(name, a, axes, shape, dtype, _element_dtype(a, dtype))
-        return written(_starting_from(plan, function, initial), out)
+        return with_destination(_with_initial(plan, function, initial), out)
 
     rule.__doc__ = f"""{doc}, starting from `initial`.
 
@@ -112,25 +114,26 @@ def _total(name: str, doc: str, function: str, epsilons: float, methods: str = "
     )(rule)
 
 
-_total("sum", "The sum", "add", SUM_EPSILONS, "sum")
-_total("nansum", "The sum of all but NaN", "add", SUM_EPSILONS)
-_total("prod", "The product", "multiply", PRODUCT_EPSILONS, "prod")
-_total("nanprod", "The product of all but NaN", "multiply", PRODUCT_EPSILONS)
+_declare_total("sum", "The sum", "add", SUM_EPSILONS, "sum")
+_declare_total("nansum", "The sum of all but NaN", "add", SUM_EPSILONS)
+_declare_total("prod", "The product", "multiply", PRODUCT_EPSILONS, "prod")
+_declare_total("nanprod", "The product of all but NaN", "multiply", PRODUCT_EPSILONS)
 
 
 @declare(lambda: _samples(dtype=float64), face=NP, methods="mean", epsilons=SUM_EPSILONS)
 def mean(
     a: Spec, axis: Any = None, dtype: Any = None, out: OptionalTarget = None, keepdims: Any = False
 ) -> Plan:
-    """The mean over `axis`, one or several, or over everything. That of integers is float64."""
-    dtype = dtype_of(dtype, a.dtype if a.dtype.kind == "f" else float64)
+    """The mean over `axis`, one or several, or over everything. For integers it is float64."""
+    dtype = mean_type(a, dtype, out)
     cast_to = None if dtype.kind == "f" else _element_dtype(a, dtype)
-    return written(
-        reduction_plan("mean", a, *reduced(a.shape, axis, keepdims), dtype, cast_to), out
+    return with_destination(
+        reduction_plan("mean", a, *reduced_axes_and_shape(a.shape, axis, keepdims), dtype, cast_to),
+        out,
     )
 
 
-def _extreme_of(
+def _extreme_plan(
     kind: str, data: Spec, axes: Shape, shape: Shape, dtype: DType, if_empty: object
 ) -> Plan:
     if if_empty is not None and any(data.shape[axis] == 0 for axis in axes):
@@ -139,7 +142,7 @@ def _extreme_of(
     return reduction_plan(kind, data, axes, shape, dtype, cast_to=dtype, splits_ties=True)
 
 
-def _extreme(name: str, which: str) -> Operator:
+def _declare_extreme(name: str, which: str) -> Operator:
     def rule(
         a: Spec,
         axis: Any = None,
@@ -147,10 +150,12 @@ def _extreme(name: str, which: str) -> Operator:
         keepdims: Any = False,
         initial: OptionalNumber = None,
     ) -> Plan:
-        plan = _extreme_of(name, a, *reduced(a.shape, axis, keepdims), a.dtype, initial)
+        plan = _extreme_plan(
+            name, a, *reduced_axes_and_shape(a.shape, axis, keepdims), a.dtype, initial
+        )
         if not isinstance(plan.inputs[0], Scalar):
-            plan = _starting_from(plan, f"{name}imum", initial)
-        return written(plan, out)
+            plan = _with_initial(plan, f"{name}imum", initial)
+        return with_destination(plan, out)
 
     rule.__doc__ = f"The {which} of the elements and `initial`, or NaN if there is one.\n\n{_OVER}"
     return declare(
@@ -163,43 +168,48 @@ def _extreme(name: str, which: str) -> Operator:
     )(rule)
 
 
-_extreme("max", "largest")
-_extreme("min", "smallest")
+_declare_extreme("max", "largest")
+_declare_extreme("min", "smallest")
 
 
-def _truth(name: str, kind: str, if_empty: bool) -> Operator:
+def _declare_truth_test(name: str, kind: str, if_empty: bool) -> Operator:
     def rule(a: Spec, axis: Any = None, out: OptionalTarget = None, keepdims: Any = False) -> Plan:
-        return written(
-            _extreme_of(kind, a, *reduced(a.shape, axis, keepdims), bool_, if_empty), out
+        return with_destination(
+            _extreme_plan(
+                kind, a, *reduced_axes_and_shape(a.shape, axis, keepdims), bool_, if_empty
+            ),
+            out,
         )
 
-    rule.__doc__ = f"Whether {name} of the elements are other than zero.\n\n{_OVER}"
+    rule.__doc__ = f"Whether {name} of the elements are nonzero.\n\n{_OVER}"
     return declare(lambda: [*_samples(), call(Data((0,)))], face=NP, name=name, methods=name)(rule)
 
 
-_truth("any", "max", if_empty=False)
-_truth("all", "min", if_empty=True)
+_declare_truth_test("any", "max", if_empty=False)
+_declare_truth_test("all", "min", if_empty=True)
 
 
 @declare(_samples, face=NP)
 def count_nonzero(a: Spec, axis: Any = None, *, keepdims: Any = False) -> Plan:
-    """How many elements are other than zero, over `axis`, one or several, or over everything."""
-    return reduction_plan("sum", a, *reduced(a.shape, axis, keepdims), int64, cast_to=bool_)
+    """How many elements are nonzero, over `axis`, one or several, or over everything."""
+    return reduction_plan(
+        "sum", a, *reduced_axes_and_shape(a.shape, axis, keepdims), int64, cast_to=bool_
+    )
 
 
-def _position(name: str, which: str) -> Operator:
+def _declare_arg_extreme(name: str, which: str) -> Operator:
     def rule(
         a: Spec, axis: Any = None, out: OptionalTarget = None, *, keepdims: Any = False
     ) -> Plan:
-        along, (_, shape) = AxisOf.of(a, axis), reduced(a.shape, axis, keepdims)
-        return written(arg_extreme_plan(a, along, which == "largest", shape, int64), out)
+        along, (_, shape) = AxisOf.of(a, axis), reduced_axes_and_shape(a.shape, axis, keepdims)
+        return with_destination(arg_extreme_plan(a, along, which == "largest", shape, int64), out)
 
     rule.__doc__ = f"The index of the first {which} element along `axis`, or in the flat array."
     return declare(_samples, face=NP, name=name, methods=name)(rule)
 
 
-_position("argmax", "largest")
-_position("argmin", "smallest")
+_declare_arg_extreme("argmax", "largest")
+_declare_arg_extreme("argmin", "smallest")
 
 
 def _running_samples() -> Iterator[Call]:
@@ -207,9 +217,9 @@ def _running_samples() -> Iterator[Call]:
     yield call(Data((3, 2), tame=True), 0, float64)
 
 
-def _running(name: str, what: str, build: Any) -> Operator:
+def _declare_running(name: str, what: str, build: Any) -> Operator:
     def rule(a: Spec, axis: Any = None, dtype: Any = None, out: OptionalTarget = None) -> Plan:
-        return written(build(a, AxisOf.of(a, axis), sum_type(a, dtype)), out)
+        return with_destination(build(a, AxisOf.of(a, axis), sum_type(a, dtype, out)), out)
 
     rule.__doc__ = (
         f"The running {what} along `axis`, or of the flat array. Dtypes are as for `sum`."
@@ -219,11 +229,11 @@ def _running(name: str, what: str, build: Any) -> Operator:
     )(rule)
 
 
-_running("cumsum", "sum", cumulative.cumsum_plan)
-_running(
+_declare_running("cumsum", "sum", cumulative.cumsum_plan)
+_declare_running(
     "cumprod",
     "product",
     lambda a, along, dtype: plan_of(
-        cumulative.running_product, seen_as(a, dtype, along.shape), along.axis
+        cumulative.running_product, stand_in_for(a, dtype, along.shape), along.axis
     ),
 )

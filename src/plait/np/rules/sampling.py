@@ -16,8 +16,8 @@ from plait.ops.core.steps import Steps
 from plait.ops.library.random import sampling
 
 
-def _seeded(plan: Plan, key: object, number: object) -> Plan:
-    """The plan whose Seed is two numbers of the call, which lie side by side in its task."""
+def _with_seed(plan: Plan, key: object, number: object) -> Plan:
+    """The plan whose Seed is two of the call's numbers, and not the device's generator."""
 
     def reference(xp: ModuleType, key: Any, number: Any, *parameters: Any) -> Any:
         return plan.reference(xp, xp.stack([key, number]), *parameters)
@@ -30,7 +30,7 @@ def _seeded(plan: Plan, key: object, number: object) -> Plan:
     return plan._replace(inputs=[*seed, *plan.inputs[1:]], reference=reference, kernel=kernel)
 
 
-def _sampler(name: str, sampler: Operator, *example: Any) -> Operator:
+def _declare_sampler(name: str, sampler: Operator, *example: Any) -> Operator:
     def rule(
         a: OptionalNumber,
         b: OptionalNumber,
@@ -43,9 +43,11 @@ def _sampler(name: str, sampler: Operator, *example: Any) -> Operator:
         parameters = [each for each in (a, b) if each is not None]
         shape = attributes.integers("size", size, lowest=0)
         plan = plan_of(sampler, *parameters, shape, dtype_of(dtype), context_of(device))
-        return plan if key is None else _seeded(plan, key, number)
+        return plan if key is None else _with_seed(plan, key, number)
 
-    rule.__doc__ = "Draws for one or two parameters. With a `key`, it is that draw of its stream."
+    rule.__doc__ = (
+        "Draws for one or two parameters. With a `key`, it is draw `number` of that stream."
+    )
     a, b, dtype = example
     return declare(
         lambda: [call(a, b, (), dtype), call(a, b, (2, 9), dtype, None, -5, 3)],
@@ -57,7 +59,7 @@ def _sampler(name: str, sampler: Operator, *example: Any) -> Operator:
     )(rule)
 
 
-uniform = _sampler("uniform", sampling.uniform, -1, 2, float)
-normal = _sampler("normal", sampling.normal, 1, 2, float)
-exponential = _sampler("exponential", sampling.exponential, 2, None, float)
-integers = _sampler("integers", sampling.randint, -3, 99, int)
+uniform = _declare_sampler("uniform", sampling.uniform, -1, 2, float)
+normal = _declare_sampler("normal", sampling.normal, 1, 2, float)
+exponential = _declare_sampler("exponential", sampling.exponential, 2, None, float)
+integers = _declare_sampler("integers", sampling.randint, -3, 99, int)

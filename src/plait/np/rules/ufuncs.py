@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from plait.engine._errors import ArgumentTypeError
-from plait.np.rules.adapting import seen_as, written
+from plait.np.rules.adapting import stand_in_for, with_destination
 from plait.np.rules.comparisons import comparing_across_signs, signed_beside_uint64
 from plait.np.rules.face import NP
 from plait.np.rules.promotion import comparison_type, dtype_of, loop_type, result_type
@@ -118,11 +118,13 @@ def _ufunc(
         elif dtype_of(dtype, bool_) != bool_:
             raise ArgumentTypeError(f"the result has dtype bool, not {dtype_of(dtype)}")
         elif name in _COMPARISONS and (signed := signed_beside_uint64(*operands)) is not None:
-            return written(comparing_across_signs(name, operands, signed), out, broadcasts=True)
+            return with_destination(
+                comparing_across_signs(name, operands, signed), out, broadcasts=True
+            )
         else:
             loop = comparison_type(*operands)
-        made = (build or _as_nd(name))(*(seen_as(each, loop) for each in operands))
-        return written(made._replace(moves=False), out, broadcasts=True)
+        made = (build or _as_nd(name))(*(stand_in_for(each, loop) for each in operands))
+        return with_destination(made._replace(moves=False), out, broadcasts=True)
 
     def unary(x: Spec, /, out: OptionalTarget = None, *, dtype: Any = None) -> Plan:
         return plan((x,), out, dtype)
@@ -142,10 +144,14 @@ def _as_nd(name: str) -> Build:
     return partial(plan_of, OPERATORS[name])
 
 
-def _own(spellings: str, doc: str, gradients: Any = lambda *operands: (), **options: Any) -> None:
+def _own(
+    spellings: str, doc: str, gradients: Any = lambda *operands: (), **options: Any
+) -> Operator:
     """One that `nd` lacks, or gives another meaning. `gradients` takes the operands."""
     name = spellings.split()[0]
-    _ufunc(spellings, doc, lambda *x: _applying(name, *x, gradients=gradients(*x)), **options)
+    return _ufunc(
+        spellings, doc, lambda *x: _applying(name, *x, gradients=gradients(*x)), **options
+    )
 
 
 def _classifying(name: str, x: Spec) -> Plan:
@@ -279,7 +285,7 @@ _own("left_shift bitwise_left_shift", "`x1` shifted left by `x2` bits")
 _own("right_shift bitwise_right_shift", "`x1` shifted right by `x2` bits")
 
 _ufunc("negative", "`-x`", methods="__neg__")
-_ufunc("positive", "`+x`", _copy, methods="__pos__")
+positive = _ufunc("positive", "`+x`", _copy, methods="__pos__")
 _ufunc("conjugate conj", "A copy, since the numbers are real", _copy, methods="conj conjugate")
 _ufunc("absolute abs", "The absolute value", _as_nd("abs"), methods="__abs__")
 _ufunc("fabs", "The absolute value, as a float", _as_nd("abs"))
@@ -289,7 +295,7 @@ _ufunc("reciprocal", "`1 / x`, in the dtype of `x`")
 _ufunc("floor", "`x` rounded down")
 _ufunc("ceil", "`x` rounded up")
 _ufunc("trunc", "`x` rounded toward zero")
-_own("rint", "The nearest integer, or of two the even one")
+rint = _own("rint", "The nearest integer, or of two the even one")
 _own("exp2", "`2**x`", _of_exp2, epsilons=EPSILONS)
 
 for _spellings, _doc in {
@@ -346,5 +352,7 @@ def where(condition: Spec, x: Operand, y: Operand, out: OptionalTarget = None) -
     dtype = result_type(x, y)
     shapes = [each.shape for each in (condition, x, y) if isinstance(each, Spec)]
     # With all its axes, `nd` cannot take the condition for one that chooses rows.
-    mask = seen_as(condition, shape=pad_rank(condition.shape, len(broadcast_shapes(shapes))))
-    return written(where_plan(mask, seen_as(x, dtype), seen_as(y, dtype), dtype), out)
+    mask = stand_in_for(condition, shape=pad_rank(condition.shape, len(broadcast_shapes(shapes))))
+    return with_destination(
+        where_plan(mask, stand_in_for(x, dtype), stand_in_for(y, dtype), dtype), out
+    )

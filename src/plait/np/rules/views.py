@@ -4,17 +4,17 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from plait.engine._errors import ArgumentError
-from plait.np.rules.adapting import restrided
+from plait.np.rules.adapting import compose, reshaped_view
 from plait.np.rules.face import NP
 from plait.np.rules.options import check_order
 from plait.ops.core import attributes
 from plait.ops.core.axes import inverse_order, moveaxis_order, squeezed_shape, swapaxes_order
-from plait.ops.core.declaration import declare
+from plait.ops.core.declaration import Operator, declare
 from plait.ops.core.dtypes import int8
 from plait.ops.core.gradients import strided_gradient
-from plait.ops.core.plans import Plan, RuleResult, View
+from plait.ops.core.plans import Composition, Plan, RuleResult, View
 from plait.ops.core.samples import Call, Data, call
-from plait.ops.core.specs import Shape, Spec, check_assignable, contiguous_strides
+from plait.ops.core.specs import Shape, Spec, broadcast_shapes, check_assignable, contiguous_strides
 from plait.ops.library.shape import slicing
 from plait.ops.library.shape.copies import copy_plan
 from plait.ops.library.shape.reshaping import infer_size, reshape_plan
@@ -22,12 +22,12 @@ from plait.ops.library.shape.reshaping import infer_size, reshape_plan
 _CUBE = Data((2, 3, 4))
 
 
-def _plain() -> Iterator[Call]:
+def _one_array() -> Iterator[Call]:
     return map(call, (_CUBE, Data(()), Data((3, 0), int8)))
 
 
 def _reshaped(data: Spec, shape: Shape, copy: bool | None = None) -> Plan | View:
-    view = None if copy else restrided(data, shape)
+    view = None if copy else reshaped_view(data, shape)
     if view is None and copy is False:
         raise ArgumentError(f"this view of shape {data.shape} needs a copy to have shape {shape}")
     return reshape_plan(data, shape) if view is None else View(data, view)
@@ -63,14 +63,14 @@ def reshape_method(a: Spec, /, *shape: Any, order: Any = "C", copy: Any = None) 
     return reshape.rule(a, shape if len(shape) > 1 else shape[0], order, copy=copy)
 
 
-@declare(_plain, face=NP, methods="ravel")
+@declare(_one_array, face=NP, methods="ravel")
 def ravel(a: Spec, order: Any = "C") -> Plan | View:
     """The elements as a contiguous vector, which is a view if `a` is contiguous."""
     check_order(order, ("C",))
     return _reshaped(a, (a.size,), copy=not a.is_contiguous)
 
 
-@declare(_plain, face=NP, name="ndarray.flatten", spellings="", methods="flatten")
+@declare(_one_array, face=NP, name="ndarray.flatten", spellings="", methods="flatten")
 def flatten(a: Spec, order: Any = "C") -> Plan:
     """A copy of the elements as a vector."""
     check_order(order, ("C",))
@@ -97,7 +97,9 @@ def _transposed(data: Spec, order: Shape) -> View:
     )
 
 
-@declare(lambda: [*_plain(), call(_CUBE, (1, -1, 0))], face=NP, spellings="transpose permute_dims")
+@declare(
+    lambda: [*_one_array(), call(_CUBE, (1, -1, 0))], face=NP, spellings="transpose permute_dims"
+)
 def transpose(a: Spec, axes: Any = None) -> View:
     """A view with the axes in the order `axes`, or else reversed."""
     order = range(a.ndim)[::-1] if axes is None else attributes.axes_of(a.shape, axes, "axes")
@@ -139,16 +141,16 @@ def moveaxis(a: Spec, source: Any, destination: Any) -> View:
     return _transposed(a, moveaxis_order(a.shape, source, destination))
 
 
-def _part(data: Spec, select: Callable[[Spec], Spec]) -> View:
+def _partial_view(data: Spec, select: Callable[[Spec], Spec]) -> View:
     return View(data, select(data), lambda F, head: strided_gradient(F, head, data.shape, select))
 
 
-@declare(lambda: [*_plain(), call(_CUBE, (0, -1))], face=NP)
+@declare(lambda: [*_one_array(), call(_CUBE, (0, -1))], face=NP)
 def flip(m: Spec, axis: Any = None) -> View:
     """A view in which the elements run backwards along `axis`, one or several, or along all."""
     axes = range(m.ndim) if axis is None else attributes.axes_of(m.shape, axis)
 
-    return _part(m, lambda data: data.flip(axes))
+    return _partial_view(m, lambda data: data.flip(axes))
 
 
 @declare(lambda: [call(_CUBE), call(_CUBE, -1, 2, 1), call(_CUBE, 7)], face=NP, methods="diagonal")
@@ -156,7 +158,7 @@ def diagonal(a: Spec, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> View:
     """A view of the diagonal of two axes, as the last axis. It is `offset` above the main one."""
     axes = attributes.axes_of(a.shape, (axis1, axis2), "(axis1, axis2)")
     k = attributes.integer("offset", offset)
-    return _part(a, lambda data: slicing.diagonal(data, k, *axes))
+    return _partial_view(a, lambda data: slicing.diagonal(data, k, *axes))
 
 
 @declare(lambda: (call(Data((3, 1)), shape) for shape in [(2, 3, 4), (3, 0), (1, 3, 1)]), face=NP)
@@ -170,7 +172,58 @@ def broadcast_to(array: Spec, shape: Any) -> View:
     return View(array, array.broadcast_to(shape))
 
 
-@declare(_plain, face=NP, spellings="")
+@declare(_one_array, face=NP, spellings="")
 def selection(view: Spec) -> Plan | View:
     """What basic indexing gives. One element is copied, as NumPy's scalar would be."""
     return View(view) if view.shape else copy_plan(view, (), view.dtype)
+
+
+@declare(lambda: [call(_CUBE)], face=NP)
+def fliplr(m: Spec) -> RuleResult:
+    """`flip` along the second axis."""
+    return flip.rule(m, 1)
+
+
+@declare(lambda: [call(_CUBE)], face=NP)
+def flipud(m: Spec) -> RuleResult:
+    """`flip` along the first axis."""
+    return flip.rule(m, 0)
+
+
+@declare(lambda: [call(Data((3, 1)), Data((4,)), Data((), int8))], face=NP)
+def broadcast_arrays(*args: Spec) -> Composition:
+    """Views of the arrays, all in the shape that they broadcast to."""
+    shape = broadcast_shapes([each.shape for each in args] or [()])
+    return compose(lambda F, *arrays: tuple(F.broadcast_to(a, shape) for a in arrays), *args)
+
+
+def shape_with_rank(shape: Shape, rank: int) -> Shape:
+    """The shape that `atleast_1d`, `atleast_2d` or `atleast_3d` gives."""
+    shape = (1, *shape) if len(shape) == 1 and rank > 1 else shape
+    return shape + (1,) * (rank - len(shape))
+
+
+def _declare_at_least(rank: int, doc: str) -> Operator:
+    def compute(F: Any, *arrays: Any) -> Any:
+        views = [a if a.ndim >= rank else a.reshape(shape_with_rank(a.shape, rank)) for a in arrays]
+        return views[0] if len(views) == 1 else tuple(views)
+
+    def rule(*arys: Spec) -> Composition:
+        return compose(compute, *arys)
+
+    def samples() -> Iterator[Call]:
+        yield call(_CUBE)
+        yield call(Data(()), Data((3,)), Data((2, 3)))
+
+    rule.__doc__ = doc
+    return declare(samples, face=NP, name=f"atleast_{rank}d")(rule)
+
+
+_declare_at_least(1, "Each array with at least one axis.")
+_declare_at_least(2, "Each array with at least two axes. A vector becomes a row.")
+_declare_at_least(3, "Each array with at least three axes: those of `atleast_2d`, and a last one.")
+
+
+def slice_along(array: Any, axis: int, start: int | None, stop: int | None) -> Any:
+    """For compositions: the view `array[start:stop]` along that axis."""
+    return array[(*[slice(None)] * axis, slice(start, stop))]

@@ -85,18 +85,21 @@ class View(NamedTuple):
 
 
 class Composition(NamedTuple):
-    """A call that is made of other operators' calls, which also give it its gradient."""
+    """A call that is made of calls of other operators, which also give it its gradient."""
 
     inputs: Sequence[object]
     """Each Spec reaches `compute` as an array, and each Number as a number."""
-    outputs: Sequence[Output]
+    outputs: Sequence[Output] | None
+    """Each result is reshaped and converted to match, and never shares an input's storage. With
+    None, the call returns whatever `compute` returns, and the dispatcher cannot add `out=`."""
     compute: Callable[..., Any]
-    """`compute(F, *inputs)` returns the output, or a tuple of them, and changes nothing. `F` has
-    the operators. Each output is reshaped and converted to what `outputs` says."""
+    """`compute(F, *inputs)` returns the results and changes nothing. `F` has the operators."""
     widens: bool = False
     """Whether float16 inputs reach `compute` as float32."""
     updates: Sequence[Spec] = ()
     """As in a Plan. Autograd does not record these writes."""
+    into: Spec | None = None
+    """An argument that `compute` is given as `out=`, and writes its result to."""
 
 
 class PlainNumber(NamedTuple):

@@ -138,6 +138,7 @@ class Number:
 # A rule's annotations tell the dispatcher what to do with each parameter. One annotated as `Spec`
 # must be an array. One with none of these is an attribute, whose value is part of the plan's key.
 Operand = Annotated[Spec | Number | float, _core.Role.operand]
+OptionalOperand = Annotated[Spec | Number | None, _core.Role.operand]
 OptionalNumber = Annotated[Number | None, _core.Role.operand]
 Target = Annotated[Spec, _core.Role.target]
 OptionalTarget = Annotated[Spec | None, _core.Role.target]

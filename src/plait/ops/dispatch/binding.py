@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 from plait import _core
 from plait.engine._errors import ArgumentError, ArgumentTypeError, PlaitError, RangeError
 from plait.ops.core.attributes import array, warn, warn_of_lost_fraction
-from plait.ops.core.declaration import OPERATORS, Operator
+from plait.ops.core.declaration import ND, OPERATORS, Face, Operator
 from plait.ops.core.dtypes import DType
 from plait.ops.core.specs import Number, Spec, Target
 from plait.ops.dispatch.compiler import compile_plan
@@ -22,16 +22,18 @@ def bind(
     array_class: type[_core.Array],
     *,
     use_reference: bool = False,
-    screen: Callable[[Planner], Planner] = lambda planner: planner,
+    wrap_planner: Callable[[Planner], Planner] = lambda planner: planner,
 ) -> _core.Function:
     """The function that runs `operator` and returns arrays of `array_class`.
 
-    `screen` wraps the planner. In place of a plan it may give a function, which then gets that one
-    call with its arguments as they came.
+    The planner that `wrap_planner` returns may return a function in place of a plan. That function
+    then handles this one call, and is given the original arguments.
     """
-    planner = _Planner(operator, functions(array_class, use_reference), use_reference)
+    planner = _Planner(
+        operator, functions(array_class, use_reference, operator.face), use_reference
+    )
     function = _core.make_operator(
-        operator.name, screen(planner), planner.read_parameters, array_class
+        operator.name, wrap_planner(planner), planner.read_parameters, array_class
     )
     function.__name__ = function.__qualname__ = operator.name
     function._operator = operator
@@ -41,20 +43,30 @@ def bind(
 
 
 class Functions:
-    """Every operator by its name: the `F` of gradients and compositions."""
+    """The operators of a face by name: the `F` of gradients and compositions.
 
-    def __init__(self, array_class: type[_core.Array], use_reference: bool) -> None:
-        self.array_class, self._use_reference = array_class, use_reference
+    A name that the face lacks is looked up in `nd`, whose internal operators serve both faces.
+    """
+
+    def __init__(
+        self, array_class: type[_core.Array], use_reference: bool, face: Face = ND
+    ) -> None:
+        self.array_class, self._use_reference, self._face = array_class, use_reference, face
 
     def __getattr__(self, name: str) -> _core.Function:
-        if name not in OPERATORS:
+        operator = OPERATORS.get(self._face.prefix + name) or OPERATORS.get(name)
+        if operator is None:
             raise AttributeError(f"there is no operator {name!r}")
-        function = bind(OPERATORS[name], self.array_class, use_reference=self._use_reference)
+        function = bind(operator, self.array_class, use_reference=self._use_reference)
         setattr(self, name, function)
         return function
 
 
-functions: Callable[..., Functions] = cache(Functions)
+_cached_functions: Callable[..., Functions] = cache(Functions)
+
+
+def functions(array_class: type[_core.Array], use_reference: bool, face: Face = ND) -> Functions:
+    return _cached_functions(face.array_class or array_class, use_reference, face)
 
 
 class _Planner:

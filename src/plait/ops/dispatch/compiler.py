@@ -26,7 +26,7 @@ from plait.ops.core.plans import (
 from plait.ops.core.references import host_reference
 from plait.ops.core.specs import DISJOINT, Output, Spec, check_rank
 from plait.ops.core.steps import ScalarArguments
-from plait.ops.dispatch.compositions import Composed
+from plait.ops.dispatch.compositions import DeclaredOutputs, make_runner
 
 
 def compile_plan(
@@ -70,12 +70,16 @@ def _compile_plain_number(native: _core.Plan, plan: PlainNumber, out: Any) -> No
 
 
 def _compile_composition(native: _core.Plan, plan: Composition, out: Any, F: Any) -> None:
+    if plan.outputs is None:
+        assert out is None, "an operator with `out=` must declare its outputs"
+        native.composition = make_runner(plan, F)
+        return
     arrays = [item for item in plan.inputs if isinstance(item, Spec)]
     targets = _targets(out, plan.outputs, plan.updates)
     context = (targets or arrays)[0].context
     _check_devices(context, arrays + targets)
     _new_arrays(plan.outputs, context, 0)  # refuses one that is too large
-    native.composition = Composed(plan, F, targets, context)
+    native.composition = DeclaredOutputs(plan, F, targets, context)
 
 
 def _compile_task(

@@ -1,21 +1,20 @@
-"""Choosing and finding elements. Where the values decide the shape, they are waited for."""
+"""Functions whose result has a shape that depends on values, which they must wait for."""
 
 from typing import Any, NamedTuple
 
 import numpy
 
 from plait import _core
-from plait.engine._errors import ArgumentError
-from plait.np._arranging import axis_in
+from plait.engine._errors import ArgumentError, ArgumentTypeError
 from plait.np._array import Array, ArrayLike
-from plait.np._conversion import asarray
+from plait.np._conversion import asarray, axis_of, host_numbers
 from plait.np._operators import op
 
 __all__ = [
     "argwhere",
     "flatnonzero",
     "nonzero",
-    "searchsorted",
+    "repeat",
     "unique",
     "unique_all",
     "unique_counts",
@@ -68,12 +67,21 @@ def argwhere(a: ArrayLike) -> Array:
     return asarray(numpy.argwhere(a.asnumpy()), device=a.device)
 
 
-def searchsorted(a: ArrayLike, v: ArrayLike, side: str = "left", sorter: ArrayLike = None) -> Array:
-    """Where each of `v` would go in the sorted vector `a`: before its equals, or to their "right".
+def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> Array:
+    """Repeat each element along `axis`, or of the flat array, a number of times.
 
-    `sorter` has the indices that sort `a`, if it is not in order.
+    There may be a number for each. That decides the shape, so an array of them is waited for.
     """
-    return op.searchsorted(a if sorter is None else op.take(a, sorter), v, side)
+    counts = host_numbers(repeats, "np.repeat: repeats")
+    if counts.dtype.kind == "f" and counts.size:
+        raise ArgumentTypeError(f"np.repeat: repeats must be integers, not {counts.dtype}")
+    if counts.size == 1:
+        return op.repeat(a, int(counts.item()), axis)
+    a = asarray(a)
+    size = a.size if axis is None else a.shape[axis_of("repeat", a, axis)]
+    if counts.shape != (size,) or (counts < 0).any():
+        raise ArgumentError(f"np.repeat: repeats must be one count or {size}, and none negative")
+    return op.take(a, numpy.repeat(numpy.arange(size), counts.astype(int)), axis)
 
 
 def unique(
@@ -87,11 +95,11 @@ def unique(
 ) -> Any:
     """The distinct elements in order, or the distinct slices along `axis`. It waits for `ar`.
 
-    On request come also where each is first, which of them each element is, and how many there are.
+    It can also return each one's first position, the inverse indices, and the counts.
     """
     ar = asarray(ar)
-    axis = None if axis is None else axis_in("unique", ar, axis)
-    # A gradient needs the first places, which take several times as long to find.
+    axis = None if axis is None else axis_of("unique", ar, axis)
+    # A gradient needs the first positions, which take several times as long to find.
     options: Any = return_index or _core.is_recording(), return_inverse, return_counts, axis
     found = numpy.unique(ar.asnumpy(), *options, equal_nan=equal_nan)
     results = [asarray(each, device=ar.device) for each in (found if any(options[:3]) else [found])]
@@ -116,5 +124,5 @@ def unique_inverse(x: ArrayLike, /) -> UniqueInverse:
 
 
 def unique_all(x: ArrayLike, /) -> UniqueAll:
-    """`unique_values`, where each is first, which of them each element is, and their counts."""
+    """`unique_values`, their first positions, the inverse indices, and the counts."""
     return UniqueAll(*unique(x, True, True, True, equal_nan=False))
