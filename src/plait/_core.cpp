@@ -10,6 +10,7 @@
 #include "engine/native/lanes.h"
 #include "engine/native/lifecycle.h"
 #include "engine/native/numpy.h"
+#include "engine/native/out_of_memory.h"
 #include "engine/native/trace.h"
 #include "ops/backends/cpu/native/kernels.h"
 #include "ops/backends/gpu/native/commands.h"
@@ -24,12 +25,12 @@ NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);  // contexts and cached plans live as long as the process
 
   for (auto bind :
-       {bind_layouts, bind_arrays,      bind_modes,         bind_calls,        bind_jobs,
-        bind_lanes,   bind_lifecycle,   bind_trace,         bind_functions,    bind_operators,
-        bind_plans,   bind_map,         bind_element_loops, bind_update_loops, bind_index_loops,
-        bind_arange,  bind_random,      bind_reduce,        bind_scans,        bind_lapack,
-        bind_topk,    bind_activations, bind_gemm,          bind_indexers,     bind_dlpack,
-        bind_axes}) {
+       {bind_layouts,     bind_arrays, bind_modes,       bind_calls,         bind_out_of_memory,
+        bind_jobs,        bind_lanes,  bind_lifecycle,   bind_trace,         bind_functions,
+        bind_operators,   bind_plans,  bind_map,         bind_element_loops, bind_update_loops,
+        bind_index_loops, bind_arange, bind_random,      bind_reduce,        bind_scans,
+        bind_lapack,      bind_topk,   bind_activations, bind_blas,          bind_gemm,
+        bind_indexers,    bind_dlpack, bind_axes}) {
     bind(module);
   }
 

@@ -97,21 +97,25 @@ def uses():
     """For each operator, the parameters that the cases pass, and "gradient" if one asks for it."""
     found = defaultdict(set)
 
-    def hook(function, args, kwargs):
-        if operator := getattr(function, "_operator", None):
-            found[operator.name] |= {*inspect.signature(function).bind(*args, **kwargs).arguments}
+    def noting(function):
+        def call(*args, **kwargs):
+            used = found[function._operator.name]
+            used |= {*inspect.signature(function).bind(*args, **kwargs).arguments}
             for item in (*args, *kwargs.values()):
                 for array in item if isinstance(item, list | tuple) else [item]:
                     if isinstance(array, nd.NDArray):
-                        found[operator.name].add("gradient" if array._origin else "array")
-        return function(*args, **kwargs)
+                        used.add("gradient" if array._origin else "array")
+            return function(*args, **kwargs)
 
-    _core.swap_dispatch_hook(hook)
-    try:
+        return call
+
+    with pytest.MonkeyPatch.context() as patch:
+        for owner in (nd, nd.contrib, nd.image, nd.linalg, nd.random, nd.NDArray):
+            for name, function in list(vars(owner).items()):
+                if isinstance(function, _core.Function) and hasattr(function, "_operator"):
+                    patch.setattr(owner, name, noting(function))
         for case in all_cases().splitlines():
             evaluate(mx, case, with_gradients=False)
-    finally:
-        _core.swap_dispatch_hook(None)
     return found
 
 

@@ -44,7 +44,7 @@ class Common(Interchange, _Array):
         """A NumPy copy of the values."""
         # Copying is a task like any other, so a write from another thread cannot tear it.
         _core.check_may_wait("reading an array")
-        snapshot = self.detach().copyto(_HOST)
+        snapshot = _core.call_to_read(self.detach().copyto, _HOST)
         snapshot.wait_to_read()
         return _core.expose(snapshot)
 

@@ -100,9 +100,8 @@ def capture(
         raise type(error)(f"{name}: {error}") from None
     with np.errstate(all="ignore"):
         is_defined = values.dtype.kind != "f" or dtype.kind not in "iu"
-        np.copyto(
-            _core.expose(result), values if is_defined else convert(np, values, dtype), "unsafe"
-        )
+        values = values if is_defined else convert(np, values, dtype)
+        _core.call_in_default_float_mode(np.copyto, _core.expose(result), values, "unsafe")
     moved: NDArray = _as_in_context(result, context)
     return moved
 

@@ -133,7 +133,7 @@ class Closure:
             self._keep(job, lambda: result, views, may_block=True)
 
     def _call(self, reads: list[View], writes: list[View]) -> Any:
-        return self.fn(*[apart_from(self.stage.xp, writes, view) for view in reads], *writes)
+        return self.fn(*apart_from(self.stage.xp, writes, reads), *writes)
 
     def _keep(
         self,
@@ -217,7 +217,7 @@ class WatchedClosure(Closure):
         self.unsettled: Watch | None = None
 
     def _call(self, reads: list[View], writes: list[View]) -> Any:
-        reads = [apart_from(self.stage.xp, writes, view) for view in reads]
+        reads = apart_from(self.stage.xp, writes, reads)
         watch = Watch(self.stage.xp, reads, writes, self.finds_nan)
         stand_ins = watch.stand_ins(reads), watch.stand_ins(writes)
         result = super()._call(*stand_ins)

@@ -3,14 +3,13 @@
 import gc
 import sys
 import weakref
-from itertools import combinations
 from typing import Any
 
 import numpy as np
 
 from plait.engine._errors import DebugError, NaNError
 from plait.engine._instances import has_instance
-from plait.engine._views import View
+from plait.engine._views import Footprint, View
 
 GUARD_BYTES = 4096
 
@@ -83,12 +82,8 @@ class Watch:
             or any(_has_computed_nan(xp, view) for view in writes)
         )
         # Writes that overlap must see each other, so those keep their own memory.
-        shared = {
-            id(view)
-            for pair in combinations(writes, 2)
-            if xp.may_share_memory(*pair)
-            for view in pair
-        }
+        written = Footprint(writes)
+        shared = {id(view) for view in writes if written.count_overlaps(view) > 1}
         self._guarded = {
             id(view): Guarded(xp, view, f"{kind}[{at}], of shape {view.shape}", kind == "reads")
             for kind, views in (("reads", reads), ("writes", writes))

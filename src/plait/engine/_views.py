@@ -1,10 +1,15 @@
 """Views of memory. A closure's are kept from sharing it where that would be a race."""
 
 import operator
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from functools import cached_property
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from plait import _core
 
 View = Any
 """A NumPy array, or a CuPy one."""
@@ -18,14 +23,6 @@ class Layout(NamedTuple):
     """The bytes in its storage before its first element. Views that may overlap need it."""
 
 
-def span_of(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> tuple[int, int]:
-    """The start and end of an array's bytes, counted from its first element."""
-    if 0 in shape:
-        return 0, 0
-    reach = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]
-    return sum(min(r, 0) for r in reach), sum(max(r, 0) for r in reach) + itemsize
-
-
 def array_at(
     address: int,
     shape: tuple[int, ...],
@@ -34,7 +31,7 @@ def array_at(
     owner: object,
 ) -> View:
     """A NumPy array whose first element is at `address`, which keeps `owner` alive."""
-    lowest, end = span_of(shape, strides, dtype.itemsize)
+    lowest, end = _core.byte_span(shape, strides, dtype.itemsize)
     memory = _bytes_at(address + lowest, end - lowest, owner)
     return np.ndarray(shape, dtype, memory, -lowest, strides)
 
@@ -46,29 +43,63 @@ def _bytes_at(address: int, size: int, owner: object) -> View:
     return np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner))
 
 
-def apart_from(xp: Any, writes: list[View], read: View) -> View:
-    """A read that overlaps a write sees a copy, as if it had been read first (P7)."""
-    if not any(xp.may_share_memory(read, write) for write in writes):
-        return read
-    snapshot = read.copy()
-    if xp is np:
-        snapshot.flags.writeable = False
-    return snapshot
+def _bounds(view: View) -> tuple[int, int]:
+    """The address of the first byte of a view, and the address after its last."""
+    is_numpy = isinstance(view, np.ndarray)
+    address = view.__array_interface__["data"][0] if is_numpy else view.data.ptr
+    start, end = _core.byte_span(view.shape, view.strides, view.itemsize)
+    return address + start, address + end
 
 
-def unshared(
-    xp: Any, result: Any, views: tuple[View, ...], enclosing: frozenset[int] = frozenset()
-) -> Any:
+class Footprint:
+    """The memory of some views, indexed so that a test for overlap need not look at each."""
+
+    def __init__(self, views: Sequence[View]) -> None:
+        self._views = views
+
+    @cached_property
+    def _index(self) -> tuple[list[int], list[int]]:
+        """The sorted starts of the views, and their sorted ends."""
+        bounds = [_bounds(view) for view in self._views if view.size]
+        return sorted(start for start, _ in bounds), sorted(end for _, end in bounds)
+
+    def count_overlaps(self, view: View) -> int:
+        """How many of the views may share memory with this one."""
+        if not self._views or not view.size:
+            return 0
+        (start, end), (starts, ends) = _bounds(view), self._index
+        return bisect_left(starts, end) - bisect_right(ends, start)
+
+
+def apart_from(xp: Any, writes: list[View], reads: list[View]) -> list[View]:
+    """`reads`, with a copy of each that overlaps a write, as if it had been read first (P7)."""
+
+    def snapshot(read: View) -> View:
+        copy = read.copy()
+        if xp is np:
+            copy.flags.writeable = False
+        return copy
+
+    written = Footprint(writes)
+    return [snapshot(read) if written.count_overlaps(read) else read for read in reads]
+
+
+def unshared(xp: Any, result: Any, views: Sequence[View]) -> Any:
     """`result`, with copies of the arrays in it that later tasks could change."""
-    if isinstance(result, xp.ndarray) or (xp is np and isinstance(result, memoryview)):
-        if not any(xp.may_share_memory(result, view) for view in views):
-            return result
-        return np.array(result).data if isinstance(result, memoryview) else result.copy()
+    return _unshared(xp, result, Footprint(views), frozenset())
+
+
+def _unshared(xp: Any, result: Any, shared: Footprint, enclosing: frozenset[int]) -> Any:
+    if isinstance(result, xp.ndarray):
+        return result.copy() if shared.count_overlaps(result) else result
+    if xp is np and isinstance(result, memoryview):
+        return np.array(result).data if shared.count_overlaps(np.asarray(result)) else result
     if not isinstance(result, tuple | list | dict) or id(result) in enclosing:
         return result
 
     old = list(result.values() if isinstance(result, dict) else result)
-    new = [unshared(xp, item, views, enclosing | {id(result)}) for item in old]
+    enclosing |= {id(result)}
+    new = [_unshared(xp, item, shared, enclosing) for item in old]
     if all(map(operator.is_, old, new)):
         return result
     if isinstance(result, dict):

@@ -4,7 +4,6 @@ import gc
 import inspect
 import pickle
 import sys
-import threading
 import warnings
 import weakref
 
@@ -210,27 +209,6 @@ def test_two_array_classes_share_the_dispatcher(operator, argument):
         other = theirs(grid(), argument)
         assert type(other) is Other
         assert ours(other, argument).tolist() == ours(ours(grid(), argument), argument).tolist()
-
-
-def test_a_hook_stands_in_for_this_threads_calls():
-    x, seen = grid(), []
-
-    def hook(function, args, kwargs):
-        seen.append((function, len(args), kwargs))
-        return "hooked", function(*args, **kwargs)
-
-    assert _core.swap_dispatch_hook(hook) is None
-    try:
-        label, total = nd.sum(x, axis=1)
-        other = threading.Thread(target=nd.exp, args=(x,))
-        other.start()
-        other.join()
-        with pytest.raises(ValueError, match="axis 5"):
-            nd.sum(x, 5)
-    finally:
-        assert _core.swap_dispatch_hook(None) is hook
-    assert (label, total.tolist()) == ("hooked", [6, 22, 38])
-    assert seen == [(nd.sum, 1, {"axis": 1}), (nd.sum, 2, {})]
 
 
 def test_foreign_storage_lives_as_long_as_its_views(either_path):

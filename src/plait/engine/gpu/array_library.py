@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 from plait import _core
 from plait.engine._errors import DeviceError
-from plait.engine._views import Layout, View, span_of
+from plait.engine._views import Layout, View
 from plait.engine.gpu import libraries
 
 
@@ -56,7 +56,7 @@ class CupyLibrary:
 
     def view(self, address: int, layout: Layout, owner: object) -> View:
         shape, strides, dtype, offset = layout
-        lowest, end = span_of(shape, strides, dtype.itemsize)
+        lowest, end = _core.byte_span(shape, strides, dtype.itemsize)
         # CuPy assumes that two arrays are disjoint unless their memory starts at the same address.
         before = max(offset, -lowest)
         pointer = self._pointer(address - before, before + end, owner) + before

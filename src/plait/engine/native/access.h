@@ -17,11 +17,14 @@ enum class Mode : uint8_t {
   create,     // first write of a new array
 };
 
-// Bytes of a storage, from the first to the last that an array has. It is never empty.
+// A run of bytes. In an access it is never empty: it reaches from the first byte of the array in
+// its storage to the last.
 struct Range {
   int64_t begin, end;
 
   bool operator==(const Range&) const = default;
+  int64_t size() const { return end - begin; }
+  Range shifted(int64_t offset) const { return {begin + offset, end + offset}; }
   bool meets(Range other) const { return begin < other.end && other.begin < end; }
   bool covers(Range other) const { return begin <= other.begin && other.end <= end; }
   Range with(Range other) const { return {std::min(begin, other.begin), std::max(end, other.end)}; }

@@ -3,6 +3,7 @@
 #include "engine/gpu/native/device.h"
 #include "engine/native/callbacks.h"
 #include "engine/native/numpy.h"
+#include "engine/native/out_of_memory.h"
 #include "engine/native/shared_storage.h"
 
 namespace plait {
@@ -169,7 +170,9 @@ void drop_view(PyObject* capsule) {
 }
 
 nb::object allocate(nb::handle array_class, nb::handle description) {
-  nb::object array = Array::fresh(array_class, *Layout::of(description));
+  const LayoutRef layout = Layout::of(description);
+  wait_for_memory(Variable::pool_bytes_for(layout->bytes()));
+  nb::object array = Array::fresh(array_class, *layout);
   allocate_or_refuse(*Array::from(array)->variable);
   return array;
 }
@@ -178,13 +181,13 @@ nb::object allocate(nb::handle array_class, nb::handle description) {
 nb::object adopt(nb::handle array_class, nb::handle description, uintptr_t address,
                  nb::handle owner) {
   const LayoutRef layout = Layout::of(description);
-  const int64_t bytes = layout->end - layout->lowest;
-  char* start = reinterpret_cast<char*>(address + layout->lowest);
+  const int64_t bytes = layout->span.size();
+  char* start = reinterpret_cast<char*>(address + layout->span.begin);
   gpu::Device* device = layout->device->open_gpu;
   Variable* variable = device ? Variable::for_gpu_array(bytes)
                               : Variable::for_foreign_array(start, bytes, Kept(owner.ptr()));
-  if (device) variable->block = device->borrow(address + layout->lowest, Kept(owner.ptr()));
-  return make_array(array_class, *variable, *layout, -layout->lowest);
+  if (device) variable->block = device->borrow(address + layout->span.begin, Kept(owner.ptr()));
+  return make_array(array_class, *variable, *layout, -layout->span.begin);
 }
 
 // Lists the storage of a computed array as shared, and returns the address of its first element.
@@ -203,7 +206,7 @@ nb::object borrow(nb::handle array_class, nb::handle description, uintptr_t addr
                   nb::handle owner) {
   const LayoutRef layout = Layout::of(description);
   const nb::object byte = checked(reinterpret_cast<PyObject*>(PyArray_DescrFromType(NPY_UINT8)));
-  const uintptr_t start = address + layout->lowest, end = address + layout->end;
+  const uintptr_t start = address + layout->span.begin, end = address + layout->span.end;
   nb::list met;
   const std::vector<SharedStorage> found = find_shared(start, end);
   for (const auto& [variable, first] : found) {
@@ -249,7 +252,7 @@ nb::object strided_view(nb::handle object, nb::handle shape, nb::handle strides,
       Layout::get(dims_from(shape), dims_from(strides), array.layout->dtype, array.layout->context);
   const int64_t start = array.offset + (layout->size > 0 ? offset : 0);
   if (layout->size > 0 &&
-      (start + layout->lowest < 0 || start + layout->end > array.variable->bytes())) {
+      (start + layout->span.begin < 0 || start + layout->span.end > array.variable->bytes())) {
     throw nb::value_error("the view reaches outside the storage");
   }
   nb::object view = array.view(object.type(), *layout, start);
@@ -296,9 +299,9 @@ Variable* variable_of(nb::handle object) {
   return nb::isinstance<Var>(object) ? nb::cast<Var&>(object).variable : nullptr;
 }
 
-void allocate_or_refuse(Variable& variable) try {
-  variable.allocate();
-} catch (const Fault& fault) {
+void allocate_or_refuse(Variable& variable) {
+  if (variable.try_allocate() || (wait_for_earlier_tasks() && variable.try_allocate())) return;
+  const Fault fault = out_of_memory(variable.bytes());
   refuse(fault.error_class, fault.message);
 }
 

@@ -41,9 +41,8 @@ struct Array {
 
   // With no elements, it still follows the whole storage's order and failures.
   Range range() const {
-    const int64_t spanned = layout->end - layout->lowest;
-    if (spanned == variable->bytes() || layout->size == 0) return kWhole;
-    return {offset + layout->lowest, offset + layout->end};
+    if (layout->span.size() == variable->bytes() || layout->size == 0) return kWhole;
+    return layout->span.shifted(offset);
   }
 
   Access access(size_t slot, Mode mode) const {

@@ -7,6 +7,7 @@
 #include "engine/gpu/native/operator_run.h"
 #include "engine/native/array.h"
 #include "engine/native/callbacks.h"
+#include "engine/native/float_mode.h"
 #include "engine/native/jobs.h"
 #include "engine/native/lanes.h"
 #include "engine/native/noise.h"
@@ -114,6 +115,16 @@ nb::dict stats() {
   return result;
 }
 
+// The caller waits for the copy next, so it adds nothing to the backlog and is not throttled.
+nb::object call_to_read(nb::handle copy, nb::handle destination) {
+  struct Reading {
+    bool previous = std::exchange(this_thread.is_reading, true);
+    ~Reading() { this_thread.is_reading = previous; }
+  } reading;
+  PyObject* const argument = destination.ptr();
+  return vectorcall(copy, &argument, 1, nullptr);
+}
+
 [[gnu::always_inline]] inline void run_steps(const Program& program, const Accesses& accesses,
                                              Scalars& scalars) {
   const Frame frame(program, accesses, scalars.data());
@@ -144,12 +155,12 @@ bool run_inline(const Program& program, const Accesses& accesses, Scalars& scala
   return false;
 }
 
+bool may_be_throttled() {
+  return !this_thread.serves_lane && !this_thread.task && !is_finishing && !is_in_callback();
+}
+
 void wait_for_room(const Accesses* of_operator) {
-  // The work that would make room may need this very thread, or a lock that it holds.
-  if (!scheduler.is_backlog_full() || this_thread.serves_lane || this_thread.task || is_finishing ||
-      is_in_callback()) {
-    return;
-  }
+  if (!scheduler.is_backlog_full() || this_thread.is_reading || !may_be_throttled()) return;
   ++callers.slowed;
   const Blocked blocked("backlog");
   wait_until(scheduler.backlog_eased(of_operator));
@@ -187,7 +198,7 @@ void submit(std::unique_ptr<Task> task, SlotArrays arrays) {
   }
   const Blocked blocked("sync");
   if (is_reserved) run_reserved({ticket.get(), lane}, /*wait=*/true);
-  wait_until([&] { return !ticket->task; });
+  wait_until({[&] { return !ticket->task; }, ticket});
   if (ticket->failure) raise_failure(ticket->failure);
 }
 
@@ -225,6 +236,11 @@ void bind_calls(nb::module_& module) {
   module.def("begin_call", [](nb::str what) { begin_call(this_thread, what); });
   module.def("finish_despite_interrupts", finish_despite_interrupts);
   module.def("stats", stats);
+  module.def("call_to_read", call_to_read);
+  module.def("call_in_default_float_mode", [](nb::handle function, nb::args args) {
+    const DefaultFloatMode float_mode;
+    return apply(function, args);
+  });
   module.def("call_site", [] { return describe(find_call_site()); });
 
   // A frame that shows the same source in a traceback, but holds no variables.

@@ -60,6 +60,9 @@ inline bool spend_allowance(const Program& program) {
 bool run_inline(const Program& program, const Accesses& accesses, Scalars& scalars,
                 SlotArrays arrays);
 
+// False on a thread that queued work may need, or that may hold a lock which that work needs.
+bool may_be_throttled();
+
 // Blocks while queued work holds too much memory (P6). An operator gives its accesses, and is let
 // through once it could start at once: it will not stay in the backlog, and the work that is there
 // may be waiting for it.

@@ -44,7 +44,7 @@ void Claims::split_at(int64_t position) {
 
 Claim* Claims::add(Range range, bool writes, Task& task) {
   if (is_crowded(range, writes)) return nullptr;
-  auto* claim = new Claim{range};
+  auto* claim = new Claim{range, &task};
   split_at(range.begin);
   split_at(range.end);
 
@@ -65,6 +65,15 @@ Claim* Claims::add(Range range, bool writes, Task& task) {
     claim->segments.push_back(position);
   }
   return claim;
+}
+
+void Claims::find_users(Range range, bool readers_too, std::vector<Task*>& found) {
+  for (auto at = first_after(range.begin); at != segments_.end() && at->first < range.end; ++at) {
+    const Segment& segment = at->second;
+    if (segment.writer) found.push_back(segment.writer->task);
+    if (!readers_too) continue;
+    for (const Claim* reader : segment.readers) found.push_back(reader->task);
+  }
 }
 
 std::unique_ptr<Claim> Claims::remove(Claim* claim) {

@@ -13,6 +13,7 @@ namespace plait {
 // An unfinished access to a part.
 struct Claim {
   Range range;
+  Task* task;
   std::vector<Task*> waiting = {};  // each counts this claim among its obstacles
   // The beginnings of the segments that have named it. Later claims may have put any number of
   // others between those.
@@ -27,6 +28,9 @@ class Claims {
   // cost of a task from growing with the queue.
   Claim* add(Range range, bool writes, Task& task);
   std::unique_ptr<Claim> remove(Claim* claim);
+
+  // Adds the last writer of each segment that meets `range`, and with `readers_too` its readers.
+  void find_users(Range range, bool readers_too, std::vector<Task*>& found);
 
   // After a write to the whole storage, which all later accesses wait for anyway.
   void forget() { segments_.clear(); }

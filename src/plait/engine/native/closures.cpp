@@ -11,6 +11,7 @@
 #include "engine/native/callbacks.h"
 #include "engine/native/calls.h"
 #include "engine/native/job.h"
+#include "engine/native/out_of_memory.h"
 
 namespace plait {
 namespace {
@@ -24,6 +25,7 @@ std::span<PyObject* const> items_of(nb::handle tuple) {
 
 void submit_closure(Job job, nb::handle reads, nb::handle writes, int priority, std::string name) {
   wait_for_room();
+  wait_for_memory(0);
 
   Accesses accesses;
   SmallVector<Array*, 8> arrays;
@@ -46,7 +48,7 @@ void submit_closure(Job job, nb::handle reads, nb::handle writes, int priority, 
   program->name = std::move(name);
   auto task = std::make_unique<Task>(Lane::closure, std::move(program), accesses);
   task->priority = priority;
-  task->weight += kClosureBytes;
+  task->weight += kClosureBytes + std::ssize(accesses) * int64_t{sizeof(Access) + sizeof(Window)};
   attach(*task, std::move(job));
   submit(std::move(task), arrays);
 }
@@ -85,9 +87,11 @@ bool push_plain(nb::object function, nb::object future, nb::handle given_reads,
                 nb::handle given_writes, int priority, std::string name) {
   const nb::object reads = host_variables(given_reads), writes = host_variables(given_writes);
   if (!reads || !writes || checks_of(current_modes()) != Checks::none) return false;
+  SmallVector<const Variable*, 8> written;
+  for (PyObject* write : items_of(writes)) written.push_back(variable_of(write));
+  std::ranges::sort(written);
   for (PyObject* read : items_of(reads)) {
-    const auto is_read = [&](PyObject* write) { return variable_of(write) == variable_of(read); };
-    if (std::ranges::any_of(items_of(writes), is_read)) return false;
+    if (std::ranges::binary_search(written, variable_of(read))) return false;
   }
   begin_push();
   submit_closure({.body = std::move(function), .future = std::move(future)}, reads, writes,

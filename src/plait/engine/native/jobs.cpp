@@ -10,6 +10,7 @@
 #include "engine/native/array.h"
 #include "engine/native/callbacks.h"
 #include "engine/native/calls.h"
+#include "engine/native/float_mode.h"
 #include "engine/native/job.h"
 #include "engine/native/numpy.h"
 
@@ -45,13 +46,26 @@ void store_results(const Job& job, nb::handle results) {
   }
 }
 
+void fail_reference(Job& job, Fault fault) {
+  Task& task = *job.task();
+  if (fault.error_class == "AllocationError" && !task.was_postponed) {
+    if (Timeline* traced = job.timeline()) traced->end_run();
+    job.started = nullptr;
+    scheduler.retry_when_oldest(task);
+    ensure_thread(Lane::reference);
+  } else {
+    scheduler.fail(task, std::move(fault), /*half_written=*/false);
+    job.finish();
+  }
+}
+
 void run_reference(Job& job) {
   try {
     const InsideTask inside(&job);
     const nb::object results = call(job.body, job.views(job.inputs, false), job.scalar_bytes());
     if (job.task()) store_results(job, results);
   } catch (Fault& fault) {
-    scheduler.fail(*job.task(), std::move(fault), /*half_written=*/false);
+    return fail_reference(job, std::move(fault));
   } catch (const nb::python_error& error) {
     if (!job.task()) throw;
     std::optional<Fault> fault = fault_from(error);
@@ -59,7 +73,7 @@ void run_reference(Job& job) {
       job.give_back();
       throw;
     }
-    scheduler.fail(*job.task(), std::move(*fault), /*half_written=*/false);
+    return fail_reference(job, std::move(*fault));
   }
   job.finish();
 }
@@ -139,6 +153,7 @@ void attach_reference(Task& task, nb::handle reference, std::vector<Window> inpu
 }
 
 void run_job(Task& task) {
+  const DefaultFloatMode float_mode;
   if (task.gpu_run) return task.gpu_run->call_python();
   const nb::object handle = nb::borrow(task.job.get());
   Job& job = nb::cast<Job&>(handle);

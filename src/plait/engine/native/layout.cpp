@@ -36,6 +36,19 @@ nb::tuple tuple_from(const Dims& dims) {
   return nb::steal<nb::tuple>(items.release());
 }
 
+Range byte_span(const Dims& shape, const Dims& strides, int64_t itemsize) {
+  if (std::ranges::find(shape, 0) != shape.end()) return {0, 0};
+  Range span{0, itemsize};
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    int64_t reach, &bound = strides[axis] < 0 ? span.begin : span.end;
+    if (__builtin_mul_overflow(shape[axis] - 1, strides[axis], &reach) ||
+        __builtin_add_overflow(bound, reach, &bound)) {
+      refuse("RangeError", "the array spans more bytes than an address can count");
+    }
+  }
+  return span;
+}
+
 LayoutRef Layout::get(const Dims& shape, Dims strides, nb::handle dtype, nb::handle context) {
   const int64_t itemsize = PyDataType_ELSIZE(reinterpret_cast<PyArray_Descr*>(dtype.ptr()));
   normalise(shape, strides, itemsize);
@@ -62,13 +75,10 @@ LayoutRef Layout::get(const Dims& shape, Dims strides, nb::handle dtype, nb::han
   layout->dtype = nb::borrow(dtype);
   layout->context = nb::borrow(context);
   layout->device = nb::cast<Device*>(context);
-  layout->itemsize = layout->end = itemsize;
+  layout->itemsize = itemsize;
   layout->size = 1;
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    layout->size *= shape[axis];
-    (strides[axis] < 0 ? layout->lowest : layout->end) += (shape[axis] - 1) * strides[axis];
-  }
-  if (layout->size == 0) layout->lowest = layout->end = 0;
+  for (const int64_t size : shape) layout->size *= size;
+  layout->span = byte_span(shape, strides, itemsize);
   layout->shape_tuple = tuple_from(shape);
   interned.emplace(hash, layout);
   return result;
@@ -96,6 +106,10 @@ void bind_layouts(nb::module_& module) {
                }
                return tuple_from(strides);
              });
+  module.def("byte_span", [](nb::handle shape, nb::handle strides, int64_t itemsize) {
+    const Range span = byte_span(dims_from(shape), dims_from(strides), itemsize);
+    return nb::make_tuple(span.begin, span.end);
+  });
   module.def("is_contiguous", [](nb::handle sizes, nb::handle given, int64_t expected) {
     const Dims shape = dims_from(sizes), strides = dims_from(given);
     for (size_t axis = shape.size(); axis-- > 0;) {

@@ -5,6 +5,7 @@
 #include <bit>
 #include <span>
 
+#include "engine/native/access.h"
 #include "engine/native/device.h"
 #include "engine/native/python.h"
 #include "engine/native/small_vector.h"
@@ -17,6 +18,9 @@ using Dims = SmallVector<int64_t, 6>;
 
 Dims dims_from(nb::handle sequence);
 nb::tuple tuple_from(const Dims& dims);
+
+// The bytes that an array spans, counted from its first element. With no elements it spans none.
+Range byte_span(const Dims& shape, const Dims& strides, int64_t itemsize);
 
 inline uint64_t hash_words(std::span<const uint64_t> words) {
   uint64_t hash = 0;
@@ -47,7 +51,7 @@ class Layout {
   nb::object dtype, context, shape_tuple;
   Device* device;
   int64_t itemsize, size;
-  int64_t lowest = 0, end = 0;  // the bytes that it spans, counted from its first element
+  Range span;  // from `byte_span`
 
  private:
   Layout() = default;

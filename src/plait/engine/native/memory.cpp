@@ -2,82 +2,124 @@
 
 #include <sys/mman.h>
 
-#include <algorithm>
 #include <cstdlib>
+#include <new>
+
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 namespace plait {
 namespace {
 
+// Large blocks are mapped directly. malloc would put blocks of up to 32 MB in its heaps, where the
+// holes between blocks of varying sizes stay resident.
+#ifdef __SANITIZE_ADDRESS__
+constexpr int64_t kSmallestMapping = INT64_MAX;  // it checks only the blocks that malloc gives
+#else
+constexpr int64_t kSmallestMapping = 256 << 10;
+#endif
+
 constexpr int64_t kHugePagesFrom = 4 << 20;
 
+// malloc is asked to return its free pages each time that the pool has given it this much back.
+constexpr int64_t kBytesBetweenHeapTrims = 64 << 20;
+
 // Four classes to each doubling, so a block wastes at most a fifth of itself.
-SizeClass classify(int64_t bytes) { return {std::max(bytes, 4 * kAlignment + 1), 2}; }
+SizeClass classify(int64_t bytes) { return {bytes, 2, kAlignment}; }
+
+char* map(int64_t bytes) {
+  void* data = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  return data == MAP_FAILED ? nullptr : static_cast<char*>(data);
+}
 
 char* allocate_from_system(int64_t bytes) {
-  auto* data = static_cast<char*>(std::aligned_alloc(kAlignment, bytes));
+  if (bytes < kSmallestMapping) return static_cast<char*>(std::aligned_alloc(kAlignment, bytes));
+  char* data = map(bytes);
 #ifdef MADV_HUGEPAGE
-  if (data && bytes >= kHugePagesFrom) {
-    const int64_t to_page = -reinterpret_cast<uintptr_t>(data) % 4096;
-    madvise(data + to_page, bytes - to_page, MADV_HUGEPAGE);
-  }
+  if (data && bytes >= kHugePagesFrom) madvise(data, bytes, MADV_HUGEPAGE);
 #endif
   return data;
 }
 
+void free_to_system(char* data, int64_t bytes) {
+  if (bytes >= kSmallestMapping) return void(munmap(data, bytes));
+  std::free(data);
+#ifdef __GLIBC__
+  static std::atomic<int64_t> freed_since_trim = 0;
+  if ((freed_since_trim += bytes) < kBytesBetweenHeapTrims) return;
+  freed_since_trim = 0;
+  malloc_trim(0);
+#endif
+}
+
 }  // namespace
+
+// The pages are never touched, so this takes about two microseconds whatever the size.
+bool system_has_room(int64_t bytes) {
+  if (bytes <= 0) return true;
+  char* data = map(bytes);
+  if (data) munmap(data, bytes);
+  return data;
+}
+
+int64_t HostPool::block_bytes(int64_t bytes) {
+  return bytes > 0 ? classify(capped(bytes)).bytes : 0;
+}
 
 char* HostPool::allocate(int64_t bytes) {
   if (bytes > kLargestBlock) return nullptr;
   const SizeClass size = classify(bytes);
   {
-    std::lock_guard lock(mutex_);
-    if (Shelf& shelf = shelves_[size.index]; shelf.top) {
+    const std::lock_guard held(mutex_);
+    if (Bin& bin = bins_[size.index]; bin.newest) {
       in_use_ += size.bytes;
-      return pop(shelf);
+      return pop(bin);
     }
   }
   char* data = allocate_from_system(size.bytes);
-  if (!data) {
-    shrink_to(0);
-    data = allocate_from_system(size.bytes);
-  }
-  std::lock_guard lock(mutex_);
+  while (!data && empty_cache()) data = allocate_from_system(size.bytes);
+  const std::lock_guard held(mutex_);
   if (data) in_use_ += size.bytes;
   return data;
 }
 
 void HostPool::release(char* data, int64_t bytes) {
   const SizeClass size = classify(bytes);
-  std::lock_guard lock(mutex_);
-  Shelf& shelf = shelves_[size.index];
-  // A block that could never stay is first to go, rather than pushing all the others out.
-  shelf = {new (data) FreeBlock{shelf.top}, size.bytes, size.bytes > cache_limit_ ? 0 : ++clock_};
+  const std::lock_guard held(mutex_);
+  Bin& bin = bins_[size.index];
+  // A block that is larger than the whole cache is freed first, so that it evicts no others.
+  bin = {new (data) FreeBlock{bin.newest}, size.bytes, size.bytes > cache_limit_ ? 0 : ++clock_};
   in_use_ -= size.bytes;
   cached_.store(cached_ + size.bytes, std::memory_order_relaxed);
 }
 
 HostPool::Usage HostPool::usage() {
-  std::lock_guard lock(mutex_);
+  const std::lock_guard held(mutex_);
   return {in_use_, cached_};
 }
 
-char* HostPool::pop(Shelf& shelf) {
-  FreeBlock* block = shelf.top;
-  shelf.top = block->next;
-  cached_.store(cached_ - shelf.block_bytes, std::memory_order_relaxed);
+char* HostPool::pop(Bin& bin) {
+  FreeBlock* block = bin.newest;
+  bin.newest = block->next;
+  cached_.store(cached_ - bin.block_bytes, std::memory_order_relaxed);
   return reinterpret_cast<char*>(block);
 }
 
-void HostPool::shrink_to(int64_t bytes) {
-  std::unique_lock lock(mutex_);
+// Frees blocks of the least recently used size first. Returns whether it freed any.
+bool HostPool::shrink_to(int64_t bytes) {
+  std::unique_lock held(mutex_);
+  const bool frees = cached_ > bytes;
   while (cached_ > bytes) {
-    Shelf& stalest = *std::ranges::min_element(
-        shelves_, {}, [](const Shelf& shelf) { return shelf.top ? shelf.last_used : UINT64_MAX; });
+    Bin& stalest = *std::ranges::min_element(
+        bins_, {}, [](const Bin& bin) { return bin.newest ? bin.last_used : UINT64_MAX; });
+    const int64_t size = stalest.block_bytes;
     char* data = pop(stalest);
-    lock.unlock();
-    std::free(data);
-    lock.lock();
+    held.unlock();
+    free_to_system(data, size);
+    held.lock();
   }
+  return frees;
 }
 
 }  // namespace plait

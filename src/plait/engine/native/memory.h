@@ -1,50 +1,47 @@
-// The pool of host memory.
+// The pool of host memory, for arrays and scratch.
 #pragma once
 
 #include <array>
 #include <atomic>
-#include <bit>
 #include <cstdint>
 #include <mutex>
+
+#include "engine/native/size_class.h"
 
 namespace plait {
 
 inline constexpr int64_t kAlignment = 64;
 
-inline constexpr int64_t kLargestBlock = int64_t{1} << 60;
+// Whether the system would give the process this much more memory now.
+bool system_has_room(int64_t bytes);
 
-// A pool rounds sizes up to a class, so that a block can be reused for a size close to its own.
-struct SizeClass {
-  // There are 2^precision classes to each doubling. `size` must be more than that many bytes.
-  SizeClass(int64_t size, int precision) {
-    const auto last = static_cast<uint64_t>(size - 1);
-    const int shift = static_cast<int>(std::bit_width(last)) - 1 - precision;
-    index = (static_cast<size_t>(shift - 1) << precision) + (last >> shift);
-    bytes = static_cast<int64_t>(((last >> shift) + 1) << shift);
-  }
-
-  size_t index;
-  int64_t bytes;
-};
-
-// Keeps freed blocks by size class. Large blocks from malloc come with fresh pages, and faulting
-// those in costs more than most kernels do.
+// Caches freed blocks by size class. A new large block has fresh pages, and faulting those in costs
+// more than most kernels do. What is cached beyond the limit goes back to the system.
 class HostPool {
  public:
   struct Usage {
     int64_t in_use, cached;
   };
 
-  // Returns null if there is no room.
+  // The memory that a request takes.
+  static int64_t block_bytes(int64_t bytes);
+
+  // Returns null if there is no room, even without the cache.
   char* allocate(int64_t bytes);
   // Quick enough to call under the scheduler's lock.
   void release(char* data, int64_t bytes);
 
-  // Frees what is cached beyond the limit. Apart from `release`, because unmapping is slow.
+  // Whether blocks of this total size could be allocated now.
+  bool has_room(int64_t bytes) const { return system_has_room(bytes - cached_); }
+
+  // Frees what is cached beyond the limit. `release` does not, because unmapping is slow.
   void trim() {
-    if (is_overfull()) shrink_to(cache_limit_);
+    if (is_over_limit()) shrink_to(cache_limit_);
   }
-  bool is_overfull() const { return cached_.load(std::memory_order_relaxed) > cache_limit_; }
+  bool is_over_limit() const { return cached_.load(std::memory_order_relaxed) > cache_limit_; }
+
+  // Returns whether anything was cached.
+  bool empty_cache() { return shrink_to(0); }
 
   void set_cache_limit(int64_t bytes) { cache_limit_ = bytes; }
   Usage usage();
@@ -54,17 +51,18 @@ class HostPool {
   struct FreeBlock {
     FreeBlock* next;
   };
-  struct Shelf {
-    FreeBlock* top = nullptr;
+  // The cached blocks of one size class.
+  struct Bin {
+    FreeBlock* newest = nullptr;
     int64_t block_bytes = 0;
     uint64_t last_used = 0;
   };
 
-  char* pop(Shelf& shelf);
-  void shrink_to(int64_t bytes);
+  char* pop(Bin& bin);
+  bool shrink_to(int64_t bytes);
 
-  std::mutex mutex_;
-  std::array<Shelf, 4 * 64> shelves_;
+  std::mutex mutex_;  // its holder allocates nothing
+  std::array<Bin, 4 * 64> bins_;
   uint64_t clock_ = 0;
   int64_t in_use_ = 0;
   std::atomic<int64_t> cached_ = 0;

@@ -18,7 +18,7 @@ class InsideTask;
 struct ThreadState {
   bool serves_lane;        // one of the engine's own Python threads
   const InsideTask* task;  // the innermost closure or reference that it is running, if any
-  PyObject* dispatch_hook;
+  bool is_reading;         // it is copying an array in order to read it
 };
 
 inline thread_local ThreadState this_thread;

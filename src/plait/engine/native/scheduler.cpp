@@ -50,6 +50,7 @@ Task* Scheduler::submit(std::unique_ptr<Task> submitted) {
   if (task.ticket) task.ticket->task = &task;
   ++counters_.pending;
   add_to_backlog(task.weight);
+  counters_.bytes_to_allocate += task.bytes_to_allocate;
 
   // Failures that were raised no longer matter to an idle variable, but keep calls from inlining.
   for (const Access& access : task.accesses) {
@@ -103,6 +104,19 @@ void Scheduler::offer(Task& task) {
   kernels_.insert(&task);
 }
 
+// The tasks that ran beside this one may have freed memory by now, so even the oldest tries again.
+void Scheduler::postpone(Task& task) {
+  task.was_postponed = true;
+  task.state = Task::State::postponed;
+  if (&task == oldest_) offer(task);
+}
+
+void Scheduler::retry_when_oldest(Task& task) {
+  const Lock held = lock();
+  postpone(task);
+  settle();
+}
+
 // Lists in `retiring_` the tasks that are skipped because of this one, and sets `successor` to a
 // kernel task that it makes ready, unless that is set already.
 void Scheduler::leave_variables(Task& leaving, Task*& successor) {
@@ -148,6 +162,7 @@ Task* Scheduler::retire_listed() {
     --counters_.pending;
     gpu_operators_ -= task->is_admitted_to_gpu;
     add_to_backlog(-task->weight);
+    counters_.bytes_to_allocate -= task->bytes_to_allocate;
     if (Ticket* ticket = task->ticket.get()) {
       ticket->task = nullptr;
       if (!task->failures.empty()) ticket->failure = task->failures.front();
@@ -157,6 +172,7 @@ Task* Scheduler::retire_listed() {
       if (!task->failures.empty()) timeline->failure = task->failures.front();
     }
   }
+  if (oldest_ && oldest_->state == Task::State::postponed) offer(*oldest_);
   return successor;
 }
 
@@ -244,10 +260,8 @@ void Scheduler::add_view(Variable& variable) {
   variable.orphaned = false;
 }
 
-// Sizes that no machine has are capped, so that the sum cannot overflow before they are refused.
 void Scheduler::add_to_backlog(int64_t bytes) {
-  constexpr int64_t kCap = int64_t{1} << 46;
-  backlog_.store(backlog_.load(std::memory_order_relaxed) + std::clamp(bytes, -kCap, kCap),
+  backlog_.store(backlog_.load(std::memory_order_relaxed) + capped(bytes),
                  std::memory_order_relaxed);
 }
 

@@ -29,12 +29,24 @@
 namespace plait {
 
 using Clock = std::chrono::steady_clock;
-using Condition = std::function<bool()>;  // evaluated under the lock, by any thread
+
+// What a thread waits for. Any thread may evaluate it, under the scheduler's lock.
+struct Condition {
+  template <std::predicate Test>
+  Condition(Test test, std::shared_ptr<Ticket> awaited = {})
+      : test(std::move(test)), awaited(std::move(awaited)) {}
+
+  bool operator()() const { return test(); }
+
+  std::function<bool()> test;
+  std::shared_ptr<Ticket> awaited;  // the task whose result is wanted, if there is one
+};
 
 struct Counters {
   int64_t on_workers = 0, on_waiters = 0, references = 0, on_gpus = 0, closures = 0, skipped = 0,
           failed = 0;
   int64_t pending = 0, backlog_bytes = 0, waiting_threads = 0;
+  int64_t bytes_to_allocate = 0;  // the sum over the unfinished tasks
 };
 
 class Scheduler {
@@ -59,6 +71,9 @@ class Scheduler {
   Task* redeem(Ticket& ticket, bool run);
   // Offers a running task again: to go on in another lane, or after its thread was interrupted.
   void give_back(Task& task, Lane lane);
+
+  // For a running operator whose allocation has failed for the first time (M2).
+  void retry_when_oldest(Task& task);
 
   // For the GIL's holder, when it has taken a variable's last handle or view, or added a view.
   void release(Variable& variable);
@@ -90,7 +105,7 @@ class Scheduler {
   // ---- waiters.cpp: threads that wait, and the Python lanes
 
   // Blocks, without the GIL, until `done` or the deadline. If `help` is set, it runs kernels
-  // meanwhile, and returns early when there is a reference to run.
+  // meanwhile, and returns early when there is a reference to run. The awaited task goes first.
   bool wait(const Condition& done, Clock::time_point deadline, bool help);
 
   // Has the GPU launcher resume a coroutine once `done` holds.
@@ -152,6 +167,7 @@ class Scheduler {
 
   bool admit(Task& task, bool by_submitter = false);
   void offer(Task& task);
+  void postpone(Task& task);
   void leave_variables(Task& task, Task*& successor);
   Task* retire_listed();
   Task* retire(Task& task);
@@ -159,6 +175,7 @@ class Scheduler {
 
   // ---- workers.cpp: kernel threads
   bool can_work() const { return open_pieces_ > 0 && busy_ < threads_ && pauses_ == 0; }
+  Task* task_for_waiter(Task* awaited, bool help);
   Task* work_on(Task& task, Lock& held, bool as_worker);
   void recruit();
   void spin_until(const std::atomic<bool>& flag, Lock& held);

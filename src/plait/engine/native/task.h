@@ -43,7 +43,7 @@ struct Progress {
 };
 
 struct Task {
-  enum class State : uint8_t { waiting, reserved, offered, running };
+  enum class State : uint8_t { waiting, reserved, offered, running, postponed };
 
   Task(Lane lane, std::shared_ptr<const Program> program, const Accesses& accesses)
       : lane(lane), program(std::move(program)), accesses(accesses) {}
@@ -74,6 +74,7 @@ struct Task {
   gpu::OperatorRun* gpu_run = nullptr;  // null unless it is a GPU operator
   int priority = 0;
   int64_t weight = sizeof(Task);  // its share of the backlog
+  int64_t bytes_to_allocate = 0;  // of the host's pool, for its outputs and scratch
   std::shared_ptr<const Program> program;
   Accesses accesses;
   Scalars scalars;
@@ -90,6 +91,7 @@ struct Task {
   bool is_admitted_to_gpu = false;
   bool is_launched = false;
   bool ran_on_worker = false;
+  bool was_postponed = false;
   bool half_written = false;  // it failed, and may have changed its arrays before that
   bool inherited = false;     // a parent process's closure or GPU task, which will never run here
   uint32_t obstacles = 0;

@@ -4,6 +4,8 @@
 #include <pthread.h>
 #include <signal.h>
 
+#include <cfenv>
+#include <exception>
 #include <thread>
 
 namespace plait {
@@ -22,6 +24,9 @@ bool start_thread(const char* name, Body body) {
 #ifdef __linux__
       pthread_setname_np(pthread_self(), name);
 #endif
+      std::fesetenv(FE_DFL_ENV);  // it has inherited the flags of the thread that started it
+      // A thread's first exception allocates its state, and aborts if memory has run out by then.
+      [[maybe_unused]] const volatile int exceptions = std::uncaught_exceptions();
       body();
     }).detach();
   } catch (const std::exception&) {

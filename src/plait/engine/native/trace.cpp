@@ -75,8 +75,8 @@ nb::tuple row_of(const TaskRecord::Use& use) {
   if (!use.layout)
     return nb::make_tuple(use.storage, 0, 1, mode, nb::none(), nb::none(), nb::none());
   const Layout& layout = *use.layout;
-  return nb::make_tuple(use.storage, use.offset + layout.lowest, use.offset + layout.end, mode,
-                        layout.shape_tuple, layout.dtype, layout.context);
+  return nb::make_tuple(use.storage, use.offset + layout.span.begin, use.offset + layout.span.end,
+                        mode, layout.shape_tuple, layout.dtype, layout.context);
 }
 
 nb::tuple row_of(const TaskRecord& task) {
@@ -170,7 +170,7 @@ std::shared_ptr<TaskRecord> record_task(const Program& program, const char* lane
 }
 
 nb::list unfinished_tasks(size_t limit) {
-  static constexpr const char* kStates[] = {"waiting", "ready", "ready", "running"};
+  static constexpr const char* kStates[] = {"waiting", "ready", "ready", "running", "waiting"};
   nb::list rows;
   for (const Scheduler::Unfinished& task : scheduler.unfinished(limit)) {
     nb::list in_its_way;

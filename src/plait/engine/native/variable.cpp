@@ -20,6 +20,10 @@ Variable* Variable::for_host_array(int64_t bytes) {
   return new (block) Variable(Kind::in_place, data, bytes);
 }
 
+int64_t Variable::pool_bytes_for(int64_t bytes) {
+  return bytes > kEmbeddedBytes ? HostPool::block_bytes(bytes) : 0;
+}
+
 Variable* Variable::for_foreign_array(char* data, int64_t bytes, Kept owner) {
   auto* variable = new Variable(Kind::in_place, data, bytes);
   variable->owner = std::move(owner);
@@ -45,7 +49,11 @@ void Variable::join(Access& access, Range range) {
     if (!claims_) claims_ = std::make_unique<Claims>();
     access.claim = claims_->add(range, access.writes(), *access.task);
   }
-  if (claims_ && !access.claim && access.writes()) claims_->forget();
+  if (!access.claim && access.writes()) {
+    last_whole_write_ = &access;
+    if (claims_) claims_->forget();
+  }
+  whole_reads_ += !access.claim && !access.writes();
 
   access.queued = true;
   access.earlier = last_;
@@ -58,6 +66,21 @@ void Variable::join(Access& access, Range range) {
     if (!first_waiting_) first_waiting_ = &access;
   }
   count_queued(access, 1);
+}
+
+std::vector<Task*> Variable::last_users(Range range, bool readers_too) const {
+  std::vector<Task*> users;
+  if (last_whole_write_) users.push_back(last_whole_write_->task);
+  if (claims_) claims_->find_users(range, readers_too, users);
+  uint32_t reads_left = readers_too ? whole_reads_ : 0;
+  for (const Access* access = last_; reads_left > 0 && access != last_whole_write_;
+       access = access->earlier) {
+    if (access->claim || access->writes()) continue;
+    users.push_back(access->task);
+    --reads_left;
+  }
+  std::ranges::sort(users, std::greater{}, &Task::sequence);
+  return users;
 }
 
 }  // namespace plait

@@ -35,12 +35,15 @@ class Variable {
   bool is_on_gpu() const { return kind_ == Kind::on_gpu; }
   char* data() const { return data_; }
   int64_t bytes() const { return bytes_; }
+  // The memory that a host array of this size takes from the pool.
+  static int64_t pool_bytes_for(int64_t bytes);
   int64_t footprint() const { return bytes_ + static_cast<int64_t>(sizeof(Variable)); }
 
-  // Throws a Fault if there is no room.
+  bool try_allocate() {
+    return data_ || kind_ != Kind::pooled || (data_ = host_pool.allocate(bytes_));
+  }
   void allocate() {
-    if (data_ || kind_ != Kind::pooled) return;
-    if (!(data_ = host_pool.allocate(bytes_))) throw out_of_memory(bytes_);
+    if (!try_allocate()) throw out_of_memory(bytes_);
   }
 
   // These need no lock. Only the GIL's holder submits, so for that thread a true answer stays true.
@@ -58,6 +61,9 @@ class Variable {
   void leave(Access& access, OnCleared on_cleared);
   const Access* first() const { return first_; }
   const Access* last() const { return last_; }
+  // Tasks whose end means that all queued writes of `range` are over, and with `readers_too` all
+  // reads. The newest comes first. The cost does not depend on the tasks that use other bytes.
+  std::vector<Task*> last_users(Range range, bool readers_too) const;
 
   // Guarded by the GIL: the Python objects that keep this alive.
   uint32_t handles = 1;  // arrays and Vars, which can submit more work
@@ -113,6 +119,8 @@ class Variable {
   Access* last_ = nullptr;
   std::atomic<Queued> queued_ = Queued{};
   Access* first_waiting_ = nullptr;
+  Access* last_whole_write_ = nullptr;
+  uint32_t whole_reads_ = 0;
   uint32_t granted_whole_reads_ = 0, granted_part_writes_ = 0;
   std::unique_ptr<Claims> claims_;
 };
@@ -136,6 +144,8 @@ void Variable::leave(Access& access, OnCleared on_cleared) {
   (access.earlier ? access.earlier->later : first_) = access.later;
   (access.later ? access.later->earlier : last_) = access.earlier;
   count_granted(access, -1);
+  if (&access == last_whole_write_) last_whole_write_ = nullptr;
+  whole_reads_ -= !access.claim && !access.writes();
 
   if (access.claim) {
     const std::unique_ptr<Claim> claim = claims_->remove(access.claim);

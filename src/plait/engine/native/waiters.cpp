@@ -1,5 +1,6 @@
 // Python's threads in the scheduler: those that wait for results, and those that serve a lane.
 #include "engine/gpu/native/executor.h"
+#include "engine/native/float_mode.h"
 #include "engine/native/scheduler.h"
 
 namespace plait {
@@ -13,10 +14,20 @@ const std::shared_ptr<Ticket>& ticket_of(Task& task) {
 }
 
 Condition all_retired(Tickets tickets) {
-  return [tickets = std::move(tickets)]() mutable {
+  std::shared_ptr<Ticket> awaited = tickets.empty() ? nullptr : tickets.front();
+  auto test = [tickets = std::move(tickets)]() mutable {
     while (!tickets.empty() && !tickets.back()->task) tickets.pop_back();
     return tickets.empty();
   };
+  return {std::move(test), std::move(awaited)};
+}
+
+// The awaited task, if it is a kernel that has all that it needs.
+Task* ready_kernel_of(const Condition& done) {
+  Task* task = done.awaited ? done.awaited->task : nullptr;
+  if (!task || task->lane != Lane::kernel) return nullptr;
+  return task->state == Task::State::offered || task->state == Task::State::running ? task
+                                                                                    : nullptr;
 }
 
 bool uses_gpu(const Task& task) {
@@ -52,12 +63,16 @@ bool Scheduler::wait(const Condition& done, Clock::time_point deadline, bool hel
   Lock held = lock();
   ++counters_.waiting_threads;
   bool is_done;
-  while (!(is_done = done()) && !(help && next_on(Lane::reference)) && Clock::now() < deadline) {
-    if (can_work() && (help || workers_ == 0)) {
-      work_on(**kernels_.begin(), held, /*as_worker=*/false);
+  while (!(is_done = done()) && Clock::now() < deadline) {
+    Task* const awaited = help ? ready_kernel_of(done) : nullptr;
+    const bool helps_others = help && !awaited;
+    if (helps_others && next_on(Lane::reference)) break;
+    if (Task* task = task_for_waiter(awaited, help)) {
+      const DefaultFloatMode float_mode;
+      work_on(*task, held, /*as_worker=*/false);
       continue;
     }
-    Waiter waiter{&done, help};
+    Waiter waiter{&done, helps_others};
     waiters_.push_back(&waiter);
     settle();
     if (busy_ > 0 && busy_ < threads_) spin_until(waiter.woken, held);  // a core is spare for it
@@ -88,13 +103,8 @@ Condition Scheduler::all_finished(Sequence horizon) {
 
 Condition Scheduler::uses_finished(const Variable& variable, Range range, bool readers_too) {
   const Lock held = lock();
-  Tickets tickets;  // newest first
-  for (const Access* access = variable.last(); access; access = access->earlier) {
-    const Range used = access->claim ? access->claim->range : kWhole;
-    if (!used.meets(range) || !(readers_too || access->writes())) continue;
-    tickets.push_back(ticket_of(*access->task));
-    if (access->writes() && used.covers(range)) break;  // it waits for all the rest
-  }
+  Tickets tickets;
+  for (Task* task : variable.last_users(range, readers_too)) tickets.push_back(ticket_of(*task));
   return all_retired(std::move(tickets));
 }
 

@@ -19,6 +19,8 @@ constexpr auto kSpinTime = std::chrono::microseconds(50);
 // the front of the queue, so that an endless chain cannot starve older work.
 constexpr int kLongestStreak = 32;
 
+constexpr int kAwaitedPriority = std::numeric_limits<int>::max();
+
 // Cores take chunks from opposite ends, so that in pass after pass over an array, each finds much
 // the same part in its own cache.
 bool is_on_odd_core() {
@@ -50,6 +52,22 @@ void Scheduler::recruit() {
   }
 }
 
+// The task that a waiting thread should run a piece of, or null if it should sleep.
+//
+// A kernel that is awaited and ready never waits for unrelated work. It goes to the front of the
+// queue, and if every thread is busy with something else, the waiter runs it as one thread more.
+Task* Scheduler::task_for_waiter(Task* awaited, bool help) {
+  if (!awaited) return can_work() && (help || workers_ == 0) ? *kernels_.begin() : nullptr;
+  if (awaited->state != Task::State::offered || pauses_ > 0) return nullptr;
+  if (awaited->priority != kAwaitedPriority) {
+    auto entry = kernels_.extract(awaited);
+    awaited->priority = kAwaitedPriority;
+    kernels_.insert(std::move(entry));
+  }
+  const bool is_neglected = awaited->pieces_taken == awaited->pieces_done;
+  return can_work() || is_neglected ? awaited : nullptr;
+}
+
 // Runs one piece of an offered task, letting go of the lock meanwhile. Returns an offered task that
 // is best done next, if there is one. The caller goes on working or settles.
 Task* Scheduler::work_on(Task& task, Lock& held, bool as_worker) {
@@ -77,6 +95,10 @@ Task* Scheduler::work_on(Task& task, Lock& held, bool as_worker) {
   if (timeline) timeline->add_piece(start, end);
 
   --busy_;
+  if (fault && !task.progress && !task.was_postponed) {  // it got no memory to start with
+    postpone(task);
+    return nullptr;
+  }
   if (fault && (!task.first_fault || piece < task.first_fault->first)) {
     task.first_fault = std::make_unique<std::pair<int64_t, Fault>>(piece, std::move(*fault));
   }
@@ -124,7 +146,7 @@ void Scheduler::serve_kernels() {
     settle();
     if (searching_ == 1) {  // more spinners would take cores from the caller
       spin_until(work_in_sight_, held);
-    } else if (host_pool.is_overfull()) {
+    } else if (host_pool.is_over_limit()) {
       held.unlock();
       host_pool.trim();
       relock(held);

@@ -7,7 +7,6 @@ from typing import Annotated, Any, NamedTuple
 from plait import _core
 from plait.engine._context import Context
 from plait.engine._errors import ArgumentError, RangeError
-from plait.engine._views import span_of
 from plait.ops.core.dtypes import DType
 
 Shape = tuple[int, ...]
@@ -60,7 +59,7 @@ class Spec:
     @property
     def span(self) -> tuple[int, int]:
         """The start and end of its bytes, counted from its first element."""
-        return span_of(self.shape, self.strides, self.dtype.itemsize)
+        return _core.byte_span(self.shape, self.strides, self.dtype.itemsize)
 
     @property
     def repeats_elements(self) -> bool:

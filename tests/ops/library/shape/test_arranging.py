@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from checks import assert_holds, numbered, raises
 
-from plait import _core, autograd, nd
+from plait import autograd, nd
+from plait.engine._trace import Trace
 
 ONE_ROW = (0, 0, 0, 0, 1, 0, 0, 0)
 
@@ -107,18 +108,17 @@ def test_what_mxnet_refuses_works_as_in_numpy():
 
 def test_the_gradient_of_split_does_not_grow_with_the_parts():
     def calls_of_backward(count):
-        x, calls = nd.ones((2, 60)), []
+        x = nd.ones((2, 60))
         x.attach_grad()
         with autograd.record():
             parts = x.split(count)
         heads = [nd.ones_like(part) for part in parts]
-        _core.swap_dispatch_hook(lambda f, args, kwargs: calls.append(f) or f(*args, **kwargs))
-        try:
-            autograd.backward(parts, heads)
-        finally:
-            _core.swap_dispatch_hook(None)
+        trace = Trace()
+        trace.start()
+        autograd.backward(parts, heads)
+        trace.stop()
         assert_holds(x.grad, np.ones((2, 60), "f4"))
-        return len(calls)
+        return len(trace.tasks())
 
     assert calls_of_backward(60) == calls_of_backward(2) > 0
 

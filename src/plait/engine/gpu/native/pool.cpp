@@ -12,9 +12,7 @@ constexpr size_t kSearchDepth = 8;
 
 // Large blocks decide whether a program fits, so their classes are finer: 16 to each doubling.
 int64_t block_size(int64_t bytes) {
-  bytes = std::max(bytes, kBlockAlignment);
-  const int64_t rounded = SizeClass(bytes, bytes > kMaxSmallBlock ? 4 : 2).bytes;
-  return (rounded + kBlockAlignment - 1) / kBlockAlignment * kBlockAlignment;
+  return SizeClass(bytes, bytes > kMaxSmallBlock ? 4 : 2, kBlockAlignment).bytes;
 }
 
 }  // namespace

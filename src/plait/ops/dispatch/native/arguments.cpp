@@ -37,8 +37,7 @@ size_t find_parameter(const Signature& signature, PyObject* name) {
 Overlap compare(const Array& a, const Array& b) {
   if (a.variable != b.variable || a.layout->size == 0 || b.layout->size == 0) return Overlap::none;
   if (a.layout == b.layout && a.offset == b.offset) return Overlap::identical;
-  const bool meet = a.offset + a.layout->lowest < b.offset + b.layout->end &&
-                    b.offset + b.layout->lowest < a.offset + a.layout->end;
+  const bool meet = a.layout->span.shifted(a.offset).meets(b.layout->span.shifted(b.offset));
   return meet ? Overlap::partial : Overlap::none;
 }
 

@@ -3,6 +3,7 @@
 #include <structmember.h>
 
 #include "engine/native/calls.h"
+#include "engine/native/float_mode.h"
 
 namespace plait {
 namespace {
@@ -17,33 +18,12 @@ struct Function {
 
 PyTypeObject* function_type = nullptr;
 
-// The hook stands in for the call, and is switched off while it runs so that it can make it.
-nb::object call_hook(ThreadState& thread, PyObject* function, const RawCall& raw) {
-  nb::list args;
-  nb::dict kwargs;
-  for (size_t i = 0; i < raw.size(); ++i) {
-    if (i < raw.positional) {
-      args.append(nb::handle(raw.args[i]));
-    } else {
-      kwargs[PyTuple_GET_ITEM(raw.keywords, i - raw.positional)] = nb::handle(raw.args[i]);
-    }
-  }
-  struct Suspension {
-    ThreadState& thread;
-    PyObject* hook = std::exchange(thread.dispatch_hook, nullptr);
-    ~Suspension() { Py_XSETREF(thread.dispatch_hook, hook); }
-  } suspension{thread};
-  return call(suspension.hook, nb::handle(function), nb::tuple(args), kwargs);
-}
-
 PyObject* dispatch(PyObject* self, PyObject* const* args, size_t count, PyObject* keywords) {
   return entry_point([&] {
     const auto& function = *reinterpret_cast<Function*>(self);
     const RawCall raw{args, static_cast<size_t>(PyVectorcall_NARGS(count)), keywords};
     ThreadState& thread = this_thread;
-    if (thread.dispatch_hook) [[unlikely]] {
-      return call_hook(thread, self, raw);
-    }
+    const DefaultFloatMode float_mode;
     begin_call(thread, function.name);
     return function.body->call(raw, current_modes());
   });
@@ -101,12 +81,6 @@ PyType_Spec spec = {"plait._core.Function", sizeof(Function), 0,
                         Py_TPFLAGS_IMMUTABLETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION,
                     slots};
 
-nb::object swap_dispatch_hook(nb::object hook) {
-  PyObject* previous =
-      std::exchange(this_thread.dispatch_hook, hook.is_none() ? nullptr : hook.release().ptr());
-  return previous ? nb::steal(previous) : nb::none();
-}
-
 }  // namespace
 
 nb::object make_function(nb::str name, std::unique_ptr<const Callable> body) {
@@ -122,7 +96,6 @@ void bind_functions(nb::module_& module) {
   nb::object type = checked(PyType_FromSpec(&spec));
   module.attr("Function") = type;
   function_type = reinterpret_cast<PyTypeObject*>(type.release().ptr());
-  module.def("swap_dispatch_hook", swap_dispatch_hook, nb::arg().none());
 }
 
 }  // namespace plait

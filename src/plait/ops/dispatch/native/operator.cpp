@@ -6,6 +6,8 @@
 namespace plait {
 namespace {
 
+constexpr int64_t kBytesPerKeyWord = 64;
+
 PlanCache& plans = *new PlanCache;
 int64_t plans_made = 0;
 
@@ -78,6 +80,8 @@ class Operator final : public Callable {
     entry->signature = signature_;
     for (PyObject* object : arguments.identities()) entry->objects.push_back(nb::borrow(object));
     for (const Array* array : arguments.arrays) entry->layouts.emplace_back(array->layout);
+    // A composition's plan names no arrays, but its Python function keeps a Spec for each.
+    entry->bytes = plan.footprint() + std::ssize(entry->key) * kBytesPerKeyWord;
     plans.insert(std::move(entry));
   }
 

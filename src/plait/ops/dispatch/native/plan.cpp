@@ -9,6 +9,7 @@
 #include "engine/native/calls.h"
 #include "engine/native/jobs.h"
 #include "engine/native/lanes.h"
+#include "engine/native/out_of_memory.h"
 #include "ops/backends/cpu/native/kernels.h"
 #include "ops/dispatch/native/numbers.h"
 
@@ -17,6 +18,13 @@ namespace {
 
 // About what the state of one GPU operator takes, here and in the driver's queue.
 constexpr int64_t kLaunchBytes = 4096;
+
+// Estimates of what a plan takes: in all, for each array that it names, and for each step.
+constexpr int64_t kPlanBytes = 1024, kBytesPerArray = 512, kBytesPerStep = 512;
+
+// A queued task keeps its program alive after the cache has dropped it. That matters only for a
+// long program, since a short one is nearly always shared with many other tasks.
+constexpr int64_t kLongestShortProgram = 16;
 
 // The call's arrays and then the new ones, which it owns.
 class CallArrays : public SmallVector<Array*, 8> {
@@ -44,6 +52,10 @@ void install(Plan& plan, std::shared_ptr<Program> program, std::string name, siz
   plan.writer = names.insert(name).first->c_str();
   program->name = std::move(name);
   program->slots = slots;
+  const int64_t parts = std::max(std::ssize(program->steps), std::ssize(plan.uses));
+  if (parts > kLongestShortProgram) plan.task_weight += parts * kBytesPerStep;
+  plan.task_weight += HostPool::block_bytes(program->scratch_bytes);
+  plan.bytes_to_allocate += HostPool::block_bytes(program->scratch_bytes);
   plan.program = std::move(program);
 }
 
@@ -74,7 +86,9 @@ void set_arrays(Plan& plan, nb::list reads, nb::list results, bool are_targets,
   for (nb::handle spec : results) {
     plan.uses.push_back({index_of(spec), are_targets ? Mode::overwrite : Mode::create});
     plan.results.push_back({plan.uses.back().array, {}});
-    if (!are_targets) plan.new_arrays.push_back(Layout::of(spec));
+    if (are_targets) continue;
+    const Layout& layout = *plan.new_arrays.emplace_back(Layout::of(spec));
+    if (!layout.device->is_gpu) plan.bytes_to_allocate += Variable::pool_bytes_for(layout.bytes());
   }
   for (nb::handle spec : updates) plan.uses.push_back({index_of(spec), Mode::overwrite});
 }
@@ -86,6 +100,14 @@ void add_cell(Plan& plan, int number, nb::handle dtype, nb::handle constant) {
 }
 
 }  // namespace
+
+int64_t Plan::footprint() const {
+  const auto arrays = std::ssize(uses) + std::ssize(results);
+  // A GPU program does not list its commands here, but has about one for each array.
+  const auto steps = on_gpu ? arrays : program ? std::ssize(program->steps) : 0;
+  return kPlanBytes + arrays * kBytesPerArray + steps * kBytesPerStep +
+         std::ssize(cells) * int64_t{sizeof(Cell)};
+}
 
 void Plan::pack_scalars(const Arguments& arguments, Scalars& scalars) const {
   for (const Cell& cell : cells) {
@@ -107,6 +129,8 @@ void Plan::enqueue(std::span<Array* const> arrays, const Accesses& accesses,
   const Lane lane = this->lane();
   auto task = std::make_unique<Task>(lane, program, accesses);
   task->scalars = scalars;
+  task->weight += task_weight;
+  task->bytes_to_allocate = bytes_to_allocate;
   if (on_gpu) {
     // A GPU's memory is taken at the launch, long before the work is done.
     const auto& staged = static_cast<const gpu::StagedProgram&>(*program);
@@ -129,6 +153,7 @@ nb::object Plan::launch(const Arguments& arguments, nb::handle array_class) cons
   if (program) {
     Scalars scalars;
     pack_scalars(arguments, scalars);
+    wait_for_memory(bytes_to_allocate);
     for (const LayoutRef& layout : new_arrays) {
       arrays.push_back(Array::from(Array::fresh(array_class, *layout).release()));
     }

@@ -1,4 +1,4 @@
-// The plans of recent calls, in a table of fixed size. Guarded by the GIL.
+// The plans of recent calls, limited both in number and in bytes. Guarded by the GIL.
 #pragma once
 
 #include <array>
@@ -18,9 +18,11 @@ class PlanCache {
     std::shared_ptr<const Signature> signature;
     std::vector<nb::object> objects;
     std::vector<LayoutRef> layouts;
+    int64_t bytes;  // an estimate, which includes the plan
   };
 
   static constexpr size_t kSets = 1024, kWays = 8;
+  static constexpr int64_t kMostBytes = 32 << 20;
 
   const Entry* find(const Key& key) const {
     const uint64_t hash = hash_words(key);
@@ -32,19 +34,24 @@ class PlanCache {
     return nullptr;
   }
 
-  // When its set is full, the entry replaces the one that has been there longest.
+  // When its set is full, the entry replaces the one that has been there longest. While the cache
+  // is over its limit in bytes, entries are evicted in the order of the table.
   void insert(std::unique_ptr<Entry> entry) {
+    if (entry->bytes > kMostBytes / 2) return;
+    while (bytes_ + entry->bytes > kMostBytes) {
+      const size_t victim = evictions_++;
+      replace(sets_[victim / kWays % kSets].entries[victim % kWays], nullptr);
+    }
     const uint64_t hash = hash_words(entry->key);
     Set& set = sets_[hash % kSets];
     const size_t way = set.insertions++ % kWays;
     set.hashes[way] = hash;
-    size_ += !set.entries[way];
-    set.entries[way].swap(entry);  // the old one dies last, since that may run Python code
+    replace(set.entries[way], std::move(entry));
   }
 
   void clear() {
     for (Set& set : sets_) {
-      for (auto& entry : set.entries) size_ -= std::exchange(entry, nullptr) != nullptr;
+      for (auto& entry : set.entries) replace(entry, nullptr);
     }
   }
 
@@ -57,8 +64,16 @@ class PlanCache {
     size_t insertions = 0;
   };
 
+  // The old entry is destroyed last, since that may run Python code that uses the cache.
+  void replace(std::unique_ptr<Entry>& slot, std::unique_ptr<Entry> entry) {
+    if (entry) ++size_, bytes_ += entry->bytes;
+    slot.swap(entry);
+    if (entry) --size_, bytes_ -= entry->bytes;
+  }
+
   std::array<Set, kSets> sets_;
-  size_t size_ = 0;
+  size_t size_ = 0, evictions_ = 0;
+  int64_t bytes_ = 0;
 };
 
 }  // namespace plait

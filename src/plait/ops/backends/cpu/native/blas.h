@@ -28,7 +28,12 @@ struct Blas {
                              T* b, const int* ldb, int* info);
 };
 
-// To be called before any of them, since threadpoolctl finds private copies too.
-void keep_blas_to_one_thread();
+// One must exist, on the calling thread, whenever any of those routines is called.
+class BlasCall {
+ public:
+  BlasCall();
+  BlasCall(const BlasCall&) = delete;
+  ~BlasCall();
+};
 
 }  // namespace plait

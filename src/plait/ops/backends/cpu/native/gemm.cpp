@@ -1,11 +1,4 @@
-// Matrix products by a private, single-threaded OpenBLAS, on tiles that our own threads share.
-// BLAS's own threads would give other bits for another thread count (P5), and can hang a fork (P8).
-#include <dlfcn.h>
-#include <nanobind/stl/string.h>
-
-#include <cstdlib>
-#include <optional>
-
+// Matrix products by a single-threaded BLAS, on tiles that our own threads share.
 #include "ops/backends/cpu/native/blas.h"
 #include "ops/backends/cpu/native/kernels.h"
 
@@ -16,39 +9,6 @@ namespace {
 constexpr int64_t kTileSide = 512;
 constexpr int64_t kVectorTileSide = 4096;
 constexpr double kSplitAboveCost = 200'000;
-
-int (*get_threads)() = nullptr;
-void (*set_threads)(int) = nullptr;
-
-// Opens the file itself, because importing its package would make its symbols global.
-void load_blas(const std::string& path) {
-  if (set_threads) return;  // two threads may ask, and workers may be using it by now
-  // The library starts its threads as it loads, unless the environment tells it not to.
-  constexpr const char* kSetting = "OPENBLAS_NUM_THREADS";
-  std::optional<std::string> previous;
-  if (const char* value = std::getenv(kSetting)) previous = value;
-  setenv(kSetting, "1", 1);
-  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  previous ? setenv(kSetting, previous->c_str(), 1) : unsetenv(kSetting);
-
-  const auto find = [&]<class F>(F& function, const std::string& name) {
-    function = reinterpret_cast<F>(library ? dlsym(library, ("scipy_" + name).c_str()) : nullptr);
-    if (!function) refuse("PlaitError", std::string("cannot load OpenBLAS: ") + dlerror());
-  };
-  const auto find_routines = [&]<class B>(B, const std::string& letter) {
-    find(B::gemm, "cblas_" + letter + "gemm");
-    find(B::gemv, "cblas_" + letter + "gemv");
-    find(B::dot, "cblas_" + letter + "dot");
-    find(B::trsm, "cblas_" + letter + "trsm");
-    find(B::potrf, letter + "potrf_");
-    find(B::getrf, letter + "getrf_");
-    find(B::gesv, letter + "gesv_");
-  };
-  find_routines(Blas<float>{}, "s");
-  find_routines(Blas<double>{}, "d");
-  find(get_threads, "openblas_get_num_threads");
-  find(set_threads, "openblas_set_num_threads");
-}
 
 // A stack of matrices, each with unit stride along its rows or its columns. Strides are in
 // elements.
@@ -114,7 +74,7 @@ class Gemm final : public RangeKernel {
   }
 
   void run_range(char* const* slots, int64_t begin, int64_t end) const override {
-    keep_blas_to_one_thread();
+    const BlasCall call;
     for (int64_t tile = begin; tile < end; ++tile) {
       const int64_t column = tile % column_tiles() * tile_columns_;
       const int64_t row = tile / column_tiles() % row_tiles() * tile_rows_;
@@ -154,12 +114,7 @@ class Gemm final : public RangeKernel {
 
 }  // namespace
 
-void keep_blas_to_one_thread() {
-  if (get_threads() != 1) set_threads(1);
-}
-
 void bind_gemm(nb::module_& module) {
-  module.def("load_blas", load_blas);
   module.def("gemm_step", [](nb::handle a, nb::handle b, nb::handle c) {
     return dtype_of(c) == DType::float32 ? make_step<Gemm<float>>(a, b, c)
                                          : make_step<Gemm<double>>(a, b, c);

@@ -99,6 +99,7 @@ void bind_scans(nb::module_& module);
 void bind_lapack(nb::module_& module);
 void bind_topk(nb::module_& module);
 void bind_activations(nb::module_& module);
+void bind_blas(nb::module_& module);
 void bind_gemm(nb::module_& module);
 
 }  // namespace plait

@@ -20,7 +20,7 @@ class EachMatrix final : public RangeKernel {
 
  private:
   void run_range(char* const* slots, int64_t begin, int64_t end) const override {
-    keep_blas_to_one_thread();
+    const BlasCall call;
     for (int64_t index = begin; index < end; ++index) body_(slots, index);
   }
 
@@ -52,7 +52,7 @@ Step for_each_matrix(nb::handle stack, int side, Body body) {
                                    : Typed(std::bind_front(body, double{})));
 }
 
-// In the words of ops/library/factorising.py.
+// In the words of ops/library/linalg/factorisations.py.
 [[noreturn]] void fail(int64_t index, const char* what) {
   throw Fault{"ArgumentError", "matrix " + std::to_string(index) + " is " + what};
 }
