@@ -9,14 +9,20 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any, TypeVar
 
-from plait import _core
 from plait.engine._errors import ArgumentError
 from plait.np.rules.options import out_array
 from plait.np.rules.promotion import check_cast
 from plait.ops.core.dtypes import DType, convert, is_float_to_integer
 from plait.ops.core.gradients import Gradient, Result, as_dtype
 from plait.ops.core.plans import Composition, Plan, Writes
-from plait.ops.core.specs import Output, Shape, Spec, broadcast_shapes, contiguous_strides
+from plait.ops.core.specs import (
+    Output,
+    Shape,
+    Spec,
+    broadcast_shapes,
+    contiguous_strides,
+    reshaped_view,
+)
 from plait.ops.core.steps import Steps
 from plait.ops.library.shape.copies import assigned_values
 
@@ -43,23 +49,6 @@ def stand_in_for(operand: T, dtype: DType | None = None, shape: Shape | None = N
         operand.shape if shape is None else shape, operand.dtype if dtype is None else dtype
     )
     return operand if form == (operand.shape, operand.dtype) else StandIn(operand, *form)
-
-
-def reshaped_view(data: Spec, shape: Shape) -> Spec | None:
-    """A view of the same elements in row-major order, if any strides give one in that shape."""
-    if data.is_contiguous:
-        return data.reshape(*shape)
-    runs = _core.merged_axes(data)
-    strides: list[int] = []
-    left, stride = 1, 0
-    for size in reversed(shape):
-        if left == 1 and size > 1:
-            left, (stride,) = runs.pop()
-        if left % size:
-            return None
-        strides.insert(0, stride)
-        left, stride = left // size, stride * size
-    return data.view(shape, tuple(strides))
 
 
 def with_real_inputs(plan: Plan) -> Plan:

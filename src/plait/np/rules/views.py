@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from plait.engine._errors import ArgumentError
-from plait.np.rules.adapting import compose, reshaped_view
+from plait.np.rules.adapting import compose
 from plait.np.rules.face import NP
 from plait.np.rules.options import check_order
 from plait.ops.core import attributes
@@ -14,7 +14,14 @@ from plait.ops.core.dtypes import int8
 from plait.ops.core.gradients import strided_gradient
 from plait.ops.core.plans import Composition, Plan, RuleResult, View
 from plait.ops.core.samples import Call, Data, call
-from plait.ops.core.specs import Shape, Spec, broadcast_shapes, check_assignable, contiguous_strides
+from plait.ops.core.specs import (
+    Shape,
+    Spec,
+    broadcast_shapes,
+    check_assignable,
+    contiguous_strides,
+    reshaped_view,
+)
 from plait.ops.library.shape import slicing
 from plait.ops.library.shape.copies import copy_plan
 from plait.ops.library.shape.reshaping import infer_size, reshape_plan

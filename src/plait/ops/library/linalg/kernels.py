@@ -61,7 +61,8 @@ def _multiply_in_parts(steps: Steps, a: Spec, b: Spec, depth: int, out: Spec) ->
 
 def _multiply(steps: Steps, a: Spec, b: Spec, out: Spec) -> None:
     dtype = steps.matmul_input_dtype(a.dtype)
-    steps.matmul(*(_flat(_for_blas(steps, each, dtype)) for each in (a, b)), _flat(out))
+    a, b = (_flat(_for_blas(steps, each, dtype)) for each in (a, b))
+    steps.matmul(a, b, _flat(out))
 
 
 def _flat(stack: Spec) -> Spec:

@@ -103,7 +103,7 @@ class _Pool:
         reduce_axes(steps, function, data, tuple(range(2, data.ndim)), out, [self.wide])
 
     def divisor(self, steps: Steps) -> Spec | None:
-        """For an average, pooler many elements each output counts."""
+        """For an average, how many elements each output counts."""
         if self.kind in ("max", "sum"):
             return None
         window = self.counted
@@ -169,7 +169,7 @@ class _Pool:
 
 
 def _lengths_inside(steps: Steps, window: Window, axis: int) -> Spec:
-    """For each output position along one axis, pooler many taps are not in the padding."""
+    """For each output position along one axis, how many taps are not in the padding."""
     edges = steps.scratch((2, window.output_size[axis]), int64)
     starts, ends = edges.row(0), edges.row(1)
     stride = steps.constant(window.stride[axis] if starts.size > 1 else 0, int64)

@@ -35,7 +35,7 @@ def arg_extreme_plan(data: Spec, along: AxisOf, largest: bool, shape: Shape, dty
     return Plan([data], [Output(shape, dtype)], reference, kernel)
 
 
-def _rule(data: Spec, largest: bool, axis: Any, keepdims: Any, dtype: Any) -> Plan:
+def _plan_from_arguments(data: Spec, largest: bool, axis: Any, keepdims: Any, dtype: Any) -> Plan:
     along = AxisOf.of(data, axis)
     axes = tuple(range(data.ndim)) if attributes.is_none(axis) else (along.axis,)
     dtype = attributes.dtype_of(dtype, float32 if data.dtype == bool_ else data.dtype, NUMERIC)
@@ -52,7 +52,7 @@ def _samples() -> Iterator[Call]:
 
 def _declare_extreme(name: str, largest: bool) -> Operator:
     def rule(data: Spec, axis: Any = None, keepdims: Any = False, dtype: Any = None) -> Plan:
-        return _rule(data, largest, axis, keepdims, dtype)
+        return _plan_from_arguments(data, largest, axis, keepdims, dtype)
 
     rule.__doc__ = f"""The index of the {"largest" if largest else "smallest"} element along `axis`.
 
@@ -70,4 +70,4 @@ _declare_extreme("argmin", largest=False)
 @declare(lambda: [call(Data((3, 9))), call(Data((2, 5, 3), int32))], methods="argmax_channel")
 def argmax_channel(data: Spec, dtype: Any = None) -> Plan:
     """`argmax` along axis 1."""
-    return _rule(data, True, 1, False, dtype)
+    return _plan_from_arguments(data, True, 1, False, dtype)

@@ -20,10 +20,9 @@
 namespace plait {
 namespace {
 
-constexpr int kProbe = 32;          // elements that are tested against the threshold at once
-constexpr int64_t kShortRow = 128;  // a row up to this long is fastest to sort signed_type
-constexpr int64_t kMaxPairwiseLength =
-    7;  // up to this length, comparing all pairs is the fastest sort
+constexpr int kProbe = 32;                 // elements that are tested against the threshold at once
+constexpr int64_t kShortRow = 128;         // a row up to this long is fastest to sort whole
+constexpr int64_t kMaxPairwiseLength = 7;  // up to here, comparing all pairs is the fastest sort
 constexpr double kRowCost = 20;
 
 // An element's rank is an integer with the same order, so that no comparison has a special case.
@@ -201,8 +200,8 @@ struct Filter {
     sorted = is_worthwhile ? size + passing : n;
   }
 
-  int64_t samples,
-      place;       // the threshold is the rank at that place among the samples, counting from 1
+  int64_t samples;
+  int64_t place;   // of the threshold among the sorted samples, counting from 1
   int64_t enough;  // at this many, candidates are reduced to k and the threshold rises
   bool is_worthwhile;
   double sorted;  // the expected number of elements to sort
