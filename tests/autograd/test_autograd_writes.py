@@ -11,7 +11,7 @@ from checks import assert_holds, raises
 from support import DEADLINE, in_thread
 
 from plait import autograd, engine, nd, np
-from plait.autograd import _graph
+from plait.autograd import _graph, _writes
 
 WRITES = {
     "assign": lambda array: operator.setitem(array, 0, 10),
@@ -221,7 +221,7 @@ def test_a_refused_write_leaves_the_graph_usable_and_a_failed_one_refuses_backwa
     assert x.grad.tolist() == [3, 3]
     with autograd.record(), engine.sync(), raises(IndexError):
         y[[5]] = 0
-    with raises(RuntimeError, "index assignment, which did not finish"):
+    with raises(RuntimeError, "index assignment, which was interrupted, failed"):
         y.backward()
 
 
@@ -247,6 +247,36 @@ def test_overwriting_a_saved_array_leaks_nothing():
     y = weakref.ref(y)
     gc.collect()
     assert y() is None
+
+
+def test_sorting_in_place():
+    x = np.array([3.0, 1, 2])
+    x.attach_grad()
+    with autograd.record():
+        y = x * 1
+        y.sort()
+    y.backward(np.array([10.0, 20, 30]))
+    assert x.grad.tolist() == [30, 10, 20]
+
+
+@pytest.mark.parametrize("step", ["_inputs_before_write", "spec_of", "_record_write"])
+def test_recorded_writes_that_overlap_in_time_refuse_backward(step, monkeypatch):
+    """Another thread makes a whole recorded write just before that step of this thread's."""
+    x, y, original = variable([1]), nd.zeros(2), getattr(_writes, step)
+
+    def write(position):
+        with autograd.record():
+            y[position] = x
+
+    def race(*args):
+        monkeypatch.undo()
+        in_thread(write, 1).result(DEADLINE)
+        return original(*args)
+
+    monkeypatch.setattr(_writes, step, race)
+    write(0)
+    with raises(RuntimeError, "another thread's write"):
+        y.backward()
 
 
 def write_on_another_thread(array):

@@ -73,7 +73,7 @@ def test_an_interrupted_write_is_recorded_or_not_made_or_refuses_backward(key):
         try:
             view.backward()
         except PlaitError as error:
-            if not was_interrupted or "did not finish" not in str(error):
+            if not was_interrupted or "was interrupted" not in str(error):
                 raise
         else:
             assert x.grad.tolist() == {2: [2, 0], 3: [0, 3]}[view.item()]

@@ -12,8 +12,9 @@ NOT_THE_DERIVATIVE = {
     "it passes back the gradient of a loss that it does not return": ["SoftmaxOutput"],
     "it reads one triangle, and its gradient is that for a symmetric matrix": ["potrf"],
     "its gradient is zero in MXNet": ["box_iou"],
+    "it overwrites its only input, so tests/autograd checks it": ["np.ndarray.sort"],
     "it writes in place, and backward refuses it by name": [
-        *["np.ndarray.sort", "adam_update"],
+        "adam_update",
         *["sgd_update", "sgd_mom_update", "mp_sgd_update", "mp_sgd_mom_update"],
     ],
     "as in MXNet, no gradient reaches the parameters of a draw": [

@@ -6,6 +6,7 @@ from the base when it is next used. So there is one history for all of them, as 
 """
 
 from collections.abc import Callable, Sequence
+from operator import add
 from typing import Any
 
 from plait import _core
@@ -40,6 +41,7 @@ def _begin_write(
     """
     name, count = derivative.name, len(derivative.results)
     written = [arrays[at] for at in derivative.targets]
+    old_versions = [array._version for array in written]
     sources = [origin for origin in map(origin_of, (*arrays, *map(base_of, written))) if origin]
     if not sources:
         return None
@@ -55,19 +57,25 @@ def _begin_write(
     inputs = _inputs_before_write(derivative, arrays, written)
     versions = [array._version for array in inputs]
     old_origins = {base._storage: base._origin for base in bases}
-    old_version = targets[0]._version
+
+    def mark_unfinished() -> None:
+        for base in bases:
+            what = f"{name}, which was interrupted, failed or raced with another thread's write,"
+            base._origin = ErrorNode(what, sources, [spec_of(base)]), 0
+            base._mark_views_stale()
 
     def finish(was_submitted: bool) -> None:
         if was_submitted:
             _record_write(derivative, inputs, versions, numbers, targets, old_origins)
-        elif targets[0]._version == old_version:
+            storages = [array._storage for array in written]
+            own_writes = map(storages.count, storages)
+            if [array._version for array in written] != [*map(add, old_versions, own_writes)]:
+                mark_unfinished()
+        elif [array._version for array in written] == old_versions:
             for base in bases:
                 base._origin = old_origins[base._storage]
 
-    # If Ctrl-C comes between the write and its recording, these nodes stay, and refuse backward.
-    for base in bases:
-        base._origin = ErrorNode(f"{name}, which did not finish,", sources, [spec_of(base)]), 0
-        base._mark_views_stale()
+    mark_unfinished()  # in case Ctrl-C comes between the write and `finish`
     return finish
 
 
@@ -80,8 +88,9 @@ def _check_write(name: str, target: _core.Array, base: _core.Array) -> None:
     is_shared = base._array_count > (1 if target is base else 2)
     if base._is_detached and is_shared:
         raise AutogradError(
-            f"{name}: while recording, a detached array that shares its elements with another "
-            "cannot be written, since the other's gradient would be wrong. Write to a copy"
+            f"{name}: while recording, a detached array or a Function's result cannot be written "
+            "if it shares its elements with another array, whose gradient would then be wrong. "
+            "Write to a copy"
         )
     if not spec_of(base).is_contiguous and (is_shared or not has_same_layout(base, target)):
         raise AutogradError(
