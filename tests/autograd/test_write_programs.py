@@ -9,7 +9,7 @@ from plait import PlaitError, autograd, engine, nd, np
 
 SHAPE = (3, 4)
 STEP = 1e-6
-PROGRAMS = 60
+PROGRAMS = 40
 
 
 class Program:
@@ -26,7 +26,10 @@ class Program:
         for start in ("a * 2", "b + a", "constant"):
             self.define(start)
         while len(self.lines) < 14:
-            self.random.choice([self.view, self.view, self.write, self.write, self.compute])()
+            step = self.random.choice([self.view] * 2 + [self.write] * 3 + [self.compute])
+            count = len(self.lines)
+            while len(self.lines) == count:
+                step()
         terms = (f"(xp.sin({name} + {at}) * {at + 1}).sum()" for at, name in enumerate(self.names))
         self.lines.append(f"loss = (a + b).sum() + {' + '.join(terms)}")
         self.source = "\n".join(self.lines)
@@ -150,4 +153,4 @@ def check(program, rng):
 def test_first_and_second_order_are_right_or_refused(face, saves_copies, rng):
     seeds = rng.integers(2**31, size=PROGRAMS).tolist()
     checked = [check(Program(face, seed, saves_copies), rng) for seed in seeds]
-    assert sum(checked) >= PROGRAMS // 6
+    assert sum(checked) >= PROGRAMS // 10

@@ -86,7 +86,7 @@ def mark_variables(
     """As `attach_grad` for each of `variables`, with the caller's own arrays for the gradients."""
     arrays = _arrays("mark_variables: variables", variables)
     grads = _arrays("mark_variables: gradients", gradients)
-    requests = grad_reqs if isinstance(grad_reqs, list | tuple) else [grad_reqs] * len(arrays)
+    requests: Any = grad_reqs if isinstance(grad_reqs, list | tuple) else [grad_reqs] * len(arrays)
     if not len(arrays) == len(grads) == len(requests):
         raise ArgumentError(
             f"mark_variables: there are {len(arrays)} variables, {len(grads)} gradients and "

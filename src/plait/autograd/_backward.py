@@ -119,6 +119,8 @@ class _Totals:
             totals[at] = gradient if gradient._dtype is spec.dtype else F.cast(gradient, spec.dtype)
         elif self._buffers and origin in self._buffers:
             F.add(total, as_dtype(F, gradient, total._dtype), out=total)
+        elif total._dtype is gradient._dtype is spec.dtype is not float16:
+            totals[at] = F.add(total, gradient)
         else:
             dtype = float32 if spec.dtype is float16 else spec.dtype
             totals[at] = F.add(as_dtype(F, total, dtype), as_dtype(F, gradient, dtype))

@@ -92,8 +92,8 @@ class _FunctionNode(Node):
         self.check_versions(self.saved)
         with Modes(recording=False):
             # Other nodes may share the output gradients, and users do change them in place.
-            copies = map(as_class, map(F.copy, output_grads), self.result_classes)
-            returned = function.backward(*copies)
+            copies = map(F.copy, output_grads)
+            returned = function.backward(*map(as_class, copies, self.result_classes))
         # It may overwrite its own saved arrays, but no other thread may.
         thread = threading.get_ident()
         self.check_versions([each for each in self.saved if each[0]._last_writer_thread != thread])

@@ -142,7 +142,7 @@ class OperatorNode(Node):
 
 
 class ViewNode(OperatorNode):
-    """A step that makes `view` from `parent`, without copying.
+    """A step that makes a view, which starts `shift` bytes after its source's first element.
 
     `root` is the origin of the array at the start of this chain of views, and `offset` is the
     distance in bytes from its first element to the view's.
@@ -153,14 +153,12 @@ class ViewNode(OperatorNode):
     root: Origin
     offset: int
 
-    def __init__(
-        self, name: str, source: Origin, parent: _core.Array, view: _core.Array, vjp: Vjp
-    ) -> None:
-        super().__init__(name, [source], [spec_of(view)])
+    def __init__(self, name: str, source: Origin, view: Spec, shift: int, vjp: Vjp) -> None:
+        Node.__init__(self, name, [source], (view,))
         self.vjps = [(vjp, [])]
         node = source[0]
-        self.root, start = (node.root, node.offset) if isinstance(node, ViewNode) else (source, 0)
-        self.offset = start + view._offset - parent._offset
+        self.root, start = (node.root, node.offset) if type(node) is ViewNode else (source, 0)
+        self.offset = start + shift
 
 
 class Buffer(NamedTuple):

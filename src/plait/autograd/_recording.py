@@ -28,12 +28,13 @@ def record_call(
     returned: Any,
 ) -> None:
     """Gives the results their origins. This runs for every recorded call, so it must be fast."""
+    specs = derivative.results
     if derivative.is_view:
         (vjp,) = derivative.vjps
         if source := origin_of(parent := arrays[vjp.position]):
-            returned._origin = ViewNode(derivative.name, source, parent, returned, vjp), 0
+            shift = returned._offset - parent._offset
+            returned._origin = ViewNode(derivative.name, source, specs[0], shift, vjp), 0
         return
-    specs = derivative.results
     results = returned if len(specs) > 1 else (returned,)
     sources, vjps = save_for_backward(derivative, arrays, versions, numbers, results)
     if sources:
@@ -89,7 +90,8 @@ def _record_basic_index(array: _core.Array, given: object, view: _core.Array) ->
 
         return SparseGradient(shape, head, add_to)
 
-    view._origin = ViewNode("index", source, array, view, Vjp(0, gradient, ())), 0
+    shift = view._offset - array._offset
+    view._origin = ViewNode("index", source, spec_of(view), shift, Vjp(0, gradient, ())), 0
 
 
 def _with_integer_bounds(item: object) -> object:
@@ -126,7 +128,7 @@ def origin_from_base(view: Any) -> Origin | None:
 
         return SparseGradient(shape, head, add_to)
 
-    return ViewNode("a view", source, base, view, Vjp(0, gradient, ())), 0
+    return ViewNode("a view", source, spec, offset, Vjp(0, gradient, ())), 0
 
 
 _core.lend(
