@@ -24,10 +24,10 @@ NOT_SWEPT = {
         equal not_equal greater greater_equal less less_equal lesser lesser_equal logical_and
         logical_or logical_xor logical_not isnan isinf isfinite signbit sign ceil trunc round rint
         floor_divide any all count_nonzero argmax argmin argmax_channel argsort searchsorted
-        one_hot quantile_positions
+        one_hot quantile_positions isclose allclose array_equal
     """,
     "It reads only the shape of its array": """
-        empty_like zeros_like ones_like arange_like shape_array size_array
+        empty_like zeros_like ones_like arange_like shape_array size_array imag
     """,
     "It is linear, and only gradients of gradients use it": "read_points roi_sample",
     "It writes in place, with the gradient of a copy": "assign",
