@@ -143,13 +143,13 @@ INTERPOLATED = {"epsilons": 32, "cancels": True}
 
 
 @oracle("roi_sample", **INTERPOLATED)
-def roi_sample(data, rois, how):
-    return np.tensordot(alignment(rois, *how), data, 4).astype(data.dtype)
+def roi_sample(data, rois, sampling):
+    return np.tensordot(alignment(rois, *sampling), data, 4).astype(data.dtype)
 
 
 @oracle("roi_spread", **INTERPOLATED)
-def roi_spread(head, rois, how):
-    return np.tensordot(head, alignment(rois, *how), 4).astype(head.dtype)
+def roi_spread(head, rois, sampling):
+    return np.tensordot(head, alignment(rois, *sampling), 4).astype(head.dtype)
 
 
 @oracle("ROIAlign", **INTERPOLATED)
