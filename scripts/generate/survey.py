@@ -1,4 +1,4 @@
-"""What a declaration does not say outright, found by running its samples on a simulated GPU."""
+"""Facts that a declaration does not state, found by running its samples on a simulated GPU."""
 
 import math
 from collections.abc import Iterator
@@ -22,28 +22,28 @@ from plait.ops.dispatch import binding
 
 class Facts(NamedTuple):
     has_gradient: bool
-    by_host: set[bool]
+    uses_host: set[bool]
     """For each sample, whether some of its work went through the host."""
-    gives_lists: bool
+    returns_several: bool
 
 
 @cache
 def facts_of(operator: Operator) -> Facts:
     function, rng = binding.bind(operator, nd.NDArray), np.random.default_rng(0)
-    by_host, results, has_gradient = set(), [], False
+    uses_host, results, has_gradient = set(), [], False
     for sample in _distinct_samples(operator):
         with plait.gpu(), autograd.train_mode():
             args, kwargs = mapped(with_values(sample, rng), np.ndarray, contiguous)
-            with _planning() as (meanings, hosted):
+            with _record_planning() as (plans, host_flags):
                 results.append(function(*args, **kwargs))
-        by_host.add(any(hosted))
-        has_gradient |= _passes_gradient(meanings, results[-1])
+        uses_host.add(any(host_flags))
+        has_gradient |= _passes_gradient(plans, results[-1])
     nd.waitall()
-    return Facts(has_gradient, by_host, any(isinstance(each, list | tuple) for each in results))
+    return Facts(has_gradient, uses_host, any(isinstance(each, list | tuple) for each in results))
 
 
 def _distinct_samples(operator: Operator) -> list[Call]:
-    """Of those that differ only in their arrays' shapes, the smallest that has work to do."""
+    """Of the samples that differ only in their shapes, keeps the smallest that is not empty."""
     alike: dict[str, list[Call]] = {}
     for sample in operator.samples():
         key = repr(mapped(sample, Data | Indices, lambda array: array.dtype))
@@ -58,32 +58,32 @@ def _size(sample: Call) -> float:
 
 
 @contextmanager
-def _planning() -> Iterator[tuple[list[RuleResult], list[bool]]]:
+def _record_planning() -> Iterator[tuple[list[RuleResult], list[bool]]]:
     """Collects what rules return, also within compositions, and which launches need the host."""
-    meanings, hosted = [], []
+    plans, host_flags = [], []
     compile_plan, plan_program = binding.compile_plan, planning.plan_program
 
-    def compiling(operator: Operator, meaning: RuleResult, *rest: Any) -> Any:
-        meanings.append(meaning)
-        return compile_plan(operator, meaning, *rest)
+    def record_plan(operator: Operator, plan: RuleResult, *rest: Any) -> Any:
+        plans.append(plan)
+        return compile_plan(operator, plan, *rest)
 
-    def launching(operator: Operator, plan: Plan, *rest: Any) -> Any:
-        hosted.append(planning.goes_by_host(plan) and not plan.moves)
+    def record_program(operator: Operator, plan: Plan, *rest: Any) -> Any:
+        host_flags.append(planning.goes_by_host(plan) and not plan.crosses_devices)
         return plan_program(operator, plan, *rest)
 
     _core.forget_plans()
     with (
-        patch.object(binding, "compile_plan", compiling),
-        patch.object(planning, "plan_program", launching),
+        patch.object(binding, "compile_plan", record_plan),
+        patch.object(planning, "plan_program", record_program),
     ):
-        yield meanings, hosted
+        yield plans, host_flags
 
 
-def _passes_gradient(meanings: list[RuleResult], result: Any) -> bool:
+def _passes_gradient(plans: list[RuleResult], result: Any) -> bool:
     results = result if isinstance(result, list | tuple) else [result]
     if not any(isinstance(each, nd.NDArray) and each._dtype.kind == "f" for each in results):
         return False
-    gradients = [g for each in meanings if isinstance(each, Plan) for g in each.gradients]
-    return isinstance(meanings[0], View) or any(
+    gradients = [g for each in plans if isinstance(each, Plan) for g in each.gradients]
+    return isinstance(plans[0], View) or any(
         gradient.compute and isinstance(gradient.of, Spec) for gradient in gradients
     )

@@ -51,7 +51,10 @@ def page() -> str:
         operators = [each for each in public if _family(each) in families.split()]
         rows = map(_row, sorted(operators, key=lambda each: _names(each)[0].lower()))
         parts += [_table(title, ["Names", "Parameters", "Meaning", "Gradient", "Host"], rows)]
-    parts += [_table("Other functions", ["Name", "Parameters", "Meaning"], _others()), _numpy()]
+    parts += [
+        _table("Other functions", ["Name", "Parameters", "Meaning"], _other_function_rows()),
+        _numpy(),
+    ]
     return "\n".join(parts)
 
 
@@ -68,30 +71,30 @@ def _names(operator: Operator) -> list[str]:
 def _row(operator: Operator) -> list[str]:
     facts = facts_of(operator)
     gradient = "yes" if operator.true_gradient else "own"
-    host = "some" if False in facts.by_host else "yes"
+    host = "some" if False in facts.uses_host else "yes"
     return [
-        _listed(_names(operator)),
-        *_described(operator.rule),
+        _code_list(_names(operator)),
+        *_parameters_and_summary(operator.rule),
         gradient * facts.has_gradient,
-        host * (True in facts.by_host),
+        host * (True in facts.uses_host),
     ]
 
 
-def _others() -> Iterable[list[str]]:
+def _other_function_rows() -> Iterable[list[str]]:
     for prefix, module in ("", nd), ("contrib.", nd.contrib):
         for name, function in sorted(vars(module).items()):
             if inspect.isfunction(function) and not name.startswith("_"):
-                yield [f"`{prefix}{name}`", *_described(function)]
+                yield [f"`{prefix}{name}`", *_parameters_and_summary(function)]
 
 
 def _numpy() -> str:
     names = sorted(name for name in np.__all__ if _is_plaits_function(getattr(np, name)))
-    hosted = [o.name for o in operators_of(NP) if True in facts_of(o).by_host]
+    hosted = [o.name for o in operators_of(NP) if True in facts_of(o).uses_host]
     paragraphs = [
-        f"[`plait.np`](numpy.md) has these functions, with NumPy's meaning: {_listed(names)}.",
+        f"[`plait.np`](numpy.md) has these functions, with NumPy's meaning: {_code_list(names)}.",
     ]
     if hosted:
-        paragraphs += [f"On a GPU, these can go through the host: {_listed(sorted(hosted))}."]
+        paragraphs += [f"On a GPU, these can go through the host: {_code_list(sorted(hosted))}."]
     return "\n\n".join(["## NumPy", *(textwrap.fill(each, 100) for each in paragraphs)]) + "\n"
 
 
@@ -99,15 +102,15 @@ def _is_plaits_function(value: object) -> bool:
     return inspect.isroutine(value) and value.__module__.startswith("plait.")
 
 
-def _described(function: object) -> list[str]:
-    """Its parameters, and the sentences that its docstring opens with."""
+def _parameters_and_summary(function: object) -> list[str]:
+    """The summary is the opening sentences of the docstring."""
     given = inspect.signature(function).parameters.values()
     parameters = [str(p.replace(annotation=p.empty)) for p in given if p.name != "out"]
     summary = re.split(r"(?<=\.)\n", function.__doc__)[0]
     return [", ".join(parameters).replace("*", r"\*"), " ".join(summary.split())]
 
 
-def _listed(names: Iterable[str]) -> str:
+def _code_list(names: Iterable[str]) -> str:
     return ", ".join(f"`{name}`" for name in names)
 
 

@@ -1,6 +1,6 @@
-"""MXNet's `npx`: its switches for NumPy's meaning, and the operators of `nd` for `np` arrays.
+"""MXNet's `npx`: its switches for NumPy semantics, and the operators of `nd` for `np` arrays.
 
-Each array's class decides its meaning, so the switches change nothing. They are only remembered.
+An array's class decides whether it follows MXNet or NumPy, so the switches are only remembered.
 """
 
 from collections.abc import Callable
@@ -62,7 +62,7 @@ _switches = {"shape": False, "array": False}
 
 
 def set_np(shape: bool = True, array: bool = True) -> None:
-    """Accepted for MXNet's sake. `plait.np` works with or without it."""
+    """Accepted for compatibility with MXNet. `plait.np` works with or without it."""
     if array and not shape:
         raise ArgumentError("set_np: array=True needs shape=True")
     _switches.update(shape=bool(shape), array=bool(array))
@@ -96,7 +96,7 @@ def _as_np(value: Any) -> Any:
     return as_class(value, _ndarray) if isinstance(value, _core.Array) else value
 
 
-def _giving_np(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+def _returning_np_arrays(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         return _as_np(function(*args, **kwargs))
@@ -105,6 +105,6 @@ def _giving_np(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     return wrapper
 
 
-for _name, _own in ({name: name for name in _SAME_NAME.split()} | _RENAMED).items():
-    globals()[_name] = _giving_np(_name, getattr(ndarray, _own))
+for _name, _nd_name in ({name: name for name in _SAME_NAME.split()} | _RENAMED).items():
+    globals()[_name] = _returning_np_arrays(_name, getattr(ndarray, _nd_name))
     __all__ += [_name]

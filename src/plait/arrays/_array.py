@@ -15,13 +15,13 @@ from plait.engine._errors import ArgumentError, ArgumentTypeError
 if TYPE_CHECKING:
     from plait._stubs.nd_methods import Methods
 else:
-    Methods = Common  # _operators.py binds the rest once NDArray exists
+    Methods = Common  # `plait.ndarray` adds the other methods
 
 Bounds = Sequence[int | None]
 
 
 class NDArray(Methods, _core.Array):
-    """An array whose values may still be on their way. Make one with `nd.array` or an operator.
+    """An array whose values may not be computed yet. Make one with `nd.array` or an operator.
 
     Operators return at once. Whatever needs the values, such as `asnumpy` or `print`, waits for
     them, and raises the error if they could not be computed.

@@ -14,7 +14,7 @@ HostArray = np.ndarray[Any, Any]
 
 _HOST = cpu()
 
-# The dispatcher is quickest for a class whose own base is Array, so this is only mixed into one.
+# The dispatcher is fastest for a direct subclass of Array, so this class is only a mixin.
 if TYPE_CHECKING:
     _Array = _core.Array
 else:

@@ -1,4 +1,4 @@
-"""DLPack's terms for memory, devices and dtypes, and Plait's for the same."""
+"""Converts between DLPack's descriptions of memory, devices and dtypes and Plait's."""
 
 from typing import Any, NamedTuple
 
@@ -21,7 +21,7 @@ _FAMILIES = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex"}
 
 
 class Tensor(NamedTuple):
-    """What a capsule says. Strides count elements, and are None if it is contiguous."""
+    """The contents of a capsule. Strides count elements, and are None if it is contiguous."""
 
     address: int
     shape: Shape
@@ -77,7 +77,7 @@ def context_of(device: object) -> Context:
     raise ArgumentTypeError(f"a DLPack device is a pair of integers, not {device!r}")
 
 
-def context_to_serve(device: Any) -> Context:
+def export_context(device: Any) -> Context:
     """Where to put a tensor that a consumer wants on `device`."""
     try:
         context = context_of(device)

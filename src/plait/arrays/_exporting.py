@@ -1,4 +1,4 @@
-"""Giving other libraries an array's memory. Nothing here depends on the array's class."""
+"""Shares an array's memory with other libraries. Nothing here depends on the array's class."""
 
 from functools import cache
 from typing import Any
@@ -21,16 +21,16 @@ HostArray = np.ndarray[Any, Any]
 
 def to_dlpack_for_read(data: _core.Array) -> object:
     """A DLPack capsule on the array's memory, once the writes submitted so far have finished."""
-    return _capsule(_checked("to_dlpack_for_read", data), readers_too=False)
+    return _capsule(_check_array("to_dlpack_for_read", data), readers_too=False)
 
 
 def to_dlpack_for_write(data: _core.Array) -> object:
     """A DLPack capsule on the array's memory, once all its uses submitted so far have finished."""
-    return _capsule(_checked("to_dlpack_for_write", data), readers_too=True)
+    return _capsule(_check_array("to_dlpack_for_write", data), readers_too=True)
 
 
-def copied(array: A, context: Context) -> A:
-    """A contiguous copy that autograd knows nothing of."""
+def detached_copy(array: A, context: Context) -> A:
+    """A contiguous copy that autograd does not record."""
     array_class: type = type(array)
     result: A = _copyto(array_class)(_core.alias(array), context)
     return result
@@ -53,23 +53,23 @@ def _to_dlpack(
     dl_device: tuple[int, int] | None = None,
     copy: bool | None = None,
 ) -> object:
-    """A DLPack capsule, once all uses submitted so far have finished. So any stream may use it."""
+    """A DLPack capsule, once all uses submitted so far have finished, so any stream may use it."""
     with named("__dlpack__"):
         _dlpack.check_copy(copy)
-        context = array.context if dl_device is None else _dlpack.context_to_serve(dl_device)
+        context = array.context if dl_device is None else _dlpack.export_context(dl_device)
         _check_stream(stream, context)
-        versioned = _major(max_version) >= _dlpack.VERSION[0]
-        moves = _dlpack.device_of(context) != _dlpack.device_of(array.context)
-        if moves and copy is False:
+        versioned = _major_version(max_version) >= _dlpack.VERSION[0]
+        changes_device = _dlpack.device_of(context) != _dlpack.device_of(array.context)
+        if changes_device and copy is False:
             raise SharingError(f"an array on {array.context} cannot go to {context} without a copy")
     # DLPack allows negative strides, but PyTorch aborts the process on one.
-    if moves or copy or (copy is None and min(array._strides, default=0) < 0):
-        return _capsule(copied(array, context), True, versioned, _dlpack.IS_COPY)
+    if changes_device or copy or (copy is None and min(array._strides, default=0) < 0):
+        return _capsule(detached_copy(array, context), True, versioned, _dlpack.IS_COPY)
     return _capsule(array, True, versioned)
 
 
 def _to_numpy(array: Any, dtype: DTypeLike | None = None, copy: bool | None = None) -> HostArray:
-    """Only `copy=False` shares, since NumPy's functions must not see later writes unasked."""
+    """Only `copy=False` shares, so that NumPy's functions do not see later writes by accident."""
     if copy is not False:
         return np.asarray(array.asnumpy(), dtype)
     if array.context.device_type == "gpu":
@@ -77,14 +77,14 @@ def _to_numpy(array: Any, dtype: DTypeLike | None = None, copy: bool | None = No
     if dtype is not None and np.dtype(dtype) != array._dtype:
         raise SharingError(f"{array._dtype} cannot become {np.dtype(dtype)} without a copy")
     description = Spec(array.shape, array._strides, array._dtype, array.context, 0)
-    return host_view(description, _address(array, readers_too=True), _core.alias(array))
+    return host_view(description, _wait_for_address(array, readers_too=True), _core.alias(array))
 
 
 def _cuda_array_interface(array: _core.Array) -> dict[str, Any]:
     """Describes an array on a real GPU, once all its uses submitted so far have finished."""
     if _dlpack.device_of(array.context)[0] != _dlpack.CUDA:
         raise AttributeError("only an array on a real GPU has __cuda_array_interface__")
-    address = _address(array, readers_too=True)
+    address = _wait_for_address(array, readers_too=True)
     return {
         "version": 3,
         "data": (address if array.size else 0, False),
@@ -113,7 +113,7 @@ class Interchange:
     __cuda_array_interface__ = property(_cuda_array_interface)
 
 
-def _address(array: _core.Array, readers_too: bool) -> int:
+def _wait_for_address(array: _core.Array, readers_too: bool) -> int:
     _core.wait_for((array,), readers_too, None)
     return _core.share(array)
 
@@ -125,7 +125,7 @@ def _capsule(
     strides = tuple(stride // dtype.itemsize for stride in array._strides)
     element = _dlpack.CODES[dtype.kind], 8 * dtype.itemsize, 1
     device = _dlpack.device_of(array.context)
-    address = _address(array, readers_too)
+    address = _wait_for_address(array, readers_too)
     tensor = _dlpack.Tensor(address, array.shape, strides, *element, *device, flags)
     return _core.make_capsule(tensor, _core.alias(array), versioned)  # the alias holds no graph
 
@@ -135,7 +135,7 @@ def _copyto(array_class: type[_core.Array]) -> _core.Function:
     return bind(copies.copyto, array_class)
 
 
-def _checked(name: str, data: object) -> _core.Array:
+def _check_array(name: str, data: object) -> _core.Array:
     if not isinstance(data, _core.Array):
         raise ArgumentTypeError(f"{name}: data must be a Plait array, not {type(data).__name__}")
     return data
@@ -152,7 +152,7 @@ def _check_stream(stream: object, context: Context) -> None:
         raise ArgumentError(f"stream must be -1, 1, 2 or a stream's address, not {stream}")
 
 
-def _major(max_version: object) -> int:
+def _major_version(max_version: object) -> int:
     match max_version:
         case None:
             return 0

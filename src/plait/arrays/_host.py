@@ -40,12 +40,12 @@ def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> N
         return copy if copy._dtype == dtype else cast(NDArray, _astype(copy, dtype))
     if not is_ours:
         values = as_numbers(source_array, "array: the source")
-        return capture("array", values, dtype, context, source_array)
+        return copy_from_host("array", values, dtype, context, source_array)
     result: NDArray = _as_in_context(_astype(source_array, dtype), context)
     return result
 
 
-array.__module__ = NDArray.__module__  # pickles refer to it, so it goes by its public name
+array.__module__ = NDArray.__module__  # pickles refer to it by its public name
 
 
 def from_numpy(ndarray: HostArray, zero_copy: bool = True) -> NDArray:
@@ -59,7 +59,7 @@ def from_numpy(ndarray: HostArray, zero_copy: bool = True) -> NDArray:
 
 
 def pickled(data: NDArray) -> tuple[Any, ...]:
-    """As in MXNet, an array comes back on cpu(0), which every process has."""
+    """As in MXNet, an array is unpickled on cpu(0), which every process has."""
     return array, (data.asnumpy(), cpu(), data._dtype.name)
 
 
@@ -82,18 +82,18 @@ def as_numbers(source: object, what: str) -> HostArray:
     return values
 
 
-def capture(
+def copy_from_host(
     name: str, values: HostArray, dtype: DType, context: Context, source: object = None
 ) -> NDArray:
     """Copies `values` now, so that the caller may change them afterwards (P7).
 
     They are cast as by `astype`, but if `source` is made of Python numbers, those must fit.
-    Errors go under the operator's `name`.
+    Error messages start with `name`.
     """
     try:
         check_rank(values.shape)
         if dtype.kind in "iu" and isinstance(source, list | tuple | range | int | float):
-            values = _fitted(source, values, dtype)
+            values = _check_range(source, values, dtype)
         host = cpu() if context.device_type == "gpu" else context
         result = _core.allocate(NDArray, Output(values.shape, dtype).as_spec(host, 0))
     except PlaitError as error:
@@ -106,7 +106,7 @@ def capture(
     return moved
 
 
-def _fitted(source: object, values: HostArray, dtype: DType) -> HostArray:
+def _check_range(source: object, values: HostArray, dtype: DType) -> HostArray:
     """The `values` read from `source`, checked against the range of an integer dtype."""
     if values.size == 0:
         return values

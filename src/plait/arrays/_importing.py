@@ -9,7 +9,7 @@ import numpy as np
 from plait import _core
 from plait.arrays import _dlpack
 from plait.arrays._array import NDArray
-from plait.arrays._exporting import copied, host_view
+from plait.arrays._exporting import detached_copy, host_view
 from plait.engine._context import Context, cpu
 from plait.engine._errors import ArgumentTypeError, SharingError, named
 from plait.engine._readiness import A
@@ -36,7 +36,7 @@ def imported(
     copy: bool | None,
     name: str = "from_dlpack",
 ) -> A:
-    """`from_dlpack`, for any array class. Errors go under `name`."""
+    """`from_dlpack`, for any array class. Error messages start with `name`."""
     _core.check_may_wait(name)
     with named(name):
         _dlpack.check_copy(copy)
@@ -48,10 +48,10 @@ def imported(
         array = _core.alias(source, array_class)
         context = device or array.context
         _check_move(array.context, context, copy)
-        return copied(array, context) if copy or context != array.context else array
+        return detached_copy(array, context) if copy or context != array.context else array
 
-    is_locked = isinstance(source, np.ndarray) and not source.flags.writeable
-    capsule = _capsule_from(name, _unlocked(source) if is_locked else source)
+    is_read_only_numpy = isinstance(source, np.ndarray) and not source.flags.writeable
+    capsule = _capsule_from(name, _as_writable(source) if is_read_only_numpy else source)
     with named(name):
         tensor = _dlpack.Tensor(*_core.read_capsule(capsule))
         description = tensor.as_spec()
@@ -59,8 +59,8 @@ def imported(
     if _dlpack.device_of(context) == _dlpack.device_of(description.context):
         description.context = context  # every host context has the same memory
     _check_move(description.context, context, copy)
-    is_read_only = is_locked or bool(tensor.flags & _dlpack.READ_ONLY)
-    memory = Foreign(description, tensor.address, is_read_only)
+    is_read_only = is_read_only_numpy or bool(tensor.flags & _dlpack.READ_ONLY)
+    memory = OfferedMemory(description, tensor.address, is_read_only)
     memory.check(name, copy)
     owner = _core.take_capsule(capsule)
     if context != description.context:
@@ -68,7 +68,7 @@ def imported(
     return memory.as_array(name, array_class, owner, context, copy)
 
 
-class Foreign:
+class OfferedMemory:
     """Memory that another library offers, whose first element is at `address`."""
 
     def __init__(self, description: Spec, address: int, is_read_only: bool) -> None:
@@ -85,7 +85,7 @@ class Foreign:
             self.obstacle = f"with byte strides {description.strides}, its elements may overlap"
 
     def check(self, name: str, copy: bool | None) -> None:
-        """The refusals that can come before a capsule is used up."""
+        """Makes the checks that are possible before the capsule is consumed."""
         if self.description.size == 0:
             return
         if self.device and not self.is_aligned:
@@ -103,7 +103,7 @@ class Foreign:
             owner = self._receive(self.device, owner)
         if not (copy or self.obstacle):
             if (array := self._borrow(array_class, owner)) is None:
-                self._wait_for_users()  # perhaps only queued tasks still have the other array
+                self._wait_for_users()  # the overlapping array may be held only by queued tasks
                 array = self._borrow(array_class, owner)
             if array is not None:
                 return array
@@ -112,7 +112,9 @@ class Foreign:
         self._wait_for_users()
         if not self.device:
             return self._from_host(array_class, owner, context)
-        array = copied(_core.adopt(array_class, self.description, self.address, owner), context)
+        array = detached_copy(
+            _core.adopt(array_class, self.description, self.address, owner), context
+        )
         _core.wait_for((array,), False, None)  # the producer may change its memory once we return
         return array
 
@@ -131,11 +133,11 @@ class Foreign:
         kind = Output(self.description.shape, self.description.dtype)
         array = _core.allocate(array_class, kind.as_spec(host, 0))
         np.copyto(_core.expose(array), host_view(self.description, self.address, owner))
-        return array if host == context else copied(array, context)
+        return array if host == context else detached_copy(array, context)
 
     def _receive(self, device: Device, owner: object) -> object:
-        """Returns what keeps the memory usable on `device`."""
-        # A new storage follows the import stream. One that is shared already must be waited for.
+        """Orders later work after the producer's, and returns the object that owns the memory."""
+        # New storage is ordered after the import stream. If arrays already use it, the host waits.
         if self._users():
             device.native.wait_for_imports()
         if not device.simulated:
@@ -144,7 +146,7 @@ class Foreign:
         return ForeignMemory(self.address + lowest, end - lowest, owner)
 
 
-def _unlocked(host: Any) -> Any:
+def _as_writable(host: Any) -> Any:
     """The same memory, marked as writable, since NumPy 2.0 exports no other. It is only read."""
     interface = {**host.__array_interface__, "data": (host.ctypes.data, False)}
     return np.asarray(SimpleNamespace(__array_interface__=interface, owner=host))
@@ -158,9 +160,9 @@ def _capsule_from(name: str, source: Any) -> object:
             "from_dlpack: needs a DLPack capsule or an object with __dlpack__, "
             f"not {type(source).__name__}"
         )
-    place = source.__dlpack_device__()
+    dl_device = source.__dlpack_device__()
     with named(name):
-        device = open_device(_dlpack.context_of(place))
+        device = open_device(_dlpack.context_of(dl_device))
     stream = device.native.import_stream if device else None
     # A producer orders our stream after the current stream of whichever device is current.
     with device.current() if device else nullcontext():
@@ -180,7 +182,7 @@ def _needs_copy(name: str, reason: str) -> SharingError:
 
 
 def _may_repeat_elements(description: Spec) -> bool:
-    """False if each axis steps over all that the axes of smaller strides span."""
+    """False if each stride is at least the span of all the axes with smaller strides."""
     span = description.dtype.itemsize
     for stride, size in sorted(zip(map(abs, description.strides), description.shape, strict=True)):
         if size > 1 and stride < span:

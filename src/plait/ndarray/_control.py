@@ -1,10 +1,10 @@
-"""The functions of `nd.contrib` whose course depends on Python code or on values."""
+"""The functions of `nd.contrib` whose control flow depends on Python code or on values."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from plait.arrays._array import NDArray
-from plait.arrays._host import capture
+from plait.arrays._host import copy_from_host
 from plait.autograd._graph import F
 from plait.engine._errors import ArgumentError, ArgumentTypeError, PlaitError
 from plait.ops.core import attributes
@@ -29,9 +29,11 @@ def foreach(body: Callable[[Nest, Nest], Any], data: Nest, init_states: Nest) ->
         )
     outputs, states = [], init_states
     for step in zip(*sequences, strict=True):
-        output, states = _pair(body(_nested(data, iter(step)), states), "foreach: body")
+        output, states = _output_and_state(
+            body(_unflatten(data, iter(step)), states), "foreach: body"
+        )
         outputs.append(output)
-    return _stacked(outputs, len(outputs), "foreach"), states
+    return _stack_outputs(outputs, len(outputs), "foreach"), states
 
 
 def while_loop(
@@ -41,18 +43,18 @@ def while_loop(
 
     Returns the outputs, stacked and padded with zeros to `max_iterations`, and the last variables.
     """
-    most = attributes.integer("while_loop: max_iterations", max_iterations, lowest=0)
+    limit = attributes.integer("while_loop: max_iterations", max_iterations, lowest=0)
     count = len(_leaves(loop_vars, "while_loop: loop_vars"))
-    is_bare = isinstance(loop_vars, NDArray)
-    variables, outputs = [loop_vars] if is_bare else loop_vars, list[Nest]()
-    while len(outputs) < most and cond(*variables):
-        output, returned = _pair(func(*variables), "while_loop: func")
+    is_single = isinstance(loop_vars, NDArray)
+    variables, outputs = [loop_vars] if is_single else loop_vars, list[Nest]()
+    while len(outputs) < limit and cond(*variables):
+        output, returned = _output_and_state(func(*variables), "while_loop: func")
         found = _leaves(returned, "while_loop: the variables from func")
         if len(found) != count:
             raise ArgumentError(f"while_loop: func gave {len(found)} variables, not {count}")
-        variables = type(variables)(_nested(variables, iter(found)))
+        variables = type(variables)(_unflatten(variables, iter(found)))
         outputs.append(output)
-    return _stacked(outputs, most, "while_loop"), variables[0] if is_bare else variables
+    return _stack_outputs(outputs, limit, "while_loop"), variables[0] if is_single else variables
 
 
 def cond(pred: NDArray, then_func: Callable[[], Any], else_func: Callable[[], Any]) -> Any:
@@ -76,11 +78,11 @@ def boolean_mask(
             raise ArgumentError(f"index must have shape {(data.shape[axis],)}, not {index.shape}")
     except PlaitError as error:
         raise type(error)(f"boolean_mask: {error}") from None
-    kept = capture("boolean_mask", index.asnumpy().nonzero()[0], int64, data.context)
+    kept = copy_from_host("boolean_mask", index.asnumpy().nonzero()[0], int64, data.context)
     return F.take(data, kept, axis, out=out)
 
 
-def _pair(returned: Any, what: str) -> tuple[Nest, Nest]:
+def _output_and_state(returned: Any, what: str) -> tuple[Nest, Nest]:
     if not isinstance(returned, list | tuple) or len(returned) != 2:
         raise ArgumentTypeError(f"{what} must return two things, its output and its new state")
     output, state = returned
@@ -95,11 +97,13 @@ def _leaves(nest: Nest, what: str) -> list[NDArray]:
     return [leaf for item in nest for leaf in _leaves(item, what)]
 
 
-def _nested(like: Nest, leaves: Iterator[Any]) -> Nest:
-    return next(leaves) if isinstance(like, NDArray) else [_nested(item, leaves) for item in like]
+def _unflatten(like: Nest, leaves: Iterator[Any]) -> Nest:
+    return (
+        next(leaves) if isinstance(like, NDArray) else [_unflatten(item, leaves) for item in like]
+    )
 
 
-def _stacked(outputs: Sequence[Nest], length: int, name: str) -> Nest:
+def _stack_outputs(outputs: Sequence[Nest], length: int, name: str) -> Nest:
     steps = [_leaves(output, f"{name}: the output") for output in outputs]
     if len(set(map(len, steps))) > 1:
         raise ArgumentError(f"{name}: every step must give the same number of outputs")
@@ -111,4 +115,4 @@ def _stacked(outputs: Sequence[Nest], length: int, name: str) -> Nest:
         unused = F.zeros((length - len(parts), *parts[0].shape), stacked.context, stacked.dtype)
         return F.concat(stacked, unused, dim=0)
 
-    return _nested(outputs[0], map(stack, zip(*steps, strict=True))) if outputs else []
+    return _unflatten(outputs[0], map(stack, zip(*steps, strict=True))) if outputs else []

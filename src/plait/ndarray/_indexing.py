@@ -6,7 +6,7 @@ import numpy as np
 
 from plait import _core
 from plait.arrays._array import HostArray, NDArray
-from plait.arrays._host import as_numbers, capture
+from plait.arrays._host import as_numbers, copy_from_host
 from plait.engine._errors import ArgumentTypeError, BoundsError
 from plait.ops.core.dtypes import DType, bool_, float64, int64
 from plait.ops.core.specs import Shape
@@ -37,7 +37,7 @@ def assign(array: NDArray, key: object, value: object) -> None:
     view, *points = select(array, key)
     if not isinstance(value, NDArray | int | float | np.number | np.bool):
         values = as_numbers(value, "assign: the value")
-        value = capture("assign", values, array._dtype, array.context, source=value)
+        value = copy_from_host("assign", values, array._dtype, array.context, source=value)
     if points[0]:
         if isinstance(value, NDArray):
             value = value.as_in_context(array.context)
@@ -116,10 +116,12 @@ def _index_arrays(item: NDArray | HostArray, array: NDArray, axis: int) -> list[
         return [item.as_in_context(array.context)]
     if item.dtype != bool_:
         dtype: DType = int64 if np.can_cast(item.dtype, int64) else float64
-        return [capture("index", item, dtype, array.context)]
+        return [copy_from_host("index", item, dtype, array.context)]
     covered = array.shape[axis : axis + item.ndim]
     if item.shape != covered:
         raise BoundsError(
             f"index: a mask of shape {item.shape} cannot cover axes of shape {covered}"
         )
-    return [capture("index", positions, int64, array.context) for positions in item.nonzero()]
+    return [
+        copy_from_host("index", positions, int64, array.context) for positions in item.nonzero()
+    ]

@@ -9,7 +9,7 @@ from plait.ops.core.declaration import ND, OPERATORS, Operator, methods_of, oper
 from plait.ops.dispatch.binding import bind
 
 
-def spelled_in(module: str) -> dict[str, Operator]:
+def operators_in(module: str) -> dict[str, Operator]:
     """The operators of `plait.ndarray`, or of one of its submodules, by their names there."""
     paths = (
         (f"{NDArray.__module__}.{spelling}".rpartition("."), operator)
@@ -20,10 +20,10 @@ def spelled_in(module: str) -> dict[str, Operator]:
 
 
 def functions_of(module: str) -> dict[str, _core.Function]:
-    """Spellings of one operator are one function, which goes by the first."""
-    operators = spelled_in(module)
+    """All spellings of an operator share one function, which is named after the first."""
+    operators = operators_in(module)
     first = {operator.name: name for name, operator in reversed(operators.items())}
-    bound = {own: _function(OPERATORS[own], module, name) for own, name in first.items()}
+    bound = {key: _make_function(OPERATORS[key], module, name) for key, name in first.items()}
     return {name: bound[operator.name] for name, operator in operators.items()}
 
 
@@ -35,7 +35,7 @@ def add_methods() -> None:
         "__reduce__": pickled,
         **_autograd.MEMBERS,
         **{
-            name: _function(operator, NDArray.__module__, f"NDArray.{name}")
+            name: _make_function(operator, NDArray.__module__, f"NDArray.{name}")
             for name, operator in methods_of(ND).items()
         },
     }
@@ -43,7 +43,7 @@ def add_methods() -> None:
         setattr(NDArray, name, member)
 
 
-def _function(operator: Operator, module: str, path: str) -> _core.Function:
+def _make_function(operator: Operator, module: str, path: str) -> _core.Function:
     function = bind(operator, NDArray)
     function.__module__, function.__qualname__ = module, path
     function.__name__ = path.rpartition(".")[2]

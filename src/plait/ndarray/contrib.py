@@ -1,4 +1,4 @@
-"""Operators that MXNet kept apart as contributed, most of them for vision."""
+"""MXNet's contributed operators, most of them for vision."""
 
 import typing as _typing
 

@@ -15,17 +15,17 @@ from plait.ops.core.specs import Shape
 if TYPE_CHECKING:
     from plait._stubs.np_methods import Methods
 else:
-    Methods = Common  # _methods.py binds the rest once ndarray exists
+    Methods = Common  # _methods.py adds the other methods
 
 Array: TypeAlias = "ndarray | Any"
-"""An ndarray, or whatever else the arguments ask for, such as a tuple of them."""
+"""An ndarray, or another result that the arguments select, such as a tuple of them."""
 
 ArrayLike = Any
 """An array of Plait's or of NumPy's, a number, or nested lists of those."""
 
 
 class ndarray(Methods, _core.Array):
-    """An array whose values may still be on their way. Make one with `np.array` or a function.
+    """An array whose values may not be computed yet. Make one with `np.array` or a function.
 
     Functions return at once. Whatever needs the values, such as `asnumpy` or `print`, waits for
     them, and raises the error if they could not be computed.
@@ -83,7 +83,7 @@ class ndarray(Methods, _core.Array):
         return complex(self.item())
 
     def __round__(self, ndigits: int | None = None) -> Any:
-        """For the arrays of no axes that stand where NumPy has scalars."""
+        """For arrays with no axes, which Plait returns where NumPy returns scalars."""
         return round(self.item(), ndigits)
 
     def __index__(self) -> int:

@@ -8,7 +8,7 @@ import numpy
 from plait import _core
 from plait.arrays._common import Common
 from plait.arrays._dlpack import is_foreign_gpu_array
-from plait.arrays._host import as_numbers, capture
+from plait.arrays._host import as_numbers, copy_from_host
 from plait.arrays._importing import imported
 from plait.engine._context import Context
 from plait.engine._errors import ArgumentError, UnsupportedError, named
@@ -87,7 +87,7 @@ def array(
     return result[(None,) * (ndmin - result.ndim)] if ndmin > result.ndim else result
 
 
-array.__module__ = ndarray.__module__  # pickles refer to it, so it goes by its public name
+array.__module__ = ndarray.__module__  # pickles refer to it by its public name
 
 
 def ascontiguousarray(a: ArrayLike, dtype: Any = None) -> Array:
@@ -152,4 +152,4 @@ def _from_host(source: ArrayLike, dtype: Any, context: Context) -> Array:
     if dtype is None:
         with named("np.asarray"):
             dtype = dtype_of(values.dtype.newbyteorder("="))
-    return as_class(capture("np.asarray", values, dtype, context, source), ndarray)
+    return as_class(copy_from_host("np.asarray", values, dtype, context, source), ndarray)

@@ -19,7 +19,7 @@ API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12")
 
 Function = Callable[..., Any]
 
-_OURS: dict[Function, Function] = {}
+_IMPLEMENTATIONS: dict[Function, Function] = {}
 _namespace: ModuleType
 
 
@@ -27,7 +27,9 @@ def register(namespace: ModuleType, functions: Mapping[str, Function]) -> None:
     """Makes NumPy's functions of the same names call these, which `namespace` offers."""
     global _namespace
     _namespace = namespace
-    _OURS.update({getattr(numpy, n): ours for n, ours in functions.items() if hasattr(numpy, n)})
+    _IMPLEMENTATIONS.update(
+        {getattr(numpy, n): ours for n, ours in functions.items() if hasattr(numpy, n)}
+    )
 
 
 def array_namespace(self: ndarray, /, *, api_version: str | None = None) -> ModuleType:
@@ -57,16 +59,16 @@ def array_function(
     others = [kind for kind in types if not issubclass(kind, _core.Array)]
     if not all(issubclass(kind, numpy.ndarray) for kind in others):
         return NotImplemented
-    ours = _OURS.get(function)
-    # A subclass, such as a masked array, means more than its values.
-    if ours and all(kind is numpy.ndarray for kind in others) and _takes(ours, args, kwargs):
+    ours = _IMPLEMENTATIONS.get(function)
+    # A subclass, such as a masked array, has behaviour that converting it would lose.
+    if ours and all(kind is numpy.ndarray for kind in others) and _accepts(ours, args, kwargs):
         with suppress(UnsupportedError):
             return ours(*args, **kwargs)
-    return _on_host(function, args, kwargs)
+    return _call_on_host_copies(function, args, kwargs)
 
 
-def _takes(ours: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
-    names = _names_bound(ours, len(args), tuple(kwargs))
+def _accepts(ours: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    names = _positional_names(ours, len(args), tuple(kwargs))
     if names is None:
         return False
     out = dict(zip(names, args, strict=False), **kwargs).get("out")
@@ -74,7 +76,7 @@ def _takes(ours: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> boo
 
 
 @cache
-def _names_bound(ours: Function, count: int, keywords: tuple[str, ...]) -> list[str] | None:
+def _positional_names(ours: Function, count: int, keywords: tuple[str, ...]) -> list[str] | None:
     """The names of the positional arguments, or None if the call does not fit our signature."""
     signature = inspect.signature(ours)
     try:
@@ -84,13 +86,13 @@ def _names_bound(ours: Function, count: int, keywords: tuple[str, ...]) -> list[
     return [*signature.parameters][:count]
 
 
-def _on_host(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """NumPy works on copies. Those that it changes, such as `out`, are written back."""
+def _call_on_host_copies(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """The copies that NumPy changes, such as `out`, are written back to their arrays."""
     copies: dict[int, tuple[Any, Any, bytes]] = {}
 
-    def copied(value: Any) -> Any:
+    def to_host(value: Any) -> Any:
         if type(value) in (list, tuple):
-            return type(value)(map(copied, value))
+            return type(value)(map(to_host, value))
         if not isinstance(value, ndarray):
             return value
         if _core.is_recording() and is_tracked(value):
@@ -103,7 +105,7 @@ def _on_host(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) 
             copies[id(value)] = value, host, host.tobytes()
         return copies[id(value)][1]
 
-    result = function(*copied(args), **{name: copied(value) for name, value in kwargs.items()})
+    result = function(*to_host(args), **{name: to_host(value) for name, value in kwargs.items()})
     for array, host, before in copies.values():
         if host.tobytes() != before:
             array[...] = host

@@ -1,4 +1,4 @@
-"""Dtypes, constants, and the questions that need no values."""
+"""Dtypes, constants, and queries that need no values."""
 
 from types import SimpleNamespace
 from typing import Any
@@ -39,7 +39,7 @@ FROM_NUMPY = {
     """.split()  # noqa: SIM905
 }
 
-_NOWHERE = 4096
+_FAKE_ADDRESS = 4096
 
 
 def _dtype_or_itself(value: Any) -> Any:
@@ -90,23 +90,23 @@ def size(a: ArrayLike, axis: int | None = None) -> int:
 
 def shares_memory(a: ArrayLike, b: ArrayLike, /) -> bool:
     """Whether two arrays have an element in common. Memory shared by DLPack does not count."""
-    return _on_one_storage(a, b) and bool(numpy.shares_memory(_outline(a), _outline(b)))
+    return _on_one_storage(a, b) and bool(numpy.shares_memory(_layout_only(a), _layout_only(b)))
 
 
 def may_share_memory(a: ArrayLike, b: ArrayLike, /) -> bool:
-    """As `shares_memory`, but it only asks whether the ranges that they span meet."""
-    return _on_one_storage(a, b) and bool(numpy.may_share_memory(_outline(a), _outline(b)))
+    """As `shares_memory`, but it only checks whether their byte ranges overlap."""
+    return _on_one_storage(a, b) and bool(numpy.may_share_memory(_layout_only(a), _layout_only(b)))
 
 
 def _on_one_storage(a: object, b: object) -> bool:
     return isinstance(a, _core.Array) and isinstance(b, _core.Array) and a._storage == b._storage
 
 
-def _outline(a: _core.Array) -> Any:
-    """A NumPy array that lies as `a` does, at an address with no memory. It must never be read."""
+def _layout_only(a: _core.Array) -> Any:
+    """A NumPy array with the layout of `a`, at an address with no memory. Never read it."""
     interface = {
         "version": 3,
-        "data": (_NOWHERE + a._offset, True),
+        "data": (_FAKE_ADDRESS + a._offset, True),
         "shape": a.shape,
         "strides": a._strides,
         "typestr": a._dtype.str,
@@ -140,7 +140,7 @@ class Info:
         }
 
     def dtypes(self, *, device: Any = None, kind: Any = None) -> dict[str, DType]:
-        """Those that the standard names, and so not float16."""
+        """The dtypes that the standard names, which excludes float16."""
         context_of(device)
         standard = (dtype for dtype in DTYPES if dtype != numpy.float16)
         return {each.name: each for each in standard if kind is None or numpy.isdtype(each, kind)}

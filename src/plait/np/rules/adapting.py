@@ -78,7 +78,7 @@ def with_real_inputs(plan: Plan) -> Plan:
         inputs=[item.original if isinstance(item, StandIn) else item for item in plan.inputs],
         reference=reference,
         kernel=plan.kernel and kernel,
-        moves=False,
+        crosses_devices=False,
         gradients=[
             _adapt_gradient(each, None, expected_form)
             for each in plan.gradients
@@ -118,7 +118,7 @@ def with_output(plan: Plan, shape: Shape, dtype: DType | None = None) -> Plan:
         reference=reference,
         kernel=plan.kernel and kernel,
         writes=plan.writes if shape == original.shape else Writes.CONTIGUOUS,
-        moves=False,
+        crosses_devices=False,
         gradients=[_adapt_gradient(each, before, expected_form) for each in plan.gradients],
     )
 

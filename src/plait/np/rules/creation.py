@@ -29,7 +29,7 @@ from plait.ops.library.shape.copies import copy_plan
 
 
 def _fill_plan(value: Operand, shape: Shape, dtype: DType, context: Context | None) -> Plan:
-    """As in NumPy, a float loses its fraction silently, but a number must be in range."""
+    """As in NumPy, a float loses its fraction with no warning, but a number must be in range."""
     if isinstance(value, Spec):
         check_assignable(value.shape, shape)
         plan = copy_plan(value, shape, dtype, context)

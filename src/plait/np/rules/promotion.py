@@ -1,7 +1,7 @@
 """NumPy's dtypes as Plait reads them, and NumPy 2's promotion.
 
-A Python number is *weak*: it takes the dtype of the array beside it, if that is of its kind. A
-NumPy scalar counts as an array.
+A Python number is *weak*: it takes the other operand's dtype, if that is of the same kind.
+A NumPy scalar counts as an array.
 """
 
 from typing import Any
@@ -14,7 +14,7 @@ from plait.ops.core import attributes
 from plait.ops.core.dtypes import DTYPES, DType, bool_, dtype_names, float64, int64, uint64
 from plait.ops.core.specs import Number, Spec
 
-_OFFERED = {dtype: dtype for dtype in DTYPES}
+_SUPPORTED = {dtype: dtype for dtype in DTYPES}
 
 
 def dtype_of(value: Any, default: DType = float64) -> DType:
@@ -22,8 +22,8 @@ def dtype_of(value: Any, default: DType = float64) -> DType:
         dtype = default if value is None else np.dtype(value)
     except (TypeError, ValueError, SyntaxError):
         raise attributes.wrong_type("dtype", f"one of {dtype_names(DTYPES)}", value) from None
-    if dtype in _OFFERED:
-        return _OFFERED[dtype]
+    if dtype in _SUPPORTED:
+        return _SUPPORTED[dtype]
     if dtype.kind == "c":
         raise UnsupportedError(f"Plait has only real numbers, and so no dtype {dtype}")
     raise UnsupportedError(f"Plait has no dtype {dtype}. It has {dtype_names(DTYPES)}")
@@ -79,7 +79,7 @@ def _widened_to(out: object, dtype: DType) -> DType:
 
 
 def comparison_type(*operands: object) -> DType:
-    """A Python integer may be outside a narrow array's range, so floats stand in for both."""
+    """A Python integer may be outside a narrow dtype's range, so those are compared as floats."""
     dtype = result_type(*operands)
     is_narrow = dtype.kind in "iu" and dtype.itemsize < 8
     if is_narrow and any(type_of(each) is int for each in operands):
@@ -88,7 +88,7 @@ def comparison_type(*operands: object) -> DType:
 
 
 def check_cast(source: DType, target: DType) -> None:
-    """For results that are written to an existing array."""
+    """Checks NumPy's "same_kind" rule, for a result that is written to an existing array."""
     if not np.can_cast(source, target, "same_kind"):
         kind = "bools" if target == bool_ else "integers"
         raise ArgumentTypeError(

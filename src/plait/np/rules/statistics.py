@@ -215,12 +215,12 @@ def ptp(
     a: Spec, axis: Any = None, out: OptionalTarget = None, keepdims: Any = False
 ) -> Composition:
     """The largest element minus the smallest, over `axis` or over everything."""
-    axes, shape = reduced_axes_and_shape(a.shape, axis, keepdims)
+    axes, _ = reduced_axes_and_shape(a.shape, axis, keepdims)
 
     def compute(F: Any, a: Any, out: Any = None) -> Any:
         return F.subtract(F.max(a, axes, None, keepdims), F.min(a, axes, None, keepdims), out)
 
-    return compose(compute, a, out=check_out(out, shape, a.dtype))
+    return compose(compute, a, out=out)
 
 
 def _declare_cumulative(name: str, doc: str, function: str, initial: int) -> Operator:

@@ -1,4 +1,4 @@
-"""Element-wise functions. NumPy says in which dtype each computes, and the operands become that."""
+"""Element-wise functions. The operands are converted to the dtype that NumPy would compute in."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -10,9 +10,8 @@ import numpy as np
 
 from plait.engine._errors import ArgumentTypeError
 from plait.np.rules.adapting import stand_in_for, with_destination
-from plait.np.rules.comparisons import comparing_across_signs, signed_beside_uint64
 from plait.np.rules.face import NP
-from plait.np.rules.promotion import comparison_type, dtype_of, loop_type, result_type
+from plait.np.rules.promotion import comparison_type, dtype_of, loop_type, result_type, type_of
 from plait.ops.core import attributes
 from plait.ops.core.declaration import OPERATORS, Operator, declare, plan_of
 from plait.ops.core.dtypes import (
@@ -52,7 +51,9 @@ Build = Callable[..., Plan]
 _COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 
 
-def _applying(name: str, *operands: Any, gradients: Any = (), gives: DType | None = None) -> Plan:
+def _numpy_loop_plan(
+    name: str, *operands: Any, gradients: Any = (), result_dtype: DType | None = None
+) -> Plan:
     """The plan that runs NumPy's own loop."""
     arrays = [each for each in operands if isinstance(each, Spec)]
     dtype = arrays[0].dtype
@@ -62,7 +63,7 @@ def _applying(name: str, *operands: Any, gradients: Any = (), gives: DType | Non
 
     return Plan(
         [attributes.operand("an operand", each, dtype) for each in operands],
-        [Output(broadcast_shapes([each.shape for each in arrays]), gives or dtype)],
+        [Output(broadcast_shapes([each.shape for each in arrays]), result_dtype or dtype)],
         lambda xp, *values: getattr(xp, name)(*values),
         kernel,
         Writes.ELEMENTWISE,
@@ -70,12 +71,12 @@ def _applying(name: str, *operands: Any, gradients: Any = (), gives: DType | Non
     )
 
 
-_ONE: list[tuple[Any, ...]] = [
+_UNARY_OPERANDS: list[tuple[Any, ...]] = [
     *((Data((19,), dtype),) for dtype in (float32, float64, int32, bool_)),
     (Data(()),),
     (Data((2, 0)),),
 ]
-_TWO: list[tuple[Any, ...]] = [
+_BINARY_OPERANDS: list[tuple[Any, ...]] = [
     (Data((3, 1)), Data((9,))),
     (Data((3, 1), float64), Data((9,), int8)),
     (Data((9,), uint8), Data((9,), int32)),
@@ -91,7 +92,7 @@ _TWO: list[tuple[Any, ...]] = [
 
 def _samples(name: str) -> Iterator[Call]:
     ufunc = getattr(np, name)
-    for operands in _ONE if ufunc.nin == 1 else _TWO:
+    for operands in _UNARY_OPERANDS if ufunc.nin == 1 else _BINARY_OPERANDS:
         kinds = [x.dtype if isinstance(x, Data) else getattr(x, "dtype", type(x)) for x in operands]
         try:
             ufunc.resolve_dtypes((*kinds, None))
@@ -100,31 +101,66 @@ def _samples(name: str) -> Iterator[Call]:
         yield call(*operands)
 
 
+def _signed_operand(a: Operand, b: Operand) -> int | None:
+    """The position of the operand that is a signed integer, if the other is a uint64."""
+    first, second = (each if isinstance(each, np.dtype) else bool_ for each in map(type_of, (a, b)))
+    if first.kind == "i" and second == uint64:
+        return 0
+    return 1 if first == uint64 and second.kind == "i" else None
+
+
+def _mixed_sign_comparison_plan(name: str, operands: tuple[Operand, ...], signed: int) -> Plan:
+    """Compares signed integers with uint64. No dtype holds both, and floats would round them.
+
+    A negative value decides the result, and any other is compared as a uint64.
+    """
+    dtypes = (int64, uint64) if signed == 0 else (uint64, int64)
+    holds_if_negative = getattr(np, name)(*((-1, 0) if signed == 0 else (0, -1)))
+    test, join = ("less", "logical_or") if holds_if_negative else ("greater_equal", "logical_and")
+
+    def reference(xp: ModuleType, *values: Any) -> Any:
+        compared = getattr(xp, name)(*(each.astype(uint64) for each in values))
+        return getattr(xp, join)(getattr(xp, test)(values[signed], 0), compared)
+
+    def kernel(steps: Steps, a: Spec, b: Spec, out: Spec) -> None:
+        numbers = steps.copy_of((a, b)[signed])
+        side, compared = (steps.scratch(each.shape, bool_) for each in (numbers, out))
+        steps.ufunc(test, (numbers, steps.constant(0, numbers.dtype)), side)
+        steps.ufunc(name, (steps.contiguous(a, uint64), steps.contiguous(b, uint64)), compared)
+        steps.ufunc(join, (side, compared), out)
+
+    shape = broadcast_shapes([each.shape for each in operands if isinstance(each, Spec)])
+    inputs = [
+        attributes.operand("an operand", *pair) for pair in zip(operands, dtypes, strict=True)
+    ]
+    return Plan(inputs, [Output(shape, bool_)], reference, kernel, Writes.ELEMENTWISE)
+
+
 def _ufunc(
     spellings: str,
     doc: str,
     build: Build | None = None,
     *,
-    is_test: bool = False,
+    is_predicate: bool = False,
     internal_name: str = "",
     **options: Any,
 ) -> Operator:
-    """By default it is `nd`'s operator of that name. One that `is_test` gives bools."""
+    """Declares a ufunc. Without `build`, it uses the plan of `nd`'s operator of that name."""
     name = spellings.split()[0]
 
     def plan(operands: tuple[Operand, ...], out: object, dtype: Any) -> Plan:
-        if not is_test:
+        if not is_predicate:
             loop = loop_type(name, operands, dtype)
         elif dtype_of(dtype, bool_) != bool_:
             raise ArgumentTypeError(f"the result has dtype bool, not {dtype_of(dtype)}")
-        elif name in _COMPARISONS and (signed := signed_beside_uint64(*operands)) is not None:
+        elif name in _COMPARISONS and (signed := _signed_operand(*operands)) is not None:
             return with_destination(
-                comparing_across_signs(name, operands, signed), out, broadcasts=True
+                _mixed_sign_comparison_plan(name, operands, signed), out, broadcasts=True
             )
         else:
             loop = comparison_type(*operands)
-        made = (build or _as_nd(name))(*(stand_in_for(each, loop) for each in operands))
-        return with_destination(made._replace(moves=False), out, broadcasts=True)
+        result = (build or _nd_plan(name))(*(stand_in_for(each, loop) for each in operands))
+        return with_destination(result._replace(crosses_devices=False), out, broadcasts=True)
 
     def unary(x: Spec, /, out: OptionalTarget = None, *, dtype: Any = None) -> Plan:
         return plan((x,), out, dtype)
@@ -140,33 +176,39 @@ def _ufunc(
     return declare(lambda: _samples(name), face=NP, **names, **options)(rule)
 
 
-def _as_nd(name: str) -> Build:
+def _nd_plan(name: str) -> Build:
     return partial(plan_of, OPERATORS[name])
 
 
-def _own(
+def _numpy_ufunc(
     spellings: str, doc: str, gradients: Any = lambda *operands: (), **options: Any
 ) -> Operator:
-    """One that `nd` lacks, or gives another meaning. `gradients` takes the operands."""
+    """Declares a ufunc that `nd` lacks or defines differently. `gradients` takes the operands."""
     name = spellings.split()[0]
     return _ufunc(
-        spellings, doc, lambda *x: _applying(name, *x, gradients=gradients(*x)), **options
+        spellings, doc, lambda *x: _numpy_loop_plan(name, *x, gradients=gradients(*x)), **options
     )
 
 
-def _classifying(name: str, x: Spec) -> Plan:
-    """NumPy's vector loops for these misplace their results in an output that has gaps."""
+def _classify_plan(name: str, x: Spec) -> Plan:
+    """For `isnan` and the like, whose NumPy loops write to the wrong places in a strided output."""
 
     def kernel(steps: Steps, x: Spec, out: Spec) -> None:
         steps.ufunc(name, (steps.contiguous(x),), out)
 
-    return _applying(name, x, gives=bool_)._replace(kernel=kernel, writes=Writes.CONTIGUOUS)
+    return _numpy_loop_plan(name, x, result_dtype=bool_)._replace(
+        kernel=kernel, writes=Writes.CONTIGUOUS
+    )
 
 
-def _test(name: str, doc: str, methods: str = "") -> None:
+def _predicate(name: str, doc: str, methods: str = "") -> None:
     is_unary = getattr(np, name).nin == 1
-    build = partial(_classifying, name) if is_unary else partial(_applying, name, gives=bool_)
-    _ufunc(name, f"Whether {doc}", build, is_test=True, methods=methods)
+    build = (
+        partial(_classify_plan, name)
+        if is_unary
+        else partial(_numpy_loop_plan, name, result_dtype=bool_)
+    )
+    _ufunc(name, f"Whether {doc}", build, is_predicate=True, methods=methods)
 
 
 def _power(base: Operand, exponent: Operand) -> Plan:
@@ -175,11 +217,11 @@ def _power(base: Operand, exponent: Operand) -> Plan:
         return plan
     message = f"integers have no negative powers, such as {{{exponent.position}}}. Use a float"
     guard = Guard(Scalar(0, int64), Scalar(exponent, int64), False, message)
-    return plan._replace(kernel=_applying("power", base, exponent).kernel, guards=[guard])
+    return plan._replace(kernel=_numpy_loop_plan("power", base, exponent).kernel, guards=[guard])
 
 
 def _remainder(a: Operand, b: Operand) -> Plan:
-    """Unlike `nd`'s, that of a float by zero is NaN."""
+    """Unlike in `nd`, the remainder of a float divided by zero is NaN."""
     plan = plan_of(OPERATORS["modulo"], a, b)
     ((shape, dtype),) = plan.outputs
 
@@ -194,7 +236,7 @@ def _remainder(a: Operand, b: Operand) -> Plan:
     return plan._replace(kernel=kernel, reference=reference) if dtype.kind == "f" else plan
 
 
-def _splitting_ties(name: str, a: Operand, b: Operand) -> Plan:
+def _tie_splitting_plan(name: str, a: Operand, b: Operand) -> Plan:
     """`maximum` or `minimum`. Unlike in `nd`, equal operands get half of the gradient each."""
     plan = plan_of(OPERATORS[name], a, b)
     if plan.outputs[0].dtype.kind != "f":
@@ -219,7 +261,7 @@ def _arctan2_gradient(F: Any, head: Any, a: Any, b: Any) -> Any:
     return head * (b / squares) / scale
 
 
-def _of_arctan2(a: Operand, b: Operand) -> list[Gradient]:
+def _arctan2_gradients(a: Operand, b: Operand) -> list[Gradient]:
     return [
         Gradient(a, _arctan2_gradient, a, b),
         Gradient(b, lambda F, head, a, b: _arctan2_gradient(F, -head, b, a), a, b),
@@ -234,21 +276,21 @@ def _logaddexp_gradient(F: Any, head: Any, a: Any, b: Any) -> Any:
     return head * F.sigmoid(F.where(is_undefined, 0, difference))
 
 
-def _of_logaddexp(a: Operand, b: Operand) -> list[Gradient]:
+def _logaddexp_gradients(a: Operand, b: Operand) -> list[Gradient]:
     return [Gradient(a, _logaddexp_gradient, a, b), Gradient(b, _logaddexp_gradient, b, a)]
 
 
-def _of_copysign(a: Operand, b: Operand) -> list[Gradient]:
+def _copysign_gradients(a: Operand, b: Operand) -> list[Gradient]:
     return [Gradient(a, lambda F, head, a, y: head * (F.sign(a) * F.sign(y)), a, RESULT)]
 
 
-def _of_fmod(a: Operand, b: Operand) -> list[Gradient]:
+def _fmod_gradients(a: Operand, b: Operand) -> list[Gradient]:
     # `trunc(a / b)` would be too large by 1 where the division rounds up to a whole number.
     for_divisor = in_float32(lambda F, head, a, b, rest: head * F.round((rest - a) / b))
     return [Gradient(a, identity_gradient), Gradient(b, for_divisor, a, b, RESULT)]
 
 
-def _of_exp2(x: Spec) -> list[Gradient]:
+def _exp2_gradients(x: Spec) -> list[Gradient]:
     return [Gradient(x, lambda F, head, y: head * (y * math.log(2)), RESULT)]
 
 
@@ -258,20 +300,26 @@ _ufunc("multiply", "The product")
 _ufunc("divide true_divide", "The quotient, as a float")
 _ufunc("floor_divide", "The quotient, rounded down")
 _ufunc("remainder mod", "The remainder, with the sign of `x2`", _remainder)
-_own("fmod", "The remainder, with the sign of `x1`", _of_fmod)
+_numpy_ufunc("fmod", "The remainder, with the sign of `x1`", _fmod_gradients)
 _ufunc("power pow", "`x1` to the power of `x2`", _power, epsilons=EPSILONS)
-_ufunc("maximum", "The larger of the two, or NaN if either is", partial(_splitting_ties, "maximum"))
 _ufunc(
-    "minimum", "The smaller of the two, or NaN if either is", partial(_splitting_ties, "minimum")
+    "maximum", "The larger of the two, or NaN if either is", partial(_tie_splitting_plan, "maximum")
+)
+_ufunc(
+    "minimum",
+    "The smaller of the two, or NaN if either is",
+    partial(_tie_splitting_plan, "minimum"),
 )
 # For `clip`, whose data keeps the whole gradient at a bound.
 _ufunc("maximum", "`x1`, raised to at least `x2`", internal_name="clip_below")
 _ufunc("minimum", "`x1`, lowered to at most `x2`", internal_name="clip_above")
 _ufunc("hypot", "`sqrt(x1**2 + x2**2)`", epsilons=EPSILONS)
-_own("arctan2 atan2", "The angle of the point `(x2, x1)`", _of_arctan2, epsilons=EPSILONS)
-_own("logaddexp", "`log(exp(x1) + exp(x2))`", _of_logaddexp, epsilons=EPSILONS)
-_own("copysign", "`x1` with the sign of `x2`", _of_copysign)
-_own(
+_numpy_ufunc(
+    "arctan2 atan2", "The angle of the point `(x2, x1)`", _arctan2_gradients, epsilons=EPSILONS
+)
+_numpy_ufunc("logaddexp", "`log(exp(x1) + exp(x2))`", _logaddexp_gradients, epsilons=EPSILONS)
+_numpy_ufunc("copysign", "`x1` with the sign of `x2`", _copysign_gradients)
+_numpy_ufunc(
     "nextafter",
     "The float next to `x1`, toward `x2`",
     lambda a, b: [Gradient(a, identity_gradient)],
@@ -281,22 +329,22 @@ _ufunc("bitwise_and", "Bitwise and")
 _ufunc("bitwise_or", "Bitwise or")
 _ufunc("bitwise_xor", "Bitwise exclusive or")
 _ufunc("invert bitwise_invert bitwise_not", "Bitwise not", methods="__invert__")
-_own("left_shift bitwise_left_shift", "`x1` shifted left by `x2` bits")
-_own("right_shift bitwise_right_shift", "`x1` shifted right by `x2` bits")
+_numpy_ufunc("left_shift bitwise_left_shift", "`x1` shifted left by `x2` bits")
+_numpy_ufunc("right_shift bitwise_right_shift", "`x1` shifted right by `x2` bits")
 
 _ufunc("negative", "`-x`", methods="__neg__")
 positive = _ufunc("positive", "`+x`", _copy, methods="__pos__")
 _ufunc("conjugate conj", "A copy, since the numbers are real", _copy, methods="conj conjugate")
-_ufunc("absolute abs", "The absolute value", _as_nd("abs"), methods="__abs__")
-_ufunc("fabs", "The absolute value, as a float", _as_nd("abs"))
-_own("sign", "-1, 0 or 1 by the sign, and NaN for NaN")
+_ufunc("absolute abs", "The absolute value", _nd_plan("abs"), methods="__abs__")
+_ufunc("fabs", "The absolute value, as a float", _nd_plan("abs"))
+_numpy_ufunc("sign", "-1, 0 or 1 by the sign, and NaN for NaN")
 _ufunc("square", "`x * x`")
 _ufunc("reciprocal", "`1 / x`, in the dtype of `x`")
 _ufunc("floor", "`x` rounded down")
 _ufunc("ceil", "`x` rounded up")
 _ufunc("trunc", "`x` rounded toward zero")
-rint = _own("rint", "The nearest integer, or of two the even one")
-_own("exp2", "`2**x`", _of_exp2, epsilons=EPSILONS)
+rint = _numpy_ufunc("rint", "The nearest integer, with halves going to the even one")
+_numpy_ufunc("exp2", "`2**x`", _exp2_gradients, epsilons=EPSILONS)
 
 for _spellings, _doc in {
     "sqrt": "The square root",
@@ -324,20 +372,20 @@ for _spellings, _doc in {
 }.items():
     _ufunc(_spellings, _doc, epsilons=EPSILONS)
 
-_test("equal", "`x1 == x2`", "__eq__")
-_test("not_equal", "`x1 != x2`", "__ne__")
-_test("less", "`x1 < x2`", "__lt__")
-_test("less_equal", "`x1 <= x2`", "__le__")
-_test("greater", "`x1 > x2`", "__gt__")
-_test("greater_equal", "`x1 >= x2`", "__ge__")
-_test("logical_and", "neither is zero")
-_test("logical_or", "either is not zero")
-_test("logical_xor", "exactly one is zero")
-_test("logical_not", "`x` is zero")
-_test("isnan", "`x` is NaN")
-_test("isinf", "`x` is infinite")
-_test("isfinite", "`x` is neither infinite nor NaN")
-_ufunc("signbit", "Whether the sign bit is set", partial(_classifying, "signbit"))
+_predicate("equal", "`x1 == x2`", "__eq__")
+_predicate("not_equal", "`x1 != x2`", "__ne__")
+_predicate("less", "`x1 < x2`", "__lt__")
+_predicate("less_equal", "`x1 <= x2`", "__le__")
+_predicate("greater", "`x1 > x2`", "__gt__")
+_predicate("greater_equal", "`x1 >= x2`", "__ge__")
+_predicate("logical_and", "neither is zero")
+_predicate("logical_or", "either is not zero")
+_predicate("logical_xor", "exactly one is zero")
+_predicate("logical_not", "`x` is zero")
+_predicate("isnan", "`x` is NaN")
+_predicate("isinf", "`x` is infinite")
+_predicate("isfinite", "`x` is neither infinite nor NaN")
+_ufunc("signbit", "Whether the sign bit is set", partial(_classify_plan, "signbit"))
 
 
 def _where_samples() -> Iterator[Call]:
@@ -351,7 +399,7 @@ def where(condition: Spec, x: Operand, y: Operand, out: OptionalTarget = None) -
     """`x` where the condition is not zero, and `y` elsewhere."""
     dtype = result_type(x, y)
     shapes = [each.shape for each in (condition, x, y) if isinstance(each, Spec)]
-    # With all its axes, `nd` cannot take the condition for one that chooses rows.
+    # `nd` reads a condition with one axis as choosing whole rows, so it is given all the axes.
     mask = stand_in_for(condition, shape=pad_rank(condition.shape, len(broadcast_shapes(shapes))))
     return with_destination(
         where_plan(mask, stand_in_for(x, dtype), stand_in_for(y, dtype), dtype), out

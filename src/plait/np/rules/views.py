@@ -1,4 +1,4 @@
-"""The same elements, seen another way. Each result is a view wherever strides can express it."""
+"""Reshapes, transposes and broadcasts. Each result is a view wherever strides can express it."""
 
 from collections.abc import Callable, Iterator
 from typing import Any

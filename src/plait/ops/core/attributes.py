@@ -51,7 +51,7 @@ def wrong_type(name: str, expected: str, value: object) -> ArgumentTypeError:
 def literal(value: Any) -> Any:
     """MXNet passes attributes as text, so `axis="1"` and `shape="(2, 3)"` work there.
 
-    So does a NumPy array of no axes, which prints as a number.
+    So does a NumPy array with no axes, which prints as a number. This returns the plain value.
     """
     if isinstance(value, np.ndarray) and value.ndim == 0:
         return value.item()
@@ -64,7 +64,7 @@ def literal(value: Any) -> Any:
 
 
 def items(value: Any) -> Sequence[Any]:
-    """Those of a sequence, or one value alone."""
+    """The items of a sequence. Any other value counts as a sequence of one."""
     given = literal(value.tolist() if isinstance(value, np.ndarray) else value)
     return given if isinstance(given, tuple | list | range) else (given,)
 
@@ -81,7 +81,7 @@ def integer(name: str, value: object, lowest: int | None = None) -> int:
 
 
 def integers(name: str, value: object, lowest: int | None = None) -> Shape:
-    """A sequence of integers, or one alone."""
+    """Reads a sequence of integers, or a single integer, as a tuple."""
     given = items(value)
     if not all(type(item) is int or isinstance(item, numbers.Integral) for item in given):
         raise wrong_type(name, "an integer or a tuple of integers", value)
@@ -96,7 +96,7 @@ def optional_integers(name: str, value: object, lowest: int | None = None) -> Sh
 
 
 def real(name: str, value: object) -> float:
-    """A number. An integer stays one, so that it stays exact."""
+    """Reads a number. An integer is not converted to a float, so that it stays exact."""
     value = literal(value)
     if not isinstance(value, numbers.Real):
         raise wrong_type(name, "a number", value)
@@ -134,7 +134,7 @@ def axis_of(shape: Shape, value: object, name: str = "axis") -> int:
 
 
 def new_axis_of(shape: Shape, value: object) -> int:
-    """Where an axis is to be added."""
+    """Reads the position at which an axis is to be added."""
     axis, rank = integer("axis", value), len(shape) + 1
     if not -rank <= axis < rank:
         raise AxisError(f"a new axis of shape {shape} cannot be at position {axis}")
@@ -184,7 +184,7 @@ def array(name: str, value: object) -> Spec:
 
 
 def check_varargs(arrays: Sequence[object], num_args: object) -> None:
-    """Checks the `*arrays` of an operator that MXNet also tells their number."""
+    """Checks the `*arrays` of an operator, and MXNet's `num_args`, which is their number."""
     for item in arrays:
         array("each argument", item)
     if num_args is not None and integer("num_args", num_args) != len(arrays):
@@ -196,7 +196,7 @@ def scalar(name: str, value: object, dtype: DType) -> Scalar:
 
 
 def operand(name: str, value: object, dtype: DType) -> Spec | Scalar:
-    """An array as it is, or a number as a `dtype`."""
+    """Returns an array unchanged, and a number as a Scalar of that dtype."""
     if isinstance(value, Spec):
         return value
     if not isinstance(value, Number | int | float):

@@ -16,7 +16,7 @@ from plait.ops.core.specs import (
 
 
 class AxisOf(NamedTuple):
-    """An axis of an array, whose `shape` is flat if the axis was given as None."""
+    """An axis, and the shape that it belongs to. For `axis=None` that is the flattened shape."""
 
     shape: Shape
     axis: int
@@ -33,7 +33,7 @@ class AxisOf(NamedTuple):
 
 
 def reduced_axes(shape: Shape, axis: Any, exclude: Any = False) -> Shape:
-    """No axes, `None` or `()`, means all of them, whatever `exclude` says."""
+    """As in MXNet, `None` and `()` both mean all the axes, whatever `exclude` says."""
     invert = attributes.flag("exclude", exclude)
     named = attributes.optional_axes(shape, axis)
     return tuple([a for a in range(len(shape)) if not named or (a in named) != invert])
@@ -71,12 +71,12 @@ def squeezed_shape(shape: Shape, axis: Any) -> Shape:
 
 def moveaxis_order(shape: Shape, source: Any, destination: Any) -> Shape:
     moved = attributes.axes_of(shape, source, "source")
-    places = attributes.axes_of(shape, destination, "destination")
-    if len(moved) != len(places):
+    positions = attributes.axes_of(shape, destination, "destination")
+    if len(moved) != len(positions):
         raise ArgumentError(f"source {source} and destination {destination} differ in length")
     order = [axis for axis in range(len(shape)) if axis not in moved]
-    for place, axis in sorted(zip(places, moved, strict=True)):
-        order.insert(place, axis)
+    for position, axis in sorted(zip(positions, moved, strict=True)):
+        order.insert(position, axis)
     return tuple(order)
 
 

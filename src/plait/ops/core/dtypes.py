@@ -27,12 +27,12 @@ def largest_exact_integer(dtype: DType) -> int:
 
 
 def compute_dtype(dtype: DType) -> DType:
-    """The dtype to compute in, where float16 would round at every step."""
+    """The dtype to compute in: float32 for float16, which would round at every step."""
     return float32 if dtype == float16 else dtype
 
 
 def float_compute_dtype(dtype: DType) -> DType:
-    """As `widened`, for a function that integers go through as floats."""
+    """Like `compute_dtype`, for a function that computes integers as float64."""
     return compute_dtype(dtype) if dtype.kind == "f" else float64
 
 
@@ -42,21 +42,21 @@ def accumulation_dtype(dtype: DType) -> DType:
 
 
 def widest_integer(dtype: DType) -> DType:
-    """The integers of 64 bits that hold every value of an integer or bool dtype."""
+    """The 64-bit integer dtype that holds every value of an integer or bool dtype."""
     return uint64 if dtype == uint64 else int64
 
 
 def is_float_to_integer(source: DType, result: DType) -> bool:
-    """Whether floats become integers, so that the gradient is zero."""
+    """Whether a cast turns floats into integers or bools, so that its gradient is zero."""
     return source.kind == "f" and result.kind != "f"
 
 
 def convert(xp: ModuleType, values: Any, dtype: DType) -> Any:
-    """Plait's cast. Unlike NumPy's, it defines what NaN and large floats become as integers."""
+    """Plait's cast. Unlike NumPy's, it turns NaN into the integer 0, and large floats saturate."""
     if values.dtype.kind != "f" or dtype.kind not in "iu":
         return values.astype(dtype)
     values = values.astype(float64)
-    if dtype == uint64:  # its upper half is reached through the negative int64
+    if dtype == uint64:  # values from 2**63 up are converted as negative int64, which wrap
         whole = convert(xp, xp.where(values >= 2.0**63, values - 2.0**64, values), int64)
         return xp.where(values >= 2.0**64, int64.type(-1), whole).astype(dtype)
     wide = np.iinfo(np.promote_types(dtype, int32))

@@ -11,7 +11,7 @@ from plait.ops.core.specs import Number, Output, Spec
 
 
 class Scalar(NamedTuple):
-    """An input that is one element: a number from the call, or a constant, as a `dtype`."""
+    """An input of one element: a number from the call, or a constant, converted to `dtype`."""
 
     source: Number | float
     dtype: DType
@@ -25,9 +25,10 @@ Input = Spec | Scalar | Seed
 
 
 class Guard(NamedTuple):
-    """`lower <= upper`, or `<` if strict, checked on every call. Both are int64 or both float64.
+    """A check, made on every call, that `lower <= upper`, or `lower < upper` if it is strict.
 
-    In `message`, `{0}` stands for the call's first number, and so on.
+    Both sides are int64, or both are float64. In `message`, `{0}` stands for the call's first
+    number, `{1}` for its second, and so on.
     """
 
     lower: Scalar
@@ -37,18 +38,20 @@ class Guard(NamedTuple):
 
 
 class Writes(Enum):
-    """How a kernel writes its output, which decides when it needs copies to be safe (P7)."""
+    """How a kernel writes its output. This decides which overlaps need a copy first (P7)."""
 
     CONTIGUOUS = auto()
-    """All of a contiguous array that overlaps no input."""
+    """It writes all of a contiguous array that overlaps no input."""
     ELEMENTWISE = auto()
-    """Each element of any array, from the same element of each input. That may be the output."""
+    """It computes each element from the same element of each input. The output may have any
+    strides, and may be one of the inputs."""
     SOME = auto()
-    """Some elements of any array, which is also its first input and overlaps no other."""
+    """It writes only some elements. The output may have any strides. It is also the first input,
+    and overlaps no other."""
 
 
 class Plan(NamedTuple):
-    """The meaning of one call."""
+    """A call that runs as one task."""
 
     inputs: Sequence[Input]
     outputs: Sequence[Output]
@@ -59,16 +62,16 @@ class Plan(NamedTuple):
     Without one, the reference is what runs."""
     writes: Writes = Writes.CONTIGUOUS
     into: Spec | None = None
-    """An argument that takes the output in place of a new array."""
+    """An argument that the output is written to, instead of a new array."""
     context: Context | None = None
-    """Where the output goes, if not beside the first input."""
+    """The device of the output. By default it is that of the first input."""
     guards: Sequence[Guard] = ()
-    moves: bool = False
-    """Whether it only copies its one input, which may then be on another device."""
+    crosses_devices: bool = False
+    """Whether its input may be on another device. Only a plain copy of one input allows that."""
     reference_needs_host: bool = False
-    """Whether the reference would block on a GPU. If it is what runs, the data goes by the host."""
+    """Whether the reference would block on a GPU. If it has to run, it then runs on host copies."""
     gradients: Sequence[Gradient] = ()
-    """The gradient of an input that has none here is zero."""
+    """An input that is not listed has a gradient of zero."""
     updates: Sequence[Spec] = ()
     """Arguments that are changed in place, such as an optimiser's state. The reference returns
     their new values, and the kernel is given them, after the outputs."""
@@ -79,7 +82,7 @@ class View(NamedTuple):
 
     base: Spec
     result: Spec | None = None
-    """Made from `base` by its methods. With none, the result is the argument itself."""
+    """A view made with the methods of `base`. If it is None, the result is the argument itself."""
     gradient: Callable[..., Any] = identity_gradient
     """`gradient(F, head)`, as in a Gradient."""
 
@@ -103,7 +106,7 @@ class Composition(NamedTuple):
 
 
 class PlainNumber(NamedTuple):
-    """The result of a call that has numbers and no array, which Python computes at once."""
+    """A call with only numbers as operands. Python computes its result at once."""
 
     inputs: Sequence[Number]
     compute: Callable[..., Any]

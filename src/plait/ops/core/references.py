@@ -1,4 +1,4 @@
-"""Running an operator's reference."""
+"""Runs an operator's reference, and holds the references of two steps that several rules share."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,7 +15,7 @@ HostReference = Callable[[list[Any], bytes], list[Any]]
 def host_reference(
     reference: Callable[..., Any], inputs: Sequence[Spec], outputs: Sequence[Spec]
 ) -> HostReference:
-    """Adapts a reference to the core, which passes the arrays and the scalars apart."""
+    """Adapts a reference to the core, which passes the arrays and the scalars separately."""
 
     def run(views: list[Any], scalars: bytes) -> list[Any]:
         arrays = iter(views)
@@ -45,7 +45,7 @@ def check_results(returned: Any, outputs: Sequence[Spec]) -> tuple[Any, ...]:
 
 
 def arg_extreme(xp: Any, rows: Any, largest: bool) -> Any:
-    """`Steps.arg_extreme`. It looks for NaN itself, rather than rely on how CuPy orders those."""
+    """The reference for `Steps.arg_extreme`. It finds NaN itself, whatever order CuPy gives it."""
     best = (xp.argmax if largest else xp.argmin)(rows, axis=1, keepdims=True)
     if rows.dtype.kind != "f":
         return best
@@ -55,6 +55,6 @@ def arg_extreme(xp: Any, rows: Any, largest: bool) -> Any:
 
 
 def cumsum_rows(xp: Any, rows: Any, backwards: bool) -> Any:
-    """`Steps.cumsum`."""
+    """The reference for `Steps.cumsum`."""
     order = slice(None, None, -1 if backwards else 1)
     return xp.cumsum(rows[:, order], axis=1)[:, order]

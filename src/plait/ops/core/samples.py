@@ -1,4 +1,4 @@
-"""Example calls, which each operator declares. The conformance test is generated from them."""
+"""Example calls, which each operator declares. Its tests are generated from them."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
@@ -8,17 +8,19 @@ from plait.ops.core.specs import Shape
 
 
 class Data(NamedTuple):
-    """Stands for an array of arbitrary values, with the awkward ones of its dtype unless `tame`."""
+    """Stands for an array of random values."""
 
     shape: Shape
     dtype: DType = float32
     tame: bool = False
+    """Whether to leave out edge values, such as NaN and the limits of the dtype. Tame floats are
+    also small and positive."""
     prepare: Callable[[Any], Any] | None = None
-    """Turns arbitrary NumPy values into valid ones, such as a matrix that can be inverted."""
+    """Turns random NumPy values into valid ones, such as a matrix that can be inverted."""
 
 
 class Indices(NamedTuple):
-    """Stands for an array of valid indices, negative ones too, into an axis of size `limit`."""
+    """Stands for an array of valid indices, of both signs, into an axis of size `limit`."""
 
     shape: Shape
     limit: int
@@ -35,7 +37,7 @@ Samples = Callable[[], Iterable[Call]]
 SMALL_SHAPES: tuple[Shape, ...] = ((), (0,), (1,), (7,), (3, 0, 2), (2, 3, 5), (5, 67))
 
 LARGE_SHAPE = (3, 331, 1013)
-"""Large enough that any kernel is cut into chunks, and odd, so that they end in mid-row."""
+"""Large enough that every kernel is cut into chunks. The odd sizes make chunks end within rows."""
 
 
 def call(*args: Any, **kwargs: Any) -> Call:
@@ -49,7 +51,7 @@ def arrays(dtypes: Iterable[DType] = DTYPES, tame: bool = False) -> Iterator[Dat
             yield Data(shape, dtype, tame)
 
 
-def each_kind(rank: int = 0) -> Iterator[Data]:
+def small_arrays(rank: int = 0) -> Iterator[Data]:
     """For operators that only move elements: each dtype, and each small shape of `rank` or more."""
     yield from (Data((2, 3, 4), dtype) for dtype in DTYPES)
     yield from (Data(shape) for shape in SMALL_SHAPES if len(shape) >= rank)

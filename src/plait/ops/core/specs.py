@@ -1,4 +1,4 @@
-"""Descriptions of arguments: all that a rule may know about them."""
+"""Descriptions of a call's arguments. They are all that a rule can see, since plans are cached."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -13,12 +13,12 @@ Shape = tuple[int, ...]
 
 MAX_BYTES = 2**62
 
-# How an argument's bytes meet those of another argument that the call writes.
+# How an argument's bytes overlap those of another argument that the call writes.
 DISJOINT, IDENTICAL, OVERLAPPING = range(3)
 
 
 class Spec:
-    """An array without its values. Its address is `offset` bytes into whatever fills `slot`."""
+    """An array's layout. It starts `offset` bytes into the buffer that each call puts in `slot`."""
 
     __slots__ = ("context", "dtype", "offset", "overlap", "shape", "size", "slot", "strides")
 
@@ -69,7 +69,7 @@ class Spec:
         )
 
     def memory_order(self) -> Shape | None:
-        """The axes from the longest stride to the shortest, or None if they are in that order."""
+        """The axes from the largest stride to the smallest, or None if that is their order."""
         if self.is_contiguous or self.repeats_elements:
             return None
         order = tuple(sorted(range(self.ndim), key=lambda axis: -abs(self.strides[axis])))
@@ -89,7 +89,7 @@ class Spec:
         return self.view(tuple(self.shape[a] for a in axes), tuple(self.strides[a] for a in axes))
 
     def broadcast_to(self, shape: Shape) -> "Spec":
-        """As NumPy's, and it also drops leading axes of size 1 that `shape` has no room for."""
+        """Like NumPy's, but it also drops leading axes of size 1 if `shape` has fewer axes."""
         if shape == self.shape:
             return self
         strides = [0] * len(shape)
@@ -104,7 +104,7 @@ class Spec:
         )
 
     def along(self, axis: int, positions: range) -> "Spec":
-        """Only those positions of an axis, which must all exist."""
+        """A view of those positions of an axis, which must all be in range."""
         count, stride = len(positions), self.strides[axis]
         strides = replace_at(self.strides, axis, stride * positions.step if count > 1 else stride)
         offset = positions.start * stride if count else 0
@@ -121,7 +121,7 @@ class Spec:
 
 
 class Number:
-    """A number in a call. Its value is no part of the plan, and is read at each launch."""
+    """A number in a call. Its value is not part of the plan, and is read at each call."""
 
     __slots__ = ("is_real", "position", "type")
 
@@ -148,7 +148,7 @@ class Output(NamedTuple):
     dtype: DType
 
     def as_spec(self, context: Context, slot: int, offset: int = 0) -> Spec:
-        """A contiguous array of this kind."""
+        """A contiguous array of this shape and dtype."""
         strides = contiguous_strides(self.shape, self.dtype)
         return Spec(self.shape, strides, self.dtype, context, slot, offset)
 
@@ -196,7 +196,7 @@ def remove_at(values: Shape, axis: int) -> Shape:
 
 
 def collapse_axes(shape: Shape, axes: Shape) -> Shape:
-    """With a size of 1 along each of `axes`."""
+    """The shape with a size of 1 along each of `axes`."""
     return tuple([1 if axis in axes else size for axis, size in enumerate(shape)])
 
 
@@ -205,7 +205,7 @@ def drop_axes(shape: Shape, axes: Shape) -> Shape:
 
 
 def merge_around_axis(shape: Shape, axis: int) -> tuple[int, int, int]:
-    """The shape with the axes before `axis` merged, and those after it."""
+    """(outer, length, inner): the sizes before `axis` multiplied, its own, and those after it."""
     return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
 
 

@@ -70,7 +70,7 @@ def functions(array_class: type[_core.Array], use_reference: bool, face: Face = 
 
 
 class _Planner:
-    """Runs a rule, after the checks and keywords that are common to all operators."""
+    """Handles the keywords and checks that all operators share, runs the rule, and compiles it."""
 
     def __init__(self, operator: Operator, F: Functions, use_reference: bool) -> None:
         self.operator = operator
@@ -78,12 +78,12 @@ class _Planner:
         self.use_reference = use_reference
 
     def read_parameters(self) -> tuple[dict[str, _core.Role], int]:
-        """The role of each, and how many can be positional.
+        """The role of each parameter, and how many can be positional.
 
         The core asks at the first call. Doing it for every operator would double the import's time.
         """
         own = inspect.signature(self.operator.rule).parameters
-        self.arrays = [
+        self.array_parameters = [
             (position, name)
             for position, (name, p) in enumerate(own.items())
             if p.annotation in (Spec, Target)
@@ -117,7 +117,7 @@ class _Planner:
                 self._drop_unknown(kwargs)
             kwargs.pop("name", None)  # it labels MXNet's symbols, and means nothing for arrays
             out = kwargs.pop("out", None) if self.adds_out else None
-            for position, parameter in self.arrays:
+            for position, parameter in self.array_parameters:
                 if position < len(args):
                     array(parameter, args[position])
                 elif parameter in kwargs:
@@ -142,7 +142,7 @@ class _Planner:
             del kwargs[keyword]
 
 
-# The core calls these when one of a call's numbers does not suit its plan.
+# The core calls these when one of a call's numbers is out of range, or fails a guard.
 
 
 def _refuse_number(name: str, number: float, dtype: DType) -> NoReturn:

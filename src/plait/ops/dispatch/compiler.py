@@ -1,4 +1,4 @@
-"""Turns what a rule returned into the plan that the core launches and caches."""
+"""Turns what a rule returned into the native plan that the core caches and runs."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -37,7 +37,7 @@ def compile_plan(
     F: Any,
     use_reference: bool,
 ) -> _core.Plan:
-    """`counts` are those of the call's arrays and numbers, and `F` has the other operators."""
+    """`counts` is the number of arrays in the call, and of numbers. `F` has the other operators."""
     native = _core.Plan()
     if isinstance(plan, Plan):
         _compile_task(native, operator, plan, out, counts, use_reference)
@@ -75,7 +75,7 @@ def _compile_composition(native: _core.Plan, plan: Composition, out: Any, F: Any
         native.composition = make_runner(plan, F)
         return
     arrays = [item for item in plan.inputs if isinstance(item, Spec)]
-    targets = _targets(out, plan.outputs, plan.updates)
+    targets = _check_targets(out, plan.outputs, plan.updates)
     context = (targets or arrays)[0].context
     _check_devices(context, arrays + targets)
     _new_arrays(plan.outputs, context, 0)  # refuses one that is too large
@@ -94,9 +94,9 @@ def _compile_task(
     inputs: list[Any] = list(plan.inputs)
     arrays = [item for item in inputs if type(item) is Spec]
     out, updates = plan.into or out, plan.updates
-    targets = _targets(out, plan.outputs, updates) if out is not None or updates else []
+    targets = _check_targets(out, plan.outputs, updates) if out is not None or updates else []
     context = targets[0].context if targets else plan.context or arrays[0].context
-    on_gpu = _check_devices(context, arrays + targets, plan.moves)
+    on_gpu = _check_devices(context, arrays + targets, plan.crosses_devices)
 
     first_new_slot = _core.FIRST_ARRAY_SLOT + counts[0]
     results = targets or _new_arrays(plan.outputs, context, first_new_slot)
@@ -105,24 +105,24 @@ def _compile_task(
     if _core.is_recording():
         native.derivative = make_derivative(operator.name, plan.gradients, written, results, counts)
 
-    cells = ScalarArguments(native, context)
+    scalars = ScalarArguments(native, context)
     if len(arrays) < len(inputs):
-        inputs = [_place(item, cells, native) for item in inputs]
+        inputs = [_input_spec(item, scalars, native) for item in inputs]
     if plan.guards:
-        _add_guards(plan.guards, cells, native)
+        _add_guards(plan.guards, scalars, native)
 
     if use_reference:
         plan = plan._replace(kernel=None)
     slots = first_new_slot + len(results)
     if on_gpu:
-        from plait.ops.backends.gpu import planning  # which other programs need not pay for
+        from plait.ops.backends.gpu import planning  # on first use, to keep the import short
 
-        program = planning.plan_program(operator, plan, cells, inputs, outputs, bool(written))
+        program = planning.plan_program(operator, plan, scalars, inputs, outputs, bool(written))
         native.set_gpu_program(operator.name, program, slots)
         return
-    steps = CpuSteps(cells)
+    steps = CpuSteps(scalars)
     if _core.checks() != _core.Checks.none:
-        native.reference = checked_on_host(operator, plan, CpuSteps(cells), inputs, outputs)
+        native.reference = checked_on_host(operator, plan, CpuSteps(scalars), inputs, outputs)
     elif plan.kernel is None:
         native.reference = host_reference(plan.reference, inputs, outputs)
     elif written:
@@ -133,7 +133,7 @@ def _compile_task(
 
 
 def _check_devices(context: Context, arrays: Sequence[Spec], may_differ: bool = False) -> bool:
-    """Returns whether a GPU is involved. CPU contexts are all one device, and so they mix."""
+    """Returns whether a GPU is involved. All CPU contexts count as one device."""
     for spec in arrays:
         if spec.context is not context:
             break
@@ -157,14 +157,14 @@ def _new_arrays(outputs: Sequence[Output], context: Context, first_slot: int) ->
     return specs
 
 
-def _add_guards(guards: Sequence[Guard], cells: ScalarArguments, native: _core.Plan) -> None:
+def _add_guards(guards: Sequence[Guard], scalars: ScalarArguments, native: _core.Plan) -> None:
     sides = dict.fromkeys(side for guard in guards for side in (guard.lower, guard.upper))
-    cell_of = {side: cells.add(side) for side in sides}
+    position_of = {side: scalars.add(side) for side in sides}
     for lower, upper, strict, message in guards:
-        native.add_guard(cell_of[lower], cell_of[upper], strict, message)
+        native.add_guard(position_of[lower], position_of[upper], strict, message)
 
 
-def _targets(out: Any, outputs: Sequence[Output], updates: Sequence[Spec]) -> list[Spec]:
+def _check_targets(out: Any, outputs: Sequence[Output], updates: Sequence[Spec]) -> list[Spec]:
     if any(spec.overlap != DISJOINT for spec in updates):
         raise ArgumentError("an array that is updated in place overlaps another that is written")
     given = () if out is None else out if isinstance(out, tuple) else (out,)
@@ -189,12 +189,13 @@ def _targets(out: Any, outputs: Sequence[Output], updates: Sequence[Spec]) -> li
     return targets
 
 
-def _place(item: Input, cells: ScalarArguments, native: _core.Plan) -> Spec:
+def _input_spec(item: Input, scalars: ScalarArguments, native: _core.Plan) -> Spec:
+    """Adds a Scalar or a Seed to the task's scalar arguments, and returns where it will be."""
     if isinstance(item, Spec):
         return item
     if isinstance(item, Scalar):
-        return cells.spec(item)
-    native.draw_on(cells.context)
-    key, _ = (cells.spec(Scalar(0, int64)) for _ in range(2))
+        return scalars.spec(item)
+    native.draw_on(scalars.context)
+    key, _ = (scalars.spec(Scalar(0, int64)) for _ in range(2))
     assert key.offset == 0, "a Seed comes before any Scalar"
     return key.view((2,), (int64.itemsize,))

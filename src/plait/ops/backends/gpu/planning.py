@@ -32,7 +32,7 @@ def plan_program(
     in_place: bool,
 ) -> _core.gpu.Program:
     device = open_device(outputs[0].context)
-    origin = open_device(inputs[0].context) if plan.moves else device
+    origin = open_device(inputs[0].context) if plan.crosses_devices else device
     if device is None or origin is not device:
         builder = _plan_transfer(cells, origin, inputs[0], device, outputs[0])
     elif goes_by_host(plan):

@@ -9,7 +9,7 @@ from plait.ops.core import attributes
 from plait.ops.core.declaration import declare, plan_of
 from plait.ops.core.dtypes import DTYPES, NUMERIC, float16, float64, int32, int64
 from plait.ops.core.plans import Plan
-from plait.ops.core.samples import Call, Data, Indices, call, each_kind
+from plait.ops.core.samples import Call, Data, Indices, call, small_arrays
 from plait.ops.core.specs import Operand, Output, Spec, remove_at, replace_at
 from plait.ops.core.steps import Steps
 from plait.ops.library.indexing.points import UNCHECKED_MODES, Points, along_axis, gather_plan
@@ -22,7 +22,7 @@ def _take_plan(data: Spec, indices: Spec, axis: int, mode: str) -> Plan:
 
 
 def _take_samples() -> Iterator[Call]:
-    yield from (call(data, Indices((2, 3), 5)) for data in each_kind(rank=1) if data.shape[0])
+    yield from (call(data, Indices((2, 3), 5)) for data in small_arrays(rank=1) if data.shape[0])
     for mode in UNCHECKED_MODES:
         # The dtypes differ so that the finite-difference test does not perturb the indices.
         yield from (call(Data((3, 5), float16), Data((40,), d), 1, mode) for d in NUMERIC[1:])

@@ -70,7 +70,7 @@ def sequence_mask(
     batch = _checked_batch(data, sequence_length, use_sequence_length, axis)
     filler = attributes.scalar("value", value, data.dtype).source
     if batch.lengths is None:
-        return copy_plan(data, data.shape, data.dtype)._replace(moves=False)
+        return copy_plan(data, data.shape, data.dtype)._replace(crosses_devices=False)
 
     def compute(F: Any, data: Any, lengths: Any, value: float) -> Any:
         return F.where(F.lesser(batch.times(F), batch.ends(F, lengths)), data, value)

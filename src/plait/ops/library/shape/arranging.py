@@ -12,7 +12,7 @@ from plait.ops.core.declaration import declare
 from plait.ops.core.dtypes import DTYPES
 from plait.ops.core.gradients import Gradient
 from plait.ops.core.plans import Plan
-from plait.ops.core.samples import Call, Data, arrays, call, each_kind
+from plait.ops.core.samples import Call, Data, arrays, call, small_arrays
 from plait.ops.core.specs import Output, Shape, Spec, pad_rank, replace_at
 from plait.ops.core.steps import Steps
 
@@ -96,7 +96,7 @@ def transpose(data: Spec, axes: Any = None) -> Plan:
 
 
 def _swap_samples() -> Iterator[Call]:
-    return (call(data, 0, -1) for data in each_kind(rank=1))
+    return (call(data, 0, -1) for data in small_arrays(rank=1))
 
 
 @declare(_swap_samples, spellings="swapaxes SwapAxis", methods="swapaxes")
@@ -114,7 +114,7 @@ def moveaxis(tensor: Spec, source: Any, destination: Any) -> Plan:
 
 
 def _flip_samples() -> Iterator[Call]:
-    yield from (call(data, -1) for data in each_kind(rank=1))
+    yield from (call(data, -1) for data in small_arrays(rank=1))
     yield from (call(Data((2, 3, 4)), axes) for axes in [(), (0, 2)])
 
 

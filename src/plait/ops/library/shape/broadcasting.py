@@ -7,7 +7,7 @@ from plait.engine._errors import ArgumentError
 from plait.ops.core import attributes
 from plait.ops.core.declaration import declare
 from plait.ops.core.plans import Plan
-from plait.ops.core.samples import Call, Data, call, each_kind
+from plait.ops.core.samples import Call, Data, call, small_arrays
 from plait.ops.core.specs import Shape, Spec, check_assignable, pad_rank
 from plait.ops.library.shape.copies import copy_plan
 
@@ -17,7 +17,7 @@ def _broadcast_plan(data: Spec, shape: Shape, adds_axes: bool = False) -> Plan:
         remedy = ". The method of that name adds leading axes" * (len(shape) > data.ndim)
         raise ArgumentError(f"shapes {data.shape} and {shape} differ in rank{remedy}")
     check_assignable(data.shape, shape)
-    return copy_plan(data, shape, data.dtype)._replace(moves=False)
+    return copy_plan(data, shape, data.dtype)._replace(crosses_devices=False)
 
 
 def _target_shape(data: Spec, shape: Any) -> Shape:
@@ -35,12 +35,12 @@ def _broadcast_axes_plan(data: Spec, axes: Shape, sizes: Shape) -> Plan:
 
 
 def _shape_samples() -> Iterator[Call]:
-    yield from (call(data, data.shape) for data in each_kind())
+    yield from (call(data, data.shape) for data in small_arrays())
     yield call(Data((1, 3, 1)), (2, 0, 4))
 
 
 def _like_samples() -> Iterator[Call]:
-    yield from (call(data._replace(shape=(1,) * len(data.shape)), data) for data in each_kind())
+    yield from (call(data._replace(shape=(1,) * len(data.shape)), data) for data in small_arrays())
 
 
 @declare(_shape_samples)
@@ -87,7 +87,7 @@ def broadcast_like_method(data: Spec, other: Spec) -> Plan:
 
 
 def _axis_samples() -> Iterator[Call]:
-    yield from map(call, each_kind())
+    yield from map(call, small_arrays())
     yield from (call(Data((1, 3, 1)), *pair) for pair in [(0, 2), (-1, 0), ((2, 0), (4, 2))])
 
 

@@ -40,14 +40,14 @@ def copy_plan(
         kernel,
         Writes.ELEMENTWISE,
         context=context,
-        moves=True,
+        crosses_devices=True,
         gradients=[Gradient(source, identity_gradient)],
     )
 
 
 def identity_plan(data: Spec) -> Plan:
     """The plan that copies `data` unchanged. `out` must be on the same device."""
-    return copy_plan(data, data.shape, data.dtype)._replace(moves=False)
+    return copy_plan(data, data.shape, data.dtype)._replace(crosses_devices=False)
 
 
 def _array_samples() -> Iterator[Call]:

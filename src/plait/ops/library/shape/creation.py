@@ -12,7 +12,7 @@ from plait.ops.core import attributes
 from plait.ops.core.declaration import declare
 from plait.ops.core.dtypes import DTYPES, DType, float32, int64
 from plait.ops.core.plans import Plan, Scalar
-from plait.ops.core.samples import Call, Data, arrays, call, each_kind
+from plait.ops.core.samples import Call, Data, arrays, call, small_arrays
 from plait.ops.core.specs import Operand, OptionalTarget, Output, Shape, Spec, check_assignable
 from plait.ops.core.steps import Steps
 from plait.ops.library.shape.copies import copy_plan
@@ -158,13 +158,13 @@ def _vector_plan(numbers: Shape, context: Context) -> Plan:
     return Plan(inputs, [Output((len(numbers),), int64)], reference, kernel, context=context)
 
 
-@declare(lambda: map(call, each_kind()), methods="shape_array", ignores_unknown_keywords=True)
+@declare(lambda: map(call, small_arrays()), methods="shape_array", ignores_unknown_keywords=True)
 def shape_array(data: Spec) -> Plan:
     """The shape of `data`, as a vector of int64 on its context."""
     return _vector_plan(data.shape, data.context)
 
 
-@declare(lambda: map(call, each_kind()), methods="size_array", ignores_unknown_keywords=True)
+@declare(lambda: map(call, small_arrays()), methods="size_array", ignores_unknown_keywords=True)
 def size_array(data: Spec) -> Plan:
     """The number of elements of `data`, as one int64 on its context."""
     return _vector_plan((data.size,), data.context)

@@ -10,7 +10,7 @@ from plait.ops.core import attributes
 from plait.ops.core.declaration import declare
 from plait.ops.core.gradients import Gradient
 from plait.ops.core.plans import Plan, View
-from plait.ops.core.samples import Call, Data, arrays, call, each_kind
+from plait.ops.core.samples import Call, Data, arrays, call, small_arrays
 from plait.ops.core.specs import Output, Shape, Spec, insert_at, remove_at, replace_at
 from plait.ops.core.steps import Steps
 
@@ -78,7 +78,7 @@ def concat(*data: Spec, dim: Any = 1, num_args: Any = None) -> Plan:
 
 
 def _concatenate_samples() -> Iterator[Call]:
-    yield from (call((data, data), -1) for data in each_kind(rank=1))
+    yield from (call((data, data), -1) for data in small_arrays(rank=1))
     yield call((Data((2, 3)),), always_copy=False)
 
 
@@ -92,7 +92,7 @@ def concatenate(arrays: Sequence[Spec], axis: Any = 0, always_copy: Any = True) 
     return plan if must_copy else View(arrays[0])
 
 
-@declare(lambda: (call(data, data, axis=axis) for data in each_kind() for axis in (0, -1)))
+@declare(lambda: (call(data, data, axis=axis) for data in small_arrays() for axis in (0, -1)))
 def stack(*data: Spec, axis: Any = 0, num_args: Any = None) -> Plan:
     """Join arrays of one shape, given one by one, along a new axis."""
     _check_varargs("stack", data, num_args)
@@ -139,7 +139,7 @@ def _even_cuts(shape: Shape, axis: int, name: str, given: Any) -> list[int]:
 
 
 def _split_samples() -> Iterator[Call]:
-    yield from (call(data, data.shape[0], 0, True) for data in each_kind(rank=2))
+    yield from (call(data, data.shape[0], 0, True) for data in small_arrays(rank=2))
     yield from (call(Data((2, 6)), count) for count in (1, 3))
     yield call(Data((3,)), 3, -1, True)
     yield call(Data((2, 0)), 2)

@@ -10,7 +10,7 @@ from plait.ops.core.axes import squeezed_shape
 from plait.ops.core.declaration import Operator, Rule, declare
 from plait.ops.core.gradients import Gradient, identity_gradient
 from plait.ops.core.plans import Plan, RuleResult, View
-from plait.ops.core.samples import Call, Data, arrays, call, each_kind
+from plait.ops.core.samples import Call, Data, arrays, call, small_arrays
 from plait.ops.core.specs import Output, Shape, Spec, insert_at
 from plait.ops.core.steps import Steps
 
@@ -149,7 +149,7 @@ def _axis_range(side: str, shape: Shape, begin: Any, end: Any) -> tuple[int, int
 
 
 def _like_samples() -> Iterator[Call]:
-    yield from (call(data, Data(data.shape[::-1], data.dtype)) for data in each_kind())
+    yield from (call(data, Data(data.shape[::-1], data.dtype)) for data in small_arrays())
     yield call(Data((6, 2)), Data((5, 2, 3)), 0, -1, 1, None)
 
 
@@ -177,7 +177,7 @@ def reshape_like(
 
 
 def _expand_samples() -> Iterator[Call]:
-    return (call(data, axis) for data in each_kind() for axis in (0, -1))
+    return (call(data, axis) for data in small_arrays() for axis in (0, -1))
 
 
 @declare(_expand_samples)
@@ -187,7 +187,7 @@ def expand_dims(data: Spec, axis: Any) -> Plan:
 
 
 def _squeeze_samples() -> Iterator[Call]:
-    yield from map(call, each_kind())
+    yield from map(call, small_arrays())
     yield from (call(Data((1, 3, 1)), axis) for axis in (None, 0, (), (0, -1)))
 
 
@@ -197,7 +197,9 @@ def squeeze(data: Spec, axis: Any = None) -> Plan:
     return reshape_plan(data, squeezed_shape(data.shape, axis) or (1,))
 
 
-@declare(lambda: map(call, each_kind()), spellings="flatten Flatten", ignores_unknown_keywords=True)
+@declare(
+    lambda: map(call, small_arrays()), spellings="flatten Flatten", ignores_unknown_keywords=True
+)
 def flatten(data: Spec) -> Plan:
     """A copy with two axes: the first as it is, and all the others merged."""
     return reshape_plan(data, (math.prod(data.shape[:1]), math.prod(data.shape[1:])))

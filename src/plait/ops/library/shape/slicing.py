@@ -9,7 +9,7 @@ from plait.ops.core import attributes
 from plait.ops.core.declaration import declare
 from plait.ops.core.gradients import Gradient, strided_gradient
 from plait.ops.core.plans import Plan
-from plait.ops.core.samples import Call, Data, call, each_kind
+from plait.ops.core.samples import Call, Data, call, small_arrays
 from plait.ops.core.specs import Output, Spec
 from plait.ops.core.steps import Steps
 
@@ -49,7 +49,7 @@ def _bounds(name: str, value: object) -> list[int | None]:
 
 
 def _slice_samples() -> Iterator[Call]:
-    yield from (call(data, 1, None) for data in each_kind(rank=1))
+    yield from (call(data, 1, None) for data in small_arrays(rank=1))
     yield call(Data(()), (), ())
     yield call(Data((4, 5, 3)), (None, -9), (None, 9), (-2, None))
     yield call(Data((4, 5)), (3, 4), (1, 0), (1, -3))
@@ -71,7 +71,7 @@ def slice_(data: Spec, begin: Any, end: Any, step: Any = None) -> Plan:
 
 
 def _slice_axis_samples() -> Iterator[Call]:
-    yield from (call(data, -1, 1, None) for data in each_kind(rank=2))
+    yield from (call(data, -1, 1, None) for data in small_arrays(rank=2))
     yield from (call(Data((5, 2)), 0, *bounds) for bounds in [(0, 5), (-3, -1), (5, 5)])
 
 
@@ -90,7 +90,7 @@ def slice_axis(data: Spec, axis: Any, begin: Any, end: Any) -> Plan:
 
 
 def _slice_like_samples() -> Iterator[Call]:
-    yield from (call(data, data) for data in each_kind())
+    yield from (call(data, data) for data in small_arrays())
     yield from (call(Data((3, 4, 5)), Data((2, 3, 0)), axes) for axes in [(), 1, (0, -2)])
 
 
@@ -129,7 +129,7 @@ def _diagonal_matrix_plan(vector: Spec, k: int) -> Plan:
 
 
 def _diag_samples() -> Iterator[Call]:
-    yield from (call(data) for data in each_kind(rank=1))
+    yield from (call(data) for data in small_arrays(rank=1))
     yield from (call(Data(shape), k) for shape in [(3,), (3, 4)] for k in (-2, 1, 5))
     yield call(Data((2, 3, 4)), -1, -1, 0)
     yield call(Data((3, 4)), 2**70)
