@@ -331,7 +331,7 @@ def right_shift(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> n
     """`x1` shifted right by `x2` bits, element by element."""
 bitwise_right_shift = right_shift
 def rint(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
-    """The nearest integer, or of two the even one, element by element."""
+    """The nearest integer, with halves going to the even one, element by element."""
 def roll(a: Any, shift: Any, axis: Any = None) -> ndarray:
     """A copy with the elements shifted by `shift` along each `axis`, or in the flat array.
 

@@ -17,6 +17,7 @@ from plait.ops.core.dtypes import FLOATS, float32, float64, int8, int32, uint8
 from plait.ops.core.plans import Composition, RuleResult
 from plait.ops.core.samples import Call, Data, call
 from plait.ops.core.specs import Operand, OptionalOperand, OptionalTarget, Spec
+from plait.ops.library.reduce.reductions import EXTREME_EPSILONS
 
 _VECTOR = Data((19,))
 
@@ -32,7 +33,7 @@ def _clip_samples() -> Iterator[Call]:
     yield call(Data((19,), uint8), 2.5, 7)
 
 
-@declare(_clip_samples, face=NP, methods="clip")
+@declare(_clip_samples, face=NP, methods="clip", epsilons=EXTREME_EPSILONS)
 def clip(
     a: Spec,
     a_min: OptionalOperand = None,
