@@ -7,6 +7,7 @@ import numpy as np
 
 from plait import _core
 from plait.arrays._exporting import Interchange
+from plait.arrays._multiprocessing import send_failures_of
 from plait.engine._context import Context, cpu
 from plait.engine._errors import ArgumentError, ArgumentTypeError
 
@@ -30,6 +31,10 @@ class Common(Interchange, _Array):
     copy: ClassVar[_core.Function]
     copyto: ClassVar[_core.Function]
     as_in_context: ClassVar[_core.Function]
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        send_failures_of(cls)
 
     @property
     def ctx(self) -> Context:

@@ -10,8 +10,8 @@ from plait import _core
 from plait.arrays import _dlpack
 from plait.engine._context import Context
 from plait.engine._errors import ArgumentError, ArgumentTypeError, SharingError, named
-from plait.engine._readiness import A, ready
 from plait.engine._views import array_at
+from plait.engine._waiting import A, ready
 from plait.ops.core.specs import Spec
 from plait.ops.dispatch.binding import bind
 from plait.ops.library.shape import copies

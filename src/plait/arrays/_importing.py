@@ -12,7 +12,7 @@ from plait.arrays._array import NDArray
 from plait.arrays._exporting import detached_copy, host_view
 from plait.engine._context import Context, cpu
 from plait.engine._errors import ArgumentTypeError, SharingError, named
-from plait.engine._readiness import A
+from plait.engine._waiting import A
 from plait.engine.gpu.device import Device, open_device
 from plait.engine.gpu.simulator import ForeignMemory
 from plait.ops.core.specs import Output, Spec

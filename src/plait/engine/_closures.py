@@ -1,10 +1,10 @@
 """Users' own functions as tasks."""
 
+import inspect
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from functools import partial
-from inspect import CO_COROUTINE, iscoroutinefunction
-from types import FunctionType, TracebackType
+from types import AsyncGeneratorType, CoroutineType, FunctionType, GeneratorType, TracebackType
 from typing import Any
 
 import numpy as np
@@ -12,13 +12,15 @@ import numpy as np
 from plait import _core
 from plait.engine._context import Context
 from plait.engine._errors import ArgumentTypeError, PlaitError, RangeError
-from plait.engine._failures import add_note, exception_for, quote, replicate
-from plait.engine._future import TaskFuture
+from plait.engine._failures import add_note, copy_exception, format_site, release_arrays
+from plait.engine._future import TaskFuture, when_done
 from plait.engine._guards import Watch
-from plait.engine._stages import HOST, Stage, stage_for
+from plait.engine._placement import HOST, Placement, choose_placement
 from plait.engine._views import View, apart_from, unshared
 
 Variable = _core.Array | _core.Var
+
+_SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
 def push(
@@ -44,12 +46,9 @@ def push(
     """
     if not callable(fn):
         raise ArgumentTypeError(f"push: fn must be callable, not {type(fn).__name__}")
-    is_plain_function = type(fn) is FunctionType and not fn.__code__.co_flags & CO_COROUTINE
-    if not is_plain_function and iscoroutinefunction(fn):
-        raise ArgumentTypeError(
-            "push: fn cannot be a coroutine function. Push a plain function that returns "
-            "asyncio.run_coroutine_threadsafe(...)"
-        )
+    is_plain_function = type(fn) is FunctionType and not fn.__code__.co_flags & _SUSPENDS
+    if not is_plain_function:
+        _check_runs_when_called(fn)
     if name is None:
         name = fn.__name__ if is_plain_function else str(getattr(fn, "__name__", type(fn).__name__))
     elif not isinstance(name, str):
@@ -68,17 +67,32 @@ def push(
     try:
         if ctx is None and _core.push_plain(fn, future, reads, writes, priority, label):
             return future
-        reads, writes = variables(reads, "push: reads"), variables(writes, "push: writes")
-        kind = Closure if _core.checks() == _core.Checks.none else WatchedClosure
-        stage = stage_for(reads + writes, ctx)
-        _core.push(kind(fn, name, stage, future), reads, writes, priority, label)
+        reads, writes = as_variables(reads, "push: reads"), as_variables(writes, "push: writes")
+        kind = Closure if _core.checks() == _core.Checks.none else DebugClosure
+        closure = kind(fn, choose_placement(reads + writes, ctx))
+        _core.push(closure, reads, writes, priority, label, future)
     except BaseException:  # in sync mode the Future has the error, whose traceback has this frame
         del future
         raise
     return future
 
 
-def variables(given: Iterable[Variable], what: str) -> tuple[Variable, ...]:
+def _check_runs_when_called(fn: Callable[..., Any]) -> None:
+    while isinstance(fn, partial):
+        fn = fn.func
+    for body in (fn, type(fn).__call__):
+        if inspect.iscoroutinefunction(body) or inspect.isasyncgenfunction(body):
+            raise ArgumentTypeError(
+                "push: fn cannot be a coroutine function or an async generator function. Push a "
+                "plain function that returns asyncio.run_coroutine_threadsafe(...)"
+            )
+        if inspect.isgeneratorfunction(body):
+            raise ArgumentTypeError(
+                "push: fn cannot be a generator function, since a call does not run its body"
+            )
+
+
+def as_variables(given: Iterable[Variable], what: str) -> tuple[Variable, ...]:
     """Checks a list of arrays and Vars."""
     if isinstance(given, _core.Array) or not isinstance(given, Iterable):
         raise ArgumentTypeError(
@@ -95,167 +109,130 @@ def variables(given: Iterable[Variable], what: str) -> tuple[Variable, ...]:
 
 
 class Closure:
-    """Runs a user's function for the core, and carries its outcome to the Future."""
+    """Runs a user's function as the body of a job, and stores the outcome in the job's Future."""
 
-    __slots__ = ("fn", "future", "name", "running", "stage")
+    __slots__ = ("fn", "placement")
 
-    def __init__(
-        self, fn: Callable[..., Any], name: str, stage: Stage, future: TaskFuture[Any]
-    ) -> None:
-        self.fn, self.name, self.stage, self.future = fn, name, stage, future
-
-        # The first callback runs after the Future is done and before the user's callbacks. So
-        # whoever sees the task finished sees the Future done, and callbacks hold no variables.
-        # It refers to nothing that refers to the Future: a cycle would delay freeing results.
-        running: list[_core.Job] = []
-        self.running = running
-        future._done_callbacks.insert(0, lambda _: running.pop().finish())
+    def __init__(self, fn: Callable[..., Any], placement: Placement) -> None:
+        self.fn, self.placement = fn, placement
 
     def __call__(self, job: _core.Job) -> None:
-        self.running.append(job)
-        if (failure := job.failure) is not None and not self.stage.awaits_checks:
-            self.future._fail(failure, exception_for(failure))
+        if job.failure is not None and not self.placement.awaits_checks:
+            job.finish()
             return
         try:
-            reads, writes = self.stage.enter(job)
+            reads, writes = self.placement.enter(job)
             views = [*reads, *writes]
-            result = self.stage.run(self._call, reads, writes)
+            result = self.placement.run(self._call, reads, writes)
         except BaseException as error:
-            self._end(job, None, error.with_traceback(_from_users_code(error.__traceback__)), True)
+            self.finish(job, None, error.with_traceback(_from_users_code(error.__traceback__)))
             return
         del reads, writes
-        self._returned(job, result, views)
+        self.handle_result(job, result, views)
 
-    def _returned(self, job: _core.Job, result: object, views: list[View]) -> None:
+    def handle_result(self, job: _core.Job, result: object, views: list[View]) -> None:
         if isinstance(result, Future):
-            result.add_done_callback(lambda inner: job.call(self._keep, job, inner.result, views))
+            job.suspend(partial(self._collect, result, views))
+            when_done(result, job.resume)
         else:
-            self._keep(job, lambda: result, views, may_block=True)
+            self._collect(result, views, job)
+
+    def finish(self, job: _core.Job, result: object, error: BaseException | None) -> None:
+        if not job.is_running:  # the closure forked, and this is the child
+            return
+        if self.placement.leave(succeeded=error is None):
+            if error is None:
+                job.future._result = result
+            else:
+                _record_failure(job, error)
+        job.finish()
 
     def _call(self, reads: list[View], writes: list[View]) -> Any:
-        return self.fn(*apart_from(self.stage.xp, writes, reads), *writes)
+        return self.fn(*apart_from(self.placement.xp, writes, reads), *writes)
 
-    def _keep(
-        self,
-        job: _core.Job,
-        get: Callable[[], Any],
-        views: list[View],
-        may_block: bool = False,
-    ) -> None:
-        """Takes the result. A thread that merely finished a returned Future must not be blocked."""
+    def _collect(self, result: object, views: list[View], job: _core.Job) -> None:
+        """Finishes with what the function returned, or with the outcome of its finished Future."""
+        error = None
         try:
-            result = get()
-            if result is not None and views:
-                result = self.stage.run(unshared, self.stage.xp, result, views)
-            views.clear()  # a task that is short of memory counts on it being free at our end
-        except BaseException as error:
-            self._end(job, None, error, may_block)
-        else:
-            self._end(job, result, None, may_block)
+            if isinstance(result, Future) and (error := result.exception()) is None:
+                result = result.result()
+                self._after_future()
+            if error is None and result is not None and views:
+                _check_is_not_lazy(result)
+                result = self.placement.run(unshared, self.placement.xp, result, views)
+        except BaseException as raised:
+            error = raised
+        views.clear()  # a task that is short of memory counts on theirs being free when we finish
+        self.finish(job, result, error)
+        del error  # its traceback may hold this frame
 
-    def _end(
-        self, job: _core.Job, result: object, error: BaseException | None, may_block: bool
-    ) -> None:
-        if job.is_running:
-            self.stage.leave(partial(self._tell, job, result, error), error is None, may_block)
-
-    def _tell(self, job: _core.Job, result: object, error: BaseException | None) -> None:
-        if (failure := self.stage.own_failure(job)) is not None:
-            self.future._fail(failure, exception_for(failure))
-        elif error is not None:
-            self._fail(job, error)
-        else:
-            _succeeding[job] = self.future, result
-            try:
-                self.future.set_result(result)
-            finally:
-                _succeeding.pop(job, None)
-
-    def _fail(self, job: _core.Job, error: BaseException) -> None:
-        note = f"In the task {self.name!r}, pushed at:\n{quote(job.site)}"
-        try:
-            add_note(error, note)
-            replica = replicate(error)
-        except Exception:  # an exception class can break any rule, but must not be lost for it
-            replica = PlaitError(f"the closure raised {type(error).__name__}. {note}")
-        self.future._fail(job.fail(error, replica), error)
-        del self.future  # the error's frames lead here, and that cycle would keep its arrays
+    def _after_future(self) -> None:
+        """Called when the Future that the function returned has succeeded."""
 
 
-def _take_over(
-    job: _core.Job,
-    fn: Callable[..., Any],
-    name: str,
-    future: TaskFuture[Any],
-    views: list[View] | None,
-    result: object,
-    error: BaseException | None,
-) -> None:
-    """Ends a plain closure for the core, which has called it unless it is skipped."""
-    closure = Closure(fn, name, HOST, future)
-    if job.failure is not None:
-        closure(job)
-        return
-    closure.running.append(job)
-    if error is None:
-        closure._returned(job, result, list(views or ()))
-    else:
-        closure._end(job, None, error, True)
-
-
-_core.lend(take_over_closure=_take_over)
-
-
-class WatchedClosure(Closure):
+class DebugClosure(Closure):
     """A closure in debug mode."""
 
     __slots__ = ("finds_nan", "unsettled")
 
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
+    def __init__(self, fn: Callable[..., Any], placement: Placement) -> None:
+        super().__init__(fn, placement)
         self.finds_nan = _core.checks() == _core.Checks.nan
         self.unsettled: Watch | None = None
 
     def _call(self, reads: list[View], writes: list[View]) -> Any:
-        reads = apart_from(self.stage.xp, writes, reads)
-        watch = Watch(self.stage.xp, reads, writes, self.finds_nan)
+        reads = apart_from(self.placement.xp, writes, reads)
+        watch = Watch(self.placement.xp, reads, writes, self.finds_nan)
         stand_ins = watch.stand_ins(reads), watch.stand_ins(writes)
         result = super()._call(*stand_ins)
         if isinstance(result, Future):  # whose work needs the views for a while yet
             self.unsettled = watch
             return result
-        result = unshared(self.stage.xp, result, (*stand_ins[0], *stand_ins[1]))
+        result = unshared(self.placement.xp, result, (*stand_ins[0], *stand_ins[1]))
         del stand_ins
         watch.settle()
         watch.check_let_go()
         return result
 
-    def _keep(self, job: _core.Job, get: Callable[[], Any], *rest: Any, **options: Any) -> None:
-        def settled() -> Any:
-            result = get()
-            if self.unsettled:
-                self.stage.run(self.unsettled.settle)
-            return result
-
-        super()._keep(job, settled, *rest, **options)
+    def _after_future(self) -> None:
+        if self.unsettled:
+            self.placement.run(self.unsettled.settle)
 
 
-# The closures that are telling their Futures of a result. Whoever has seen it may fork at once.
-_succeeding: dict[_core.Job, tuple[TaskFuture[Any], object]] = {}
+def take_over_closure(
+    job: _core.Job,
+    fn: Callable[..., Any],
+    views: list[View] | None,
+    result: object,
+    error: BaseException | None,
+) -> None:
+    """Finishes a plain closure that the core has called, if its outcome is not a simple value."""
+    if error is None:
+        Closure(fn, HOST).handle_result(job, result, list(views or ()))
+    else:
+        Closure(fn, HOST).finish(job, None, error)
 
 
-def settle_closures_in_child() -> None:
-    """After a fork: ends each inherited closure, without the parent's callbacks or locks."""
-    while _succeeding:
-        job, (future, result) = _succeeding.popitem()
-        job.finish()
-        future._start_afresh()
-        future.set_result(result)
-    for lost, failure in _core.disown_jobs():
-        future = lost.future if isinstance(lost, Closure) else lost
-        if isinstance(future, TaskFuture):  # Plait's own closures have none
-            future._start_afresh()
-            future._fail(failure, exception_for(failure))
+def _check_is_not_lazy(result: object) -> None:
+    if isinstance(result, GeneratorType | CoroutineType | AsyncGeneratorType):
+        raise ArgumentTypeError(
+            f"push: the closure returned a {type(result).__name__}, whose body would run after the "
+            "task has released its arrays. Do the work in the closure, or return a Future"
+        )
+
+
+def _record_failure(job: _core.Job, error: BaseException) -> None:
+    note = f"In the task {job.name!r}, pushed at:\n{format_site(job.site)}"
+    try:
+        if note not in getattr(error, "__notes__", ()):  # a chain of Futures passes it on
+            add_note(error, note)
+        if not _core.is_sync():  # there it is raised at once, and a debugger needs its variables
+            release_arrays(error)
+        replica = copy_exception(error)
+    except Exception:  # an exception class can break any rule, but must not be lost for it
+        replica = PlaitError(f"the closure raised {type(error).__name__}. {note}")
+    job.future._exception = error
+    job.fail(error, replica)
 
 
 def _from_users_code(frames: TracebackType | None) -> TracebackType | None:

@@ -1,18 +1,17 @@
-"""Starting the engine, and seeing it through fork and exit (P8)."""
+"""Starting the engine and its Python threads, and starting afresh in a forked child."""
 
-import atexit
+import _thread
 import os
-import sys
 import threading
-from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
+from queue import SimpleQueue
 
 from plait import _core
 from plait.engine import _errors
-from plait.engine._closures import settle_closures_in_child
-from plait.engine._failures import raise_failure, report
-from plait.engine._instances import has_instance
+from plait.engine._closures import take_over_closure
+from plait.engine._exit import install_exit_hooks, reset_exit_in_child
+from plait.engine._failures import raise_failure
+from plait.engine._future import callback_queue, running_event_loop
 from plait.engine._settings import settings
 from plait.engine.gpu.device import disown_devices, refuse_inherited
 
@@ -29,9 +28,6 @@ SMALLEST_CACHE_BYTES = 64 * 2**20
 INTERNAL_FOLDERS = ("engine", "ops", "arrays", "autograd", "serialization", "ndarray", "np", "dist")
 """A late error names the innermost line outside these."""
 
-after_shut_down: list[Callable[[], None]] = []
-"""Exit hooks that need queued work to have finished. Newer `atexit` hooks run before that."""
-
 
 def start() -> None:
     package = Path(__file__).parent.parent
@@ -40,6 +36,8 @@ def start() -> None:
         late_class_of=_errors.late_class_of,
         start_thread=_start_thread,
         threads=threading._active,  # type: ignore[attr-defined]
+        running_event_loop=running_event_loop,
+        take_over_closure=take_over_closure,
         refuse_inherited_gpu=refuse_inherited,
         internal_paths=tuple(f"{package / name}{os.sep}" for name in INTERNAL_FOLDERS),
         error_classes=vars(_errors),
@@ -48,10 +46,8 @@ def start() -> None:
     _core.set_cache_limit(max(settings.backlog_bytes, SMALLEST_CACHE_BYTES))
     _core.set_least_checks(settings.checks)
     _core.swap_inline_limit(INLINE_LIMIT_NS)
-    atexit.register(_shut_down)
-    _hook_thread_pools()
+    install_exit_hooks()
     os.register_at_fork(after_in_child=_after_fork)
-    _hook_multiprocessing()
 
 
 def configure(backlog_bytes: int = settings.backlog_bytes) -> None:
@@ -59,64 +55,33 @@ def configure(backlog_bytes: int = settings.backlog_bytes) -> None:
 
 
 def _start_thread(lane: _core.Lane) -> bool:
-    thread = threading.Thread(target=_core.serve, args=(lane,), name=f"plait-{lane.name}")
-    thread.daemon = True  # the exit hook waits for their work instead
+    """Returns False if the system has no thread to give, or Python is shutting down."""
+    name = f"plait-{lane.name}"
+    thread = threading.Thread(target=_core.serve, args=(lane,), name=name, daemon=True)
+    has_started: SimpleQueue[bool] = SimpleQueue()
+
+    def start() -> None:
+        try:
+            thread.start()
+        except (RuntimeError, MemoryError):
+            has_started.put(False)
+        else:
+            has_started.put(True)
+
+    # Ctrl-C in `Thread.start` can leave a lock held that the new thread needs. It reaches only the
+    # main thread, which therefore has a bare thread make that call.
+    if threading.get_ident() != threading.main_thread().ident:
+        start()
+        return has_started.get()
     try:
-        thread.start()
-    except RuntimeError:  # the system has none to give, or Python is shutting down
+        _thread.start_new_thread(start, ())
+    except RuntimeError:
         return False
-    return True
-
-
-def _shut_down() -> None:
-    try:
-        _core.shut_down()
-    finally:
-        for failure in _core.unraised_failures():
-            failure.set_exit_report(report(failure).encode(errors="backslashreplace").decode())
-        while after_shut_down:
-            after_shut_down.pop()()
+    return has_started.get()
 
 
 def _after_fork() -> None:
-    settle_closures_in_child()
+    callback_queue.clear()
+    _core.disown_jobs()
     disown_devices()
-    _hook_multiprocessing()
-
-
-def _hook_thread_pools() -> None:
-    """Python closes thread pools before `atexit`, so closures that may use one must finish sooner.
-
-    Without a pool we do not wait so early, since an `atexit` hook may be what lets a closure end.
-    """
-    with suppress(RuntimeError):  # Python is shutting down already
-        # This registers the pools' own hook, and the hooks run in reverse order.
-        from concurrent.futures import ThreadPoolExecutor
-
-        def drain() -> None:
-            if _core.stats()["pending"] and has_instance(ThreadPoolExecutor):
-                _core.drain()
-
-        threading._register_atexit(drain)  # type: ignore[attr-defined]
-
-
-def _hook_multiprocessing() -> None:
-    """A forked `multiprocessing` child skips our exit hooks, but runs that package's finalisers."""
-    util = sys.modules.get("multiprocessing.util")
-    if util is None:
-        return
-
-    def set_status() -> None:
-        # The child is about to call `os._exit`. Raising SystemExit here would replace a status of
-        # its own, and from Python 3.13 it would be ignored.
-        if _core.report_unraised_failures():
-            leave = os._exit
-            os._exit = lambda status: leave(status or 1)
-
-    def register(_: object) -> None:
-        if util.process.parent_process() is not None:
-            util.Finalize(None, _shut_down, exitpriority=sys.maxsize)
-            util.Finalize(None, set_status, exitpriority=-sys.maxsize)
-
-    register(None)  # Plait is being imported in the child, or else
-    util.register_after_fork(_core, register)  # the child is about to clear its finalisers
+    reset_exit_in_child()

@@ -4,7 +4,6 @@ Times are nanoseconds on `clock`. They are read beside the work itself, and depe
 from the accesses alone. So neither trusts the scheduler, and together they can check it.
 """
 
-import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -14,7 +13,7 @@ import numpy as np
 
 from plait import _core
 from plait.engine._context import Context
-from plait.engine._failures import Site, locate
+from plait.engine._failures import Site, locate, summarize
 
 DEFAULT_LIMIT = 500_000
 
@@ -217,4 +216,4 @@ def _task_from(line_of: Callable[[Site, int], Line], *row: Any) -> Task:
 def _describe(failure: _core.Failure) -> str:
     if failure.replica is None:
         return f"{failure.task_name}: {failure.message}"
-    return f"{failure.task_name}: {traceback.format_exception_only(failure.replica)[0].strip()}"
+    return f"{failure.task_name}: {summarize(failure.replica)}"

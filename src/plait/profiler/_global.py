@@ -6,8 +6,8 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from plait.engine import _lifecycle
 from plait.engine._errors import ArgumentError
+from plait.engine._exit import after_shut_down
 from plait.engine._trace import clock
 from plait.profiler._chrome import chrome_trace
 from plait.profiler._profile import Format, Profile, as_path, format_of
@@ -175,4 +175,4 @@ def _check_process(what: str, process: object) -> None:
         )
 
 
-_lifecycle.after_shut_down.append(_write_at_exit)
+after_shut_down.append(_write_at_exit)

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from plait._atomic import check_writable
-from plait.engine import _lifecycle
+from plait.engine._exit import after_shut_down
 from plait.profiler._profile import Profile, format_of
 
 
@@ -29,5 +29,5 @@ def begin(setting: str) -> None:
         if process == str(os.getpid()):
             profile._write_at_exit(path, format_of(path))
 
-    _lifecycle.after_shut_down.append(end)
+    after_shut_down.append(end)
     profile._start()

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 
 from plait import _core
 from plait.engine._errors import DeviceError
+from plait.engine._exit import finish_work
 from plait.engine._views import Layout, View
 from plait.engine.gpu import libraries
 
@@ -52,7 +53,7 @@ class CupyLibrary:
         self.xp: Any = libraries.cupy()
         self._cuda, self._device = self.xp.cuda, device
         self._streams: dict[int, Any] = {}
-        atexit.register(_core.drain)  # registered after CuPy's exit hooks, so it runs before them
+        atexit.register(finish_work)  # registered after CuPy's exit hooks, so it runs before them
 
     def view(self, address: int, layout: Layout, owner: object) -> View:
         shape, strides, dtype, offset = layout

@@ -12,9 +12,8 @@
   X(internal_paths)             \
   X(start_thread)               \
   X(threads)                    \
-  X(is_in_event_loop)           \
+  X(running_event_loop)         \
   X(take_over_closure)          \
-  X(FINISHED)                   \
   X(refuse_inherited_gpu)       \
   /* dispatch */                \
   X(Spec)                       \

@@ -19,6 +19,14 @@ namespace {
 // About what the Python objects of one queued closure take, its Future above all.
 constexpr int64_t kClosureBytes = 2048;
 
+constexpr int kTopPriority = std::numeric_limits<int>::max();
+
+#define PLAIT_NAME(name)                                                  \
+  [] {                                                                    \
+    static const nb::handle interned = PyUnicode_InternFromString(#name); \
+    return interned;                                                      \
+  }()
+
 std::span<PyObject* const> items_of(nb::handle tuple) {
   return {PySequence_Fast_ITEMS(tuple.ptr()), static_cast<size_t>(PyTuple_GET_SIZE(tuple.ptr()))};
 }
@@ -58,17 +66,19 @@ void begin_push() {
   begin_call(this_thread, what);
 }
 
-void push(nb::object body, nb::tuple reads, nb::tuple writes, int priority, std::string name) {
+// `future` is None for Plait's own closures.
+void push(nb::object body, nb::tuple reads, nb::tuple writes, int priority, std::string name,
+          nb::object future) {
   begin_push();
-  submit_closure({std::move(body)}, reads, writes, priority, std::move(name));
+  submit_closure({.body = std::move(body), .future = future.is_none() ? nb::object() : future},
+                 reads, writes, priority, std::move(name));
 }
 
 // Pushes a brief reader from a thread that must not block. A submission from inside a task is never
 // slowed, and does not wait in sync mode, so this poses as one.
-void watch(nb::handle body, nb::tuple reads, std::string name) {
+void push_without_blocking(nb::handle body, nb::tuple reads, std::string name) {
   const InsideTask inside(nullptr);
-  submit_closure({nb::borrow(body)}, reads, nb::tuple(), std::numeric_limits<int>::max(),
-                 std::move(name));
+  submit_closure({nb::borrow(body)}, reads, nb::tuple(), kTopPriority, std::move(name));
 }
 
 // A list or tuple of host arrays and Vars as a tuple, which nothing can change. Null for all else.
@@ -94,19 +104,8 @@ bool push_plain(nb::object function, nb::object future, nb::handle given_reads,
     if (std::ranges::binary_search(written, variable_of(read))) return false;
   }
   begin_push();
-  submit_closure({.body = std::move(function), .future = std::move(future)}, reads, writes,
-                 priority, std::move(name));
-  return true;
-}
-
-// No Python code runs here, so nothing can come between the test and the task's end.
-bool finish_unwatched(Job& job, nb::handle result) {
-  static const nb::handle result_name = PyUnicode_InternFromString("_result"),
-                          state = PyUnicode_InternFromString("_state"), finished = python.FINISHED;
-  if (!PLAIT_ATTRIBUTE(job.future, _is_watched).is(Py_False)) return false;
-  nb::setattr(job.future, result_name, result);
-  nb::setattr(job.future, state, finished);
-  job.finish();
+  submit_closure({.body = std::move(function), .future = std::move(future), .is_plain = true},
+                 reads, writes, priority, std::move(name));
   return true;
 }
 
@@ -116,34 +115,88 @@ bool is_simple(PyObject* result) {
          PyFloat_CheckExact(result) || PyUnicode_CheckExact(result);
 }
 
-}  // namespace
-
-void run_closure(Job& job, nb::handle handle) {
-  if (!job.future) return run_body(job, job.body, nb::make_tuple(handle));
-
-  const nb::object function = job.body, future = job.future;
+void run_plain(Job& job, nb::handle handle) {
+  if (!job.task()->failures.empty()) return job.finish();
+  const nb::object function = job.body;
   nb::object views = nb::none(), result = nb::none(), error = nb::none();
-  if (job.task()->failures.empty()) {
+  try {
     const InsideTask inside(&job);
-    try {
-      nb::list listed = job.views(job.inputs, /*writable=*/false);
-      if (!job.outputs.empty()) listed.extend(job.views(job.outputs, /*writable=*/true));
-      views = listed;
-      result = vectorcall(function, PySequence_Fast_ITEMS(listed.ptr()), listed.size(), nullptr);
-      if (is_simple(result.ptr()) && job.task() && finish_unwatched(job, result)) return;
-    } catch (const nb::python_error& raised) {
-      error = nb::borrow(raised.value());
-    }
+    nb::list listed = job.views(job.inputs, /*writable=*/false);
+    if (!job.outputs.empty()) listed.extend(job.views(job.outputs, /*writable=*/true));
+    views = listed;
+    result = vectorcall(function, PySequence_Fast_ITEMS(listed.ptr()), listed.size(), nullptr);
+  } catch (const nb::python_error& raised) {
+    error = nb::borrow(raised.value());
   }
   if (!job.task()) return;  // it forked, and this is the child
-  const char* name = job.task()->program->name.c_str();
-  run_body(job, python.take_over_closure,
-           nb::make_tuple(handle, function, name, future, views, result, error));
+  if (error.is_none() && is_simple(result.ptr())) {
+    nb::setattr(job.future, PLAIT_NAME(_result), result);
+    return job.finish();
+  }
+  run_body(job, python.take_over_closure, nb::make_tuple(handle, function, views, result, error));
+}
+
+// Runs the body until it has finished, or is suspended on a Future that has not.
+void run_until_suspended(Job& job, nb::handle handle) {
+  using enum Job::Resumption;
+  for (;;) {
+    job.resumption = note;
+    if (job.is_plain) {
+      run_plain(job, handle);
+    } else {
+      run_body(job, job.body, nb::make_tuple(handle));
+    }
+    if (!job.task() || !job.future) return;
+    if (job.resumption == noted) continue;
+    job.resumption = on_caller;  // starting a thread lets go of the GIL, and can be interrupted
+    if (this_thread.serves_lane || ensure_thread(Lane::closure)) job.resumption = on_lane;
+    return;
+  }
+}
+
+void notify_listeners(nb::handle future) {
+  if (!future || !PLAIT_ATTRIBUTE(future, _is_done).is(Py_True)) return;
+  if (nb::len(PLAIT_ATTRIBUTE(future, _listeners)) > 0) call(PLAIT_ATTRIBUTE(future, _notify));
+}
+
+}  // namespace
+
+void mark_done(nb::handle future, const FailurePtr& failure) {
+  if (failure) nb::setattr(future, PLAIT_NAME(_failure), nb::cast(FailureHandle{failure}));
+  nb::setattr(future, PLAIT_NAME(_is_done), Py_True);
+}
+
+void run_closure(Job& job, nb::handle handle) {
+  const nb::object future = job.future;
+  try {
+    run_until_suspended(job, handle);
+  } catch (const nb::python_error&) {
+    if (job.started_at_fork == fork_count) notify_listeners(future);
+    throw;
+  }
+  if (job.started_at_fork == fork_count) notify_listeners(future);
+}
+
+// The thread that finished the Future only hands the task back to its lane. So a chain of Futures
+// needs no recursion, and that thread runs no callbacks and cannot be interrupted halfway.
+void resume_closure(nb::handle handle) {
+  Job& job = nb::cast<Job&>(handle);
+  Task* const task = job.task();
+  if (!task) return;
+  if (job.resumption == Job::Resumption::on_lane) {
+    task->priority = kTopPriority;
+    scheduler.give_back(*task, Lane::closure);
+  } else if (job.resumption == Job::Resumption::on_caller) {
+    run_closure(job, handle);
+  } else {
+    job.resumption = Job::Resumption::noted;
+  }
 }
 
 void bind_closures(nb::module_& module) {
-  module.def("push", push);
-  module.def("watch", watch);
+  module.def("push", push, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+             nb::arg().none() = nb::none());
+  module.def("push_without_blocking", push_without_blocking);
   module.def("push_plain", push_plain, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(),
              nb::arg(), nb::arg());
 }

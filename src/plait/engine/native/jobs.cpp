@@ -116,7 +116,10 @@ void Job::give_back() {
 void Job::finish() {
   if (task() && before_finishing) before_finishing();
   stamp(&Timeline::finished);
-  if (Task* finished = task()) scheduler.finish(*finished);
+  if (Task* finished = task()) {
+    if (future) mark_done(future, finished->failures.empty() ? nullptr : finished->failures[0]);
+    scheduler.finish(*finished);
+  }
   started = nullptr;
   InsideTask::leave(this);
   host_pool.trim();
@@ -157,9 +160,9 @@ void run_job(Task& task) {
   if (task.gpu_run) return task.gpu_run->call_python();
   const nb::object handle = nb::borrow(task.job.get());
   Job& job = nb::cast<Job&>(handle);
-  job.started = &task;
+  const bool is_resumed = std::exchange(job.started, &task);
   job.started_at_fork = fork_count;
-  if (task.timeline) task.timeline->begin_run();
+  if (task.timeline && !is_resumed) task.timeline->begin_run();
   if (task.lane == Lane::closure) {
     run_closure(job, handle);
   } else {
@@ -168,15 +171,13 @@ void run_job(Task& task) {
   if (Timeline* unfinished = job.timeline()) unfinished->end_run();
 }
 
-nb::list disown_jobs() {
+void disown_jobs() {
   const bool had_reference_thread = forget_threads();
-  nb::list closures;
   for (const auto& [job, failure] : scheduler.disown_closures()) {
     const Job& lost = nb::cast<Job&>(nb::handle(job.get()));
-    closures.append(nb::make_tuple(lost.future ? lost.future : lost.body, FailureHandle{failure}));
+    if (lost.future) mark_done(lost.future, failure);  // its listeners are the parent's
   }
   if (had_reference_thread && scheduler.counters().pending > 0) ensure_thread(Lane::reference);
-  return closures;
 }
 
 void bind_jobs(nb::module_& module) {
@@ -184,14 +185,11 @@ void bind_jobs(nb::module_& module) {
       .def_prop_ro("is_running", [](const Job& job) { return job.task() != nullptr; })
       .def_prop_ro("failure", failure_of)
       .def_prop_ro("is_failure_own", is_failure_own)
+      .def_prop_ro("name", [](const Job& job) { return job.task()->program->name; })
+      .def_prop_ro("future", [](const Job& job) { return job.future; })
       .def_prop_ro("site", [](const Job& job) { return describe(job.task()->site); })
       .def("read_views", [](const Job& job) { return job.views(job.inputs, false); })
       .def("write_views", [](const Job& job) { return job.views(job.outputs, true); })
-      .def("call",
-           [](const Job& job, nb::handle function, nb::args args) {
-             const InsideTask inside(&job);
-             return apply(function, args);
-           })
       .def("fault",
            [](const Job& job, std::string error_class, std::string message, bool half_written) {
              return FailureHandle{scheduler.fail(
@@ -199,10 +197,15 @@ void bind_jobs(nb::module_& module) {
            })
       .def("fail",
            [](const Job& job, nb::handle original, nb::handle replica) {
-             return FailureHandle{scheduler.fail(*job.task(), {"PlaitError", {}},
-                                                 /*half_written=*/true, Kept(replica.ptr()),
-                                                 Kept(original.ptr()))};
+             scheduler.fail(*job.task(), {"PlaitError", {}}, /*half_written=*/true,
+                            Kept(replica.ptr()), Kept(original.ptr()));
            })
+      .def("suspend",
+           [](Job& job, nb::object body) {
+             job.is_plain = false;
+             job.body = std::move(body);
+           })
+      .def("resume", resume_closure)
       .def("finish", &Job::finish);
 
   bind_closures(module);

@@ -24,8 +24,8 @@ std::optional<Fault> fault_from(const nb::python_error& error);
 // Runs a task that this thread has taken. A closure may still be unfinished afterwards.
 void run_job(Task& task);
 
-// In a forked child: forgets the parent's threads, and returns its closures with their failures.
-nb::list disown_jobs();
+// In a forked child: forgets the parent's threads, and fails its unfinished closures.
+void disown_jobs();
 
 void bind_jobs(nb::module_& module);
 

@@ -50,7 +50,12 @@ void serve(Lane lane) {
 }  // namespace
 
 bool ensure_thread(Lane lane) {
-  return spare_threads(lane) > 0 || nb::cast<bool>(call(python.start_thread, lane));
+  try {
+    return spare_threads(lane) > 0 || nb::cast<bool>(call(python.start_thread, lane));
+  } catch (const nb::python_error&) {  // an interrupt, but a task may be queued already
+    call(python.start_thread, lane);
+    throw;
+  }
 }
 
 bool forget_threads() {

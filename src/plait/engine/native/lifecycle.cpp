@@ -1,25 +1,51 @@
-// The native half of fork and exit (P8). The Python half is in _lifecycle.py.
+// The native half of fork and exit (P8). The Python half is in _lifecycle.py and _exit.py.
 #include "engine/native/lifecycle.h"
 
+#include <nanobind/stl/optional.h>
 #include <pthread.h>
 
 #include <cinttypes>
 #include <cstdio>
 #include <cstdlib>
 
-#include "engine/native/calls.h"
 #include "engine/native/jobs.h"
+#include "engine/native/results.h"
 
 namespace plait {
 namespace {
 
-bool failures_were_lost = false;
+// Until the exit hook says otherwise, queued work counts as dropped: Ctrl-C can land anywhere.
+bool has_finished_work = false;
+int64_t dropped_callbacks = 0;
+bool has_dropped_work = false;
+bool has_lost_failures = false;
 
-// Finishes queued work, and the callbacks of its Futures. Later calls are synchronous.
-void shut_down() {
-  callers.always_sync = true;
-  drain();
-  wait_until(scheduler.closure_threads_idle());
+// Waits for the tasks submitted so far, and their Futures' callbacks. Returns false on a timeout.
+bool wait_until_idle(std::optional<double> timeout) {
+  const Condition finished = scheduler.all_finished(scheduler.next_sequence());
+  const Condition idle = scheduler.closure_threads_idle();
+  const bool is_idle = wait_until([&] { return finished() && idle(); }, deadline_after(timeout));
+  graveyard.clear();
+  return is_idle;
+}
+
+int64_t count_own_tasks() { return scheduler.counters().pending; }
+
+void record_exit(bool is_work_finished, int64_t unfinished_callbacks) {
+  has_finished_work = is_work_finished;
+  dropped_callbacks = unfinished_callbacks;
+}
+
+void report_dropped_work() {
+  if (std::exchange(has_finished_work, true)) return;
+  const auto report = [](int64_t count, const char* one, const char* many) {
+    if (count == 0) return;
+    has_dropped_work = true;
+    std::fprintf(stderr, "plait: interrupted, so %" PRId64 " %s dropped\n", count,
+                 count == 1 ? one : many);
+  };
+  report(count_own_tasks(), "queued task was", "queued tasks were");
+  report(dropped_callbacks, "Future's callbacks were", "Futures' callbacks were");
 }
 
 nb::list unraised_failures() {
@@ -38,7 +64,7 @@ void report_unraised_failures() {
     const Ledger::Report report = ledger.claim_all(kNever, now);
     const int64_t count = static_cast<int64_t>(report.entries.size()) + report.unlisted;
     if (count == 0) return;
-    failures_were_lost = true;
+    has_lost_failures = true;
     std::fprintf(stderr, "plait: %" PRId64 " %s never raised\n", count,
                  count == 1 ? "failure was" : "failures were");
     for (const Ledger::Entry& entry : report.entries) {
@@ -52,16 +78,24 @@ void report_unraised_failures() {
   });
 }
 
-// A daemon thread may have a kernel running, and libraries are about to free what it uses.
+// A daemon thread may have a kernel running, and libraries are about to free what it uses. After an
+// interrupt that kernel is not awaited, and the process ends before they can.
 void after_python() {
-  scheduler.pause();
+  report_dropped_work();
+  if (!has_dropped_work) scheduler.pause();
   report_unraised_failures();
 }
 
 void set_exit_status(int status, void*) {
-  if (!failures_were_lost || status != 0) return;
+  if (!has_dropped_work && (!has_lost_failures || status != 0)) return;
   std::fflush(nullptr);
-  std::_Exit(EXIT_FAILURE);
+  std::_Exit(status != 0 ? status : EXIT_FAILURE);
+}
+
+void after_fork_in_child() {
+  has_finished_work = has_dropped_work = has_lost_failures = false;
+  dropped_callbacks = 0;
+  scheduler.after_fork_in_child();
 }
 
 }  // namespace
@@ -69,7 +103,7 @@ void set_exit_status(int status, void*) {
 void bind_lifecycle(nb::module_& module) {
   // These run at the fork itself. Python's hooks would hold the locks while other hooks run.
   pthread_atfork([] { scheduler.before_fork(); }, [] { scheduler.after_fork_in_parent(); },
-                 [] { scheduler.after_fork_in_child(); });
+                 after_fork_in_child);
   Py_AtExit(after_python);
 #ifdef __GLIBC__
   on_exit(set_exit_status, nullptr);
@@ -78,11 +112,15 @@ void bind_lifecycle(nb::module_& module) {
 #endif
 
   module.def("drain", [] { drain(); });
-  module.def("shut_down", shut_down);
+  module.def("wait_until_idle", wait_until_idle, nb::arg().none());
+  module.def("count_own_tasks", count_own_tasks);
+  module.def("enter_sync_mode_for_exit", [] { callers.always_sync = true; });
+  module.def("record_exit", record_exit);
   module.def("unraised_failures", unraised_failures);
-  module.def("report_unraised_failures", [] {
+  module.def("report_losses", [] {
+    report_dropped_work();
     report_unraised_failures();
-    return failures_were_lost;
+    return has_dropped_work || has_lost_failures;
   });
   module.def("disown_jobs", disown_jobs);
 }

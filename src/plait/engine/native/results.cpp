@@ -19,11 +19,7 @@ void begin_wait(const char* what) {
 // Waits for the tasks that write the variables, or for all that use them, and raises their failure.
 bool wait_for(nb::tuple objects, bool readers_too, std::optional<double> timeout) {
   begin_wait("wait");
-  Clock::time_point deadline = Clock::time_point::max();
-  if (timeout && *timeout < kLongestTimeout) {
-    deadline =
-        Clock::now() + std::chrono::ceil<Clock::duration>(std::chrono::duration<double>(*timeout));
-  }
+  const Clock::time_point deadline = deadline_after(timeout);
 
   std::vector<const Variable*> variables;
   std::vector<Range> ranges;
@@ -115,6 +111,11 @@ PyMethodDef wait_method = {
     "wait_to_read($self, /)\n--\n\nBlock until the writes submitted so far have finished."};
 
 }  // namespace
+
+Clock::time_point deadline_after(std::optional<double> seconds) {
+  if (!seconds || *seconds >= kLongestTimeout) return Clock::time_point::max();
+  return Clock::now() + std::chrono::ceil<Clock::duration>(std::chrono::duration<double>(*seconds));
+}
 
 void refuse_in_task(const std::string& what) {
   refuse("PlaitError", what +

@@ -5,6 +5,8 @@
 
 namespace plait {
 
+Clock::time_point deadline_after(std::optional<double> seconds);
+
 [[noreturn]] void refuse_in_task(const std::string& what);
 [[noreturn]] void raise_failure(const FailurePtr& failure);
 

@@ -88,12 +88,6 @@ class ClosureTask {
     wait_inside_task([&] { return end.is_reached(); });
   }
 
-  void then(nb::object callback) const {
-    StreamPositions end;
-    end.push_back(device_task_.position());
-    redeem_after(all_reached(end), reserve_callback([callback] { call(callback); }));
-  }
-
   // Returns whether the task has a failure that the closure itself did not cause.
   bool conclude() {
     if (is_skipped_ || !stream_.device.has_failed()) return is_skipped_;
@@ -127,7 +121,6 @@ void bind_closures(nb::module_& module) {
       .def("leave", &ClosureTask::leave)
       .def("launched", &ClosureTask::launched)
       .def("wait", &ClosureTask::wait)
-      .def("then", &ClosureTask::then)
       .def("conclude", &ClosureTask::conclude);
 }
 

@@ -13,7 +13,7 @@ from plait.engine._views import Layout, View
 from plait.engine.gpu.device import Device, open_device
 
 
-class Stage:
+class Placement:
     """The host."""
 
     xp: Any = np
@@ -21,27 +21,26 @@ class Stage:
     """Whether a task that is skipped must still enter, to learn of all its failures."""
 
     def enter(self, job: _core.Job) -> tuple[list[View], list[View]]:
-        """The views to read, and those to write."""
+        """Returns the views to read, and those to write."""
         return job.read_views(), job.write_views()
 
     def run(self, function: Callable[..., Any], *args: Any) -> Any:
         return function(*args)
 
-    def leave(self, then: Callable[[], None], succeeded: bool, may_block: bool) -> None:
-        """Calls `then` once all that the closure started has been done."""
-        then()
+    def leave(self, succeeded: bool) -> bool:
+        """Waits for all that the closure started.
 
-    def own_failure(self, job: _core.Job) -> _core.Failure | None:
-        """The task's failure, if it has one that is not the closure's doing."""
-        return None
+        Returns False if the task was skipped or its device failed. That is then its outcome.
+        """
+        return True
 
 
 class SkippedError(Exception):
     """A closure's inputs have turned out to be invalid, or its device has failed."""
 
 
-class GpuStage(Stage):
-    """A closure has a thread to itself, so here its waits simply block."""
+class GpuPlacement(Placement):
+    """A stream of a GPU. A closure has a thread to itself, so the waits here simply block."""
 
     awaits_checks = True
 
@@ -54,8 +53,8 @@ class GpuStage(Stage):
         self._views: tuple[list[View], list[View]] = [], []
 
     def enter(self, job: _core.Job) -> tuple[list[View], list[View]]:
-        self._work = _core.gpu.ClosureTask(job, self._device.native)
-        if not self._work.await_inputs():
+        self._task = _core.gpu.ClosureTask(job, self._device.native)
+        if not self._task.await_inputs():
             raise SkippedError
         reads = job.read_views()
         views = [
@@ -64,7 +63,7 @@ class GpuStage(Stage):
                 reads + job.write_views(), self._layouts, strict=True
             )
         ]
-        self._stream = self._work.enter()
+        self._stream = self._task.enter()
         self._views = views[: len(reads)], views[len(reads) :]
         return self._views
 
@@ -75,29 +74,23 @@ class GpuStage(Stage):
             block.enter_context(self._library.running(self._stream, *self._views))
             return function(*args)
 
-    def leave(self, then: Callable[[], None], succeeded: bool, may_block: bool) -> None:
+    def leave(self, succeeded: bool) -> bool:
         self._views = [], []
-        if self._stream is None:
-            then()
-            return
-        self._work.leave()
-        # A Var has no uses on the device, so only finishing can order what follows on it.
-        if succeeded and not self._has_vars:
-            self._work.launched()
-        if may_block:  # better, since the Future's callbacks then run where they can wait
-            self._work.wait()
-            then()
-        else:
-            self._work.then(then)
-
-    def own_failure(self, job: _core.Job) -> _core.Failure | None:
-        return job.failure if self._work.conclude() else None
+        if self._stream is not None:
+            self._task.leave()
+            # A Var has no uses on the device, so only finishing can order what follows on it.
+            if succeeded and not self._has_vars:
+                self._task.launched()
+            self._task.wait()
+        return not self._task.conclude()
 
 
-HOST = Stage()
+HOST = Placement()
 
 
-def stage_for(variables: Sequence[_core.Array | _core.Var], ctx: Context | None) -> Stage:
+def choose_placement(
+    variables: Sequence[_core.Array | _core.Var], ctx: Context | None
+) -> Placement:
     arrays = [item for item in variables if isinstance(item, _core.Array)]
     contexts = [array.context for array in arrays] + ([ctx] if ctx else [])
     devices = {open_device(context): context for context in contexts}
@@ -108,4 +101,4 @@ def stage_for(variables: Sequence[_core.Array | _core.Var], ctx: Context | None)
             "Move its arrays with as_in_context"
         )
     device = next(iter(devices), None)
-    return HOST if device is None else GpuStage(device, arrays, len(arrays) < len(variables))
+    return HOST if device is None else GpuPlacement(device, arrays, len(arrays) < len(variables))
