@@ -81,6 +81,7 @@ import numpy as np
 import plait as mx
 from plait import engine, nd
 from support import DEADLINE, Gate, failing, in_thread, until, until_a_thread_waits
+engine._exit.NOTICE_SECONDS = DEADLINE  # so that a slow machine changes no output
 """
 
 

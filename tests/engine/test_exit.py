@@ -1,5 +1,8 @@
 """P8: exit finishes queued work, and reports failures that nobody raised."""
 
+import signal
+import sys
+
 import pytest
 from support import run_script
 
@@ -137,30 +140,76 @@ def test_an_idle_engine_has_every_thread_asleep():
     """)
 
 
-def test_a_closure_queued_at_exit_can_still_use_a_thread_pool():
-    result = run_script("""
-        from concurrent.futures import ThreadPoolExecutor
-        pool, variable = ThreadPoolExecutor(1), engine.Var()
-        if (3, 12) <= sys.version_info < (3, 12, 3):  # these start no thread once the script ends
-            pool.submit(int)
+STARTS_NO_THREAD_AT_EXIT = (3, 12) <= sys.version_info < (3, 12, 3)
+
+
+@pytest.mark.not_under_tsan(reason="it cannot start threads after a fork")
+@pytest.mark.skipif(STARTS_NO_THREAD_AT_EXIT, reason="executors need new threads")
+@pytest.mark.parametrize("executor", ["ThreadPoolExecutor", "ProcessPoolExecutor"])
+@pytest.mark.parametrize("made", ["and used", "but unused", "by the closure"])
+def test_closures_and_callbacks_queued_at_exit_can_use_executors(executor, made):
+    result = run_script(f"""
+        import concurrent.futures, warnings
+        warnings.simplefilter("ignore", DeprecationWarning)  # of a fork with threads
+        make = lambda: concurrent.futures.{executor}(1)
+        pool, variable = make() if {made != "by the closure"} else None, engine.Var()
+        if {made == "and used"}:
+            pool.submit(int).result()
+        def save(*_):
+            return (pool or make()).submit(print, "saved", flush=True).result()
         engine.push(until_a_thread_waits, writes=[variable])
-        engine.push(lambda: pool.submit(print, "saved"), writes=[variable])
+        engine.push(save, writes=[variable]).add_done_callback(save)
     """)
-    assert (result.stdout, result.stderr) == ("saved\n", "")
+    assert (result.stdout, result.stderr) == ("saved\nsaved\n", "")
 
 
-def test_the_search_for_thread_pools_disturbs_no_other_thread():
-    """`tuple` of a generator raises SystemError if anything else holds the half-made tuple."""
+def test_a_long_wait_is_announced():
     result = run_script("""
-        from concurrent.futures import ThreadPoolExecutor
-        pool, entered = type("Pool", (ThreadPoolExecutor,), {})(1), threading.Event()
-        def items():
-            entered.set()
-            until_a_thread_waits()
-            yield pool.submit(str, "whole").result()
-        if (3, 12) <= sys.version_info < (3, 12, 3):
-            pool.submit(int)
-        engine.push(lambda: print(tuple(items())))
-        assert entered.wait(DEADLINE)
+        engine._exit.NOTICE_SECONDS = 0
+        engine._exit._announce_wait = lambda say=engine._exit._announce_wait: (say(), gate.open())
+        gate = Gate(name="checkpoint")
     """)
-    assert (result.stdout, result.stderr) == ("('whole',)\n", "")
+    assert result.stderr.startswith(
+        "plait: waiting for 1 queued task before exit. The oldest is 'checkpoint', from "
+    )
+
+
+@pytest.mark.parametrize("has_thread_to_join", [False, True])
+@pytest.mark.parametrize(
+    ("ending", "status"),
+    [
+        ("raise KeyboardInterrupt", -signal.SIGINT),
+        ("in_thread(lambda: (until_a_thread_waits(), os.kill(os.getpid(), signal.SIGINT)))", 1),
+    ],
+    ids=["in the script", "in the wait at exit"],
+)
+def test_ctrl_c_drops_queued_work_and_says_so(ending, status, has_thread_to_join):
+    result = run_script(
+        f"""
+        import signal
+        from concurrent.futures import ThreadPoolExecutor
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        if {has_thread_to_join}:
+            pool = ThreadPoolExecutor()
+            pool.submit(int)
+        x = nd.ones(2)
+        Gate(writes=[x]).wait_until_entered()
+        x += 1
+        {ending}
+        """,
+        status=status,
+    )
+    assert result.stderr.endswith("plait: interrupted, so 2 queued tasks were dropped\n")
+
+
+def test_ctrl_c_with_nothing_queued_adds_no_message():
+    result = run_script("nd.ones(2).asnumpy(); raise KeyboardInterrupt", status=-signal.SIGINT)
+    assert "plait:" not in result.stderr
+
+
+def test_an_earlier_interrupt_at_a_prompt_drops_nothing():
+    result = run_script("""
+        sys.ps1, sys.last_value = ">>> ", KeyboardInterrupt()
+        engine.push(lambda: (until_a_thread_waits(), print("finished")))
+    """)
+    assert result.stdout == "finished\n"

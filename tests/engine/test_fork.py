@@ -158,13 +158,120 @@ def test_a_failing_multiprocessing_child_still_flushes_its_queues():
 
 def test_a_closure_whose_result_was_seen_counts_as_finished():
     run_forking("""
-        x, variable, resume = nd.zeros(1), engine.Var(), threading.Event()
-        with Gate(writes=[variable]):
-            future = engine.push(lambda view: view.fill(4), [variable], [x])
-            future._done_callbacks.insert(0, lambda _: resume.wait(DEADLINE))  # before it retires
-        future.result(DEADLINE)
+        x, resume = nd.zeros(1), threading.Event()
+        with Gate(writes=[x]):
+            future = engine.push(lambda view: view.fill(4), writes=[x])
+            future._listen(lambda: resume.wait(DEADLINE))  # holds its thread just after the end
+        until(future.done)
         def check():
             assert (x.item(), future.result(0)) == (4, None)
         in_child(check)
         resume.set()
+    """)
+
+
+QUEUE_THREE_CHAINS = """
+        places = ("inline", "on_workers", "on_waiters", "references")
+        count_done = lambda: sum(engine.stats()[place] for place in places)
+        chains = [nd.zeros(50_000, dtype="int32") for _ in range(3)]
+        shared = nd.ones(50_000, dtype="int32")
+        rows = nd.zeros((4, 50_000), dtype="int32")
+        nd.waitall()
+        gate = Gate(reads=[*chains, *rows])  # in a child it is gone, and has failed nothing
+        for _ in range(10):
+            for chain in chains:
+                chain += shared
+                chain **= 1
+        for i in range(4):
+            rows[i] += i
+"""
+
+
+@pytest.mark.parametrize(
+    ("use", "tasks"),
+    [
+        ("(nd.ones(50_000) + 1).wait_to_read()", 2),
+        ("(shared + 1).wait_to_read()", 1),
+        ("chains[1].wait_to_read()", 20),
+        ("(chains[0] + chains[2]).wait_to_read()", 41),
+        ("engine.push(len, [chains[0]]).result(DEADLINE)", 20),
+        ("nd.waitall()", 64),
+    ],
+)
+def test_a_child_runs_only_the_inherited_tasks_that_it_needs(use, tasks):
+    run_forking(f"""{QUEUE_THREE_CHAINS}
+        def check():
+            before = count_done()
+            {use}
+            assert mx._core.wait_until_idle(DEADLINE)  # as at exit
+            assert count_done() - before == {tasks}
+            shared[:] = 0
+            assert [chain[-1].item() for chain in chains] == [10] * 3
+            assert [row[0].item() for row in rows] == [0, 1, 2, 3]
+        with gate:
+            in_child(check)
+    """)
+
+
+def test_a_full_inherited_backlog_does_not_hold_up_the_child():
+    run_forking(
+        """
+        x, block = nd.zeros(2**18), np.ones(2**18, "float32")
+        def check():
+            total = nd.zeros(2**18)
+            for _ in range(20):
+                total += nd.array(block)
+            assert total[0].item() == 20
+            assert engine.stats()["pending"] >= 2
+        with Gate(reads=[x]):
+            in_thread(lambda: [x.__iadd__(nd.array(block)) for _ in range(20)])
+            until(lambda: engine.stats()["slowed"])
+            in_child(check)
+        """,
+        PLAIT_BACKLOG_MB="4",
+    )
+
+
+def test_a_multiprocessing_child_leaves_inherited_work_alone_and_stops_at_ctrl_c():
+    result = run_forking("""
+        import multiprocessing
+        x = nd.zeros(2)
+        def idle():
+            before = engine.stats()["pending"]
+            engine._exit.after_shut_down.append(lambda: print(before - engine.stats()["pending"]))
+        def interrupted():
+            Gate().wait_until_entered()
+            raise KeyboardInterrupt
+        with Gate(reads=[x]):
+            x += 1
+            for target, status in [(idle, 0), (interrupted, 1)]:
+                process = multiprocessing.get_context("fork").Process(target=target)
+                process.start()
+                process.join(DEADLINE)
+                assert process.exitcode == status
+    """)
+    assert result.stdout == "0\n"
+    assert "interrupted, so 1 queued task was dropped" in result.stderr
+
+
+def test_a_failed_array_crosses_a_pool_as_a_failed_array():
+    run_forking("""
+        import multiprocessing, pickle
+        import plait.np
+        class Unpicklable(Exception):
+            def __init__(self, *, code):
+                super().__init__(f"code {code}")
+        def fail(view):
+            raise Unpicklable(code=3)
+        def spoilt():
+            engine.push(fail, writes=[x := plait.np.zeros((2, 3))])
+            return {"x": x}
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            bad = pool.apply_async(failing, (7,)).get(DEADLINE)
+            assert "index 7" in error_of(bad.asnumpy)
+            assert "index 7" in error_of(lambda: pool.apply_async(float, (bad,)).get(DEADLINE))
+            assert "index 7" in error_of(lambda: pickle.dumps(bad))
+            x = pool.apply_async(spoilt).get(DEADLINE)["x"]
+            assert (type(x), x.shape) == (plait.np.ndarray, (2, 3))
+            assert "Unpicklable: code 3" in error_of(x.tolist)
     """)

@@ -1,9 +1,21 @@
 """P8: Ctrl-C ends any wait, and leaves the engine usable."""
 
+import os
+import pickle
 import textwrap
+from concurrent.futures import Future
+from contextlib import nullcontext, suppress
+from functools import partial
+from operator import methodcaller
 
+import numpy as np
 import pytest
-from support import run_script
+from interrupting import every_interrupt
+from support import DEADLINE, Gate, failing, in_thread, run_script, until
+
+import plait as mx
+from plait import _core, engine, nd
+from plait.engine._trace import current_thread, tracing
 
 INTERRUPT = """
 import signal
@@ -114,14 +126,6 @@ def test_interrupts_at_arbitrary_moments_leave_nothing_stuck():
     """)
 
 
-def test_ctrl_c_ends_the_wait_at_exit():
-    result = run_interrupting("""
-        Gate().wait_until_entered()
-        in_thread(lambda: (until_a_thread_waits(), os.kill(os.getpid(), signal.SIGINT)))
-    """)
-    assert "KeyboardInterrupt" in result.stderr
-
-
 def test_a_signal_handler_can_read_what_the_interrupted_call_is_waiting_to_write():
     run_interrupting("""
         x, seen = nd.zeros(1), []
@@ -129,4 +133,103 @@ def test_a_signal_handler_can_read_what_the_interrupted_call_is_waiting_to_write
         signal.signal(signal.SIGINT, lambda *_: (gate.open(), seen.append(x.item())))
         interrupted(lambda: in_sync_mode(lambda: engine.push(lambda v: v.fill(7), writes=[x])))
         assert seen == [7]
+    """)
+
+
+@pytest.mark.parametrize(
+    "work", [nd.argsort, lambda x: nd.dot(x.astype("int32"), x.astype("int32"))]
+)
+def test_the_main_thread_runs_nothing_long_that_would_delay_ctrl_c(work):
+    x = nd.random.uniform(shape=1 << 21)
+    with tracing() as trace:
+        work(x).wait_to_read()
+    task = trace.tasks()[-1]
+    assert task.runs[0].thread != current_thread()
+
+
+def swallowing(kind, call):
+    with suppress(kind):
+        call()
+
+
+def finished_future():
+    future = Future()
+    future.set_result(0)
+    return future
+
+
+def fail(view):
+    raise KeyError
+
+
+BLOCKING_CALLS = {
+    "asnumpy": lambda x: (x + 1).asnumpy(),
+    "item": lambda x: x.sum().item(),
+    "repr": lambda x: repr(x[0]),
+    "pickle": pickle.dumps,
+    "DLPack": np.from_dlpack,
+    "reference": lambda x: nd.dot(x, x).wait_to_read(),
+    "wait": lambda x: engine.wait(x, timeout=DEADLINE),
+    "waitall": lambda x: nd.waitall(),
+    "late error": lambda x: swallowing(IndexError, failing().wait_to_read),
+    "result": lambda x: engine.push(len, [x]).result(),
+    "overlapping result": lambda x: engine.push(np.add, [y := x + 0], [y]).exception(DEADLINE),
+    "returned Future": lambda x: engine.push(lambda _: finished_future(), [x]).result(),
+    "failed result": lambda x: swallowing(KeyError, lambda: engine.push(fail, [x]).result()),
+    "callback": lambda x: engine.push(len, [x]).add_done_callback(id),
+    "save": lambda x: nd.save(os.devnull, x),
+}
+
+
+@pytest.mark.not_under_tsan(reason="it is a long sweep")
+@pytest.mark.parametrize("mode", [nullcontext, engine.sync])
+@pytest.mark.parametrize("name", BLOCKING_CALLS)
+def test_an_interrupt_at_any_point_of_a_blocking_call_leaves_nothing_stuck(name, mode):
+    def work():
+        with mode():
+            BLOCKING_CALLS[name](x)
+
+    x = nd.ones(2, dtype="int32")
+    work()
+    for interrupt in every_interrupt():
+        interrupt(work)
+        assert _core.wait_until_idle(DEADLINE), f"stuck after point {interrupt.point}"
+        with suppress(IndexError, KeyError, KeyboardInterrupt, mx.PlaitError):
+            nd.waitall()  # the failure that the call did not get to raise
+        assert not _core.is_sync()
+        x += 0
+        assert engine.push(np.sum, [x]).result(DEADLINE) == 2
+
+
+@pytest.mark.parametrize(
+    "call",
+    [("result",), ("exception", DEADLINE), ("done",), ("add_done_callback", id), ("cancel",)],
+)
+def test_an_interrupt_at_any_point_of_using_a_running_future_leaves_its_task_free(call):
+    for interrupt in every_interrupt():
+        with Gate() as gate:
+            told = Future()
+            gate.future.add_done_callback(told.set_result)
+            opener = in_thread(open_when_awaited, gate)
+            interrupt(partial(methodcaller(*call), gate.future))
+        assert in_thread(gate.future.result).result(DEADLINE) is None
+        assert (told.result(DEADLINE), opener.result(DEADLINE)) == (gate.future, None)
+
+
+def open_when_awaited(gate):
+    until(lambda: gate.future.done() or False in gate.future._listeners.copy().values())
+    gate.open()
+
+
+@pytest.mark.not_under_tsan(reason="it cannot start threads after a fork")
+def test_an_interrupt_at_any_point_of_starting_a_thread_leaves_a_thread_that_works():
+    run_script("""
+        from interrupting import every_interrupt
+        for interrupt in every_interrupt():
+            if (child := os.fork()) == 0:
+                was_sent = interrupt(lambda: engine.push(int))
+                os._exit(was_sent + 2 * (engine.push(int).result(DEADLINE) == 0))
+            status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+            assert status in (2, 3), interrupt.point
+            interrupt.was_sent = status == 3
     """)
