@@ -171,7 +171,7 @@ BLOCKING_CALLS = {
     "reference": lambda x: nd.dot(x, x).wait_to_read(),
     "wait": lambda x: engine.wait(x, timeout=DEADLINE),
     "waitall": lambda x: nd.waitall(),
-    "late error": lambda x: swallowing(IndexError, failing().wait_to_read),
+    "late error": lambda x: swallowing(IndexError, lambda: failing().wait_to_read()),
     "result": lambda x: engine.push(len, [x]).result(),
     "overlapping result": lambda x: engine.push(np.add, [y := x + 0], [y]).exception(DEADLINE),
     "returned Future": lambda x: engine.push(lambda _: finished_future(), [x]).result(),
@@ -182,6 +182,7 @@ BLOCKING_CALLS = {
 
 
 @pytest.mark.not_under_tsan(reason="it is a long sweep")
+@pytest.mark.filterwarnings("ignore::ResourceWarning")  # between `open` and its `with`
 @pytest.mark.parametrize("mode", [nullcontext, engine.sync])
 @pytest.mark.parametrize("name", BLOCKING_CALLS)
 def test_an_interrupt_at_any_point_of_a_blocking_call_leaves_nothing_stuck(name, mode):

@@ -8,7 +8,8 @@ from functools import partial
 from typing import Any
 
 from plait import _core
-from plait.dist._world import World, describe
+from plait.dist._world import World
+from plait.engine._failures import summarize
 from plait.engine._errors import RankError
 from plait.engine._exit import after_shut_down
 
@@ -104,7 +105,7 @@ def _at_exit(mpi: Any, world: World, finalize: bool) -> None:
         if error is None:
             has_left = world.leave("has exited")
         else:
-            has_left = world.leave(f"has exited with {describe(error)}", GRACE_SECONDS)
+            has_left = world.leave(f"has exited with {summarize(error)}", GRACE_SECONDS)
     finally:
         if not has_left:
             from mpi4py.run import set_abort_status

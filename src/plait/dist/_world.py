@@ -26,7 +26,7 @@ from plait.dist._agreement import Disagreement, Intent, Kind, agree
 from plait.dist._collectives import Collective
 from plait.engine._context import cpu
 from plait.engine._errors import RankError
-from plait.engine._failures import exception_for
+from plait.engine._failures import exception_for, summarize
 from plait.ndarray import NDArray
 
 PRIORITY = 2**31 - 1
@@ -164,13 +164,7 @@ class World:
 
 
 def _declining(what: str, error: BaseException) -> Intent:
-    return Intent(Kind.DECLINES, f"{what}: {describe(error)}")
-
-
-def describe(error: BaseException) -> str:
-    """Returns the exception's class and message, even if its `__str__` raises."""
-    lines = traceback.format_exception_only(error)
-    return next(line for line in lines if not line.startswith(" ")).strip()
+    return Intent(Kind.DECLINES, f"{what}: {summarize(error)}")
 
 
 def _fail_without_writing(job: _core.Job, error_class: str, message: str) -> None:

@@ -2,6 +2,8 @@
 
 #include <frameobject.h>
 #include <nanobind/stl/string.h>
+#include <pthread.h>
+#include <unistd.h>
 
 #include "engine/gpu/native/device.h"
 #include "engine/gpu/native/operator_run.h"
@@ -18,6 +20,11 @@ namespace {
 
 // Only a thread with the GIL can run Python's signal handlers, so a waiter comes up this often.
 constexpr auto kSignalInterval = std::chrono::milliseconds(50);
+
+constexpr auto kLongestLoopStall = std::chrono::milliseconds(500);
+
+// The elements in an array, beyond which an operator that is computed in Python counts as long.
+constexpr int64_t kLongReferenceSize = 1 << 17;
 
 // While a thread waits to run its own task, a signal handler can start another wait on top of that
 // one. The task must then go to its lane, since the inner wait may depend on it.
@@ -60,8 +67,11 @@ bool block_until(const Condition& done, Clock::time_point deadline, bool may_hel
       gpu::poll_briefly(done);
       if (scheduler.wait(done, std::min(deadline, now + kSignalInterval), help)) return true;
     }
+    const uint64_t forks_before = fork_count;
     if (PyErr_CheckSignals() < 0) throw nb::python_error();
-    if (Task* task = help ? scheduler.take(Lane::reference) : nullptr) run_job(*task);
+    if (fork_count != forks_before) scheduler.wake_all_dormant();  // a signal handler has forked
+    if (Task* task = help ? scheduler.take(Lane::reference, /*as_waiter=*/true) : nullptr)
+      run_job(*task);
   }
   return false;
 }
@@ -92,6 +102,39 @@ void run_reserved(const Reservation& reservation, bool wait) {
   } else if (!wait) {
     ensure_thread(reservation.lane);
   }
+}
+
+// A closure may be waiting for the event loop that this thread is blocking, and nothing says so. So
+// if one closure holds the backlog up for long, the loop goes on, and may queue as much again until
+// the tasks that are queued now have finished.
+void wait_for_room_in_event_loop(const Condition& has_room) {
+  static int64_t tolerated_bytes = 0;
+  static Sequence tolerated_until = 0;
+  for (auto oldest = scheduler.oldest_awake(); oldest; oldest = scheduler.oldest_awake()) {
+    const int64_t bytes = scheduler.counters().backlog_bytes;
+    if (oldest->first < tolerated_until && bytes <= tolerated_bytes) return;
+    if (wait_until(has_room, Clock::now() + kLongestLoopStall)) return;
+    if (oldest->second == Lane::closure && scheduler.oldest_awake() == oldest &&
+        scheduler.counters().backlog_bytes >= bytes) {
+      tolerated_bytes = 2 * bytes;
+      tolerated_until = scheduler.next_sequence();
+      return;
+    }
+  }
+}
+
+bool is_main_thread() {
+#ifdef __linux__
+  return gettid() == getpid();
+#else
+  return pthread_main_np();
+#endif
+}
+
+// NumPy does not look for signals, so the main thread would not answer Ctrl-C until it was done.
+bool is_too_long_for_caller(SlotArrays arrays) {
+  const auto is_large = [](const Array* array) { return array->layout->size > kLongReferenceSize; };
+  return std::ranges::any_of(arrays, is_large) && is_main_thread();
 }
 
 nb::dict stats() {
@@ -163,7 +206,12 @@ void wait_for_room(const Accesses* of_operator) {
   if (!scheduler.is_backlog_full() || this_thread.is_reading || !may_be_throttled()) return;
   ++callers.slowed;
   const Blocked blocked("backlog");
-  wait_until(scheduler.backlog_eased(of_operator));
+  const Condition has_room = scheduler.backlog_eased(of_operator);
+  if (call(python.running_event_loop).is_none()) {
+    wait_until(has_room);
+  } else {
+    wait_for_room_in_event_loop(has_room);
+  }
 }
 
 void submit(std::unique_ptr<Task> task, SlotArrays arrays) {
@@ -172,6 +220,9 @@ void submit(std::unique_ptr<Task> task, SlotArrays arrays) {
   if (this_thread.task) sync = false;  // the new task may depend on the one that is running
   if (!sync && lane == Lane::closure && !ensure_thread(lane)) sync = !this_thread.task;
 
+  if (!sync && lane == Lane::reference && is_too_long_for_caller(arrays)) {
+    task->is_long_reference = ensure_thread(lane);
+  }
   if (noise::is_on && lane == Lane::kernel) [[unlikely]] {
     task->priority = noise::priority();
   }
@@ -181,8 +232,8 @@ void submit(std::unique_ptr<Task> task, SlotArrays arrays) {
   }
   if (lane == Lane::gpu) gpu::prepare_run(*task);
   // A reference is run by its submitter if it is ready, but not by a finaliser inside another task.
-  const bool is_reserved =
-      lane == Lane::reference ? !this_thread.task : lane == Lane::closure && sync;
+  const bool is_reserved = lane == Lane::reference ? !this_thread.task && !task->is_long_reference
+                                                   : lane == Lane::closure && sync;
   std::shared_ptr<Ticket> ticket;
   if (sync || is_reserved) {
     ticket = task->ticket = std::make_shared<Ticket>();

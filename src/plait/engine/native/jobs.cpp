@@ -173,7 +173,7 @@ void run_job(Task& task) {
 
 void disown_jobs() {
   const bool had_reference_thread = forget_threads();
-  for (const auto& [job, failure] : scheduler.disown_closures()) {
+  for (const auto& [job, failure] : scheduler.inherit_tasks()) {
     const Job& lost = nb::cast<Job&>(nb::handle(job.get()));
     if (lost.future) mark_done(lost.future, failure);  // its listeners are the parent's
   }

@@ -22,14 +22,17 @@ bool has_lost_failures = false;
 
 // Waits for the tasks submitted so far, and their Futures' callbacks. Returns false on a timeout.
 bool wait_until_idle(std::optional<double> timeout) {
-  const Condition finished = scheduler.all_finished(scheduler.next_sequence());
+  const Condition finished = scheduler.awake_tasks_finished();
   const Condition idle = scheduler.closure_threads_idle();
   const bool is_idle = wait_until([&] { return finished() && idle(); }, deadline_after(timeout));
   graveyard.clear();
   return is_idle;
 }
 
-int64_t count_own_tasks() { return scheduler.counters().pending; }
+int64_t count_own_tasks() {
+  const Counters counters = scheduler.counters();
+  return counters.pending - counters.dormant;
+}
 
 void record_exit(bool is_work_finished, int64_t unfinished_callbacks) {
   has_finished_work = is_work_finished;

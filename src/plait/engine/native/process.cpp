@@ -4,6 +4,9 @@
 namespace plait {
 namespace {
 
+// How many accesses a child examines to find what it needs, before it runs all that it inherited.
+constexpr int64_t kSearchBudget = 20'000'000;
+
 // In a child, the old object may be marked as held or awaited by threads that were not copied.
 template <class T>
 void renew(T& object) {
@@ -41,7 +44,6 @@ void Scheduler::after_fork_in_parent() {
   settle();
 }
 
-// Kernel tasks go on from the piece where they were paused, once a call or a wait starts workers.
 void Scheduler::after_fork_in_child() {
   graveyard.mutex().unlock();
   host_pool.mutex().unlock();
@@ -58,13 +60,21 @@ void Scheduler::after_fork_in_child() {
   ledger_.disown(next_sequence_);
 }
 
-std::vector<std::pair<Kept, FailurePtr>> Scheduler::disown_closures() {
+// A kernel task that is woken goes on from the piece where it was paused.
+std::vector<std::pair<Kept, FailurePtr>> Scheduler::inherit_tasks() {
   const Lock held = lock();
   std::vector<std::pair<Kept, FailurePtr>> disowned;
   std::vector<Task*> holding_variables;
   for (PythonLane& lane : python_lanes_) lane.offered.clear();
+  kernels_.clear();
+  open_pieces_ = 0;
+  first_own_ = next_sequence_;
+  search_budget_ = kSearchBudget;
+  counters_.dormant = counters_.pending;
+  backlog_limit_ += backlog_;  // the child's own calls get the usual room
 
   for (Task* task = oldest_; task; task = task->newer) {
+    task->is_dormant = true;
     if (task->ticket) task->ticket->reserved = false;
     const bool has_started = task->state != Task::State::waiting;
     if (task->lane == Lane::kernel || task->inherited) continue;
@@ -84,6 +94,48 @@ std::vector<std::pair<Kept, FailurePtr>> Scheduler::disown_closures() {
   // This does not settle: a child that never uses the engine should start no threads.
   for (Task* task : holding_variables) retire(*task);
   return disowned;
+}
+
+void Scheduler::wake(Task& task) {
+  if (!std::exchange(task.is_dormant, false)) return;
+  --counters_.dormant;
+  if (task.state == Task::State::offered) enqueue(task);
+}
+
+// Wakes these tasks and all that are in their way. The caller settles, or goes on to wait.
+void Scheduler::wake_dormant(std::vector<Task*> needed) {
+  for (Task* task : needed) wake(*task);
+  while (!needed.empty()) {
+    const Task& task = *needed.back();
+    needed.pop_back();
+    if (task.state != Task::State::waiting) continue;
+    for (const Access& access : task.accesses) {
+      if (!access.queued || (access.granted && !access.claim)) continue;
+      if (access.variable->first()->task->sequence >= first_own_) continue;
+      // An access that is granted waits only for claims on its own bytes.
+      for (const Access* other = access.earlier; other; other = other->earlier) {
+        if (--search_budget_ < 0) return wake_every_task();
+        if (!access.writes() && !other->writes()) continue;
+        if (access.granted && !(other->claim && other->claim->range.meets(access.claim->range))) {
+          continue;
+        }
+        if (other->task->is_dormant) needed.push_back(other->task);
+        wake(*other->task);
+        if (other->writes() && !other->granted) break;  // it waits for all the earlier ones
+      }
+    }
+  }
+}
+
+void Scheduler::wake_every_task() {
+  for (Task* task = oldest_; counters_.dormant > 0; task = task->newer) wake(*task);
+}
+
+void Scheduler::wake_all_dormant() {
+  const Lock held = lock();
+  if (counters_.dormant == 0) return;
+  wake_every_task();
+  settle();
 }
 
 }  // namespace plait

@@ -61,6 +61,9 @@ Task* Scheduler::submit(std::unique_ptr<Task> submitted) {
   }
 
   task.join_variables();  // I2
+  if (counters_.dormant > 0) [[unlikely]] {
+    wake_dormant({&task});
+  }
   Task* const to_launch = task.obstacles == 0 && task.gpu_run ? &task : nullptr;
   if (task.obstacles == 0 && !admit(task, /*by_submitter=*/true)) retire(task);
   settle();
@@ -94,13 +97,19 @@ void Scheduler::offer(Task& task) {
     return;
   }
   task.state = Task::State::offered;
+  if (task.lane == Lane::kernel) {
+    task.pieces = task.count_pieces();
+    task.pieces_taken = task.pieces_from_back = task.pieces_done = 0;
+  }
+  if (!task.is_dormant) enqueue(task);
+}
+
+void Scheduler::enqueue(Task& task) {
   if (task.lane != Lane::kernel) {
     python_lane(task.lane).offered.insert(&task);
     return;
   }
-  task.pieces = task.count_pieces();
-  task.pieces_taken = task.pieces_from_back = task.pieces_done = 0;
-  open_pieces_ += task.pieces;
+  open_pieces_ += task.pieces - task.pieces_taken;
   kernels_.insert(&task);
 }
 
@@ -108,6 +117,7 @@ void Scheduler::offer(Task& task) {
 void Scheduler::postpone(Task& task) {
   task.was_postponed = true;
   task.state = Task::State::postponed;
+  wake_every_task();  // or it would never be the oldest
   if (&task == oldest_) offer(task);
 }
 
@@ -160,6 +170,7 @@ Task* Scheduler::retire_listed() {
     (task->older ? task->older->newer : oldest_) = task->newer;
     (task->newer ? task->newer->older : newest_) = task->older;
     --counters_.pending;
+    counters_.dormant -= task->is_dormant;
     gpu_operators_ -= task->is_admitted_to_gpu;
     add_to_backlog(-task->weight);
     counters_.bytes_to_allocate -= task->bytes_to_allocate;
@@ -270,6 +281,14 @@ Counters Scheduler::counters() {
   Counters now = counters_;
   now.backlog_bytes = backlog_;
   return now;
+}
+
+std::optional<std::pair<Sequence, Lane>> Scheduler::oldest_awake() {
+  const Lock held = lock();
+  for (const Task* task = oldest_; task; task = task->newer) {
+    if (!task->is_dormant) return std::pair(task->sequence, task->lane);
+  }
+  return {};
 }
 
 std::vector<Scheduler::Unfinished> Scheduler::unfinished(size_t limit) {

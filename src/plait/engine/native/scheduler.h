@@ -3,7 +3,7 @@
 // A task is *waiting* for its variables, then *offered* on its lane (or *reserved* for its
 // submitter), then *running*, and is deleted when it *retires*. A skipped task retires at once.
 // A GPU task may leave its variables sooner, when it is *launched*: streams keep the order from
-// then.
+// then. In a forked child, the parent's tasks are *dormant*: no lane gets one until it is needed.
 //
 //   I1  Accesses that meet, at least one of them writing, run in submission order.
 //   I2  A task joins all its variables in one step, so the oldest unfinished task waits for none.
@@ -46,6 +46,7 @@ struct Counters {
   int64_t on_workers = 0, on_waiters = 0, references = 0, on_gpus = 0, closures = 0, skipped = 0,
           failed = 0;
   int64_t pending = 0, backlog_bytes = 0, waiting_threads = 0;
+  int64_t dormant = 0;            // of the pending tasks
   int64_t bytes_to_allocate = 0;  // the sum over the unfinished tasks
 };
 
@@ -92,6 +93,8 @@ class Scheduler {
     CallSite site;
     std::vector<Sequence> in_its_way;
   };
+  // The submission number and lane of the oldest task that is not dormant.
+  std::optional<std::pair<Sequence, Lane>> oldest_awake();
   // The oldest `limit` tasks. For the GIL's holder.
   std::vector<Unfinished> unfinished(size_t limit);
 
@@ -116,6 +119,7 @@ class Scheduler {
 
   // Conditions for `wait`, about the tasks submitted so far.
   Condition all_finished(Sequence horizon);
+  Condition awake_tasks_finished();
   Condition uses_finished(const Variable& variable, Range range, bool readers_too);
   Condition gpu_uses_finished(Sequence horizon);
   Condition backlog_eased(const Accesses* or_could_start);
@@ -125,7 +129,7 @@ class Scheduler {
   void await_work(Lane lane);
   bool has_work(Lane lane);
   // The next task, now running, if any. A closure's thread then owes a call to `closure_returned`.
-  Task* take(Lane lane);
+  Task* take(Lane lane, bool as_waiter = false);
   void closure_returned();
 
   // ---- process.cpp: fork and exit
@@ -134,9 +138,10 @@ class Scheduler {
   void before_fork();
   void after_fork_in_parent();
   void after_fork_in_child();
-  // Fails the closures and GPU tasks that a child inherited. Returns each closure's job and
-  // failure.
-  std::vector<std::pair<Kept, FailurePtr>> disown_closures();
+  // In a child, fails the parent's closures and GPU tasks, and makes the other tasks dormant.
+  // Returns each closure's job and failure.
+  std::vector<std::pair<Kept, FailurePtr>> inherit_tasks();
+  void wake_all_dormant();
 
  private:
   using Lock = std::unique_lock<std::mutex>;
@@ -167,11 +172,17 @@ class Scheduler {
 
   bool admit(Task& task, bool by_submitter = false);
   void offer(Task& task);
+  void enqueue(Task& task);
   void postpone(Task& task);
   void leave_variables(Task& task, Task*& successor);
   Task* retire_listed();
   Task* retire(Task& task);
   void add_to_backlog(int64_t bytes);
+
+  // ---- process.cpp
+  void wake_dormant(std::vector<Task*> needed);
+  void wake(Task& task);
+  void wake_every_task();
 
   // ---- workers.cpp: kernel threads
   bool can_work() const { return open_pieces_ > 0 && busy_ < threads_ && pauses_ == 0; }
@@ -183,6 +194,7 @@ class Scheduler {
 
   PythonLane& python_lane(Lane lane) { return python_lanes_[static_cast<size_t>(lane)]; }
   Task* next_on(Lane lane);
+  Task* next_brief_reference();
   void wake_waiters();
 
   int threads_ = 1;
@@ -191,6 +203,8 @@ class Scheduler {
 
   std::mutex mutex_;
   Sequence next_sequence_ = 0;
+  Sequence first_own_ = 0;     // earlier tasks come from a parent process
+  int64_t search_budget_ = 0;  // for `wake_dormant`
   Task* oldest_ = nullptr;
   Task* newest_ = nullptr;
   std::vector<Task*> retiring_;

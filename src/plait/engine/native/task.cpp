@@ -7,6 +7,8 @@ namespace {
 
 constexpr size_t kMostCompared = 64;
 
+constexpr double kBriefPieceCost = 20e6;  // nanoseconds
+
 constinit Recycler task_memory;
 
 }  // namespace
@@ -92,6 +94,15 @@ void Task::mark_outputs() {
 }
 
 int64_t Task::count_pieces() const { return progress ? program->steps[progress->step]->chunks : 1; }
+
+bool Task::is_next_piece_brief() const {
+  if (program->cost <= kBriefPieceCost) return true;
+  const auto rest = std::span(program->steps).subspan(progress ? progress->step : 0);
+  if (pieces > 1) return rest[0]->cost / static_cast<double>(pieces) <= kBriefPieceCost;
+  double cost = 0;
+  for (size_t i = 0; i < rest.size() && rest[i]->chunks == 1; ++i) cost += rest[i]->cost;
+  return cost <= kBriefPieceCost;
+}
 
 std::optional<Fault> Task::run_piece(int64_t piece) try {
   const auto& steps = program->steps;

@@ -67,14 +67,17 @@ struct Task {
   // piece, the allocation and all the steps up to the next such step.
   int64_t count_pieces() const;
   std::optional<Fault> run_piece(int64_t piece);
+  // Whether a thread that waits may run the next piece, and still answer Ctrl-C promptly.
+  bool is_next_piece_brief() const;
   bool is_computed() const { return progress && progress->step == program->steps.size(); }
 
   // Fixed at submission, except that a GPU operator visits the reference lane to call Python.
   Lane lane;
   gpu::OperatorRun* gpu_run = nullptr;  // null unless it is a GPU operator
   int priority = 0;
-  int64_t weight = sizeof(Task);  // its share of the backlog
-  int64_t bytes_to_allocate = 0;  // of the host's pool, for its outputs and scratch
+  bool is_long_reference = false;  // so the main thread leaves it to the lane
+  int64_t weight = sizeof(Task);   // its share of the backlog
+  int64_t bytes_to_allocate = 0;   // of the host's pool, for its outputs and scratch
   std::shared_ptr<const Program> program;
   Accesses accesses;
   Scalars scalars;
@@ -94,6 +97,7 @@ struct Task {
   bool was_postponed = false;
   bool half_written = false;  // it failed, and may have changed its arrays before that
   bool inherited = false;     // a parent process's closure or GPU task, which will never run here
+  bool is_dormant = false;    // a parent process's task that nothing in this one needs yet
   uint32_t obstacles = 0;
   int64_t pieces = 0, pieces_taken = 0, pieces_from_back = 0, pieces_done = 0;
   std::unique_ptr<std::pair<int64_t, Fault>>

@@ -1,4 +1,6 @@
 // Python's threads in the scheduler: those that wait for results, and those that serve a lane.
+#include <ranges>
+
 #include "engine/gpu/native/executor.h"
 #include "engine/native/float_mode.h"
 #include "engine/native/scheduler.h"
@@ -41,7 +43,7 @@ bool uses_gpu(const Task& task) {
 
 // The thread that makes a change tests the conditions, so a waiter is not woken for every task.
 void Scheduler::wake_waiters() {
-  const bool reference_offered = !python_lane(Lane::reference).offered.empty();
+  const bool reference_offered = next_brief_reference() != nullptr;
   for (Waiter* waiter : waiters_) {
     if (waiter->woken || !((waiter->helps && reference_offered) || (*waiter->done)())) continue;
     waiter->woken = true;
@@ -66,8 +68,9 @@ bool Scheduler::wait(const Condition& done, Clock::time_point deadline, bool hel
   while (!(is_done = done()) && Clock::now() < deadline) {
     Task* const awaited = help ? ready_kernel_of(done) : nullptr;
     const bool helps_others = help && !awaited;
-    if (helps_others && next_on(Lane::reference)) break;
-    if (Task* task = task_for_waiter(awaited, help)) {
+    if (helps_others && next_brief_reference()) break;
+    Task* const task = task_for_waiter(awaited, help);
+    if (task && (task->is_next_piece_brief() || workers_ == 0)) {
       const DefaultFloatMode float_mode;
       work_on(*task, held, /*as_worker=*/false);
       continue;
@@ -98,13 +101,25 @@ void Scheduler::recheck_conditions() {
 }
 
 Condition Scheduler::all_finished(Sequence horizon) {
+  wake_all_dormant();
   return [this, horizon] { return !oldest_ || oldest_->sequence >= horizon; };
 }
 
 Condition Scheduler::uses_finished(const Variable& variable, Range range, bool readers_too) {
   const Lock held = lock();
   Tickets tickets;
-  for (Task* task : variable.last_users(range, readers_too)) tickets.push_back(ticket_of(*task));
+  const std::vector<Task*> users = variable.last_users(range, readers_too);
+  for (Task* task : users) tickets.push_back(ticket_of(*task));
+  if (counters_.dormant > 0) wake_dormant(users);
+  return all_retired(std::move(tickets));
+}
+
+Condition Scheduler::awake_tasks_finished() {
+  const Lock held = lock();
+  Tickets tickets;
+  for (Task* task = newest_; task; task = task->older) {
+    if (!task->is_dormant) tickets.push_back(ticket_of(*task));
+  }
   return all_retired(std::move(tickets));
 }
 
@@ -121,6 +136,7 @@ Condition Scheduler::gpu_uses_finished(Sequence horizon) {
 // be held up by a closure, so any room is enough once the kernels have run dry.
 Condition Scheduler::backlog_eased(const Accesses* or_could_start) {
   return [this, or_could_start] {
+    if (counters_.pending == counters_.dormant) return true;
     if (open_pieces_ > 0 || busy_ > 0 || gpu_operators_ > 0) return backlog_ <= backlog_limit_ / 2;
     const auto is_unopposed = [](const Access& access) {
       return access.variable->would_grant(access.mode);
@@ -142,6 +158,14 @@ Task* Scheduler::next_on(Lane lane) {
   return oldest_->lane == lane && oldest_->state == Task::State::offered ? oldest_ : nullptr;
 }
 
+Task* Scheduler::next_brief_reference() {
+  constexpr int kMostExamined = 8;
+  for (Task* task : python_lane(Lane::reference).offered | std::views::take(kMostExamined)) {
+    if (!task->is_long_reference) return task;
+  }
+  return nullptr;
+}
+
 void Scheduler::await_work(Lane lane) {
   Lock held = lock();
   python_lane(lane).wake.wait(held, [&] { return next_on(lane) != nullptr; });
@@ -152,9 +176,9 @@ bool Scheduler::has_work(Lane lane) {
   return next_on(lane) != nullptr;
 }
 
-Task* Scheduler::take(Lane lane) {
+Task* Scheduler::take(Lane lane, bool as_waiter) {
   const Lock held = lock();
-  Task* task = next_on(lane);
+  Task* task = as_waiter ? next_brief_reference() : next_on(lane);
   if (!task) return nullptr;
   task->state = Task::State::running;
   python_lane(lane).offered.erase(task);
