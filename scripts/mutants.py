@@ -109,7 +109,7 @@ MUTANTS = {
         "false", "task.cpp", "ledger.record(failures.front(), std::move(original))"
     ),
     "unmarked-refusal": only_if(
-        "false", "task.cpp", "taint->miss_write(sequence, access.range, failures)"
+        "false", "task.cpp", "taint->add_missed_write(sequence, access.range, failures)"
     ),
 }
 

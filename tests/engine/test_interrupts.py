@@ -167,7 +167,7 @@ BLOCKING_CALLS = {
     "item": lambda x: x.sum().item(),
     "repr": lambda x: repr(x[0]),
     "pickle": pickle.dumps,
-    "DLPack": np.from_dlpack,
+    "DLPack": lambda x: np.from_dlpack(x.as_in_context(mx.cpu())),
     "reference": lambda x: nd.dot(x, x).wait_to_read(),
     "wait": lambda x: engine.wait(x, timeout=DEADLINE),
     "waitall": lambda x: nd.waitall(),

@@ -21,6 +21,10 @@ HOST_ONLY = {
     "test_an_idle_engine_has_every_thread_asleep",
     "test_our_blas_is_private_and_starts_no_threads",
     "test_the_pool_reuses_blocks_and_keeps_only_so_many",
+    "test_the_main_thread_runs_nothing_long_that_would_delay_ctrl_c",
+    # They fork, which CUDA does not survive.
+    "test_closures_and_callbacks_queued_at_exit_can_use_executors",
+    "test_an_interrupt_at_any_point_of_starting_a_thread_leaves_a_thread_that_works",
     # CuPy has no read-only arrays and no memoryview.
     "test_a_read_view_cannot_be_written",
     "test_a_result_that_shares_memory_is_copied",

@@ -14,9 +14,9 @@ from plait.engine._context import Context
 from plait.engine._errors import ArgumentTypeError, PlaitError, RangeError
 from plait.engine._failures import add_note, copy_exception, format_site, release_arrays
 from plait.engine._future import TaskFuture, when_done
-from plait.engine._guards import Watch
+from plait.engine._guards import GuardedViews
 from plait.engine._placement import HOST, Placement, choose_placement
-from plait.engine._views import View, apart_from, unshared
+from plait.engine._views import View, copy_overlapping_reads, copy_shared_arrays
 
 Variable = _core.Array | _core.Var
 
@@ -148,7 +148,7 @@ class Closure:
         job.finish()
 
     def _call(self, reads: list[View], writes: list[View]) -> Any:
-        return self.fn(*apart_from(self.placement.xp, writes, reads), *writes)
+        return self.fn(*copy_overlapping_reads(self.placement.xp, writes, reads), *writes)
 
     def _collect(self, result: object, views: list[View], job: _core.Job) -> None:
         """Finishes with what the function returned, or with the outcome of its finished Future."""
@@ -159,7 +159,7 @@ class Closure:
                 self._after_future()
             if error is None and result is not None and views:
                 _check_is_not_lazy(result)
-                result = self.placement.run(unshared, self.placement.xp, result, views)
+                result = self.placement.run(copy_shared_arrays, self.placement.xp, result, views)
         except BaseException as raised:
             error = raised
         views.clear()  # a task that is short of memory counts on theirs being free when we finish
@@ -173,30 +173,30 @@ class Closure:
 class DebugClosure(Closure):
     """A closure in debug mode."""
 
-    __slots__ = ("finds_nan", "unsettled")
+    __slots__ = ("awaiting_future", "checks_nan")
 
     def __init__(self, fn: Callable[..., Any], placement: Placement) -> None:
         super().__init__(fn, placement)
-        self.finds_nan = _core.checks() == _core.Checks.nan
-        self.unsettled: Watch | None = None
+        self.checks_nan = _core.checks() == _core.Checks.nan
+        self.awaiting_future: GuardedViews | None = None
 
     def _call(self, reads: list[View], writes: list[View]) -> Any:
-        reads = apart_from(self.placement.xp, writes, reads)
-        watch = Watch(self.placement.xp, reads, writes, self.finds_nan)
-        stand_ins = watch.stand_ins(reads), watch.stand_ins(writes)
-        result = super()._call(*stand_ins)
+        reads = copy_overlapping_reads(self.placement.xp, writes, reads)
+        guarded = GuardedViews(self.placement.xp, reads, writes, self.checks_nan)
+        copies = guarded.substitute(reads), guarded.substitute(writes)
+        result = super()._call(*copies)
         if isinstance(result, Future):  # whose work needs the views for a while yet
-            self.unsettled = watch
+            self.awaiting_future = guarded
             return result
-        result = unshared(self.placement.xp, result, (*stand_ins[0], *stand_ins[1]))
-        del stand_ins
-        watch.settle()
-        watch.check_let_go()
+        result = copy_shared_arrays(self.placement.xp, result, (*copies[0], *copies[1]))
+        del copies
+        guarded.check_and_store()
+        guarded.check_not_kept()
         return result
 
     def _after_future(self) -> None:
-        if self.unsettled:
-            self.placement.run(self.unsettled.settle)
+        if self.awaiting_future:
+            self.placement.run(self.awaiting_future.check_and_store)
 
 
 def take_over_closure(

@@ -37,7 +37,7 @@ class _History:
 
 
 class _Storage:
-    """Stretches of bytes that share a history. Each begins at its entry in `starts`."""
+    """Ranges of bytes that share a history. Each begins at its entry in `starts`."""
 
     __slots__ = ("histories", "starts")
 
@@ -48,8 +48,8 @@ class _Storage:
     def use(self, task: int, access: Access) -> Iterator[tuple[int, Hazard]]:
         if access.start == access.stop:
             return
-        self._cut(access.start)
-        self._cut(access.stop)
+        self._split_at(access.start)
+        self._split_at(access.stop)
         first, last = bisect_left(self.starts, access.start), bisect_left(self.starts, access.stop)
         reads = access.mode in ("read", "update")
         for history in self.histories[first:last]:
@@ -63,7 +63,7 @@ class _Storage:
             self.starts[first:last] = [access.start]
             self.histories[first:last] = [_History(task)]
 
-    def _cut(self, byte: int) -> None:
+    def _split_at(self, byte: int) -> None:
         after = bisect_right(self.starts, byte)
         if self.starts[after - 1] != byte:
             whole = self.histories[after - 1]

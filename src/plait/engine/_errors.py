@@ -53,7 +53,7 @@ class DebugError(PlaitError):
 
 
 class NaNError(DebugError, FloatingPointError):
-    """Debug mode has found where a NaN began."""
+    """Debug mode has found the task that first produced a NaN."""
 
 
 class DeviceError(PlaitError):
@@ -61,7 +61,7 @@ class DeviceError(PlaitError):
 
 
 class RankError(PlaitError):
-    """This process cannot work with the other ranks, or one of them has let it down."""
+    """This process cannot work with the other ranks, or one of them has failed."""
 
 
 class WaitTimeoutError(PlaitError, TimeoutError):
@@ -90,7 +90,7 @@ class FolderError(FileError, IsADirectoryError):
 
 @contextmanager
 def named(function: str) -> Iterator[None]:
-    """Puts the name of the user's call in front of the block's refusals."""
+    """Prefixes the message of any PlaitError from the block with the function's name."""
     try:
         yield
     except PlaitError as error:
@@ -110,8 +110,11 @@ def file_error(error: OSError, function: str, path: str) -> FileError:
     return next(kinds, FileError)(error.errno, f"{function}: {error.strerror}", path)
 
 
-def late_class_of(error: BaseException) -> str | None:
-    """If an operator's Python code raises this to fail its task, the class that users get."""
+def late_error_class(error: BaseException) -> str | None:
+    """The name of the class that users get if an operator's Python code raises `error`.
+
+    None if `error` is not one of the ways in which an operator fails.
+    """
     kinds = (BoundsError, ArgumentError, NaNError, DebugError, DeviceError)
     found = (kind.__name__ for kind in kinds if isinstance(error, kind))
     return "AllocationError" if isinstance(error, MemoryError) else next(found, None)

@@ -19,7 +19,7 @@ _assign = (
 )  # an exception class may forbid assignment, as a frozen one does
 
 
-def locate(site: Site) -> tuple[str, int]:
+def file_and_line(site: Site) -> tuple[str, int]:
     """The file and line of a call site."""
     code, instruction = site
     if code is None:
@@ -30,18 +30,18 @@ def locate(site: Site) -> tuple[str, int]:
 
 def format_site(site: Site) -> str:
     """A call site as a traceback would show it."""
-    file, line = locate(site)
+    file, line = file_and_line(site)
     source = linecache.getline(file, line).strip()
     return f'  File "{file}", line {line}' + (f"\n    {source}" if source else "")
 
 
 def exception_for(failure: _core.Failure, original: BaseException | None = None) -> BaseException:
-    """A closure's own exception if it is at hand, and otherwise a new one."""
+    """The closure's own exception if that is given, and otherwise a new one."""
     if original is not None:
         return original
     if failure.replica is not None:
         return copy_exception(failure.replica)
-    file, line = locate(failure.site)
+    file, line = file_and_line(failure.site)
     error: BaseException = getattr(_errors, failure.error_class)(
         f"{failure.task_name}: {failure.message} (called at {file}, line {line})"
     )
@@ -50,7 +50,7 @@ def exception_for(failure: _core.Failure, original: BaseException | None = None)
 
 
 def raise_failure(failure: _core.Failure) -> NoReturn:
-    raise exception_for(failure, failure.claim())
+    raise exception_for(failure, failure.mark_raised())
 
 
 def format_failure(failure: _core.Failure) -> str:

@@ -50,7 +50,7 @@ class TaskFuture(Future[T]):
             return None
         if self._exception is None:  # the task was skipped, or lost in a fork
             self._exception = exception_for(self._failure)
-        self._failure.claim()
+        self._failure.mark_raised()
         return self._exception
 
     def result(self, timeout: float | None = None) -> T:

@@ -33,7 +33,7 @@ def start() -> None:
     package = Path(__file__).parent.parent
     _core.lend(
         raise_failure=raise_failure,
-        late_class_of=_errors.late_class_of,
+        late_error_class=_errors.late_error_class,
         start_thread=_start_thread,
         threads=threading._active,  # type: ignore[attr-defined]
         running_event_loop=running_event_loop,
@@ -82,6 +82,6 @@ def _start_thread(lane: _core.Lane) -> bool:
 
 def _after_fork() -> None:
     callback_queue.clear()
-    _core.disown_jobs()
+    _core.inherit_jobs()
     disown_devices()
     reset_exit_in_child()

@@ -18,7 +18,7 @@ class Placement:
 
     xp: Any = np
     awaits_checks = False
-    """Whether a task that is skipped must still enter, to learn of all its failures."""
+    """Whether a skipped task must still call `enter`, to wait for its inputs' index checks."""
 
     def enter(self, job: _core.Job) -> tuple[list[View], list[View]]:
         """Returns the views to read, and those to write."""
@@ -69,7 +69,7 @@ class GpuPlacement(Placement):
 
     def run(self, function: Callable[..., Any], *args: Any) -> Any:
         assert self._stream is not None
-        # The block is not told of an error. It would set its traceback, which some classes forbid.
+        # The block does not see an error: it would assign its traceback, which some classes forbid.
         with closing(ExitStack()) as block:
             block.enter_context(self._library.running(self._stream, *self._views))
             return function(*args)

@@ -9,9 +9,9 @@ from typing import NamedTuple
 from plait import _core
 from plait.engine._errors import ArgumentError
 
-MOST_THREADS = 1024
-MOST_SIMULATED_GPUS = 64
-LARGEST_BACKLOG_MB = 2**24
+MAX_THREADS = 1024
+MAX_SIMULATED_GPUS = 64
+MAX_BACKLOG_MB = 2**24
 DEBUG_LEVELS = {"0": _core.Checks.none, "1": _core.Checks.debug, "nan": _core.Checks.nan}
 
 
@@ -30,14 +30,14 @@ def read_settings(environ: Mapping[str, str]) -> Settings:
     mode = environ.get("PLAIT_ENGINE", "").strip() or ("sync" if naive else "threaded")
     if mode not in ("threaded", "sync"):
         raise ArgumentError(f"PLAIT_ENGINE must be 'threaded' or 'sync', not {mode!r}")
-    threads = _whole_number(environ, "PLAIT_NUM_THREADS", 1, MOST_THREADS)
-    backlog_mb = _whole_number(environ, "PLAIT_BACKLOG_MB", 1, LARGEST_BACKLOG_MB)
-    simulated = _whole_number(environ, "PLAIT_SIMULATE_GPUS", 0, MOST_SIMULATED_GPUS)
+    threads = _read_integer(environ, "PLAIT_NUM_THREADS", 1, MAX_THREADS)
+    backlog_mb = _read_integer(environ, "PLAIT_BACKLOG_MB", 1, MAX_BACKLOG_MB)
+    simulated = _read_integer(environ, "PLAIT_SIMULATE_GPUS", 0, MAX_SIMULATED_GPUS)
     debug = environ.get("PLAIT_DEBUG", "").strip() or "0"
     if debug not in DEBUG_LEVELS:
         raise ArgumentError(f"PLAIT_DEBUG must be '0', '1' or 'nan', not {debug!r}")
     cupy_debug = environ.get("CUPY_CUDA_COMPILE_WITH_DEBUG", "").strip() == "1"
-    cuda_debug = _whole_number(environ, "PLAIT_CUDA_DEBUG", 0, 1)
+    cuda_debug = _read_integer(environ, "PLAIT_CUDA_DEBUG", 0, 1)
     return Settings(
         sync=mode == "sync" or debug != "0",
         threads=threads or usable_cores(),
@@ -67,7 +67,7 @@ def _cache_dir(environ: Mapping[str, str]) -> Path | None:
     return next((Path(base, "plait") for base in bases if os.path.isabs(base)), None)
 
 
-def _whole_number(environ: Mapping[str, str], name: str, lowest: int, highest: int) -> int | None:
+def _read_integer(environ: Mapping[str, str], name: str, lowest: int, highest: int) -> int | None:
     text = environ.get(name, "").strip()
     if not text:
         return None

@@ -1,7 +1,7 @@
 """What the engine did, and what it is doing. The profiler, the checker and the watchdog read this.
 
 Times are nanoseconds on `clock`. They are read beside the work itself, and dependencies are derived
-from the accesses alone. So neither trusts the scheduler, and together they can check it.
+from the accesses alone. So neither relies on the scheduler, and together they can check it.
 """
 
 from collections.abc import Callable, Iterator
@@ -13,7 +13,7 @@ import numpy as np
 
 from plait import _core
 from plait.engine._context import Context
-from plait.engine._failures import Site, locate, summarize
+from plait.engine._failures import Site, file_and_line, summarize
 
 DEFAULT_LIMIT = 500_000
 
@@ -56,7 +56,7 @@ class Access(NamedTuple):
 
 
 class Run(NamedTuple):
-    """A stretch of a task on one thread. The chunks of a kernel that follow each other are one."""
+    """A period in which one thread ran a task. Consecutive chunks of a kernel count as one run."""
 
     thread: Thread
     start: int
@@ -119,11 +119,11 @@ class Trace:
         self._native.start()
 
     def stop(self) -> None:
-        """Takes no more tasks. Those that it has are still followed to their end."""
+        """Records no more tasks. Those already recorded are still followed to their end."""
         self._native.stop()
 
     def wait(self) -> None:
-        """Blocks until its tasks have finished. Their failures stay where they are."""
+        """Blocks until its tasks have finished. It does not raise their failures."""
         _core.check_may_wait("waiting for a profile")
         self._native.wait()
 
@@ -161,7 +161,7 @@ def current_thread() -> Thread:
 
 class Unfinished(NamedTuple):
     number: int
-    """The scheduler's, which counts queued tasks only and so is not a trace's."""
+    """The scheduler's number. It counts only queued tasks, so it differs from a trace's."""
     name: str
     lane: Lane
     line: Line
@@ -177,14 +177,14 @@ class Unfinished(NamedTuple):
 def unfinished(limit: int = 100) -> list[Unfinished]:
     """The oldest unfinished tasks. It needs no trace and never waits, so it works during a hang."""
     return [
-        Unfinished(number, name, lane, Line(*locate(site)), state, tuple(sorted(set(older))))
+        Unfinished(number, name, lane, Line(*file_and_line(site)), state, tuple(sorted(set(older))))
         for number, name, lane, site, state, older in _core.unfinished_tasks(limit)
     ]
 
 
 def _line_of(site: Site, identity: int) -> Line:
-    """`identity` is for a cache's key: equal code in two files compares equal."""
-    return Line(*locate(site))
+    """`identity` is only for the cache's key, since equal code in two files compares equal."""
+    return Line(*file_and_line(site))
 
 
 def _task_from(line_of: Callable[[Site, int], Line], *row: Any) -> Task:

@@ -1,4 +1,4 @@
-"""Views of memory. A closure's are kept from sharing it where that would be a race."""
+"""Views of memory, and the copies that keep a closure's views and results from racing."""
 
 import operator
 from bisect import bisect_left, bisect_right
@@ -71,7 +71,7 @@ class Footprint:
         return bisect_left(starts, end) - bisect_right(ends, start)
 
 
-def apart_from(xp: Any, writes: list[View], reads: list[View]) -> list[View]:
+def copy_overlapping_reads(xp: Any, writes: list[View], reads: list[View]) -> list[View]:
     """`reads`, with a copy of each that overlaps a write, as if it had been read first (P7)."""
 
     def snapshot(read: View) -> View:
@@ -84,12 +84,12 @@ def apart_from(xp: Any, writes: list[View], reads: list[View]) -> list[View]:
     return [snapshot(read) if written.count_overlaps(read) else read for read in reads]
 
 
-def unshared(xp: Any, result: Any, views: Sequence[View]) -> Any:
+def copy_shared_arrays(xp: Any, result: Any, views: Sequence[View]) -> Any:
     """`result`, with copies of the arrays in it that later tasks could change."""
-    return _unshared(xp, result, Footprint(views), frozenset())
+    return _copy_shared(xp, result, Footprint(views), frozenset())
 
 
-def _unshared(xp: Any, result: Any, shared: Footprint, enclosing: frozenset[int]) -> Any:
+def _copy_shared(xp: Any, result: Any, shared: Footprint, enclosing: frozenset[int]) -> Any:
     if isinstance(result, xp.ndarray):
         return result.copy() if shared.count_overlaps(result) else result
     if xp is np and isinstance(result, memoryview):
@@ -99,11 +99,11 @@ def _unshared(xp: Any, result: Any, shared: Footprint, enclosing: frozenset[int]
 
     old = list(result.values() if isinstance(result, dict) else result)
     enclosing |= {id(result)}
-    new = [_unshared(xp, item, shared, enclosing) for item in old]
+    new = [_copy_shared(xp, item, shared, enclosing) for item in old]
     if all(map(operator.is_, old, new)):
         return result
     if isinstance(result, dict):
-        twin = result.copy()
-        twin.update(zip(result, new, strict=True))
-        return twin
+        copy = result.copy()
+        copy.update(zip(result, new, strict=True))
+        return copy
     return getattr(result, "_make", type(result))(new)  # a named tuple has `_make`

@@ -8,7 +8,7 @@
   /* engine */                  \
   X(error_classes)              \
   X(raise_failure)              \
-  X(late_class_of)              \
+  X(late_error_class)           \
   X(internal_paths)             \
   X(start_thread)               \
   X(threads)                    \

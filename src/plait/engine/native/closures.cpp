@@ -21,12 +21,6 @@ constexpr int64_t kClosureBytes = 2048;
 
 constexpr int kTopPriority = std::numeric_limits<int>::max();
 
-#define PLAIT_NAME(name)                                                  \
-  [] {                                                                    \
-    static const nb::handle interned = PyUnicode_InternFromString(#name); \
-    return interned;                                                      \
-  }()
-
 std::span<PyObject* const> items_of(nb::handle tuple) {
   return {PySequence_Fast_ITEMS(tuple.ptr()), static_cast<size_t>(PyTuple_GET_SIZE(tuple.ptr()))};
 }
@@ -109,7 +103,7 @@ bool push_plain(nb::object function, nb::object future, nb::handle given_reads,
   return true;
 }
 
-// Whether it can be neither a Future nor a view, and hold none.
+// Whether the result is certainly not a Future or a view, and contains none.
 bool is_simple(PyObject* result) {
   return result == Py_None || PyBool_Check(result) || PyLong_CheckExact(result) ||
          PyFloat_CheckExact(result) || PyUnicode_CheckExact(result);
@@ -130,6 +124,7 @@ void run_plain(Job& job, nb::handle handle) {
   }
   if (!job.task()) return;  // it forked, and this is the child
   if (error.is_none() && is_simple(result.ptr())) {
+    views.reset();  // a task that is short of memory tries again when this one finishes
     nb::setattr(job.future, PLAIT_NAME(_result), result);
     return job.finish();
   }

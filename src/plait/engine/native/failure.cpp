@@ -22,61 +22,63 @@ Fault out_of_memory(int64_t bytes) {
 }
 
 void Taint::collect(Sequence task, Range range, std::vector<FailurePtr>& found) const {
-  for (const Mark& mark : ruins_) {
-    if (mark.range.meets(range)) insert_by_age(found, mark.failure);
+  for (const FailedRange& failed : invalid_) {
+    if (failed.range.meets(range)) insert_by_age(found, failed.failure);
   }
-  for (const Mark& mark : missed_) {
-    if (mark.range.meets(range) && mark.failure->is_news_to(task))
-      insert_by_age(found, mark.failure);
+  for (const FailedRange& failed : missed_) {
+    if (failed.range.meets(range) && failed.failure->was_unraised_at(task))
+      insert_by_age(found, failed.failure);
   }
 }
 
-bool Taint::is_ruined(Range range) const {
+bool Taint::is_invalid(Range range) const {
   for (int64_t byte = range.begin; byte < range.end;) {
-    const auto holds_it = [&](const Mark& mark) { return mark.range.meets({byte, byte + 1}); };
-    const auto mark = std::ranges::find_if(ruins_, holds_it);
-    if (mark == ruins_.end()) return false;
-    byte = mark->range.end;
+    const auto holds_it = [&](const FailedRange& failed) {
+      return failed.range.meets({byte, byte + 1});
+    };
+    const auto failed = std::ranges::find_if(invalid_, holds_it);
+    if (failed == invalid_.end()) return false;
+    byte = failed->range.end;
   }
   return true;
 }
 
-// Older marks are cut to the byte. Whether they have been merged yet is a matter of timing.
-void Taint::ruin(Range range, const FailurePtr& failure) {
-  for (auto* marks : {&ruins_, &missed_}) {
-    for (const auto& [older, old] : std::exchange(*marks, {})) {
+// Older ranges are cut at the exact byte, because whether they have been merged depends on timing.
+void Taint::invalidate(Range range, const FailurePtr& failure) {
+  for (auto* ranges : {&invalid_, &missed_}) {
+    for (const auto& [older, old] : std::exchange(*ranges, {})) {
       const Range before{old.begin, std::min(old.end, range.begin)};
       const Range after{std::max(old.begin, range.end), old.end};
       for (const Range rest : {before, after}) {
-        if (rest.begin < rest.end) add(*marks, {older, rest});
+        if (rest.begin < rest.end) add(*ranges, {older, rest});
       }
     }
   }
-  add(ruins_, {failure, range});
+  add(invalid_, {failure, range});
 }
 
-// A mark that reaches beyond `range` may still matter to an earlier task that has not started.
-void Taint::miss_write(Sequence task, Range range, const std::vector<FailurePtr>& failures) {
-  std::erase_if(missed_, [&](const Mark& mark) {
-    return range.covers(mark.range) && !mark.failure->is_news_to(task);
+// A range that reaches beyond `range` may still matter to an earlier task that has not started.
+void Taint::add_missed_write(Sequence task, Range range, const std::vector<FailurePtr>& failures) {
+  std::erase_if(missed_, [&](const FailedRange& failed) {
+    return range.covers(failed.range) && !failed.failure->was_unraised_at(task);
   });
   for (const FailurePtr& failure : failures) {
-    if (failure->is_news_to(task)) add(missed_, {failure, range});
+    if (failure->was_unraised_at(task)) add(missed_, {failure, range});
   }
 }
 
-// So that a loop that keeps failing stays bounded, a full list only stretches its last mark.
-void Taint::add(std::vector<Mark>& marks, Mark mark) {
-  const auto touching = std::ranges::find_if(marks, [&](const Mark& old) {
-    return old.failure == mark.failure && old.range.begin <= mark.range.end &&
-           mark.range.begin <= old.range.end;
+// So that a loop that keeps failing stays bounded, a full list only widens its last range.
+void Taint::add(std::vector<FailedRange>& ranges, FailedRange failed) {
+  const auto touching = std::ranges::find_if(ranges, [&](const FailedRange& old) {
+    return old.failure == failed.failure && old.range.begin <= failed.range.end &&
+           failed.range.begin <= old.range.end;
   });
-  if (touching != marks.end()) {
-    touching->range = touching->range.with(mark.range);
-  } else if (marks.size() < Ledger::kListed) {
-    marks.push_back(std::move(mark));
+  if (touching != ranges.end()) {
+    touching->range = touching->range.with(failed.range);
+  } else if (ranges.size() < Ledger::kListed) {
+    ranges.push_back(std::move(failed));
   } else {
-    marks.back() = {std::move(mark.failure), marks.back().range.with(mark.range)};
+    ranges.back() = {std::move(failed.failure), ranges.back().range.with(failed.range)};
   }
 }
 
@@ -91,8 +93,8 @@ void Ledger::record(FailurePtr failure, Kept original) {
   }
 }
 
-Kept Ledger::claim(const FailurePtr& failure, Sequence now) {
-  if (!failure->is_news_to(now)) return {};
+Kept Ledger::mark_raised(const FailurePtr& failure, Sequence now) {
+  if (!failure->was_unraised_at(now)) return {};
   failure->raised_at = now;
   if (failure->overflow) --failure->overflow->count;
 
@@ -103,7 +105,7 @@ Kept Ledger::claim(const FailurePtr& failure, Sequence now) {
   return original;
 }
 
-Ledger::Report Ledger::claim_all(Sequence horizon, Sequence now) {
+Ledger::Report Ledger::mark_all_raised(Sequence horizon, Sequence now) {
   Report report;
   const auto end = std::ranges::lower_bound(entries_, horizon, {}, age);
   std::move(entries_.begin(), end, std::back_inserter(report.entries));
@@ -117,7 +119,7 @@ Ledger::Report Ledger::claim_all(Sequence horizon, Sequence now) {
   return report;
 }
 
-void Ledger::disown(Sequence now) {
+void Ledger::forget_inherited(Sequence now) {
   *this = {};
   first_owned_ = now;
 }

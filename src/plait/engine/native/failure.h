@@ -13,7 +13,7 @@
 
 namespace plait {
 
-// Submission numbers order tasks, and date the raising of failures against them.
+// Tasks are numbered in submission order. The time when a failure was raised is on the same scale.
 using Sequence = uint64_t;
 inline constexpr Sequence kNever = UINT64_MAX;
 
@@ -28,8 +28,8 @@ Fault out_of_memory(int64_t bytes);
 struct Cause {
   std::string task_name;
   CallSite site;
-  Fault fault;   // of a kernel or of the engine, or else
-  Kept replica;  // of a closure's exception
+  Fault fault;   // if a kernel or the engine failed
+  Kept replica;  // a copy of the exception, if a closure raised
 };
 
 // The failures beyond those that the ledger lists. They are counted, and raised, together.
@@ -45,9 +45,9 @@ struct Failure {
   std::shared_ptr<Overflow> overflow = nullptr;
   std::string exit_report = {};  // written while Python can still format it
 
-  // Whether the failure was still unraised when task `task` was submitted. The answer does not
-  // depend on when it is asked, which keeps timing out of it.
-  bool is_news_to(Sequence task) const {
+  // Whether the failure was still unraised when task `task` was submitted. The answer is the same
+  // whenever it is asked, so it does not depend on timing.
+  bool was_unraised_at(Sequence task) const {
     return task < std::min(raised_at, overflow ? overflow->raised_at : kNever);
   }
 };
@@ -57,28 +57,28 @@ using FailurePtr = std::shared_ptr<Failure>;
 // Keeps `failures` sorted by age.
 void insert_by_age(std::vector<FailurePtr>& failures, const FailurePtr& failure);
 
-// The failures that a variable carries. Each is on the bytes that its task was to write: only tasks
-// that meet those are ordered with it, so only for them is the outcome free of timing.
+// The failures that a variable carries. Each applies only to the bytes that its task was to write.
+// A task on other bytes is not ordered with the failed one, so its outcome would depend on timing.
 class Taint {
  public:
-  // Adds what stops `task` from reading those bytes to `found`.
+  // Adds to `found` the failures that stop `task` from reading `range`.
   void collect(Sequence task, Range range, std::vector<FailurePtr>& found) const;
-  bool is_ruined(Range range) const;
-  bool is_empty() const { return ruins_.empty() && missed_.empty(); }
+  bool is_invalid(Range range) const;
+  bool is_empty() const { return invalid_.empty() && missed_.empty(); }
 
   // The data there is invalid until the storage is overwritten whole.
-  void ruin(Range range, const FailurePtr& failure);
+  void invalidate(Range range, const FailurePtr& failure);
   // The data there is intact, but a write did not happen.
-  void miss_write(Sequence task, Range range, const std::vector<FailurePtr>& failures);
+  void add_missed_write(Sequence task, Range range, const std::vector<FailurePtr>& failures);
 
  private:
-  struct Mark {
+  struct FailedRange {
     FailurePtr failure;
     Range range;
   };
-  static void add(std::vector<Mark>& marks, Mark mark);
+  static void add(std::vector<FailedRange>& ranges, FailedRange failed);
 
-  std::vector<Mark> ruins_, missed_;
+  std::vector<FailedRange> invalid_, missed_;
 };
 
 // The failures that have not been raised.
@@ -86,8 +86,8 @@ class Ledger {
  public:
   static constexpr size_t kListed = 100;
 
-  // A closure's exception holds its frames, and through them the failed arrays. If those held it
-  // in turn, nothing could free the cycle. So only the ledger has the original, until it is raised.
+  // Once raised, a closure's exception holds frames that may hold the failed arrays. If those held
+  // it in turn, nothing could free the cycle. So only the ledger has the original, until then.
   struct Entry {
     FailurePtr failure;
     Kept original;
@@ -100,13 +100,13 @@ class Ledger {
   void record(FailurePtr failure, Kept original = {});
 
   // Marks one failure as raised, and returns its original exception if that is still held.
-  Kept claim(const FailurePtr& failure, Sequence now);
+  Kept mark_raised(const FailurePtr& failure, Sequence now);
 
   // Marks the failures of the tasks before `horizon` as raised.
-  Report claim_all(Sequence horizon, Sequence now);
+  Report mark_all_raised(Sequence horizon, Sequence now);
 
-  // A forked child does not answer for the tasks that it inherited.
-  void disown(Sequence now);
+  // A forked child does not report the failures of the tasks that it inherited.
+  void forget_inherited(Sequence now);
 
   const std::vector<Entry>& entries() const { return entries_; }
   int64_t unlisted() const { return overflow_->count; }

@@ -136,7 +136,8 @@ void run_body(Job& job, nb::handle body, const nb::tuple& arguments) try {
     const FailurePtr failure =
         scheduler.fail(*task, {"PlaitError", "interrupted"}, /*half_written=*/true);
     if (!this_thread.serves_lane) {  // the caller gets the interrupt in its place
-      scheduler.with_ledger([&](Ledger& ledger, Sequence now) { ledger.claim(failure, now); });
+      scheduler.with_ledger(
+          [&](Ledger& ledger, Sequence now) { ledger.mark_raised(failure, now); });
     }
   }
   job.finish();
@@ -144,7 +145,7 @@ void run_body(Job& job, nb::handle body, const nb::tuple& arguments) try {
 }
 
 std::optional<Fault> fault_from(const nb::python_error& error) {
-  const nb::object error_class = call(python.late_class_of, error.value());
+  const nb::object error_class = call(python.late_error_class, error.value());
   if (error_class.is_none() && !this_thread.serves_lane) return {};
   return Fault{error_class.is_none() ? "PlaitError" : nb::cast<const char*>(error_class),
                nb::str(error.value()).c_str()};
@@ -171,8 +172,8 @@ void run_job(Task& task) {
   if (Timeline* unfinished = job.timeline()) unfinished->end_run();
 }
 
-void disown_jobs() {
-  const bool had_reference_thread = forget_threads();
+void inherit_jobs() {
+  const bool had_reference_thread = forget_parent_threads();
   for (const auto& [job, failure] : scheduler.inherit_tasks()) {
     const Job& lost = nb::cast<Job&>(nb::handle(job.get()));
     if (lost.future) mark_done(lost.future, failure);  // its listeners are the parent's

@@ -25,7 +25,7 @@ std::optional<Fault> fault_from(const nb::python_error& error);
 void run_job(Task& task);
 
 // In a forked child: forgets the parent's threads, and fails its unfinished closures.
-void disown_jobs();
+void inherit_jobs();
 
 void bind_jobs(nb::module_& module);
 

@@ -58,7 +58,7 @@ bool ensure_thread(Lane lane) {
   }
 }
 
-bool forget_threads() {
+bool forget_parent_threads() {
   ++fork_count;
   this_thread.task = nullptr;
   this_thread.serves_lane = false;

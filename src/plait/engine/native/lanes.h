@@ -9,11 +9,11 @@ namespace plait {
 // How many forks lie between the first process and this one.
 inline uint64_t fork_count = 0;
 
-// Sees to it that a thread will serve the lane. Returns false if none can be started.
+// Starts a thread for the lane unless one is free. Returns false if none can be started.
 bool ensure_thread(Lane lane);
 
 // In a forked child. Returns whether the parent had a thread for references.
-bool forget_threads();
+bool forget_parent_threads();
 
 void bind_lanes(nb::module_& module);
 

@@ -64,7 +64,7 @@ nb::list unraised_failures() {
 // Uses no Python, so it can wait until the last `atexit` hook has had its chance to raise them.
 void report_unraised_failures() {
   scheduler.with_ledger([](Ledger& ledger, Sequence now) {
-    const Ledger::Report report = ledger.claim_all(kNever, now);
+    const Ledger::Report report = ledger.mark_all_raised(kNever, now);
     const int64_t count = static_cast<int64_t>(report.entries.size()) + report.unlisted;
     if (count == 0) return;
     has_lost_failures = true;
@@ -125,7 +125,7 @@ void bind_lifecycle(nb::module_& module) {
     report_unraised_failures();
     return has_dropped_work || has_lost_failures;
   });
-  module.def("disown_jobs", disown_jobs);
+  module.def("inherit_jobs", inherit_jobs);
 }
 
 }  // namespace plait

@@ -57,7 +57,7 @@ void Scheduler::after_fork_in_child() {
   suspended_.clear();
   workers_ = searching_ = sleeping_ = wake_ups_ = pauses_ = running_closures_ = 0;
   counters_.waiting_threads = 0;
-  ledger_.disown(next_sequence_);
+  ledger_.forget_inherited(next_sequence_);
 }
 
 // A kernel task that is woken goes on from the piece where it was paused.

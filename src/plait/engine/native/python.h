@@ -1,4 +1,4 @@
-// The engine's dealings with the interpreter: the GIL, calls back into Python, errors and frames.
+// How the engine uses the interpreter: the GIL, calls back into Python, errors and frames.
 #pragma once
 
 #include <nanobind/nanobind.h>
@@ -82,12 +82,13 @@ nb::object call(nb::handle function, Args&&... args) {
   return apply(function, nb::make_tuple(std::forward<Args>(args)...));
 }
 
-// `object.name`, with the name made only once, which `attr` would do on every call.
-#define PLAIT_ATTRIBUTE(object, name)                                     \
-  [](nb::handle owner) {                                                  \
+// An attribute's name as a Python string that is made only once. `attr` makes it on every call.
+#define PLAIT_NAME(name)                                                  \
+  [] {                                                                    \
     static const nb::handle interned = PyUnicode_InternFromString(#name); \
-    return nb::getattr(owner, interned);                                  \
-  }(object)
+    return interned;                                                      \
+  }()
+#define PLAIT_ATTRIBUTE(object, name) nb::getattr(object, PLAIT_NAME(name))
 
 // One of the classes in _errors.py.
 nb::handle error_class(const char* name);
@@ -114,7 +115,8 @@ CallSite find_call_site();
 // For Python: the code object or None, and the offset in it.
 nb::tuple describe(const CallSite& site);
 
-// Whether a finaliser or a Future's callback is running on this thread, above `base` if given.
+// Whether a finaliser or a standard Future's callback is running on this thread, above `base` if
+// given.
 bool is_in_callback(PyFrameObject* base = nullptr);
 
 // Runs `body`, which returns an nb::object, as a C API entry point.

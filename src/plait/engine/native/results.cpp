@@ -66,7 +66,7 @@ nb::tuple wait_for_all() {
   const Blocked blocked("waitall");
   const Sequence horizon = drain();
   const Ledger::Report report = scheduler.with_ledger(
-      [&](Ledger& ledger, Sequence now) { return ledger.claim_all(horizon, now); });
+      [&](Ledger& ledger, Sequence now) { return ledger.mark_all_raised(horizon, now); });
   nb::list failures;
   for (const auto& [failure, original] : report.entries) {
     failures.append(nb::make_tuple(FailureHandle{failure}, nb::handle(original.or_none())));
@@ -74,9 +74,9 @@ nb::tuple wait_for_all() {
   return nb::make_tuple(failures, report.unlisted);
 }
 
-nb::object claim(const FailureHandle& handle) {
+nb::object mark_raised(const FailureHandle& handle) {
   const Kept original = scheduler.with_ledger(
-      [&](Ledger& ledger, Sequence now) { return ledger.claim(handle.failure, now); });
+      [&](Ledger& ledger, Sequence now) { return ledger.mark_raised(handle.failure, now); });
   return nb::borrow(original.or_none());
 }
 
@@ -89,12 +89,12 @@ void bind_failures(nb::module_& module) {
       .def_prop_ro("message", [](Self self) { return self.failure->cause->fault.message; })
       .def_prop_ro("replica",
                    [](Self self) { return nb::borrow(self.failure->cause->replica.or_none()); })
-      .def("claim", claim)
+      .def("mark_raised", mark_raised)
       .def("set_exit_report",
            [](Self self, std::string text) { self.failure->exit_report = std::move(text); });
 }
 
-// A method of arrays. In Python it would take as long as a small operator does.
+// A method of arrays. It is native because a Python method would cost as much as a small operator.
 PyObject* wait_to_read(PyObject* self, PyObject*) {
   return entry_point([&] {
     const Variable& variable = *Array::from(self)->variable;

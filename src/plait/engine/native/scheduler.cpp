@@ -56,7 +56,7 @@ Task* Scheduler::submit(std::unique_ptr<Task> submitted) {
   for (const Access& access : task.accesses) {
     Variable& variable = *access.variable;
     if (!variable.is_idle() || !variable.taint) continue;
-    variable.taint->miss_write(task.sequence, kWhole, {});
+    variable.taint->add_missed_write(task.sequence, kWhole, {});
     if (variable.taint->is_empty()) variable.taint.reset();
   }
 

@@ -51,9 +51,13 @@ void Task::inherit_failures(Ledger& ledger, std::span<const FailurePtr> more) {
 
   // If all of them were raised before this call, nothing would show that a closure was skipped or
   // that a sound array missed a write. Such a task fails anew, for the same cause.
-  const auto is_news = [&](const FailurePtr& failure) { return failure->is_news_to(sequence); };
-  const auto is_silent = [&](const Access& access) { return access.writes() && !ruins(access); };
-  if (std::ranges::none_of(failures, is_news) &&
+  const auto was_unraised = [&](const FailurePtr& failure) {
+    return failure->was_unraised_at(sequence);
+  };
+  const auto is_silent = [&](const Access& access) {
+    return access.writes() && !invalidates(access);
+  };
+  if (std::ranges::none_of(failures, was_unraised) &&
       (lane == Lane::closure || std::ranges::any_of(accesses, is_silent))) {
     failures = {std::make_shared<Failure>(failures.front()->cause, sequence)};
     ledger.record(failures.front());
@@ -68,10 +72,10 @@ void Task::fail(Ledger& ledger, Fault fault, Kept replica, Kept original) {
   if (timeline) timeline->failed_itself = true;
 }
 
-bool Task::ruins(const Access& access) const {
+bool Task::invalidates(const Access& access) const {
   const Variable& variable = *access.variable;
   return access.mode == Mode::create || (half_written && variable.is_array()) ||
-         (variable.taint && variable.taint->is_ruined(access.range));
+         (variable.taint && variable.taint->is_invalid(access.range));
 }
 
 void Task::mark_outputs() {
@@ -83,12 +87,13 @@ void Task::mark_outputs() {
       continue;
     }
     if (!taint) taint = std::make_unique<Taint>();
-    if (ruins(access)) {
+    if (invalidates(access)) {
       // So that parts which make up the storage also make up `kWhole`.
       const bool is_last = access.range.end == access.variable->bytes();
-      taint->ruin({access.range.begin, is_last ? kWhole.end : access.range.end}, failures.front());
+      taint->invalidate({access.range.begin, is_last ? kWhole.end : access.range.end},
+                        failures.front());
     } else {
-      taint->miss_write(sequence, access.range, failures);
+      taint->add_missed_write(sequence, access.range, failures);
     }
   }
 }

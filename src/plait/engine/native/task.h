@@ -110,7 +110,7 @@ struct Task {
 
  private:
   Range span_of(const Access& access) const;
-  bool ruins(const Access& access) const;
+  bool invalidates(const Access& access) const;
 };
 
 }  // namespace plait

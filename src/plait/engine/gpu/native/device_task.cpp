@@ -69,7 +69,7 @@ bool DeviceTask::inherit_failures() {
     scheduler.with_ledger([&](Ledger&, Sequence) {
       std::unique_ptr<Taint>& taint = access.variable->taint;
       if (!taint) taint = std::make_unique<Taint>();
-      taint->ruin(kWhole, check->failure);
+      taint->invalidate(kWhole, check->failure);
     });
   }
   if (!must_skip()) return false;
