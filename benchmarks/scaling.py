@@ -1,6 +1,7 @@
 """What must not get slower or larger: imports, new shapes, long queues, memory, busy callers.
 
-Each figure comes from a fresh process, and stands beside the one that it should match.
+Each figure comes from a fresh process, and stands beside the one that it should match. A second
+table has every way of submitting, waiting and differentiating, at n and at 10 n.
 """
 
 import argparse
@@ -15,6 +16,7 @@ import time
 from contextlib import contextmanager
 
 SYNC = {"PLAIT_ENGINE": "sync"}
+ROOMY = {"PLAIT_BACKLOG_MB": "4096"}
 
 
 def seconds_of(function):
@@ -66,6 +68,14 @@ def queued_us(kind, count):
                 submit(i)
 
     return 1e6 * min(seconds_of(run) for _ in range(3)) / int(count)
+
+
+def growth_us(name, count):
+    """The CPU time of one of the workloads in growth.py, for each of its `count` items."""
+    from growth import WORKLOADS, cpu_seconds
+
+    cpu_seconds(WORKLOADS[name], 10)  # which makes the plans and starts the threads
+    return 1e6 * cpu_seconds(WORKLOADS[name], int(count)) / int(count)
 
 
 def peak_mb():
@@ -148,13 +158,12 @@ def comparisons():
     for operator in ("add", "sum", "topk"):
         ours = measure(new_shape_us, "plait", operator)
         yield f"`{operator}` on a new shape, µs", ours, "MXNet", (new_shape_us, "mxnet", operator)
-    roomy = {"PLAIT_BACKLOG_MB": "4096"}
     for kind, title, count in (
         ("chain", "A million queued in a chain", 10**6),
         ("readers", "100,000 readers of one array", 10**5),
         ("rows", "100,000 writers of different rows", 10**5),
     ):
-        ours = measure(queued_us, kind, count, **roomy)
+        ours = measure(queued_us, kind, count, **ROOMY)
         yield f"{title}, µs a task", ours, "a thousand", (queued_us, kind, 1000)
     yield "Peak memory of a loop that never waits, MB", measure(peak_mb), "sync mode", (peak_mb,)
     busy = measure(kernels_ms, "busy")
@@ -164,13 +173,30 @@ def comparisons():
     yield "The same", ours, "MXNet", (rows_ms, "mxnet")
 
 
+def print_growth(count, only):
+    from growth import WORKLOADS
+
+    print(
+        f"| CPU time of each, µs | n = {count:,} | n = {10 * count:,} | Ratio |\n|---|---|---|---|"
+    )
+    for name in WORKLOADS:
+        if only in name:
+            small, large = (measure(growth_us, name, n, **ROOMY) for n in (count, 10 * count))
+            print(f"| {name} | {small:.3g} | {large:.3g} | {large / small:.2f} |", flush=True)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--mxnet", metavar="PYTHON", help="an interpreter that has MXNet")
+    parser.add_argument("-n", type=int, default=2000, help="the smaller size in the second table")
+    parser.add_argument("--growth", metavar="TEXT", help="only those of its rows that have TEXT")
     parser.add_argument("--one", nargs="+", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.one:
         print(globals()[options.one[0]](*options.one[1:]))
+        return
+    if options.growth is not None:
+        print_growth(options.n, options.growth)
         return
     print("| Measure | Plait | Beside | Its figure | Ours / its |\n|---|---|---|---|---|")
     for title, ours, rival, call in comparisons():
@@ -182,8 +208,9 @@ def main():
             f"| {title} | {ours:.3g} | {rival} | {theirs:.3g} | {ours / theirs:.2f} |", flush=True
         )
     print(
-        f"\nFor one tiny task, workers use {measure(idle_cpu_us):.0f} µs of CPU before they sleep."
+        f"\nFor one tiny task, workers use {measure(idle_cpu_us):.0f} µs of CPU before they sleep.\n"
     )
+    print_growth(options.n, "")
 
 
 if __name__ == "__main__":

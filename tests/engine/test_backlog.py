@@ -54,6 +54,18 @@ def test_tasks_count_even_if_they_hold_no_memory(submit):
     )
 
 
+def test_the_scratch_of_a_queued_task_counts():
+    run_script(
+        f"""
+        x = nd.ones((512, 512))
+        with Gate(writes=[x]):
+            before = engine.stats()["backlog_bytes"]
+            x += x.T  # the overlapping input is copied first
+            assert engine.stats()["backlog_bytes"] - before >= {MB}
+        """
+    )
+
+
 def test_arrays_that_the_user_still_holds_do_not_count():
     run_script(
         f"""

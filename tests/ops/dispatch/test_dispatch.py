@@ -188,6 +188,23 @@ def test_the_default_context_is_part_of_the_key(create):
     assert create(3).context == plait.cpu(0)
 
 
+@pytest.mark.parametrize(
+    "call",
+    [lambda x, n: nd.concat(*[x] * n, dim=0), lambda x, n: x.broadcast_to((n, 1)).split(n, 0)],
+)
+def test_large_plans_are_bounded_in_bytes(call):
+    _core.forget_plans()
+    x, counts = nd.ones((1, 1)), range(4000, 4024)
+    for count in counts:
+        call(x, count)
+    made = _core.plans_made()
+    call(x, counts[-1])
+    assert _core.plans_made() == made
+    for count in counts[:12]:
+        call(x, count)
+    assert _core.plans_made() > made
+
+
 def test_the_cache_is_bounded():
     before, count = _core.plans_made(), 2 * _core.PLAN_CACHE_CAPACITY
     for size in range(1, count + 1):
