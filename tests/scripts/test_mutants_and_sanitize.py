@@ -27,6 +27,16 @@ def test_a_mutant_that_no_longer_applies_is_an_error(script):
         mutants.planted(mutant, {})
 
 
+def test_the_sanitizers_leave_out_only_the_scenarios_that_they_cannot_run(script):
+    sanitize = script("sanitize")
+    thread, address = (
+        {name for name, scenario in sanitize.SCENARIOS.items() if not sanitizer.can_run(scenario)}
+        for sanitizer in sanitize.SANITIZERS.values()
+    )
+    assert address == {"varying-shapes", "out-of-memory"}
+    assert thread - address == {name for name in sanitize.SCENARIOS if name.startswith("fork-")}
+
+
 def test_only_a_refused_allocation_is_no_sanitizer_report(script):
     is_report = script("sanitize").is_report
     refusal = "==1==WARNING: AddressSanitizer failed to allocate 0x400000000000000 bytes\n"

@@ -3,14 +3,17 @@
 import json
 import pty
 import shlex
+import signal
+import subprocess
 import sys
 
 import pytest
-from support import run_python
+from support import run_python, until
 
 from plait.__main__ import main
 from plait.stress import soak, supervisor
 from plait.stress.messages import MemorySample
+from plait.stress.report import ProgressBar
 from plait.stress.rounds import MB
 from plait.stress.scenarios import SCENARIOS
 
@@ -139,6 +142,21 @@ def test_a_failing_program_is_shrunk_and_its_command_replays_it(plant, capsys, b
     words = shlex.split(failed["replay"])
     assert main([*words[words.index("stress") :], "--seconds", "0.01", "--json"]) == 1
     assert json.loads(capsys.readouterr().out)["scenarios"][0]["rounds"] == 1
+
+
+def test_ctrl_c_ends_the_faults_that_are_running(plant, monkeypatch):
+    def interrupt(*_):
+        until(lambda: children)
+        raise KeyboardInterrupt
+
+    children, start = [], subprocess.Popen
+    plant("threading.Event().wait()")
+    monkeypatch.setattr(
+        subprocess, "Popen", lambda *a, **k: children.append(c := start(*a, **k)) or c
+    )
+    monkeypatch.setattr(ProgressBar, "show", interrupt)
+    assert main(["stress", "wait-in-task", "raising-closure", "--patience", "1000"]) == 130
+    assert {child.returncode for child in children} == {-signal.SIGKILL}
 
 
 def test_a_soak_takes_turns_until_enough_operators_have_run(capsys):

@@ -8,10 +8,11 @@ import secrets
 import shlex
 import time
 from collections.abc import Callable
+from functools import partial
 
 from plait.engine._context import Context, cpu, gpu
 from plait.engine._errors import DeviceError
-from plait.engine._settings import settings
+from plait.engine._settings import settings, usable_cores
 from plait.engine.gpu.device import num_gpus, open_device
 from plait.stress import concurrency, soak
 from plait.stress.messages import TASK_COUNTERS, Candidate, Job, Outcome
@@ -20,12 +21,13 @@ from plait.stress.programs.runner import Script
 from plait.stress.report import ProgressBar, Report, as_text
 from plait.stress.rounds import MB, rng_for
 from plait.stress.scenarios import PROGRAM_DTYPES, SCENARIOS
-from plait.stress.supervisor import ChildState, shrink, supervise
+from plait.stress.supervisor import ChildState, shrink, supervise, supervising
 
-DEFAULT_SECONDS = 14.0
+DEFAULT_SECONDS = 12.0
 DEFAULT_PATIENCE = 30.0
 SOAK_TURN_SECONDS = 1.0
-FAULT_SECONDS = 0.4
+MAX_FAULTS_AT_ONCE = 4
+FAULT_SECONDS = 0.3
 """Roughly how long a fault takes, for the progress bar."""
 
 
@@ -108,9 +110,7 @@ def _run_jobs(jobs: list[Job], options: argparse.Namespace, bar: ProgressBar) ->
         "scenarios": [],
         "errors": [],
     }
-    lengths = [sum(job.seconds.values()) or FAULT_SECONDS for job in jobs]
-    for number, job in enumerate(jobs):
-        state = supervise(job, _progress_callback(bar, job, lengths, number))
+    for job, state in zip(jobs, _supervise_all(jobs, bar), strict=True):
         for outcome in state.outcomes.values():
             entry = _report_entry(outcome, on_gpus)
             if outcome.errors:
@@ -132,20 +132,28 @@ def _run_jobs(jobs: list[Job], options: argparse.Namespace, bar: ProgressBar) ->
     return report
 
 
-def _progress_callback(
-    bar: ProgressBar, job: Job, lengths: list[float], number: int
-) -> Callable[[ChildState], None]:
-    start = time.monotonic()
+def _supervise_all(jobs: list[Job], bar: ProgressBar) -> list[ChildState]:
+    """A timed job has the machine to itself. Faults need no particular speed, so they share it."""
+    timed = {number: job for number, job in enumerate(jobs) if any(job.seconds.values())}
+    faults = {number: job for number, job in enumerate(jobs) if number not in timed}
+    lengths = [sum(job.seconds.values()) or FAULT_SECONDS for job in jobs]
+    states: dict[int, ChildState] = {}
 
-    def show(state: ChildState) -> None:
+    def show(job: Job, start: float, state: ChildState) -> None:
         if job.operations:
             done = sum(outcome.operators for outcome in state.outcomes.values())
             bar.show(done / job.operations, f"soak, {done / 1e6:,.1f} million operators")
         else:
-            elapsed = sum(lengths[:number]) + min(time.monotonic() - start, lengths[number])
-            bar.show(elapsed / sum(lengths), state.current)
+            elapsed = min(time.monotonic() - start, sum(job.seconds.values()))
+            bar.show((sum(lengths[n] for n in states) + elapsed) / sum(lengths), state.current)
 
-    return show
+    for number, job in timed.items():
+        states[number] = supervise(job, partial(show, job, time.monotonic()))
+    with supervising(faults.values(), min(usable_cores(), MAX_FAULTS_AT_ONCE)) as results:
+        for number, job in faults.items():
+            show(job, 0, ChildState.before(job))
+            states[number] = next(results)
+    return [states[number] for number in range(len(jobs))]
 
 
 def _report_entry(outcome: Outcome, on_gpus: bool) -> Report:

@@ -1,6 +1,6 @@
 """Every scenario, in the order that they run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -24,6 +24,8 @@ class Scenario(NamedTuple):
     """A forked child cannot use a GPU, and ThreadSanitizer cannot follow it."""
     measures_memory: bool = False
     """It measures or limits the process's memory, which GPU drivers and sanitizers distort."""
+    environment: Mapping[str, str] = {}
+    """Variables that its process gets, so that its limits suit every machine."""
 
     @property
     def is_cpu_only(self) -> bool:
@@ -83,6 +85,14 @@ SCENARIOS = {
         "a failure that nobody read is printed, and fails the process",
         exit_and_fork.exit_with_failure,
     ),
+    "exit-with-executor": Scenario(
+        "a closure that is queued at exit can still use an executor",
+        exit_and_fork.exit_with_executor,
+    ),
+    "exit-by-interrupt": Scenario(
+        "a script that ends by Ctrl-C stops at once, and says that it dropped work",
+        exit_and_fork.exit_by_interrupt,
+    ),
     "late-exit-hook": Scenario(
         "operators work in an atexit hook that runs after Plait's", exit_and_fork.late_exit_hook
     ),
@@ -96,9 +106,18 @@ SCENARIOS = {
         exit_and_fork.fork_with_failure,
         forks=True,
     ),
+    "fork-without-reads": Scenario(
+        "a child computes only the results that it reads",
+        exit_and_fork.fork_without_reads,
+        forks=True,
+    ),
     "interrupted-wait": Scenario("Ctrl-C ends each kind of wait", interrupts.interrupted_wait),
     "interrupted-submit": Scenario(
         "Ctrl-C ends a slowed call, which has queued nothing", interrupts.interrupted_submit
+    ),
+    "interrupted-calls": Scenario(
+        "Ctrl-C at random moments of blocking calls leaves nothing stuck or half done",
+        interrupts.interrupted_calls,
     ),
     "failed-allocation": Scenario(
         "an array too large for any machine fails, and nothing else does", memory.failed_allocation
@@ -107,8 +126,32 @@ SCENARIOS = {
         "a closure's exception reaches every read of what it wrote", closures.raising_closure
     ),
     "wait-in-task": Scenario("waits and calls inside a closure are refused", closures.wait_in_task),
+    "future-chains": Scenario(
+        "long chains of Futures end, and callbacks that wait take no thread each",
+        closures.future_chains,
+    ),
+    "asyncio-backlog": Scenario(
+        "a full backlog does not deadlock an event loop", closures.asyncio_backlog
+    ),
+    "interleaved-modes": Scenario(
+        "each mode covers only its own block, across threads, coroutines and generators",
+        threads.interleaved_modes,
+    ),
     "crossed-updates": Scenario("a += b against b += a, from two threads", threads.crossed_updates),
     "endless-producer": Scenario(
         "a loop that never waits stays within the backlog limit", memory.endless_producer
+    ),
+    "varying-shapes": Scenario(
+        "arrays of ever new sizes, and failed closures, do not grow the process",
+        memory.varying_shapes,
+        measures_memory=True,
+        environment={"PLAIT_BACKLOG_MB": "64"},
+    ),
+    "out-of-memory": Scenario(
+        "under a memory limit a call waits or raises MemoryError, and the engine goes on",
+        memory.out_of_memory,
+        measures_memory=True,
+        # Each thread takes address space, for its stack and for an arena of malloc's.
+        environment={"PLAIT_NUM_THREADS": "2", "PLAIT_BACKLOG_MB": "512", "MALLOC_ARENA_MAX": "1"},
     ),
 }

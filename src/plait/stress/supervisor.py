@@ -6,15 +6,18 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from typing import Any
 
 from plait.stress.messages import Candidate, Exiting, Hang, Job, MemorySample, Outcome
 from plait.stress.rounds import ExpectedExit
+from plait.stress.scenarios import SCENARIOS
 from plait.stress.watchdog import TICK
 
 # The exit hook is registered before Plait is imported, and so runs after Plait's own.
@@ -49,6 +52,10 @@ class ChildState:
     process_error: str | None = None
     """A hang, a crash or a wrong exit status."""
 
+    @classmethod
+    def before(cls, job: Job) -> "ChildState":
+        return cls({name: Outcome(name) for name in job.seconds}, next(iter(job.seconds)))
+
     def update(self, message: object) -> None:
         if isinstance(message, Outcome):
             self.outcomes[message.name], self.current = message, message.name
@@ -65,13 +72,14 @@ class ChildState:
 
 def supervise(job: Job, on_progress: Callable[[ChildState], None]) -> ChildState:
     """Runs the job. A crash or a hang is added to the errors of the scenario that was running."""
-    state = ChildState({name: Outcome(name) for name in job.seconds}, next(iter(job.seconds)))
+    state = ChildState.before(job)
     ours, theirs = Pipe()
     with ours, tempfile.TemporaryFile() as output:
         with theirs:
             arguments = ["-P", "-X", "faulthandler", "-c", BOOTSTRAP, str(theirs.fileno())]
             child = subprocess.Popen(
                 [sys.executable, *arguments, *sys.path],
+                env={**os.environ, **SCENARIOS[state.current].environment},
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
@@ -97,6 +105,23 @@ def supervise(job: Job, on_progress: Callable[[ChildState], None]) -> ChildState
     if outcome.errors and printed:
         outcome.errors[-1] += f"\nIt printed:\n{printed[:SHOWN_OUTPUT]}"
     return state
+
+
+@contextmanager
+def supervising(jobs: Iterable[Job], at_once: int) -> Iterator[Iterator[ChildState]]:
+    """Runs several jobs at a time, and gives their states in order. Leaving the block ends them."""
+    has_left = False
+
+    def stop_if_left(_: ChildState) -> None:
+        if has_left:
+            raise CancelledError
+
+    pool = ThreadPoolExecutor(at_once)
+    try:
+        yield pool.map(partial(supervise, on_progress=stop_if_left), jobs)
+    finally:
+        has_left = True
+        pool.shutdown(cancel_futures=True)
 
 
 def shrink(job: Job, failing: Candidate, on_progress: Callable[[ChildState], None]) -> Candidate:

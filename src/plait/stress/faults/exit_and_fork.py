@@ -1,22 +1,29 @@
 """Exit and fork, with work queued or a failure unread (P8)."""
 
 import atexit
+import mmap
 import os
+import signal
 import sys
 import traceback
 import warnings
 from collections.abc import Callable
-from contextlib import ExitStack
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from plait import engine
+from plait.engine._context import cpu
 from plait.engine._errors import PlaitError
 from plait.engine._settings import settings
 from plait.stress.checks import require, require_equal, require_raises
 from plait.stress.faults.gates import (
     QUEUED_SIZE,
-    gate_unless_sync,
+    Gate,
+    a_thread_is_waiting,
+    call_when,
     wait_until,
 )
 from plait.stress.rounds import ExpectedExit, Round, nd
@@ -24,13 +31,32 @@ from plait.stress.rounds import ExpectedExit, Round, nd
 
 def exit_with_work(round_: Round) -> None:
     x, seen = nd.zeros(QUEUED_SIZE), list[float]()
-    held = ExitStack()
-    held.enter_context(gate_unless_sync(writes=[x]))
-    atexit.register(held.close)  # runs just before Plait's own hook
+    atexit.register(Gate(writes=[x], unless_sync=True).open)  # runs just before Plait's own hook
     for _ in range(50):
         x = x + 1
     engine.push(lambda view: seen.append(float(view.min())), [x])
     round_.exit_checks.append(lambda: require(seen == [50], f"the last closure saw {seen}"))
+
+
+def exit_with_executor(round_: Round) -> None:
+    """The closure starts after the script has ended, and only then makes its executor."""
+    x, seen = nd.ones(3), list[float]()
+
+    def save(view: Any) -> None:
+        with ThreadPoolExecutor(2) as pool:
+            seen.extend(pool.map(float, view))
+
+    gate = Gate(writes=[x], unless_sync=True)
+    engine.push(save, [x.copyto(cpu())])
+    call_when(a_thread_is_waiting, gate.open)  # the next wait is that of the exit
+    round_.exit_checks.append(lambda: require(seen == [1, 1, 1], f"the closure saw {seen}"))
+
+
+def exit_by_interrupt(round_: Round) -> None:
+    """The queued work can never finish, so an exit that waits for it shows as a hang."""
+    Gate(writes=[nd.ones(3)])
+    round_.expected_exit = ExpectedExit(-signal.SIGINT, "dropped")
+    raise KeyboardInterrupt
 
 
 def exit_with_failure(round_: Round) -> None:
@@ -60,12 +86,31 @@ def fork_with_work(round_: Round) -> None:
         if not settings.sync:
             require_raises(PlaitError, "forked before this closure finished", held.asnumpy)
 
-    with gate_unless_sync(writes=[held]):
+    with Gate(writes=[held], unless_sync=True):
         for added in range(1, 101):
             x += 1
             if added % 25 == 0:
                 _run_in_fork(partial(check, x, added))
     require_equal("the parent's work", x.sum().item() + held.item(), 100 * x.size)
+
+
+def fork_without_reads(round_: Round) -> None:
+    """A child computes only what it reads. The parent sees its writes, in shared memory."""
+    shared = np.frombuffer(mmap.mmap(-1, 4 * QUEUED_SIZE), np.float32)
+    unread, read = nd.from_dlpack(shared), nd.zeros(QUEUED_SIZE)
+
+    def check() -> None:
+        require_equal("the result that the child reads", read.sum().item(), 20 * QUEUED_SIZE)
+
+    with Gate(reads=[unread, read], unless_sync=True):
+        for _ in range(20):
+            unread += 1
+            read += 1
+        before = shared.copy()
+        _run_in_fork(lambda: None)
+        _run_in_fork(check)
+        require((shared == before).all(), "a child has run tasks whose results it never read")
+    require_equal("the parent's work", (unread + read).sum().item(), 40 * QUEUED_SIZE)
 
 
 def fork_with_failure(round_: Round) -> None:

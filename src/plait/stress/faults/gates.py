@@ -2,9 +2,8 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Self
 
 from plait import engine
 from plait.engine._settings import settings
@@ -32,31 +31,36 @@ def a_thread_is_waiting() -> bool:
     return engine.stats()["waiting_threads"] > 0
 
 
-@contextmanager
-def gate(reads: Sequence[Any] = (), writes: Sequence[Any] = ()) -> Iterator[None]:
-    """A closure holds these arrays until the block ends.
+class Gate:
+    """A closure that holds these arrays until `open` is called, or the `with` block ends.
 
     Another thread pushes it, since in sync mode the thread that pushes a closure also runs it.
+    Later calls on the arrays would block in sync mode, and `unless_sync` leaves the gate out there.
     """
-    entered, opened = threading.Event(), threading.Event()
 
-    def hold(*_: Any) -> None:
-        entered.set()
-        opened.wait()
+    def __init__(
+        self, reads: Sequence[Any] = (), writes: Sequence[Any] = (), unless_sync: bool = False
+    ) -> None:
+        self._entered, self._opened = threading.Event(), threading.Event()
+        self._pusher = threading.Thread(
+            target=engine.push, args=(self._hold, reads, writes), daemon=True
+        )
+        if not (unless_sync and settings.sync):
+            engine.wait(*reads, *writes)
+            self._pusher.start()
+            self._entered.wait()
 
-    engine.wait(*reads, *writes)
-    pusher = threading.Thread(target=engine.push, args=(hold, reads, writes), daemon=True)
-    pusher.start()
-    entered.wait()
-    try:
-        yield
-    finally:
-        opened.set()
-        pusher.join()
+    def open(self) -> None:
+        self._opened.set()
+        if self._pusher.is_alive():
+            self._pusher.join()
 
+    def __enter__(self) -> Self:
+        return self
 
-def gate_unless_sync(
-    reads: Sequence[Any] = (), writes: Sequence[Any] = ()
-) -> AbstractContextManager[None]:
-    """Keeps later calls on these arrays queued. In sync mode they would block, so it is absent."""
-    return nullcontext() if settings.sync else gate(reads, writes)
+    def __exit__(self, *error: object) -> None:
+        self.open()
+
+    def _hold(self, *views: Any) -> None:
+        self._entered.set()
+        self._opened.wait()

@@ -2,20 +2,26 @@
 
 import os
 import signal
+import tempfile
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
-from plait import engine
+from plait import autograd, engine
 from plait.engine._settings import settings
-from plait.stress.checks import require_equal, require_raises
-from plait.stress.faults.gates import QUEUED_SIZE, a_thread_is_waiting, call_when, gate
+from plait.stress.checks import require, require_equal, require_raises
+from plait.stress.faults.gates import QUEUED_SIZE, Gate, a_thread_is_waiting, call_when
 from plait.stress.rounds import MB, Round, backlog_limit, nd
+
+INTERRUPTS_PER_CALL = 100
 
 
 def interrupted_wait(round_: Round) -> None:
     x = nd.zeros(QUEUED_SIZE)
     for wait in (x.wait_to_read, x.asnumpy, partial(engine.wait, x, timeout=1e6), nd.waitall):
-        with gate(writes=[x]):
+        with Gate(writes=[x]):
             _interrupt_when_blocked(wait)
         x += 1
         engine.waitall()
@@ -31,10 +37,63 @@ def interrupted_submit(round_: Round) -> None:
             x += 1
             accepted += 1
 
-    with backlog_limit(MB // 4), gate(writes=[x]):
+    with backlog_limit(MB // 4), Gate(writes=[x]):
         _interrupt_when_blocked(produce)
     # A slowed call has queued nothing. In sync mode a call waits only after it is queued.
     require_equal("the calls that took effect", x.item(), accepted + settings.sync)
+
+
+def interrupted_calls(round_: Round) -> None:
+    """Interrupts blocking calls at random moments. A task that is left stuck shows as a hang."""
+    x, variables = nd.zeros(4), [nd.ones(4), nd.ones(4)]
+    for variable in variables:
+        variable.attach_grad("add")
+
+    def differentiate() -> None:
+        with autograd.record():
+            loss = variables[0] * variables[1]
+        loss.backward()
+
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "saved")
+        calls = {
+            "Future.result": lambda: engine.push(len, [x]).result(),
+            "asnumpy": lambda: (nd.tile(x, QUEUED_SIZE // 4) + 1).asnumpy(),
+            "waitall": lambda: (engine.push(len, [x]), engine.waitall()),
+            "nd.save": partial(nd.save, path, x),
+            "backward": differentiate,
+        }
+        for name, call in calls.items():
+            call()  # makes the plans
+            start = time.monotonic()
+            call()
+            seconds = time.monotonic() - start
+            for _ in range(INTERRUPTS_PER_CALL):
+                _repeat_until_interrupted(call, round_.noise.uniform(0, 2 * seconds))
+                require(not autograd.is_recording(), f"Ctrl-C in {name} left recording on")
+                x += 1
+                x.wait_to_read()
+        engine.waitall()
+        require_equal("the array", x.asnumpy(), [len(calls) * INTERRUPTS_PER_CALL] * 4)
+        require_equal("two gradients of one pass", *(each.grad.asnumpy() for each in variables))
+        require(os.listdir(folder) == [path.name], f"nd.save left {os.listdir(folder)}")
+        require_equal("the shape that was saved", nd.load(path)[0].shape, x.shape)
+
+
+def _repeat_until_interrupted(call: Callable[[], object], seconds: float) -> None:
+    """A timer's signal raises KeyboardInterrupt as Ctrl-C does, but needs no thread to send it."""
+    was_raised = False
+
+    def interrupt(*_: object) -> None:
+        nonlocal was_raised
+        was_raised = True
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGALRM, interrupt)
+    with suppress(KeyboardInterrupt):
+        signal.setitimer(signal.ITIMER_REAL, seconds + 1e-6)  # 0 would stop the timer
+        while not was_raised:  # Python discards an exception that is raised in a finaliser
+            call()
 
 
 def _interrupt_when_blocked(action: Callable[[], object]) -> None:
