@@ -11,6 +11,7 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <memory>
 #include <vector>
 
 #include "engine/native/device.h"
