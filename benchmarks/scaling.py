@@ -207,9 +207,8 @@ def main():
         print(
             f"| {title} | {ours:.3g} | {rival} | {theirs:.3g} | {ours / theirs:.2f} |", flush=True
         )
-    print(
-        f"\nFor one tiny task, workers use {measure(idle_cpu_us):.0f} µs of CPU before they sleep.\n"
-    )
+    idle_us = measure(idle_cpu_us)
+    print(f"\nFor one tiny task, workers use {idle_us:.0f} µs of CPU before they sleep.\n")
     print_growth(options.n, "")
 
 

@@ -10,8 +10,9 @@ from collections import deque
 from collections.abc import Callable, Generator
 from concurrent.futures import Future, InvalidStateError, _base
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeVar, cast
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, cast
 
 from plait import _core
 from plait.engine._failures import exception_for
@@ -160,7 +161,8 @@ class _StandardInternals:
         self._future._listeners.pop(_TellWaiter(waiter, self._future), None)
 
 
-class _TellWaiter(NamedTuple):
+@dataclass(frozen=True)
+class _TellWaiter:
     waiter: Any
     future: TaskFuture[Any]
 

@@ -73,7 +73,7 @@ def _send_outcome(
     """Runs once the array's writers have finished or, on a GPU, have been launched."""
     failure = job.failure
     if failure is not None and job.is_failure_own:
-        failure.mark_raised()  # it only repeats one that has been raised, to say that we were skipped
+        failure.mark_raised()  # it only repeats a failure that has been raised already
     if failure is not None or not on_gpu:
         job.finish()
         send(failure)

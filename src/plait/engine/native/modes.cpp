@@ -10,8 +10,8 @@
 #include <nanobind/stl/optional.h>
 
 #include <algorithm>
-#include <unordered_map>
 #include <memory>
+#include <unordered_map>
 #include <vector>
 
 #include "engine/native/device.h"

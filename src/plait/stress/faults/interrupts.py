@@ -54,12 +54,16 @@ def interrupted_calls(round_: Round) -> None:
             loss = variables[0] * variables[1]
         loss.backward()
 
+    def push_and_wait_for_all() -> None:
+        engine.push(len, [x])
+        engine.waitall()
+
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "saved")
-        calls = {
+        calls: dict[str, Callable[[], object]] = {
             "Future.result": lambda: engine.push(len, [x]).result(),
             "asnumpy": lambda: (nd.tile(x, QUEUED_SIZE // 4) + 1).asnumpy(),
-            "waitall": lambda: (engine.push(len, [x]), engine.waitall()),
+            "waitall": push_and_wait_for_all,
             "nd.save": partial(nd.save, path, x),
             "backward": differentiate,
         }

@@ -3,7 +3,7 @@
 import mmap
 import resource
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import wait
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
@@ -78,7 +78,7 @@ def varying_shapes(round_: Round) -> None:
 
 def out_of_memory(round_: Round) -> None:
     x, total, log = nd.ones((512, 512)), nd.zeros(1), engine.Var()
-    operations = {
+    operations: dict[str, tuple[Callable[[], Any], int]] = {
         "dot": (lambda: nd.dot(x, x), 512),
         "sum": (lambda: x.sum(axis=0, keepdims=True), 512),
         "sort": (lambda: nd.sort(x, axis=0), 1),

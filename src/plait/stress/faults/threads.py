@@ -59,8 +59,9 @@ def interleaved_modes(round_: Round) -> None:
         (autograd.train_mode, {"training": True}),
         (autograd.predict_mode, {"training": False}),
         (engine.sync, {"sync": True}),
-        *((partial(Context, each), {"context": each}) for each in (*round_.contexts, cpu(2))),
     ]
+    for context in (*round_.contexts, cpu(2)):
+        changes.append((partial(Context, context), {"context": context}))
     wrong: list[str] = []
 
     def check(where: str, expected: Modes) -> None:
