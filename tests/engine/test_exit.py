@@ -163,6 +163,24 @@ def test_closures_and_callbacks_queued_at_exit_can_use_executors(executor, made)
     assert (result.stdout, result.stderr) == ("saved\nsaved\n", "")
 
 
+@pytest.mark.skipif(STARTS_NO_THREAD_AT_EXIT, reason="closures need new threads")
+def test_executors_stay_open_for_the_tasks_that_callbacks_queue_at_exit():
+    result = run_script("""
+        from concurrent.futures import ThreadPoolExecutor
+        pool = ThreadPoolExecutor(1)
+        pool.submit(int).result()
+        def save(step):
+            until_a_thread_waits()
+            print(step, flush=True)
+        def queue(step):
+            future = engine.push(lambda: pool.submit(save, step))
+            if step < 4:
+                future.add_done_callback(lambda _: queue(step + 1))
+        queue(0)
+    """)
+    assert (result.stdout.split(), result.stderr) == (list("01234"), "")
+
+
 def test_a_long_wait_is_announced():
     result = run_script("""
         engine._exit.NOTICE_SECONDS = 0

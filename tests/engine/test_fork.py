@@ -275,3 +275,81 @@ def test_a_failed_array_crosses_a_pool_as_a_failed_array():
             assert (type(x), x.shape) == (plait.np.ndarray, (2, 3))
             assert "Unpicklable: code 3" in error_of(x.tolist)
     """)
+
+
+def test_a_failed_array_is_refused_inside_a_closure_like_any_other():
+    run_script("""
+        import multiprocessing
+        def fail(view):
+            raise RuntimeError("planted")
+        receiver, sender = multiprocessing.Pipe(duplex=False)
+        engine.push(fail, writes=[x := nd.zeros(1000)])
+        sender.send(x)
+        assert "inside" in str(engine.push(receiver.recv).exception(DEADLINE))
+    """)
+
+
+def test_a_worker_does_not_follow_a_chain_into_tasks_that_the_child_does_not_need():
+    run_forking("""
+        chains = [[nd.ones(500_000)], [nd.ones(500_000)]]
+        nd.waitall()
+        def check():
+            total = chains[0][4] + chains[1][40]
+            until(lambda: engine.stats()["pending"] <= 2 * 51 - 5 - 41)
+            assert mx._core.wait_until_idle(DEADLINE)
+            assert engine.stats()["pending"] == 2 * 51 - 5 - 41
+            nd.waitall()
+            assert (total[0].item(), chains[0][50][0].item()) == (48, 52)
+        with Gate(reads=[chain[0] for chain in chains]):
+            for chain in chains:
+                chain[0] += 1
+                for _ in range(50):
+                    chain.append(chain[-1] + 1)
+            in_child(check)
+    """)
+
+
+def test_a_child_runs_a_reference_that_its_submitter_was_running():
+    run_forking("""
+        from plait.ops.core.declaration import declare
+        from plait.ops.core.plans import Plan
+        from plait.ops.core.specs import Output, Spec
+        from plait.ops.dispatch.binding import bind
+        parent, entered, leave = os.getpid(), threading.Event(), threading.Event()
+        @declare(list)
+        def held(data: Spec) -> Plan:
+            "Blocks in the parent."
+            def reference(xp, data):
+                entered.set()
+                assert os.getpid() != parent or leave.wait(DEADLINE)
+                return data + 1
+            return Plan([data], [Output(data.shape, data.dtype)], reference)
+        x = nd.ones(2)
+        submitter = in_thread(lambda: bind(held, nd.NDArray)(x, out=x))
+        assert entered.wait(DEADLINE)
+        def check():
+            assert engine.push(np.sum, [x]).result(DEADLINE) == 4
+        in_child(check)
+        leave.set()
+        submitter.result(DEADLINE)
+    """)
+
+
+def test_the_oldest_closure_of_a_child_gets_a_thread_when_all_are_taken():
+    run_forking(
+        """
+        from concurrent.futures import Future
+        x = nd.ones(2)
+        def check():
+            variable, first = engine.Var(), Future()
+            engine.push(lambda: first, writes=[variable])
+            second = engine.push(int, writes=[variable])
+            gates = [Gate().wait_until_entered() for _ in range(16)]
+            first.set_result(None)
+            assert second.result(DEADLINE) == 0
+        with Gate(reads=[x]):
+            x += 1
+            in_child(check)
+        """,
+        PLAIT_NUM_THREADS="2",
+    )

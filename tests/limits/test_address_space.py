@@ -96,3 +96,47 @@ def test_an_operator_that_finds_no_memory_is_tried_again_after_earlier_tasks(mak
         assert results[0].reshape(-1)[-1].item() == 1
         """
     )
+
+
+def test_a_child_runs_an_operator_that_was_waiting_to_be_tried_again():
+    run_limited(
+        """
+        import signal, warnings
+        warnings.filterwarnings("ignore", ".*fork", DeprecationWarning)
+        older, one = nd.ones(1), nd.ones(1)
+        with Gate(reads=[older]).wait_until_entered():
+            older += 1
+            with Gate(writes=[one]).wait_until_entered():
+                large = one.broadcast_to((64 * MB,)) + one
+                leave_room(64)
+            # The gate is gone, and the operator has been offered, has failed, and waits again.
+            states = lambda: [task[4] for task in mx._core.unfinished_tasks(9)]
+            until(lambda: states() == ["running", "waiting", "waiting"])
+            leave_room(1024)
+            if (pid := os.fork()) == 0:
+                signal.alarm(DEADLINE)
+                os._exit(large[-1].item() != 2)
+            assert os.waitpid(pid, 0)[1] == 0
+        """
+    )
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        "nd.ones(2**44)",
+        "nd.ones(1, dtype='int8').broadcast_to((2**46,)) ** nd.ones(1, dtype='int8')",
+        "nd.array(np.broadcast_to(np.float32(1), 2**44))",
+    ],
+)
+def test_a_request_for_more_than_the_machine_has_waits_for_nothing(make):
+    run_script(f"""
+        with Gate() as gate:
+            try:
+                ({make}).wait_to_read()
+            except MemoryError:
+                assert not gate.future.done()
+            else:
+                raise AssertionError("it was allocated")
+            assert nd.ones(2**23)[-1].item() == 1 and not gate.future.done()
+    """)

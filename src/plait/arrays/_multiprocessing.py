@@ -45,6 +45,7 @@ def _failed_array(
     def fail(view: object) -> None:
         raise error
 
+    _core.begin_call("array")  # a refusal by `push` could be taken for `error`
     array = _core.allocate(array_class, Output(shape, np.dtype(dtype)).as_spec(cpu(), 0))
     with suppress(type(error)):  # in sync mode it is raised here, and again by each read
         push(fail, writes=[array], name="receive from another process")

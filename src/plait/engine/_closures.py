@@ -18,15 +18,15 @@ from plait.engine._guards import GuardedViews
 from plait.engine._placement import HOST, Placement, choose_placement
 from plait.engine._views import View, copy_overlapping_reads, copy_shared_arrays
 
-Variable = _core.Array | _core.Var
+ArrayOrVar = _core.Array | _core.Var
 
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
 def push(
     fn: Callable[..., Any],
-    reads: Iterable[Variable] = (),
-    writes: Iterable[Variable] = (),
+    reads: Iterable[ArrayOrVar] = (),
+    writes: Iterable[ArrayOrVar] = (),
     *,
     ctx: Context | None = None,
     priority: int = 0,
@@ -92,7 +92,7 @@ def _check_runs_when_called(fn: Callable[..., Any]) -> None:
             )
 
 
-def as_variables(given: Iterable[Variable], what: str) -> tuple[Variable, ...]:
+def as_variables(given: Iterable[ArrayOrVar], what: str) -> tuple[ArrayOrVar, ...]:
     """Checks a list of arrays and Vars."""
     if isinstance(given, _core.Array) or not isinstance(given, Iterable):
         raise ArgumentTypeError(
@@ -100,7 +100,7 @@ def as_variables(given: Iterable[Variable], what: str) -> tuple[Variable, ...]:
         )
     found = tuple(given)
     for item in found:
-        if not isinstance(item, Variable):
+        if not isinstance(item, ArrayOrVar):
             kind = type(item)
             raise ArgumentTypeError(
                 f"{what} must be Plait arrays or Vars, not {kind.__module__}.{kind.__name__}"

@@ -6,7 +6,7 @@ from functools import partial
 from typing import TypeVar
 
 from plait import _core
-from plait.engine._closures import Variable, as_variables
+from plait.engine._closures import ArrayOrVar, as_variables
 from plait.engine._errors import ArgumentError, ArgumentTypeError, PlaitError, WaitTimeoutError
 from plait.engine._failures import add_note, exception_for, format_failure, raise_failure
 from plait.engine._future import event_loop_signal
@@ -14,7 +14,7 @@ from plait.engine._future import event_loop_signal
 A = TypeVar("A", bound=_core.Array)
 
 
-def wait(*arrays_or_vars: Variable, timeout: float | None = None) -> None:
+def wait(*arrays_or_vars: ArrayOrVar, timeout: float | None = None) -> None:
     """Block until every task submitted so far that reads or writes these has finished.
 
     Raises the oldest failure that they carry, or `TimeoutError` after `timeout` seconds.

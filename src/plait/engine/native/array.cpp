@@ -300,7 +300,9 @@ Variable* variable_of(nb::handle object) {
 }
 
 void allocate_or_refuse(Variable& variable) {
-  if (variable.try_allocate() || (wait_for_earlier_tasks() && variable.try_allocate())) return;
+  if (variable.try_allocate()) return;
+  const bool may_fit_later = !exceeds_machine(variable.bytes());
+  if (may_fit_later && wait_for_earlier_tasks() && variable.try_allocate()) return;
   const Fault fault = out_of_memory(variable.bytes());
   refuse(fault.error_class, fault.message);
 }

@@ -216,6 +216,7 @@ void wait_for_room(const Accesses* of_operator) {
 
 void submit(std::unique_ptr<Task> task, SlotArrays arrays) {
   const Lane lane = task->lane;
+  callers.submitted_by_callbacks += this_thread.serves_lane;
   bool sync = is_sync() && !is_finishing;
   if (this_thread.task) sync = false;  // the new task may depend on the one that is running
   if (!sync && lane == Lane::closure && !ensure_thread(lane)) sync = !this_thread.task;

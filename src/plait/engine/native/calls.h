@@ -17,6 +17,7 @@ struct CallerState {
   double allowance = 0;     // what costlier tasks may still take inline, until the next wait
   int64_t ran_inline = 0;
   int64_t slowed = 0;
+  int64_t submitted_by_callbacks = 0;  // on the threads that serve a lane
 };
 inline CallerState callers;
 

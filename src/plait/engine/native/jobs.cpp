@@ -48,7 +48,7 @@ void store_results(const Job& job, nb::handle results) {
 
 void fail_reference(Job& job, Fault fault) {
   Task& task = *job.task();
-  if (fault.error_class == "AllocationError" && !task.was_postponed) {
+  if (fault.error_class == "AllocationError" && !task.is_last_try) {
     if (Timeline* traced = job.timeline()) traced->end_run();
     job.started = nullptr;
     scheduler.retry_when_oldest(task);
@@ -173,12 +173,12 @@ void run_job(Task& task) {
 }
 
 void inherit_jobs() {
-  const bool had_reference_thread = forget_parent_threads();
+  forget_parent_threads();
   for (const auto& [job, failure] : scheduler.inherit_tasks()) {
     const Job& lost = nb::cast<Job&>(nb::handle(job.get()));
     if (lost.future) mark_done(lost.future, failure);  // its listeners are the parent's
   }
-  if (had_reference_thread && scheduler.counters().pending > 0) ensure_thread(Lane::reference);
+  if (scheduler.has_tasks_on(Lane::reference)) ensure_thread(Lane::reference);
 }
 
 void bind_jobs(nb::module_& module) {

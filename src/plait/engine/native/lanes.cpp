@@ -58,12 +58,11 @@ bool ensure_thread(Lane lane) {
   }
 }
 
-bool forget_parent_threads() {
+void forget_parent_threads() {
   ++fork_count;
   this_thread.task = nullptr;
   this_thread.serves_lane = false;
-  spare_threads(Lane::closure) = 0;
-  return std::exchange(spare_threads(Lane::reference), 0) > 0;
+  spare_threads(Lane::closure) = spare_threads(Lane::reference) = 0;
 }
 
 void bind_lanes(nb::module_& module) {

@@ -12,8 +12,8 @@ inline uint64_t fork_count = 0;
 // Starts a thread for the lane unless one is free. Returns false if none can be started.
 bool ensure_thread(Lane lane);
 
-// In a forked child. Returns whether the parent had a thread for references.
-bool forget_parent_threads();
+// In a forked child.
+void forget_parent_threads();
 
 void bind_lanes(nb::module_& module);
 

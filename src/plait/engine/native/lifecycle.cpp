@@ -20,13 +20,18 @@ int64_t dropped_callbacks = 0;
 bool has_dropped_work = false;
 bool has_lost_failures = false;
 
-// Waits for the tasks submitted so far, and their Futures' callbacks. Returns false on a timeout.
+// Waits for the tasks submitted so far, their Futures' callbacks, and the tasks that those submit.
+// It does not wait for more from other threads, which may never stop. Returns false on a timeout.
 bool wait_until_idle(std::optional<double> timeout) {
-  const Condition finished = scheduler.awake_tasks_finished();
-  const Condition idle = scheduler.closure_threads_idle();
-  const bool is_idle = wait_until([&] { return finished() && idle(); }, deadline_after(timeout));
-  graveyard.clear();
-  return is_idle;
+  const Clock::time_point deadline = deadline_after(timeout);
+  for (;;) {
+    const int64_t submitted = callers.submitted_by_callbacks;
+    const Condition finished = scheduler.awake_tasks_finished();
+    const Condition idle = scheduler.closure_threads_idle();
+    const bool is_idle = wait_until([&] { return finished() && idle(); }, deadline);
+    graveyard.clear();
+    if (!is_idle || callers.submitted_by_callbacks == submitted) return is_idle;
+  }
 }
 
 int64_t count_own_tasks() {

@@ -1,7 +1,12 @@
 #include "engine/native/memory.h"
 
+#include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
+#include <cinttypes>
+#include <cstdio>
 #include <cstdlib>
 #include <new>
 
@@ -24,6 +29,8 @@ constexpr int64_t kHugePagesFrom = 4 << 20;
 
 // malloc is asked to return its free pages each time that the pool has given it this much back.
 constexpr int64_t kBytesBetweenHeapTrims = 64 << 20;
+
+const int64_t physical_bytes = sysconf(_SC_PHYS_PAGES) * getpagesize();
 
 // Four classes to each doubling, so a block wastes at most a fifth of itself.
 SizeClass classify(int64_t bytes) { return {bytes, 2, kAlignment}; }
@@ -53,11 +60,38 @@ void free_to_system(char* data, int64_t bytes) {
 #endif
 }
 
+int64_t limit_on(auto resource) {
+  rlimit limit;
+  getrlimit(resource, &limit);
+  return static_cast<int64_t>(std::min<rlim_t>(limit.rlim_cur, INT64_MAX));
+}
+
+// How much the process may still map before it reaches one of its limits. This allocates nothing.
+int64_t room_below_limits() {
+  char text[256] = {};
+  int64_t all_pages = 0, data_pages = 0;
+  const int file = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
+  if (read(file, text, sizeof text - 1) > 0) {
+    std::sscanf(text, "%" SCNd64 " %*s %*s %*s %*s %" SCNd64, &all_pages, &data_pages);
+  }
+  close(file);
+  return std::min(limit_on(RLIMIT_AS) - all_pages * getpagesize(),
+                  limit_on(RLIMIT_DATA) - data_pages * getpagesize());
+}
+
 }  // namespace
 
-// The pages are never touched, so this takes about two microseconds whatever the size.
+bool has_memory_limit() { return std::min(limit_on(RLIMIT_AS), limit_on(RLIMIT_DATA)) < INT64_MAX; }
+
+bool exceeds_machine(int64_t bytes) { return bytes > physical_bytes; }
+
 bool system_has_room(int64_t bytes) {
   if (bytes <= 0) return true;
+  // Near a limit, a trial mapping would take the room that another thread needs at that moment.
+  if (has_memory_limit()) {
+    if (const int64_t room = room_below_limits(); !exceeds_machine(room)) return bytes <= room;
+  }
+  // The pages are never touched, so this takes about two microseconds whatever the size.
   char* data = map(bytes);
   if (data) munmap(data, bytes);
   return data;

@@ -15,6 +15,12 @@ inline constexpr int64_t kAlignment = 64;
 // Whether the system would give the process this much more memory now.
 bool system_has_room(int64_t bytes);
 
+// Whether the process has a limit on its address space or its data, as `ulimit -v` or `-d` sets.
+bool has_memory_limit();
+
+// Whether this is more than all the machine's memory, so that no waiting can make room for it.
+bool exceeds_machine(int64_t bytes);
+
 // Caches freed blocks by size class. A new large block has fresh pages, and faulting those in costs
 // more than most kernels do. What is cached beyond the limit goes back to the system.
 class HostPool {

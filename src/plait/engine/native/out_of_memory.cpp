@@ -78,6 +78,7 @@ void wait_for_memory_slowly(int64_t bytes) {
     }
   }
 
+  if (exceeds_machine(bytes)) return;
   const Counters queued = scheduler.counters();
   const int64_t needed = queued.bytes_to_allocate + bytes;
   const bool has_plenty = host_pool.has_room(needed + kBytesBetweenRoomChecks);

@@ -8,6 +8,9 @@
 //   M3  Bookkeeping does not fail halfway. When `new` finds no memory it draws on a reserve, and
 //       the next call refills the reserve, after waiting for earlier tasks if it must. If it still
 //       cannot, that call raises MemoryError before it has changed anything.
+//
+// A request for more than the machine's memory waits for nothing. It is usually a wrong shape, and
+// the earlier tasks may be waiting for the caller.
 #pragma once
 
 #include <atomic>

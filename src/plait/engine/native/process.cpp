@@ -32,8 +32,8 @@ void Scheduler::pause() {
 void Scheduler::before_fork() {
   pause();
   mutex_.lock();
+  graveyard.mutex().lock();  // its holder allocates, and a failed `new` takes the pool's lock
   host_pool.mutex().lock();
-  graveyard.mutex().lock();
 }
 
 void Scheduler::after_fork_in_parent() {
@@ -96,6 +96,13 @@ std::vector<std::pair<Kept, FailurePtr>> Scheduler::inherit_tasks() {
   return disowned;
 }
 
+bool Scheduler::has_tasks_on(Lane lane) {
+  const Lock held = lock();
+  const Task* task = oldest_;
+  while (task && task->lane != lane) task = task->newer;
+  return task;
+}
+
 void Scheduler::wake(Task& task) {
   if (!std::exchange(task.is_dormant, false)) return;
   --counters_.dormant;
@@ -108,6 +115,7 @@ void Scheduler::wake_dormant(std::vector<Task*> needed) {
   while (!needed.empty()) {
     const Task& task = *needed.back();
     needed.pop_back();
+    if (task.state == Task::State::postponed) return wake_every_task();  // it runs only as oldest
     if (task.state != Task::State::waiting) continue;
     for (const Access& access : task.accesses) {
       if (!access.queued || (access.granted && !access.claim)) continue;

@@ -115,7 +115,7 @@ void Scheduler::enqueue(Task& task) {
 
 // The tasks that ran beside this one may have freed memory by now, so even the oldest tries again.
 void Scheduler::postpone(Task& task) {
-  task.was_postponed = true;
+  task.is_last_try = true;
   task.state = Task::State::postponed;
   wake_every_task();  // or it would never be the oldest
   if (&task == oldest_) offer(task);
@@ -134,7 +134,7 @@ void Scheduler::leave_variables(Task& leaving, Task*& successor) {
     if (--task.obstacles > 0) return;
     if (!admit(task)) {
       retiring_.push_back(&task);
-    } else if (!successor && task.lane == Lane::kernel) {
+    } else if (!successor && task.lane == Lane::kernel && !task.is_dormant) {
       successor = &task;
     }
   };

@@ -14,8 +14,8 @@
 //   I6  Only the GIL's holder submits.
 //
 // One lock guards all of it. It is taken after the GIL, and its holder never waits for the GIL. The
-// locks of the pool, the graveyard and the GPU launcher are taken after it, and nothing is taken
-// after those.
+// locks of the graveyard, the GPU launcher and the pool are taken after it. The pool's is last,
+// since a failed `new` takes it.
 #pragma once
 
 #include <chrono>
@@ -141,6 +141,7 @@ class Scheduler {
   // In a child, fails the parent's closures and GPU tasks, and makes the other tasks dormant.
   // Returns each closure's job and failure.
   std::vector<std::pair<Kept, FailurePtr>> inherit_tasks();
+  bool has_tasks_on(Lane lane);
   void wake_all_dormant();
 
  private:

@@ -94,7 +94,7 @@ struct Task {
   bool is_admitted_to_gpu = false;
   bool is_launched = false;
   bool ran_on_worker = false;
-  bool was_postponed = false;
+  bool is_last_try = false;   // a failed allocation is not tried again
   bool half_written = false;  // it failed, and may have changed its arrays before that
   bool inherited = false;     // a parent process's closure or GPU task, which will never run here
   bool is_dormant = false;    // a parent process's task that nothing in this one needs yet

@@ -184,6 +184,7 @@ Task* Scheduler::take(Lane lane, bool as_waiter) {
   python_lane(lane).offered.erase(task);
   python_lane(lane).summoned = false;
   running_closures_ += lane == Lane::closure;
+  if (running_closures_ >= closure_limit_) wake_every_task();  // only the oldest passes the limit
   settle();
   return task;
 }

@@ -95,7 +95,7 @@ Task* Scheduler::work_on(Task& task, Lock& held, bool as_worker) {
   if (timeline) timeline->add_piece(start, end);
 
   --busy_;
-  if (fault && !task.progress && !task.was_postponed) {  // it got no memory to start with
+  if (fault && !task.progress && !task.is_last_try) {  // it got no memory to start with
     postpone(task);
     return nullptr;
   }

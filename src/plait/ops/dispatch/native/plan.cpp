@@ -130,7 +130,8 @@ void Plan::enqueue(std::span<Array* const> arrays, const Accesses& accesses,
   auto task = std::make_unique<Task>(lane, program, accesses);
   task->scalars = scalars;
   task->weight += task_weight;
-  task->bytes_to_allocate = bytes_to_allocate;
+  task->is_last_try = exceeds_machine(bytes_to_allocate);
+  task->bytes_to_allocate = task->is_last_try ? 0 : bytes_to_allocate;
   if (on_gpu) {
     // A GPU's memory is taken at the launch, long before the work is done.
     const auto& staged = static_cast<const gpu::StagedProgram&>(*program);

@@ -10,7 +10,6 @@
 #include <nanobind/stl/string.h>
 #include <pthread.h>
 #include <sched.h>
-#include <sys/resource.h>
 
 #include <fstream>
 
@@ -34,13 +33,7 @@ bool is_overcommit_strict = false;
 constinit std::atomic<int> calls_running = 0;
 
 // Whether the system might refuse a buffer. This is ten times quicker than a check for room.
-bool is_memory_limited() {
-  const auto is_set = [](auto resource) {
-    rlimit limit;
-    return getrlimit(resource, &limit) != 0 || limit.rlim_cur != RLIM_INFINITY;
-  };
-  return is_overcommit_strict || is_set(RLIMIT_AS) || is_set(RLIMIT_DATA);
-}
+bool is_memory_limited() { return is_overcommit_strict || has_memory_limit(); }
 
 // As it loads, the library starts a thread for each further core that the loading thread may use.
 // OPENBLAS_NUM_THREADS would stop that too, but `setenv` races with other threads' `getenv`.
