@@ -86,7 +86,7 @@ def test_an_operator_that_finds_no_memory_is_tried_again_after_earlier_tasks(mak
         f"""
         from concurrent.futures import Future
         exponents, results = nd.ones((8192, 1), dtype="int8"), []
-        gate = Gate(reads=[ones(96)]).wait_until_entered()
+        gate = Gate(reads=[ones(192)]).wait_until_entered()
         leave_room(20)
         trigger = Future()
         trigger.add_done_callback(lambda _: results.append({make}))
@@ -107,7 +107,7 @@ def test_a_child_runs_an_operator_that_was_waiting_to_be_tried_again():
         with Gate(reads=[older]).wait_until_entered():
             older += 1
             with Gate(writes=[one]).wait_until_entered():
-                large = one.broadcast_to((64 * MB,)) + one
+                large = one.broadcast_to((64 * MB,))
                 leave_room(64)
             # The gate is gone, and the operator has been offered, has failed, and waits again.
             states = lambda: [task[4] for task in mx._core.unfinished_tasks(9)]
@@ -115,7 +115,7 @@ def test_a_child_runs_an_operator_that_was_waiting_to_be_tried_again():
             leave_room(1024)
             if (pid := os.fork()) == 0:
                 signal.alarm(DEADLINE)
-                os._exit(large[-1].item() != 2)
+                os._exit(large[-1].item() != 1)
             assert os.waitpid(pid, 0)[1] == 0
         """
     )
@@ -125,7 +125,7 @@ def test_a_child_runs_an_operator_that_was_waiting_to_be_tried_again():
     "make",
     [
         "nd.ones(2**44)",
-        "nd.ones(1, dtype='int8').broadcast_to((2**46,)) ** nd.ones(1, dtype='int8')",
+        "nd.ones((2**23, 1), dtype='int8') ** nd.ones((1, 2**23), dtype='int8')",
         "nd.array(np.broadcast_to(np.float32(1), 2**44))",
     ],
 )

@@ -109,18 +109,18 @@ def test_a_disk_that_fills_leaves_the_old_file(kept):
 def test_ctrl_c_leaves_the_old_file_even_once_the_arrays_are_ready(kept):
     result = run_script(f"""
         import signal
-        from concurrent.futures import Future
+        from plait.engine._future import TaskFuture
         signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
-        x, exception = nd.ones(3), Future.exception
+        x, exception = nd.ones(3), TaskFuture.exception
         def interrupted(*args):
             signal.raise_signal(signal.SIGINT)
         with Gate(writes=[x]):
-            Future.exception = interrupted
+            TaskFuture.exception = interrupted
             try:
                 nd.save({str(kept)!r}, x)
             except KeyboardInterrupt:
                 print("interrupted")
-            Future.exception = exception
+            TaskFuture.exception = exception
         nd.waitall()
     """)
     assert (result.stdout, result.stderr) == ("interrupted\n", "")

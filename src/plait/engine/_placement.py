@@ -49,6 +49,7 @@ class GpuPlacement(Placement):
         self.xp = self._library.xp
         self._layouts = [Layout(a.shape, a._strides, a._dtype, a._offset) for a in arrays]
         self._has_vars = has_vars
+        self._task: _core.gpu.ClosureTask | None = None
         self._stream: _core.gpu.StreamAccess | None = None
         self._views: tuple[list[View], list[View]] = [], []
 
@@ -76,6 +77,8 @@ class GpuPlacement(Placement):
 
     def leave(self, succeeded: bool) -> bool:
         self._views = [], []
+        if self._task is None:  # Ctrl-C came before `enter`
+            return True
         if self._stream is not None:
             self._task.leave()
             # A Var has no uses on the device, so only finishing can order what follows on it.

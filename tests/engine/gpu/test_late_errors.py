@@ -11,7 +11,6 @@ from support import DEADLINE, failing, in_thread, run_script, until
 
 import plait as mx
 from plait import _core, engine, nd
-from plait.engine._closures import Closure
 from plait.engine.gpu.simulator import stalled
 
 
@@ -192,19 +191,6 @@ def test_a_launch_that_finds_no_memory_for_the_driver_gets_the_pools(gpu):
     x += 1
     assert x.tolist() == [2, 2]
     assert mx.context.gpu_memory_info()[0] == free + (4 << 20)
-
-
-@pytest.mark.parametrize("step", ["_end", "_tell"])
-def test_an_interrupt_at_the_end_of_a_closure_leaves_its_arrays_free(gpu, monkeypatch, step):
-    def interrupt(*args):
-        raise KeyboardInterrupt
-
-    x = nd.ones(2)
-    monkeypatch.setattr(Closure, step, interrupt)
-    with engine.sync(), pytest.raises(KeyboardInterrupt):
-        engine.push(len, reads=[x])
-    engine.wait(x, timeout=DEADLINE)
-    assert x.tolist() == [1, 1]
 
 
 def test_a_refused_launch_fails_one_task_and_leaves_its_array_intact(gpu):

@@ -60,6 +60,7 @@ void fail_reference(Job& job, Fault fault) {
 }
 
 void run_reference(Job& job) {
+  if (job.task()->is_last_try) host_pool.empty_cache();  // NumPy cannot use the pool's blocks
   try {
     const InsideTask inside(&job);
     const nb::object results = call(job.body, job.views(job.inputs, false), job.scalar_bytes());

@@ -125,6 +125,8 @@ def _compile_task(
         native.reference = checked_on_host(operator, plan, CpuSteps(scalars), inputs, outputs)
     elif plan.kernel is None:
         native.reference = host_reference(plan.reference, inputs, outputs)
+        # NumPy's temporaries are not known. Few references need more than two copies of each array.
+        native.expect_temporaries(2 * sum(each.bytes for each in (*arrays, *outputs)))
     elif written:
         steps.emit(plan.kernel, plan.writes, inputs, outputs)
     else:  # new arrays are contiguous, and overlap nothing

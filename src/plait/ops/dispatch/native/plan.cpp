@@ -216,6 +216,11 @@ void bind_plans(nb::module_& module) {
              const int64_t offset = view->size ? nb::cast<int64_t>(description.attr("offset")) : 0;
              plan.results.push_back({slot - kFirstArraySlot, view, offset});
            })
+      .def("expect_temporaries",
+           [](Plan& plan, double bytes) {
+             plan.bytes_to_allocate +=
+                 capped(static_cast<int64_t>(std::min<double>(bytes, kLargestBlock)));
+           })
       .def("draw_on", [](Plan& plan, Device& device) { plan.draws_on = &device; })
       .def("set_gpu_program", set_gpu_program)
       .def_rw("derivative", &Plan::derivative)

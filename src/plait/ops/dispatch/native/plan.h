@@ -46,7 +46,7 @@ struct Plan {
   std::shared_ptr<const Program> program;  // null if the results are only views
   nb::object reference;                    // None if the program has native steps instead
   bool on_gpu = false;                     // if so, the program is a gpu::StagedProgram
-  int64_t bytes_to_allocate = 0;           // of the host's pool, for the new arrays and the scratch
+  int64_t bytes_to_allocate = 0;           // on the host, for the new arrays and the scratch
   int64_t task_weight = 0;  // what a queued call adds to the backlog, besides its arrays
   std::vector<Use> uses;
   std::vector<LayoutRef> new_arrays;
