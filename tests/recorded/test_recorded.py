@@ -14,13 +14,12 @@ from recorded import window_sweep
 from recorded.evaluate import cases_of, evaluate, families, results_file
 
 import plait as mx
-from plait import _core, nd
+from plait import _core, _mxnet, nd
 from plait.ops.core.declaration import ND, operators_of
 
 # Relative to an array's largest element. Both sides round, in their own orders.
 TOLERANCES = {"float16": 4e-3, "float32": 2e-5, "float64": 1e-6}
 
-NOT_IN_MXNET = {"gather"}
 ADDED_PARAMETERS = {name: {"dtype"} for name in ("argmax", "argmin", "argmax_channel")}
 
 # These say where a result goes or how it is computed, and do not change what it is.
@@ -29,7 +28,17 @@ WITHOUT_EFFECT = {
     *("workspace", "cudnn_off", "cudnn_tune", "lazy_update", "sparse_grad"),
 }
 
-SPELLED = [op for op in operators_of(ND) if op.spellings and op.name not in NOT_IN_MXNET]
+
+def spellings_in_mxnet(operator):
+    paths = (f"nd.{spelling}".rpartition(".") for spelling in operator.spellings.split())
+    return {
+        f"{owner}.{name}"
+        for owner, _, name in paths
+        if _mxnet._mxnet_has(owner.replace("nd", "plait.ndarray", 1), name)
+    }
+
+
+IN_MXNET = [operator for operator in operators_of(ND) if spellings_in_mxnet(operator)]
 
 
 def recording_of(family):
@@ -124,10 +133,18 @@ def all_cases():
     return "\n".join(case for family in families() for case in cases_of(family))
 
 
-@each(SPELLED)
+def test_mxnets_operators_are_told_from_plaits_own():
+    recorded = {name for family in families() for name in recording_of(family)["parameters"]}
+    for operator in operators_of(ND):
+        known = {f"nd.{name}" for name in recorded.intersection(operator.spellings.split())}
+        assert known <= spellings_in_mxnet(operator)
+    assert "gather" not in {operator.name for operator in IN_MXNET}
+
+
+@each(IN_MXNET)
 def test_the_recording_covers_the_operator(operator):
     calls = set(re.findall(r"(?:\bnd)?\.[\w.]+(?=\()", all_cases()))
-    assert {f"nd.{spelling}" for spelling in operator.spellings.split()} <= calls
+    assert spellings_in_mxnet(operator) <= calls
     used = uses()[operator.name] | ADDED_PARAMETERS.get(operator.name, set())
     assert set(inspect.signature(operator.rule).parameters) - WITHOUT_EFFECT <= used
     assert "gradient" in used or "array" not in used or not operator.true_gradient

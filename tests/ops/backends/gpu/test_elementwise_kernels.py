@@ -59,23 +59,28 @@ def fmax(a, b):
     return np.where(a == b, a, np.fmax(a, b))
 
 
+# The exceptions to the rule in `reference_of`.
 REFERENCES = {
-    **{
-        name: on_the_cpu(getattr(nd, name))
-        for name in ("modulo", "maximum", "minimum", "where", "sign", "round", "rint")
-    },
-    **{name: on_the_cpu(getattr(nd, name)) for name in ("erf", "erfinv", "gamma", "gammaln")},
+    **{name: on_the_cpu(getattr(nd, name)) for name in ("maximum", "minimum", "sign", "rint")},
     **{own: getattr(np, name) for name, own in NUMPY_MEANINGS.items()},
     "truncated_divide": on_the_cpu(nd.divide),
     "smooth_l1": for_each_number(nd.smooth_l1),
     "polygamma": for_each_number(bind(OPERATORS["polygamma"], nd.NDArray)),
-    **{
-        name: on_the_cpu(bind(OPERATORS[name], nd.NDArray))
-        for name in ("maximum_backward", "gelu", "gelu_derivative")
-    },
     "clip": clip,
     "fmax": fmax,
 }
+
+
+def reference_of(name):
+    """NumPy's ufunc of that name, or else Plait's operator of that name on the CPU."""
+    if name in REFERENCES:
+        return REFERENCES[name]
+    if isinstance(ufunc := getattr(np, name, None), np.ufunc):
+        return ufunc
+    assert name in OPERATORS, f"no ufunc or operator is named {name}: add it to REFERENCES"
+    return on_the_cpu(bind(OPERATORS[name], nd.NDArray))
+
+
 SECOND_ARGUMENTS = {"smooth_l1": [1, 2, 3], "polygamma": [0, 1, 2]}
 
 # Two maths libraries may each be two units in the last place from the truth.
@@ -207,7 +212,7 @@ def test_each_function_gives_what_numpy_or_the_cpu_does(device, rng, dtype):
     emit_side_by_side(device.steps, calls)
     device.run()
     for name, _, out in calls:
-        reference = REFERENCES.get(name) or getattr(np, name)
+        reference = reference_of(name)
         check = assert_close if name in APPROXIMATE and dtype.kind == "f" else assert_same
         with naming(name):
             check(device.get(out), reference(*truths(given[name])).astype(dtype))
