@@ -3,6 +3,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 MXNET := build/mxnet
+PYTORCH := build/pytorch
 PIP := $(BIN)/python -m pip install --quiet
 NATIVE := $(shell find src -name '*.cpp' -o -name '*.h') src/plait/ops/backends/formulas.cuh
 FORMATTED := $(NATIVE) $(shell find src tests -name '*.cu' -o -name '*.cuh') \
@@ -10,6 +11,7 @@ FORMATTED := $(NATIVE) $(shell find src tests -name '*.cu' -o -name '*.cuh') \
 
 .PHONY: stress quick test test-cupy stand-in test-torch test-versions package-check
 .PHONY: mutants sanitize generate lint format bench gpu-check gpu-wheels build clean
+.PHONY: test-operator record-mxnet record-pytorch
 
 stress: build
 	$(BIN)/plait stress
@@ -23,6 +25,22 @@ QUICK := $(addprefix tests/, arrays autograd interface ndarray np ops recorded s
            engine/test_closures.py engine/test_order.py engine/test_ranges.py)
 quick: build $(VENV)/.group-test
 	$(PYTEST) -q $(QUICK) --ignore tests/ops/backends/gpu
+
+# One operator's generated tests, its CUDA kernels, and the lists that must include it.
+LISTS := tests/interface/test_interface.py tests/declared/test_coverage.py \
+         tests/recorded/edges/test_edges.py::test_every_differentiable_operator_is_swept_or_has_a_reason
+test-operator: generate $(VENV)/.group-test
+	$(if $(OPERATOR),,$(error Name the operator, as in: make test-operator OPERATOR=erf))
+	$(BIN)/python -m pytest -q tests/ops tests/on_gpu tests/recorded -k "$(OPERATOR)"
+	$(BIN)/python tests/stand_in $(BIN)/python -m pytest -q tests/stand_in/check_operators.py \
+	    -k "$(OPERATOR)"
+	$(BIN)/python -m pytest -q $(LISTS)
+
+record-mxnet: $(MXNET)/.created
+	$(MXNET)/bin/python tests/recorded/record.py $(FAMILIES)
+
+record-pytorch: $(PYTORCH)/.created
+	$(PYTORCH)/bin/python tests/recorded/edges/record.py
 
 # The real CuPy, on two stand-in GPUs. The first test builds what they need, under build/.
 test-cupy: build $(VENV)/.group-test $(VENV)/.group-cupy
@@ -102,6 +120,12 @@ MXNET_PYTHON ?= python3.11
 $(MXNET)/.created:
 	$(MXNET_PYTHON) -m venv $(MXNET)
 	$(MXNET)/bin/python -m pip install --quiet mxnet==1.9.1 numpy==1.23.5
+	touch $@
+
+# The version that made tests/recorded/edges/pytorch.json, so that a new case changes no other.
+$(PYTORCH)/.created:
+	$(PYTHON) -m venv $(PYTORCH)
+	$(PYTORCH)/bin/python -m pip install --quiet torch==2.13.0 numpy mpmath
 	touch $@
 
 $(VENV)/.group-%: pyproject.toml $(VENV)/.created

@@ -1,7 +1,6 @@
-"""Records what MXNet gives for the cases. It needs an environment of its own:
+"""Records what MXNet gives for the cases. `make record-mxnet` runs it in an environment of its own.
 
-python3.11 -m venv mxnet-env && mxnet-env/bin/pip install mxnet==1.9.1 numpy==1.23.5
-mxnet-env/bin/python tests/recorded/record.py [family ... | window_sweep]
+`FAMILIES="elementwise window_sweep"` records only those. A family is a file in cases/.
 """
 
 import inspect

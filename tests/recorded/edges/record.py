@@ -1,7 +1,4 @@
-"""Records PyTorch's results and gradients for cases.txt. It needs an environment of its own:
-
-python3 -m venv torch-env && torch-env/bin/pip install torch numpy mpmath
-torch-env/bin/python tests/recorded/edges/record.py
+"""Records PyTorch's results and gradients for cases.txt. Run it with `make record-pytorch`.
 
 PyTorch computes in float64 whatever the dtype of the inputs, so that it rounds and overflows less
 than the code under test. Exact formulas need a long double with a wider range, as on Linux.
