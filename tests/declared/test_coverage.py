@@ -34,4 +34,6 @@ def test_every_spelling_in_common_use_exists():
 
 def test_each_operator_that_is_spared_the_gradient_check_has_a_reason():
     spared = {each.name for each in OPERATORS.values() if not each.true_gradient}
-    assert spared == {name for names in NOT_THE_DERIVATIVE.values() for name in names}
+    assert spared == {name for names in NOT_THE_DERIVATIVE.values() for name in names}, (
+        "NOT_THE_DERIVATIVE must list exactly the operators with true_gradient=False"
+    )

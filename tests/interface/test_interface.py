@@ -73,7 +73,9 @@ def test_nothing_released_is_removed_or_narrowed(released, current):
 
 def test_everything_public_is_listed(released, current):
     unlisted = [line for name, line in current.items() if released.get(name) != line]
-    assert not unlisted, "Make these private, or put them in released.txt:\n" + "\n".join(unlisted)
+    assert not unlisted, "\n".join(
+        ["Make these private, or put them in tests/interface/released.txt:", *unlisted]
+    )
 
 
 @pytest.mark.parametrize(

@@ -129,7 +129,9 @@ def check_operator(operator, rng, largest=LARGEST, ranges=None, lift=lambda func
             if checked == ranges:
                 break
         never_finite += [sample] * (not checked)
-    assert len(never_finite) <= len(samples) // 4, "too few samples have finite results"
+    assert len(never_finite) <= len(samples) // 4, (
+        "too few samples have finite results: keep them in the domain with Data's `prepare`"
+    )
 
 
 @each(DIFFERENTIABLE)

@@ -66,7 +66,9 @@ def check_case(case, recorded):
 @pytest.mark.parametrize("family", families())
 def test_results_and_gradients_are_mxnets(family):
     recording = recording_of(family)
-    assert [*recording] == ["parameters", *cases_of(family)], "run record.py"
+    assert [*recording] == ["parameters", *cases_of(family)], (
+        f"run `make record-mxnet FAMILIES={family}`"
+    )
     for case in cases_of(family):
         check_case(case, recording[case])
 
@@ -144,7 +146,12 @@ def test_mxnets_operators_are_told_from_plaits_own():
 @each(IN_MXNET)
 def test_the_recording_covers_the_operator(operator):
     calls = set(re.findall(r"(?:\bnd)?\.[\w.]+(?=\()", all_cases()))
-    assert spellings_in_mxnet(operator) <= calls
+    remedy = "in tests/recorded/cases/, and run `make record-mxnet`"
+    uncalled = spellings_in_mxnet(operator) - calls
+    assert not uncalled, f"Call {sorted(uncalled)} {remedy}"
     used = uses()[operator.name] | ADDED_PARAMETERS.get(operator.name, set())
-    assert set(inspect.signature(operator.rule).parameters) - WITHOUT_EFFECT <= used
-    assert "gradient" in used or "array" not in used or not operator.true_gradient
+    unused = set(inspect.signature(operator.rule).parameters) - WITHOUT_EFFECT - used
+    assert not unused, f"Pass {sorted(unused)} to {operator.name} {remedy}"
+    assert "gradient" in used or "array" not in used or not operator.true_gradient, (
+        f"Pass {operator.name} an array that has a gradient, such as x(2, 3), {remedy}"
+    )

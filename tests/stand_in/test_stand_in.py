@@ -40,7 +40,9 @@ def test_every_operator_agrees_with_its_reference(share):
 
 
 def test_only_these_operators_have_samples_that_are_left_out():
-    assert sorted(sampled.collected().needing_cupy) == NEEDING_CUPY.split()
+    assert sorted(sampled.collected().needing_cupy) == NEEDING_CUPY.split(), (
+        "NEEDING_CUPY must list, sorted, the operators with a sample that runs through CuPy"
+    )
 
 
 def stress(*arguments, **settings):

@@ -89,7 +89,7 @@ def mismatches(case, recorded):
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case.inputs}-{case.ours[0]}")
 def test_values_and_gradients_match_the_recording(case):
-    assert case.key in recording(), "run record.py"
+    assert case.key in recording(), "run `make record-pytorch`"
     with np.errstate(all="ignore"):
         wrong = list(mismatches(case, recording()[case.key]))
     assert not wrong, "\n".join(wrong)
@@ -132,4 +132,8 @@ def test_every_differentiable_operator_is_swept_or_has_a_reason():
     differentiable = [op for op in OPERATORS.values() if op.true_gradient and takes_floats(op)]
     excused = {name for names in NOT_SWEPT.values() for name in names.split()}
     missing = {op.name for op in differentiable if not is_swept(op)}
-    assert not {name for name in missing if name.removeprefix("np.") not in excused}
+    unexcused = sorted(name for name in missing if name.removeprefix("np.") not in excused)
+    assert not unexcused, (
+        f"Add {unexcused} to tests/recorded/edges/cases.txt and run `make record-pytorch`, "
+        "or give a reason in NOT_SWEPT"
+    )

@@ -270,7 +270,13 @@ def _is_one_per_row(offsets: Spec) -> bool:
 @cache
 def _element_loop(function: str, dtype: DType) -> _core.Loop:
     if function not in NUMPY_LOOPS or (function in OWN_LOOPS and dtype in (float32, float64)):
-        return _core.own_loop(function, dtype)
+        try:
+            return _core.own_loop(function, dtype)
+        except ValueError:
+            raise ValueError(
+                f"the CPU has no function {function}({dtype}) in `own_loop` of "
+                "ops/backends/cpu/native/element_loops.cpp"
+            ) from None
     loop = _numpy_loop(function, dtype, dtype)
     return _core.power_loop(loop, dtype) if function == "power" else loop
 

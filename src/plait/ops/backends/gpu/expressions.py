@@ -148,4 +148,7 @@ def _value(instruction: Instruction, earlier: tuple[Instruction, ...], arrays: i
 def _check(name: str, dtypes: list[DType]) -> None:
     function = FUNCTIONS.get(name)
     if not function or not any(dtypes == [dtype] * function.arity for dtype in function.dtypes):
-        raise ValueError(f"a GPU has no function {name}({', '.join(map(str, dtypes))})")
+        raise ValueError(
+            f"a GPU has no function {name}({', '.join(map(str, dtypes))}) in FUNCTIONS of "
+            "ops/backends/gpu/functions.py"
+        )
