@@ -1,4 +1,4 @@
-"""The error and gamma functions. NumPy has none, so the references use Python's own."""
+"""Special functions. NumPy has no error or gamma function, so those references use Python's."""
 
 import math
 from collections.abc import Callable, Iterator
