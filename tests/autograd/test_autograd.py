@@ -1,7 +1,6 @@
 """What autograd does around the operators' own gradients."""
 
 import gc
-import weakref
 
 import numpy as np
 import pytest
@@ -310,10 +309,10 @@ def test_only_what_a_gradient_needs_is_kept_and_only_until_the_pass():
     with autograd.record():
         added, multiplied = x + 1, x + 2
         y = nd.exp(added + 1) + multiplied * x
-    added, multiplied = weakref.ref(added), weakref.ref(multiplied)
-    assert (added() is None, multiplied() is None) == (True, False)
+    added, multiplied = added.detach(), multiplied.detach()
+    assert (added._array_count, multiplied._array_count) == (1, 2)
     y.backward()
-    assert multiplied() is None
+    assert multiplied._array_count == 1
 
 
 def test_the_second_order_follows_the_graph_as_it_was_recorded():

@@ -3,6 +3,7 @@
 import gc
 import operator
 import weakref
+from functools import partial
 
 import numpy
 import pytest
@@ -50,9 +51,8 @@ def test_a_value_that_the_pass_does_not_need_may_be_overwritten():
 @pytest.mark.parametrize("writer", sorted(WRITES.keys() - {"a pushed closure", "add"}))
 def test_a_variable_is_not_written_while_recording(writer):
     x = variable([1, 2])
-    earlier_view = x.reshape(2)
     with autograd.record():
-        for array in (x, x[:2], earlier_view):
+        for array in (x, x[:2], x.reshape(2)):
             with raises(RuntimeError, writer, "cannot be changed in place"):
                 WRITES[writer](array)
     assert_holds(x, [1, 2])
@@ -110,7 +110,7 @@ def test_views_from_before_and_after_follow_a_write():
         assert_holds(x.grad, expected)
 
 
-def test_a_view_made_while_paused_is_a_constant_until_a_write():
+def test_a_view_made_while_paused_is_a_constant_until_a_recorded_write():
     x = variable([1, 2])
     with autograd.record():
         y = x * 1
@@ -119,7 +119,7 @@ def test_a_view_made_while_paused_is_a_constant_until_a_write():
             view = y[:1]
         (view + y[1:]).backward(retain_graph=True)
         assert_holds(x.grad, [0, 1])
-        view *= 3
+        view += 2 * x[:1]
     y.backward()
     assert_holds(x.grad, [3, 1])
 
@@ -326,3 +326,58 @@ def test_only_a_functions_own_thread_may_write_to_its_saved_arrays(is_own_write)
     else:
         with raises(RuntimeError, "Scale needs its input", "add has written"):
             y.backward()
+
+
+def test_a_constant_written_to_a_view_that_was_taken_outside_keeps_it_a_constant():
+    w = nd.array([2])
+    w.attach_grad()
+    with autograd.record():
+        states = nd.stack(w * 1, w * 5)
+    carried = states[-1]
+    with autograd.record():
+        carried *= 1
+        loss = carried * w
+    loss.backward()
+    assert w.grad.item() == 10
+
+
+def test_a_view_that_was_taken_before_attach_grad_can_be_reset_while_recording():
+    table = nd.ones((2, 2))
+    padding = table[0]
+    table.attach_grad()
+    with autograd.record():
+        padding[:] = 0
+        loss = (table * table).sum()
+    loss.backward()
+    assert table.grad.tolist() == [[0, 0], [2, 2]]
+
+
+def test_overwriting_a_saved_array_makes_no_reference_cycle():
+    w = nd.ones(3)
+    w.attach_grad()
+    gc.disable()
+    try:
+        with autograd.record():
+            h = w + 1
+            h += h * w
+        dropped = weakref.ref(h)
+        del h
+        assert dropped() is None
+    finally:
+        gc.enable()
+
+
+@pytest.mark.parametrize(
+    "call", [partial(np.clip, a_min=0, a_max=1.5), nd.L2Normalization], ids=["np", "nd"]
+)
+def test_a_composed_operator_copies_the_input_that_it_overwrites(call):
+    gradients = []
+    for is_in_place in (False, True):
+        x = np.array([[3.0, 1.0]])
+        x.attach_grad()
+        with autograd.record():
+            y = x * 1
+            result = call(y, out=y) if is_in_place else call(y)
+        result.backward()
+        gradients.append(x.grad.tolist())
+    assert gradients[0] == gradients[1] != [[0, 0]]

@@ -210,3 +210,13 @@ def test_an_interrupt_leaves_no_block_open(mode, is_on):
     for interrupt in every_interrupt():
         interrupt(work)
         assert not is_on()
+
+
+def test_a_decorator_covers_a_coroutine_that_a_plain_callable_returns():
+    class Handler:
+        async def __call__(self):
+            await asyncio.sleep(0)
+            return autograd.is_recording()
+
+    assert asyncio.run(autograd.record()(Handler())())
+    assert asyncio.run(autograd.record()(lambda: Handler()())())

@@ -2,8 +2,7 @@
 
 An array's `_origin` is the node that computed it, with the array's position among that node's
 results. A node refers only to older nodes, so a graph is freed with its last array. Python frees a
-chain of any length without recursing. (Overwriting a saved array makes a reference cycle, from the
-array through the write to the node that saved it. The garbage collector frees that.)
+chain of any length without recursing.
 """
 
 import itertools
@@ -24,8 +23,8 @@ Origin = tuple["Node", int]
 Saved = tuple[Any, int, int]
 """A value saved for the backward pass, its version counter then, and its position as a result.
 
-The version is -1 for a number, and the position is -1 for an input. A result is saved as a detached
-alias, since the array itself refers to the node.
+The version is -1 for a number, and the position is -1 for an input. An array is saved as a detached
+alias. The array itself may refer to the node, if it is the result or is written later.
 """
 
 SavedVjp = tuple[Vjp, list[Saved]]

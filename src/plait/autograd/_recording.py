@@ -63,7 +63,7 @@ def save_for_backward(
         saved: list[Saved] = []
         for at in vjp.needs:
             if at < len(arrays):
-                saved.append((arrays[at], versions[at], -1))
+                saved.append((_core.alias(arrays[at]), versions[at], -1))
             elif 0 <= (result := at - len(arrays) - len(numbers)) < len(results):
                 saved.append((_core.alias(results[result]), results[result]._version, result))
             else:

@@ -42,9 +42,9 @@ def _begin_write(
     name, count = derivative.name, len(derivative.results)
     written = [arrays[at] for at in derivative.targets]
     old_versions = [array._version for array in written]
-    sources = [origin for origin in map(origin_of, (*arrays, *map(base_of, written))) if origin]
-    if not sources:
+    if not any(map(is_tracked, arrays)):  # also through a view that was taken while not recording
         return None
+    sources = [origin for origin in map(origin_of, (*arrays, *map(base_of, written))) if origin]
     if any(is_tracked(base_of(state)) for state in written[count:]):
         raise AutogradError(
             f"{name}: while recording, a state that has a gradient cannot be changed in place"

@@ -2,7 +2,7 @@
 
 import inspect
 import threading
-from collections.abc import AsyncGenerator, Callable, Generator, Iterator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import wraps
 from typing import Any, TypeVar, cast
@@ -45,7 +45,12 @@ def decorate(block: AbstractContextManager[object], function: F) -> F:
 
     def plain(*args: Any, **kwargs: Any) -> Any:
         with block:
-            return function(*args, **kwargs)
+            result = function(*args, **kwargs)
+        return awaited(result) if inspect.iscoroutine(result) else result
+
+    async def awaited(body: Awaitable[Any]) -> Any:
+        with block:
+            return await body
 
     async def coroutine(*args: Any, **kwargs: Any) -> Any:
         with block:

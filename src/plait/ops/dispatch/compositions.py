@@ -19,7 +19,7 @@ def _position(spec: Spec) -> int:
     return spec.slot - _core.FIRST_ARRAY_SLOT
 
 
-def make_runner(composition: Composition, F: Any) -> Runner:
+def make_runner(composition: Composition, F: Any, targets: Sequence[Spec] = ()) -> Runner:
     """Calls `compute` with a call's values in place of the Specs and Numbers that describe them."""
     inputs, compute, array_class = composition.inputs, composition.compute, F.array_class
     array_inputs = [
@@ -29,11 +29,16 @@ def make_runner(composition: Composition, F: Any) -> Runner:
     ]
     number_inputs = [(at, n.position) for at, n in enumerate(inputs) if isinstance(n, Number)]
     out = None if composition.into is None else _position(composition.into)
+    written = [*map(_position, targets), *([] if out is None else [out])]
+    # The operators inside may save an input for their gradients, which the call then overwrites.
+    protected = written if _core.is_recording() else []
 
     def run(arrays: tuple[Any, ...], numbers: tuple[float, ...]) -> Any:
         values = list(inputs)
         for at, position, widens in array_inputs:
             array = arrays[position]
+            if protected and any(array._storage == arrays[i]._storage for i in protected):
+                array = F.copy(array)
             if type(array) is not array_class:
                 array = as_class(array, array_class)
             values[at] = F.cast(array, float32) if widens else array
@@ -51,7 +56,7 @@ class DeclaredOutputs:
         self, composition: Composition, F: Any, targets: Sequence[Spec], context: Context
     ) -> None:
         assert composition.outputs is not None
-        self.run, self.F, self.context = make_runner(composition, F), F, context
+        self.run, self.F, self.context = make_runner(composition, F, targets), F, context
         self.outputs, self.updates, self.targets = composition.outputs, composition.updates, targets
 
     def __call__(self, arrays: tuple[Any, ...], numbers: tuple[float, ...]) -> Any:
