@@ -1,4 +1,8 @@
-"""One library in a process of its own. It answers each request of `compare.py` in JSON."""
+"""One library in a process of its own. It answers each request of `contest.py` in JSON.
+
+Its arguments name a suite and a peer. A suite is a module with `inputs_of(name)`, and with
+`function_of(peer, name)`, which is None if the peer lacks that workload.
+"""
 
 import importlib
 import json
@@ -7,7 +11,6 @@ import sys
 import time
 
 import numpy as np
-from workloads import inputs_of
 
 
 def median_seconds(function, inputs, duration):
@@ -24,14 +27,19 @@ def median_seconds(function, inputs, duration):
     return statistics.median(times[1:])
 
 
-def serve(peer):
+def converted(peer, inputs):
+    """The arrays become the peer's own, and plain numbers stay as they are."""
+    return [peer.from_numpy(each) if isinstance(each, np.ndarray) else each for each in inputs]
+
+
+def serve(suite, peer):
     for line in sys.stdin:
         request, *details = json.loads(line)
         if request == "prepare":
             name, results_file = details
-            function = getattr(peer, name, None)
+            function = suite.function_of(peer, name)
             if answer := function is not None:
-                inputs = [peer.from_numpy(values) for values in inputs_of(name)]
+                inputs = converted(peer, suite.inputs_of(name))
                 np.savez(results_file, *map(peer.to_numpy, function(*inputs)))
         else:
             answer = median_seconds(function, inputs, *details)
@@ -39,4 +47,4 @@ def serve(peer):
 
 
 if __name__ == "__main__":
-    serve(importlib.import_module(f"peers.{sys.argv[1]}"))
+    serve(importlib.import_module(sys.argv[1]), importlib.import_module(f"peers.{sys.argv[2]}"))

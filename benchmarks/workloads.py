@@ -71,5 +71,9 @@ def inputs_of(name):
     return WORKLOADS[name].make_inputs(np.random.RandomState(0))
 
 
+def function_of(peer, name):
+    return getattr(peer, name, None)
+
+
 def nothing(*_):
     pass

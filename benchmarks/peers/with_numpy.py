@@ -1,10 +1,15 @@
 """NumPy. It has no autograd, and so no SGD step."""
 
 import numpy as np
+from porting import ported
 from workloads import ADDS, BEST, HEAT, LINKS, PASSES, PEAKS
 
 from_numpy = to_numpy = np.asarray
 generator = np.random.default_rng(0)
+
+
+def port(path, name):
+    return ported(path, name, "numpy")
 
 
 def adds(a, b):
