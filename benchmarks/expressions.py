@@ -34,7 +34,7 @@ def main():
     parser.add_argument(
         "--python", default=sys.executable, help="an interpreter that has the peers"
     )
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=0.04, help="for each turn")
     options = parser.parse_args()
     if unknown := set(options.expressions) - set(EXPRESSIONS):

@@ -1,7 +1,7 @@
 """Calls on scalars and small arrays, on `plait.np` beside NumPy.
 
-A ratio is Plait's time over NumPy's, so below 1 Plait is faster. A round keeps its results, and
-ends when they all exist.
+A ratio is Plait's best round over NumPy's, so below 1 Plait is faster. A round keeps its results,
+and ends when they all exist.
 """
 
 import argparse
@@ -9,7 +9,7 @@ from statistics import geometric_mean
 
 import numpy
 from agreement import check_agreement
-from tables import median_cell, print_cells, print_heading, ratio_of
+from tables import figure, print_cells, print_heading
 from timing import alternate
 
 from plait import engine, np
@@ -28,7 +28,7 @@ AT_NEW_SIZES = ("x + x", "x @ x", "x.max()", "np.zeros(n)")
 """In these, `x` is a vector of `n` elements, and no call meets the same `n` twice."""
 
 CALLS = 150  # in a round
-ROUNDS = 101
+ROUNDS = 50
 ROUNDS_AT_NEW_SIZES = 7  # more would need vectors so long that the calls are no longer small
 
 
@@ -72,10 +72,10 @@ def round_of(call, library, wait):
 
 
 def microseconds(call):
-    """The time of one call in each round, for Plait and for NumPy."""
+    """The time of one call in the best round, for Plait and for NumPy."""
     functions = round_of(call, np, engine.waitall), round_of(call, numpy, lambda: None)
     times = alternate(functions, ROUNDS if call in REPEATED else ROUNDS_AT_NEW_SIZES)
-    return [[1e6 * seconds / CALLS for seconds in own] for own in times]
+    return [1e6 * min(own) / CALLS for own in times]
 
 
 def main():
@@ -92,8 +92,8 @@ def main():
         check(call)
         ours, theirs = microseconds(call)
         title = f"`{call}`" if call in REPEATED else f"`{call}` at a new size"
-        ratios[title], cell = ratio_of(ours, theirs)
-        print_cells(title, median_cell(ours), median_cell(theirs), cell)
+        ratios[title] = ours / theirs
+        print_cells(title, figure(ours), figure(theirs), f"**{ratios[title]:.2f}**")
     worst = max(ratios, key=ratios.get)
     print_cells("Geometric mean", "", "", f"**{geometric_mean(ratios.values()):.2f}**")
     print_cells(f"The worst: {worst}", "", "", f"**{ratios[worst]:.2f}**")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-SIZE, TEST_SIZE = 80, 10
+SIZE, TEST_SIZE = 64, 10
 
 
 def inputs(rng, n):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-SIZE, TEST_SIZE = 1200, 20
+SIZE, TEST_SIZE = 900, 20
 
 
 def inputs(rng, n):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-SIZE, TEST_SIZE = 600, 12
+SIZE, TEST_SIZE = 450, 12
 
 
 def inputs(rng, n):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-SIZE, TEST_SIZE = 4000, 30
+SIZE, TEST_SIZE = 3000, 30
 
 
 def inputs(rng, n):
