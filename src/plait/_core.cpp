@@ -30,7 +30,7 @@ NB_MODULE(_core, module) {
         bind_operators,   bind_plans,  bind_map,         bind_element_loops, bind_update_loops,
         bind_index_loops, bind_arange, bind_random,      bind_reduce,        bind_scans,
         bind_lapack,      bind_topk,   bind_activations, bind_blas,          bind_gemm,
-        bind_indexers,    bind_dlpack, bind_axes}) {
+        bind_indexers,    bind_dlpack, bind_axes,        bind_fused}) {
     bind(module);
   }
 

@@ -72,7 +72,8 @@ class Launch(NamedTuple):
 
 
 class Task(NamedTuple):
-    """Of two tasks that conflict and ran, the older is `released` before the newer has `started`.
+    """Of two tasks that conflict and ran, the older is `released` before the newer has `started`,
+    unless they were fused.
 
     A GPU task starts when the host begins to launch it, is released once it is launched, and has
     ended when the host has seen it finish. Its stream, not these times, orders it on the device.
@@ -94,6 +95,10 @@ class Task(NamedTuple):
     outcome: Literal["done", "failed", "skipped", "unfinished"]
     error: str | None
     """Its own failure, or the one that it was skipped for."""
+    cost: float = 0
+    """The nanoseconds that its kernels were estimated to take."""
+    fused_into: int | None = None
+    """The task whose runs did its work too. It then has that task's times, and no runs."""
 
 
 class Wait(NamedTuple):
@@ -133,7 +138,13 @@ class Trace:
 
     def tasks(self) -> list[Task]:
         line_of = cache(_line_of)
-        return [_task_from(line_of, *row) for row in self._native.tasks()]
+        tasks = {row[0]: _task_from(line_of, *row) for row in self._native.tasks()}
+        for number, task in tasks.items():
+            if task.fused_into is not None and (leader := tasks.get(task.fused_into)):
+                tasks[number] = task._replace(
+                    started=leader.started, released=leader.released, ended=leader.ended
+                )
+        return list(tasks.values())
 
     def waits(self) -> list[Wait]:
         line_of = cache(_line_of)
@@ -189,7 +200,7 @@ def _line_of(site: Site, identity: int) -> Line:
 
 def _task_from(line_of: Callable[[Site, int], Line], *row: Any) -> Task:
     number, name, lane, site, uses, submitter, queued, raw_runs, launches, *ending = row
-    launched, finished, retired, failure, failed_itself = ending
+    launched, finished, retired, failure, failed_itself, cost, fused_into = ending
     runs = tuple([Run(Thread(*on), start, end or None, n) for on, start, end, n in raw_runs])
     ended = finished or None
     if retired and not finished:  # a kernel, or a task that was skipped or left behind by a fork
@@ -210,6 +221,8 @@ def _task_from(line_of: Callable[[Site, int], Line], *row: Any) -> Task:
         tuple(map(Launch._make, launches)),
         outcome if retired else "unfinished",
         failure and _describe(failure),
+        cost,
+        fused_into,
     )
 
 

@@ -148,6 +148,7 @@ nb::dict stats() {
   result["on_gpus"] = counters.on_gpus;
   result["closures"] = counters.closures;
   result["skipped"] = counters.skipped;
+  result["fused"] = counters.fused;
   result["failed"] = counters.failed;
   result["pending"] = counters.pending;
   result["slowed"] = callers.slowed;
@@ -202,8 +203,10 @@ bool may_be_throttled() {
   return !this_thread.serves_lane && !this_thread.task && !is_finishing && !is_in_callback();
 }
 
-void wait_for_room(const Accesses* of_operator) {
+void wait_for_room(const Program* program, const Accesses* of_operator) {
   if (!scheduler.is_backlog_full() || this_thread.is_reading || !may_be_throttled()) return;
+  if (program && program->is_worth_fusing && scheduler.extends_ready_pass(*program, *of_operator))
+    return;
   ++callers.slowed;
   const Blocked blocked("backlog");
   const Condition has_room = scheduler.backlog_eased(of_operator);
@@ -224,8 +227,10 @@ void submit(std::unique_ptr<Task> task, SlotArrays arrays) {
   if (!sync && lane == Lane::reference && is_too_long_for_caller(arrays)) {
     task->is_long_reference = ensure_thread(lane);
   }
+  task->may_fuse = lane == Lane::kernel && task->program->is_worth_fusing && !task->is_last_try;
   if (noise::is_on && lane == Lane::kernel) [[unlikely]] {
     task->priority = noise::priority();
+    task->may_fuse = task->program->fuses_as != Program::Fuses::never && noise::fuses();
   }
   task->site = find_call_site();
   if (is_tracing) [[unlikely]] {

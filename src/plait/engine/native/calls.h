@@ -67,7 +67,7 @@ bool may_be_throttled();
 // Blocks while queued work holds too much memory (P6). An operator gives its accesses, and is let
 // through once it could start at once: it will not stay in the backlog, and the work that is there
 // may be waiting for it.
-void wait_for_room(const Accesses* of_operator = nullptr);
+void wait_for_room(const Program* program = nullptr, const Accesses* of_operator = nullptr);
 
 // In sync mode, returns once the task has finished, and raises its failure.
 void submit(std::unique_ptr<Task> task, SlotArrays arrays);

@@ -1,4 +1,4 @@
-// Schedule noise for the stress suite: seeded stalls, and a seeded order among ready kernels.
+// Schedule noise for the stress suite: seeded stalls, order among ready kernels, and fusion.
 // It brings about only what the system's scheduler might, so no result may depend on it.
 #pragma once
 
@@ -13,6 +13,7 @@ inline constinit std::atomic<bool> is_on = false;
 void set_seed(uint64_t seed);
 
 int priority();
+bool fuses();  // whatever the size
 void stall();
 
 // For a thread that does not hold the scheduler's lock.

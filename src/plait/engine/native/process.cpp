@@ -20,6 +20,7 @@ void Scheduler::pause() {
   const Condition quiet = [this] { return busy_ == 0; };
   Lock held = lock();
   ++pauses_;
+  release_held();
   Waiter waiter{&quiet};
   waiters_.push_back(&waiter);
   while (!quiet()) {
@@ -57,6 +58,7 @@ void Scheduler::after_fork_in_child() {
   suspended_.clear();
   workers_ = searching_ = sleeping_ = wake_ups_ = pauses_ = running_closures_ = 0;
   counters_.waiting_threads = 0;
+  has_timer_ = false;
   ledger_.forget_inherited(next_sequence_);
 }
 
@@ -116,6 +118,7 @@ void Scheduler::wake_dormant(std::vector<Task*> needed) {
     const Task& task = *needed.back();
     needed.pop_back();
     if (task.state == Task::State::postponed) return wake_every_task();  // it runs only as oldest
+    if (task.leader) wake(*task.leader);
     if (task.state != Task::State::waiting) continue;
     for (const Access& access : task.accesses) {
       if (!access.queued || (access.granted && !access.claim)) continue;

@@ -17,6 +17,9 @@ inline constexpr size_t kScalarSlot = 0;
 inline constexpr size_t kScratchSlot = 1;
 inline constexpr size_t kFirstArraySlot = 2;
 
+struct Instruction;
+class Reduction;
+
 // One step. Its chunks may run in any order and at once, and how it is cut depends on shapes alone.
 // It may throw a Fault, but only in a step before the program's first write to an existing array.
 class Kernel {
@@ -24,16 +27,25 @@ class Kernel {
   virtual ~Kernel() = default;
   virtual void run(char* const* slots, int64_t chunk) const = 0;
 
+  // For fusion: what the step does, if it is one of these two kinds.
+  virtual const Instruction* instruction() const { return nullptr; }
+  virtual const Reduction* reduction() const { return nullptr; }
+  virtual bool may_use(size_t /*slot*/) const { return true; }
+
   int64_t chunks = 1;
   double cost = 0;  // estimated nanoseconds, for all chunks
 };
 
 struct Program {
+  enum class Fuses : uint8_t { never, elementwise, reduction };
+
   std::string name;
   std::vector<std::shared_ptr<const Kernel>> steps;
   size_t slots = kFirstArraySlot;
   int64_t scratch_bytes = 0;
   double cost = 0;
+  Fuses fuses_as = Fuses::never;
+  bool is_worth_fusing = false;
 };
 
 // The memory of one run of a program.

@@ -43,6 +43,7 @@ void Scheduler::settle() {
 Task* Scheduler::submit(std::unique_ptr<Task> submitted) {
   const Lock held = lock();
   Task& task = *submitted.release();
+  hold_or_release(task);
   task.sequence = next_sequence_++;
   task.older = newest_;
   (newest_ ? newest_->newer : oldest_) = &task;
@@ -72,7 +73,7 @@ Task* Scheduler::submit(std::unique_ptr<Task> submitted) {
 
 // Places a task that has all its variables. Returns false if it has nothing to run.
 bool Scheduler::admit(Task& task, bool by_submitter) {
-  if (task.inherited) return false;
+  if (task.inherited || task.is_computed_by_leader) return false;
   task.inherit_failures(ledger_);
   if (!task.failures.empty()) {
     ++counters_.skipped;
@@ -128,13 +129,14 @@ void Scheduler::retry_when_oldest(Task& task) {
 }
 
 // Lists in `retiring_` the tasks that are skipped because of this one, and sets `successor` to a
-// kernel task that it makes ready, unless that is set already.
+// kernel task that it makes ready, unless that is set already. A pass is best led by its oldest
+// task, so one that may be fused is left to the queue.
 void Scheduler::leave_variables(Task& leaving, Task*& successor) {
   const auto on_cleared = [&](Task& task) {
     if (--task.obstacles > 0) return;
     if (!admit(task)) {
       retiring_.push_back(&task);
-    } else if (!successor && task.lane == Lane::kernel && !task.is_dormant) {
+    } else if (!successor && task.lane == Lane::kernel && !task.is_dormant && !task.may_lead()) {
       successor = &task;
     }
   };

@@ -4,6 +4,7 @@
 // submitter), then *running*, and is deleted when it *retires*. A skipped task retires at once.
 // A GPU task may leave its variables sooner, when it is *launched*: streams keep the order from
 // then. In a forked child, the parent's tasks are *dormant*: no lane gets one until it is needed.
+// An element-wise task may also be *held* for a moment, to be fused with those that follow it.
 //
 //   I1  Accesses that meet, at least one of them writing, run in submission order.
 //   I2  A task joins all its variables in one step, so the oldest unfinished task waits for none.
@@ -44,7 +45,7 @@ struct Condition {
 
 struct Counters {
   int64_t on_workers = 0, on_waiters = 0, references = 0, on_gpus = 0, closures = 0, skipped = 0,
-          failed = 0;
+          failed = 0, fused = 0;
   int64_t pending = 0, backlog_bytes = 0, waiting_threads = 0;
   int64_t dormant = 0;            // of the pending tasks
   int64_t bytes_to_allocate = 0;  // the sum over the unfinished tasks
@@ -132,6 +133,12 @@ class Scheduler {
   Task* take(Lane lane, bool as_waiter = false);
   void closure_returned();
 
+  // ---- fusing.cpp: holding tasks, and forming passes of them
+
+  // Whether this call would join held tasks that can all start at once. Their temporaries will then
+  // never be allocated, so the backlog need not slow it.
+  bool extends_ready_pass(const Program& program, const Accesses& accesses);
+
   // ---- process.cpp: fork and exit
 
   void pause();
@@ -180,6 +187,13 @@ class Scheduler {
   Task* retire(Task& task);
   void add_to_backlog(int64_t bytes);
 
+  // ---- fusing.cpp
+  bool can_follow_held(const Program& program) const;
+  void hold_or_release(Task& task);
+  void release_held();
+  void gather_members(Task& leader);
+  void release_members(Task& leader, bool are_computed);
+
   // ---- process.cpp
   void wake_dormant(std::vector<Task*> needed);
   void wake(Task& task);
@@ -189,7 +203,9 @@ class Scheduler {
   bool can_work() const { return open_pieces_ > 0 && busy_ < threads_ && pauses_ == 0; }
   Task* task_for_waiter(Task* awaited, bool help);
   Task* work_on(Task& task, Lock& held, bool as_worker);
+  bool needs_timer() const { return !held_.empty() && !has_timer_ && busy_ < threads_; }
   void recruit();
+  void sleep_as_worker(Lock& held);
   void spin_until(const std::atomic<bool>& flag, Lock& held);
   [[noreturn]] void serve_kernels();
 
@@ -212,6 +228,11 @@ class Scheduler {
   std::atomic<int64_t> backlog_ = 0;
   Ledger ledger_;
   Counters counters_;
+
+  std::vector<Task*> held_;
+  Clock::time_point release_time_;
+  bool are_held_ready_ = false;  // they wait for no task but each other
+  bool has_timer_ = false;       // a sleeping worker will wake at the release time
 
   Queue kernels_;
   int64_t open_pieces_ = 0;

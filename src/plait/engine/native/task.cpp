@@ -1,5 +1,6 @@
 #include "engine/native/task.h"
 
+#include "engine/native/fusion.h"
 #include "engine/native/recycler.h"
 
 namespace plait {
@@ -98,24 +99,29 @@ void Task::mark_outputs() {
   }
 }
 
-int64_t Task::count_pieces() const { return progress ? program->steps[progress->step]->chunks : 1; }
+const Program& Task::work() const { return fusion ? fusion->program : *program; }
+
+int64_t Task::count_pieces() const { return progress ? work().steps[progress->step]->chunks : 1; }
 
 bool Task::is_next_piece_brief() const {
-  if (program->cost <= kBriefPieceCost) return true;
-  const auto rest = std::span(program->steps).subspan(progress ? progress->step : 0);
+  if (work().cost <= kBriefPieceCost) return true;
+  const auto rest = std::span(work().steps).subspan(progress ? progress->step : 0);
   if (pieces > 1) return rest[0]->cost / static_cast<double>(pieces) <= kBriefPieceCost;
   double cost = 0;
   for (size_t i = 0; i < rest.size() && rest[i]->chunks == 1; ++i) cost += rest[i]->cost;
   return cost <= kBriefPieceCost;
 }
 
-std::optional<Fault> Task::run_piece(int64_t piece) try {
-  const auto& steps = program->steps;
+std::optional<Fault> Task::run_piece(int64_t piece, int threads) try {
+  const auto& steps = work().steps;
   if (pieces > 1) {
     steps[progress->step]->run(progress->frame.slots(), piece);
     return {};
   }
-  if (!progress) progress = std::make_unique<Progress>(*program, accesses, scalars);
+  if (!progress) {
+    progress =
+        fusion ? fusion->prepare(threads) : std::make_unique<Progress>(*program, accesses, scalars);
+  }
   for (size_t& step = progress->step; step < steps.size() && steps[step]->chunks == 1; ++step) {
     steps[step]->run(progress->frame.slots(), 0);
   }

@@ -15,6 +15,8 @@ namespace gpu {
 class OperatorRun;
 }
 
+class Fusion;
+
 enum class Lane : uint8_t {
   reference,  // our own Python code
   closure,    // a user's
@@ -66,10 +68,11 @@ struct Task {
   // A kernel task is handed out in pieces: the chunks of a step that has several, or else, as one
   // piece, the allocation and all the steps up to the next such step.
   int64_t count_pieces() const;
-  std::optional<Fault> run_piece(int64_t piece);
+  std::optional<Fault> run_piece(int64_t piece, int threads);
   // Whether a thread that waits may run the next piece, and still answer Ctrl-C promptly.
   bool is_next_piece_brief() const;
-  bool is_computed() const { return progress && progress->step == program->steps.size(); }
+  bool may_lead() const { return may_fuse && program->fuses_as == Program::Fuses::elementwise; }
+  bool is_computed() const { return progress && progress->step == work().steps.size(); }
 
   // Fixed at submission, except that a GPU operator visits the reference lane to call Python.
   Lane lane;
@@ -98,6 +101,11 @@ struct Task {
   bool half_written = false;  // it failed, and may have changed its arrays before that
   bool inherited = false;     // a parent process's closure or GPU task, which will never run here
   bool is_dormant = false;    // a parent process's task that nothing in this one needs yet
+  bool may_fuse = false;      // until it starts, or joins a pass
+  bool is_held = false;
+  bool is_computed_by_leader = false;
+  Task* leader = nullptr;          // of the pass that is doing its work
+  std::shared_ptr<Fusion> fusion;  // the pass that it leads
   uint32_t obstacles = 0;
   int64_t pieces = 0, pieces_taken = 0, pieces_from_back = 0, pieces_done = 0;
   std::unique_ptr<std::pair<int64_t, Fault>>
@@ -109,6 +117,7 @@ struct Task {
   std::coroutine_handle<> suspended;  // where a GPU operator goes on when its lane takes it
 
  private:
+  const Program& work() const;
   Range span_of(const Access& access) const;
   bool invalidates(const Access& access) const;
 };

@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -52,7 +53,10 @@ struct Timeline {
   std::vector<Launch> launches;
   Instant launched = 0, finished = 0;
 
+  uint64_t number = 0;  // of its task in the trace
+
   // Guarded by the scheduler's lock.
+  std::optional<uint64_t> fused_into;  // the number of the task whose runs did its work
   Instant retired = 0;
   FailurePtr failure;
   bool failed_itself = false;

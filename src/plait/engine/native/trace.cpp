@@ -1,5 +1,6 @@
 #include "engine/native/trace.h"
 
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <pthread.h>
 
@@ -42,6 +43,7 @@ struct TaskRecord {
   uint64_t number;
   std::string name;
   const char* lane;
+  double cost;
   std::vector<Use> uses;
   CallSite site;
   std::shared_ptr<TracedThread> submitter;
@@ -90,7 +92,8 @@ nb::tuple row_of(const TaskRecord& task) {
   const nb::object failure = now.failure ? nb::cast(FailureHandle{now.failure}) : nb::none();
   return nb::make_tuple(task.number, task.name, task.lane, describe(task.site), uses,
                         row_of(*task.submitter), task.queued, runs, launches, now.launched,
-                        now.finished, now.retired, failure, now.failed_itself);
+                        now.finished, now.retired, failure, now.failed_itself, task.cost,
+                        now.fused_into);
 }
 
 nb::tuple row_of(const Blocked::Record& wait) {
@@ -154,7 +157,7 @@ std::shared_ptr<TaskRecord> record_task(const Program& program, const char* lane
                                         const Accesses& accesses, SlotArrays arrays,
                                         Instant queued) {
   static uint64_t tasks_seen = 0, storages_seen = 0;
-  auto record = std::make_shared<TaskRecord>(tasks_seen++, program.name, lane);
+  auto record = std::make_shared<TaskRecord>(tasks_seen++, program.name, lane, program.cost);
   record->uses.reserve(accesses.size());
   for (const Access& access : accesses) {
     uint64_t& storage = access.variable->trace_id;
@@ -165,6 +168,7 @@ std::shared_ptr<TaskRecord> record_task(const Program& program, const char* lane
   record->submitter = current_python_thread();
   record->queued = queued;
   record->timeline = std::make_shared<Timeline>();
+  record->timeline->number = record->number;
   for (Trace* trace : traces_on) trace->tasks.add(record);
   return record;
 }

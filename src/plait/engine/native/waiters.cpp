@@ -28,6 +28,7 @@ Condition all_retired(Tickets tickets) {
 Task* ready_kernel_of(const Condition& done) {
   Task* task = done.awaited ? done.awaited->task : nullptr;
   if (!task || task->lane != Lane::kernel) return nullptr;
+  if (task->leader) task = task->leader;
   return task->state == Task::State::offered || task->state == Task::State::running ? task
                                                                                     : nullptr;
 }
@@ -64,6 +65,7 @@ void Scheduler::wake_waiters() {
 bool Scheduler::wait(const Condition& done, Clock::time_point deadline, bool help) {
   Lock held = lock();
   ++counters_.waiting_threads;
+  if (!done()) release_held();
   bool is_done;
   while (!(is_done = done()) && Clock::now() < deadline) {
     Task* const awaited = help ? ready_kernel_of(done) : nullptr;

@@ -37,9 +37,9 @@ void Scheduler::recruit() {
   if (const bool in_sight = can_work(); in_sight != work_in_sight_) {
     work_in_sight_.store(in_sight, std::memory_order_relaxed);
   }
-  if (!can_work()) return;
-  for (const int64_t wanted = std::min<int64_t>(open_pieces_, threads_ - busy_);
-       searching_ < wanted; ++searching_) {
+  const int64_t wanted =
+      can_work() ? std::min<int64_t>(open_pieces_, threads_ - busy_) : needs_timer();
+  for (; searching_ < wanted; ++searching_) {
     if (sleeping_ > 0) {
       --sleeping_;
       ++wake_ups_;
@@ -71,6 +71,9 @@ Task* Scheduler::task_for_waiter(Task* awaited, bool help) {
 // Runs one piece of an offered task, letting go of the lock meanwhile. Returns an offered task that
 // is best done next, if there is one. The caller goes on working or settles.
 Task* Scheduler::work_on(Task& task, Lock& held, bool as_worker) {
+  if (task.may_lead()) gather_members(task);
+  task.may_fuse = false;
+
   const bool from_back = task.pieces > 1 && is_on_odd_core();
   const int64_t piece =
       from_back ? task.pieces - ++task.pieces_from_back : task.pieces_taken - task.pieces_from_back;
@@ -84,17 +87,25 @@ Task* Scheduler::work_on(Task& task, Lock& held, bool as_worker) {
   ++busy_;
   settle();
 
+  const int most_threads = threads_ + 1;  // a waiter may run it beside the workers
   held.unlock();
   host_pool.trim();
   Timeline* const timeline = task.timeline.get();
   const Instant start = timeline ? instant_now() : 0;
   noise::maybe_stall();
-  std::optional<Fault> fault = task.run_piece(piece);
+  std::optional<Fault> fault = task.run_piece(piece, most_threads);
   const Instant end = timeline ? instant_now() : 0;
   relock(held);
   if (timeline) timeline->add_piece(start, end);
 
   --busy_;
+  if (fault && task.fusion) {  // F4
+    release_members(task, /*are_computed=*/false);
+    task.fusion.reset();
+    offer(task);
+    retire_listed();
+    return nullptr;
+  }
   if (fault && !task.progress && !task.is_last_try) {  // it got no memory to start with
     postpone(task);
     return nullptr;
@@ -115,6 +126,7 @@ Task* Scheduler::work_on(Task& task, Lock& held, bool as_worker) {
     }
   }
   ++(task.ran_on_worker ? counters_.on_workers : counters_.on_waiters);
+  if (task.fusion) release_members(task, /*are_computed=*/true);
   return retire(task);
 }
 
@@ -127,14 +139,31 @@ void Scheduler::spin_until(const std::atomic<bool>& flag, Lock& held) {
   relock(held);
 }
 
+// Returns as a searcher. While tasks are held, one of the sleepers keeps the time for them.
+void Scheduler::sleep_as_worker(Lock& held) {
+  const auto is_woken = [this] { return wake_ups_ > 0; };
+  ++sleeping_;
+  if (needs_timer()) {
+    has_timer_ = true;
+    wake_worker_.wait_until(held, Clock::time_point(release_time_), is_woken);
+    has_timer_ = false;
+  } else {
+    wake_worker_.wait(held, is_woken);
+  }
+  if (is_woken()) return void(--wake_ups_);
+  --sleeping_;
+  ++searching_;
+  if (Clock::now() < release_time_) return;
+  release_held();
+  settle();
+}
+
 void Scheduler::serve_kernels() {
   Lock held = lock();
   for (;;) {
     --searching_;
     if (!can_work()) {
-      ++sleeping_;
-      wake_worker_.wait(held, [this] { return wake_ups_ > 0; });
-      --wake_ups_;
+      sleep_as_worker(held);
       continue;
     }
     Task* next = nullptr;

@@ -30,6 +30,8 @@ NUMPY_LOOPS = {
 }
 # For float32 and float64, our own loops give the same bits and start a row three times faster.
 OWN_LOOPS = ("add", "subtract", "multiply", "divide", "sqrt")
+# Which of two zeros these return can depend on the position in a row, so they are never fused.
+POSITION_DEPENDENT = ("fmax", "fmin", "maximum", "minimum")
 FLOAT16_COST = 6.0  # extra nanoseconds for an element, since NumPy converts it in software
 
 REDUCE_BLOCK = 2**16  # elements that one thread reduces, pairwise
@@ -286,7 +288,8 @@ def _numpy_loop(name: str, dtype: DType, out: DType) -> _core.Loop:
     ufunc = getattr(np, name)
     per_byte = NUMPY_LOOPS.get(name, 0.05 if out.kind == "b" else 1.0)
     cost = per_byte * dtype.itemsize + FLOAT16_COST * (dtype == float16)
-    return _core.numpy_loop(ufunc, ufunc.types.index(f"{dtype.char * ufunc.nin}->{out.char}"), cost)
+    index = ufunc.types.index(f"{dtype.char * ufunc.nin}->{out.char}")
+    return _core.numpy_loop(ufunc, index, cost, name not in POSITION_DEPENDENT)
 
 
 @cache

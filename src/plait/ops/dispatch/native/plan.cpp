@@ -7,6 +7,7 @@
 #include "engine/gpu/native/program.h"
 #include "engine/native/callbacks.h"
 #include "engine/native/calls.h"
+#include "engine/native/fusion.h"
 #include "engine/native/jobs.h"
 #include "engine/native/lanes.h"
 #include "engine/native/out_of_memory.h"
@@ -20,7 +21,7 @@ namespace {
 constexpr int64_t kLaunchBytes = 4096;
 
 // Estimates of what a plan takes: in all, for each array that it names, and for each step.
-constexpr int64_t kPlanBytes = 1024, kBytesPerArray = 512, kBytesPerStep = 512;
+constexpr int64_t kPlanBytes = 1024, kBytesPerArray = 512, kBytesPerStep = 1024;
 
 // A queued task keeps its program alive after the cache has dropped it. That matters only for a
 // long program, since a short one is nearly always shared with many other tasks.
@@ -75,6 +76,7 @@ void set_program(Plan& plan, std::string name, nb::list steps, size_t slots,
     program->steps.push_back(kernel);
     program->cost += kernel->cost;
   }
+  classify_for_fusion(*program);
   install(plan, std::move(program), std::move(name), slots);
 }
 
@@ -172,13 +174,13 @@ nb::object Plan::launch(const Arguments& arguments, nb::handle array_class) cons
     // From this test to the end of an inline run, nothing may let go of the GIL.
     const bool is_inline = lane() == Lane::kernel && are_free(accesses) &&
                            (is_cheap(*program) || spend_allowance(*program));
-    if (!is_inline) wait_for_room(&accesses);
+    if (!is_inline) wait_for_room(program.get(), &accesses);
     if (draws_on) {
       scalars[0] = draws_on->generator.key;
       scalars[1] = draws_on->generator.draws++;
     }
     if (!is_inline || !run_inline(*program, accesses, scalars, arrays)) {
-      if (is_inline) wait_for_room(&accesses);
+      if (is_inline) wait_for_room(program.get(), &accesses);
       enqueue(arrays, accesses, scalars);
     }
   }

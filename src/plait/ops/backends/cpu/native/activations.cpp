@@ -54,7 +54,8 @@ Loop vector_loop(std::string_view instruction_set, std::string_view name, nb::ha
   return with_routines(instruction_set, dtype_from(dtype), [&]<class T>(const Routines<T>& all) {
     const auto routine = std::make_shared<ElementRoutine<T>>(named(all.elements, name));
     return Loop{name.ends_with("_backward") ? element_loop<T, 2> : element_loop<T, 1>,
-                routine->cost * sizeof(T), routine};
+                routine->cost * sizeof(T), routine}
+        .fusible();
   });
 }
 

@@ -162,72 +162,82 @@ struct IsFinite {
 };
 
 Loop cast_loop(nb::handle from, nb::handle to) {
-  return with_type(dtype_from(from), [&]<class From>() {
-    return with_type(dtype_from(to), []<class To>() {
-      const double copy_cost = 0.05 * sizeof(To);
-      return Loop{cast<From, To>,
-                  std::is_same_v<From, To> ? copy_cost : kSimpleCost<From> + kSimpleCost<To>};
-    });
-  });
+  return with_type(dtype_from(from),
+                   [&]<class From>() {
+                     return with_type(dtype_from(to), []<class To>() {
+                       const double copy_cost = 0.05 * sizeof(To);
+                       return Loop{cast<From, To>, std::is_same_v<From, To>
+                                                       ? copy_cost
+                                                       : kSimpleCost<From> + kSimpleCost<To>};
+                     });
+                   })
+      .fusible();
 }
 
 Loop own_loop(std::string_view name, nb::handle dtype) {
-  return with_type(dtype_from(dtype), [&]<class T>() -> Loop {
-    constexpr double cost = kSimpleCost<T>;
-    if (name == "equal") return {binary<T, std::equal_to<>>, cost};
-    if (name == "not_equal") return {binary<T, std::not_equal_to<>>, cost};
-    if (name == "greater") return {binary<T, std::greater<>>, cost};
-    if (name == "greater_equal") return {binary<T, std::greater_equal<>>, cost};
-    if (name == "less") return {binary<T, std::less<>>, cost};
-    if (name == "less_equal") return {binary<T, std::less_equal<>>, cost};
-    if (name == "logical_and") return {binary<T, Logical<std::bit_and<bool>>>, cost};
-    if (name == "logical_or") return {binary<T, Logical<std::bit_or<bool>>>, cost};
-    if (name == "logical_xor") return {binary<T, Logical<std::not_equal_to<>>>, cost};
-    if (name == "isinf") return {unary<T, IsInfinite>, cost};
-    if (name == "isfinite") return {unary<T, IsFinite>, cost};
-    if (name == "maximum") return {binary<T, formulas::Maximum>, cost};
-    if (name == "minimum") return {binary<T, formulas::Minimum>, cost};
-    if (name == "where") return {ternary<T, formulas::Where>, cost};
-    if constexpr (std::is_floating_point_v<T>) {
-      if (name == "add") return {binary<T, std::plus<>>, cost};
-      if (name == "subtract") return {binary<T, std::minus<>>, cost};
-      if (name == "multiply") return {binary<T, std::multiplies<>>, cost};
-      if (name == "divide") return {binary<T, std::divides<>>, cost};
-      if (name == "sqrt") return {unary<T, SquareRoot>, 1.5 * cost};
-    }
-    if constexpr (Floating<T>) {
-      if (name == "round") return {unary<T, formulas::Round>, cost};
-      if (name == "rint") return {unary<T, formulas::Rint>, cost};
-      if (name == "smooth_l1") return {binary<T, formulas::SmoothL1>, 2 * cost};
-      if (name == "maximum_backward") return {ternary<T, formulas::MaximumBackward>, cost};
-      if (name == "gelu") return {unary<T, formulas::Gelu>, 15};
-      if (name == "gelu_derivative") return {unary<T, formulas::GeluDerivative>, 25};
-      if (name == "erf") return {unary<T, formulas::Erf>, 15};
-      if (name == "erfinv") return {unary<T, formulas::Erfinv>, 150};
-      if (name == "gamma") return {unary<T, formulas::Gamma>, 60};
-      if (name == "gammaln") return {unary<T, formulas::Gammaln>, 25};
-      if (name == "polygamma") return {binary<T, formulas::Polygamma>, 50};
-    }
-    if constexpr (!std::is_same_v<T, Bool>) {
-      if (name == "sign") return {unary<T, formulas::Sign>, cost};
-      if (name == "clip") return {ternary<T, formulas::Clip>, cost};
-      if (name == "modulo") return {binary<T, Modulo>, Floating<T> ? 12 : 4};
-    }
-    if constexpr (std::is_integral_v<T>) {
-      if (name == "truncated_divide") return {binary<T, TruncatedDivide>, 3};
-    }
-    throw std::invalid_argument("no such loop for this dtype");
-  });
+  return with_type(dtype_from(dtype),
+                   [&]<class T>() -> Loop {
+                     constexpr double cost = kSimpleCost<T>;
+                     if (name == "equal") return {binary<T, std::equal_to<>>, cost};
+                     if (name == "not_equal") return {binary<T, std::not_equal_to<>>, cost};
+                     if (name == "greater") return {binary<T, std::greater<>>, cost};
+                     if (name == "greater_equal") return {binary<T, std::greater_equal<>>, cost};
+                     if (name == "less") return {binary<T, std::less<>>, cost};
+                     if (name == "less_equal") return {binary<T, std::less_equal<>>, cost};
+                     if (name == "logical_and")
+                       return {binary<T, Logical<std::bit_and<bool>>>, cost};
+                     if (name == "logical_or") return {binary<T, Logical<std::bit_or<bool>>>, cost};
+                     if (name == "logical_xor")
+                       return {binary<T, Logical<std::not_equal_to<>>>, cost};
+                     if (name == "isinf") return {unary<T, IsInfinite>, cost};
+                     if (name == "isfinite") return {unary<T, IsFinite>, cost};
+                     if (name == "maximum") return {binary<T, formulas::Maximum>, cost};
+                     if (name == "minimum") return {binary<T, formulas::Minimum>, cost};
+                     if (name == "where") return {ternary<T, formulas::Where>, cost};
+                     if constexpr (std::is_floating_point_v<T>) {
+                       if (name == "add") return {binary<T, std::plus<>>, cost};
+                       if (name == "subtract") return {binary<T, std::minus<>>, cost};
+                       if (name == "multiply") return {binary<T, std::multiplies<>>, cost};
+                       if (name == "divide") return {binary<T, std::divides<>>, cost};
+                       if (name == "sqrt") return {unary<T, SquareRoot>, 1.5 * cost};
+                     }
+                     if constexpr (Floating<T>) {
+                       if (name == "round") return {unary<T, formulas::Round>, cost};
+                       if (name == "rint") return {unary<T, formulas::Rint>, cost};
+                       if (name == "smooth_l1") return {binary<T, formulas::SmoothL1>, 2 * cost};
+                       if (name == "maximum_backward")
+                         return {ternary<T, formulas::MaximumBackward>, cost};
+                       if (name == "gelu") return {unary<T, formulas::Gelu>, 15};
+                       if (name == "gelu_derivative")
+                         return {unary<T, formulas::GeluDerivative>, 25};
+                       if (name == "erf") return {unary<T, formulas::Erf>, 15};
+                       if (name == "erfinv") return {unary<T, formulas::Erfinv>, 150};
+                       if (name == "gamma") return {unary<T, formulas::Gamma>, 60};
+                       if (name == "gammaln") return {unary<T, formulas::Gammaln>, 25};
+                       if (name == "polygamma") return {binary<T, formulas::Polygamma>, 50};
+                     }
+                     if constexpr (!std::is_same_v<T, Bool>) {
+                       if (name == "sign") return {unary<T, formulas::Sign>, cost};
+                       if (name == "clip") return {ternary<T, formulas::Clip>, cost};
+                       if (name == "modulo") return {binary<T, Modulo>, Floating<T> ? 12 : 4};
+                     }
+                     if constexpr (std::is_integral_v<T>) {
+                       if (name == "truncated_divide") return {binary<T, TruncatedDivide>, 3};
+                     }
+                     throw std::invalid_argument("no such loop for this dtype");
+                   })
+      .fusible();
 }
 
 // The loop must be one that neither raises nor needs the GIL. NumPy is never unloaded.
-Loop numpy_loop(nb::handle ufunc, int index, double cost) {
+Loop numpy_loop(nb::handle ufunc, int index, double cost, bool may_fuse) {
   const auto& object = *reinterpret_cast<PyUFuncObject*>(ufunc.ptr());
   if (index >= object.ntypes || !object.functions || !object.functions[index]) {
     throw std::runtime_error("this NumPy does not expose the loops of " + show(ufunc));
   }
   void* extra = object.data ? object.data[index] : nullptr;
-  return {object.functions[index], cost, std::shared_ptr<void>(extra, [](void*) {})};
+  return {object.functions[index], cost, std::shared_ptr<void>(extra, [](void*) {}), Order::any,
+          may_fuse};
 }
 
 // Whether an exponent is 2 is known only at run time. NumPy's loop is not vectorised for it.
@@ -246,7 +256,7 @@ void square_or_raise(char** data, const npy_intp* count, const npy_intp* strides
 Loop power_loop(const Loop& general, nb::handle dtype) {
   return with_type(dtype_from(dtype), [&]<class T>() -> Loop {
     if constexpr (std::is_floating_point_v<T>) {
-      return {square_or_raise<T>, general.cost, std::make_shared<Loop>(general)};
+      return Loop{square_or_raise<T>, general.cost, std::make_shared<Loop>(general)}.fusible();
     }
     return general;
   });

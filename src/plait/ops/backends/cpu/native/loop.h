@@ -21,6 +21,13 @@ struct Loop {
   double cost;  // nanoseconds for an element, when the operands are contiguous
   std::shared_ptr<void> extra = nullptr;
   Order order = Order::any;
+  // It writes only its last operand, cannot fail, and gives the same bits at any position in a row.
+  bool may_fuse = false;
+
+  Loop fusible() && {
+    may_fuse = true;
+    return std::move(*this);
+  }
 };
 
 // Nanoseconds for an element, of an operation that is limited by memory bandwidth.

@@ -1,4 +1,5 @@
 // The map step, which runs an inner loop over operands of one shape and any strides.
+#include "engine/native/expression.h"
 #include "ops/backends/cpu/native/loop.h"
 #include "ops/core/native/axes.h"
 
@@ -19,6 +20,7 @@ template <size_t kMaxOperands>
 class Map final : public RangeKernel {
  public:
   Map(Loop loop, nb::args operands) : loop_(std::move(loop)), operands_(operands.size()) {
+    loop_.may_fuse &= operands_ <= Instruction::kMostOperands;
     if (operands_ > kMaxOperands) throw std::invalid_argument("too many operands for a map");
     Dims shape = shape_of(operands[0]);
     std::array<Dims, kMaxOperands> strides;
@@ -33,6 +35,7 @@ class Map final : public RangeKernel {
     }
 
     int64_t size = size_of(operands[0]);
+    if (loop_.may_fuse && size > 1) describe(shape, {strides.data(), operands_}, itemsizes);
     merge_axes(shape, {strides.data(), operands_});
     for (size_t axis = shape.size(); axis-- > 0;) {
       Strides along{};
@@ -41,17 +44,25 @@ class Map final : public RangeKernel {
     }
     if (axes_.empty()) axes_.push_back({1, itemsizes});
 
-    if (loop_.order == Order::any && size > 0) choose_order(itemsizes);
+    const bool is_reordered = loop_.order == Order::any && size > 0 && choose_order(itemsizes);
 
     const Axis& inner = axes_.front();
     double element_cost = loop_.cost + kRowCost / static_cast<double>(inner.size);
     if (!is_dense(inner, itemsizes)) element_cost += kStridedCost;
+    if (is_reordered) instruction_.reset();  // a fused pass goes in row-major order
+    if (instruction_) instruction_->cost = element_cost, instruction_->row_size = inner.size;
     // The size is padded to whole strips, and threads do not share a strip of short rows.
     int64_t tile = 1;
     for (size_t axis = 0; axis < strips_axis_; ++axis) tile *= axes_[axis].size;
     if (strips_axis_) size = size / stripped_size_ * inner.size * axes_[strips_axis_].size;
     const int64_t unit = strips_axis_ && tile <= kStrip * kCacheLine ? tile : kChunkUnit;
     cut(size, element_cost, loop_.order == Order::all ? std::max<int64_t>(size, 1) : unit);
+  }
+
+  const Instruction* instruction() const override { return instruction_.get(); }
+
+  bool may_use(size_t slot) const override {
+    return std::ranges::count(std::span(places_).first(operands_), slot, &Place::slot);
   }
 
  private:
@@ -61,20 +72,38 @@ class Map final : public RangeKernel {
     Strides strides;
   };
 
+  void describe(const Dims& shape, std::span<const Dims> strides, const Strides& itemsizes) {
+    const auto without_ones = [&](const Dims& dims) {
+      Dims kept;
+      for (size_t axis = 0; axis < shape.size(); ++axis) {
+        if (shape[axis] > 1) kept.push_back(dims[axis]);
+      }
+      return kept;
+    };
+    instruction_.reset(new Instruction{loop_.function, loop_.extra.get(), 0, without_ones(shape)});
+    instruction_->operands.reserve(operands_);
+    for (size_t i = 0; i < operands_; ++i) {
+      instruction_->operands.push_back(
+          {places_[i].slot, places_[i].offset, itemsizes[i], without_ones(strides[i])});
+    }
+  }
+
   bool is_dense(const Axis& axis, const Strides& itemsizes) const {
     return std::ranges::equal(axis.strides, itemsizes, [](npy_intp stride, npy_intp itemsize) {
       return stride == itemsize || stride == 0;
     });
   }
 
-  void choose_order(const Strides& itemsizes) {
+  // Returns whether it has left row-major order.
+  bool choose_order(const Strides& itemsizes) {
     // Short rows are taken column by column, along the nearest long axis or else the longest.
     if (axes_.front().size < kShortRow) {
       const auto best = std::ranges::max_element(
           axes_, {}, [](const Axis& axis) { return std::min(axis.size, 2 * kShortRow); });
-      if (best->size < kShortRow) return;
+      if (best->size < kShortRow) return false;
       std::rotate(axes_.begin(), best, best + 1);
-      return split_into_strips(kStrip, best - axes_.begin());
+      split_into_strips(kStrip, best - axes_.begin());
+      return true;
     }
     // A transpose goes in strips, so that all of a cache line is used before it is evicted.
     for (size_t i = 0; i < operands_; ++i) {
@@ -84,8 +113,10 @@ class Map final : public RangeKernel {
           axes_, [&](const Axis& axis) { return distance(axis) == itemsizes[i]; });
       if (stride <= itemsizes[i] || near == axes_.end()) continue;
       std::rotate(axes_.begin() + 1, near, near + 1);
-      return split_into_strips(stride % kAlignedFrom == 0 ? kAlignedStrip : kStrip, 1);
+      split_into_strips(stride % kAlignedFrom == 0 ? kAlignedStrip : kStrip, 1);
+      return true;
     }
+    return false;
   }
 
   // Splits the innermost axis into strips. Each strip visits the next `crossed` axes in full.
@@ -138,6 +169,7 @@ class Map final : public RangeKernel {
   }
 
   Loop loop_;
+  std::unique_ptr<Instruction> instruction_;
   size_t operands_;
   std::array<Place, kMaxOperands> places_;
   std::vector<Axis> axes_;     // innermost first

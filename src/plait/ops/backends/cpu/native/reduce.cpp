@@ -3,6 +3,7 @@
 // block the order is pairwise, along rows and down columns alike.
 #include <nanobind/stl/string.h>
 
+#include "engine/native/expression.h"
 #include "ops/backends/cpu/native/folds.h"
 
 namespace plait {
@@ -82,27 +83,48 @@ void fold_joined(const T* data, int64_t rows, int64_t columns, int64_t group, To
 }
 
 template <class R, class T>
-class Reduce final : public AxisKernel {
+class Reduce final : public AxisKernel, private Reduction {
  public:
   Reduce(nb::handle data, nb::handle totals, int64_t block)
       : AxisKernel(data), totals_(totals), block_(block), blocks_(shape_of(totals)[1]) {
-    cut_tiles(0.04 * sizeof(Total), std::min(block, length_), blocks_);
+    input = {data_.slot, data_.offset, sizeof(T)};
+    segments = outer_ * blocks_;
+    element_cost = 0.04 * sizeof(Total);
+    cut_tiles(element_cost, std::min(block, length_), blocks_);
   }
+
+  const Reduction* reduction() const override { return this; }
+  bool may_use(size_t slot) const override { return slot == data_.slot || slot == totals_.slot; }
 
  private:
   using Total = typename R::Total;
 
+  int64_t start_of(int64_t segment) const override {
+    return (segment / blocks_ * length_ + segment % blocks_ * block_) * inner_;
+  }
+
+  void reduce(const char* elements, char* const* slots, int64_t begin, int64_t end) const override {
+    fold_items(reinterpret_cast<const T*>(elements), start_of(begin), slots, begin * tiles_,
+               end * tiles_);
+  }
+
   void run_range(char* const* slots, int64_t begin, int64_t end) const override {
-    const T* all = data_.in<T>(slots);
+    fold_items(data_.in<T>(slots), 0, slots, begin, end);
+  }
+
+  // `elements` holds the input from index `first` on.
+  void fold_items(const T* elements, int64_t first, char* const* slots, int64_t begin,
+                  int64_t end) const {
     if (inner_ == 1 && blocks_ == 1) {
       const auto fold = length_ <= R::leaf ? fold_short_rows<R, T> : fold_rows<R, T>;
-      return fold(all + begin * length_, end - begin, length_, totals_.in<Total>(slots) + begin);
+      return fold(elements + (begin * length_ - first), end - begin, length_,
+                  totals_.in<Total>(slots) + begin);
     }
     for_tiles(begin, end, [&](int64_t piece, int64_t column, int64_t columns) {
       const int64_t outer = blocks_ == 1 ? piece : piece / blocks_;
       const int64_t row = (piece - outer * blocks_) * block_;
       const int64_t rows = std::min(block_, length_ - row);
-      const T* data = all + (outer * length_ + row) * inner_ + column;
+      const T* data = elements + ((outer * length_ + row) * inner_ + column - first);
       Total* totals = totals_.in<Total>(slots) + piece * inner_ + column;
       if (inner_ == 1) {
         fold_rows<R>(data, 1, rows, totals);

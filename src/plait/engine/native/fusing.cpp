@@ -1,0 +1,131 @@
+// How the scheduler brings tasks together for fusion. fusion.h says what a pass is.
+//
+// A task that could begin a pass is *held* when it is submitted, since the caller is probably in
+// the middle of an expression. The held tasks are the newest ones. They are released by a task that
+// cannot follow them, by any wait, or by a worker once the caller has submitted nothing for a
+// while.
+#include "engine/native/fusion.h"
+#include "engine/native/scheduler.h"
+
+namespace plait {
+namespace {
+
+// Long enough for the caller to run the rule of a call that has no plan yet.
+constexpr auto kHoldTime = std::chrono::microseconds(100);
+
+// A pass may cost this many times as much as the part of it that somebody is waiting for.
+constexpr double kLongestDetour = 3;
+
+constexpr int kMostExamined = 4 * Fusion::kMostTasks;
+
+Range ordered_range(const Access& access) { return access.claim ? access.claim->range : kWhole; }
+
+// Whether every task that it has to wait for is `leader` or newer.
+bool waits_only_for_pass(const Task& task, const Task& leader) {
+  for (const Access& access : task.accesses) {
+    if (!access.queued || (access.granted && !access.claim)) continue;
+    int examined = 0;
+    for (const Access* other = access.earlier; other; other = other->earlier) {
+      if (++examined > kMostExamined) return false;
+      const bool conflicts = (access.writes() || other->writes()) &&
+                             ordered_range(access).meets(ordered_range(*other));
+      if (conflicts && other->task->sequence < leader.sequence) return false;
+    }
+  }
+  return true;
+}
+
+bool may_join(const Task& task, const Task& leader) {
+  const auto has_failed = [](const Access& access) { return access.variable->taint != nullptr; };
+  return task.may_fuse && !task.is_held && !task.is_dormant && !task.timeline == !leader.timeline &&
+         can_follow(*leader.program, *task.program) &&
+         std::ranges::none_of(task.accesses, has_failed) && waits_only_for_pass(task, leader);
+}
+
+bool waits_only_for_held(const Accesses& accesses) {
+  return std::ranges::all_of(accesses, [](const Access& access) {
+    const Variable& variable = *access.variable;
+    return variable.would_grant(access.mode) || variable.first()->task->is_held;
+  });
+}
+
+}  // namespace
+
+bool Scheduler::can_follow_held(const Program& program) const {
+  return !held_.empty() && held_.size() < Fusion::kMostTasks &&
+         held_.back()->program->fuses_as == Program::Fuses::elementwise &&
+         can_follow(*held_.front()->program, program);
+}
+
+bool Scheduler::extends_ready_pass(const Program& program, const Accesses& accesses) {
+  const Lock held = lock();
+  return are_held_ready_ && can_follow_held(program) && waits_only_for_held(accesses);
+}
+
+// For a new task, before it joins its variables.
+void Scheduler::hold_or_release(Task& task) {
+  if (!task.may_fuse || !can_follow_held(*task.program)) release_held();
+  if (!task.may_fuse || task.ticket) return release_held();
+  if (held_.empty() && !task.may_lead()) return;
+  are_held_ready_ = (held_.empty() || are_held_ready_) && waits_only_for_held(task.accesses);
+  held_.push_back(&task);
+  task.is_held = true;
+  ++task.obstacles;
+  release_time_ = Clock::now() + kHoldTime;
+}
+
+// The caller settles.
+void Scheduler::release_held() {
+  if (held_.empty()) return;
+  for (Task* task : held_) {
+    task->is_held = false;
+    if (--task->obstacles == 0 && !admit(*task)) retiring_.push_back(task);
+  }
+  held_.clear();
+  retire_listed();
+}
+
+// For a task that is about to start.
+void Scheduler::gather_members(Task& leader) {
+  if (!leader.newer || !may_join(*leader.newer, leader)) return;
+
+  auto fusion = std::make_shared<Fusion>();
+  double cost = 0, allowed_cost = std::numeric_limits<double>::infinity();
+  for (Task* task = &leader; task && !fusion->reduction; task = task->newer) {
+    cost += task->program->cost;
+    if (cost > allowed_cost || (task != &leader && !may_join(*task, leader))) break;
+    if (!fusion->add(*task)) break;
+    if (task->ticket) allowed_cost = std::min(allowed_cost, kLongestDetour * cost);
+  }
+  if (fusion->tasks.size() < 2) return;
+
+  fusion->find_registers();
+  for (Task* member : fusion->members()) {
+    if (member->state == Task::State::offered) {
+      kernels_.erase(member);
+      --open_pieces_;
+    }
+    member->state = Task::State::waiting;
+    member->leader = &leader;
+    member->may_fuse = false;
+    ++member->obstacles;
+  }
+  leader.fusion = std::move(fusion);
+}
+
+// Lets the members go on: to retire if the leader has done their work, and else to run by
+// themselves.
+void Scheduler::release_members(Task& leader, bool are_computed) {
+  for (Task* member : leader.fusion->members()) {
+    member->leader = nullptr;
+    member->is_computed_by_leader = are_computed;
+    if (are_computed) {
+      ++counters_.fused;
+      ++(leader.ran_on_worker ? counters_.on_workers : counters_.on_waiters);
+      if (member->timeline) member->timeline->fused_into = leader.timeline->number;
+    }
+    if (--member->obstacles == 0 && !admit(*member)) retiring_.push_back(member);
+  }
+}
+
+}  // namespace plait

@@ -1,0 +1,196 @@
+// The kernel of a fused pass (engine/native/fusion.h). It calls each task's inner loops in turn on
+// one tile of a row, so nothing is compiled at run time.
+#include <atomic>
+
+#include "engine/native/fusion.h"
+#include "ops/backends/cpu/native/kernels.h"
+#include "ops/core/native/axes.h"
+
+namespace plait {
+namespace {
+
+constexpr int64_t kTileUnit = 64;  // elements; so that every tile but a row's last is whole vectors
+
+// The registers share this much of the stack, and each takes no more than its part of the L1 cache.
+constexpr int64_t kRegistersBytes = 64 << 10;
+constexpr int64_t kLargestTileBytes = 4 << 10;
+
+// Some of NumPy's loops take arrays that touch for arrays that overlap, and then give other bits.
+constexpr int64_t kGapBytes = kAlignment;
+
+// Short segments of a reduction are computed together, up to this size.
+constexpr int64_t kBatchBytes = 16 << 10;
+
+constexpr size_t kMostValues = Fusion::kMostLines * Instruction::kMostOperands;
+
+class Fused final : public RangeKernel {
+ public:
+  Fused(const Fusion& fusion, int threads, int64_t& scratch_bytes)
+      : shape_(fusion.lines[0].instruction->shape), reduction_(fusion.reduction) {
+    place_arrays(fusion);
+    place_registers(fusion);
+
+    double element_cost = 0;
+    for (const Fusion::Line& line : fusion.lines) element_cost += line.instruction->cost;
+    int64_t size = 1;
+    for (const int64_t each : shape_) size *= each;
+    if (!reduction_) {
+      cut(size, element_cost, kTileUnit);
+      return;
+    }
+    const int64_t segment = reduction_->start_of(1), itemsize = reduction_->input.itemsize;
+    cut(reduction_->segments,
+        static_cast<double>(segment) * (element_cost + reduction_->element_cost));
+    segments_per_batch_ = std::max<int64_t>(kBatchBytes / (segment * itemsize), 1);
+    buffer_bytes_ = aligned(segments_per_batch_ * segment * itemsize);
+    is_buffer_taken_ = std::vector<std::atomic<bool>>(std::min<int64_t>(threads, chunks));
+    buffers_offset_ = aligned(scratch_bytes);
+    scratch_bytes = buffers_offset_ + std::ssize(is_buffer_taken_) * buffer_bytes_;
+  }
+
+ private:
+  struct Array {
+    size_t value;
+    char* address;
+  };
+  struct Register {
+    size_t value;
+    int64_t offset;
+  };
+  struct Call {
+    Instruction::Loop loop;
+    void* extra;
+    std::array<uint16_t, Instruction::kMostOperands> values;
+    std::array<intptr_t, Instruction::kMostOperands> strides;
+  };
+
+  static int64_t aligned(int64_t bytes) { return ceil_div(bytes, kAlignment) * kAlignment; }
+
+  // Scalars count as arrays whose strides are 0.
+  void place_arrays(const Fusion& fusion) {
+    for (size_t i = 0; i < fusion.values.size(); ++i) {
+      if (fusion.values[i].is_register) continue;
+      arrays_.push_back({i, fusion.values[i].address});
+      strides_.push_back(fusion.values[i].elements->strides);
+    }
+    const size_t last_axis = shape_.size() - 1;
+    merge_axes(shape_, strides_);
+
+    calls_.reserve(fusion.lines.size());
+    for (const auto& [instruction, values] : fusion.lines) {
+      Call& call = calls_.emplace_back(instruction->loop, instruction->extra, values);
+      for (size_t i = 0; i < instruction->operands.size(); ++i) {
+        call.strides[i] = instruction->operands[i].strides[last_axis];
+      }
+    }
+  }
+
+  // A register is used again once its value is dead, but never by the line that last reads it.
+  void place_registers(const Fusion& fusion) {
+    const auto values_of = [](const Fusion::Line& line) {
+      return std::span(line.values).first(line.instruction->operands.size());
+    };
+    std::array<size_t, kMostValues> last_line;
+    int64_t widest = 1;
+    for (size_t i = 0; i < fusion.lines.size(); ++i) {
+      for (const size_t value : values_of(fusion.lines[i])) {
+        last_line[value] = i;
+        widest = std::max(widest, fusion.values[value].elements->itemsize);
+      }
+    }
+
+    SmallVector<size_t, Fusion::kMostLines> busy_until;
+    std::array<bool, kMostValues> is_placed{};
+    if (reduction_) is_placed[reduced_value_ = fusion.reduced_value] = true;
+    for (size_t i = 0; i < fusion.lines.size(); ++i) {
+      const size_t value = values_of(fusion.lines[i]).back();
+      if (!fusion.values[value].is_register || std::exchange(is_placed[value], true)) continue;
+      const size_t free = std::ranges::find_if(busy_until, [&](size_t line) { return line < i; }) -
+                          busy_until.begin();
+      if (free == busy_until.size()) busy_until.resize(free + 1);
+      busy_until[free] = last_line[value];
+      registers_.push_back({value, static_cast<int64_t>(free)});
+    }
+
+    const int64_t share =
+        kRegistersBytes / std::max<int64_t>(std::ssize(busy_until), 1) - kGapBytes;
+    tile_ = std::min(share, kLargestTileBytes) / widest / kTileUnit * kTileUnit;
+    for (Register& each : registers_) each.offset *= tile_ * widest + kGapBytes;
+  }
+
+  void run_range(char* const* slots, int64_t begin, int64_t end) const override {
+    if (!reduction_) return evaluate(begin, end, nullptr);
+
+    size_t number = 0;
+    while (is_buffer_taken_[number].exchange(true, std::memory_order_acquire)) {
+      number = (number + 1) % is_buffer_taken_.size();
+    }
+    char* const buffer = slots[kScratchSlot] + buffers_offset_ + number * buffer_bytes_;
+    for (int64_t first = begin; first < end; first += segments_per_batch_) {
+      const int64_t last = std::min(first + segments_per_batch_, end);
+      evaluate(reduction_->start_of(first), reduction_->start_of(last), buffer);
+      reduction_->reduce(buffer, slots, first, last);
+    }
+    is_buffer_taken_[number].store(false, std::memory_order_release);
+  }
+
+  // Computes these elements, in row-major order. Those that are to be reduced go to `buffer`.
+  void evaluate(int64_t begin, int64_t end, char* buffer) const {
+    alignas(kAlignment) char registers[kRegistersBytes];
+    std::array<char*, kMostValues> tiles;
+    for (const auto& [value, offset] : registers_) tiles[value] = registers + offset;
+
+    const size_t last_axis = shape_.size() - 1;
+    const int64_t row_size = shape_[last_axis];
+    std::array<int64_t, kMaxAxes> position;
+    for (size_t axis = shape_.size(), rest = begin; axis-- > 0; rest /= shape_[axis]) {
+      position[axis] = rest % shape_[axis];
+    }
+
+    for (int64_t at = begin; at < end;) {
+      const intptr_t count = std::min({tile_, end - at, row_size - position[last_axis]});
+      for (size_t i = 0; i < arrays_.size(); ++i) {
+        char* tile = arrays_[i].address;
+        for (size_t axis = 0; axis <= last_axis; ++axis) tile += position[axis] * strides_[i][axis];
+        tiles[arrays_[i].value] = tile;
+      }
+      if (buffer) tiles[reduced_value_] = buffer + (at - begin) * reduction_->input.itemsize;
+
+      for (const Call& call : calls_) {
+        char* operands[Instruction::kMostOperands];
+        for (size_t i = 0; i < std::size(operands); ++i) operands[i] = tiles[call.values[i]];
+        call.loop(operands, &count, call.strides.data(), call.extra);
+      }
+
+      at += count;
+      position[last_axis] += count;
+      for (size_t axis = last_axis; axis > 0 && position[axis] == shape_[axis]; --axis) {
+        position[axis] = 0;
+        ++position[axis - 1];
+      }
+    }
+  }
+
+  Dims shape_;
+  std::vector<Array> arrays_;
+  std::vector<Dims> strides_;  // of each of those
+  std::vector<Register> registers_;
+  std::vector<Call> calls_;
+  int64_t tile_ = 0;
+
+  // Each thread that runs a chunk takes one of the buffers, which follow the reduction's scratch.
+  const Reduction* reduction_;
+  size_t reduced_value_ = 0;
+  int64_t segments_per_batch_ = 0, buffer_bytes_ = 0, buffers_offset_ = 0;
+  mutable std::vector<std::atomic<bool>> is_buffer_taken_;
+};
+
+}  // namespace
+
+void bind_fused(nb::module_&) {
+  Fusion::make_kernel = [](const Fusion& fusion, int threads, int64_t& scratch_bytes) {
+    return make_step<Fused>(fusion, threads, scratch_bytes).kernel;
+  };
+}
+
+}  // namespace plait
