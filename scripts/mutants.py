@@ -105,6 +105,20 @@ MUTANTS = {
     ),
     "lost-wake-up": only_if("false", "workers.cpp", "wake_worker_.notify_one()"),
     "lost-closure-wake-up": only_if("false", "waiters.cpp", "lane.wake.notify_one()"),
+    "fused-live-temporary": Mutant(  # a temporary that a later task reads is not stored
+        "engine/native/fusion.cpp",
+        "variable.orphaned && variable.last()->task->sequence <= last.sequence",
+        "variable.orphaned && last.sequence > 0",
+    ),
+    "fused-shifted-rows": Mutant(
+        "engine/native/fusion.cpp", "(writes || other.is_written) &&", "false &&"
+    ),
+    "fused-failed-input": Mutant(
+        "engine/native/fusing.cpp", "access.variable->taint != nullptr", "!access.variable"
+    ),
+    "fused-past-older-task": Mutant(
+        "engine/native/fusing.cpp", "if (conflicts &&", "if (false && conflicts &&"
+    ),
     "lost-failure": only_if(
         "false", "task.cpp", "ledger.record(failures.front(), std::move(original))"
     ),

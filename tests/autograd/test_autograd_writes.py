@@ -9,7 +9,7 @@ import numpy
 import pytest
 from autograd.test_autograd import variable
 from checks import assert_holds, raises
-from support import DEADLINE, in_thread
+from support import DEADLINE, failing, in_thread
 
 from plait import autograd, engine, nd, np
 from plait.autograd import _graph, _writes
@@ -381,3 +381,18 @@ def test_a_composed_operator_copies_the_input_that_it_overwrites(call):
         result.backward()
         gradients.append(x.grad.tolist())
     assert gradients[0] == gradients[1] != [[0, 0]]
+
+
+@pytest.mark.parametrize("fails_itself", [False, True])
+def test_an_array_that_missed_a_recorded_write_stays_failed(fails_itself, either_path):
+    """Its old values would not be the ones that its gradient is for."""
+    x = variable([1])
+    with autograd.record():
+        y = x * 2
+        if fails_itself:
+            y[nd.array([7])] = x * 5
+        else:
+            y += x * 5 + failing(7)
+    for _ in range(2):
+        with pytest.raises(IndexError, match="index 7"):
+            y.item()

@@ -58,6 +58,7 @@ def _tasks(schedule: Schedule) -> Iterator[Event]:
             "queued_us": (task.queued - schedule.origin) / 1000,
             "outcome": task.outcome,
             "critical": index in critical,
+            **({"fused_into": schedule.leaders[index]} if index in schedule.leaders else {}),
             **({"error": task.error} if task.error else {}),
         }
         for span in schedule.spans(index):

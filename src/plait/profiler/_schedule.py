@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import Literal, NamedTuple
 
 from plait.engine._dependencies import dependencies
@@ -54,6 +55,13 @@ class Schedule:
         ]
         self.thread_tracks = _thread_tracks(tasks, waits)
         self.on_threads = [self._on_threads(task) for task in tasks]
+        self.leaders = {
+            index: indices[task.fused_into]
+            for index, task in enumerate(tasks)
+            if task.fused_into is not None and task.fused_into in indices
+        }
+        """For each task that was fused into another's pass, the index of that task."""
+        self._share_passes()
         self.on_streams = self._on_streams()
 
     def work_spans(self, index: int) -> list[Span]:
@@ -140,6 +148,18 @@ class Schedule:
             for run in task.runs
         )
 
+    def _share_passes(self) -> None:
+        """Divides the spans of each fused pass among its tasks, by their estimated costs."""
+        passes: dict[int, list[int]] = {}
+        for member, leader in self.leaders.items():
+            passes.setdefault(leader, [leader]).append(member)
+        for leader, indices in passes.items():
+            spans = self.on_threads[leader]
+            costs = [0, *accumulate(self.tasks[index].cost for index in indices)]
+            bounds = [cost / costs[-1] for cost in costs]
+            for index, shares in zip(indices, pairwise(bounds), strict=True):
+                self.on_threads[index] = [_part_of(span, *shares) for span in spans]
+
     def _on_streams(self) -> dict[int, list[Span]]:
         """Estimates when each GPU task ran, since only its launch and its observed end are known.
 
@@ -159,6 +179,11 @@ class Schedule:
             start = min(max([earliest, *ready]), end)
             spans.setdefault(index, []).append(Span(start, end, Track("stream", 0, stream)))
         return spans
+
+
+def _part_of(span: Span, begin: float, end: float) -> Span:
+    length = span.end - span.start
+    return Span(span.start + round(begin * length), span.start + round(end * length), span.track)
 
 
 def union_length(intervals: Iterable[Interval]) -> int:

@@ -55,6 +55,7 @@ class Summary:
 
     `operators`, `lines` and `blocked` map a name, a `(file, line)` and a `((file, line), reason)`
     to their `calls`, `total`, `mean`, `shortest` and `longest`, with the largest total first.
+    `fused` is like `lines`, for the tasks that shared a pass over memory with others.
     """
 
     def __init__(self, schedule: Schedule, rows: int | None) -> None:
@@ -88,6 +89,8 @@ class Summary:
         self._work = sum(times) / 1e9
         self.parallelism = _ratio(self._work, self.elapsed)
         self.critical_path = sum(times.total for times in self._critical.values())
+        fused = {*schedule.leaders, *schedule.leaders.values()}
+        self.fused = times_by_key((tasks[index].line, times[index]) for index in sorted(fused))
         self._rows = rows
         self._figures = self._headlines(schedule)
 
@@ -149,6 +152,12 @@ class Summary:
             self._table(
                 self.lines,
                 ["Line", "Source"],
+                lambda at: [short_location(at), source_text(at)],
+                self._work,
+            ),
+            self._table(
+                self.fused,
+                ["Fused at", "Source"],
                 lambda at: [short_location(at), source_text(at)],
                 self._work,
             ),

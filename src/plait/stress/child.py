@@ -168,7 +168,7 @@ class Runner:
         except Exception as error:
             self.outcome.errors.append(describe(error))
         finally:  # one scenario ends its process by KeyboardInterrupt
-            after, counters = engine.stats(), (*TASK_COUNTERS, "failed")
+            after, counters = engine.stats(), (*TASK_COUNTERS, "failed", "fused")
             self.outcome.counts.update({key: after[key] - before[key] for key in counters})
             self.outcome.seconds += time.monotonic() - start
             self.send(self.outcome)

@@ -162,7 +162,10 @@ def _report_entry(outcome: Outcome, on_gpus: bool) -> Report:
         "name": outcome.name,
         "ok": not outcome.errors,
         "operations": sum(counts[counter] for counter in TASK_COUNTERS),
-        **{key: counts[key] for key in ("rounds", "passes", *TASK_COUNTERS, "failed", "overtook")},
+        **{
+            key: counts[key]
+            for key in ("rounds", "passes", *TASK_COUNTERS, "failed", "fused", "overtook")
+        },
         "seconds": round(outcome.seconds, 3),
         "error_count": len(outcome.errors),
         "errors": outcome.errors,

@@ -19,11 +19,31 @@ def unordered_conflicts(tasks: Iterable[Task]) -> Iterator[str]:
         task, started, _ = ran[number]
         for other, hazard in older.items():
             first, _, released = ran[other]
-            if started < released:
+            if _leader_of(task) == _leader_of(first):
+                if not _use_same_bytes(task, first):
+                    yield (
+                        f"{hazard}: {task.name!r} from line {task.line.number} was fused with "
+                        f"{first.name!r} from line {first.line.number}, on other rows"
+                    )
+            elif started < released:
                 yield (
                     f"{hazard}: {task.name!r} from line {task.line.number} started before "
                     f"{first.name!r} from line {first.line.number} was done"
                 )
+
+
+def _leader_of(task: Task) -> int:
+    return task.number if task.fused_into is None else task.fused_into
+
+
+def _use_same_bytes(one: Task, other: Task) -> bool:
+    """Tasks in one pass go element by element, so arrays that conflict must coincide."""
+    return all(
+        (a.start, a.stop) == (b.start, b.stop) or a.stop <= b.start or b.stop <= a.start
+        for a in one.accesses
+        for b in other.accesses
+        if a.storage == b.storage and (a.writes or b.writes)
+    )
 
 
 class _Span(NamedTuple):
@@ -72,7 +92,9 @@ def count_overtakings(tasks: Iterable[Task]) -> int:
     written_until: defaultdict[int, int] = defaultdict(int)
     count = 0
     for task, started, released in _timed(tasks):
-        count += any(started < written_until[access.storage] for access in task.accesses)
+        count += task.fused_into is None and any(
+            started < written_until[access.storage] for access in task.accesses
+        )
         for access in task.accesses:
             if access.writes:
                 written_until[access.storage] = max(written_until[access.storage], released)

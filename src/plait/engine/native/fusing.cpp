@@ -16,6 +16,9 @@ constexpr auto kHoldTime = std::chrono::microseconds(100);
 // A pass may cost this many times as much as the part of it that somebody is waiting for.
 constexpr double kLongestDetour = 3;
 
+// A pass is *wide* if it has this much work for each thread, in nanoseconds. That is a few chunks.
+constexpr double kWidePassCost = 200'000;
+
 constexpr int kMostExamined = 4 * Fusion::kMostTasks;
 
 Range ordered_range(const Access& access) { return access.claim ? access.claim->range : kWhole; }
@@ -79,38 +82,74 @@ void Scheduler::release_held() {
   if (held_.empty()) return;
   for (Task* task : held_) {
     task->is_held = false;
-    if (--task->obstacles == 0 && !admit(*task)) retiring_.push_back(task);
+    clear_obstacle(*task);
   }
   held_.clear();
   retire_listed();
 }
 
-// For a task that is about to start.
-void Scheduler::gather_members(Task& leader) {
-  if (!leader.newer || !may_join(*leader.newer, leader)) return;
+// For a task that may lead a pass, and is about to start. Returns false if it is deferred instead.
+//
+// While a wide pass starts and ends, a thread has nothing to do. It would run the newer tasks that
+// do not depend on that pass one by one, and store their temporaries. They fuse better afterwards.
+bool Scheduler::begin_pass(Task& leader) {
+  const auto is_temporary = [](const Access& access) {
+    return access.mode == Mode::create && access.variable->orphaned;
+  };
+  if (wide_pass_ && wide_pass_->sequence < leader.sequence &&
+      std::ranges::any_of(leader.accesses, is_temporary)) {
+    withdraw(leader);
+    deferred_.push_back(&leader);
+    return false;
+  }
+  const double cost = gather_members(leader);
+  if (!wide_pass_ && cost >= kWidePassCost * threads_) wide_pass_ = &leader;
+  return true;
+}
+
+// The caller retires the tasks that this lists, and settles.
+void Scheduler::release_deferred() {
+  wide_pass_ = nullptr;
+  for (Task* task : deferred_) clear_obstacle(*task);
+  deferred_.clear();
+}
+
+// Makes a task that has not started wait for one more thing.
+void Scheduler::withdraw(Task& task) {
+  if (task.state == Task::State::offered) {
+    kernels_.erase(&task);
+    --open_pieces_;
+  }
+  task.state = Task::State::waiting;
+  ++task.obstacles;
+}
+
+void Scheduler::clear_obstacle(Task& task) {
+  if (--task.obstacles == 0 && !admit(task)) retiring_.push_back(&task);
+}
+
+// Returns the cost of the pass.
+double Scheduler::gather_members(Task& leader) {
+  if (!leader.newer || !may_join(*leader.newer, leader)) return leader.program->cost;
 
   auto fusion = std::make_shared<Fusion>();
   double cost = 0, allowed_cost = std::numeric_limits<double>::infinity();
   for (Task* task = &leader; task && !fusion->reduction; task = task->newer) {
+    if (task != &leader && !may_join(*task, leader)) break;
+    if (cost + task->program->cost > allowed_cost || !fusion->add(*task)) break;
     cost += task->program->cost;
-    if (cost > allowed_cost || (task != &leader && !may_join(*task, leader))) break;
-    if (!fusion->add(*task)) break;
     if (task->ticket) allowed_cost = std::min(allowed_cost, kLongestDetour * cost);
   }
-  if (fusion->tasks.size() < 2) return;
+  if (fusion->tasks.size() < 2) return leader.program->cost;
 
   fusion->find_registers();
   for (Task* member : fusion->members()) {
-    if (member->state == Task::State::offered) {
-      kernels_.erase(member);
-      --open_pieces_;
-    }
-    member->state = Task::State::waiting;
+    withdraw(*member);
     member->leader = &leader;
     member->may_fuse = false;
-    ++member->obstacles;
   }
   leader.fusion = std::move(fusion);
+  return cost;
 }
 
 // Lets the members go on: to retire if the leader has done their work, and else to run by
@@ -124,7 +163,7 @@ void Scheduler::release_members(Task& leader, bool are_computed) {
       ++(leader.ran_on_worker ? counters_.on_workers : counters_.on_waiters);
       if (member->timeline) member->timeline->fused_into = leader.timeline->number;
     }
-    if (--member->obstacles == 0 && !admit(*member)) retiring_.push_back(member);
+    clear_obstacle(*member);
   }
 }
 

@@ -10,7 +10,7 @@ constexpr int64_t kFewestElements = 4096;
 constexpr int64_t kShortestRow = 64;
 
 // A segment of a reduction is computed into a buffer, which should stay in the cache.
-constexpr int64_t kLargestSegmentBytes = 1 << 20;
+constexpr int64_t kLargestSegmentBytes = 4 << 20;
 
 int64_t count_elements(const Dims& shape) {
   int64_t size = 1;

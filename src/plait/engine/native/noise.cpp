@@ -25,7 +25,7 @@ void set_seed(uint64_t seed) {
 
 int priority() { return static_cast<int>(draw(4)); }
 
-bool fuses() { return draw(8) > 0; }
+bool fuses() { return draw(4) > 0; }
 
 // A sleep lets Python run ahead and the queues fill. A spin shifts threads by less than a task.
 void stall() {

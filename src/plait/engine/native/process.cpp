@@ -28,6 +28,8 @@ void Scheduler::pause() {
     waiter.wake.wait(held);
   }
   std::erase(waiters_, &waiter);
+  release_deferred();  // in a child, the pass that they wait for may never be needed
+  retire_listed();
 }
 
 void Scheduler::before_fork() {

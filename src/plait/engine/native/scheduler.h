@@ -191,7 +191,11 @@ class Scheduler {
   bool can_follow_held(const Program& program) const;
   void hold_or_release(Task& task);
   void release_held();
-  void gather_members(Task& leader);
+  bool begin_pass(Task& leader);
+  void release_deferred();
+  void withdraw(Task& task);
+  void clear_obstacle(Task& task);
+  double gather_members(Task& leader);
   void release_members(Task& leader, bool are_computed);
 
   // ---- process.cpp
@@ -233,6 +237,8 @@ class Scheduler {
   Clock::time_point release_time_;
   bool are_held_ready_ = false;  // they wait for no task but each other
   bool has_timer_ = false;       // a sleeping worker will wake at the release time
+  Task* wide_pass_ = nullptr;
+  std::vector<Task*> deferred_;  // until that has finished
 
   Queue kernels_;
   int64_t open_pieces_ = 0;

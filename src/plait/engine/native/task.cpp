@@ -75,7 +75,8 @@ void Task::fail(Ledger& ledger, Fault fault, Kept replica, Kept original) {
 
 bool Task::invalidates(const Access& access) const {
   const Variable& variable = *access.variable;
-  return access.mode == Mode::create || (half_written && variable.is_array()) ||
+  return access.mode == Mode::create ||
+         ((half_written || is_recorded_write) && variable.is_array()) ||
          (variable.taint && variable.taint->is_invalid(access.range));
 }
 

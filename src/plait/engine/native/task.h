@@ -78,6 +78,7 @@ struct Task {
   Lane lane;
   gpu::OperatorRun* gpu_run = nullptr;  // null unless it is a GPU operator
   int priority = 0;
+  bool is_recorded_write = false;  // if it fails, its targets no longer match autograd's graph
   bool is_long_reference = false;  // so the main thread leaves it to the lane
   int64_t weight = sizeof(Task);   // its share of the backlog
   int64_t bytes_to_allocate = 0;   // of the host's pool, for its outputs and scratch

@@ -71,7 +71,7 @@ Task* Scheduler::task_for_waiter(Task* awaited, bool help) {
 // Runs one piece of an offered task, letting go of the lock meanwhile. Returns an offered task that
 // is best done next, if there is one. The caller goes on working or settles.
 Task* Scheduler::work_on(Task& task, Lock& held, bool as_worker) {
-  if (task.may_lead()) gather_members(task);
+  if (task.may_lead() && !begin_pass(task)) return nullptr;
   task.may_fuse = false;
 
   const bool from_back = task.pieces > 1 && is_on_odd_core();
@@ -99,6 +99,10 @@ Task* Scheduler::work_on(Task& task, Lock& held, bool as_worker) {
   if (timeline) timeline->add_piece(start, end);
 
   --busy_;
+  if (fault && &task == wide_pass_) {
+    release_deferred();
+    retire_listed();
+  }
   if (fault && task.fusion) {  // F4
     release_members(task, /*are_computed=*/false);
     task.fusion.reset();
@@ -126,6 +130,7 @@ Task* Scheduler::work_on(Task& task, Lock& held, bool as_worker) {
     }
   }
   ++(task.ran_on_worker ? counters_.on_workers : counters_.on_waiters);
+  if (&task == wide_pass_) release_deferred();
   if (task.fusion) release_members(task, /*are_computed=*/true);
   return retire(task);
 }

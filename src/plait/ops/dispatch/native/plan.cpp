@@ -126,11 +126,12 @@ void Plan::pack_scalars(const Arguments& arguments, Scalars& scalars) const {
   }
 }
 
-void Plan::enqueue(std::span<Array* const> arrays, const Accesses& accesses,
-                   const Scalars& scalars) const {
+void Plan::enqueue(std::span<Array* const> arrays, const Accesses& accesses, const Scalars& scalars,
+                   bool is_recorded_write) const {
   const Lane lane = this->lane();
   auto task = std::make_unique<Task>(lane, program, accesses);
   task->scalars = scalars;
+  task->is_recorded_write = is_recorded_write;
   task->weight += task_weight;
   task->is_last_try = exceeds_machine(bytes_to_allocate);
   task->bytes_to_allocate = task->is_last_try ? 0 : bytes_to_allocate;
@@ -151,7 +152,8 @@ void Plan::enqueue(std::span<Array* const> arrays, const Accesses& accesses,
   submit(std::move(task), arrays);
 }
 
-nb::object Plan::launch(const Arguments& arguments, nb::handle array_class) const {
+nb::object Plan::launch(const Arguments& arguments, nb::handle array_class,
+                        bool is_recorded_write) const {
   CallArrays arrays(arguments);
   if (program) {
     Scalars scalars;
@@ -181,7 +183,7 @@ nb::object Plan::launch(const Arguments& arguments, nb::handle array_class) cons
     }
     if (!is_inline || !run_inline(*program, accesses, scalars, arrays)) {
       if (is_inline) wait_for_room(program.get(), &accesses);
-      enqueue(arrays, accesses, scalars);
+      enqueue(arrays, accesses, scalars, is_recorded_write);
     }
   }
 

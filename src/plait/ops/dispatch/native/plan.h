@@ -38,7 +38,8 @@ struct Plan {
     int64_t offset = 0;  // of the view, from the array
   };
 
-  nb::object launch(const Arguments& arguments, nb::handle array_class) const;
+  nb::object launch(const Arguments& arguments, nb::handle array_class,
+                    bool is_recorded_write = false) const;
 
   // An estimate of the memory that it keeps alive, here and in Python.
   int64_t footprint() const;
@@ -63,8 +64,8 @@ struct Plan {
     return on_gpu ? Lane::gpu : reference.is_none() ? Lane::kernel : Lane::reference;
   }
   void pack_scalars(const Arguments& arguments, Scalars& scalars) const;
-  void enqueue(std::span<Array* const> arrays, const Accesses& accesses,
-               const Scalars& scalars) const;
+  void enqueue(std::span<Array* const> arrays, const Accesses& accesses, const Scalars& scalars,
+               bool is_recorded_write) const;
 };
 
 void bind_plans(nb::module_& module);

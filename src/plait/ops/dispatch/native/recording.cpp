@@ -29,7 +29,7 @@ nb::object launch_write(const Plan& plan, const Arguments& arguments, nb::handle
   if (finish.is_none()) return plan.launch(arguments, array_class);
   nb::object result;
   try {
-    result = plan.launch(arguments, array_class);
+    result = plan.launch(arguments, array_class, /*is_recorded_write=*/true);
   } catch (const nb::python_error&) {
     call(finish, false);
     throw;
