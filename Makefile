@@ -100,8 +100,9 @@ lint: build $(VENV)/.group-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo --no-cache
 	@echo "Native includes run one way:"
-	! grep -rnE '#include "(ops|arrays)/' src/plait/engine
-	! grep -rnE '#include "arrays/' src/plait/ops
+	! grep -rnE '#include "(ops|arrays|np)/' src/plait/engine
+	! grep -rnE '#include "(arrays|np)/' src/plait/ops
+	! grep -rnE '#include "np/' src/plait/arrays
 
 format: $(VENV)/.group-lint
 	$(BIN)/ruff check --fix-only --quiet .

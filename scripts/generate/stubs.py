@@ -81,7 +81,7 @@ def _file(lines: Iterable[str]) -> str:
 
 def _functions(style: StubStyle, module: ModuleType) -> Iterator[str]:
     for name, function in sorted(vars(module).items()):
-        if isinstance(function, _core.Function) and name == function.__name__:
+        if hasattr(function, "_operator") and name == function.__name__:
             yield _operator(style, name, function)
             aliases = (other for other, value in vars(module).items() if value is function)
             yield from (f"{alias} = {name}" for alias in sorted(aliases) if alias != name)
@@ -92,7 +92,7 @@ def _methods(style: StubStyle, module: ModuleType) -> Iterator[str]:
     functions = {
         each._operator: f"plait._stubs.{style.stub}.{each.__name__}"
         for each in vars(module).values()
-        if isinstance(each, _core.Function)
+        if hasattr(each, "_operator")
     }
     yield "class Methods(Common):"
     for name in sorted(vars(style.array_class).keys() - FOR_PYTHON_ONLY):

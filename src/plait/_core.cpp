@@ -2,6 +2,7 @@
 #define PLAIT_IMPORTS_NUMPY
 #include "arrays/native/dlpack.h"
 #include "arrays/native/indexer.h"
+#include "arrays/native/values.h"
 #include "engine/gpu/native/bindings.h"
 #include "engine/gpu/simulator/native/bindings.h"
 #include "engine/native/array.h"
@@ -12,6 +13,7 @@
 #include "engine/native/numpy.h"
 #include "engine/native/out_of_memory.h"
 #include "engine/native/trace.h"
+#include "np/native/bindings.h"
 #include "ops/backends/cpu/native/kernels.h"
 #include "ops/backends/gpu/native/commands.h"
 #include "ops/backends/gpu/native/stages.h"
@@ -31,6 +33,11 @@ NB_MODULE(_core, module) {
         bind_index_loops, bind_arange, bind_random,      bind_reduce,        bind_scans,
         bind_lapack,      bind_topk,   bind_activations, bind_blas,          bind_gemm,
         bind_indexers,    bind_dlpack, bind_axes,        bind_fused}) {
+    bind(module);
+  }
+
+  for (auto bind :
+       {bind_values, np::bind_scalars, np::bind_host_data, np::bind_adapters, np::bind_indexing}) {
     bind(module);
   }
 

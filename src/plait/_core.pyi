@@ -61,6 +61,16 @@ class Array:
     @property
     def _last_writer_thread(self) -> int: ...
 
+class Readable:
+    """An array's class must have `asscalar`, `_check_index` and `_truth_of_other_size` too."""
+
+    def item(self) -> Any:
+        """The only element, as a Python number."""
+    def __bool__(self) -> bool: ...
+    def __float__(self) -> float: ...
+    def __index__(self) -> int: ...
+    def __int__(self) -> int: ...
+
 @final
 class Var:
     def __init__(self) -> None: ...
@@ -519,3 +529,41 @@ def make_indexer(
 ) -> Function: ...
 def bad_index_message(index: str, axis: int, size: int, /) -> str: ...
 def select(array: _A, key: tuple[object, ...], /) -> _A: ...
+
+# np/native
+
+class Takes(enum.Enum):
+    other = 0
+    array = 1
+    operand = 2
+
+class Gives(enum.Enum):
+    scalar = 0
+    array = 1
+    like_input = 2
+
+def lend_to_numpy(
+    ndarray: type[Array],
+    scalar_classes: tuple[type[Array], ...],
+    dtypes: tuple[_DType, ...],
+    host: Context,
+    copy: Function,
+    is_variable: Callable[[Any], bool],
+    /,
+) -> None: ...
+def make_adapter(
+    name: str,
+    function: Function,
+    /,
+    takes: Sequence[Takes],
+    gives: Gives,
+    needs_an_array: bool,
+    is_infix: bool,
+    is_reflected: bool,
+    ufunc: str,
+    cast_weak: Callable[..., tuple[Any, ...]] | None,
+) -> Function: ...
+def make_augmented(name: str, plain: Function, in_place: Function, /) -> Function: ...
+def make_creator(name: str, otherwise: Callable[..., Any], copies: bool, /) -> Function: ...
+def make_getter(name: str, indexer: Function, take_points: Function, /) -> Function: ...
+def make_setter(name: str, indexer: Function, /) -> Function: ...

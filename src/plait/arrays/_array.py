@@ -63,17 +63,16 @@ class NDArray(Methods, _core.Array):
         """The same as `slice_assign`."""
         return self.slice_assign(value, begin, end, step)
 
-    def __bool__(self) -> bool:
+    def _truth_of_other_size(self) -> bool:
         if self.size > 1:
             raise ArgumentError(f"an array of shape {self.shape} has no single truth value")
-        return self.size == 1 and bool(self.item())
+        return False
 
-    def __index__(self) -> int:
+    def _check_index(self) -> None:
         if self._dtype.kind not in "iu" or self.size != 1:
             raise ArgumentTypeError(
                 f"only one integer can be an index, not {self._dtype} of shape {self.shape}"
             )
-        return int(self)
 
     def __repr__(self) -> str:
         values = array_str(self) if self.ndim else self.item()

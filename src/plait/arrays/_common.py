@@ -22,7 +22,7 @@ else:
     _Array = object
 
 
-class Common(Interchange, _Array):
+class Common(Interchange, _core.Readable, _Array):
     __slots__ = ()
 
     # Operators, which each class binds for itself.
@@ -59,19 +59,9 @@ class Common(Interchange, _Array):
             raise ArgumentError(f"only an array of one element is a scalar, not shape {self.shape}")
         return self.asnumpy().flat[0]
 
-    def item(self) -> Any:
-        """The only element, as a Python number."""
-        return self.asscalar().item()
-
     def tolist(self) -> Any:
         """The values as nested lists."""
         return self.asnumpy().tolist()
-
-    def __int__(self) -> int:
-        return int(self.item())
-
-    def __float__(self) -> float:
-        return float(self.item())
 
     def __len__(self) -> int:
         if not self.shape:

@@ -72,26 +72,22 @@ class ndarray(Methods, _core.Array):
         """The array itself."""
         return self
 
-    def __bool__(self) -> bool:
-        if self.size != 1:
-            raise ArgumentError(
-                f"an array of shape {self.shape} has no single truth value. Use .any() or .all()"
-            )
-        return bool(self.item())
+    def _truth_of_other_size(self) -> bool:
+        raise ArgumentError(
+            f"an array of shape {self.shape} has no single truth value. Use .any() or .all()"
+        )
 
     def __complex__(self) -> complex:
         return complex(self.item())
 
     def __round__(self, ndigits: int | None = None) -> Any:
-        """For arrays with no axes, which Plait returns where NumPy returns scalars."""
+        """The only element, rounded as a Python number."""
         return round(self.item(), ndigits)
 
-    def __index__(self) -> int:
-        if self._dtype.kind not in "iu" or self.ndim:
-            raise ArgumentTypeError(
-                f"only one integer can be an index, not {self._dtype} of shape {self.shape}"
-            )
-        return int(self)
+    def _check_index(self) -> None:
+        raise ArgumentTypeError(
+            f"only one integer can be an index, not {self._dtype} of shape {self.shape}"
+        )
 
     def __contains__(self, value: object) -> bool:
         matches: Any = self == value

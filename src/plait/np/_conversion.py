@@ -1,7 +1,8 @@
 """Converts lists, numbers and other libraries' arrays to arrays."""
 
-from collections.abc import Iterator
-from typing import Any
+import inspect
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar, cast
 
 import numpy
 
@@ -14,6 +15,7 @@ from plait.engine._context import Context
 from plait.engine._errors import ArgumentError, UnsupportedError, named
 from plait.engine.gpu.device import open_device
 from plait.np._array import Array, ArrayLike, ndarray
+from plait.np._scalars import Scalar, as_array
 from plait.np.rules import creation, joining
 from plait.np.rules.options import check_order, context_of
 from plait.np.rules.promotion import dtype_of
@@ -25,10 +27,24 @@ __all__ = ["array", "asanyarray", "asarray", "ascontiguousarray", "from_dlpack"]
 
 _REAL = int | float | numpy.integer | numpy.floating | numpy.bool
 
+_F = TypeVar("_F", bound=Callable[..., Any])
+
 _astype = bind(creation.astype, ndarray)
 _stack = bind(joining.stack, ndarray)
 
 
+def _with_native_front(function: _F) -> _F:
+    """The core converts numbers, short lists and small NumPy arrays, and calls this for the rest."""
+    name = function.__name__
+    front = _core.make_creator(f"np.{name}", function, name == "array")
+    front.__name__ = front.__qualname__ = name
+    front.__module__ = ndarray.__module__  # pickles refer to it by its public name
+    front.__doc__ = function.__doc__
+    front._make_signature = lambda: inspect.signature(function)
+    return cast(_F, front)
+
+
+@_with_native_front
 def asarray(
     a: ArrayLike,
     /,
@@ -40,10 +56,9 @@ def asarray(
 ) -> Array:
     """`a` as an array. One of Plait's is copied only if that is needed, or with `copy=True`.
 
-    Anything else is always copied, at the call, so `copy=False` refuses it.
+    A scalar is copied unless `copy=False`. Anything else is always copied, at the call, so
+    `copy=False` refuses it.
     """
-    if type(a) is ndarray and dtype is None and order is None and device is None and not copy:
-        return a
     _core.begin_call("np.asarray")
     with named("np.asarray"):
         check_order(order)
@@ -63,12 +78,15 @@ def asarray(
         return _from_host(a, dtype, context)
     if first is not a:
         return _stack_lists(a, dtype, context, _core.MAX_AXES)
+    if isinstance(a, Scalar) and not copy:
+        a = as_array(a) if copy is None else _core.view_as(a, ndarray)
     return _astype(as_class(a, ndarray), dtype or a._dtype, copy=bool(copy), device=context)
 
 
 asanyarray = asarray
 
 
+@_with_native_front
 def array(
     object: ArrayLike,
     dtype: Any = None,
@@ -85,9 +103,6 @@ def array(
     ndmin = attributes.integer("np.array: ndmin", ndmin)
     result = asarray(object, dtype, order, device=device, copy=copy)
     return result[(None,) * (ndmin - result.ndim)] if ndmin > result.ndim else result
-
-
-array.__module__ = ndarray.__module__  # pickles refer to it by its public name
 
 
 def ascontiguousarray(a: ArrayLike, dtype: Any = None) -> Array:

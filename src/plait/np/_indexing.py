@@ -43,8 +43,11 @@ def _set(array: ndarray, key: Any, value: Any) -> None:
         nd_indexing.assign(*_as_nd_key(array, key), as_class(value, NDArray))
 
 
-get_item = _core.make_indexer("np.index", False, bind(views.selection, ndarray), _get)
-set_item = _core.make_indexer("np.assign", True, bind(creation.assign, ndarray), _set)
+_reader = _core.make_indexer("np.index", False, bind(views.selection, ndarray), _get)
+_writer = _core.make_indexer("np.assign", True, bind(creation.assign, ndarray), _set)
+
+get_item = _core.make_getter("np.index", _reader, _take_points)
+set_item = _core.make_setter("np.assign", _writer)
 
 
 def _is_leading_mask(key: Any, array: ndarray) -> bool:

@@ -4,13 +4,15 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
+from plait import _core
 from plait.autograd import _autograd
 from plait.engine._context import cpu
 from plait.engine._errors import ArgumentError
 from plait.np import _indexing, _protocols
 from plait.np._array import Array, ndarray
-from plait.np._conversion import array, asarray
+from plait.np._conversion import array
 from plait.np._operators import make_function, op
+from plait.np._scalars import Scalar
 from plait.np.rules.face import NP
 from plait.ops.core.declaration import methods_of
 from plait.ops.dispatch.binding import bind
@@ -20,7 +22,7 @@ _FUNCTIONS_AS_METHODS = ("nonzero", "repeat")
 
 
 def add_to_ndarray(functions: Mapping[str, Callable[..., Any]]) -> None:
-    members = {
+    members: dict[str, Any] = {
         "__getitem__": _indexing.get_item,
         "__setitem__": _indexing.set_item,
         "__array_function__": _protocols.array_function,
@@ -46,6 +48,8 @@ def add_to_ndarray(functions: Mapping[str, Callable[..., Any]]) -> None:
     }
     for name, member in members.items():
         setattr(ndarray, name, member)
+        if name.startswith("__i") and (plain := members.get(f"__{name[3:]}")):
+            setattr(Scalar, name, _core.make_augmented(plain._operator.name, plain, member))
 
 
 def _sort(self: ndarray, axis: int = -1, kind: Any = None, *, stable: Any = None) -> None:
@@ -57,7 +61,7 @@ def _to_device(self: ndarray, device: Any, /, *, stream: None = None) -> Array:
     """The array itself if it is on `device`, and otherwise a copy there."""
     if stream is not None:
         raise ArgumentError("to_device: stream must be None, since Plait chooses the streams")
-    return asarray(self, device=device)
+    return op.astype(self, self.dtype, copy=False, device=device)
 
 
 def _reduce(self: ndarray) -> tuple[Any, ...]:

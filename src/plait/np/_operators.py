@@ -4,6 +4,7 @@ import inspect
 import numbers
 from collections.abc import Iterable, Sequence
 from enum import Enum, auto
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -15,6 +16,7 @@ from plait.engine._context import Context
 from plait.engine._errors import ArgumentTypeError
 from plait.np._array import ndarray
 from plait.np._conversion import asarray, first_device, is_number, to_python
+from plait.np._scalars import cast_weak
 from plait.np.rules.face import NP
 from plait.np.rules.promotion import dtype_of
 from plait.ops.core.declaration import Operator, operators_of
@@ -48,6 +50,31 @@ _KINDS = {
 }
 
 
+_TAKES = {ARRAY: _core.Takes.array, OPERAND: _core.Takes.operand}
+
+# A result of no axes is a scalar, except from these.
+_GIVES = {
+    **dict.fromkeys(
+        """
+        empty zeros ones full empty_like zeros_like ones_like full_like copy where tensordot tile
+        broadcast_to broadcast_arrays expand_dims atleast_1d atleast_2d atleast_3d ravel meshgrid
+        random.uniform random.normal random.exponential random.integers
+        """.split(),  # noqa: SIM905
+        _core.Gives.array,
+    ),
+    **dict.fromkeys(
+        """
+        ndarray.copy astype ndarray.reshape reshape ndarray.transpose transpose squeeze moveaxis
+        real imag
+        """.split(),  # noqa: SIM905
+        _core.Gives.like_input,
+    ),
+}
+
+# Where the operands that promote together are, if they are not the first two.
+_PROMOTED = {"where": slice(1, 3), "clip": slice(3), "full": None, "full_like": None}
+
+
 def make_function(operator: Operator, path: str, is_special: bool = False) -> _core.Function:
     """If it `is_special`, like `__add__`, it returns NotImplemented for unknown operand types."""
     return _Converter(operator, path, is_special).function
@@ -57,6 +84,7 @@ class _Converter:
     """Repeats a call with arrays, if its rule cannot take the arguments as they were given.
 
     This happens only on the way to planning, so a call whose plan is cached pays nothing for it.
+    The core's adapter has by then converted numbers, short lists and small NumPy arrays.
     """
 
     def __init__(self, operator: Operator, path: str, is_special: bool) -> None:
@@ -64,11 +92,28 @@ class _Converter:
         self.is_special, self.by_name = is_special, parameters
         self.positional = [p for p in parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD]
         self.variadic = next((p for p in parameters.values() if p.kind == p.VAR_POSITIONAL), None)
-        self.function = function = bind(operator, ndarray, wrap_planner=self._wrap_planner)
+        self.function = function = self._adapt(operator, path)
+        function._operator, function.__doc__ = operator, operator.rule.__doc__
         function.__module__, function.__qualname__ = ndarray.__module__, path
         function.__name__ = path.rpartition(".")[2]
         function._make_signature = lambda: inspect.Signature(
             [p.replace(annotation=p.empty) for p in parameters.values()]
+        )
+
+    def _adapt(self, operator: Operator, path: str) -> _core.Function:
+        name = operator.name.removeprefix(NP.prefix)
+        kinds = [_KINDS.get(each.annotation, ATTRIBUTE) for each in self.positional]
+        together = _PROMOTED.get(name, slice(2) if OPERAND in kinds[:2] else None)
+        return _core.make_adapter(
+            operator.name,
+            bind(operator, ndarray, wrap_planner=self._wrap_planner),
+            takes=[_TAKES.get(kind, _core.Takes.other) for kind in kinds],
+            gives=_GIVES.get(path, _GIVES.get(name, _core.Gives.scalar)),
+            needs_an_array=kinds[:2] == [OPERAND, OPERAND] and "device" not in self.by_name,
+            is_infix=self.is_special,
+            is_reflected=operator.rule.__name__ == "reflected",
+            ufunc="" if kinds[:1] == [TARGET] else name,
+            cast_weak=together and partial(cast_weak, together),
         )
 
     def _wrap_planner(self, planner: Planner) -> Planner:
@@ -139,7 +184,7 @@ def _convert(kind: _Kind, value: Any, context: Context | None) -> Any:
         return [_convert(ARRAY, item, context) for item in value]
     if kind is ATTRIBUTE:
         return [*map(to_python, value)] if isinstance(value, list | tuple) else to_python(value)
-    if kind is TARGET or (kind is OPERAND and is_number(value)):
+    if kind is TARGET or isinstance(value, ndarray) or (kind is OPERAND and is_number(value)):
         return value
     return asarray(value, device=None if isinstance(value, _core.Array) else context)
 

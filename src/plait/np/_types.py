@@ -10,6 +10,7 @@ from plait.context import Context, cpu, current_context, gpu, num_gpus
 from plait.engine._errors import named
 from plait.np._array import ArrayLike
 from plait.np._conversion import arrays_in, asarray
+from plait.np._scalars import Scalar, WeakFloat
 from plait.np.rules.options import context_of
 from plait.np.rules.promotion import dtype_of
 from plait.ops.core.dtypes import DTYPES, DType, float64, int64
@@ -19,6 +20,7 @@ __all__ = [
     "can_cast",
     "finfo",
     "iinfo",
+    "isscalar",
     "may_share_memory",
     "ndim",
     "promote_types",
@@ -35,7 +37,7 @@ FROM_NUMPY = {
         bool bool_ int8 int16 int32 int64 int_ intp uint8 uint16 uint32 uint64
         float16 float32 float64 half single double complex64 complex128
         dtype generic number integer signedinteger unsignedinteger inexact floating complexfloating
-        isdtype issubdtype isscalar broadcast_shapes e euler_gamma inf nan newaxis pi s_
+        isdtype issubdtype broadcast_shapes e euler_gamma inf nan newaxis pi s_
     """.split()  # noqa: SIM905
 }
 
@@ -49,7 +51,8 @@ def _dtype_or_itself(value: Any) -> Any:
 def result_type(*arrays_and_dtypes: Any) -> DType:
     """The dtype in which these arrays, dtypes and numbers would be added."""
     with named("np.result_type"):
-        return dtype_of(numpy.result_type(*map(_dtype_or_itself, arrays_and_dtypes)))
+        given = (1.0 if type(each) is WeakFloat else each for each in arrays_and_dtypes)
+        return dtype_of(numpy.result_type(*map(_dtype_or_itself, given)))
 
 
 def promote_types(type1: Any, type2: Any, /) -> DType:
@@ -70,6 +73,11 @@ def finfo(type: Any, /) -> Any:
 def iinfo(type: Any, /) -> Any:
     """The limits of an integer dtype, or of an array's."""
     return numpy.iinfo(_dtype_or_itself(type))
+
+
+def isscalar(element: object) -> bool:
+    """Whether it is a scalar of Plait's or of NumPy's, a number or a string. No array is one."""
+    return isinstance(element, Scalar) or numpy.isscalar(element)
 
 
 def shape(a: ArrayLike) -> Shape:

@@ -4,6 +4,7 @@ The functions draw from the device's generator, as `nd.random` does. A `Generato
 """
 
 import math
+from numbers import Integral
 from typing import Any
 
 import numpy
@@ -11,9 +12,10 @@ import numpy
 from plait import _core
 from plait.engine._context import seed as _seed
 from plait.engine._errors import ArgumentError, ArgumentTypeError, PlaitError, named
-from plait.np._array import Array, ArrayLike
+from plait.np._array import Array, ArrayLike, ndarray
 from plait.np._conversion import asarray, axis_of, first_device, host_numbers, is_number, to_python
 from plait.np._operators import op
+from plait.np._scalars import as_scalar
 from plait.ops.core import attributes
 from plait.ops.core.dtypes import float64, int64
 from plait.ops.core.specs import Shape, broadcast_shapes
@@ -66,7 +68,7 @@ class Generator:
         if is_number(low) and is_number(high):
             return self._draw("uniform", low, high, size, float64, device)
         (low, high), shape = _parameters("uniform", (low, high), size, device)
-        return low + (high - low) * self.random(shape, device=low.device)
+        return _as_drawn(low + (high - low) * self.random(shape, device=low.device), size)
 
     def standard_normal(
         self, size: Any = None, dtype: Any = float64, *, device: Any = None
@@ -82,13 +84,14 @@ class Generator:
             return self._draw("normal", loc, scale, size, float64, device)
         _check_scale("normal", scale)
         (loc, scale), shape = _parameters("normal", (loc, scale), size, device)
-        return loc + scale * self.standard_normal(shape, device=loc.device)
+        return _as_drawn(loc + scale * self.standard_normal(shape, device=loc.device), size)
 
     def exponential(self, scale: ArrayLike = 1.0, size: Any = None, *, device: Any = None) -> Array:
         """Exponential draws of mean `scale`."""
         _check_scale("exponential", scale)
         (scale,), shape = _parameters("exponential", (scale,), size, device)
-        return scale * self._draw("exponential", 1, None, shape, float64, scale.device)
+        draws = self._draw("exponential", 1, None, shape, float64, scale.device)
+        return _as_drawn(scale * draws, size)
 
     def integers(
         self,
@@ -109,7 +112,7 @@ class Generator:
 
     def permutation(self, x: ArrayLike, axis: int = 0, *, device: Any = None) -> Array:
         """A copy of `x` with `axis` in a random order, or for an integer, `arange(x)` in one."""
-        if isinstance(x, int | numpy.integer):
+        if isinstance(x, Integral):
             count = attributes.integer("np.random.permutation: x", x, lowest=0)
             return op.argsort(self.integers(-(2**63), 2**63 - 1, count, device=device))
         x = asarray(x, device=device)
@@ -143,7 +146,7 @@ class Generator:
         for, and so not checked but scaled to sum to 1.
         """
         device = device or first_device((a, p))
-        pool = None if isinstance(a, int | numpy.integer) else asarray(a, device=device)
+        pool = None if isinstance(a, Integral) else asarray(a, device=device)
         count = int(a) if pool is None else pool.shape[axis_of("random.choice", pool, axis)]
         with named("np.random.choice"):
             shape = _shape(size)
@@ -160,7 +163,7 @@ class Generator:
             chosen = self.integers(max(count, 1), size=shape, device=device)
         else:
             chosen = self.permutation(count, device=device)[:draws].reshape(shape)
-        return chosen if pool is None else op.take(pool, chosen, axis)
+        return _as_drawn(chosen if pool is None else op.take(pool, chosen, axis), size, False)
 
     def _weighted(self, probabilities: Array, shape: Shape, replace: bool) -> Array:
         if replace:
@@ -172,16 +175,23 @@ class Generator:
         return op.argsort(times)[: math.prod(shape)].reshape(shape)
 
     def _draw(self, name: str, a: Any, b: Any, size: Any, dtype: Any, device: Any) -> Array:
-        sampler, size = getattr(op, f"random.{name}"), () if size is None else size
+        sampler, shape = getattr(op, f"random.{name}"), () if size is None else size
         if self._key is None:
-            return sampler(a, b, size, dtype, device)
+            return _as_drawn(sampler(a, b, shape, dtype, device), size)
         number = self._draws
         self._draws = number + 1
         try:
-            return sampler(a, b, size, dtype, device, self._key, number)
+            return _as_drawn(sampler(a, b, shape, dtype, device, self._key, number), size)
         except PlaitError:
             self._draws = number  # a refused call changes nothing
             raise
+
+
+def _as_drawn(draws: Array, size: Any, is_weak: bool = True) -> Array:
+    """Without a size, NumPy gives a single draw as a number, and a real one as a Python float."""
+    if draws.ndim:
+        return draws
+    return as_scalar(draws, is_weak) if size is None else _core.view_as(draws, ndarray)
 
 
 def _shape(size: Any) -> Shape:
@@ -244,12 +254,12 @@ def default_rng(seed: Any = None) -> Generator:
 
 def rand(*sizes: int, device: Any = None) -> Array:
     """Uniform draws from `[0, 1)`, with the sizes given one by one."""
-    return random(sizes, device=device)
+    return random(sizes or None, device=device)
 
 
 def randn(*sizes: int, device: Any = None) -> Array:
     """Standard normal draws, with the sizes given one by one."""
-    return standard_normal(sizes, device=device)
+    return standard_normal(sizes or None, device=device)
 
 
 def randint(

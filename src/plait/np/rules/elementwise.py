@@ -10,10 +10,10 @@ from plait.engine._errors import ArgumentTypeError
 from plait.np.rules import ufuncs
 from plait.np.rules.adapting import compose
 from plait.np.rules.face import NP
-from plait.np.rules.promotion import type_of
+from plait.np.rules.promotion import result_type, type_of
 from plait.ops.core import attributes
 from plait.ops.core.declaration import declare
-from plait.ops.core.dtypes import FLOATS, float32, float64, int8, int32, uint8
+from plait.ops.core.dtypes import FLOATS, DType, float32, float64, int8, int32, uint8
 from plait.ops.core.plans import Composition, RuleResult
 from plait.ops.core.samples import Call, Data, call
 from plait.ops.core.specs import Operand, OptionalOperand, OptionalTarget, Spec
@@ -48,15 +48,18 @@ def clip(
         raise ArgumentTypeError("give each bound once, as a_min or min, and a_max or max")
     limits = np.iinfo(a.dtype) if a.dtype.kind in "iu" else None
 
+    low, high = min if a_min is None else a_min, max if a_max is None else a_max
+    dtype = result_type(a, *(bound for bound in (low, high) if bound is not None))
+
     def compute(F: Any, a: Any, low: Any, high: Any, out: Any = None) -> Any:
         if limits:  # a bound beyond the range of the dtype limits nothing
             low = None if type(low) is int and low < limits.min else low
             high = None if type(high) is int and high > limits.max else high
         if high is None:
             return F.clip_below(a, a if low is None else low, out)
-        return F.clip_above(a if low is None else F.clip_below(a, low), high, out)
+        # The three promote together, which is not always what two steps would give.
+        return F.clip_above(a if low is None else F.clip_below(a, low, dtype=dtype), high, out)
 
-    low, high = min if a_min is None else a_min, max if a_max is None else a_max
     return compose(compute, a, low, high, out=out)
 
 
@@ -128,15 +131,26 @@ def _isclose_samples() -> Iterator[Call]:
 
 @declare(_isclose_samples, face=NP)
 def isclose(
-    a: Spec, b: Operand, rtol: Operand = 1e-5, atol: Operand = 1e-8, equal_nan: Any = False
+    a: Operand, b: Operand, rtol: Operand = 1e-5, atol: Operand = 1e-8, equal_nan: Any = False
 ) -> Composition:
     """Whether `abs(a - b) <= atol + rtol * abs(b)`, element by element."""
+    if not isinstance(a, Spec) and not isinstance(b, Spec):  # only a tolerance is an array
+        return compose(
+            lambda F, a, b, *rest: F.isclose(F.full((), a), b, *rest, equal_nan), a, b, rtol, atol
+        )
     kind = type_of(b)
-    dtype = kind if isinstance(kind, np.dtype) else np.result_type(a.dtype, 1.0)
-    dtype, is_number = dtype if dtype.kind == "f" else float64, not isinstance(b, Spec)
+    dtype = kind if isinstance(kind, np.dtype) else result_type(a, b)
+    dtype = dtype if dtype.kind == "f" else float64
+    a_type = result_type(a) if isinstance(type_of(a), np.dtype) else dtype
+    device = next(each.context for each in (a, b) if isinstance(each, Spec))
+
+    def as_array(F: Any, value: Any, dtype: DType) -> Any:
+        if isinstance(value, F.array_class):
+            return F.astype(value, dtype, copy=False)
+        return F.full((), value, dtype, device=device)
 
     def compute(F: Any, a: Any, b: Any, rtol: Any, atol: Any) -> Any:
-        b = F.full((), b, dtype, device=a.device) if is_number else F.astype(b, dtype, copy=False)
+        a, b = as_array(F, a, a_type), as_array(F, b, dtype)
         close = ((abs(a - b) <= atol + rtol * abs(b)) & F.isfinite(b)) | (a == b)
         return close | (F.isnan(a) & F.isnan(b)) if equal_nan else close
 
@@ -145,9 +159,9 @@ def isclose(
 
 @declare(_isclose_samples, face=NP)
 def allclose(
-    a: Spec, b: Operand, rtol: Operand = 1e-5, atol: Operand = 1e-8, equal_nan: Any = False
+    a: Operand, b: Operand, rtol: Operand = 1e-5, atol: Operand = 1e-8, equal_nan: Any = False
 ) -> Composition:
-    """Whether `isclose` holds everywhere, as an array of no axes."""
+    """Whether `isclose` holds everywhere."""
     return compose(lambda F, *operands: F.isclose(*operands, equal_nan).all(), a, b, rtol, atol)
 
 
@@ -159,7 +173,7 @@ def _array_equal_samples() -> Iterator[Call]:
 
 @declare(_array_equal_samples, face=NP)
 def array_equal(a1: Spec, a2: Spec, equal_nan: Any = False) -> Composition:
-    """Whether the shapes and the elements are equal, as an array of no axes."""
+    """Whether the shapes and the elements are equal."""
 
     def compute(F: Any, a: Any, b: Any) -> Any:
         if a.shape != b.shape:

@@ -92,6 +92,11 @@ nb::object make_function(nb::str name, std::unique_ptr<const Callable> body) {
   return object;
 }
 
+const Callable& body_of(nb::handle function) {
+  if (Py_TYPE(function.ptr()) != function_type) throw nb::type_error("expected a Function");
+  return *reinterpret_cast<Function*>(function.ptr())->body;
+}
+
 void bind_functions(nb::module_& module) {
   nb::object type = checked(PyType_FromSpec(&spec));
   module.attr("Function") = type;

@@ -1,0 +1,153 @@
+"""The classes of the results that NumPy gives as scalars. np/native/scalars.h says how they work."""
+
+import math
+import numbers
+import operator
+from typing import Any
+
+import numpy
+
+from plait import _core
+from plait.autograd._graph import Leaf
+from plait.engine._context import cpu
+from plait.np._array import ndarray
+from plait.np.rules import creation
+from plait.ops.core.dtypes import DTYPES
+from plait.ops.dispatch.binding import bind
+
+_copy = bind(creation.copy, ndarray)
+
+
+class Scalar(ndarray):
+    """One number, which may not be computed yet. `+=` gives a new one, as it does in NumPy."""
+
+    __slots__ = ()
+    __iter__ = __len__ = None  # type: ignore[assignment]
+
+    @property
+    def grad(self) -> Any:
+        """The gradient of a variable, as an array of no axes, and otherwise None."""
+        gradient = super().grad
+        return None if gradient is None else _core.alias(gradient, ndarray)
+
+    def __getitem__(self, key: Any, /) -> Any:
+        return as_array(self)[key]
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        value = self.item()
+        return hash(value) if value == value else object.__hash__(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        self.wait_to_read()
+        return operator.getitem, (_core.alias(self, ndarray), ())
+
+    def __str__(self) -> str:
+        return str(self.asscalar())
+
+    def __repr__(self) -> str:
+        text = repr(self.asscalar())
+        return f"{text} on {self.context}" if self.context.device_type == "gpu" else text
+
+
+class BoolScalar(Scalar):
+    __slots__ = ()
+
+
+class _Number(Scalar):
+    __slots__ = ()
+
+    def __trunc__(self) -> int:
+        return int(self)
+
+    def __floor__(self) -> int:
+        return int(math.floor(self.item()))  # noqa: RUF046
+
+    def __ceil__(self) -> int:
+        return int(math.ceil(self.item()))  # noqa: RUF046
+
+    def is_integer(self) -> bool:
+        """Whether the value is a whole number."""
+        return float(self).is_integer()
+
+    def as_integer_ratio(self) -> tuple[int, int]:
+        """The value as a numerator and a positive denominator."""
+        ratio: tuple[int, int] = self.item().as_integer_ratio()
+        return ratio
+
+
+class IntegerScalar(_Number):
+    __slots__ = ()
+
+    numerator = property(int, doc="The value, as a Python integer.")
+    denominator = 1
+
+    def bit_count(self) -> int:
+        """The number of ones in the absolute value."""
+        return int(self).bit_count()
+
+
+class FloatScalar(_Number):
+    __slots__ = ()
+
+
+class WeakFloat(FloatScalar):
+    """A float64 that promotes as a Python float does, for a result that NumPy gives as one."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return repr(self.item())
+
+
+numbers.Integral.register(IntegerScalar)
+numbers.Real.register(FloatScalar)
+
+
+def as_scalar(array: ndarray, is_weak: bool = False) -> ndarray:
+    """A new result of no axes, as a scalar. Only a float64 can be weak."""
+    if is_weak and array.dtype == numpy.float64:
+        return _core.view_as(array, WeakFloat)
+    return _core.view_as(
+        array, {"b": BoolScalar, "f": FloatScalar}.get(array.dtype.kind, IntegerScalar)
+    )
+
+
+def as_array(scalar: ndarray) -> ndarray:
+    """A copy with no axes, which has the scalar's place in autograd's graph."""
+    result: ndarray = _copy(scalar)
+    if not _core.is_recording():
+        result._origin = scalar._origin
+    return result
+
+
+def cast_weak(together: slice, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+    """The positional arguments, with the weak scalars among `together` in their common dtype."""
+    operands = [each for each in args[together] if each is not None]
+    if kwargs.get("dtype") is not None or any(
+        isinstance(x, list | tuple | range) for x in operands
+    ):
+        return args
+    strong = [
+        numpy.dtype(each.dtype)
+        for each in operands
+        if isinstance(each, _core.Array | numpy.ndarray | numpy.generic)
+        and type(each) is not WeakFloat
+        and numpy.dtype(each.dtype) in DTYPES
+    ]
+    dtype, values = numpy.result_type(*strong, 1.0), list(args)
+    values[together] = [x.astype(dtype) if type(x) is WeakFloat else x for x in args[together]]
+    return tuple(values)
+
+
+def _is_variable(scalar: Scalar) -> bool:
+    return bool(scalar._origin) and isinstance(scalar._origin[0], Leaf)
+
+
+_core.lend_to_numpy(
+    ndarray,
+    (BoolScalar, IntegerScalar, FloatScalar, WeakFloat),
+    tuple(DTYPES),
+    cpu(),
+    _copy,
+    _is_variable,
+)

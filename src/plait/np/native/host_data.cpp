@@ -1,0 +1,186 @@
+#include "np/native/host_data.h"
+
+#include "engine/native/out_of_memory.h"
+#include "np/native/bindings.h"
+#include "ops/dispatch/native/function.h"
+
+namespace plait::np {
+namespace {
+
+// Beyond these, Python's 15 µs are a small part of the time.
+constexpr size_t kMostListed = 4096;
+constexpr int64_t kMostBytes = 1 << 20;
+
+bool is_list(PyObject* object) { return PyList_CheckExact(object) || PyTuple_CheckExact(object); }
+
+nb::object allocate(const Dims& shape, DType dtype, nb::handle context) {
+  const nb::handle descriptor = numpy_dtype(dtype);
+  Dims strides(shape.size());
+  int64_t stride = PyDataType_ELSIZE(reinterpret_cast<PyArray_Descr*>(descriptor.ptr()));
+  for (size_t axis = shape.size(); axis-- > 0; stride *= shape[axis]) strides[axis] = stride;
+  const LayoutRef layout = Layout::get(shape, strides, descriptor, context);
+  wait_for_memory(Variable::pool_bytes_for(layout->bytes()));
+  nb::object array = Array::fresh(reinterpret_cast<PyObject*>(lent.ndarray), *layout);
+  return as_array(array.ptr())->variable->try_allocate() ? array : nb::object();
+}
+
+nb::object from_numpy(PyArrayObject* source, std::optional<DType> wanted, nb::handle context) {
+  const std::optional<DType> dtype = find_dtype(PyArray_DESCR(source));
+  const int64_t bytes = PyArray_NBYTES(source);
+  if (!dtype || dtype != wanted.value_or(*dtype) || bytes == 0 || bytes > kMostBytes ||
+      PyArray_NDIM(source) > int{kMaxAxes}) {
+    return {};
+  }
+  Dims shape;
+  for (int axis = 0; axis < PyArray_NDIM(source); ++axis)
+    shape.push_back(PyArray_DIM(source, axis));
+  nb::object result = allocate(shape, *dtype, context);
+  if (!result.is_valid()) return {};
+  // Another thread may have run during the allocation, and resized the source.
+  if (PyArray_IS_C_CONTIGUOUS(source) && PyArray_NBYTES(source) == bytes) {
+    std::memcpy(data_of(result), PyArray_DATA(source), bytes);
+    return result;
+  }
+  const Array& array = *as_array(result.ptr());
+  const nb::object view = numpy_view(*array.variable, *array.layout, 0, /*writable=*/true);
+  if (PyArray_CopyInto(reinterpret_cast<PyArrayObject*>(view.ptr()), source) < 0) {
+    throw nb::python_error();
+  }
+  return result;
+}
+
+// The elements of nested lists, in order. Reading them runs no Python code.
+class Listed {
+ public:
+  Listed(const Modes& modes, nb::handle context) : context(context), modes_(modes) {}
+
+  bool read(PyObject* source) {
+    for (PyObject* first = source; is_list(first); first = PySequence_Fast_GET_ITEM(first, 0)) {
+      if (PySequence_Fast_GET_SIZE(first) == 0 || shape.size() == kMaxAxes) return false;
+      shape.push_back(PySequence_Fast_GET_SIZE(first));
+    }
+    return read(source, 0);
+  }
+
+  // Nothing if it depends on the order of promotion, as it can when signs or floats are mixed.
+  std::optional<DType> common_dtype() const {
+    DType dtype = elements[0].dtype;
+    for (const Item& item : elements) dtype = promote(dtype, item.dtype);
+    const auto is_same = [&](const Item& item) { return item.dtype == dtype; };
+    return std::ranges::any_of(elements, is_same) ? std::optional(dtype) : std::nullopt;
+  }
+
+  struct Item {
+    DType dtype;
+    int64_t bits;
+  };
+
+  nb::handle context;
+  Dims shape;
+  SmallVector<Item, 32> elements;
+  bool has_arrays = false;
+
+ private:
+  bool read(PyObject* item, size_t axis) {
+    if (axis == shape.size()) {
+      Element element;
+      if (elements.size() == kMostListed || !read_element(item, modes_, context, element)) {
+        return false;
+      }
+      has_arrays |= !PyFloat_CheckExact(item) && !PyLong_CheckExact(item) && as_array(item);
+      elements.push_back({element.dtype, element.integer});
+      return true;
+    }
+    if (!is_list(item) || PySequence_Fast_GET_SIZE(item) != shape[axis]) return false;
+    for (int64_t i = 0; i < shape[axis]; ++i) {
+      if (!read(PySequence_Fast_GET_ITEM(item, i), axis + 1)) return false;
+    }
+    return true;
+  }
+
+  const Modes& modes_;
+};
+
+nb::object from_lists(PyObject* source, std::optional<DType> dtype, nb::handle context,
+                      const Modes& modes) {
+  Listed listed(modes, context);
+  if (!listed.read(source) || (listed.has_arrays && !allows_shortcuts(modes))) return {};
+  context = listed.context ? listed.context : default_host_context(modes);
+  if (!dtype) dtype = listed.common_dtype();
+  if (!context || !dtype) return {};
+
+  nb::object result = allocate(listed.shape, *dtype, context);
+  if (!result.is_valid()) return {};
+  char* next = data_of(result);
+  const int64_t itemsize = as_array(result.ptr())->layout->itemsize;
+  for (const auto& [own_dtype, bits] : listed.elements) {
+    Element element = Element::of_integer(own_dtype, bits);
+    if (!cast(element, *dtype)) return {};
+    element.store(next);
+    next += itemsize;
+  }
+  return result;
+}
+
+// `np.array` or `np.asarray`, given a source and perhaps a dtype. Any other call goes to Python.
+class Creator final : public Callable {
+ public:
+  Creator(nb::object otherwise, bool copies) : otherwise_(std::move(otherwise)), copies_(copies) {}
+
+  nb::object call(const RawCall& raw, const Modes& modes) const override {
+    nb::object result = raw.positional > 0 && raw.size() <= 2 ? create(raw, modes) : nb::object();
+    if (result.is_valid()) return result;
+    return vectorcall(otherwise_, raw.args, raw.positional, raw.keywords);
+  }
+
+ private:
+  nb::object create(const RawCall& raw, const Modes& modes) const {
+    std::optional<DType> dtype;
+    if (raw.size() == 2) {
+      const bool is_dtype =
+          raw.positional == 2 || PLAIT_NAME(dtype).is(PyTuple_GET_ITEM(raw.keywords, 0));
+      if (!is_dtype || !(dtype = read_dtype(raw.args[1]))) return {};
+    }
+    PyObject* source = raw.args[0];
+    const Array* array = as_array(source);
+    if (!array) return from_host(source, dtype, {}, modes);
+    const bool is_as_asked = !copies_ && Py_TYPE(source) == lent.ndarray &&
+                             (!dtype || array->layout->dtype.is(numpy_dtype(*dtype)));
+    return is_as_asked ? nb::borrow(source) : nb::object();
+  }
+
+  static std::optional<DType> read_dtype(PyObject* given) {
+    if (!PyType_Check(given) && !PyArray_DescrCheck(given) && !PyUnicode_CheckExact(given)) {
+      return {};
+    }
+    PyArray_Descr* descriptor;
+    if (!PyArray_DescrConverter(given, &descriptor)) {
+      PyErr_Clear();
+      return {};
+    }
+    const nb::object owner = nb::steal(reinterpret_cast<PyObject*>(descriptor));
+    return find_dtype(descriptor);
+  }
+
+  nb::object otherwise_;
+  bool copies_;
+};
+
+}  // namespace
+
+nb::object from_host(PyObject* source, std::optional<DType> dtype, nb::handle context,
+                     const Modes& modes) {
+  if (context && nb::cast<const Device&>(context).is_gpu) return {};
+  if (!PyArray_CheckExact(source)) return from_lists(source, dtype, context, modes);
+  if (!context) context = default_host_context(modes);
+  return context ? from_numpy(reinterpret_cast<PyArrayObject*>(source), dtype, context)
+                 : nb::object();
+}
+
+void bind_host_data(nb::module_& module) {
+  module.def("make_creator", [](nb::str name, nb::object otherwise, bool copies) {
+    return make_function(std::move(name), std::make_unique<Creator>(std::move(otherwise), copies));
+  });
+}
+
+}  // namespace plait::np

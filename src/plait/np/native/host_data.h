@@ -1,0 +1,13 @@
+// Arrays from numbers, short lists and small NumPy arrays, as np/_conversion.py would make them.
+#pragma once
+
+#include "np/native/scalars.h"
+
+namespace plait::np {
+
+// A new ndarray with the values of `source`, or null to leave the conversion to Python. With a null
+// `context`, it goes where the scalars in a list are, or else to the default context.
+nb::object from_host(PyObject* source, std::optional<DType> dtype, nb::handle context,
+                     const Modes& modes);
+
+}  // namespace plait::np
