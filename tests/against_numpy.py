@@ -71,6 +71,15 @@ def assert_same(found, expected, where=""):
         numpy.testing.assert_array_equal(found.asnumpy(), expected, where)
 
 
+def assert_same_kind(found, expected, where=""):
+    """Each result is a scalar just if NumPy's is."""
+    if isinstance(expected, tuple | list):
+        for each in zip(found, expected, strict=True):
+            assert_same_kind(*each, where)
+    else:
+        assert np.isscalar(found) == numpy.isscalar(expected), where
+
+
 def check(expression, **values):
     """The results must agree, or both must refuse. Returns whether there was a result."""
     where, mine = f"{expression} with {values}", {k: ours(v) for k, v in values.items()}
@@ -91,7 +100,9 @@ def check(expression, **values):
             pytest.fail(f"NumPy refuses {where}: {error}")
         assert isinstance(caught.value, PlaitError), where
         return False
-    assert_same(run(np, mine), expected, where)
+    found = run(np, mine)
+    assert_same(found, expected, where)
+    assert_same_kind(found, expected, where)
     return True
 
 
