@@ -117,7 +117,7 @@ for function in (
     lambda x: cluster.vq.whiten(x),
 ):
     found = function(np.array(host))
-    assert type(found) is np.ndarray
+    assert isinstance(found, np.ndarray)
     numpy.testing.assert_allclose(found.asnumpy(), function(host), rtol=1e-11, strict=True)
 print("agreed")
 """

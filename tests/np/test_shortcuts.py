@@ -104,6 +104,22 @@ def test_operators_on_ready_and_pending_scalars_agree_with_each_other_and_numpy(
         compare_paths([(function, *pair) for pair in pairs])
 
 
+@pytest.mark.parametrize("name", ["add", "truediv", "mod", "pow", "lt"])
+def test_a_draw_promotes_as_a_python_float_whether_or_not_it_is_ready(name, rng):
+    function, draw = getattr(operator, name), np.random.default_rng(0).uniform(1, 2)
+    host = [numpy.dtype(dtype).type(rng.integers(1, 9)) for dtype in DTYPES]
+    for other in [2, 0.1, draw, *host, *(np.array(each)[()] for each in host)]:
+        plain = other.asscalar() if isinstance(other, np.ndarray) and other is not draw else other
+        for order in (1, -1):
+            ready = function(*(draw, other)[::order])
+            with Gate(writes=[draw]):
+                pending = function(*(draw, other)[::order])
+            assert described(ready) == described(pending), other
+            expected = function(*(float(draw), float(draw) if other is draw else plain)[::order])
+            half = numpy.float16(1)
+            assert (ready * half).dtype == (expected * half).dtype, other
+
+
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_functions_of_one_scalar(dtype, rng):
     functions = [operator.neg, operator.pos, operator.invert, abs, numpy.sqrt]
@@ -153,7 +169,8 @@ def test_a_list_becomes_the_array_that_python_would_make(dtype, rng):
     "expression",
     [
         "np.array(((1, 2), [3, 4])), np.array([]), np.array([[], []]), np.array([[[True]]])",
-        "np.array([1, 2], dtype=float), np.asarray([1, 2], 'int8'), np.array(3), np.array([0.5] * 5000)",
+        "np.array([1, 2], dtype=float), np.asarray([1, 2], 'int8')",
+        "np.array(3), np.array([0.5] * 5000)",
         "x + host, host.T @ x, x * host[::-1, ::-1], x - host.astype('>f8'), x[0] + [1, 2, 3]",
         "x[[1, 0, -1]], x[[[0], [1]]], x[rows], x[rows.astype('uint8')], x[[True, False]], x[[]]",
         "x[0] = [7, 8, 9]; x[1, :2] = (1, 2); x[:, 2] = host[:, 0]; x",
@@ -216,7 +233,7 @@ def test_a_trace_and_the_check_for_nan_see_calls_on_ready_scalars():
     trace.start()
     x[0] = x[1] + 1
     trace.stop()
-    assert [task.name for task in trace.tasks()] == ["np.selection", "np.add", "np.assign"]
+    assert [task.name for task in trace.tasks()] == ["np.copy", "np.add", "np.assign"]
     with raises(Exception, "NaN"), engine.debug(check_nan=True):
         float(x[1] / x[1])
 

@@ -5,7 +5,7 @@ import pickle
 import numpy
 import pytest
 from against_numpy import assert_same
-from np import test_engine, test_functions, test_indexing, test_random
+from np import test_engine, test_functions, test_indexing, test_random, test_scalars
 
 import plait as mx
 from plait import np
@@ -16,6 +16,17 @@ def test_as_in_numpy(module):
     for expression in module.EXPRESSIONS.strip().splitlines():
         if "repr" not in expression:
             module.test_as_in_numpy(expression)
+
+
+def test_scalars_are_on_the_device(devices):
+    for expression in test_scalars.EXPRESSIONS.strip().splitlines():
+        test_scalars.test_as_in_numpy(expression, None)
+    test_scalars.test_gradients_flow_through_scalars()
+    test_scalars.test_a_scalar_that_is_a_variable_is_updated_in_place()
+    test_scalars.test_a_failed_scalar_raises_when_it_is_read(hash)
+    results = [np.sqrt(2.0), np.maximum(1, 2), np.exp(1), np.array([1.0]), np.ones(2)[0] * 2]
+    assert {each.device for each in results} == {devices[-1]}
+    assert repr(results[-1]) == f"np.float64(2.0) on {devices[-1]}"
 
 
 def test_gradients_and_draws(rng):

@@ -6,7 +6,7 @@ from plait.np._array import ndarray
 from plait.np._conversion import *
 from plait.np._data_dependent import *
 from plait.np._types import *
-from numpy import bool as bool, bool_ as bool_, int8 as int8, int16 as int16, int32 as int32, int64 as int64, int_ as int_, intp as intp, uint8 as uint8, uint16 as uint16, uint32 as uint32, uint64 as uint64, float16 as float16, float32 as float32, float64 as float64, half as half, single as single, double as double, complex64 as complex64, complex128 as complex128, dtype as dtype, generic as generic, number as number, integer as integer, signedinteger as signedinteger, unsignedinteger as unsignedinteger, inexact as inexact, floating as floating, complexfloating as complexfloating, isdtype as isdtype, issubdtype as issubdtype, isscalar as isscalar, broadcast_shapes as broadcast_shapes, e as e, euler_gamma as euler_gamma, inf as inf, nan as nan, newaxis as newaxis, pi as pi, s_ as s_
+from numpy import bool as bool, bool_ as bool_, int8 as int8, int16 as int16, int32 as int32, int64 as int64, int_ as int_, intp as intp, uint8 as uint8, uint16 as uint16, uint32 as uint32, uint64 as uint64, float16 as float16, float32 as float32, float64 as float64, half as half, single as single, double as double, complex64 as complex64, complex128 as complex128, dtype as dtype, generic as generic, number as number, integer as integer, signedinteger as signedinteger, unsignedinteger as unsignedinteger, inexact as inexact, floating as floating, complexfloating as complexfloating, isdtype as isdtype, issubdtype as issubdtype, broadcast_shapes as broadcast_shapes, e as e, euler_gamma as euler_gamma, inf as inf, nan as nan, newaxis as newaxis, pi as pi, s_ as s_
 
 def absolute(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
     """The absolute value, element by element."""
@@ -19,7 +19,7 @@ def all(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> nda
     It is taken over `axis`, one or several, or by default over everything.
     """
 def allclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: Any = False) -> ndarray:
-    """Whether `isclose` holds everywhere, as an array of no axes."""
+    """Whether `isclose` holds everywhere."""
 def any(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> ndarray:
     """Whether any of the elements are nonzero.
 
@@ -60,7 +60,7 @@ def argmin(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) 
 def argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None, descending: Any = False) -> ndarray:
     """The indices that `sort` takes its elements from. Equal elements keep their order."""
 def array_equal(a1: Any, a2: Any, equal_nan: Any = False) -> ndarray:
-    """Whether the shapes and the elements are equal, as an array of no axes."""
+    """Whether the shapes and the elements are equal."""
 def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> ndarray | Any:
     """Views of the parts between some positions, or of a number of nearly equal parts."""
 def astype(x: Any, /, dtype: Any, *, copy: Any = True, device: Any = None) -> ndarray:

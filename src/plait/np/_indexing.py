@@ -11,7 +11,7 @@ from plait.ndarray import _indexing as nd_indexing
 from plait.np._array import Array, ndarray
 from plait.np._conversion import arrays_in, asarray, host_numbers, is_number
 from plait.np._operators import op
-from plait.np.rules import arranging, creation, views
+from plait.np.rules import arranging, creation
 from plait.ops.core.dtypes import bool_, int64
 from plait.ops.core.gradients import as_class
 from plait.ops.core.specs import check_assignable
@@ -43,10 +43,9 @@ def _set(array: ndarray, key: Any, value: Any) -> None:
         nd_indexing.assign(*_as_nd_key(array, key), as_class(value, NDArray))
 
 
-_reader = _core.make_indexer("np.index", False, bind(views.selection, ndarray), _get)
 _writer = _core.make_indexer("np.assign", True, bind(creation.assign, ndarray), _set)
 
-get_item = _core.make_getter("np.index", _reader, _take_points)
+get_item = _core.make_getter("np.index", _take_points, _get)
 set_item = _core.make_setter("np.assign", _writer)
 
 

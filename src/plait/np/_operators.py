@@ -57,7 +57,7 @@ _GIVES = {
     **dict.fromkeys(
         """
         empty zeros ones full empty_like zeros_like ones_like full_like copy where tensordot tile
-        broadcast_to broadcast_arrays expand_dims atleast_1d atleast_2d atleast_3d ravel meshgrid
+        broadcast_to broadcast_arrays expand_dims atleast_1d atleast_2d atleast_3d ravel meshgrid roll
         random.uniform random.normal random.exponential random.integers
         """.split(),  # noqa: SIM905
         _core.Gives.array,
@@ -65,7 +65,7 @@ _GIVES = {
     **dict.fromkeys(
         """
         ndarray.copy astype ndarray.reshape reshape ndarray.transpose transpose squeeze moveaxis
-        real imag
+        imag
         """.split(),  # noqa: SIM905
         _core.Gives.like_input,
     ),

@@ -12,7 +12,7 @@ from plait.autograd._graph import Leaf
 from plait.engine._context import cpu
 from plait.np._array import ndarray
 from plait.np.rules import creation
-from plait.ops.core.dtypes import DTYPES
+from plait.ops.core.dtypes import DTYPES, float64
 from plait.ops.dispatch.binding import bind
 
 _copy = bind(creation.copy, ndarray)
@@ -43,6 +43,9 @@ class Scalar(ndarray):
 
     def __str__(self) -> str:
         return str(self.asscalar())
+
+    def __format__(self, specification: str) -> str:
+        return format(self.asscalar(), specification)
 
     def __repr__(self) -> str:
         text = repr(self.asscalar())
@@ -99,17 +102,16 @@ class WeakFloat(FloatScalar):
         return repr(self.item())
 
 
+_CLASSES = {"b": BoolScalar, "i": IntegerScalar, "u": IntegerScalar, "f": FloatScalar}
+
 numbers.Integral.register(IntegerScalar)
 numbers.Real.register(FloatScalar)
 
 
 def as_scalar(array: ndarray, is_weak: bool = False) -> ndarray:
     """A new result of no axes, as a scalar. Only a float64 can be weak."""
-    if is_weak and array.dtype == numpy.float64:
-        return _core.view_as(array, WeakFloat)
-    return _core.view_as(
-        array, {"b": BoolScalar, "f": FloatScalar}.get(array.dtype.kind, IntegerScalar)
-    )
+    dtype = array._dtype
+    return _core.view_as(array, WeakFloat if is_weak and dtype is float64 else _CLASSES[dtype.kind])
 
 
 def as_array(scalar: ndarray) -> ndarray:

@@ -38,6 +38,10 @@ __all__ = [
     "uniform",
 ]
 
+_SAMPLERS = {
+    name: getattr(op, f"random.{name}") for name in ("uniform", "normal", "exponential", "integers")
+}
+
 _PROBABILITY_TOLERANCE = 1e-4  # for their sum, which leaves room for float32 rounding
 
 
@@ -175,7 +179,7 @@ class Generator:
         return op.argsort(times)[: math.prod(shape)].reshape(shape)
 
     def _draw(self, name: str, a: Any, b: Any, size: Any, dtype: Any, device: Any) -> Array:
-        sampler, shape = getattr(op, f"random.{name}"), () if size is None else size
+        sampler, shape = _SAMPLERS[name], () if size is None else size
         if self._key is None:
             return _as_drawn(sampler(a, b, shape, dtype, device), size)
         number = self._draws

@@ -28,11 +28,6 @@ def numpys_own(operator):
     return Oracle(evaluate, {})
 
 
-@oracle("np.selection")
-def selection(view):
-    return view
-
-
 @oracle("np.power")
 def power(x1, x2):
     """NumPy refuses negative integer exponents."""

@@ -5,6 +5,8 @@
 
 #include <nanobind/stl/string.h>
 
+#include <array>
+
 #include "engine/native/callbacks.h"
 #include "ops/core/native/bad_index.h"
 #include "ops/dispatch/native/function.h"
@@ -68,7 +70,16 @@ Slice unpack_slice(PyObject* item) {
          "index: a slice takes integers or None, and a step other than 0, not " + show(item));
 }
 
-// The view that a basic key selects, or null for another key.
+// Making a layout costs as much as the rest of a view, so those of recent views are kept.
+void keep_for_a_while(const Layout& layout) {
+  static std::array<const Layout*, 61> recent{};
+  layout.inc_ref();
+  const Layout*& slot = recent[reinterpret_cast<uintptr_t>(&layout) % recent.size()];
+  if (const Layout* old = std::exchange(slot, &layout)) old->dec_ref();
+}
+
+}  // namespace
+
 nb::object select(nb::handle self, PyObject* const& key) {
   const Array* array = Array::from(self);
   if (!array) refuse("ArgumentTypeError", "index: only an array can be indexed");
@@ -113,6 +124,7 @@ nb::object select(nb::handle self, PyObject* const& key) {
   if (shape.size() == 0 && layout.shape.size() == 0) return nb::borrow(self);
 
   const LayoutRef selected = Layout::get(shape, strides, layout.dtype, layout.context);
+  keep_for_a_while(*selected);
   nb::object view =
       array->view(self.type(), *selected, array->offset + (selected->size > 0 ? offset : 0));
   if (array->may_have_gradient() && current_modes().recording) {
@@ -120,6 +132,8 @@ nb::object select(nb::handle self, PyObject* const& key) {
   }
   return view;
 }
+
+namespace {
 
 // A value that needs no converting.
 bool is_plain_value(PyObject* value) { return Array::from(value) || classify_number(value); }

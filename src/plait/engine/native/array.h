@@ -22,10 +22,11 @@ struct Array {
   static inline PyTypeObject* type = nullptr;
 
   static Array* from(nb::handle object) {
-    // Array classes derive from this one directly, which spares most calls the general test.
-    const bool is_array =
-        Py_TYPE(object.ptr())->tp_base == type || PyObject_TypeCheck(object.ptr(), type);
-    return is_array ? reinterpret_cast<Array*>(object.ptr()) : nullptr;
+    // A class with this layout has it among its chain of bases, which is quicker than its MRO.
+    for (PyTypeObject* base = Py_TYPE(object.ptr())->tp_base; base; base = base->tp_base) {
+      if (base == type) return reinterpret_cast<Array*>(object.ptr());
+    }
+    return nullptr;
   }
 
   // A contiguous array on new storage, which is not allocated yet.

@@ -72,7 +72,7 @@ class Adapter final : public Callable {
       if (result.is_valid()) return result;
     }
     nb::object result = are_plain(raw) ? operator_.call(raw, modes) : convert_and_call(raw, modes);
-    const Array* array = as_array(result.ptr());
+    const Array* array = Array::from(result);
     if (array && array->layout->shape.size() > 0 && !array->base) return result;
     return finish(std::move(result), raw, modes);
   }
@@ -82,7 +82,7 @@ class Adapter final : public Callable {
     if (form_.operation == Operation::none || raw.keywords) return false;
     if (raw.positional != operands_of(form_.operation)) return false;
     PyObject* first = raw.args[0];
-    return Py_TYPE(first) != lent.ndarray || as_array(first)->layout->shape.size() == 0;
+    return Py_TYPE(first) != lent.ndarray || Array::from(first)->layout->shape.size() == 0;
   }
 
   size_t described(const RawCall& raw) const {
@@ -95,7 +95,7 @@ class Adapter final : public Callable {
     for (size_t i = 0; i < described(raw); ++i) {
       PyObject* value = raw.args[i];
       if (form_.takes[i] == Takes::other) continue;
-      if (as_array(value)) {
+      if (Array::from(value)) {
         if (is_weak_scalar(value)) return false;
         has_array = true;
       } else if (value != Py_None && (form_.takes[i] == Takes::array || !classify_number(value))) {
@@ -122,7 +122,7 @@ class Adapter final : public Callable {
   void cast_weak_scalars(ChangedCall& changed) const {
     const RawCall& raw = changed.raw();
     const auto is_wide = [](PyObject* value) {
-      const Array* array = as_array(value);
+      const Array* array = Array::from(value);
       return array ? array->layout->dtype.is(numpy_dtype(DType::float64)) : is_python_number(value);
     };
     if (form_.cast_weak.is_none() || std::ranges::all_of(values_of(raw), is_wide)) return;
@@ -136,10 +136,10 @@ class Adapter final : public Callable {
     for (size_t i = 0; i < raw.size(); ++i) {
       PyObject* value = raw.args[i];
       const bool is_converted = i < described(raw) && form_.takes[i] != Takes::other;
-      if (const Array* array = as_array(value)) {
+      if (const Array* array = Array::from(value)) {
         if (!context) context = array->layout->context;
       } else if (!is_converted && is_sequence(value) &&
-                 std::ranges::any_of(items_of(value), as_array)) {
+                 std::ranges::any_of(items_of(value), Array::from)) {
         return;  // its arrays may decide the device
       }
     }
@@ -149,13 +149,23 @@ class Adapter final : public Callable {
       if (form_.takes[i] == Takes::other || value == Py_None) continue;
       if (form_.takes[i] == Takes::operand && classify_number(value)) continue;
       has_array = true;
-      if (as_array(value)) continue;
-      nb::object array = from_host(value, {}, context, modes);
+      if (Array::from(value)) continue;
+      nb::object array = is_python_number(value) ? from_number(value, context, modes)
+                                                 : from_host(value, {}, context, modes);
       if (!array.is_valid()) return;
-      context = as_array(array.ptr())->layout->context;
+      context = Array::from(array)->layout->context;
       changed.replace(i, std::move(array));
     }
     if (form_.needs_an_array && !has_array) convert_first_number(changed, modes);
+  }
+
+  // A scalar costs less to make than an ndarray, and the operator cannot tell them apart.
+  static nb::object from_number(PyObject* number, nb::handle context, const Modes& modes) {
+    Element element;
+    if (!context) context = default_host_context(modes);
+    if (!context || nb::cast<const Device&>(context).is_gpu) return {};
+    return read_element(number, modes, context, element) ? scalar_from(element, context)
+                                                         : nb::object();
   }
 
   // For two Python numbers, as in `np.maximum(1, 2.5)`.
@@ -205,7 +215,7 @@ class Adapter final : public Callable {
     const bool is_ours = Py_TYPE(result.ptr()) == lent.ndarray || is_scalar(result.ptr());
     const Values values = values_of(raw);
     if (!is_ours || is_argument(result.ptr(), values)) return result;
-    const Layout& layout = *as_array(result.ptr())->layout;
+    const Layout& layout = *Array::from(result)->layout;
     const bool follows_scalar = form_.gives == Gives::like_input && raw.positional > 0 &&
                                 (is_scalar(values[0]) || PyArray_IsScalar(values[0], Generic));
     if (layout.shape.size() > 0 || !(form_.gives == Gives::scalar || follows_scalar)) {
@@ -224,10 +234,8 @@ class Adapter final : public Callable {
     return result;
   }
 
-  static nb::object copy_of(PyObject* array) { return vectorcall(lent.copy, &array, 1, nullptr); }
-
   static bool shares_storage(PyObject* one, PyObject* other) {
-    const Array *a = as_array(one), *b = as_array(other);
+    const Array *a = Array::from(one), *b = Array::from(other);
     return a && b && a->variable == b->variable;
   }
 
@@ -251,7 +259,7 @@ class Augmented final : public Callable {
       : plain_(std::move(plain)), in_place_(std::move(in_place)), plain_body_(body_of(plain_)) {}
 
   nb::object call(const RawCall& raw, const Modes& modes) const override {
-    const Array* self = raw.positional > 0 ? as_array(raw.args[0]) : nullptr;
+    const Array* self = raw.positional > 0 ? Array::from(raw.args[0]) : nullptr;
     const bool is_update = self && self->origin && !modes.recording &&
                            plait::call(lent.is_variable, nb::handle(raw.args[0])).is(Py_True);
     return (is_update ? body_of(in_place_) : plain_body_).call(raw, modes);

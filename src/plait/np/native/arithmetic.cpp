@@ -126,10 +126,8 @@ nb::object compute(Operation operation, PyObject* a, PyObject* b, bool is_infix,
   if (!context) context = default_host_context(modes);
   const bool are_weak = is_infix && x.is_weak && y.is_weak;
   if (!context || !allows_shortcuts(modes) || !apply(operation, x, y)) return {};
-  nb::object result = new_scalar(x.dtype, context, are_weak && x.dtype == DType::float64);
-  x.store(data_of(result));
   ++callers.ran_inline;
-  return result;
+  return scalar_from(x, context, are_weak && x.dtype == DType::float64);
 }
 
 }  // namespace plait::np

@@ -21,7 +21,7 @@ nb::object allocate(const Dims& shape, DType dtype, nb::handle context) {
   const LayoutRef layout = Layout::get(shape, strides, descriptor, context);
   wait_for_memory(Variable::pool_bytes_for(layout->bytes()));
   nb::object array = Array::fresh(reinterpret_cast<PyObject*>(lent.ndarray), *layout);
-  return as_array(array.ptr())->variable->try_allocate() ? array : nb::object();
+  return Array::from(array)->variable->try_allocate() ? array : nb::object();
 }
 
 nb::object from_numpy(PyArrayObject* source, std::optional<DType> wanted, nb::handle context) {
@@ -41,7 +41,7 @@ nb::object from_numpy(PyArrayObject* source, std::optional<DType> wanted, nb::ha
     std::memcpy(data_of(result), PyArray_DATA(source), bytes);
     return result;
   }
-  const Array& array = *as_array(result.ptr());
+  const Array& array = *Array::from(result);
   const nb::object view = numpy_view(*array.variable, *array.layout, 0, /*writable=*/true);
   if (PyArray_CopyInto(reinterpret_cast<PyArrayObject*>(view.ptr()), source) < 0) {
     throw nb::python_error();
@@ -87,7 +87,7 @@ class Listed {
       if (elements.size() == kMostListed || !read_element(item, modes_, context, element)) {
         return false;
       }
-      has_arrays |= !PyFloat_CheckExact(item) && !PyLong_CheckExact(item) && as_array(item);
+      has_arrays |= Array::from(item) != nullptr;
       elements.push_back({element.dtype, element.integer});
       return true;
     }
@@ -112,7 +112,7 @@ nb::object from_lists(PyObject* source, std::optional<DType> dtype, nb::handle c
   nb::object result = allocate(listed.shape, *dtype, context);
   if (!result.is_valid()) return {};
   char* next = data_of(result);
-  const int64_t itemsize = as_array(result.ptr())->layout->itemsize;
+  const int64_t itemsize = Array::from(result)->layout->itemsize;
   for (const auto& [own_dtype, bits] : listed.elements) {
     Element element = Element::of_integer(own_dtype, bits);
     if (!cast(element, *dtype)) return {};
@@ -142,7 +142,7 @@ class Creator final : public Callable {
       if (!is_dtype || !(dtype = read_dtype(raw.args[1]))) return {};
     }
     PyObject* source = raw.args[0];
-    const Array* array = as_array(source);
+    const Array* array = Array::from(source);
     if (!array) return from_host(source, dtype, {}, modes);
     const bool is_as_asked = !copies_ && Py_TYPE(source) == lent.ndarray &&
                              (!dtype || array->layout->dtype.is(numpy_dtype(*dtype)));

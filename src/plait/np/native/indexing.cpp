@@ -3,6 +3,7 @@
 // An integer scalar in a key is an integer. A key that gives a view must wait for it. An element or
 // an assignment need not, so those go to the operators that take arrays of indices, unless all is
 // ready and in range. A bad index then fails late whether or not it was ready.
+#include "arrays/native/indexer.h"
 #include "np/native/bindings.h"
 #include "np/native/host_data.h"
 #include "ops/dispatch/native/function.h"
@@ -90,14 +91,12 @@ nb::object with_integers(Items items) {
 // `ndarray.__getitem__`.
 class Getter final : public Callable {
  public:
-  Getter(nb::object indexer, nb::object take_points)
-      : indexer_(std::move(indexer)),
-        indexer_body_(body_of(indexer_)),
-        take_points_(std::move(take_points)) {}
+  Getter(nb::object take_points, nb::object otherwise)
+      : take_points_(std::move(take_points)), otherwise_(std::move(otherwise)) {}
 
   nb::object call(const RawCall& raw, const Modes& modes) const override {
-    const Array* array = raw.positional == 2 && !raw.keywords ? as_array(raw.args[0]) : nullptr;
-    if (!array) return indexer_body_.call(raw, modes);
+    const Array* array = raw.positional == 2 && !raw.keywords ? Array::from(raw.args[0]) : nullptr;
+    if (!array) refuse("ArgumentTypeError", "np.index: it takes an array and a key");
     const Layout& layout = *array->layout;
     const Items items = items_of(raw.args[1]);
     if (const char* address = find_element(*array, items, Mode::read, modes)) {
@@ -111,32 +110,33 @@ class Getter final : public Callable {
       return result;
     }
 
-    nb::object result = select(*array, raw, items, modes);
-    const Layout& selected = *as_array(result.ptr())->layout;
-    if (selected.shape.size() > 0 || std::ranges::count(items, Py_Ellipsis)) return result;
-    if (result.is(raw.args[0])) result = vectorcall(lent.copy, raw.args, 1, nullptr);
-    set_class(result, scalar_class(dtype_from(layout.dtype)));
+    nb::object result = read(*array, raw, items, modes);
+    const bool has_axes = Array::from(result)->layout->shape.size() > 0;
+    if (!has_axes && std::ranges::count(items, Py_Ellipsis) == 0) {
+      set_class(result, scalar_class(dtype_from(layout.dtype)));
+    }
     return result;
   }
 
  private:
-  nb::object select(const Array& array, const RawCall& raw, Items items, const Modes& modes) const {
+  nb::object read(const Array& array, const RawCall& raw, Items items, const Modes& modes) const {
     const size_t rank = array.layout->shape.size();
+    PyObject *const self = raw.args[0], *const key = raw.args[1];
     if (has_integer_scalars(items) && !names_one_element(items, rank)) {
-      const nb::object key = with_integers(items);
-      PyObject* const args[] = {raw.args[0], key.ptr()};
-      return indexer_body_.call({args, 2, nullptr}, modes);
+      return select(self, with_integers(items).ptr());
     }
-    if (rank > 0 && !PyTuple_Check(raw.args[1])) {
-      const nb::object indices = as_indices(raw.args[1], array.layout->context, modes);
-      if (indices.is_valid()) {
-        const nb::tuple listed = nb::make_tuple(indices);
-        PyObject* const args[] = {raw.args[0], listed.ptr(), first_axis_.ptr(), first_axis_.ptr(),
-                                  PyTuple_GET_ITEM(first_axis_.ptr(), 0)};
-        return body_of(take_points_).call({args, std::size(args), nullptr}, modes);
-      }
+    if (nb::object view = select(self, key); view.is_valid()) {
+      const bool is_view = Array::from(view)->layout->shape.size() > 0 ||
+                           (rank == 0 && std::ranges::count(items, Py_Ellipsis));
+      return is_view ? view : copy_of(view.ptr());
     }
-    return indexer_body_.call(raw, modes);
+    const nb::object indices =
+        rank > 0 ? as_indices(key, array.layout->context, modes) : nb::object();
+    if (!indices.is_valid()) return vectorcall(otherwise_, raw.args, 2, nullptr);
+    const nb::tuple listed = nb::make_tuple(indices);
+    PyObject* const args[] = {self, listed.ptr(), first_axis_.ptr(), first_axis_.ptr(),
+                              PyTuple_GET_ITEM(first_axis_.ptr(), 0)};
+    return body_of(take_points_).call({args, std::size(args), nullptr}, modes);
   }
 
   // The key as an array of integers on `context`, or null.
@@ -148,15 +148,13 @@ class Getter final : public Callable {
       }
       indices = from_host(key, {}, context, modes);
     }
-    const Array* array = indices.is_valid() ? as_array(indices.ptr()) : nullptr;
+    const Array* array = indices.is_valid() ? Array::from(indices) : nullptr;
     const bool is_usable = array && array->layout->context.is(context) &&
                            is_integral(dtype_from(array->layout->dtype));
     return is_usable ? indices : nb::object();
   }
 
-  nb::object indexer_;
-  const Callable& indexer_body_;
-  nb::object take_points_;
+  nb::object take_points_, otherwise_;
   nb::tuple first_axis_ = nb::make_tuple(0);
 };
 
@@ -167,7 +165,7 @@ class Setter final : public Callable {
       : indexer_(std::move(indexer)), indexer_body_(body_of(indexer_)) {}
 
   nb::object call(const RawCall& raw, const Modes& modes) const override {
-    const Array* array = raw.positional == 3 && !raw.keywords ? as_array(raw.args[0]) : nullptr;
+    const Array* array = raw.positional == 3 && !raw.keywords ? Array::from(raw.args[0]) : nullptr;
     if (!array) return indexer_body_.call(raw, modes);
     const Layout& layout = *array->layout;
     const Items items = items_of(raw.args[1]);
@@ -178,7 +176,7 @@ class Setter final : public Callable {
       nb::handle context = layout.context;
       Element element;
       // `x[...] = x` is no write, so an element of the same storage is left to the indexer.
-      const Array* source = as_array(value);
+      const Array* source = Array::from(value);
       if (!(source && source->variable == array->variable) &&
           read_element(value, modes, context, element) && cast(element, dtype_from(layout.dtype))) {
         element.store(address);
@@ -194,7 +192,7 @@ class Setter final : public Callable {
       if (made.is_valid()) converted = std::move(made);
     }
     if (!repeats && has_integer_scalars(items) && are_ready(layout, items, modes) &&
-        can_write_through_view(*array, as_array(converted.ptr()))) {
+        can_write_through_view(*array, Array::from(converted))) {
       key = with_integers(items);
     }
     PyObject* const args[] = {raw.args[0], key.ptr(), converted.ptr()};
@@ -216,9 +214,9 @@ class Setter final : public Callable {
 }  // namespace
 
 void bind_indexing(nb::module_& module) {
-  module.def("make_getter", [](nb::str name, nb::object indexer, nb::object take_points) {
+  module.def("make_getter", [](nb::str name, nb::object take_points, nb::object otherwise) {
     return make_function(std::move(name),
-                         std::make_unique<Getter>(std::move(indexer), std::move(take_points)));
+                         std::make_unique<Getter>(std::move(take_points), std::move(otherwise)));
   });
   module.def("make_setter", [](nb::str name, nb::object indexer) {
     return make_function(std::move(name), std::make_unique<Setter>(std::move(indexer)));

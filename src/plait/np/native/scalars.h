@@ -37,14 +37,11 @@ void destroy_scalar(PyObject* self);
 inline bool is_scalar(PyObject* object) { return Py_TYPE(object)->tp_dealloc == destroy_scalar; }
 inline bool is_weak_scalar(PyObject* object) { return Py_TYPE(object) == lent.weak_real; }
 
-inline Array* as_array(PyObject* object) {
-  const bool is_ours = Py_TYPE(object) == lent.ndarray || is_scalar(object);
-  return is_ours ? reinterpret_cast<Array*>(object) : Array::from(object);
-}
-
 inline PyTypeObject* scalar_class(DType dtype) {
   return is_real(dtype) ? lent.real : dtype == DType::boolean ? lent.boolean : lent.integer;
 }
+
+inline nb::object copy_of(PyObject* array) { return vectorcall(lent.copy, &array, 1, nullptr); }
 
 // For a result of `plait.np` that its caller has not seen yet.
 void set_class(nb::handle array, PyTypeObject* array_class);
@@ -85,7 +82,7 @@ inline bool read_element(PyObject* object, const Modes& modes, nb::handle& conte
     element = {is_bool ? DType::boolean : DType::int64, !is_bool, {.integer = value}};
     return !overflow;
   }
-  const Array* array = as_array(object);
+  const Array* array = Array::from(object);
   if (!array) return read_numpy_scalar(object, element);
   const Layout& layout = *array->layout;
   const char* data = layout.shape.size() == 0 ? shortcut_data(*array, modes) : nullptr;
@@ -95,6 +92,12 @@ inline bool read_element(PyObject* object, const Modes& modes, nb::handle& conte
   element.is_weak = is_weak_scalar(object);
   // Widening a NaN, and narrowing it again, may change its bits.
   return element.dtype >= DType::float64 || element.real == element.real;
+}
+
+inline nb::object scalar_from(const Element& element, nb::handle context, bool is_weak = false) {
+  nb::object scalar = new_scalar(element.dtype, context, is_weak);
+  element.store(data_of(scalar));
+  return scalar;
 }
 
 bool convert_element(Element& element, DType dtype);

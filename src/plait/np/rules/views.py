@@ -23,7 +23,6 @@ from plait.ops.core.specs import (
     reshaped_view,
 )
 from plait.ops.library.shape import slicing
-from plait.ops.library.shape.copies import copy_plan
 from plait.ops.library.shape.reshaping import infer_size, reshape_plan
 
 _CUBE = Data((2, 3, 4))
@@ -177,12 +176,6 @@ def broadcast_to(array: Spec, shape: Any) -> View:
     check_assignable(array.shape, shape)
     contiguous_strides(shape, array.dtype)  # refuses a size that no array can have
     return View(array, array.broadcast_to(shape))
-
-
-@declare(_one_array, face=NP, spellings="")
-def selection(view: Spec) -> Plan | View:
-    """What basic indexing gives. One element is copied, as NumPy's scalar would be."""
-    return View(view) if view.shape else copy_plan(view, (), view.dtype)
 
 
 @declare(lambda: [call(_CUBE)], face=NP)
