@@ -70,6 +70,18 @@ def in_thread(function, *args):
     return future
 
 
+def python_calls_when_warm(function):
+    """The names of the Python functions that run in the second call of `function`."""
+    names = []
+    function()
+    sys.setprofile(lambda frame, event, _: event == "call" and names.append(frame.f_code.co_name))
+    try:
+        function()
+    finally:
+        sys.setprofile(None)
+    return names
+
+
 def failing(index=9):
     """An array of shape (1,) that fails late, with an IndexError that names `index`."""
     return nd.gather_nd(nd.arange(3), nd.array([[index]]))

@@ -4,32 +4,25 @@ import copy
 import inspect
 import itertools
 import pickle
-import sys
 
 import numpy
 import pytest
 from against_numpy import assert_same, check
 from checks import raises
-from support import Gate, run_python
+from support import Gate, python_calls_when_warm, run_python
 
 from plait import autograd, engine, nd, np, npx
 from plait.engine._trace import Trace
 
 
 def test_common_calls_run_no_bytecode_on_a_warm_cache():
-    a, b, frames = np.ones((4, 4)), np.ones(4, "int8"), []
+    a, b = np.ones((4, 4)), np.ones(4, "int8")
 
     def calls():
         a[0] = 2
         return a + b, a * 2.5, 1 - a, a.sum(axis=0), a[1:, ::2], a.T @ a, np.exp(b) > 0, a[0, 1]
 
-    calls()
-    sys.setprofile(lambda frame, event, _: event == "call" and frames.append(frame.f_code.co_name))
-    try:
-        calls()
-    finally:
-        sys.setprofile(None)
-    assert frames == ["calls"]
+    assert python_calls_when_warm(calls) == ["calls"]
 
 
 def test_promotion_takes_no_task_of_its_own():

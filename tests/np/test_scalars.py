@@ -141,7 +141,7 @@ def test_a_scalar_reads_hashes_and_prints_as_numpys_does(dtype):
             assert (type(found), found) == (type(expected), expected), (use, theirs)
 
 
-ABSTRACT_CLASSES = (collections.abc.Hashable, collections.abc.Iterable, collections.abc.Sized)
+ABSTRACT_CLASSES = (collections.abc.Hashable, collections.abc.Iterable)
 
 
 def test_the_standard_library_takes_scalars():

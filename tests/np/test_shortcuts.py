@@ -3,14 +3,13 @@
 import contextlib
 import itertools
 import operator
-import sys
 import warnings
 
 import numpy
 import pytest
 from against_numpy import REFUSALS, check
 from checks import DTYPES, raises
-from support import Gate
+from support import Gate, python_calls_when_warm
 
 import plait
 from plait import PlaitError, _core, autograd, engine, np
@@ -154,6 +153,24 @@ def test_an_element_is_assigned_alike_on_every_path(dtype, rng):
         assert described(outcome(assign, 1, value)) == expected, value
 
 
+@pytest.mark.parametrize(
+    "key", ["k", "k, k", "k, 1:", "..., k", "k, None", "k, k, k", "k, ..., ..."]
+)
+@pytest.mark.parametrize("shape", [(), (1,), (3,), (1, 3), (1, 1, 1), (2,), (2, 3)])
+def test_a_key_with_a_scalar_assigns_alike_whether_or_not_it_is_ready(key, shape):
+    def assign(k, value):
+        target = np.zeros((2, 3), "int16")
+        exec(f"target[{key}] = value", {"target": target, "k": k, "value": value})
+        return target
+
+    k, host = np.arange(2)[1], numpy.arange(numpy.prod(shape)).reshape(shape) + 1.5
+    for value in (host, host.tolist(), np.array(host)):
+        with Gate(writes=[k]):
+            pending = outcome(assign, k, value)
+        assert described(pending) == described(outcome(assign, k, value))
+        assert described(pending) == described(outcome(assign, 1, value))
+
+
 @pytest.mark.parametrize("dtype", [None, *DTYPES])
 def test_a_list_becomes_the_array_that_python_would_make(dtype, rng):
     items = [*NUMBERS, *(rng.choice(values_of(each, rng)) for each in DTYPES)]
@@ -196,7 +213,7 @@ def test_a_ragged_list_is_refused(source):
 
 
 def test_small_calls_run_no_bytecode():
-    a, m, i, host, frames = np.ones(8), np.ones((4, 4)), np.arange(8), numpy.ones(8), []
+    a, m, i, host = np.ones(8), np.ones((4, 4)), np.arange(8), numpy.ones(8)
 
     def calls():
         total = a[3] * a[4]
@@ -207,13 +224,7 @@ def test_small_calls_run_no_bytecode():
         _ = np.sqrt(2.0), np.exp(1), np.maximum(1, 2.5), np.array([1.0, 2, total]), np.asarray(a)
         return a[[1, 2]], a[i], a + host, m * [1, 2, 3, 4], np.dot(host, a)
 
-    calls()
-    sys.setprofile(lambda frame, event, _: event == "call" and frames.append(frame.f_code.co_name))
-    try:
-        calls()
-    finally:
-        sys.setprofile(None)
-    assert frames == ["calls"]
+    assert python_calls_when_warm(calls) == ["calls"]
 
 
 @pytest.mark.parametrize("mode", [engine.sync, engine.debug, autograd.record, queued])
@@ -260,6 +271,7 @@ def test_the_backward_pass_notices_a_write_to_an_element():
 def test_results_stay_on_their_context():
     x = np.ones(2, device=plait.cpu(1))
     results = [x[0], x[0] * 2, np.array([x[0], 1]), x + [1, 2], x[[0]]]  # noqa: RUF005
+    results += [np.add([1], [x[0]]), np.isclose(1, 2, atol=x)]
     with plait.cpu(1):
         results += [np.sqrt(2.0), np.array([1]), np.array(numpy.ones(1))]
     assert {each.device for each in results} == {plait.cpu(1)}

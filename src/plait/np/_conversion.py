@@ -34,7 +34,7 @@ _stack = bind(joining.stack, ndarray)
 
 
 def _with_native_front(function: _F) -> _F:
-    """The core converts numbers, short lists and small NumPy arrays, and calls this for the rest."""
+    """The core converts numbers, short lists and small NumPy arrays, and passes the rest on."""
     name = function.__name__
     front = _core.make_creator(f"np.{name}", function, name == "array")
     front.__name__ = front.__qualname__ = name
@@ -155,6 +155,8 @@ def host_numbers(source: ArrayLike, what: str) -> Any:
 
 def _stack_lists(source: ArrayLike, dtype: Any, context: Context, axes_left: int) -> Array:
     """Joins nested lists that hold Plait's arrays with `stack`, so that nothing waits."""
+    if isinstance(source, Scalar):  # `asarray` would make a copy, which nothing needs here
+        return _astype(source, dtype or source._dtype, copy=False, device=context)
     if not isinstance(source, list | tuple) or first_device(source) is None:
         return asarray(source, dtype, device=context)
     if axes_left == 0:

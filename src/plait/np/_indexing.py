@@ -76,7 +76,7 @@ def _normalise(item: Any) -> Any:
     if item is None or item is Ellipsis or isinstance(item, slice) or type(item) is int:
         return item
     if next(arrays_in(item), None) is not None:
-        values = as_class(asarray(item), NDArray)
+        values = as_class(item if isinstance(item, _core.Array) else asarray(item), NDArray)
         kind = values._dtype.kind
     else:
         try:

@@ -57,8 +57,8 @@ _GIVES = {
     **dict.fromkeys(
         """
         empty zeros ones full empty_like zeros_like ones_like full_like copy where tensordot tile
-        broadcast_to broadcast_arrays expand_dims atleast_1d atleast_2d atleast_3d ravel meshgrid roll
-        random.uniform random.normal random.exponential random.integers
+        broadcast_to broadcast_arrays expand_dims atleast_1d atleast_2d atleast_3d ravel meshgrid
+        roll random.uniform random.normal random.exponential random.integers
         """.split(),  # noqa: SIM905
         _core.Gives.array,
     ),

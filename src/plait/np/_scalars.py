@@ -1,4 +1,4 @@
-"""The classes of the results that NumPy gives as scalars. np/native/scalars.h says how they work."""
+"""The classes of the results that NumPy gives as scalars. See also native/scalars.h."""
 
 import math
 import numbers
@@ -22,7 +22,7 @@ class Scalar(ndarray):
     """One number, which may not be computed yet. `+=` gives a new one, as it does in NumPy."""
 
     __slots__ = ()
-    __iter__ = __len__ = None  # type: ignore[assignment]
+    __iter__ = None  # type: ignore[assignment]
 
     @property
     def grad(self) -> Any:
@@ -130,13 +130,12 @@ def cast_weak(together: slice, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
     ):
         return args
     strong = [
-        numpy.dtype(each.dtype)
+        each._dtype if isinstance(each, _core.Array) else each.dtype
         for each in operands
         if isinstance(each, _core.Array | numpy.ndarray | numpy.generic)
         and type(each) is not WeakFloat
-        and numpy.dtype(each.dtype) in DTYPES
     ]
-    dtype, values = numpy.result_type(*strong, 1.0), list(args)
+    dtype, values = numpy.result_type(*(each for each in strong if each in DTYPES), 1.0), list(args)
     values[together] = [x.astype(dtype) if type(x) is WeakFloat else x for x in args[together]]
     return tuple(values)
 

@@ -114,8 +114,9 @@ class Adapter final : public Callable {
     }
     ChangedCall changed(raw);
     if (std::ranges::any_of(values, is_weak_scalar)) cast_weak_scalars(changed);
-    convert(changed, modes);
-    return operator_.call(changed.raw(), modes);
+    // It is all or nothing, since an argument that is left may be the one that decides the device.
+    ChangedCall converted(changed.raw());
+    return operator_.call((convert(converted, modes) ? converted : changed).raw(), modes);
   }
 
   // A weak scalar is a float64, so this matters only beside other dtypes.
@@ -130,7 +131,7 @@ class Adapter final : public Callable {
     for (size_t i = 0; i < raw.positional; ++i) changed.replace(i, args[i]);
   }
 
-  void convert(ChangedCall& changed, const Modes& modes) const {
+  bool convert(ChangedCall& changed, const Modes& modes) const {
     const RawCall& raw = changed.raw();
     nb::handle context;
     for (size_t i = 0; i < raw.size(); ++i) {
@@ -140,7 +141,7 @@ class Adapter final : public Callable {
         if (!context) context = array->layout->context;
       } else if (!is_converted && is_sequence(value) &&
                  std::ranges::any_of(items_of(value), Array::from)) {
-        return;  // its arrays may decide the device
+        return false;
       }
     }
     bool has_array = false;
@@ -152,11 +153,12 @@ class Adapter final : public Callable {
       if (Array::from(value)) continue;
       nb::object array = is_python_number(value) ? from_number(value, context, modes)
                                                  : from_host(value, {}, context, modes);
-      if (!array.is_valid()) return;
+      if (!array.is_valid()) return false;
       context = Array::from(array)->layout->context;
       changed.replace(i, std::move(array));
     }
     if (form_.needs_an_array && !has_array) convert_first_number(changed, modes);
+    return true;
   }
 
   // A scalar costs less to make than an ndarray, and the operator cannot tell them apart.

@@ -134,15 +134,11 @@ def isclose(
     a: Operand, b: Operand, rtol: Operand = 1e-5, atol: Operand = 1e-8, equal_nan: Any = False
 ) -> Composition:
     """Whether `abs(a - b) <= atol + rtol * abs(b)`, element by element."""
-    if not isinstance(a, Spec) and not isinstance(b, Spec):  # only a tolerance is an array
-        return compose(
-            lambda F, a, b, *rest: F.isclose(F.full((), a), b, *rest, equal_nan), a, b, rtol, atol
-        )
     kind = type_of(b)
     dtype = kind if isinstance(kind, np.dtype) else result_type(a, b)
     dtype = dtype if dtype.kind == "f" else float64
     a_type = result_type(a) if isinstance(type_of(a), np.dtype) else dtype
-    device = next(each.context for each in (a, b) if isinstance(each, Spec))
+    device = next(each.context for each in (a, b, rtol, atol) if isinstance(each, Spec))
 
     def as_array(F: Any, value: Any, dtype: DType) -> Any:
         if isinstance(value, F.array_class):
