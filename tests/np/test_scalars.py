@@ -64,6 +64,7 @@ u = np.random.rand(); np.result_type(u, 'float32'), np.full(2, u).dtype, np.arra
 r = np.random.default_rng(0); [*map(np.isscalar, (r.random(), r.random(()), r.choice(v)))]
 r = np.random; [*map(np.isscalar, (r.randn(), r.normal(v[0], 1, ()), r.randint(3)))]
 np.random.permutation(i[2]).shape, np.random.choice(i[2], 5).shape
+np.random.default_rng(i[1]).integers(i[1], i[2])
 np.isclose(0.1, np.array([0.1], 'float32'), 0, 0), np.isclose(np.array([0.1], 'float32'), 0.1, 0, 0)
 np.isclose(1, 1.0), np.isclose(1, i), np.isclose(1, 2, atol=v)
 np.allclose(0.5, v.astype('float16')), np.isscalar(np.random.exponential()), np.clip(3, 1, 2)

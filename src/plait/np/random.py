@@ -46,6 +46,7 @@ _PROBABILITY_TOLERANCE = 1e-4  # for their sum, which leaves room for float32 ro
 
 
 def _key_from_seed(seed: Any) -> int:
+    seed = to_python(seed)
     try:
         return int(numpy.random.SeedSequence(seed).generate_state(1, numpy.uint64).view(int64)[0])
     except (TypeError, ValueError):
