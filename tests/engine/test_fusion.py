@@ -91,7 +91,7 @@ EXPRESSIONS = {
     "updated": (update_a_temporary, 3),
     "shifted": (shift_a_temporary, 1),
     "swapped": (swap_roles, 2),
-    "three passes long": (lambda x, y: [sum(x * i for i in range(60))], 117),
+    "three passes long": (lambda x, y: [sum(x * i for i in range(150))], 297),
     "sum": (lambda x, y: [((x - y) ** 2).sum()], 2),
     "row means": (lambda x, y: [(x * y).mean(axis=1)], 1),
     "column maxima": (lambda x, y: [abs(x).max(axis=0)], 1),

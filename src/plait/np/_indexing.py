@@ -13,7 +13,7 @@ from plait.np._conversion import arrays_in, asarray, host_numbers, is_number
 from plait.np._operators import op
 from plait.np.rules import arranging, creation
 from plait.ops.core.dtypes import bool_, int64
-from plait.ops.core.gradients import as_class
+from plait.ops.core.gradients import as_class, spec_of
 from plait.ops.core.specs import check_assignable
 from plait.ops.dispatch.binding import bind
 
@@ -40,6 +40,8 @@ def _set(array: ndarray, key: Any, value: Any) -> None:
         value = asarray(value, array.dtype, device=array.context)
         op.where(mask, value.reshape(()) if value.size == 1 else value, array, array)
     else:
+        if _is_leading_mask(key, array) and key.ndim > 1 and spec_of(array).is_contiguous:
+            array, key = array.reshape(key.size, *array.shape[key.ndim :]), key.reshape(-1)
         nd_indexing.assign(*_as_nd_key(array, key), as_class(value, NDArray))
 
 

@@ -10,8 +10,9 @@
 namespace plait {
 namespace {
 
-// Long enough for the caller to run the rule of a call that has no plan yet.
+// How long held tasks wait for the next call, and how long if that call is running its rule.
 constexpr auto kHoldTime = std::chrono::microseconds(100);
+constexpr auto kHoldTimeWhilePlanning = std::chrono::milliseconds(2);
 
 // A pass may cost this many times as much as the part of it that somebody is waiting for.
 constexpr double kLongestDetour = 3;
@@ -63,6 +64,11 @@ bool Scheduler::can_follow_held(const Program& program) const {
 bool Scheduler::extends_ready_pass(const Program& program, const Accesses& accesses) {
   const Lock held = lock();
   return are_held_ready_ && can_follow_held(program) && waits_only_for_held(accesses);
+}
+
+void Scheduler::hold_while_planning() {
+  const Lock held = lock();
+  if (!held_.empty()) release_time_ = Clock::now() + kHoldTimeWhilePlanning;
 }
 
 // For a new task, before it joins its variables.

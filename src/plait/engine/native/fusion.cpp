@@ -101,7 +101,7 @@ bool Fusion::add(Task& task) {
 
 bool Fusion::add_elementwise(Task& task) {
   if (lines.size() + task.program->steps.size() > kMostLines) return false;
-  const size_t first_value = values.size();
+  first_of_task_ = values.size();
   for (const auto& step : task.program->steps) {
     Line& line = lines.emplace_back(step->instruction());
     const std::vector<Elements>& operands = line.instruction->operands;
@@ -116,7 +116,7 @@ bool Fusion::add_elementwise(Task& task) {
       } else if (elements.slot != kScratchSlot) {
         value = array_value(access_in(task, elements.slot), elements, writes);
       } else if (is_contiguous(elements, line.instruction->shape)) {
-        value = scratch_value(first_value, elements, writes);
+        value = scratch_value(elements, writes);
       }
       if (!value) return false;
       line.values[i] = static_cast<uint16_t>(*value);
@@ -129,7 +129,9 @@ bool Fusion::add_elementwise(Task& task) {
 std::optional<size_t> Fusion::array_value(const Access& access, const Elements& elements,
                                           bool writes) {
   size_t same = values.size();
-  for (size_t i = 0; i < values.size(); ++i) {
+  // No task used a new array before its creator, so the search is short for temporaries.
+  const size_t first = access.mode == Mode::create ? first_of_task_ : 0;
+  for (size_t i = values.size(); i-- > first;) {
     const Value& other = values[i];
     if (!other.access || other.access->variable != access.variable) continue;
     if (start_of(*other.access, *other.elements) == start_of(access, elements) &&
@@ -138,6 +140,7 @@ std::optional<size_t> Fusion::array_value(const Access& access, const Elements& 
     } else if ((writes || other.is_written) && other.access->range.meets(access.range)) {
       return {};
     }
+    if (other.access->mode == Mode::create) break;
   }
   if (same == values.size()) values.push_back({&elements, &access});
   values[same].is_written |= writes;
@@ -145,12 +148,12 @@ std::optional<size_t> Fusion::array_value(const Access& access, const Elements& 
 }
 
 // Each write to scratch gives a new register, and a read must be of exactly one of those.
-std::optional<size_t> Fusion::scratch_value(size_t first, const Elements& elements, bool writes) {
+std::optional<size_t> Fusion::scratch_value(const Elements& elements, bool writes) {
   if (writes) {
     values.push_back({.elements = &elements, .is_written = true, .is_register = true});
     return values.size() - 1;
   }
-  for (size_t i = values.size(); i-- > first;) {
+  for (size_t i = values.size(); i-- > first_of_task_;) {
     const Elements& written = *values[i].elements;
     if (written.slot != kScratchSlot || written.offset != elements.offset) continue;
     if (have_same_pattern(written, elements)) return i;

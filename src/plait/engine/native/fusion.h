@@ -28,8 +28,8 @@ bool can_follow(const Program& first, const Program& next);
 class Fusion {
  public:
   // This bounds the time that forming a pass takes under the scheduler's lock.
-  static constexpr size_t kMostTasks = 48;
-  static constexpr size_t kMostLines = 2 * kMostTasks;
+  static constexpr size_t kMostTasks = 128;
+  static constexpr size_t kMostLines = 192;
 
   // One operand of the pass: a task's scalar, a part of its scratch, or an array.
   struct Value {
@@ -69,7 +69,9 @@ class Fusion {
   bool add_elementwise(Task& task);
   bool add_reduction(Task& task);
   std::optional<size_t> array_value(const Access& access, const Elements& elements, bool writes);
-  std::optional<size_t> scratch_value(size_t first, const Elements& elements, bool writes);
+  std::optional<size_t> scratch_value(const Elements& elements, bool writes);
+
+  size_t first_of_task_ = 0;  // the first value of the task that is being added
 };
 
 }  // namespace plait

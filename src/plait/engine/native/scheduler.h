@@ -138,6 +138,7 @@ class Scheduler {
   // Whether this call would join held tasks that can all start at once. Their temporaries will then
   // never be allocated, so the backlog need not slow it.
   bool extends_ready_pass(const Program& program, const Accesses& accesses);
+  void hold_while_planning();
 
   // ---- process.cpp: fork and exit
 

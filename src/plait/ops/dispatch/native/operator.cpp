@@ -51,6 +51,7 @@ class Operator final : public Callable {
   }
 
   [[gnu::noinline]] nb::object plan_and_launch(const RawCall& given, const Modes& modes) const {
+    scheduler.hold_while_planning();
     const nb::tuple frozen = freeze(given);
     const RawCall raw{PySequence_Fast_ITEMS(frozen.ptr()), given.positional, given.keywords};
     const Arguments arguments(*signature_, raw, modes);

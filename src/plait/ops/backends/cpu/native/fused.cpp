@@ -9,14 +9,17 @@
 namespace plait {
 namespace {
 
-constexpr int64_t kTileUnit = 64;  // elements; so that every tile but a row's last is whole vectors
+// In elements. Threads then share no cache line, and only a row's last tile has a partial vector.
+constexpr int64_t kChunkUnit = 64, kTileUnit = 16;
 
 // The registers share this much of the stack, and each takes no more than its part of the L1 cache.
-constexpr int64_t kRegistersBytes = 64 << 10;
+constexpr int64_t kRegistersBytes = 48 << 10;
 constexpr int64_t kLargestTileBytes = 4 << 10;
 
 // Some of NumPy's loops take arrays that touch for arrays that overlap, and then give other bits.
 constexpr int64_t kGapBytes = kAlignment;
+
+static_assert(kRegistersBytes / Fusion::kMostLines >= kGapBytes + kTileUnit * sizeof(double));
 
 // Short segments of a reduction are computed together, up to this size.
 constexpr int64_t kBatchBytes = 16 << 10;
@@ -35,7 +38,7 @@ class Fused final : public RangeKernel {
     int64_t size = 1;
     for (const int64_t each : shape_) size *= each;
     if (!reduction_) {
-      cut(size, element_cost, kTileUnit);
+      cut(size, element_cost, kChunkUnit);
       return;
     }
     const int64_t segment = reduction_->start_of(1), itemsize = reduction_->input.itemsize;
