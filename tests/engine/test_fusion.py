@@ -126,7 +126,7 @@ UFUNCS = {
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "int8", "int64", "bool"])
 def test_no_function_depends_on_the_position_of_an_element(dtype, rng, instruction_set):
     """The view makes the pass go row by row, where each function alone takes its arrays whole."""
-    special = [0.0, -0.0, 1, -1, 2, numpy.inf, -numpy.inf, numpy.nan, 1e-40, 1e30]
+    special = [0.0, -0.0, 1, -1, 2, numpy.inf, -numpy.inf, numpy.nan, -numpy.nan, 1e-40, 1e30]
     shape = (2, 67, 101)
     values = numpy.where(
         rng.random(shape) < 0.5, rng.choice(special, shape), rng.normal(0, 3, shape)
@@ -228,6 +228,20 @@ def test_temporaries_are_never_allocated():
         assert abs(total.item() / (1 << 20) + 1.2) < 1e-5
         assert held() - before < 1 << 21
     """)
+
+
+def test_the_backlog_lets_temporaries_pass_but_not_dropped_inputs():
+    run_script(
+        """
+        host, x = np.ones(1 << 18, "float32"), nd.ones(1 << 18)
+        peak = 0
+        for _ in range(100):
+            x += nd.array(host)
+            peak = max(peak, engine.stats()["backlog_bytes"])
+        assert x[0].item() == 101 and peak < 8 << 20, peak
+        """,
+        PLAIT_BACKLOG_MB="4",
+    )
 
 
 @pytest.mark.not_under_tsan(reason="it cannot start threads after a fork")

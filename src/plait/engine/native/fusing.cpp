@@ -63,7 +63,16 @@ bool Scheduler::can_follow_held(const Program& program) const {
 
 bool Scheduler::extends_ready_pass(const Program& program, const Accesses& accesses) {
   const Lock held = lock();
-  return are_held_ready_ && can_follow_held(program) && waits_only_for_held(accesses);
+  if (!are_held_ready_ || !can_follow_held(program) || !waits_only_for_held(accesses)) return false;
+  int64_t allocated = backlog_;
+  for (const Task* task : held_) {
+    for (const Access& access : task->accesses) {
+      const Variable& variable = *access.variable;
+      if (access.mode == Mode::create && variable.in_backlog)
+        allocated -= capped(variable.footprint());
+    }
+  }
+  return allocated <= backlog_limit_;
 }
 
 void Scheduler::hold_while_planning() {
@@ -96,20 +105,21 @@ void Scheduler::release_held() {
 
 // For a task that may lead a pass, and is about to start. Returns false if it is deferred instead.
 //
-// While a wide pass starts and ends, a thread has nothing to do. It would run the newer tasks that
-// do not depend on that pass one by one, and store their temporaries. They fuse better afterwards.
+// While a wide pass starts and ends, a thread has nothing to do. It would start on the rest of the
+// expression, one task at a time, and store its temporaries. That fuses better afterwards.
 bool Scheduler::begin_pass(Task& leader) {
   const auto is_temporary = [](const Access& access) {
     return access.mode == Mode::create && access.variable->orphaned;
   };
   if (wide_pass_ && wide_pass_->sequence < leader.sequence &&
+      can_follow(*wide_pass_->program, *leader.program) &&
       std::ranges::any_of(leader.accesses, is_temporary)) {
     withdraw(leader);
     deferred_.push_back(&leader);
     return false;
   }
   const double cost = gather_members(leader);
-  if (!wide_pass_ && cost >= kWidePassCost * threads_) wide_pass_ = &leader;
+  if (!wide_pass_ && leader.fusion && cost >= kWidePassCost * threads_) wide_pass_ = &leader;
   return true;
 }
 

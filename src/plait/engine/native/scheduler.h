@@ -135,8 +135,8 @@ class Scheduler {
 
   // ---- fusing.cpp: holding tasks, and forming passes of them
 
-  // Whether this call would join held tasks that can all start at once. Their temporaries will then
-  // never be allocated, so the backlog need not slow it.
+  // Whether this call would join held tasks that can all start at once, and only their temporaries
+  // fill the backlog. Those will then never be allocated, so the call need not be slowed.
   bool extends_ready_pass(const Program& program, const Accesses& accesses);
   void hold_while_planning();
 

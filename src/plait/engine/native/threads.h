@@ -2,6 +2,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 
 #include <cfenv>
@@ -9,6 +10,15 @@
 #include <thread>
 
 namespace plait {
+
+// Only a hint, since the thread may move at any time.
+inline int current_core() {
+#ifdef __linux__
+  return sched_getcpu();
+#else
+  return 0;
+#endif
+}
 
 // The thread leaves signals to Python's threads, whose system calls they must interrupt.
 // Returns false if the system has no thread to give.

@@ -3,8 +3,6 @@
 // Why no wake-up is lost (I4): a worker counts in `searching_` from when it is started, woken or
 // runs dry until it has looked for work under the lock, and it sleeps only if that look found none.
 // So `recruit` may rely on each searcher to see whatever has been offered by now.
-#include <sched.h>
-
 #include "engine/native/noise.h"
 #include "engine/native/scheduler.h"
 #include "engine/native/threads.h"
@@ -23,13 +21,7 @@ constexpr int kAwaitedPriority = std::numeric_limits<int>::max();
 
 // Cores take chunks from opposite ends, so that in pass after pass over an array, each finds much
 // the same part in its own cache.
-bool is_on_odd_core() {
-#ifdef __linux__
-  return sched_getcpu() & 1;
-#else
-  return false;
-#endif
-}
+bool is_on_odd_core() { return current_core() & 1; }
 
 }  // namespace
 

@@ -143,6 +143,13 @@ struct Modulo {
   }
 };
 
+// Of two NaNs the hardware returns the first, and the compiler may order them one way in a loop's
+// vectors and the other in its tail. This always gives `a`, so that position does not matter (P5).
+template <class Operation>
+struct Commuting {
+  auto operator()(auto a, auto b) const { return Operation{}(a, a != a ? a : b); }
+};
+
 // Unlike && and ||, it has no branch.
 template <class Combine>
 struct Logical {
@@ -195,9 +202,10 @@ Loop own_loop(std::string_view name, nb::handle dtype) {
                      if (name == "minimum") return {binary<T, formulas::Minimum>, cost};
                      if (name == "where") return {ternary<T, formulas::Where>, cost};
                      if constexpr (std::is_floating_point_v<T>) {
-                       if (name == "add") return {binary<T, std::plus<>>, cost};
+                       if (name == "add") return {binary<T, Commuting<std::plus<>>>, cost};
                        if (name == "subtract") return {binary<T, std::minus<>>, cost};
-                       if (name == "multiply") return {binary<T, std::multiplies<>>, cost};
+                       if (name == "multiply")
+                         return {binary<T, Commuting<std::multiplies<>>>, cost};
                        if (name == "divide") return {binary<T, std::divides<>>, cost};
                        if (name == "sqrt") return {unary<T, SquareRoot>, 1.5 * cost};
                      }
@@ -246,7 +254,7 @@ void square_or_raise(char** data, const npy_intp* count, const npy_intp* strides
   if (strides[1] == 0 && element_at<T>(data[1], 0, 0) == 2) {
     char* operands[] = {data[0], data[0], data[2]};
     const npy_intp steps[] = {strides[0], strides[0], strides[2]};
-    binary<T, std::multiplies<>>(operands, count, steps, nullptr);
+    binary<T, Commuting<std::multiplies<>>>(operands, count, steps, nullptr);
   } else {
     const Loop& general = *static_cast<const Loop*>(extra);
     general.function(data, count, strides, general.extra.get());

@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "engine/native/fusion.h"
+#include "engine/native/threads.h"
 #include "ops/backends/cpu/native/kernels.h"
 #include "ops/core/native/axes.h"
 
@@ -12,7 +13,7 @@ namespace {
 // In elements. Threads then share no cache line, and only a row's last tile has a partial vector.
 constexpr int64_t kChunkUnit = 64, kTileUnit = 16;
 
-// The registers share this much of the stack, and each takes no more than its part of the L1 cache.
+// The registers share this much memory, and each takes no more than its part of the L1 cache.
 constexpr int64_t kRegistersBytes = 48 << 10;
 constexpr int64_t kLargestTileBytes = 4 << 10;
 
@@ -37,18 +38,18 @@ class Fused final : public RangeKernel {
     for (const Fusion::Line& line : fusion.lines) element_cost += line.instruction->cost;
     int64_t size = 1;
     for (const int64_t each : shape_) size *= each;
-    if (!reduction_) {
+    if (reduction_) {
+      const int64_t segment = reduction_->start_of(1), itemsize = reduction_->input.itemsize;
+      cut(reduction_->segments,
+          static_cast<double>(segment) * (element_cost + reduction_->element_cost));
+      segments_per_batch_ = std::max<int64_t>(kBatchBytes / (segment * itemsize), 1);
+      workspace_bytes_ += aligned(segments_per_batch_ * segment * itemsize);
+    } else {
       cut(size, element_cost, kChunkUnit);
-      return;
     }
-    const int64_t segment = reduction_->start_of(1), itemsize = reduction_->input.itemsize;
-    cut(reduction_->segments,
-        static_cast<double>(segment) * (element_cost + reduction_->element_cost));
-    segments_per_batch_ = std::max<int64_t>(kBatchBytes / (segment * itemsize), 1);
-    buffer_bytes_ = aligned(segments_per_batch_ * segment * itemsize);
-    is_buffer_taken_ = std::vector<std::atomic<bool>>(std::min<int64_t>(threads, chunks));
-    buffers_offset_ = aligned(scratch_bytes);
-    scratch_bytes = buffers_offset_ + std::ssize(is_buffer_taken_) * buffer_bytes_;
+    is_workspace_taken_ = std::vector<std::atomic<bool>>(std::min<int64_t>(threads, chunks));
+    workspaces_offset_ = aligned(scratch_bytes);
+    scratch_bytes = workspaces_offset_ + std::ssize(is_workspace_taken_) * workspace_bytes_;
   }
 
  private:
@@ -118,28 +119,33 @@ class Fused final : public RangeKernel {
     const int64_t share =
         kRegistersBytes / std::max<int64_t>(std::ssize(busy_until), 1) - kGapBytes;
     tile_ = std::min(share, kLargestTileBytes) / widest / kTileUnit * kTileUnit;
-    for (Register& each : registers_) each.offset *= tile_ * widest + kGapBytes;
+    const int64_t pitch = aligned(tile_ * widest) + kGapBytes;
+    for (Register& each : registers_) each.offset *= pitch;
+    workspace_bytes_ = registers_bytes_ = std::ssize(busy_until) * pitch;
   }
 
   void run_range(char* const* slots, int64_t begin, int64_t end) const override {
-    if (!reduction_) return evaluate(begin, end, nullptr);
-
-    size_t number = 0;
-    while (is_buffer_taken_[number].exchange(true, std::memory_order_acquire)) {
-      number = (number + 1) % is_buffer_taken_.size();
+    // Each core tries the same one first, which is then in its cache.
+    size_t number = static_cast<size_t>(current_core()) % is_workspace_taken_.size();
+    while (is_workspace_taken_[number].exchange(true, std::memory_order_acquire)) {
+      number = (number + 1) % is_workspace_taken_.size();
     }
-    char* const buffer = slots[kScratchSlot] + buffers_offset_ + number * buffer_bytes_;
-    for (int64_t first = begin; first < end; first += segments_per_batch_) {
-      const int64_t last = std::min(first + segments_per_batch_, end);
-      evaluate(reduction_->start_of(first), reduction_->start_of(last), buffer);
-      reduction_->reduce(buffer, slots, first, last);
+    char* const registers = slots[kScratchSlot] + workspaces_offset_ + number * workspace_bytes_;
+    if (reduction_) {
+      char* const buffer = registers + registers_bytes_;
+      for (int64_t first = begin; first < end; first += segments_per_batch_) {
+        const int64_t last = std::min(first + segments_per_batch_, end);
+        evaluate(reduction_->start_of(first), reduction_->start_of(last), registers, buffer);
+        reduction_->reduce(buffer, slots, first, last);
+      }
+    } else {
+      evaluate(begin, end, registers, nullptr);
     }
-    is_buffer_taken_[number].store(false, std::memory_order_release);
+    is_workspace_taken_[number].store(false, std::memory_order_release);
   }
 
   // Computes these elements, in row-major order. Those that are to be reduced go to `buffer`.
-  void evaluate(int64_t begin, int64_t end, char* buffer) const {
-    alignas(kAlignment) char registers[kRegistersBytes];
+  void evaluate(int64_t begin, int64_t end, char* registers, char* buffer) const {
     std::array<char*, kMostValues> tiles;
     for (const auto& [value, offset] : registers_) tiles[value] = registers + offset;
 
@@ -181,11 +187,14 @@ class Fused final : public RangeKernel {
   std::vector<Call> calls_;
   int64_t tile_ = 0;
 
-  // Each thread that runs a chunk takes one of the buffers, which follow the reduction's scratch.
   const Reduction* reduction_;
   size_t reduced_value_ = 0;
-  int64_t segments_per_batch_ = 0, buffer_bytes_ = 0, buffers_offset_ = 0;
-  mutable std::vector<std::atomic<bool>> is_buffer_taken_;
+  int64_t segments_per_batch_ = 0;
+
+  // Each thread that runs a chunk takes a workspace: the registers, and then a batch of segments.
+  // The workspaces follow the reduction's own scratch.
+  int64_t registers_bytes_ = 0, workspace_bytes_ = 0, workspaces_offset_ = 0;
+  mutable std::vector<std::atomic<bool>> is_workspace_taken_;
 };
 
 }  // namespace
