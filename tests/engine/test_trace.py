@@ -57,8 +57,10 @@ def test_every_lane_and_every_thread_is_recorded_in_order():
 
 
 def test_a_large_kernel_has_many_chunks_in_few_runs():
+    x = nd.ones(4_000_000)
+    x.wait_to_read()
     with tracing() as trace:
-        nd.ones(4_000_000) * 2
+        x * 2
     runs = trace.tasks()[-1].runs
     assert sum(run.chunks for run in runs) > 8
     assert all(run.start < run.end for run in runs)
@@ -103,7 +105,9 @@ def test_each_task_starts_after_those_that_it_depends_on(rng, either_path):
     edges = [(a, b) for b, older in dependencies(tasks.values()).items() for a in older]
     assert len(tasks) == 150
     assert len(edges) >= 148
-    assert all(tasks[a].released <= tasks[b].started for a, b in edges)
+    for a, b in edges:
+        is_one_pass = tasks[b].fused_into in {a, tasks[a].fused_into} - {None}
+        assert is_one_pass or tasks[a].released <= tasks[b].started
 
 
 def test_a_closure_that_returns_a_future_outlasts_its_run():

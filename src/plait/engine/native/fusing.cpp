@@ -72,7 +72,7 @@ bool Scheduler::extends_ready_pass(const Program& program, const Accesses& acces
         allocated -= capped(variable.footprint());
     }
   }
-  return allocated <= backlog_limit_;
+  return allocated <= backlog_limit_ / 2;  // where a slowed caller would resume
 }
 
 void Scheduler::hold_while_planning() {
