@@ -14,6 +14,11 @@ namespace {
 constexpr auto kHoldTime = std::chrono::microseconds(100);
 constexpr auto kHoldTimeWhilePlanning = std::chrono::milliseconds(2);
 
+// Workers are idle while the caller makes the held calls, each of which takes about this many
+// nanoseconds. So small tasks, which gain less from a long pass, are held in smaller numbers.
+constexpr double kCallCost = 2000;
+constexpr int kFewestHeld = 16;
+
 // A pass may cost this many times as much as the part of it that somebody is waiting for.
 constexpr double kLongestDetour = 3;
 
@@ -56,9 +61,12 @@ bool waits_only_for_held(const Accesses& accesses) {
 }  // namespace
 
 bool Scheduler::can_follow_held(const Program& program) const {
-  return !held_.empty() && held_.size() < Fusion::kMostTasks &&
+  if (held_.empty()) return false;
+  const Program& first = *held_.front()->program;
+  const double most = std::clamp<double>(first.cost / kCallCost, kFewestHeld, Fusion::kMostTasks);
+  return static_cast<double>(held_.size()) < most &&
          held_.back()->program->fuses_as == Program::Fuses::elementwise &&
-         can_follow(*held_.front()->program, program);
+         can_follow(first, program);
 }
 
 bool Scheduler::extends_ready_pass(const Program& program, const Accesses& accesses) {
