@@ -7,6 +7,7 @@ import textwrap
 import threading
 import time
 from concurrent.futures import Future
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import plait
@@ -42,6 +43,15 @@ class Gate:
 
     def __exit__(self, *error):
         self.open()
+
+
+@contextmanager
+def all_queued(*arrays):
+    """No call on these arrays starts before the block ends, and none is then held for fusion."""
+    with Gate(writes=[*arrays, unrelated := engine.Var()]):
+        yield
+        with suppress(TimeoutError):
+            engine.wait(unrelated, timeout=0)  # any wait releases held tasks
 
 
 def until(condition):

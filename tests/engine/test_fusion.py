@@ -4,7 +4,7 @@ import json
 
 import numpy
 import pytest
-from support import DEADLINE, Gate, failing, in_thread, run_script, until
+from support import DEADLINE, Gate, all_queued, failing, in_thread, run_script, until
 
 from plait import _core, autograd, engine, nd, np, profiler
 from plait.engine._trace import tracing
@@ -24,7 +24,7 @@ def run_together(function, *arrays):
     """Queues all the calls before any can start. Returns the result, and how many were fused."""
     nd.waitall()
     before = engine.stats()["fused"]
-    with Gate(writes=arrays):
+    with all_queued(*arrays):
         result = function(*arrays)
     nd.waitall()
     return result, engine.stats()["fused"] - before
@@ -91,7 +91,6 @@ EXPRESSIONS = {
     "updated": (update_a_temporary, 3),
     "shifted": (shift_a_temporary, 1),
     "swapped": (swap_roles, 2),
-    "three passes long": (lambda x, y: [sum(x * i for i in range(150))], 297),
     "sum": (lambda x, y: [((x - y) ** 2).sum()], 2),
     "row means": (lambda x, y: [(x * y).mean(axis=1)], 1),
     "column maxima": (lambda x, y: [abs(x).max(axis=0)], 1),
@@ -157,6 +156,21 @@ def test_no_function_depends_on_the_position_of_an_element(dtype, rng, instructi
     assert fused > 15
 
 
+def test_a_long_expression_takes_few_passes_although_its_terms_are_all_ready():
+    run_script(
+        """
+        from support import all_queued
+        x = nd.ones(100_000)
+        x.wait_to_read()
+        with all_queued(x):
+            total = sum(x * i for i in range(150))
+        nd.waitall()
+        assert (engine.stats()["fused"], total[-1].item()) == (300 - 3, sum(range(150)))
+        """,
+        PLAIT_NUM_THREADS="2",
+    )
+
+
 def test_the_backward_pass_is_fused_too(rng):
     def gradient(x, y):
         x.attach_grad()
@@ -219,11 +233,12 @@ def test_a_held_task_starts_although_nobody_waits(threads):
 
 def test_temporaries_are_never_allocated():
     run_script("""
+        from support import all_queued
         held = lambda: engine.stats()["bytes_in_use"] + engine.stats()["bytes_cached"]
         x = nd.ones(1 << 20)
         x.wait_to_read()
         before = held()
-        with Gate(writes=[x]):
+        with all_queued(x):
             total = ((x * 2 + 1) * (x - 3) / (x * x + 4)).sum()
         assert abs(total.item() / (1 << 20) + 1.2) < 1e-5
         assert held() - before < 1 << 21
@@ -265,7 +280,7 @@ def test_a_child_finishes_a_pass_that_was_held_queued_or_running():
 def test_the_trace_and_the_profile_say_what_was_fused(tmp_path):
     x = nd.ones(SHAPE)
     x.wait_to_read()
-    with profiler.profile() as profile, tracing() as trace, Gate(writes=[x]):
+    with profiler.profile() as profile, tracing() as trace, all_queued(x):
         nd.tanh(x * 2) + 1
     _, leader, *members = tasks = trace.tasks()
     assert [task.fused_into for task in members] == [leader.number] * 2

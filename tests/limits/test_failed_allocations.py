@@ -33,6 +33,13 @@ WORKLOADS = {
             assert x[1, 0].item() == 3
             ones.result()
         """,
+    "a fused pass": """
+        def work():
+            x = nd.ones(200_000)
+            kept = x * 2
+            x += kept * kept
+            assert (x - kept).sum().item() == 600_000
+        """,
     "a late failure": """
         def work():
             x, bad = nd.ones(1), failing()
