@@ -19,7 +19,7 @@
 #include "ops/backends/gpu/native/stages.h"
 #include "ops/core/native/axes.h"
 #include "ops/dispatch/native/function.h"
-#include "ops/dispatch/native/plan.h"
+#include "ops/dispatch/native/template.h"
 
 NB_MODULE(_core, module) {
   using namespace plait;
@@ -32,7 +32,8 @@ NB_MODULE(_core, module) {
         bind_operators,   bind_plans,  bind_map,         bind_element_loops, bind_update_loops,
         bind_index_loops, bind_arange, bind_random,      bind_reduce,        bind_scans,
         bind_lapack,      bind_topk,   bind_activations, bind_blas,          bind_gemm,
-        bind_indexers,    bind_dlpack, bind_axes,        bind_fused}) {
+        bind_indexers,    bind_dlpack, bind_axes,        bind_fused,         bind_operands,
+        bind_templates}) {
     bind(module);
   }
 

@@ -117,11 +117,11 @@ class _Converter:
         )
 
     def _wrap_planner(self, planner: Planner) -> Planner:
-        def plan(counts: tuple[int, int], /, *args: Any, **kwargs: Any) -> Any:
+        def plan(native: _core.Plan, counts: tuple[int, int], /, *args: Any, **kwargs: Any) -> Any:
             values = (*args, *kwargs.values())
             kinds = list(map(_kind_of, self._parameters_for(args, kwargs), values))
             if all(map(_is_acceptable, kinds, values)) and not self._only_numbers(kinds, values):
-                return planner(counts, *args, **kwargs)
+                return planner(native, counts, *args, **kwargs)
             return self._call_with_arrays
 
         return plan

@@ -6,12 +6,17 @@ import pickle
 import sys
 import warnings
 import weakref
+from typing import Annotated
 
 import numpy as np
 import pytest
+from plait.nd import NDArray
 
 import plait
 from plait import PlaitError, _core, nd
+from plait.ops.core.declaration import Operator
+from plait.ops.core.plans import View
+from plait.ops.core.specs import DISJOINT, IDENTICAL, OVERLAPPING
 from plait.ops.dispatch.binding import bind
 from plait.ops.library.elementwise import arithmetic, functions
 from plait.ops.library.shape import reshaping
@@ -206,9 +211,10 @@ def test_large_plans_are_bounded_in_bytes(call):
 
 
 def test_the_cache_is_bounded():
+    nothing = nd.empty((0, 1))
     before, count = _core.plans_made(), 2 * _core.PLAN_CACHE_CAPACITY
     for size in range(1, count + 1):
-        assert nd.empty((0, size, 17)).shape == (0, size, 17)
+        assert nd.tile(nothing, (1, size)).shape == (0, size)
     assert _core.plans_made() - before == count
     assert _core.PLAN_CACHE_CAPACITY // 2 < _core.plans_cached() <= _core.PLAN_CACHE_CAPACITY
     assert (grid() + 1).sum().item() == 78
@@ -248,3 +254,32 @@ def test_an_operator_looks_like_a_function():
     assert nd.topk.__doc__.startswith("The `k` largest")
     for function in (nd.topk, nd.abs, nd.random.uniform, nd.NDArray.sum):
         assert pickle.loads(pickle.dumps(function)) is function
+
+
+def test_overlaps_among_many_targets_are_those_of_each_pair(rng):
+    seen = []
+
+    def rule(inputs, targets: Annotated[tuple, _core.Role.target]):
+        seen[:] = [spec.overlap for spec in (*inputs, *targets)]
+        return View(inputs[0])
+
+    storages = nd.zeros(12), nd.zeros(12)
+    for _ in range(300):
+        starts = rng.integers(0, 4, rng.integers(2, 7)) * 3
+        places = [(rng.integers(2), start, start + rng.choice([0, 3, 3, 4])) for start in starts]
+        places = [(storage, start, min(stop, 12)) for storage, start, stop in places]
+        views = [storages[storage][start:stop] for storage, start, stop in places]
+        first_target = rng.integers(1, len(views))
+        bind(Operator("overlaps", rule, list, ""), NDArray)(
+            views[:first_target], views[first_target:]
+        )
+
+        def overlap(a, b):
+            meet = a[0] == b[0] and max(a[1], b[1]) < min(a[2], b[2])
+            return DISJOINT if not meet else IDENTICAL if a == b else OVERLAPPING
+
+        targets = range(first_target, len(views))
+        assert seen == [
+            max([overlap(place, places[t]) for t in targets if t != at], default=DISJOINT)
+            for at, place in enumerate(places)
+        ], places

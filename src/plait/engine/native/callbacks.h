@@ -18,6 +18,8 @@
   /* dispatch */                \
   X(Spec)                       \
   X(Number)                     \
+  X(Size)                       \
+  X(trace_rule)                 \
   X(refuse_number)              \
   X(warn_of_lost_fraction)      \
   X(refuse_by_guard)            \

@@ -91,32 +91,9 @@ LayoutRef Layout::of(nb::handle description) {
 }
 
 void bind_layouts(nb::module_& module) {
-  // None if the array would be larger than `most_bytes`.
-  module.def("contiguous_strides",
-             [](nb::tuple shape, int64_t stride, int64_t most_bytes) -> nb::object {
-               Dims strides(shape.size());
-               for (size_t axis = shape.size(); axis-- > 0;) {
-                 strides[axis] = stride;
-                 int64_t size;
-                 if (!nb::try_cast(shape[axis], size) ||
-                     __builtin_mul_overflow(stride, std::max<int64_t>(size, 1), &stride) ||
-                     stride > most_bytes) {
-                   return nb::none();
-                 }
-               }
-               return tuple_from(strides);
-             });
   module.def("byte_span", [](nb::handle shape, nb::handle strides, int64_t itemsize) {
     const Range span = byte_span(dims_from(shape), dims_from(strides), itemsize);
     return nb::make_tuple(span.begin, span.end);
-  });
-  module.def("is_contiguous", [](nb::handle sizes, nb::handle given, int64_t expected) {
-    const Dims shape = dims_from(sizes), strides = dims_from(given);
-    for (size_t axis = shape.size(); axis-- > 0;) {
-      if (shape[axis] != 1 && strides[axis] != expected) return false;
-      if (__builtin_mul_overflow(expected, shape[axis], &expected)) return false;
-    }
-    return true;
   });
 }
 

@@ -16,6 +16,7 @@ from plait.engine._context import Context, current_context
 from plait.engine._errors import ArgumentError, ArgumentTypeError, AxisError, RangeError
 from plait.ops.core.dtypes import DTYPES, DType, dtype_names, float32
 from plait.ops.core.plans import Scalar
+from plait.ops.core.sizes import Size
 from plait.ops.core.specs import Number, Shape, Spec
 
 _CANONICAL = {dtype: dtype for dtype in DTYPES}
@@ -85,7 +86,7 @@ def integers(name: str, value: object, lowest: int | None = None) -> Shape:
     given = items(value)
     if not all(type(item) is int or isinstance(item, numbers.Integral) for item in given):
         raise wrong_type(name, "an integer or a tuple of integers", value)
-    result = tuple(map(int, given))
+    result: Shape = tuple([item if isinstance(item, Size) else int(item) for item in given])
     if lowest is not None and any(item < lowest for item in result):
         raise ArgumentError(f"{name} cannot hold a number below {lowest}, got {result}")
     return result

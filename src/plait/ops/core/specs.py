@@ -54,7 +54,12 @@ class Spec:
 
     @property
     def is_contiguous(self) -> bool:
-        return self.size == 0 or _core.is_contiguous(self.shape, self.strides, self.dtype.itemsize)
+        expected = self.dtype.itemsize
+        for size, stride in zip(self.shape[::-1], self.strides[::-1], strict=True):
+            if stride != expected and size != 1:
+                return self.size == 0
+            expected *= size
+        return True
 
     @property
     def span(self) -> tuple[int, int]:
@@ -154,11 +159,13 @@ class Output(NamedTuple):
 
 
 def contiguous_strides(shape: Shape, dtype: DType) -> Shape:
-    strides = _core.contiguous_strides(shape, dtype.itemsize, MAX_BYTES)
-    if strides is None:
-        size = math.prod(size or 1 for size in shape) * dtype.itemsize
-        raise RangeError(f"shape {shape} is too large: as {dtype} it would take {size} bytes")
-    return strides
+    strides, span = [], dtype.itemsize
+    for size in shape[::-1]:
+        strides.append(span)
+        span *= size or 1
+    if span > MAX_BYTES:
+        raise RangeError(f"shape {shape} is too large: as {dtype} it would take {span} bytes")
+    return tuple(strides[::-1])
 
 
 def reshaped_view(data: Spec, shape: Shape) -> Spec | None:

@@ -6,12 +6,14 @@ A step is emitted once, when a plan is made, and runs each time that the plan is
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 from plait import _core
 from plait.engine._context import Context
 from plait.engine._errors import RangeError
 from plait.ops.core.dtypes import DType, bool_, compute_dtype, float64, int64, uint8, widest_integer
 from plait.ops.core.plans import Scalar, Writes
+from plait.ops.core.sizes import Size
 from plait.ops.core.specs import (
     DISJOINT,
     IDENTICAL,
@@ -87,7 +89,7 @@ class Steps(ABC):
 
     def __init__(self, cells: ScalarArguments) -> None:
         self._cells = cells
-        self._constants: dict[tuple[str, DType], Spec] = {}
+        self._constants: dict[tuple[int | str, DType], Spec] = {}
         self._scratch_in_use = 0
         self.scratch_bytes = 0
         """The most that is in use at once, which is what the task allocates."""
@@ -143,8 +145,9 @@ class Steps(ABC):
             with self.scratch_scope():
                 yield tile
 
-    def constant(self, value: float, dtype: DType) -> Spec:
-        key = repr(value), dtype  # unlike the value, its text tells 0 from -0 and matches NaN
+    def constant(self, value: Any, dtype: DType) -> Spec:
+        # Unlike a value, its text tells 0 from -0 and matches NaN.
+        key = value.register if isinstance(value, Size) else repr(value), dtype
         if key not in self._constants:
             self._constants[key] = self._cells.spec(Scalar(value, dtype))
         return self._constants[key]

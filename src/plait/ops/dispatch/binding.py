@@ -10,8 +10,10 @@ from plait.engine._errors import ArgumentError, ArgumentTypeError, PlaitError, R
 from plait.ops.core.attributes import array, warn, warn_of_lost_fraction
 from plait.ops.core.declaration import ND, OPERATORS, Face, Operator
 from plait.ops.core.dtypes import DType
+from plait.ops.core.sizes import Size
 from plait.ops.core.specs import Number, Spec, Target
 from plait.ops.dispatch.compiler import compile_plan
+from plait.ops.dispatch.tracing import trace_rule
 
 Parameter = inspect.Parameter
 Planner = Callable[..., _core.Plan | Callable[..., Any]]
@@ -69,6 +71,12 @@ def functions(array_class: type[_core.Array], use_reference: bool, face: Face = 
     return _cached_functions(face.array_class or array_class, use_reference, face)
 
 
+def _role_of(parameter: Parameter) -> _core.Role:
+    default = _core.Role.shape if parameter.name == "shape" else _core.Role.attribute
+    role: _core.Role = getattr(parameter.annotation, "__metadata__", [default])[0]
+    return role
+
+
 class _Planner:
     """Handles the keywords and checks that all operators share, runs the rule, and compiles it."""
 
@@ -77,8 +85,8 @@ class _Planner:
         self.F = F
         self.use_reference = use_reference
 
-    def read_parameters(self) -> tuple[dict[str, _core.Role], int]:
-        """The role of each parameter, and how many can be positional.
+    def read_parameters(self) -> tuple[dict[str, _core.Role], int, _core.Role]:
+        """The role of each parameter, how many can be positional, and the role of any more.
 
         The core asks at the first call. Doing it for every operator would double the import's time.
         """
@@ -92,13 +100,12 @@ class _Planner:
         ]
         self.adds_out = self.operator.takes_out and "out" not in own
         named = [p for p in self._parameters() if p.kind != p.VAR_POSITIONAL]
+        takes_sizes = "shape" in own and own["shape"].kind == Parameter.VAR_POSITIONAL
         self.keywords = frozenset(p.name for p in self._parameters())
         return (
-            {
-                p.name: getattr(p.annotation, "__metadata__", [_core.Role.attribute])[0]
-                for p in named
-            },
+            {p.name: _role_of(p) for p in named},
             sum(p.kind <= p.POSITIONAL_OR_KEYWORD for p in named),
+            _core.Role.shape if takes_sizes else _core.Role.attribute,
         )
 
     def make_signature(self) -> inspect.Signature:
@@ -110,7 +117,9 @@ class _Planner:
         label = Parameter("name", Parameter.KEYWORD_ONLY, default=None)
         return [*own.values(), *[out] * (self.operator.takes_out and "out" not in own), label]
 
-    def __call__(self, counts: tuple[int, int], /, *args: Any, **kwargs: Any) -> _core.Plan:
+    def __call__(
+        self, native: _core.Plan, counts: tuple[int, int], /, *args: Any, **kwargs: Any
+    ) -> _core.Plan:
         name = self.operator.name
         try:
             if not self.keywords.issuperset(kwargs):
@@ -123,7 +132,8 @@ class _Planner:
                 elif parameter in kwargs:
                     array(parameter, kwargs[parameter])
             plan = self.operator.rule(*args, **kwargs)
-            return compile_plan(self.operator, plan, out, counts, self.F, self.use_reference)
+            compile_plan(self.operator, plan, out, counts, self.F, self.use_reference, native)
+            return native
         except PlaitError as error:
             raise type(error)(f"{name}: {error}") from None
         except TypeError:
@@ -158,6 +168,8 @@ def _refuse_by_guard(name: str, message: str, numbers: Sequence[float]) -> NoRet
 _core.lend(
     Spec=Spec,
     Number=Number,
+    Size=Size,
+    trace_rule=trace_rule,
     refuse_number=_refuse_number,
     warn_of_lost_fraction=warn_of_lost_fraction,
     refuse_by_guard=_refuse_by_guard,

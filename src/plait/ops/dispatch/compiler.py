@@ -7,7 +7,7 @@ from plait import _core
 from plait.engine._context import Context
 from plait.engine._errors import ArgumentError, ArgumentTypeError
 from plait.engine.gpu.device import open_device
-from plait.ops.backends.cpu.steps import CpuSteps
+from plait.ops.backends.cpu.steps import CpuSteps, TracedSteps
 from plait.ops.backends.debug import checked_on_host
 from plait.ops.core.attributes import array
 from plait.ops.core.declaration import Operator
@@ -36,9 +36,9 @@ def compile_plan(
     counts: tuple[int, int],
     F: Any,
     use_reference: bool,
-) -> _core.Plan:
-    """`counts` is the number of arrays in the call, and of numbers. `F` has the other operators."""
-    native = _core.Plan()
+    native: _core.Plan,
+) -> None:
+    """Fills `native` in. `counts` is the number of arrays in the call, and of numbers."""
     if isinstance(plan, Plan):
         _compile_task(native, operator, plan, out, counts, use_reference)
     elif isinstance(plan, View):
@@ -47,7 +47,6 @@ def compile_plan(
         _compile_composition(native, plan, out, F)
     else:
         _compile_plain_number(native, plan, out)
-    return native
 
 
 def _compile_view(native: _core.Plan, name: str, view: View, counts: tuple[int, int]) -> None:
@@ -100,7 +99,9 @@ def _compile_task(
 
     first_new_slot = _core.FIRST_ARRAY_SLOT + counts[0]
     results = targets or _new_arrays(plan.outputs, context, first_new_slot)
-    native.set_arrays(arrays, results, bool(targets), updates)
+    native.set_uses(arrays, results, bool(targets), updates)
+    for spec in () if targets else results:
+        native.add_new_array(spec)
     outputs, written = [*results, *updates], [*targets, *updates]
     if _core.is_recording():
         native.derivative = make_derivative(operator.name, plan.gradients, written, results, counts)
@@ -120,7 +121,7 @@ def _compile_task(
         program = planning.plan_program(operator, plan, scalars, inputs, outputs, bool(written))
         native.set_gpu_program(operator.name, program, slots)
         return
-    steps = CpuSteps(scalars)
+    steps = TracedSteps(scalars) if isinstance(native, _core.Template) else CpuSteps(scalars)
     if _core.checks() != _core.Checks.none:
         native.reference = checked_on_host(operator, plan, CpuSteps(scalars), inputs, outputs)
     elif plan.kernel is None:

@@ -28,13 +28,14 @@ def make_runner(composition: Composition, F: Any, targets: Sequence[Spec] = ()) 
         if isinstance(item, Spec)
     ]
     number_inputs = [(at, n.position) for at, n in enumerate(inputs) if isinstance(n, Number)]
+    constants = [None if isinstance(item, Spec) else item for item in inputs]
     out = None if composition.into is None else _position(composition.into)
     written = [*map(_position, targets), *([] if out is None else [out])]
     # The operators inside may save an input for their gradients, which the call then overwrites.
     protected = written if _core.is_recording() else []
 
     def run(arrays: tuple[Any, ...], numbers: tuple[float, ...]) -> Any:
-        values = list(inputs)
+        values = list(constants)
         for at, position, widens in array_inputs:
             array = arrays[position]
             if protected and any(array._storage == arrays[i]._storage for i in protected):

@@ -2,9 +2,10 @@
 
 import importlib.util
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -48,6 +49,8 @@ SOFTMAX_COLUMNS = 64  # that one thread normalises together; fewer take nearly a
 SOFTMAX_MAX_UNSPLIT = 2**18  # elements; splitting them costs a second exponential
 SOFTMAX_MIN_SEGMENT = 2**15
 
+MakeSteps = Callable[..., _core.Step | list[_core.Step]]
+
 
 class CpuSteps(Steps):
     instruction_set = _core.instruction_sets()[0]
@@ -55,7 +58,7 @@ class CpuSteps(Steps):
 
     def __init__(self, cells: ScalarArguments) -> None:
         super().__init__(cells)
-        self.emitted: list[_core.Step] = []
+        self.emitted: list[Any] = []
 
     def copy(self, source: Spec, out: Spec) -> None:
         self._map(_cast_loop(source.dtype, out.dtype), (source,), out)
@@ -115,9 +118,8 @@ class CpuSteps(Steps):
             segments = min(tile // SOFTMAX_MIN_SEGMENT, math.isqrt(length) // 4)
             summaries = self.scratch((2, outer, segments, inner), out.dtype)
         head = inputs[0] if len(inputs) == 2 else None
-        self.emitted += _core.softmax_steps(
-            self.instruction_set, function, scale, head, inputs[-1], lengths, summaries, out
-        )
+        operands = head, inputs[-1], lengths, summaries, out
+        self._emit(_core.softmax_steps, self.instruction_set, function, scale, *operands)
 
     def index_offsets(
         self,
@@ -151,10 +153,10 @@ class CpuSteps(Steps):
         )
 
     def arange(self, start: Spec, step: Spec, out: Spec) -> None:
-        self.emitted.append(_core.arange_step(start, step, out))
+        self._emit(_core.arange_step, start, step, out)
 
     def random(self, distribution: str, seed: Spec, a: Spec, b: Spec, out: Spec) -> None:
-        self.emitted.append(_core.random_step(self.instruction_set, distribution, seed, a, b, out))
+        self._emit(_core.random_step, self.instruction_set, distribution, seed, a, b, out)
 
     def reduce_input_dtype(self, function: str, dtype: DType) -> DType:
         """The kernels do not read float16, and read bool only to count it or take an extreme."""
@@ -174,16 +176,16 @@ class CpuSteps(Steps):
         block = max(REDUCE_BLOCK // inner, REDUCE_MIN_ROWS, -(-length // max_blocks))
         while (blocks := -(-data.shape[1] // block)) > 1:
             totals = self.scratch((outer, blocks, inner), reduction_dtype(function, data.dtype))
-            self.emitted.append(_core.reduce_step(function, data, totals, block))
+            self._emit(_core.reduce_step, function, data, totals, block)
             function, data = REDUCTIONS[function], totals
-        self.emitted.append(_core.reduce_step(function, data, out, block))
+        self._emit(_core.reduce_step, function, data, out, block)
 
     def arg_extreme(self, data: Spec, largest: bool, positions: Spec) -> None:
         data = self.contiguous(data, self.reduce_input_dtype("arg_extreme", data.dtype))
-        self.emitted.append(_core.arg_extreme_step(self.instruction_set, data, largest, positions))
+        self._emit(_core.arg_extreme_step, self.instruction_set, data, largest, positions)
 
     def cumsum(self, data: Spec, backwards: bool, out: Spec) -> None:
-        self.emitted.append(_core.cumsum_step(data, backwards, out))
+        self._emit(_core.cumsum_step, data, backwards, out)
 
     def topk_values(self, data: Spec, ascending: bool, values: Spec) -> None:
         if data.dtype.kind == "f" or data.dtype.itemsize >= 4 or values.size < data.size:
@@ -198,8 +200,9 @@ class CpuSteps(Steps):
         (outer, length, inner), k = data.shape, values.shape[1]
 
         def rank(data: Spec, labels: Spec | None, values: Spec, positions: Spec | None) -> None:
-            step = _core.topk_step(data, labels, values, positions, k, ascending, self._workspace)
-            self.emitted.append(step)
+            self._emit(
+                _core.topk_step, data, labels, values, positions, k, ascending, self._workspace
+            )
 
         labels = None
         segments = min(length // max(TOPK_MIN_SEGMENT, 64 * k), TOPK_PIECES // (outer * inner))
@@ -216,32 +219,36 @@ class CpuSteps(Steps):
         batch, m, n = out.shape
         parts = min(a.shape[2] // MATMUL_MIN_DEPTH, self.min_tile_size // out.size)
         if parts < 2 or (min(m, n) > 1 and m * n > MATMUL_MAX_RESULT):
-            self.emitted.append(_core.gemm_step(a, b, out))
+            self._emit(_core.gemm_step, a, b, out)
             return
         products = self.scratch((batch * parts, m, n), out.dtype)
-        self.emitted.append(_core.gemm_step(a, b, products))
+        self._emit(_core.gemm_step, a, b, products)
         self.reduce("sum", products.reshape(batch, parts, m * n), out.reshape(batch, 1, m * n))
 
     def cholesky(self, matrices: Spec) -> None:
-        self._lapack(_core.cholesky_step(matrices))
+        self._lapack(_core.cholesky_step, matrices)
 
     def solve_triangular(
         self, triangles: Spec, transpose: bool, on_right: bool, lower: bool, sides: Spec
     ) -> None:
-        self._lapack(_core.triangular_solve_step(triangles, transpose, on_right, lower, sides))
+        self._lapack(_core.triangular_solve_step, triangles, transpose, on_right, lower, sides)
 
     def invert(self, matrices: Spec, out: Spec) -> None:
-        self._lapack(_core.invert_step(matrices, self._pivots(matrices), out))
+        self._lapack(_core.invert_step, matrices, self._pivots(matrices), out)
 
     def determinant_factors(self, matrices: Spec, factors: Spec) -> None:
-        self._lapack(_core.eliminate_step(matrices, self._pivots(matrices)))
+        self._lapack(_core.eliminate_step, matrices, self._pivots(matrices))
         per_matrix, per_row, per_column = matrices.strides
         diagonals = matrices.view(factors.shape, (per_matrix, per_row + per_column))
         self.copy(diagonals, factors)
 
-    def _lapack(self, step: _core.Step) -> None:
+    def _emit(self, make: MakeSteps, *args: Any) -> None:
+        made = make(*args)
+        self.emitted += made if isinstance(made, list) else [made]
+
+    def _lapack(self, make: MakeSteps, *args: Any) -> None:
         _load_blas()
-        self.emitted.append(step)
+        self._emit(make, *args)
 
     def _pivots(self, matrices: Spec) -> Spec:
         return self.scratch((*matrices.shape[:2], 1), int32)
@@ -253,10 +260,17 @@ class CpuSteps(Steps):
         self.elementwise("minimum", (out, self.constant(1, uint8)), out)
 
     def _map(self, loop: _core.Loop, inputs: tuple[Spec, ...], out: Spec) -> None:
-        self.emitted.append(_core.map_step(loop, *[i.broadcast_to(out.shape) for i in inputs], out))
+        self._emit(_core.map_step, loop, *[i.broadcast_to(out.shape) for i in inputs], out)
 
     def _workspace(self, *sizes: int) -> Spec:
         return self.scratch((math.prod(sizes),), uint8)
+
+
+class TracedSteps(CpuSteps):
+    """Emits the calls that would make the steps, which a template then makes for each new size."""
+
+    def _emit(self, make: MakeSteps, *args: Any) -> None:
+        self.emitted.append((make, args))
 
 
 _cast_loop = cache(_core.cast_loop)

@@ -13,6 +13,7 @@ enum class Role : uint8_t {
   attribute,  // its value shapes the plan
   operand,    // a number here is read at run time, and only its type shapes the plan
   target,     // an array here is written
+  shape,      // an attribute whose integers are sizes
 };
 
 struct alignas(16) Signature {
@@ -22,6 +23,7 @@ struct alignas(16) Signature {
   };
   std::vector<Parameter> parameters;  // those that can be positional come first
   size_t positional;
+  Role variadic;  // for further positional arguments
   bool uses_default_context;
 };
 
@@ -39,16 +41,21 @@ enum class Overlap : uint8_t { none, identical, partial };
 
 using Key = SmallVector<uint64_t, 32>;
 
+// A call's strides, and its sizes above 1. Calls that differ only in these are one *family*.
+using Sizes = SmallVector<int64_t, 16>;
+
 class Arguments {
  public:
-  // Runs no Python code. The key means nothing unless `is_cacheable`.
-  Arguments(const Signature& signature, const RawCall& call, const Modes& modes);
+  // Runs no Python code. The key means nothing unless `is_cacheable`. Given `sizes`, it fills them
+  // in, and the key is that of the family.
+  Arguments(const Signature& signature, const RawCall& call, const Modes& modes,
+            Sizes* sizes = nullptr);
   Arguments(const Arguments&) = delete;
   ~Arguments();
 
   // The same call as a rule sees it, with a Spec for each array and a Number for each number.
-  // `call` must have come from `freeze`.
-  nb::tuple for_rule(const RawCall& call) const;
+  // `call` must have come from `freeze`. If a list of `symbols` is given, they replace its Sizes.
+  nb::tuple for_rule(const RawCall& call, nb::handle symbols = {}) const;
 
   // The objects whose addresses are in the key, which a cache must keep alive.
   std::span<PyObject* const> identities() const { return identities_; }
@@ -63,9 +70,14 @@ class Arguments {
  private:
   void add(PyObject* value, Role role, int depth);
   void add_attribute(PyObject* value, Role role, int depth);
-  Overlap overlap_of(size_t index) const;
-  nb::object describe(PyObject* value, int depth, size_t& next_array) const;
+  void add_family(const Layout& layout);
+  void add_overlaps();
+  Role role_at(const RawCall& call, size_t position) const;
 
+  struct Describer;
+
+  const Signature& signature_;
+  Sizes* sizes_;
   SmallVector<uint32_t, 2> targets_;           // positions in `arrays`
   SmallVector<uint32_t, 4> number_positions_;  // in the call
   SmallVector<PyObject*, 4> identities_;

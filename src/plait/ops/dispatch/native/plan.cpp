@@ -48,60 +48,80 @@ bool holds(const Plan::Guard& guard, const Scalars& scalars) {
   return guard.strict ? lower < upper : lower <= upper;
 }
 
-void install(Plan& plan, std::shared_ptr<Program> program, std::string name, size_t slots) {
-  static auto& names = *new std::set<std::string>;
-  plan.writer = names.insert(name).first->c_str();
-  program->name = std::move(name);
-  program->slots = slots;
-  const int64_t parts = std::max(std::ssize(program->steps), std::ssize(plan.uses));
-  if (parts > kLongestShortProgram) plan.task_weight += parts * kBytesPerStep;
-  plan.task_weight += HostPool::block_bytes(program->scratch_bytes);
-  plan.bytes_to_allocate += HostPool::block_bytes(program->scratch_bytes);
-  plan.program = std::move(program);
-}
-
-void set_gpu_program(Plan& plan, std::string name, const gpu::StagedProgram& program,
+void set_gpu_program(Plan& plan, const std::string& name, const gpu::StagedProgram& program,
                      size_t slots) {
   plan.on_gpu = true;
-  install(plan, std::make_shared<gpu::StagedProgram>(program), std::move(name), slots);
+  plan.set_name(name);
+  plan.set_program(std::make_shared<gpu::StagedProgram>(program), slots);
 }
 
-void set_program(Plan& plan, std::string name, nb::list steps, size_t slots,
-                 int64_t scratch_bytes) {
+void set_steps(Plan& plan, const std::string& name, nb::list steps, size_t slots,
+               int64_t scratch_bytes) {
   auto program = std::make_shared<Program>();
   program->scratch_bytes = scratch_bytes;
-  for (nb::handle item : steps) {
-    const auto& kernel = nb::cast<const Step&>(item).kernel;
-    if (kernel->chunks == 0) continue;
-    program->steps.push_back(kernel);
-    program->cost += kernel->cost;
-  }
-  classify_for_fusion(*program);
-  install(plan, std::move(program), std::move(name), slots);
+  add_steps(*program, steps);
+  plan.set_name(name);
+  plan.set_cpu_program(std::move(program), slots);
 }
 
 // The results are new arrays unless they are targets. Each list is of Specs.
-void set_arrays(Plan& plan, nb::list reads, nb::list results, bool are_targets,
-                nb::handle updates) {
+void set_uses(Plan& plan, nb::list reads, nb::list results, bool are_targets, nb::handle updates) {
   const auto index_of = [](nb::handle spec) { return Place(spec).slot - kFirstArraySlot; };
   for (nb::handle spec : reads) plan.uses.push_back({index_of(spec), Mode::read});
   for (nb::handle spec : results) {
     plan.uses.push_back({index_of(spec), are_targets ? Mode::overwrite : Mode::create});
     plan.results.push_back({plan.uses.back().array, {}});
-    if (are_targets) continue;
-    const Layout& layout = *plan.new_arrays.emplace_back(Layout::of(spec));
-    if (!layout.device->is_gpu) plan.bytes_to_allocate += Variable::pool_bytes_for(layout.bytes());
   }
   for (nb::handle spec : updates) plan.uses.push_back({index_of(spec), Mode::overwrite});
 }
 
-void add_cell(Plan& plan, int number, nb::handle dtype, nb::handle constant) {
-  const DType type = dtype_from(dtype);
-  plan.cells.push_back({number, type, nb::borrow(dtype),
-                        number < 0 ? pack_number(constant, type, dtype, "constant") : 0});
+}  // namespace
+
+void add_steps(Program& program, nb::handle steps) {
+  if (PyList_Check(steps.ptr())) {
+    for (nb::handle step : steps) add_steps(program, step);
+    return;
+  }
+  const auto& kernel = nb::cast<const Step&>(steps).kernel;
+  if (kernel->chunks == 0) return;
+  program.steps.push_back(kernel);
+  program.cost += kernel->cost;
 }
 
-}  // namespace
+void Plan::add_new_array(const LayoutRef& layout) {
+  new_arrays.push_back(layout);
+  if (!layout->device->is_gpu) bytes_to_allocate += Variable::pool_bytes_for(layout->bytes());
+}
+
+void Plan::add_view(size_t slot, const LayoutRef& layout, int64_t offset) {
+  results.push_back({slot - kFirstArraySlot, layout, layout->size ? offset : 0});
+}
+
+void Plan::add_cell(int number, nb::handle dtype, nb::handle constant) {
+  const DType type = dtype_from(dtype);
+  cells.push_back({number, type, nb::borrow(dtype),
+                   number < 0 ? pack_number(constant, type, dtype, "constant") : 0});
+}
+
+void Plan::set_name(const std::string& name) {
+  static auto& names = *new std::set<std::string>;
+  writer = names.insert(name).first->c_str();
+}
+
+void Plan::set_program(std::shared_ptr<Program> given, size_t slots) {
+  given->name = writer;
+  given->slots = slots;
+  const int64_t parts = std::max(std::ssize(given->steps), std::ssize(uses));
+  if (parts > kLongestShortProgram) task_weight += parts * kBytesPerStep;
+  task_weight += HostPool::block_bytes(given->scratch_bytes);
+  bytes_to_allocate += HostPool::block_bytes(given->scratch_bytes);
+  program = std::move(given);
+}
+
+void Plan::set_cpu_program(std::shared_ptr<Program> given, size_t slots) {
+  classify_for_fusion(*given);
+  set_program(std::move(given), slots);
+}
 
 int64_t Plan::footprint() const {
   const auto arrays = std::ssize(uses) + std::ssize(results);
@@ -204,10 +224,12 @@ void bind_plans(nb::module_& module) {
   module.attr("FIRST_ARRAY_SLOT") = kFirstArraySlot;
 
   nb::class_<Plan>(module, "Plan")
-      .def("__init__", [](Plan* self) { new (self) Plan{.reference = nb::none()}; })
-      .def("set_program", set_program)
-      .def("add_cell", add_cell)
-      .def("set_arrays", set_arrays)
+      .def(nb::init<>())
+      .def("set_program", set_steps)
+      .def("add_cell", &Plan::add_cell)
+      .def("set_uses", set_uses)
+      .def("add_new_array",
+           [](Plan& plan, nb::handle spec) { plan.add_new_array(Layout::of(spec)); })
       .def("add_guard",
            [](Plan& plan, size_t lower, size_t upper, bool strict, nb::object message) {
              plan.guards.push_back({lower, upper, strict, std::move(message)});
@@ -215,10 +237,9 @@ void bind_plans(nb::module_& module) {
       .def("add_result",
            [](Plan& plan, size_t slot) { plan.results.push_back({slot - kFirstArraySlot, {}}); })
       .def("add_view",
-           [](Plan& plan, size_t slot, nb::handle description) {
-             const LayoutRef view = Layout::of(description);
-             const int64_t offset = view->size ? nb::cast<int64_t>(description.attr("offset")) : 0;
-             plan.results.push_back({slot - kFirstArraySlot, view, offset});
+           [](Plan& plan, size_t slot, nb::handle spec) {
+             const LayoutRef view = Layout::of(spec);
+             plan.add_view(slot, view, view->size ? Place(spec).offset : 0);
            })
       .def("expect_temporaries",
            [](Plan& plan, double bytes) {

@@ -41,11 +41,19 @@ struct Plan {
   nb::object launch(const Arguments& arguments, nb::handle array_class,
                     bool is_recorded_write = false) const;
 
+  void add_new_array(const LayoutRef& layout);
+  void add_view(size_t slot, const LayoutRef& layout, int64_t offset);
+  void add_cell(int number, nb::handle dtype, nb::handle constant);
+  void set_name(const std::string& name);
+  // These two need the name.
+  void set_program(std::shared_ptr<Program> program, size_t slots);
+  void set_cpu_program(std::shared_ptr<Program> program, size_t slots);
+
   // An estimate of the memory that it keeps alive, here and in Python.
   int64_t footprint() const;
 
   std::shared_ptr<const Program> program;  // null if the results are only views
-  nb::object reference;                    // None if the program has native steps instead
+  nb::object reference = nb::none();       // None if the program has native steps instead
   bool on_gpu = false;                     // if so, the program is a gpu::StagedProgram
   int64_t bytes_to_allocate = 0;           // on the host, for the new arrays and the scratch
   int64_t task_weight = 0;  // what a queued call adds to the backlog, besides its arrays
@@ -67,6 +75,9 @@ struct Plan {
   void enqueue(std::span<Array* const> arrays, const Accesses& accesses, const Scalars& scalars,
                bool is_recorded_write) const;
 };
+
+// `steps` is a Step or a list of them.
+void add_steps(Program& program, nb::handle steps);
 
 void bind_plans(nb::module_& module);
 

@@ -3,9 +3,8 @@
 
 #include <memory>
 
-#include "engine/native/layout.h"
 #include "engine/native/program.h"
-#include "ops/core/native/dtype.h"
+#include "ops/backends/cpu/native/operand.h"
 
 // Compiles a function for several instruction sets, of which the loader picks one. They all give
 // the same bits, since the build neither reorders nor fuses arithmetic. Such a function must not
@@ -29,27 +28,6 @@ inline constexpr double kChunkCost = 50'000;
 inline constexpr double kStepCost = 20;
 
 inline int64_t ceil_div(int64_t a, int64_t b) { return a / b + (a % b != 0); }
-
-// Where an operand starts.
-struct Place {
-  Place() = default;
-  explicit Place(nb::handle spec)
-      : slot(nb::cast<size_t>(PLAIT_ATTRIBUTE(spec, slot))),
-        offset(nb::cast<int64_t>(PLAIT_ATTRIBUTE(spec, offset))) {}
-
-  template <class T = char>
-  T* in(char* const* slots) const {
-    return reinterpret_cast<T*>(slots[slot] + offset);
-  }
-
-  size_t slot = 0;
-  int64_t offset = 0;
-};
-
-inline Dims shape_of(nb::handle spec) { return dims_from(PLAIT_ATTRIBUTE(spec, shape)); }
-inline Dims strides_of(nb::handle spec) { return dims_from(PLAIT_ATTRIBUTE(spec, strides)); }
-inline DType dtype_of(nb::handle spec) { return dtype_from(PLAIT_ATTRIBUTE(spec, dtype)); }
-inline int64_t size_of(nb::handle spec) { return nb::cast<int64_t>(PLAIT_ATTRIBUTE(spec, size)); }
 
 // A kernel whose work is a number of like items, dealt out to chunks in consecutive runs.
 class RangeKernel : public Kernel {
