@@ -1,6 +1,6 @@
 """Joining arrays, and splitting them into views."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -52,12 +52,12 @@ def stack(
 
 
 def _concatenate_as(
-    arrays: Iterable[Spec], shapes: Sequence[Shape], axis: int, dtype: Any = None
+    arrays: Iterable[Spec], reshaped: Callable[[Shape], Shape], axis: int, dtype: Any = None
 ) -> Composition:
-    """Gives each array its shape among `shapes`, and joins them."""
+    """Gives each array the shape that `reshaped` makes of its own, and joins them."""
 
     def compute(F: Any, *arrays: Any) -> Any:
-        pairs = zip(arrays, shapes, strict=True)
+        pairs = [(a, reshaped(a.shape)) for a in arrays]
         parts = [a if a.shape == shape else a.reshape(shape) for a, shape in pairs]
         return F.concatenate(parts, axis, dtype=dtype)
 
@@ -71,26 +71,26 @@ def _stacking_samples() -> Iterator[Call]:
 @declare(_stacking_samples, face=NP)
 def hstack(tup: Iterable[Spec], *, dtype: Any = None) -> Composition:
     """Join arrays along their second axis, or vectors end to end."""
-    shapes = [shape_with_rank(each.shape, 1) for each in tup]
-    return _concatenate_as(tup, shapes, 1 if shapes and len(shapes[0]) > 1 else 0, dtype)
+    axis = next((int(first.ndim > 1) for first in tup), 0)
+    return _concatenate_as(tup, lambda shape: shape_with_rank(shape, 1), axis, dtype)
 
 
 @declare(_stacking_samples, face=NP)
 def vstack(tup: Iterable[Spec], *, dtype: Any = None) -> Composition:
     """Join arrays along their first axis. Vectors become rows."""
-    return _concatenate_as(tup, [shape_with_rank(each.shape, 2) for each in tup], 0, dtype)
+    return _concatenate_as(tup, lambda shape: shape_with_rank(shape, 2), 0, dtype)
 
 
 @declare(_stacking_samples, face=NP)
 def dstack(tup: Iterable[Spec]) -> Composition:
     """Join arrays along a third axis."""
-    return _concatenate_as(tup, [shape_with_rank(each.shape, 3) for each in tup], 2)
+    return _concatenate_as(tup, lambda shape: shape_with_rank(shape, 3), 2)
 
 
 @declare(_stacking_samples, face=NP)
 def column_stack(tup: Iterable[Spec]) -> Composition:
     """Join arrays along their second axis. Vectors become columns."""
-    return _concatenate_as(tup, [a.shape if a.ndim > 1 else (a.size, 1) for a in tup], 1)
+    return _concatenate_as(tup, lambda shape: shape if len(shape) > 1 else (*(shape or (1,)), 1), 1)
 
 
 @declare(lambda: [call(_MATRIX, _VECTOR), call(_MATRIX, _MATRIX, -1)], face=NP)

@@ -51,13 +51,15 @@ def _samples(tame: bool = True) -> Iterator[Call]:
 
 
 @declare(
-    lambda: (call(Data((3, 4), dtype, tame=True), (0,), (4,), 2.5, dtype) for dtype in FLOATS),
+    lambda: (call(Data((3, 4), dtype, tame=True), (0,), False, 0.5, dtype) for dtype in FLOATS),
     face=NP,
     spellings="",
     epsilons=SUM_EPSILONS,
 )
-def mean_square(a: Spec, axes: Shape, shape: Shape, divisor: float, dtype: DType) -> Plan:
-    """The sum of the squares over `axes`, divided by `divisor`. It is computed in float64."""
+def mean_square(a: Spec, axes: Shape, keepdims: bool, ddof: float, dtype: DType) -> Plan:
+    """The sum of the squares over `axes`, divided by their count less `ddof`, in float64."""
+    _, shape = reduced_axes_and_shape(a.shape, axes, keepdims)
+    divisor = max(math.prod(a.shape[at] for at in axes) - ddof, 0)
 
     def reference(xp: ModuleType, a: Any) -> Any:
         total = xp.sum(xp.square(a.astype(float64)), axis=axes, keepdims=True)
@@ -96,8 +98,7 @@ def _declare_spread(name: str, doc: str, takes_root: bool) -> Operator:
         if ddof and correction is not None:
             raise ArgumentError("give ddof or correction, not both")
         axes, shape = reduced_axes_and_shape(a.shape, axis, keepdims)
-        count = math.prod(a.shape[at] for at in axes)
-        divisor = float(max(count - attributes.real("ddof", correction or ddof), 0))
+        ddof, keepdims = attributes.real("ddof", correction or ddof), len(shape) == a.ndim
         dtype = mean_type(a, dtype, out)
         wide, is_recording = compute_dtype(dtype), _core.is_recording()
 
@@ -107,7 +108,7 @@ def _declare_spread(name: str, doc: str, takes_root: bool) -> Operator:
             else:
                 deviations = a - F.mean(a, axes, wide, keepdims=True)
             result = F.mean_square(
-                deviations, axes, shape, divisor, float64 if takes_root else dtype
+                deviations, axes, keepdims, ddof, float64 if takes_root else dtype
             )
             if takes_root and is_recording:  # the root has no slope at 0, where the gradient is 0
                 is_zero = result == 0

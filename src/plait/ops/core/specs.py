@@ -116,10 +116,12 @@ class Spec:
         return self.view(replace_at(self.shape, axis, count), strides, offset)
 
     def flip(self, axes: Iterable[int]) -> "Spec":
-        result = self
+        strides, offset = list(self.strides), 0
         for axis in axes:
-            result = result.along(axis, range(self.shape[axis])[::-1])
-        return result
+            if self.shape[axis] > 1:
+                offset += (self.shape[axis] - 1) * strides[axis]
+                strides[axis] = -strides[axis]
+        return self.view(self.shape, tuple(strides), offset)
 
     def row(self, index: int) -> "Spec":
         return self.view(self.shape[1:], self.strides[1:], index * self.strides[0])

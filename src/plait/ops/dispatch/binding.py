@@ -72,7 +72,7 @@ def functions(array_class: type[_core.Array], use_reference: bool, face: Face = 
 
 
 def _role_of(parameter: Parameter) -> _core.Role:
-    default = _core.Role.shape if parameter.name == "shape" else _core.Role.attribute
+    default = _core.Role.shape if parameter.name in ("shape", "size") else _core.Role.attribute
     role: _core.Role = getattr(parameter.annotation, "__metadata__", [default])[0]
     return role
 

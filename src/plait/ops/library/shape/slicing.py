@@ -110,8 +110,9 @@ def slice_like(data: Spec, shape_like: Spec, axes: Any = ()) -> Plan:
 
 def diagonal(array: Spec, k: int, rows: int = 0, columns: int = 1) -> Spec:
     """The `k`th diagonal of two axes, as the last axis."""
-    array = array.along(rows, range(array.shape[rows])[max(-k, 0) :])
-    array = array.along(columns, range(array.shape[columns])[max(k, 0) :])
+    axis = rows if k < 0 else columns
+    length = max(array.shape[axis] - abs(k), 0)
+    array = array.narrow(axis, abs(k) if length else 0, length)
     others = [axis for axis in range(array.ndim) if axis not in (rows, columns)]
     array = array.transpose(*others, rows, columns)
     shape, strides = array.shape, array.strides
