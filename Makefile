@@ -7,7 +7,10 @@ PYTORCH := build/pytorch
 PIP := $(BIN)/python -m pip install --quiet
 NATIVE := $(shell find src -name '*.cpp' -o -name '*.h') src/plait/ops/backends/formulas.cuh
 FORMATTED := $(NATIVE) $(shell find src tests -name '*.cu' -o -name '*.cuh') \
-             $(shell find tests -name '*.cpp' -o -name '*.h')
+             $(shell find tests benchmarks -name '*.cpp' -o -name '*.h')
+
+# Hundreds of tests start a Python of their own, and each would otherwise compile all of Plait again.
+export PYTHONDONTWRITEBYTECODE :=
 
 .PHONY: stress quick test test-cupy stand-in test-torch test-versions package-check
 .PHONY: mutants sanitize generate lint format bench gpu-check gpu-wheels build clean
@@ -77,6 +80,7 @@ bench: build $(VENV)/.group-bench $(MXNET)/.created
 	$(BIN)/python benchmarks/programs.py
 	$(BIN)/python benchmarks/expressions.py
 	$(BIN)/python benchmarks/small_calls.py
+	$(BIN)/python benchmarks/locks.py
 	$(BIN)/python benchmarks/sweep.py
 	$(BIN)/python benchmarks/gpu_host_cost.py
 

@@ -119,6 +119,9 @@ MUTANTS = {
     "fused-past-older-task": Mutant(
         "engine/native/fusing.cpp", "if (conflicts &&", "if (false && conflicts &&"
     ),
+    "reused-live-input": Mutant(  # a result overwrites an input that a later task reads
+        "engine/native/reuse.cpp", "->sequence <= last.sequence", "->sequence + last.sequence > 0"
+    ),
     "lost-failure": only_if(
         "false", "task.cpp", "ledger.record(failures.front(), std::move(original))"
     ),

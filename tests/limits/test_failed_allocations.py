@@ -40,6 +40,20 @@ WORKLOADS = {
             x += kept * kept
             assert (x - kept).sum().item() == 600_000
         """,
+    "a pass that reuses its input": """
+        from support import all_queued
+        def work():
+            x = nd.ones(200_000) + 1
+            with all_queued(x):
+                doubled, x = x * 2, x + 1
+            assert (doubled + x).sum().item() == 1_400_000
+        """,
+    "plans for new sizes": """
+        def work():
+            mx._core.forget_plans()
+            mx._core.swap_first_traced(1)
+            assert [nd.ones(size).sum().item() for size in (2, 3)] == [2, 3]
+        """,
     "a late failure": """
         def work():
             x, bad = nd.ones(1), failing()

@@ -5,6 +5,7 @@
 // cannot follow them, by any wait, or by a worker once the caller has submitted nothing for a
 // while.
 #include "engine/native/fusion.h"
+#include "engine/native/reuse.h"
 #include "engine/native/scheduler.h"
 
 namespace plait {
@@ -127,6 +128,7 @@ bool Scheduler::begin_pass(Task& leader) {
     return false;
   }
   const double cost = gather_members(leader);
+  reuse_dropped_inputs(leader);
   if (!wide_pass_ && leader.fusion && cost >= kWidePassCost * threads_) wide_pass_ = &leader;
   return true;
 }

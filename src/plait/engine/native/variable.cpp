@@ -36,6 +36,21 @@ Variable* Variable::for_gpu_array(int64_t bytes) {
 
 Variable* Variable::bare() { return new Variable(Kind::bare, nullptr, 0); }
 
+void Variable::take_memory(Variable& other) {
+  if (kind_ != Kind::pooled || data_ || other.kind_ != Kind::pooled || other.bytes_ != bytes_)
+    return;
+  if (!other.data_ || other.owner.get())
+    return;  // with an owner, another library knows the address
+  data_ = other.data_;
+  other.kind_ = Kind::in_place;
+}
+
+void Variable::return_memory(Variable& other) {
+  if (!data_ || data_ != other.data_) return;
+  data_ = nullptr;
+  other.kind_ = Kind::pooled;
+}
+
 void Variable::destroy() {
   if (owner.get()) forget_shared(*this);
   if (kind_ == Kind::pooled && data_) host_pool.release(data_, bytes_);

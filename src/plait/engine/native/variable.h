@@ -46,6 +46,11 @@ class Variable {
     if (!try_allocate()) throw out_of_memory(bytes_);
   }
 
+  // If this has no memory yet, and `other` owns a block of its size, that becomes this one's.
+  // `other` keeps the address, for as long as the task that makes this one still reads it.
+  void take_memory(Variable& other);
+  void return_memory(Variable& other);  // if it took it
+
   // These need no lock. Only the GIL's holder submits, so for that thread a true answer stays true.
   bool is_idle() const { return queued().accesses == 0; }
   bool would_grant(Mode mode) const {

@@ -4,6 +4,7 @@
 // runs dry until it has looked for work under the lock, and it sleeps only if that look found none.
 // So `recruit` may rely on each searcher to see whatever has been offered by now.
 #include "engine/native/noise.h"
+#include "engine/native/reuse.h"
 #include "engine/native/scheduler.h"
 #include "engine/native/threads.h"
 
@@ -96,6 +97,7 @@ Task* Scheduler::work_on(Task& task, Lock& held, bool as_worker) {
     retire_listed();
   }
   if (fault && task.fusion) {  // F4
+    undo_reuse(*task.fusion);
     release_members(task, /*are_computed=*/false);
     task.fusion.reset();
     offer(task);
