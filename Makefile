@@ -100,9 +100,10 @@ lint: build $(VENV)/.group-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo --no-cache
 	@echo "Native includes run one way:"
-	! grep -rnE '#include "(ops|arrays|np)/' src/plait/engine
-	! grep -rnE '#include "(arrays|np)/' src/plait/ops
-	! grep -rnE '#include "np/' src/plait/arrays
+	! grep -rnE '#include "(ops|arrays|autograd|np)/' src/plait/engine
+	! grep -rnE '#include "(arrays|autograd|np)/' src/plait/ops
+	! grep -rnE '#include "(autograd|np)/' src/plait/arrays
+	! grep -rnE '#include "np/' src/plait/autograd
 
 format: $(VENV)/.group-lint
 	$(BIN)/ruff check --fix-only --quiet .

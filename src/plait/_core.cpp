@@ -3,6 +3,7 @@
 #include "arrays/native/dlpack.h"
 #include "arrays/native/indexer.h"
 #include "arrays/native/values.h"
+#include "autograd/native/bindings.h"
 #include "engine/gpu/native/bindings.h"
 #include "engine/gpu/simulator/native/bindings.h"
 #include "engine/native/array.h"
@@ -40,6 +41,8 @@ NB_MODULE(_core, module) {
        {bind_values, np::bind_scalars, np::bind_host_data, np::bind_adapters, np::bind_indexing}) {
     bind(module);
   }
+
+  autograd::bind(module);
 
   nb::module_ gpus = module.def_submodule("gpu"), simulated = module.def_submodule("simulator");
   for (auto bind : {gpu::bind_devices, gpu::bind_closures, gpu::bind_commands, gpu::bind_stages})

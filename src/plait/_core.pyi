@@ -11,15 +11,17 @@ from typing import Any, NoReturn, Self, TypeAlias, TypeVar, final, overload
 import numpy as np
 
 from plait.arrays._dlpack import Tensor
+from plait.autograd._function import BackwardStep
 from plait.engine._context import Context
 from plait.ops.core.declaration import Operator
-from plait.ops.core.gradients import Derivative
+from plait.ops.core.gradients import Derivative, Vjp
 from plait.ops.core.specs import Spec
 
 _A = TypeVar("_A", bound=Array)
 _T = TypeVar("_T")
 _DType: TypeAlias = np.dtype[Any]
 _HostArray: TypeAlias = np.ndarray[Any, Any]
+_Origin: TypeAlias = tuple[autograd.Node, int]
 _Shape: TypeAlias = tuple[int, ...]
 _Site: TypeAlias = tuple[CodeType | None, int]
 
@@ -163,11 +165,14 @@ def lend(
     refuse_number: Callable[[str, float, _DType], NoReturn] = ...,
     warn_of_lost_fraction: Callable[[str, float, _DType], None] = ...,
     refuse_by_guard: Callable[[str, str, Sequence[float]], NoReturn] = ...,
+    NDArray: type[Array] = ...,
+    F: object = ...,
+    SparseGradient: type = ...,
+    compute_dtype: Callable[[_DType], _DType] = ...,
+    accumulation_dtype: Callable[[_DType], _DType] = ...,
+    refuse_overwritten: Callable[[str, Array, bool], NoReturn] = ...,
     begin_write: Callable[
         [Derivative, Sequence[Array], Sequence[float]], Callable[[bool], None] | None
-    ] = ...,
-    record_call: Callable[
-        [Derivative, Sequence[Array], Sequence[int], Sequence[float], Any], None
     ] = ...,
     record_basic_index: Callable[[Array, object, Array], None] = ...,
     origin_from_base: Callable[[Array], object] = ...,
@@ -381,6 +386,59 @@ def topk_step(
 ) -> Step: ...
 def load_blas(path: str, /) -> None: ...
 def gemm_step(a: Spec, b: Spec, out: Spec, /) -> Step: ...
+
+# autograd/native. The class stands for a submodule.
+
+class autograd:
+    @final
+    class Node:
+        @property
+        def is_leaf(self) -> bool: ...
+        @property
+        def is_released(self) -> bool: ...
+
+    @staticmethod
+    def record_call(
+        derivative: Derivative,
+        arrays: tuple[Array, ...],
+        versions: tuple[int, ...],
+        numbers: tuple[float, ...],
+        results: tuple[Array, ...],
+        /,
+    ) -> None: ...
+    @staticmethod
+    def make_node(
+        name: str,
+        results: tuple[Array, ...],
+        sources: list[_Origin],
+        vjps: list[Vjp],
+        function: BackwardStep | None = None,
+        /,
+    ) -> autograd.Node:
+        """`vjps[i]` is for `sources[i]`, and needs no values. Any further sources get zero."""
+    @staticmethod
+    def view_origin(
+        name: str, source: _Origin, view: Array, shift: int, vjp: Vjp, /
+    ) -> _Origin: ...
+    @staticmethod
+    def leaf_origin(array: Array, grad: Array, grad_req: str, /) -> _Origin: ...
+    @staticmethod
+    def add_source(origin: _Origin, source: _Origin, /) -> None:
+        """Gives a new node an older source whose gradient is zero, unless it has that source."""
+    @staticmethod
+    def turn_into_write(origin: _Origin, base: Array, target: Array, /) -> None:
+        """Makes a new node a write to `target`, which is `base` or a view of it."""
+    @staticmethod
+    def grad_of(array: _A, /) -> _A | None: ...
+    @staticmethod
+    def view_like(gradient: _A, view: Spec, offset: int, /) -> _A: ...
+    @staticmethod
+    def backward(heads: list[_Origin], head_grads: list[Any], retains_graph: bool, /) -> None: ...
+    @staticmethod
+    def gradients(heads: list[_Origin], head_grads: list[Any], of: list[_Origin], /) -> list[Any]:
+        """With None for one that is zero."""
+    @staticmethod
+    def release_graph(heads: list[_Origin], /) -> None: ...
 
 # engine/gpu/native and ops/backends/gpu/native. These two classes stand for submodules.
 

@@ -8,7 +8,7 @@ from checks import assert_holds, raises
 from support import DEADLINE, Gate, failing, in_thread
 
 import plait as mx
-from plait import autograd, engine, nd
+from plait import _core, autograd, engine, nd
 
 
 def variable(values, grad_req="write", **options):
@@ -283,7 +283,9 @@ def test_a_bad_batch_fails_the_gradient_once_and_training_goes_on():
 @pytest.mark.parametrize("runs_backward", [True, False])
 def test_a_deep_graph_neither_recurses_nor_leaks(runs_backward):
     def count_nodes():
-        return sum(type(each).__name__ == "OperatorNode" for each in gc.get_objects())
+        return sum(
+            type(each) is _core.autograd.Node and not each.is_leaf for each in gc.get_objects()
+        )
 
     gc.collect()
     gc.disable()

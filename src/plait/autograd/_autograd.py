@@ -5,17 +5,18 @@ from typing import Any
 
 from plait import _core
 from plait.arrays._array import NDArray
-from plait.autograd._backward import BackwardPass
-from plait.autograd._graph import F, Leaf, Node, Origin, origin_of
+from plait.autograd._graph import F, Origin, origin_of
 from plait.engine._errors import ArgumentError, AutogradError
 from plait.engine._modes import Modes
 from plait.ops.core import attributes
-from plait.ops.core.gradients import as_class, as_dtype
+from plait.ops.core.gradients import as_class
 
 Arrays = NDArray | Sequence[NDArray]
 HeadGradients = NDArray | Sequence[NDArray | None] | None
 
 GRAD_REQS = ("write", "add", "null")
+
+_UNRECORDED = {training: Modes(recording=False, training=training) for training in (False, True)}
 
 
 def record(train_mode: bool = True) -> Modes:
@@ -76,8 +77,7 @@ def attach_grad(self: NDArray, grad_req: str = "write", stype: str | None = None
 
 def grad_of(self: NDArray) -> NDArray | None:
     """The gradient of a variable, and otherwise None."""
-    node = self._origin and self._origin[0]
-    return _core.alias(node.grad, type(self)) if isinstance(node, Leaf) else None
+    return _core.autograd.grad_of(self)
 
 
 def mark_variables(
@@ -96,13 +96,13 @@ def mark_variables(
         _check_shape("mark_variables: a gradient", grad, "variable", array)
         attributes.choice("mark_variables: each of grad_reqs", request, GRAD_REQS)
     for array, grad, request in zip(arrays, grads, requests, strict=True):
-        _make_leaf(array, _core.alias(grad), request)
+        _make_leaf(array, grad, request)
 
 
 def _make_leaf(array: _core.Array, grad: _core.Array, grad_req: str) -> None:
     if array._base is not None:
         array._is_detached = True
-    array._origin = Leaf(array, grad, grad_req), 0
+    array._origin = _core.autograd.leaf_origin(array, grad, grad_req)
 
 
 def backward_from(
@@ -112,7 +112,10 @@ def backward_from(
     train_mode: bool = True,
 ) -> None:
     """`autograd.backward` with this array as the head, and `out_grad` as its gradient."""
-    backward([self], [out_grad], retain_graph, train_mode)
+    if out_grad is not None or (origin := self._origin) is None:
+        return backward([self], [out_grad], retain_graph, train_mode)
+    with _UNRECORDED[bool(train_mode)]:  # the usual call, which has nothing to check
+        return _core.autograd.backward([origin], [None], bool(retain_graph))
 
 
 MEMBERS = {"attach_grad": attach_grad, "grad": property(grad_of), "backward": backward_from}
@@ -131,17 +134,8 @@ def backward(
     `retain_graph` is set. It waits for nothing.
     """
     origins, given = _heads("backward", heads, head_grads)
-    backward_pass = BackwardPass(origins, _keeps_gradient)
-    with Modes(recording=False, training=bool(train_mode)):
-        found = backward_pass.run(given)
-        # A head gradient may have come through unchanged, and be some variable's `grad` itself.
-        borrowed = {head._storage for head in given if head is not None}
-        pending = [
-            (leaf, _in_form_of_grad(gradient, leaf, borrowed))
-            for leaf, (gradient,) in found.items()
-            if isinstance(leaf, Leaf) and (gradient is not None or leaf.grad_req == "write")
-        ]
-        _store_all(pending, None if retain_graph else backward_pass)
+    with _UNRECORDED[bool(train_mode)]:
+        _core.autograd.backward(origins, given, bool(retain_graph))
 
 
 def grad(
@@ -162,18 +156,12 @@ def grad(
     origins = [origin for origin in map(origin_of, arrays) if origin]
     if len(origins) < len(arrays):
         raise AutogradError("grad: call attach_grad on each variable before recording")
-    backward_pass = BackwardPass(head_origins, {node for node, _ in origins}.__contains__)
-    reached = set(backward_pass.requested)
-    for position, (node, _) in enumerate(origins):
-        if node not in reached:
-            raise AutogradError(f"grad: the heads were not computed from variable {position}")
 
     with Modes(recording=bool(create_graph), training=bool(train_mode)):
-        found = backward_pass.run(given)
+        found = _core.autograd.gradients(head_origins, given, origins)
         in_use = {head._storage for head in given if head is not None}
         results = []
-        for array, (node, at) in zip(arrays, origins, strict=True):
-            gradient = found[node][at]
+        for array, gradient in zip(arrays, found, strict=True):
             if gradient is None:
                 gradient = F.zeros_like(array)
             elif gradient._storage in in_use or gradient._version:
@@ -184,46 +172,8 @@ def grad(
             in_use.add(gradient._storage)
             results.append(as_class(gradient, type(array)))
     if not (create_graph if retain_graph is None else retain_graph):
-        backward_pass.release_graph()
+        _core.autograd.release_graph(head_origins)
     return results
-
-
-def _keeps_gradient(node: Node) -> bool:
-    return isinstance(node, Leaf) and node.grad_req != "null"
-
-
-def _in_form_of_grad(gradient: Any, leaf: Leaf, borrowed: set[int]) -> Any:
-    """The value to store in `leaf.grad`, or to add to it, in a single call."""
-    if gradient is None:
-        return 0
-    if gradient._storage in borrowed:
-        gradient = F.copy(gradient)
-    if leaf.grad_req == "write":
-        return gradient
-    return F.as_in_context(as_dtype(F, gradient, leaf.grad._dtype), leaf.grad.context)
-
-
-def _store_all(pending: list[tuple[Leaf, Any]], to_release: BackwardPass | None) -> None:
-    """Stores each leaf's gradient and releases the graph. Ctrl-C lets all or none of it happen."""
-    versions: dict[Leaf, int] = {}  # of each `grad`, just before its store was first attempted
-
-    def store() -> None:
-        for leaf, value in pending:
-            grad = leaf.grad
-            if versions.setdefault(leaf, grad._version) != grad._version:
-                continue  # it was stored before the interrupt
-            if leaf.grad_req == "write":
-                F.assign(grad, value)
-            else:
-                F.add(grad, value, out=grad)
-        if to_release:
-            to_release.release_graph()
-
-    try:
-        store()
-    except BaseException:
-        _core.finish_despite_interrupts(store)
-        raise
 
 
 def _arrays(what: str, given: Any) -> list[Any]:
@@ -249,7 +199,7 @@ def _heads(name: str, heads: Any, head_grads: Any) -> tuple[list[Origin], list[A
         given *= len(arrays)
     if not arrays or len(given) != len(arrays):
         raise ArgumentError(f"{name}: there are {len(arrays)} heads and {len(given)} gradients")
-    for array, gradient in zip(arrays, given, strict=True):
+    for at, (array, gradient) in enumerate(zip(arrays, given, strict=True)):
         if array._origin is None:
             raise AutogradError(
                 f"{name}: the head was not recorded. Compute it inside `with autograd.record():`, "
@@ -259,4 +209,5 @@ def _heads(name: str, heads: Any, head_grads: Any) -> tuple[list[Origin], list[A
             if not isinstance(gradient, _core.Array):
                 raise attributes.wrong_type(f"{name}: a head gradient", "an array", gradient)
             _check_shape(f"{name}: a head gradient", gradient, "head", array)
+            given[at] = as_class(gradient, NDArray)
     return [array._origin for array in arrays], given

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from plait import _core
-from plait.autograd._graph import ErrorNode, F, Node, Origin, origin_of
+from plait.autograd._graph import F, Origin, origin_of, origin_without_gradient, refuse_overwritten
 from plait.engine._errors import AutogradError
 from plait.engine._modes import Modes
-from plait.ops.core.gradients import as_class, spec_of
+from plait.ops.core.gradients import as_class
 
 
 class Function:
@@ -58,14 +58,15 @@ class Function:
         aliases = map(_core.alias, _arrays(returned, f"{name}.forward"))
         results = [each.copy() if each._storage in storages else each for each in aliases]
         self._is_recorded = True
-        node = _FunctionNode(self, inputs, tracked, results)
+        step = BackwardStep(self, inputs, tracked, results)
+        node = _core.autograd.make_node(name, (*results,), step.sources, [], step)
         for at, result in enumerate(results):
             result._origin = node, at
         return tuple(results) if isinstance(returned, tuple | list) else results[0]
 
 
-class _FunctionNode(Node):
-    __slots__ = ("function", "input_count", "positions", "result_classes", "saved")
+class BackwardStep:
+    """What the backward pass calls for a Function's node. The node drops it when it is released."""
 
     def __init__(
         self,
@@ -74,55 +75,54 @@ class _FunctionNode(Node):
         tracked: dict[int, Origin],
         results: Sequence[_core.Array],
     ) -> None:
-        super().__init__(type(function).__name__, [*tracked.values()], [*map(spec_of, results)])
-        self.function: Function | None = function
-        self.positions, self.input_count = [*tracked], len(inputs)
+        self.function, self.name = function, type(function).__name__
+        self.sources, self.positions = [*tracked.values()], [*tracked]
+        self.input_shapes = [
+            each.shape if at in tracked else None for at, each in enumerate(inputs)
+        ]
         self.result_classes = [*map(type, results)]
         arrays = (each for each in function.saved_tensors if isinstance(each, _core.Array))
-        position = {result._storage: at for at, result in enumerate(results)}
-        self.saved = [(each, each._version, position.get(each._storage, -1)) for each in arrays]
+        storages = {result._storage for result in results}
+        self.saved = [(each, each._version, each._storage in storages) for each in arrays]
 
-    def check(self, needed: Sequence[int]) -> None:
-        self.check_versions(self.saved)
+    def check(self, allowed_thread: int | None = None) -> None:
+        """Raises if a saved array has been overwritten, unless that thread wrote it last."""
+        for array, version, is_result in self.saved:
+            if array._version != version and array._last_writer_thread != allowed_thread:
+                refuse_overwritten(self.name, array, is_result)
 
     def backward(self, output_grads: list[Any], needed: Sequence[int]) -> Sequence[Any]:
-        what, function, sources = f"{self.name}.backward", self.function, self.sources
-        if function is None:  # another thread has released the node, which the pass then reports
-            return []
-        self.check_versions(self.saved)
+        """Returns the gradient for the sources at those positions, or None where it is zero."""
+        what, shapes = f"{self.name}.backward", self.input_shapes
+        self.check()
         with Modes(recording=False):
             # Other nodes may share the output gradients, and users do change them in place.
             copies = map(F.copy, output_grads)
-            returned = function.backward(*map(as_class, copies, self.result_classes))
-        # It may overwrite its own saved arrays, but no other thread may.
-        thread = threading.get_ident()
-        self.check_versions([each for each in self.saved if each[0]._last_writer_thread != thread])
+            returned = self.function.backward(*map(as_class, copies, self.result_classes))
+        self.check(threading.get_ident())  # it may overwrite its own saved arrays
 
         gradients = _arrays(returned, what, or_none=True)
-        if len(gradients) != self.input_count:
+        if len(gradients) != len(shapes):
             raise AutogradError(
-                f"{what} returned {len(gradients)} gradients for {self.input_count} inputs"
+                f"{what} returned {len(gradients)} gradients for {len(shapes)} inputs"
             )
-        chosen = [gradients[self.positions[at]] for at in needed]
-        for at, gradient in zip(needed, chosen, strict=True):
-            node, position = sources[at]
-            if gradient is not None and gradient.shape != node.results[position].shape:
+        chosen = {self.positions[at]: gradients[self.positions[at]] for at in needed}
+        for at, gradient in chosen.items():
+            if gradient is not None and gradient.shape != shapes[at]:
                 raise AutogradError(
-                    f"{what} returned shape {gradient.shape} for input {self.positions[at]}, "
-                    f"which has shape {node.results[position].shape}"
+                    f"{what} returned shape {gradient.shape} for input {at}, "
+                    f"which has shape {shapes[at]}"
                 )
-        return [None if each is None else self._copy(each, output_grads) for each in chosen]
-
-    def release(self) -> None:
-        super().release()
-        self.saved, self.function = [], None
+        return [
+            None if each is None else self._copy(each, output_grads) for each in chosen.values()
+        ]
 
     def _copy(self, gradient: Any, output_grads: list[Any]) -> Any:
         """A copy that refuses a second-order pass, since the user's `backward` was not recorded."""
         gradient = F.copy(_core.alias(gradient))
         if _core.is_recording():
             sources = [*self.sources, *filter(None, map(origin_of, output_grads))]
-            gradient._origin = ErrorNode(f"{self.name}.backward", sources, [spec_of(gradient)]), 0
+            gradient._origin = origin_without_gradient(f"{self.name}.backward", gradient, sources)
         return gradient
 
 

@@ -11,18 +11,16 @@ from typing import Any
 
 from plait import _core
 from plait.autograd._graph import (
-    ErrorNode,
     F,
-    Leaf,
     Origin,
-    SavedVjp,
-    WriteNode,
     base_of,
     has_same_layout,
     is_tracked,
+    is_variable,
     origin_of,
+    origin_without_gradient,
 )
-from plait.autograd._recording import origin_from_base, record_call, save_for_backward
+from plait.autograd._views import origin_from_base
 from plait.engine._errors import AutogradError
 from plait.ops.core.gradients import Derivative, Vjp, spec_of
 
@@ -61,7 +59,7 @@ def _begin_write(
     def mark_unfinished() -> None:
         for base in bases:
             what = f"{name}, which was interrupted, failed or raced with another thread's write,"
-            base._origin = ErrorNode(what, sources, [spec_of(base)]), 0
+            base._origin = origin_without_gradient(what, base, sources)
             base._mark_views_stale()
 
     def finish(was_submitted: bool) -> None:
@@ -80,7 +78,7 @@ def _begin_write(
 
 
 def _check_write(name: str, target: _core.Array, base: _core.Array) -> None:
-    if isinstance((base._origin or [None])[0], Leaf):
+    if is_variable(base):
         raise AutogradError(
             f"{name}: while recording, a variable or a view of one cannot be changed in place. "
             "Write to a copy, or do it outside `autograd.record()`"
@@ -136,15 +134,15 @@ def _record_write(
     targets: Sequence[Any],
     old_origins: dict[int, Origin | None],
 ) -> None:
-    name, results = derivative.name, [_core.alias(target) for target in targets]
-    if derivative.is_scatter:
-        (target,) = targets
-        sources, vjps = save_for_backward(derivative, inputs, versions, numbers, results)
-        base_of(target)._origin = WriteNode(name, sources, vjps, base_of(target), target), 0
+    # The call is recorded as if it made new arrays.
+    name, results = derivative.name, tuple(map(_core.alias, targets))
+    _core.autograd.record_call(derivative, (*inputs,), (*versions,), (*numbers,), results)
+    if derivative.is_scatter:  # its vjps are already those of a write
+        origin = results[0]._origin or (_core.autograd.make_node(name, results, [], []), 0)
+        _core.autograd.turn_into_write(origin, base_of(targets[0]), targets[0])
+        base_of(targets[0])._origin = origin
         return
 
-    # Any other call is recorded as if it made new arrays, which are then assigned to the targets.
-    record_call(derivative, inputs, versions, numbers, results if len(results) > 1 else results[0])
     origins = dict(old_origins)
     for target, result in zip(targets, results, strict=True):
         origins[target._storage] = _assigned(name, target, result._origin, origins[target._storage])
@@ -158,16 +156,14 @@ def _assigned(name: str, target: _core.Array, value: Origin | None, old: Origin 
     if old and old[0].is_released:
         old = None
     if value and has_same_layout(base, target):
-        if old and old not in value[0].sources:
-            value[0].sources.append(old)  # so that the leaves behind it get zeros
+        if old:
+            _core.autograd.add_source(value, old)  # so that the leaves behind it get zeros
         return value
-    sources: list[Origin] = []
-    vjps: list[SavedVjp] = []
-    for origin, vjp in ((value, _VALUE_VJP), (old, _OVERWRITTEN_VJP)):
-        if origin:
-            sources.append(origin)
-            vjps.append((vjp, []))
-    return WriteNode(name, sources, vjps, base, target), 0
+    sources = [origin for origin in (value, old) if origin]
+    vjps = [vjp for origin, vjp in ((value, _VALUE_VJP), (old, _OVERWRITTEN_VJP)) if origin]
+    origin = _core.autograd.make_node(name, (target,), sources, vjps), 0
+    _core.autograd.turn_into_write(origin, base, target)
+    return origin
 
 
 _core.lend(begin_write=_begin_write)

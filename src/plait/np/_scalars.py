@@ -8,7 +8,7 @@ from typing import Any
 import numpy
 
 from plait import _core
-from plait.autograd._graph import Leaf
+from plait.autograd._graph import is_variable
 from plait.engine._context import cpu
 from plait.np._array import ndarray
 from plait.np.rules import creation
@@ -140,15 +140,11 @@ def cast_weak(together: slice, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
     return tuple(values)
 
 
-def _is_variable(scalar: Scalar) -> bool:
-    return bool(scalar._origin) and isinstance(scalar._origin[0], Leaf)
-
-
 _core.lend_to_numpy(
     ndarray,
     (BoolScalar, IntegerScalar, FloatScalar, WeakFloat),
     tuple(DTYPES),
     cpu(),
     _copy,
-    _is_variable,
+    is_variable,
 )

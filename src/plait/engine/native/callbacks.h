@@ -23,7 +23,12 @@
   X(refuse_by_guard)            \
   /* autograd */                \
   X(begin_write)                \
-  X(record_call)                \
+  X(NDArray)                    \
+  X(F)                          \
+  X(SparseGradient)             \
+  X(compute_dtype)              \
+  X(accumulation_dtype)         \
+  X(refuse_overwritten)         \
   X(record_basic_index)         \
   X(origin_from_base)
 

@@ -112,7 +112,10 @@ class Vjp(NamedTuple):
 
 
 class Derivative(NamedTuple):
-    """What autograd needs to know to record a call of a plan."""
+    """What autograd needs to know to record a call of a plan.
+
+    The code in `autograd/native/` reads its fields, and those of a Vjp, by position.
+    """
 
     name: str
     vjps: tuple[Vjp, ...]

@@ -14,15 +14,6 @@ nb::object tuple_of(const Objects& objects) {
   return tuple;
 }
 
-nb::object versions_of(const Arguments& arguments) {
-  nb::object tuple = checked(PyTuple_New(static_cast<Py_ssize_t>(arguments.arrays.size())));
-  for (size_t i = 0; i < arguments.arrays.size(); ++i) {
-    const uint64_t version = arguments.arrays[i]->variable->version;
-    PyTuple_SET_ITEM(tuple.ptr(), i, checked(PyLong_FromUnsignedLongLong(version)).release().ptr());
-  }
-  return tuple;
-}
-
 nb::object launch_write(const Plan& plan, const Arguments& arguments, nb::handle array_class) {
   const nb::object finish = call(python.begin_write, plan.derivative, tuple_of(arguments.arrays),
                                  tuple_of(arguments.numbers));
@@ -42,10 +33,13 @@ nb::object launch_write(const Plan& plan, const Arguments& arguments, nb::handle
 
 nb::object launch_recorded(const Plan& plan, const Arguments& arguments, nb::handle array_class) {
   if (arguments.has_targets()) return launch_write(plan, arguments, array_class);
-  const nb::object versions = versions_of(arguments);
+  SmallVector<uint64_t, 8> versions;
+  for (const Array* array : arguments.arrays) versions.push_back(array->variable->version);
   nb::object result = plan.launch(arguments, array_class);
-  call(python.record_call, plan.derivative, tuple_of(arguments.arrays), versions,
-       tuple_of(arguments.numbers), result);
+  PyObject* const only = result.ptr();
+  const size_t count = plan.results.size();
+  const std::span results(count == 1 ? &only : PySequence_Fast_ITEMS(only), count);
+  record_call({plan.derivative, arguments.arrays, versions, arguments.numbers, results});
   return result;
 }
 

@@ -1,4 +1,4 @@
-// Where a call meets autograd. The graph itself is in Python: see autograd/_graph.py.
+// Where a call meets autograd. The graph itself is in autograd/native/graph.h.
 #pragma once
 
 #include "ops/dispatch/native/plan.h"
@@ -9,6 +9,18 @@ namespace plait {
 inline bool is_recorded(const Arguments& arguments, const Modes& modes) {
   return modes.recording && std::ranges::any_of(arguments.arrays, &Array::may_have_gradient);
 }
+
+// A call that has been launched, and has written to no existing array.
+struct RecordedCall {
+  nb::handle derivative;
+  std::span<Array* const> arrays;
+  // The arrays' versions before the call, so that a write from another thread since is detected.
+  std::span<const uint64_t> versions;
+  std::span<PyObject* const> numbers, results;
+};
+
+// Gives the results their origins. Autograd, which is a layer above, sets it.
+inline void (*record_call)(const RecordedCall&) = nullptr;
 
 nb::object launch_recorded(const Plan& plan, const Arguments& arguments, nb::handle array_class);
 
