@@ -50,6 +50,19 @@ WORKLOADS = {
                 return
             raise AssertionError("the failure was lost")
         """,
+    "a backward pass": """
+        from plait import autograd
+        def work():
+            x, b = nd.ones((2, 3)), nd.ones(3)
+            x.attach_grad(), b.attach_grad("add")
+            with autograd.record():
+                y = x * x + b
+                y[0] = y[1] * 2
+                loss = y.reshape(-1).sum()
+                (slope,) = autograd.grad(loss, x, create_graph=True)
+            autograd.backward([loss, slope], [None, nd.ones((2, 3))])
+            assert (x.grad[1, 0].item(), b.grad[0].item()) == (12, 3)
+        """,
     "a new plan, in Python, traced": """
         from plait.engine._trace import Trace
         def work():

@@ -8,6 +8,25 @@
 namespace plait::autograd {
 namespace {
 
+// Whether only this object knows its storage, which it fills, and which is computed and has no
+// failure. Whether a trace has seen it counts too, so that a trace does not depend on timing.
+bool is_exchangeable(nb::handle object) {
+  const Array& array = array_of(object);
+  const Variable& variable = *array.variable;
+  return Py_REFCNT(object.ptr()) == 1 && variable.handles == 1 && variable.views == 0 &&
+         !variable.owner.get() && variable.trace_id == 0 && variable.is_free_for(Mode::update) &&
+         variable.data() && array.is_whole_storage();
+}
+
+// Makes `value` the leaf's `grad` without a copy, if nothing could tell the difference. A value
+// that is still queued may yet fail, and `grad` must then keep its elements.
+bool take_over(Node& leaf, nb::object& value) {
+  const bool fits = Array::from(value) && &layout_of(value) == &layout_of(leaf.grad);
+  if (!fits || !is_exchangeable(leaf.grad) || !is_exchangeable(value)) return false;
+  std::swap(leaf.grad, value);
+  return true;
+}
+
 // Puts the gradients in their leaves and releases the graph. Ctrl-C lets all or none of it happen.
 class Stores {
  public:
@@ -24,7 +43,8 @@ class Stores {
       nb::object value = std::move(visit.totals[0].array);
       if (value && borrowed.contains(array_of(value).variable)) value = PLAIT_F(copy, value);
       if (leaf.grad_req == Node::GradReq::write) {
-        stores_.push_back({leaf, value ? std::move(value) : nb::int_(0)});
+        // A view shares its storage with its base, which an alias lets go of.
+        stores_.push_back({leaf, value ? alias(array_of(value)) : nb::int_(0)});
       } else if (value) {
         const Layout& grad = layout_of(leaf.grad);
         stores_.push_back(
@@ -53,6 +73,7 @@ class Stores {
   void resume() {
     for (; next_ < stores_.size(); ++next_) {
       auto& [leaf, value, version] = stores_[next_];
+      if (leaf.grad_req == Node::GradReq::write && take_over(leaf, value)) continue;
       const nb::object grad = leaf.grad;
       const uint64_t now = array_of(grad).variable->version;
       if (version.value_or(now) != now) continue;  // it was stored before the interrupt
