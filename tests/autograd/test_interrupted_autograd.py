@@ -5,6 +5,7 @@ from contextlib import nullcontext
 
 import pytest
 from autograd.test_autograd import variable
+from engine.test_interrupts import run_interrupting
 from interrupting import every_interrupt
 from support import Gate
 
@@ -77,3 +78,21 @@ def test_an_interrupted_write_is_recorded_or_not_made_or_refuses_backward(key):
                 raise
         else:
             assert x.grad.tolist() == {2: [2, 0], 3: [0, 3]}[view.item()]
+
+
+def test_a_store_that_is_interrupted_while_the_backlog_is_full_is_still_made():
+    run_interrupting(
+        """
+        from plait import autograd
+        a, b, other = nd.ones(1), nd.ones(1), nd.ones(1)
+        a.attach_grad(), b.attach_grad("add")
+        with autograd.record():
+            loss = a * 2 + b * 3
+        with Gate(writes=[b.grad, other]):
+            while engine.stats()["backlog_bytes"] <= 1 << 20:
+                other += 1
+            assert interrupted(loss.backward)
+        assert (a.grad.item(), b.grad.item()) == (2, 3)
+        """,
+        PLAIT_BACKLOG_MB="1",
+    )

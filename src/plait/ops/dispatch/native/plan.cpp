@@ -166,10 +166,7 @@ nb::object Plan::launch(const Arguments& arguments, nb::handle array_class,
     Accesses accesses;
     for (auto [index, mode] : uses) {
       const Array& array = *arrays[index];
-      if (mode == Mode::overwrite) {
-        array.variable->count_write(writer);
-        if (!array.is_whole_storage()) mode = Mode::update;
-      }
+      if (mode == Mode::overwrite && !array.is_whole_storage()) mode = Mode::update;
       accesses.push_back(array.access(kFirstArraySlot + index, mode));
     }
 
@@ -177,6 +174,10 @@ nb::object Plan::launch(const Arguments& arguments, nb::handle array_class,
     const bool is_inline = lane() == Lane::kernel && are_free(accesses) &&
                            (is_cheap(*program) || spend_allowance(*program));
     if (!is_inline) wait_for_room(program.get(), &accesses);
+    // Only now, since Ctrl-C may end that wait, and autograd takes a counted write for a made one.
+    for (const auto [index, mode] : uses) {
+      if (mode == Mode::overwrite) arrays[index]->variable->count_write(writer);
+    }
     if (draws_on) {
       scalars[0] = draws_on->generator.key;
       scalars[1] = draws_on->generator.draws++;
