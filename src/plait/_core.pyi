@@ -161,9 +161,7 @@ def lend(
     Spec: type[Spec] = ...,
     Number: Callable[[int, bool, type], object] = ...,
     Size: type = ...,
-    trace_rule: Callable[
-        [Callable[[Template, list[Any]], object], Sequence[int]], Template | None
-    ] = ...,
+    Trace: Callable[[Template], object] = ...,
     refuse_number: Callable[[str, float, _DType], NoReturn] = ...,
     warn_of_lost_fraction: Callable[[str, float, _DType], None] = ...,
     refuse_by_guard: Callable[[str, str, Sequence[float]], NoReturn] = ...,
@@ -326,8 +324,6 @@ class Opcode(enum.Enum):
 class Template(Plan):
     """Its `set_program` takes a function and its arguments for each step."""
 
-    @property
-    def is_composition(self) -> bool: ...
     def add_input(self) -> int: ...
     def add_constant(self, value: int, /) -> int: ...
     def add_instruction(self, opcode: Opcode, a: int, b: int, /) -> int: ...

@@ -41,11 +41,10 @@ WORKLOADS = {
             assert (x - kept).sum().item() == 600_000
         """,
     "a pass that reuses its input": """
-        from support import all_queued
         def work():
             x = nd.ones(200_000) + 1
-            with all_queued(x):
-                doubled, x = x * 2, x + 1
+            x.wait_to_read()
+            doubled, x = x * 2, x + 1
             assert (doubled + x).sum().item() == 1_400_000
         """,
     "plans for new sizes": """

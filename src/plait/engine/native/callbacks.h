@@ -19,7 +19,7 @@
   X(Spec)                       \
   X(Number)                     \
   X(Size)                       \
-  X(trace_rule)                 \
+  X(Trace)                      \
   X(refuse_number)              \
   X(warn_of_lost_fraction)      \
   X(refuse_by_guard)            \

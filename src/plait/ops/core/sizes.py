@@ -13,6 +13,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from plait import _core
+from plait.engine._errors import PlaitError
 
 Opcode = _core.Opcode
 
@@ -26,6 +27,9 @@ _ARITHMETIC = {
 
 class Trace:
     """Writes instructions to a template, each only once."""
+
+    needs_real_integers = (PlaitError, TypeError, ValueError, AttributeError)
+    """What a rule may raise for Sizes although it has just taken their values. It is not traced."""
 
     def __init__(self, template: _core.Template) -> None:
         self._template = template

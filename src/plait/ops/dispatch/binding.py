@@ -10,10 +10,9 @@ from plait.engine._errors import ArgumentError, ArgumentTypeError, PlaitError, R
 from plait.ops.core.attributes import array, warn, warn_of_lost_fraction
 from plait.ops.core.declaration import ND, OPERATORS, Face, Operator
 from plait.ops.core.dtypes import DType
-from plait.ops.core.sizes import Size
+from plait.ops.core.sizes import Size, Trace
 from plait.ops.core.specs import Number, Spec, Target
 from plait.ops.dispatch.compiler import compile_plan
-from plait.ops.dispatch.tracing import trace_rule
 
 Parameter = inspect.Parameter
 Planner = Callable[..., _core.Plan | Callable[..., Any]]
@@ -169,7 +168,7 @@ _core.lend(
     Spec=Spec,
     Number=Number,
     Size=Size,
-    trace_rule=trace_rule,
+    Trace=Trace,
     refuse_number=_refuse_number,
     warn_of_lost_fraction=warn_of_lost_fraction,
     refuse_by_guard=_refuse_by_guard,

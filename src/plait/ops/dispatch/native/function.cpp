@@ -4,6 +4,7 @@
 
 #include "engine/native/calls.h"
 #include "engine/native/float_mode.h"
+#include "ops/dispatch/native/capture.h"
 
 namespace plait {
 namespace {
@@ -25,6 +26,9 @@ PyObject* dispatch(PyObject* self, PyObject* const* args, size_t count, PyObject
     ThreadState& thread = this_thread;
     const DefaultFloatMode float_mode;
     begin_call(thread, function.name);
+    if (Capture::is_recording()) [[unlikely]] {
+      return Capture::intercept(self, raw, current_modes());
+    }
     return function.body->call(raw, current_modes());
   });
 }

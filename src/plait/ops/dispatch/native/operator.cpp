@@ -77,7 +77,7 @@ class Operator final : public Callable {
   }
 
   nb::object run(const Plan& plan, const Arguments& arguments, const Modes& modes) const {
-    if (plan.composition.is_valid()) return run_composition(plan, arguments);
+    if (plan.composition.is_valid()) return run_composition(plan, arguments, modes);
     if (is_recorded(arguments, modes) && plan.derivative.is_valid()) {
       return launch_recorded(plan, arguments, array_class_);
     }
@@ -143,20 +143,25 @@ class Operator final : public Callable {
     Arguments family(*signature_, raw, modes, &sizes);
     if (sizes.size() == 0 || sizes.size() > kMostSizes || !is_worth_tracing(family.key)) return;
 
-    const auto plan = [&](nb::handle empty, nb::handle symbols) {
-      return run_planner(empty, raw, family, symbols);
-    };
+    const nb::object traced = nb::cast(Template{}), trace = plait::call(python.Trace, traced);
     nb::list values;
     for (const int64_t size : sizes) values.append(size);
-    const nb::object traced = plait::call(python.trace_rule, nb::cpp_function(plan), values);
-    if (traced.is_none()) return;
+    try {
+      const nb::object symbols = plait::call(trace.attr("inputs"), values);
+      if (!run_planner(traced, raw, family, symbols).is(traced)) return;
+    } catch (const nb::python_error& error) {
+      if (error.matches(trace.attr("needs_real_integers"))) return;
+      throw;
+    }
+    // A composition is Python code, which serves other sizes only if it has kept none of these.
+    const Template& result = nb::cast<const Template&>(traced);
+    if (result.composition.is_valid() && plait::call(trace.attr("is_remembered")).is(Py_True))
+      return;
 
     family.key.push_back(0);
     uint64_t& number = *(family.key.end() - 1);
     while (plans.find(family.key)) ++number;
-    if (number < kMostTemplates) {
-      remember(family, traced, nb::cast<const Template&>(traced).footprint());
-    }
+    if (number < kMostTemplates) remember(family, traced, result.footprint());
   }
 
   void remember(const Arguments& arguments, nb::handle plan_object, int64_t bytes) const {

@@ -22,10 +22,15 @@ constexpr int64_t kLaunchBytes = 4096;
 
 // Estimates of what a plan takes: in all, for each array that it names, and for each step.
 constexpr int64_t kPlanBytes = 1024, kBytesPerArray = 512, kBytesPerStep = 1024;
+constexpr int64_t kCaptureBytes = 16 << 10;
 
 // A queued task keeps its program alive after the cache has dropped it. That matters only for a
 // long program, since a short one is nearly always shared with many other tasks.
 constexpr int64_t kLongestShortProgram = 16;
+
+// Queuing one costly task forces the cheap calls that depend on it into the queue too, at about
+// this many nanoseconds each. So each cheap call adds that much to the allowance for costly ones.
+constexpr double kQueuingCost = 2000;
 
 // The call's arrays and then the new ones, which it owns.
 class CallArrays : public SmallVector<Array*, 8> {
@@ -128,7 +133,7 @@ int64_t Plan::footprint() const {
   // A GPU program does not list its commands here, but has about one for each array.
   const auto steps = on_gpu ? arrays : program ? std::ssize(program->steps) : 0;
   return kPlanBytes + arrays * kBytesPerArray + steps * kBytesPerStep +
-         std::ssize(cells) * int64_t{sizeof(Cell)};
+         std::ssize(cells) * int64_t{sizeof(Cell)} + (composition.is_valid() ? kCaptureBytes : 0);
 }
 
 void Plan::pack_scalars(const Arguments& arguments, Scalars& scalars) const {
@@ -190,6 +195,9 @@ nb::object Plan::launch(const Arguments& arguments, nb::handle array_class,
       accesses.push_back(array.access(kFirstArraySlot + index, mode));
     }
 
+    if (is_cheap(*program)) {
+      callers.allowance = std::min(callers.allowance + kQueuingCost, kInlineAllowance);
+    }
     // From this test to the end of an inline run, nothing may let go of the GIL.
     const bool is_inline = lane() == Lane::kernel && are_free(accesses) &&
                            (is_cheap(*program) || spend_allowance(*program));

@@ -10,6 +10,8 @@
 
 namespace plait {
 
+class Capture;
+
 // Arrays are numbered as slots are: first the call's own, then the new ones.
 struct Plan {
   struct Use {
@@ -66,6 +68,8 @@ struct Plan {
   const char* writer = "";  // the operator's name, which unlike the program's lasts for ever
   nb::object derivative;    // for autograd; null if it is not recorded
   nb::object composition;   // if not null, a function that makes other calls in place of all this
+  mutable std::shared_ptr<const Capture> capture;  // of those calls
+  mutable uint64_t runs = 0;                       // of that function
 
  private:
   Lane lane() const {

@@ -1,6 +1,7 @@
 #include "ops/dispatch/native/recording.h"
 
 #include "engine/native/callbacks.h"
+#include "ops/dispatch/native/capture.h"
 
 namespace plait {
 namespace {
@@ -43,8 +44,17 @@ nb::object launch_recorded(const Plan& plan, const Arguments& arguments, nb::han
   return result;
 }
 
-nb::object run_composition(const Plan& plan, const Arguments& arguments) {
-  return call(plan.composition, tuple_of(arguments.arrays), tuple_of(arguments.numbers));
+nb::object run_composition(const Plan& plan, const Arguments& arguments, const Modes& modes) {
+  if (const auto capture = plan.capture; capture && capture->fits(arguments)) {
+    return capture->replay(arguments, modes);
+  }
+  const auto run = [&] {
+    return call(plan.composition, tuple_of(arguments.arrays), tuple_of(arguments.numbers));
+  };
+  // What a recorded write must copy first depends on which arguments share a storage.
+  const bool may_capture = ++plan.runs == 2 && !(modes.recording && arguments.has_targets()) &&
+                           arguments.arrays.size() <= Capture::kMostArguments;
+  return may_capture ? Capture::record(run, arguments, modes, plan.capture) : run();
 }
 
 }  // namespace plait

@@ -24,7 +24,7 @@ inline void (*record_call)(const RecordedCall&) = nullptr;
 
 nb::object launch_recorded(const Plan& plan, const Arguments& arguments, nb::handle array_class);
 
-// A composition's own calls are recorded one by one.
-nb::object run_composition(const Plan& plan, const Arguments& arguments);
+// A composition's own calls are recorded one by one. Its second run is captured for the later ones.
+nb::object run_composition(const Plan& plan, const Arguments& arguments, const Modes& modes);
 
 }  // namespace plait

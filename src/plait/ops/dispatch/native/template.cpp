@@ -181,15 +181,13 @@ void bind_templates(nb::module_& module) {
       .value("less", Opcode::less)
       .value("at_most", Opcode::at_most);
   nb::class_<Template, Plan>(module, "Template")
-      .def(nb::init<>())
       .def("add_input", [](Template& self) { return self.add_register(0); })
       .def("add_constant", &Template::add_register)
       .def("add_instruction", &Template::add_instruction)
       .def("add_new_array", &Template::trace_new_array)
       .def("add_view", &Template::trace_view)
       .def("add_cell", &Template::trace_cell)
-      .def("set_program", &Template::trace_program)
-      .def_prop_ro("is_composition", [](Template& self) { return self.composition.is_valid(); });
+      .def("set_program", &Template::trace_program);
 }
 
 }  // namespace plait
