@@ -82,6 +82,8 @@ EXPRESSIONS = {
     "broadcast": (lambda x, y: [(x - y[0]) * y[:, :1] + 1], 2),
     "where": (lambda x, y: [np.where(x > y, x - y, 0)], 2),
     "casts": (lambda x, y: [(x * 100).astype("int16") + y.astype("float64")], 3),
+    "narrow comparisons": (lambda x, y: [(x.astype("int8") < 1) & (y.astype("int8") < 300)], 4),
+    "erf": (lambda x, y: [nd.erf(x * y) + nd.LeakyReLU(y, act_type="gelu")], 3),
     "strided": (lambda x, y: [x[::2, 1::2] * y[::-2, :-1:2] + 1], 1),
     "stencil": (lambda x, y: assign(y[1:-1], (x[2:] + x[:-2]) / 2), 2),
     "stencil in place": (lambda x, y: assign(x[1:-1], (x[2:] + x[:-2]) / 2), 1),

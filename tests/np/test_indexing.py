@@ -86,6 +86,24 @@ def test_as_in_numpy(expression):
     check_line(expression, m=numpy.array([[3, -1, 2.5], [0, 4, 1]]))
 
 
+@pytest.mark.parametrize("size", [0, 1, 7, 8, 9, 64, 203])
+def test_masks_that_are_sparse_dense_or_in_runs(size, rng):
+    masks = [rng.random(size) < share for share in (0, 0.03, 0.5, 0.97, 1)]
+    for mask in *masks, numpy.arange(size) % 50 < 27:
+        given = {"a": rng.normal(size=(size, 2)), "m": mask, "both": numpy.stack([mask, ~mask], 1)}
+        assert check("a[m], a[m[::-1]], a[both], a.T[both.T], np.flatnonzero(m)", **given)
+        assert check("a[m] *= 2; a[:, 0][m] += 1; a[both] -= 3; a.T[both.T] *= 5; a", **given)
+
+
+def test_any_byte_but_zero_is_true(rng):
+    values = rng.choice(numpy.array([0, 1, 2, 255], "uint8"), 99)
+    mask, truth = np.array(values.view(bool)), values != 0
+    assert np.arange(99)[values.view(bool)].tolist() == numpy.flatnonzero(values).tolist()
+    assert mask.astype(float).tolist() == truth.astype(float).tolist()
+    chosen = numpy.where(truth, truth[::-1], ~truth)
+    assert np.where(mask, mask[::-1], ~mask).tolist() == chosen.tolist()
+
+
 def test_nothing_writes_to_a_broadcast_view():
     base = np.arange(3.0)
     view = np.broadcast_to(base, (2, 3))
@@ -93,6 +111,7 @@ def test_nothing_writes_to_a_broadcast_view():
         lambda: view.__iadd__(1),
         lambda: view.__setitem__([0], 1),
         lambda: view.__setitem__(view > 0, 1),
+        lambda: view.__setitem__(np.ones(2, bool), np.ones((2, 3))),
         lambda: view.sort(),
         lambda: nd.sgd_update(view, view.copy(), lr=1, out=view.as_nd_ndarray()),
     ):

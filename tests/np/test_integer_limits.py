@@ -41,6 +41,29 @@ def test_functions(dtype):
         assert check(call.strip(), a=edges(dtype), top=int(numpy.iinfo(dtype).max))
 
 
+@pytest.mark.parametrize("dtype", INTEGERS[:3] + INTEGERS[4:7])
+def test_narrow_integers_compare_with_any_python_integer(dtype):
+    limits, a = numpy.iinfo(dtype), numpy.tile(edges(dtype), 19)
+    numbers = [end + step for end in (limits.min, 0, limits.max) for step in (-1, 0, 1)]
+    for name in "equal", "not_equal", "less", "less_equal", "greater", "greater_equal":
+        for n in *numbers, 2**70, -(2**70):
+            assert check(f"np.{name}(a, n), np.{name}(n, a[::2]), np.{name}(a[2], n)", a=a, n=n)
+            assert check(f"m = a > a; np.{name}(a[::2], n, out=m[::2]); m", a=a, n=n)
+
+
+@pytest.mark.parametrize("dtype", INTEGERS)
+def test_one_bad_index_among_many_is_found(dtype):
+    limits, table = numpy.iinfo(dtype), np.arange(50)
+    indices = numpy.arange(-50 if limits.min else 0, 50, dtype=dtype)
+    assert table[np.array(indices)].tolist() == (indices % 50).tolist()
+    for bad in (50, limits.max, -51, limits.min)[: 4 if limits.min else 2]:
+        for at in 0, 21, -1:
+            spoiled = indices.copy()
+            spoiled[at] = bad
+            with raises(IndexError, f"index {bad} is out of range"):
+                table[np.array(spoiled)].tolist()
+
+
 def test_a_large_uint64_index_does_not_count_from_the_end():
     with raises(IndexError, f"index {2**64 - 1} is out of range"):
         np.arange(3)[np.array([2**64 - 1], "uint64")].tolist()

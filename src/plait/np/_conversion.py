@@ -11,7 +11,7 @@ from plait.arrays._common import Common
 from plait.arrays._dlpack import is_foreign_gpu_array
 from plait.arrays._host import as_numbers, copy_from_host
 from plait.arrays._importing import imported
-from plait.engine._context import Context
+from plait.engine._context import Context, cpu
 from plait.engine._errors import ArgumentError, UnsupportedError, named
 from plait.engine.gpu.device import open_device
 from plait.np._array import Array, ArrayLike, ndarray
@@ -151,6 +151,14 @@ def host_numbers(source: ArrayLike, what: str) -> Any:
         return as_numbers(source, what)
     except TypeError as error:
         raise UnsupportedError(str(error)) from None
+
+
+def true_positions(mask: Any, context: Context) -> Array:
+    """`flatnonzero` of an array of bools, Plait's or NumPy's, on `context`. It waits for `mask`."""
+    snapshot = mask.asnumpy() if isinstance(mask, Common) else numpy.array(mask, order="C")
+    if context.device_type == "gpu":
+        return asarray(_core.true_positions(snapshot, cpu()), device=context)
+    return _core.true_positions(snapshot, context)
 
 
 def _stack_lists(source: ArrayLike, dtype: Any, context: Context, axes_left: int) -> Array:

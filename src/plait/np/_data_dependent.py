@@ -7,7 +7,7 @@ import numpy
 from plait import _core
 from plait.engine._errors import ArgumentError, ArgumentTypeError
 from plait.np._array import Array, ArrayLike
-from plait.np._conversion import asarray, axis_of, host_numbers
+from plait.np._conversion import asarray, axis_of, host_numbers, true_positions
 from plait.np._operators import op
 
 __all__ = [
@@ -53,6 +53,8 @@ def nonzero(a: ArrayLike) -> tuple[Array, ...]:
     a = asarray(a)
     if a.ndim == 0:
         raise ArgumentError("np.nonzero: an array with no axes has no positions")
+    if a.ndim == 1 and a.dtype == bool:
+        return (true_positions(a, a.device),)
     return tuple(asarray(each, device=a.device) for each in a.asnumpy().nonzero())
 
 

@@ -9,20 +9,22 @@ from plait.arrays._array import NDArray
 from plait.engine._errors import BoundsError, named
 from plait.ndarray import _indexing as nd_indexing
 from plait.np._array import Array, ndarray
-from plait.np._conversion import arrays_in, asarray, host_numbers, is_number
+from plait.np._conversion import arrays_in, asarray, host_numbers, is_number, true_positions
 from plait.np._operators import op
 from plait.np.rules import arranging, creation
 from plait.ops.core.dtypes import bool_, int64
 from plait.ops.core.gradients import as_class, spec_of
 from plait.ops.core.specs import check_assignable
 from plait.ops.dispatch.binding import bind
+from plait.ops.library.indexing import indexing
 
 _take_points = bind(arranging.take_points, ndarray)
+_put_points = bind(indexing.put_points, NDArray)
 
 
 def _get(array: ndarray, key: Any) -> Any:
     if _is_leading_mask(key, array):  # one array of positions is quicker than one for each axis
-        positions = asarray(numpy.flatnonzero(numpy.asarray(key)), device=array.context)
+        positions = true_positions(key, array.context)
         return op.take(array.reshape(key.size, *array.shape[key.ndim :]), positions, 0)
     return _take_points(*nd_indexing.select(*_as_nd_key(array, key)))
 
@@ -32,16 +34,19 @@ def _set(array: ndarray, key: Any, value: Any) -> None:
         value = op.full((), value, array.dtype, device=array.context)
     elif not isinstance(value, _core.Array):
         value = asarray(value, array.dtype, device=array.context)
-    if _is_leading_mask(key, array) and (value.size == 1 or value.ndim <= array.ndim - key.ndim):
+    is_mask = _is_leading_mask(key, array)
+    if is_mask and (value.size == 1 or value.ndim <= array.ndim - key.ndim):
         # Every selected position gets the same value, so there is no need to wait for the mask.
         with named("np.assign"):
             check_assignable(value.shape, array.shape[key.ndim :])
         mask = asarray(key, device=array.context)[(..., *[None] * (array.ndim - key.ndim))]
         value = asarray(value, array.dtype, device=array.context)
         op.where(mask, value.reshape(()) if value.size == 1 else value, array, array)
+    elif is_mask and (key.ndim == 1 or spec_of(array).is_contiguous):  # so that `rows` is a view
+        rows = array.reshape(key.size, *array.shape[key.ndim :])
+        value = as_class(value, NDArray).as_in_context(array.context)
+        _put_points(rows, value, [true_positions(key, array.context)], (0,), (0,), 0)
     else:
-        if _is_leading_mask(key, array) and key.ndim > 1 and spec_of(array).is_contiguous:
-            array, key = array.reshape(key.size, *array.shape[key.ndim :]), key.reshape(-1)
         nd_indexing.assign(*_as_nd_key(array, key), as_class(value, NDArray))
 
 

@@ -13,14 +13,19 @@ constexpr int64_t kMostBytes = 1 << 20;
 
 bool is_list(PyObject* object) { return PyList_CheckExact(object) || PyTuple_CheckExact(object); }
 
-nb::object allocate(const Dims& shape, DType dtype, nb::handle context) {
+// It has no memory yet.
+nb::object fresh_array(const Dims& shape, DType dtype, nb::handle context) {
   const nb::handle descriptor = numpy_dtype(dtype);
   Dims strides(shape.size());
   int64_t stride = PyDataType_ELSIZE(reinterpret_cast<PyArray_Descr*>(descriptor.ptr()));
   for (size_t axis = shape.size(); axis-- > 0; stride *= shape[axis]) strides[axis] = stride;
   const LayoutRef layout = Layout::get(shape, strides, descriptor, context);
   wait_for_memory(Variable::pool_bytes_for(layout->bytes()));
-  nb::object array = Array::fresh(reinterpret_cast<PyObject*>(lent.ndarray), *layout);
+  return Array::fresh(reinterpret_cast<PyObject*>(lent.ndarray), *layout);
+}
+
+nb::object allocate(const Dims& shape, DType dtype, nb::handle context) {
+  nb::object array = fresh_array(shape, dtype, context);
   return Array::from(array)->variable->try_allocate() ? array : nb::object();
 }
 
@@ -166,6 +171,48 @@ class Creator final : public Callable {
   bool copies_;
 };
 
+// Takes eight bools at a time, since masks are often sparse or in long runs.
+void find_true(std::span<const uint8_t> mask, std::span<int64_t> positions) {
+  constexpr size_t kWord = sizeof(uint64_t);
+  constexpr uint64_t kAllTrue = 0x0101010101010101;
+  size_t found = 0;
+  for (size_t at = 0; at < mask.size(); at += kWord) {
+    uint64_t word = 1;
+    const bool is_whole = at + kWord <= mask.size();
+    if (is_whole) std::memcpy(&word, &mask[at], kWord);
+    if (word == 0) continue;
+    if (!is_whole || found + kWord > positions.size()) {
+      for (size_t i = at; i < std::min(at + kWord, mask.size()) && found < positions.size(); ++i) {
+        if (mask[i]) positions[found++] = i;
+      }
+    } else if (word == kAllTrue) {
+      for (size_t i = 0; i < kWord; ++i) positions[found++] = at + i;
+    } else {
+      for (size_t i = 0; i < kWord; ++i) {  // a branch here would often be mispredicted
+        positions[found] = at + i;
+        found += mask[at + i] != 0;
+      }
+    }
+  }
+}
+
+// `flatnonzero` of a contiguous NumPy array of bools, which no other thread may change.
+nb::object true_positions(nb::handle source, nb::handle host_context) {
+  auto* mask = reinterpret_cast<PyArrayObject*>(source.ptr());
+  if (!PyArray_Check(source.ptr()) || !PyArray_ISBOOL(mask) || !PyArray_IS_C_CONTIGUOUS(mask)) {
+    throw nb::type_error("expected a contiguous NumPy array of bools");
+  }
+  const npy_intp count = PyArray_CountNonzero(mask);
+  Dims shape;
+  shape.push_back(count);
+  nb::object positions = fresh_array(shape, DType::int64, host_context);
+  allocate_or_refuse(*Array::from(positions)->variable);
+  find_true(
+      {static_cast<const uint8_t*>(PyArray_DATA(mask)), static_cast<size_t>(PyArray_SIZE(mask))},
+      {reinterpret_cast<int64_t*>(data_of(positions)), static_cast<size_t>(count)});
+  return positions;
+}
+
 }  // namespace
 
 nb::object from_host(PyObject* source, std::optional<DType> dtype, nb::handle context,
@@ -178,6 +225,7 @@ nb::object from_host(PyObject* source, std::optional<DType> dtype, nb::handle co
 }
 
 void bind_host_data(nb::module_& module) {
+  module.def("true_positions", true_positions);
   module.def("make_creator", [](nb::str name, nb::object otherwise, bool copies) {
     return make_function(std::move(name), std::make_unique<Creator>(std::move(otherwise), copies));
   });

@@ -84,6 +84,7 @@ _BINARY_OPERANDS: list[tuple[Any, ...]] = [
     (Data((3, 1), int8), Data((9,), uint64)),
     (Data((9,), bool_), Data((), bool_)),
     (Data((9,), int8), 3),
+    (3, Data((9,), int32)),
     (Data((9,)), 1.5),
     (Data((9,), float16), np.float32(2)),
     (2, Data(())),
@@ -136,6 +137,20 @@ def _mixed_sign_comparison_plan(name: str, operands: tuple[Operand, ...], signed
     return Plan(inputs, [Output(shape, bool_)], reference, kernel, Writes.ELEMENTWISE)
 
 
+def _number_comparison_plan(name: str, operands: tuple[Operand, ...], wide: DType) -> Plan:
+    """Compares narrow integers with a Python integer. Only that is converted to `wide` floats."""
+    (data,) = (each for each in operands if isinstance(each, Spec))
+
+    def reference(xp: ModuleType, *values: Any) -> Any:
+        return getattr(xp, name)(*(each.astype(wide) for each in values))
+
+    def kernel(steps: Steps, a: Spec, b: Spec, out: Spec) -> None:
+        steps.compare_with_number(name, (a, b), out)
+
+    inputs = [attributes.operand("an operand", each, wide) for each in operands]
+    return Plan(inputs, [Output(data.shape, bool_)], reference, kernel, Writes.ELEMENTWISE)
+
+
 def _ufunc(
     spellings: str,
     doc: str,
@@ -159,6 +174,11 @@ def _ufunc(
             )
         else:
             loop = comparison_type(*operands)
+            has_array = any(isinstance(each, Spec) for each in operands)
+            if name in _COMPARISONS and has_array and loop != result_type(*operands):
+                return with_destination(
+                    _number_comparison_plan(name, operands, loop), out, broadcasts=True
+                )
         result = (build or _nd_plan(name))(*(stand_in_for(each, loop) for each in operands))
         return with_destination(result._replace(crosses_devices=False), out, broadcasts=True)
 

@@ -176,6 +176,15 @@ class Steps(ABC):
         with self.staged(out, reduction_dtype("sum", data.dtype)) as total:
             self.reduce("sum", data, total)
 
+    def compare_with_number(self, name: str, inputs: tuple[Spec, ...], out: Spec) -> None:
+        """`ufunc` for a comparison of integers narrower than 64 bits and a whole number.
+
+        The number is either input. It is a scalar of the narrowest of float32 and float64 that
+        holds all such integers, and it may be outside their range.
+        """
+        (wide,) = (each.dtype for each in inputs if each.dtype.kind == "f")
+        self.ufunc(name, tuple(self.contiguous(each, wide) for each in inputs), out)
+
     def topk_values(self, data: Spec, ascending: bool, values: Spec) -> None:
         """`topk` without the positions, which some back ends can do faster."""
         self.topk(data, ascending, values, self.scratch(values.shape, int64))

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from checks import assert_holds, raises
 
+import plait
 from plait import nd
 
 SHORT_ROWS = [(9, 3), (257, 2), (100_003, 3), (3, 515, 2, 3), (40, 9, 5), (2, 3, 2, 3)]
@@ -27,6 +28,36 @@ def test_transposes(shape):
     host = counting(shape)
     assert_holds(nd.transpose(nd.array(host)), host.T)
     assert_holds(nd.transpose(nd.array(host.T)), host)
+
+
+# Each is too small for bands, just fills registers, or leaves part of a register, band and strip.
+BANDED = [(15, 40), (16, 16), (17, 129), (131, 259), (513, 33), (3, 37, 290)]
+WITH_TRANSPOSES = """
+    a.mT.copy(); a.mT + c; c - a.mT; a.mT - b.mT; a.mT * 2; a.mT > c; a.mT.astype("float64")
+    a.mT[..., ::-1, :] + b.mT[..., ::-1]; a.mT[..., ::2] + 1; a.mT[..., 1:, 2:] + c[..., 1:, :1]
+    np.where(a.mT, b.mT, a.mT[..., ::-1, :]); np.add(a.mT, 1, out=a.mT); np.add(c, 1, out=a.mT)
+    np.subtract(b.mT, c, out=a.mT); np.add(a.mT, c, out=c); np.broadcast_to(a, (2, *a.shape)).mT + 1
+"""
+
+
+@pytest.mark.parametrize("shape", BANDED)
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float32", "float64"])
+def test_transposed_operands_of_every_width(shape, dtype, rng):
+    a, b, c = rng.integers(0, 100, (3, *shape)).astype(dtype)
+    for expression in WITH_TRANSPOSES.strip().replace("\n", ";").split(";"):
+        found, expected = (
+            eval(
+                expression,
+                {"np": xp, "a": xp.array(a), "b": xp.array(b), "c": xp.array(c.mT.copy())},
+            )
+            for xp in (plait.np, np)
+        )
+        np.testing.assert_array_equal(found.asnumpy(), expected, expression, strict=True)
+
+
+def test_chunks_may_end_within_a_band():
+    host = counting((1031, 1003))
+    assert_holds(nd.array(host).T * 2, host.T * 2)
 
 
 def test_the_first_bad_index_is_named_even_in_short_rows():

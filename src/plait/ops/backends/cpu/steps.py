@@ -30,6 +30,8 @@ NUMPY_LOOPS = {
 }
 # For float32 and float64, our own loops give the same bits and start a row three times faster.
 OWN_LOOPS = ("add", "subtract", "multiply", "divide", "sqrt")
+# These are in `native/vector/`, beside the activations. Our `exp` is faster than NumPy's.
+VECTOR_LOOPS = ("exp", "erf", "gelu", "gelu_derivative")
 # Which of two zeros these return can depend on the position in a row, so they are never fused.
 POSITION_DEPENDENT = ("fmax", "fmin", "maximum", "minimum")
 FLOAT16_COST = 6.0  # extra nanoseconds for an element, since NumPy converts it in software
@@ -61,7 +63,7 @@ class CpuSteps(Steps):
         self._map(_cast_loop(source.dtype, out.dtype), (source,), out)
 
     def elementwise(self, function: str, inputs: tuple[Spec, ...], out: Spec) -> None:
-        if function == "exp":  # our loop is faster than NumPy's
+        if function in VECTOR_LOOPS:
             self.activation(function, inputs, out)
         else:
             self._map(_element_loop(function, out.dtype), inputs, out)
@@ -79,6 +81,10 @@ class CpuSteps(Steps):
 
     def ufunc(self, name: str, inputs: tuple[Spec, ...], out: Spec) -> None:
         self._map(_numpy_loop(name, inputs[0].dtype, out.dtype), inputs, out)
+
+    def compare_with_number(self, name: str, inputs: tuple[Spec, ...], out: Spec) -> None:
+        position = int(inputs[1].dtype.kind == "f")
+        self._map(_number_comparison_loop(name, inputs[1 - position].dtype, position), inputs, out)
 
     def activation(self, function: str, inputs: tuple[Spec, ...], out: Spec) -> None:
         if out.dtype == float16:
@@ -290,6 +296,15 @@ def _numpy_loop(name: str, dtype: DType, out: DType) -> _core.Loop:
     cost = per_byte * dtype.itemsize + FLOAT16_COST * (dtype == float16)
     index = ufunc.types.index(f"{dtype.char * ufunc.nin}->{out.char}")
     return _core.numpy_loop(ufunc, index, cost, name not in POSITION_DEPENDENT)
+
+
+@cache
+def _number_comparison_loop(name: str, dtype: DType, position: int) -> _core.Loop:
+    if_below, if_above = (
+        bool(getattr(np, name)(*((0, number) if position else (number, 0)))) for number in (-1, 1)
+    )
+    of_integers = _numpy_loop(name, dtype, bool_)
+    return _core.number_comparison_loop(of_integers, dtype, position, if_below, if_above)
 
 
 @cache

@@ -36,6 +36,8 @@ PLAIT_VECTORISED void cast(char** data, const npy_intp* count, const npy_intp* s
   const auto cast_one = [](From element) {
     if constexpr (std::is_same_v<From, To>) {
       return element;
+    } else if constexpr (std::is_same_v<From, Bool>) {
+      return element ? convert<To>(1) : convert<To>(0);  // a cast to a float is not vectorised
     } else {
       return convert<To>(element);
     }
@@ -156,6 +158,13 @@ struct Logical {
   bool operator()(auto a, auto b) const { return Combine{}(a != 0, b != 0); }
 };
 
+// `formulas::Where` would branch on bools.
+struct WhereOfBools {
+  bool operator()(bool condition, bool a, bool b) const {
+    return (condition & a) | (!condition & b);
+  }
+};
+
 struct SquareRoot {
   auto operator()(auto x) const { return std::sqrt(x); }
 };
@@ -200,7 +209,9 @@ Loop own_loop(std::string_view name, nb::handle dtype) {
                      if (name == "isfinite") return {unary<T, IsFinite>, cost};
                      if (name == "maximum") return {binary<T, formulas::Maximum>, cost};
                      if (name == "minimum") return {binary<T, formulas::Minimum>, cost};
-                     if (name == "where") return {ternary<T, formulas::Where>, cost};
+                     using Where =
+                         std::conditional_t<std::is_same_v<T, Bool>, WhereOfBools, formulas::Where>;
+                     if (name == "where") return {ternary<T, Where>, cost};
                      if constexpr (std::is_floating_point_v<T>) {
                        if (name == "add") return {binary<T, Commuting<std::plus<>>>, cost};
                        if (name == "subtract") return {binary<T, std::minus<>>, cost};
@@ -215,10 +226,6 @@ Loop own_loop(std::string_view name, nb::handle dtype) {
                        if (name == "smooth_l1") return {binary<T, formulas::SmoothL1>, 2 * cost};
                        if (name == "maximum_backward")
                          return {ternary<T, formulas::MaximumBackward>, cost};
-                       if (name == "gelu") return {unary<T, formulas::Gelu>, 15};
-                       if (name == "gelu_derivative")
-                         return {unary<T, formulas::GeluDerivative>, 25};
-                       if (name == "erf") return {unary<T, formulas::Erf>, 15};
                        if (name == "erfinv") return {unary<T, formulas::Erfinv>, 150};
                        if (name == "gamma") return {unary<T, formulas::Gamma>, 60};
                        if (name == "gammaln") return {unary<T, formulas::Gammaln>, 25};
@@ -270,11 +277,51 @@ Loop power_loop(const Loop& general, nb::handle dtype) {
   });
 }
 
+// Compares integers with one whole number, which is a float since it may be outside their range.
+struct NumberComparison {
+  Loop of_integers;
+  int position;  // of the number among the inputs
+  bool if_below, if_above;
+};
+
+template <class T, class Number>
+void compare_with_number(char** data, const npy_intp* count, const npy_intp* strides, void* extra) {
+  using Limits = std::numeric_limits<T>;
+  const auto& [of_integers, position, if_below, if_above] = *static_cast<NumberComparison*>(extra);
+  const Number number = element_at<Number>(data[position], 0, 0);
+  if (number >= Limits::min() && number <= Limits::max()) {
+    T narrowed = static_cast<T>(number);
+    char* operands[] = {data[0], data[1], data[2]};
+    operands[position] = reinterpret_cast<char*>(&narrowed);
+    of_integers.function(operands, count, strides, of_integers.extra.get());
+  } else {
+    Bool result{number < 0 ? if_below : if_above};
+    char* operands[] = {reinterpret_cast<char*>(&result), data[2]};
+    const npy_intp steps[] = {0, strides[2]};
+    cast<Bool, Bool>(operands, count, steps, nullptr);
+  }
+}
+
+Loop number_comparison_loop(const Loop& of_integers, nb::handle dtype, int position, bool if_below,
+                            bool if_above) {
+  return with_type(dtype_from(dtype), [&]<class T>() -> Loop {
+    if constexpr (std::is_integral_v<T> && sizeof(T) < 8) {
+      using Number = std::conditional_t<sizeof(T) < 4, float, double>;
+      const NumberComparison comparison{of_integers, position, if_below, if_above};
+      return Loop{compare_with_number<T, Number>, of_integers.cost,
+                  std::make_shared<NumberComparison>(comparison)}
+          .fusible();
+    }
+    throw std::invalid_argument("not a narrow integer dtype");
+  });
+}
+
 }  // namespace
 
 void bind_element_loops(nb::module_& module) {
   module.def("cast_loop", cast_loop);
   module.def("power_loop", power_loop);
+  module.def("number_comparison_loop", number_comparison_loop);
   module.def("own_loop", own_loop);
   module.def("numpy_loop", numpy_loop);
 }

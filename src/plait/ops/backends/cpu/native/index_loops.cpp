@@ -3,6 +3,7 @@
 // out of bounds nor a partial write (P3).
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "ops/backends/cpu/native/loop.h"
 #include "ops/core/native/bad_index.h"
@@ -21,12 +22,35 @@ template <class T>
   throw bad_index(index, axis.number, axis.size);
 }
 
+// Sets the offsets of contiguous integers, and returns whether they were all in range. It has no
+// early exit, so that it is vectorised.
+template <class T>
+PLAIT_VECTORISED bool set_offsets(const T* indices, npy_intp count, IndexedAxis axis,
+                                  int64_t* offsets) {
+  const uint64_t wrap = axis.takes_negatives ? axis.size : 0, last = axis.size - 1;
+  uint64_t signs = 0;  // its top bit is set once an index is below 0 or beyond the last
+  for (npy_intp i = 0; i < count; ++i) {
+    const uint64_t index =
+        static_cast<uint64_t>(indices[i]) + (std::cmp_less(indices[i], 0) ? wrap : 0);
+    signs |= index | (last - index);
+    offsets[i] = static_cast<int64_t>(index * axis.stride);
+  }
+  return signs >> 63 == 0;
+}
+
 // Operands: indices, offsets. A float is truncated, and a negative index counts from the end.
 template <class T>
 void index_offsets(char** data, const npy_intp* count, const npy_intp* strides, void* extra) {
   const IndexedAxis axis = *static_cast<const IndexedAxis*>(extra);
   char *const indices = data[0], *const offsets = data[1];
   const npy_intp n = *count, index_stride = strides[0], offset_stride = strides[1];
+  if constexpr (std::is_integral_v<T>) {
+    if (axis.is_first && index_stride == sizeof(T) && offset_stride == sizeof(int64_t) &&
+        set_offsets(reinterpret_cast<const T*>(indices), n, axis,
+                    reinterpret_cast<int64_t*>(offsets))) {
+      return;
+    }
+  }
   for (npy_intp i = 0; i < n; ++i) {
     const Value<T> given = element_at<T>(indices, index_stride, i);
     if constexpr (Floating<T>) {

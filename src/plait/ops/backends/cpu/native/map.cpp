@@ -1,6 +1,7 @@
 // The map step, which runs an inner loop over operands of one shape and any strides.
 #include "engine/native/expression.h"
 #include "ops/backends/cpu/native/loop.h"
+#include "ops/backends/cpu/native/transpose.h"
 #include "ops/core/native/axes.h"
 
 namespace plait {
@@ -15,6 +16,11 @@ constexpr int64_t kCacheLine = 64;      // bytes
 constexpr int64_t kStrip = 256;         // this many cache lines of each operand fit in L1
 constexpr int64_t kAlignedStrip = 64;   // and this many in L2, even if they share cache sets
 constexpr int64_t kAlignedFrom = 1024;  // they do at strides that are multiples of this
+
+// Transposed inputs are copied to a buffer, one band of a strip's rows at a time, so that the loop
+// sees them contiguous. On 4096 x 1024 floats, half the strip or half the band is 15% slower.
+constexpr int64_t kBandBytes = 2 * kCacheLine;  // of each column
+constexpr int64_t kShortestBanded = 16;         // rows and columns
 
 template <size_t kMaxOperands>
 class Map final : public RangeKernel {
@@ -55,7 +61,9 @@ class Map final : public RangeKernel {
     int64_t tile = 1;
     for (size_t axis = 0; axis < strips_axis_; ++axis) tile *= axes_[axis].size;
     if (strips_axis_) size = size / stripped_size_ * inner.size * axes_[strips_axis_].size;
-    const int64_t unit = strips_axis_ && tile <= kStrip * kCacheLine ? tile : kChunkUnit;
+    const int64_t unit = band_                                         ? band_ * inner.size
+                         : strips_axis_ && tile <= kStrip * kCacheLine ? tile
+                                                                       : kChunkUnit;
     cut(size, element_cost, loop_.order == Order::all ? std::max<int64_t>(size, 1) : unit);
   }
 
@@ -96,6 +104,14 @@ class Map final : public RangeKernel {
 
   // Returns whether it has left row-major order.
   bool choose_order(const Strides& itemsizes) {
+    // The loop runs along the output's contiguous axis, so only inputs count as transposed.
+    const size_t out = operands_ - 1;
+    const auto contiguous = std::ranges::find_if(axes_, [&](const Axis& axis) {
+      return axis.strides[out] == itemsizes[out] && axis.size >= kShortRow;
+    });
+    const bool is_turned = contiguous != axes_.begin() && contiguous != axes_.end();
+    if (is_turned) std::rotate(axes_.begin(), contiguous, contiguous + 1);
+
     // Short rows are taken column by column, along the nearest long axis or else the longest.
     if (axes_.front().size < kShortRow) {
       const auto best = std::ranges::max_element(
@@ -113,10 +129,27 @@ class Map final : public RangeKernel {
           axes_, [&](const Axis& axis) { return distance(axis) == itemsizes[i]; });
       if (stride <= itemsizes[i] || near == axes_.end()) continue;
       std::rotate(axes_.begin() + 1, near, near + 1);
-      split_into_strips(stride % kAlignedFrom == 0 ? kAlignedStrip : kStrip, 1);
+      const int64_t buffered = choose_buffered(itemsizes);
+      const int64_t unbuffered_strip = stride % kAlignedFrom == 0 ? kAlignedStrip : kStrip;
+      split_into_strips(buffered ? kStrip / buffered : unbuffered_strip, 1);
       return true;
     }
-    return false;
+    return is_turned;
+  }
+
+  // Marks the inputs that are contiguous along the second axis and not the first, and counts them.
+  // Only a fusible loop is known to use nothing of an input but the values of its elements.
+  int64_t choose_buffered(const Strides& itemsizes) {
+    if (!loop_.may_fuse || std::min(axes_[0].size, axes_[1].size) < kShortestBanded) return 0;
+    int64_t count = 0;
+    for (size_t i = 0; i + 1 < operands_; ++i) {
+      const int64_t itemsize = itemsizes[i];
+      if (std::abs(axes_[0].strides[i]) <= itemsize) continue;
+      if (std::abs(axes_[1].strides[i]) != itemsize) continue;
+      is_buffered_[i] = true;
+      band_ = std::min(count++ ? band_ : kBandBytes, kBandBytes / itemsize);
+    }
+    return count;
   }
 
   // Splits the innermost axis into strips. Each strip visits the next `crossed` axes in full.
@@ -158,13 +191,45 @@ class Map final : public RangeKernel {
       // The last strip may be shorter than the others.
       const int64_t real =
           strips_axis_ ? stripped_size_ - position[strips_axis_] * inner.size - position[0] : count;
-      if (real > 0) apply(std::min(count, real));
+      if (band_) {  // then chunks hold whole rows
+        const int64_t rows = std::min({band_, axes_[1].size - position[1], left / count});
+        if (real > 0) run_band(data, rows, std::min(count, real));
+        move(1, rows - 1);
+        left -= (rows - 1) * count;
+      } else if (real > 0) {
+        apply(std::min(count, real));
+      }
       if ((left -= count) == 0) return;
 
       if (position[0]) move(0, -position[0]);
       size_t axis = 1;
       for (; position[axis] + 1 == axes_[axis].size; ++axis) move(axis, -position[axis]);
       move(axis, 1);
+    }
+  }
+
+  [[gnu::noinline]] void run_band(std::array<char*, kMaxOperands> data, int64_t rows,
+                                  npy_intp columns) const {
+    // A spare cache line after each row keeps a column from falling into a few cache sets.
+    constexpr int64_t kSpareBytes = (Instruction::kMostOperands - 1) * kBandBytes * kCacheLine;
+    alignas(kCacheLine) char buffer[kStrip * kBandBytes + kSpareBytes];
+    char* free = buffer;
+    Strides along = axes_[0].strides, down = axes_[1].strides;
+    for (size_t i = 0; i < operands_; ++i) {
+      if (!is_buffered_[i]) continue;
+      const int64_t itemsize = std::abs(down[i]);
+      const int64_t pitch = (columns * itemsize / kCacheLine + 1) * kCacheLine;
+      const int64_t lowest = down[i] < 0 ? rows - 1 : 0;  // the row that is first in memory
+      transpose(itemsize, {data[i] + lowest * down[i], along[i]}, columns, rows, {free, pitch});
+      data[i] = free + lowest * pitch;
+      along[i] = itemsize;
+      down[i] = down[i] < 0 ? -pitch : pitch;
+      free += rows * pitch;
+    }
+    for (int64_t row = 0; row < rows; ++row) {
+      std::array<char*, kMaxOperands> at;
+      for (size_t i = 0; i < kMaxOperands; ++i) at[i] = data[i] + row * down[i];
+      loop_.function(at.data(), &columns, along.data(), loop_.extra.get());
     }
   }
 
@@ -175,6 +240,8 @@ class Map final : public RangeKernel {
   std::vector<Axis> axes_;     // innermost first
   size_t strips_axis_ = 0;     // the axis that counts strips, or 0 if there are none
   int64_t stripped_size_ = 0;  // the size of the innermost axis before it was split
+  int64_t band_ = 0;           // the rows that are buffered at once, or 0 if no input is
+  std::array<bool, kMaxOperands> is_buffered_{};
 };
 
 }  // namespace

@@ -59,7 +59,7 @@ constexpr double kSaturated = 40;  // 1 + e^-40 is 1, even as a double
 template <class P, class T, int kTerms>
 P polynomial(P x, const T (&series)[kTerms]) {
   P result = series[0];
-#pragma GCC unroll 16
+#pragma GCC unroll 32
   for (int i = 1; i < kTerms; ++i) result = multiply_add(result, x, series[i]);
   return result;
 }
@@ -72,15 +72,29 @@ struct Exponential {
   P power, rest;
 
   Exponential(P x, P lift) {
-    // Adding this rounds to an integer, and leaves the power's exponent field in the lowest bits.
-    const P rounder = lift + (1.5 * kWhole<P> + F::kBias);
-    const P rounded = multiply_add(x, 1 / kLn2, rounder), n = rounded - rounder;
-    const P r = multiply_add(n, -F::kLn2Low, multiply_add(n, -F::kLn2High, x));
-    power = P::on_bits([](auto bits) { return bits << F::kFractionBits; }, rounded);
-    rest = multiply_add(r * r, polynomial(r, F::kExpSeries), r);
+    const P n = take_power(x, lift);
+    take_rest(multiply_add(n, -F::kLn2Low, multiply_add(n, -F::kLn2High, x)));
+  }
+
+  // For x = high + low, which has more digits than one number holds.
+  Exponential(P high, P low, P lift) {
+    const P n = take_power(high + low, lift);
+    take_rest(multiply_add(n, -F::kLn2Low, low) + multiply_add(n, -F::kLn2High, high));
   }
 
   P value() const { return multiply_add(power, rest, power); }
+
+ private:
+  // Returns the integer nearest to x / ln(2).
+  P take_power(P x, P lift) {
+    // Adding this rounds to an integer, and leaves the power's exponent field in the lowest bits.
+    const P rounder = lift + (1.5 * kWhole<P> + F::kBias);
+    const P rounded = multiply_add(x, 1 / kLn2, rounder);
+    power = P::on_bits([](auto bits) { return bits << F::kFractionBits; }, rounded);
+    return rounded - rounder;
+  }
+
+  void take_rest(P r) { rest = multiply_add(r * r, polynomial(r, F::kExpSeries), r); }
 };
 
 // The argument at which a lifted exponential underflows to 0.

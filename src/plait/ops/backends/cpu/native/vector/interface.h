@@ -57,7 +57,7 @@ inline constexpr int kBatch = 64;
 
 template <class T>
 struct Routines {
-  ElementRoutine<T> elements[11];
+  ElementRoutine<T> elements[14];
   SoftmaxRoutine<T> softmaxes[4];
   SearchRoutine<T> smallest, largest;
 };

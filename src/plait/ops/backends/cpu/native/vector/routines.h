@@ -1,6 +1,7 @@
 // All the routines, for whichever instruction set the including file is compiled for.
 #pragma once
 
+#include "ops/backends/cpu/native/vector/normal.h"
 #include "ops/backends/cpu/native/vector/search.h"
 #include "ops/backends/cpu/native/vector/softmax.h"
 #include "ops/backends/cpu/native/vector/variates.h"
@@ -23,6 +24,9 @@ template <class T>
 constexpr Routines<T> kRoutines = {
     {
         {"exp", forward<Exp>, 0.1},
+        {"erf", forward<Erf>, 0.3},
+        {"gelu", forward<Gelu>, 0.25},
+        {"gelu_derivative", forward<GeluDerivative>, 0.25},
         {"relu", forward<Relu>, 0.04},
         {"relu_backward", backward<Relu>, 0.05},
         {"sigmoid", forward<Sigmoid>, 0.1},
