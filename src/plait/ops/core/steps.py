@@ -176,6 +176,11 @@ class Steps(ABC):
         with self.staged(out, reduction_dtype("sum", data.dtype)) as total:
             self.reduce("sum", data, total)
 
+    def select(self, mask: Spec, x: Spec, y: Spec, out: Spec) -> None:
+        """The element-wise "where", for a condition of bools and branches of any dtype."""
+        mask = mask if out.dtype == bool_ else self.copy_of(mask, out.dtype)
+        self.elementwise("where", (mask, x, y), out)
+
     def compare_with_number(self, name: str, inputs: tuple[Spec, ...], out: Spec) -> None:
         """`ufunc` for a comparison of integers narrower than 64 bits and a whole number.
 

@@ -1,5 +1,7 @@
 """Maps that leave the row-major order, and products that are cut along their inner axis."""
 
+from itertools import permutations
+
 import numpy as np
 import pytest
 from checks import assert_holds, raises
@@ -36,6 +38,7 @@ WITH_TRANSPOSES = """
     a.mT.copy(); a.mT + c; c - a.mT; a.mT - b.mT; a.mT * 2; a.mT > c; a.mT.astype("float64")
     a.mT[..., ::-1, :] + b.mT[..., ::-1]; a.mT[..., ::2] + 1; a.mT[..., 1:, 2:] + c[..., 1:, :1]
     np.where(a.mT, b.mT, a.mT[..., ::-1, :]); np.add(a.mT, 1, out=a.mT); np.add(c, 1, out=a.mT)
+    np.where((a > 50).mT, b.mT, c); np.where(c > 50, 1, a.mT); np.where(c[..., :1] > 50, c, 0)
     np.subtract(b.mT, c, out=a.mT); np.add(a.mT, c, out=c); np.broadcast_to(a, (2, *a.shape)).mT + 1
 """
 
@@ -53,6 +56,16 @@ def test_transposed_operands_of_every_width(shape, dtype, rng):
             for xp in (plait.np, np)
         )
         np.testing.assert_array_equal(found.asnumpy(), expected, expression, strict=True)
+
+
+@pytest.mark.parametrize("order", [*permutations(range(3))])
+def test_an_output_with_its_axes_in_any_order(order):
+    host = counting((19, 3, 70))
+    x, other = nd.array(host), counting(host.transpose(order).shape)
+    view = x.transpose(order)
+    view *= 2
+    view[::-1] += nd.array(other)
+    assert_holds(view, host.transpose(order) * 2 + other[::-1])
 
 
 def test_chunks_may_end_within_a_band():

@@ -82,6 +82,9 @@ class CpuSteps(Steps):
     def ufunc(self, name: str, inputs: tuple[Spec, ...], out: Spec) -> None:
         self._map(_numpy_loop(name, inputs[0].dtype, out.dtype), inputs, out)
 
+    def select(self, mask: Spec, x: Spec, y: Spec, out: Spec) -> None:
+        self._map(_select_loop(out.dtype.itemsize), (mask, x, y), out)
+
     def compare_with_number(self, name: str, inputs: tuple[Spec, ...], out: Spec) -> None:
         position = int(inputs[1].dtype.kind == "f")
         self._map(_number_comparison_loop(name, inputs[1 - position].dtype, position), inputs, out)
@@ -266,6 +269,7 @@ class CpuSteps(Steps):
 
 
 _cast_loop = cache(_core.cast_loop)
+_select_loop = cache(_core.select_loop)
 _vector_loop = cache(_core.vector_loop)
 
 

@@ -64,10 +64,13 @@ def where_plan(condition: Spec, x: Operand, y: Operand, dtype: DType) -> Plan:
         return xp.where(condition.reshape(condition_shape) != 0, x, y)
 
     def kernel(steps: Steps, condition: Spec, x: Spec, y: Spec, out: Spec) -> None:
-        if condition.dtype != dtype:  # by way of bool, since a cast may round to zero
-            condition = steps.contiguous(steps.contiguous(condition, bool_), dtype)
+        if condition.dtype not in (dtype, bool_):  # a cast to `dtype` may round to zero
+            condition = steps.copy_of(condition, bool_)
         condition = condition.view(condition_shape, condition.strides + (0,) * extra)
-        steps.elementwise("where", (condition, x, y), out)
+        if condition.dtype == bool_:
+            steps.select(condition, x, y, out)
+        else:
+            steps.elementwise("where", (condition, x, y), out)
 
     outputs = [Output(broadcast_shapes([condition_shape, branches]), dtype)]
     gradients = [

@@ -67,9 +67,12 @@ PLAIT_VECTORISED void cast(char** data, const npy_intp* count, const npy_intp* s
   }
 }
 
-// Applies a function to its inputs, which are numbered by kInputs.
-template <class T, class Function, size_t... kInputs>
+// Applies a function to its inputs, which are numbered by kInputs. The first has a type of its own.
+template <class First, class T, class Function, size_t... kInputs>
 struct Each {
+  template <size_t kInput>
+  using Input = std::conditional_t<kInput == 0, First, T>;
+
   static constexpr size_t kOut = sizeof...(kInputs);
   static constexpr npy_intp kUnit = sizeof(T);
 
@@ -78,7 +81,8 @@ struct Each {
     char* const arrays[] = {data[kInputs]..., data[kOut]};
 #pragma GCC ivdep  // an input is either the output itself or disjoint from it
     for (npy_intp i = 0; i < count; ++i) {
-      const auto result = Function{}(Value<T>(element_at<T>(arrays[kInputs], strides, i))...);
+      const auto result = Function{}(
+          Value<Input<kInputs>>(element_at<Input<kInputs>>(arrays[kInputs], strides, i))...);
       T& out = element_at<T>(arrays[kOut], out_stride, i);
       if constexpr (std::is_same_v<decltype(result), const bool>) {
         out =
@@ -103,7 +107,7 @@ struct Each {
   }
 
   static constexpr npy_intp stride_in(size_t mix, size_t input) {
-    return mix >> input & 1 ? kUnit : 0;
+    return (mix >> input & 1) * (input == 0 ? sizeof(First) : sizeof(T));
   }
 };
 
@@ -113,11 +117,11 @@ PLAIT_VECTORISED void each(char** data, const npy_intp* count, const npy_intp* s
 }
 
 template <class T, class Function>
-constexpr Loop::Function unary = each<Each<T, Function, 0>>;
+constexpr Loop::Function unary = each<Each<T, T, Function, 0>>;
 template <class T, class Function>
-constexpr Loop::Function binary = each<Each<T, Function, 0, 1>>;
+constexpr Loop::Function binary = each<Each<T, T, Function, 0, 1>>;
 template <class T, class Function>
-constexpr Loop::Function ternary = each<Each<T, Function, 0, 1, 2>>;
+constexpr Loop::Function ternary = each<Each<T, T, Function, 0, 1, 2>>;
 
 // The hardware traps on a divisor of zero, and on the lowest integer over -1.
 struct TruncatedDivide {
@@ -158,11 +162,8 @@ struct Logical {
   bool operator()(auto a, auto b) const { return Combine{}(a != 0, b != 0); }
 };
 
-// `formulas::Where` would branch on bools.
-struct WhereOfBools {
-  bool operator()(bool condition, bool a, bool b) const {
-    return (condition & a) | (!condition & b);
-  }
+struct Select {
+  auto operator()(bool condition, auto a, auto b) const { return condition ? a : b; }
 };
 
 struct SquareRoot {
@@ -190,6 +191,17 @@ Loop cast_loop(nb::handle from, nb::handle to) {
       .fusible();
 }
 
+// `where` with a condition of bools. It only moves bits, so dtypes of one size share a loop.
+Loop select_loop(int64_t itemsize) {
+  const auto loop = []<class T>(T) {
+    return Loop{each<Each<Bool, T, Select, 0, 1, 2>>, kSimpleCost<T>}.fusible();
+  };
+  return itemsize == 1   ? loop(uint8_t{})
+         : itemsize == 2 ? loop(uint16_t{})
+         : itemsize == 4 ? loop(uint32_t{})
+                         : loop(uint64_t{});
+}
+
 Loop own_loop(std::string_view name, nb::handle dtype) {
   return with_type(dtype_from(dtype),
                    [&]<class T>() -> Loop {
@@ -209,9 +221,7 @@ Loop own_loop(std::string_view name, nb::handle dtype) {
                      if (name == "isfinite") return {unary<T, IsFinite>, cost};
                      if (name == "maximum") return {binary<T, formulas::Maximum>, cost};
                      if (name == "minimum") return {binary<T, formulas::Minimum>, cost};
-                     using Where =
-                         std::conditional_t<std::is_same_v<T, Bool>, WhereOfBools, formulas::Where>;
-                     if (name == "where") return {ternary<T, Where>, cost};
+                     if (name == "where") return {ternary<T, formulas::Where>, cost};
                      if constexpr (std::is_floating_point_v<T>) {
                        if (name == "add") return {binary<T, Commuting<std::plus<>>>, cost};
                        if (name == "subtract") return {binary<T, std::minus<>>, cost};
@@ -322,6 +332,7 @@ void bind_element_loops(nb::module_& module) {
   module.def("cast_loop", cast_loop);
   module.def("power_loop", power_loop);
   module.def("number_comparison_loop", number_comparison_loop);
+  module.def("select_loop", select_loop);
   module.def("own_loop", own_loop);
   module.def("numpy_loop", numpy_loop);
 }

@@ -22,6 +22,22 @@ constexpr int64_t kAlignedFrom = 1024;  // they do at strides that are multiples
 constexpr int64_t kBandBytes = 2 * kCacheLine;  // of each column
 constexpr int64_t kShortestBanded = 16;         // rows and columns
 
+// Puts merged axes in the order that they have in the output's memory, so that only inputs can be
+// transposed. Returns whether that is another order.
+bool follow_output(Dims& shape, std::span<Dims> strides) {
+  const Dims& out = strides.back();
+  bool has_moved = false;
+  for (size_t axis = 1; axis < shape.size(); ++axis) {
+    for (size_t at = axis; at > 0 && std::abs(out[at]) > std::abs(out[at - 1]); --at) {
+      std::swap(shape[at], shape[at - 1]);
+      for (Dims& each : strides) std::swap(each[at], each[at - 1]);
+      has_moved = true;
+    }
+  }
+  if (has_moved) merge_axes(shape, strides);
+  return has_moved;
+}
+
 template <size_t kMaxOperands>
 class Map final : public RangeKernel {
  public:
@@ -43,6 +59,8 @@ class Map final : public RangeKernel {
     int64_t size = size_of(operands[0]);
     if (loop_.may_fuse && size > 1) describe(shape, {strides.data(), operands_}, itemsizes);
     merge_axes(shape, {strides.data(), operands_});
+    const bool may_reorder = loop_.order == Order::any && size > 0;
+    bool is_reordered = may_reorder && follow_output(shape, {strides.data(), operands_});
     for (size_t axis = shape.size(); axis-- > 0;) {
       Strides along{};
       for (size_t i = 0; i < operands_; ++i) along[i] = strides[i][axis];
@@ -50,7 +68,7 @@ class Map final : public RangeKernel {
     }
     if (axes_.empty()) axes_.push_back({1, itemsizes});
 
-    const bool is_reordered = loop_.order == Order::any && size > 0 && choose_order(itemsizes);
+    is_reordered |= may_reorder && choose_order(itemsizes);
 
     const Axis& inner = axes_.front();
     double element_cost = loop_.cost + kRowCost / static_cast<double>(inner.size);
@@ -104,14 +122,6 @@ class Map final : public RangeKernel {
 
   // Returns whether it has left row-major order.
   bool choose_order(const Strides& itemsizes) {
-    // The loop runs along the output's contiguous axis, so only inputs count as transposed.
-    const size_t out = operands_ - 1;
-    const auto contiguous = std::ranges::find_if(axes_, [&](const Axis& axis) {
-      return axis.strides[out] == itemsizes[out] && axis.size >= kShortRow;
-    });
-    const bool is_turned = contiguous != axes_.begin() && contiguous != axes_.end();
-    if (is_turned) std::rotate(axes_.begin(), contiguous, contiguous + 1);
-
     // Short rows are taken column by column, along the nearest long axis or else the longest.
     if (axes_.front().size < kShortRow) {
       const auto best = std::ranges::max_element(
@@ -134,7 +144,7 @@ class Map final : public RangeKernel {
       split_into_strips(buffered ? kStrip / buffered : unbuffered_strip, 1);
       return true;
     }
-    return is_turned;
+    return false;
   }
 
   // Marks the inputs that are contiguous along the second axis and not the first, and counts them.
