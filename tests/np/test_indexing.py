@@ -86,10 +86,10 @@ def test_as_in_numpy(expression):
     check_line(expression, m=numpy.array([[3, -1, 2.5], [0, 4, 1]]))
 
 
-@pytest.mark.parametrize("size", [0, 1, 7, 8, 9, 64, 203])
+@pytest.mark.parametrize("size", [0, 1, 63, 64, 65, 403])
 def test_masks_that_are_sparse_dense_or_in_runs(size, rng):
     masks = [rng.random(size) < share for share in (0, 0.03, 0.5, 0.97, 1)]
-    for mask in *masks, numpy.arange(size) % 50 < 27:
+    for mask in *masks, numpy.arange(size) % 290 < 150:
         given = {"a": rng.normal(size=(size, 2)), "m": mask, "both": numpy.stack([mask, ~mask], 1)}
         assert check("a[m], a[m[::-1]], a[both], a.T[both.T], np.flatnonzero(m)", **given)
         assert check("a[m] *= 2; a[:, 0][m] += 1; a[both] -= 3; a.T[both.T] *= 5; a", **given)

@@ -1,5 +1,7 @@
 #include "np/native/host_data.h"
 
+#include <numeric>
+
 #include "engine/native/out_of_memory.h"
 #include "np/native/bindings.h"
 #include "ops/dispatch/native/function.h"
@@ -171,26 +173,25 @@ class Creator final : public Callable {
   bool copies_;
 };
 
-// Takes eight bools at a time, since masks are often sparse or in long runs.
-void find_true(std::span<const uint8_t> mask, std::span<int64_t> positions) {
-  constexpr size_t kWord = sizeof(uint64_t);
-  constexpr uint64_t kAllTrue = 0x0101010101010101;
-  size_t found = 0;
-  for (size_t at = 0; at < mask.size(); at += kWord) {
-    uint64_t word = 1;
-    const bool is_whole = at + kWord <= mask.size();
-    if (is_whole) std::memcpy(&word, &mask[at], kWord);
-    if (word == 0) continue;
-    if (!is_whole || found + kWord > positions.size()) {
-      for (size_t i = at; i < std::min(at + kWord, mask.size()) && found < positions.size(); ++i) {
-        if (mask[i]) positions[found++] = i;
-      }
-    } else if (word == kAllTrue) {
-      for (size_t i = 0; i < kWord; ++i) positions[found++] = at + i;
-    } else {
-      for (size_t i = 0; i < kWord; ++i) {  // a branch here would often be mispredicted
-        positions[found] = at + i;
-        found += mask[at + i] != 0;
+// Masks are often sparse or in long runs, which counting a block at a time finds quickly.
+void find_true(const uint8_t* mask, int64_t size, int64_t* positions, int64_t total) {
+  constexpr int64_t kBlock = 64;
+  const int64_t* const end = positions + total;
+  for (int64_t at = 0; at < size; at += kBlock) {
+    const int64_t length = std::min(kBlock, size - at);
+    uint8_t count = 0;
+    for (int64_t i = 0; i < length; ++i) count += mask[at + i] != 0;
+    if (count == length) {
+      std::iota(positions, positions + length, at);
+      positions += length;
+    } else if (count > 0) {
+      // A branch on each bool would be mispredicted. The last block stops at its last true one.
+      int64_t stop = at + length;
+      while (positions + count == end && !mask[stop - 1]) --stop;
+#pragma GCC unroll 8
+      for (int64_t i = at; i < stop; ++i) {
+        *positions = i;
+        positions += mask[i] != 0;
       }
     }
   }
@@ -202,14 +203,12 @@ nb::object true_positions(nb::handle source, nb::handle host_context) {
   if (!PyArray_Check(source.ptr()) || !PyArray_ISBOOL(mask) || !PyArray_IS_C_CONTIGUOUS(mask)) {
     throw nb::type_error("expected a contiguous NumPy array of bools");
   }
-  const npy_intp count = PyArray_CountNonzero(mask);
   Dims shape;
-  shape.push_back(count);
+  shape.push_back(PyArray_CountNonzero(mask));
   nb::object positions = fresh_array(shape, DType::int64, host_context);
   allocate_or_refuse(*Array::from(positions)->variable);
-  find_true(
-      {static_cast<const uint8_t*>(PyArray_DATA(mask)), static_cast<size_t>(PyArray_SIZE(mask))},
-      {reinterpret_cast<int64_t*>(data_of(positions)), static_cast<size_t>(count)});
+  find_true(static_cast<const uint8_t*>(PyArray_DATA(mask)), PyArray_SIZE(mask),
+            reinterpret_cast<int64_t*>(data_of(positions)), shape[0]);
   return positions;
 }
 
