@@ -12,9 +12,9 @@ namespace {
 //
 // Each series is a Chebyshev interpolant, with the highest power first:
 //   kErfSeries is erf(x) / x - 1 as a function of x^2, for |x| <= 1;
-//   kTailSeries is e^(x^2 / 2) Phi(-x) (x + 4), and
+//   kTailSeries is e^(x^2 / 2) Phi(-x) (x + 4) - 1 / 2, and
 //   kSlopeSeries is e^(x^2 / 2) GELU'(-x) / (kDip - x), as functions of x / (x + 4) - 1 / 2, for
-//   x >= 0.
+//   x >= 0. The first leaves out 1 / 2 so that it is small in the far tail, as its error then is.
 template <class T>
 struct Normal;
 
@@ -27,7 +27,7 @@ struct Normal<float> {
                                          0.12837917f};
   static constexpr float kTailSeries[] = {-0.062967375f, 0.049869273f, 0.20087215f, -0.22550873f,
                                           -0.24087082f,  0.9665035f,   -1.492184f,  1.5485467f,
-                                          -1.2157933f,   0.75528514f};
+                                          -1.2157933f,   0.25528514f};
   static constexpr float kSlopeSeries[] = {0.0047305054f, 0.024413837f, -0.0113046f,
                                            -0.057464898f, 0.15215144f,  -0.22465447f,
                                            0.24185044f,   -0.20673195f, 0.46221125f};
@@ -48,7 +48,7 @@ struct Normal<double> {
       -0.010242658793076264, -0.04848737268034725,   0.002928727394709115, 0.07197526947624301,
       -0.001953660264510306, -0.11832054641006054,   0.03413612925300679,  0.20874476054802152,
       -0.22270031118928052,  -0.24128604689879782,   0.9663451982512659,   -1.4921748636775543,
-      1.5485496029688752,    -1.2157932839437835,    0.7552851304157515};
+      1.5485496029688752,    -1.2157932839437835,    0.25528513041575146};
   static constexpr double kSlopeSeries[] = {
       0.0004120593265514934,  0.0006387955263337602,   -0.0004363169743069037,
       -0.0014073273225345614, -4.6460687081361484e-05, 0.002058430570779464,
@@ -61,13 +61,14 @@ struct Normal<double> {
 
 constexpr double kRootOfHalf = 0.7071067811865476;
 
-// kLift e^(-rate x^2), where `rate` is a power of two. The exponential would magnify the rounding
+// factor e^(-rate x^2), where `rate` is a power of two. The exponential would magnify the rounding
 // of a square, so x is split into a short part, whose square is exact, and the rest.
 template <class P>
-P lifted_gaussian(P x, double rate) {
+P times_gaussian(P factor, P x, double rate) {
   constexpr auto kKept = ~typename P::One::Word{0} << (FormatOf<P>::kFractionBits / 2 + 2);
   const P high = P::on_bits([kept = kKept](auto bits) { return bits & kept; }, x);
-  return Exponential<P>(high * -rate * high, (high - x) * rate * (high + x), kLiftBits).value();
+  const Exponential<P> e(high * -rate * high, (high - x) * rate * (high + x), kLiftBits);
+  return multiply_add(factor, e.rest, factor) * e.power * (1 / kLift);
 }
 
 // The lower tail at -|x|, without its factor e^(-x^2 / 2).
@@ -80,8 +81,8 @@ struct Tail {
   explicit Tail(P x) : size(lesser(N::kFar, magnitude(x))), ratio(size / (size + 4)) {}
 
   P series(const auto& terms) const { return polynomial(ratio - 0.5, terms); }
-  P phi() const { return series(N::kTailSeries) * multiply_add(ratio, -0.25, 0.25); }
-  P size_times_phi() const { return series(N::kTailSeries) * ratio; }
+  P phi() const { return (series(N::kTailSeries) + 0.5) * multiply_add(ratio, -0.25, 0.25); }
+  P size_times_phi() const { return multiply_add(series(N::kTailSeries), ratio, ratio * 0.5); }
   P gelu_slope() const { return series(N::kSlopeSeries) * (N::kDipHigh - size + N::kDipLow); }
 };
 
@@ -90,9 +91,9 @@ struct Erf {
   static P value(P x) {
     const P size = lesser(6, magnitude(x));  // erf(6) is 1, even as a double
     const P series = polynomial(size * size, Normal<typename P::Element>::kErfSeries);
-    const P tail = Tail(size * (2 * kRootOfHalf)).phi() * lifted_gaussian(size, 1);
+    const P tail = times_gaussian(Tail(size * (2 * kRootOfHalf)).phi(), size, 1);
     return with_sign_of(
-        x, if_less(size, 1, multiply_add(size, series, size), multiply_add(tail, -2 / kLift, 1)));
+        x, if_less(size, 1, multiply_add(size, series, size), multiply_add(tail, -2, 1)));
   }
 };
 
@@ -102,10 +103,10 @@ struct Gelu {
     const Tail tail(x);
     // In float64, the reference and the GPU take erfc of a rounded x / sqrt(2). The far tail shows
     // that rounding, so it is made here too.
-    const P gaussian = sizeof(typename P::Element) == 8
-                           ? lifted_gaussian(tail.size * kRootOfHalf, 1)
-                           : lifted_gaussian(tail.size, 0.5);
-    return greater(-0.0, x) - tail.size_times_phi() * gaussian * (1 / kLift);
+    const P below = sizeof(typename P::Element) == 8
+                        ? times_gaussian(tail.size_times_phi(), tail.size * kRootOfHalf, 1)
+                        : times_gaussian(tail.size_times_phi(), tail.size, 0.5);
+    return greater(-0.0, x) - below;
   }
 };
 
@@ -113,7 +114,7 @@ struct GeluDerivative {
   template <class P>
   static P value(P x) {
     const Tail tail(x);
-    const P below = tail.gelu_slope() * lifted_gaussian(tail.size, 0.5) * (1 / kLift);
+    const P below = times_gaussian(tail.gelu_slope(), tail.size, 0.5);
     return if_less(x, 0, below, 1 - below);
   }
 };
