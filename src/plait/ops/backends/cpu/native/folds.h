@@ -68,20 +68,31 @@ struct Extreme {
   static bool beats(T x, T best) { return !(kLargest ? x <= best : x >= best) & (best == best); }
 };
 
+// The lanes stay in registers only if their loop is unrolled in full once it is vectorised. But a
+// loop that is unrolled in full before that is not vectorised.
+template <int kWidth>
+[[gnu::always_inline]] inline void for_lanes(auto body) {
+  if constexpr (kWidth > 8) {
+#pragma GCC unroll 8
+    for (int i = 0; i < kWidth; ++i) body(i);
+  } else {
+#pragma GCC unroll 4
+    for (int i = 0; i < kWidth; ++i) body(i);
+  }
+}
+
 // Reduces all the whole groups of `kWidth` elements, and advances `data` past them.
 template <class R, int kWidth, class T>
 [[gnu::always_inline]] inline auto fold_groups(const T*& data, const T* end) {
   if (end - data < kWidth) return R::identity;
   typename R::Total lanes[kWidth];
-#pragma GCC unroll 4
-  for (int i = 0; i < kWidth; ++i) lanes[i] = R::identity;
+  for_lanes<kWidth>([&](int i) { lanes[i] = R::identity; });
   for (; end - data >= kWidth; data += kWidth) {
     for (size_t line = 0; line + 64 <= kWidth * sizeof(T); line += 64) {
       __builtin_prefetch(
           reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(data) + kAhead + line));
     }
-#pragma GCC unroll 4
-    for (int i = 0; i < kWidth; ++i) lanes[i] = R::combine(lanes[i], R::term(data[i]));
+    for_lanes<kWidth>([&](int i) { lanes[i] = R::combine(lanes[i], R::term(data[i])); });
   }
 #pragma GCC unroll 7
   for (int width = kWidth / 2; width > 0; width /= 2) {
