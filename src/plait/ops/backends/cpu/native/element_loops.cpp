@@ -36,6 +36,8 @@ PLAIT_VECTORISED void cast(char** data, const npy_intp* count, const npy_intp* s
   const auto cast_one = [](From element) {
     if constexpr (std::is_same_v<From, To>) {
       return element;
+    } else if constexpr (std::is_same_v<From, Bool>) {
+      return element ? convert<To>(1) : convert<To>(0);  // a cast to a float is not vectorised
     } else {
       return convert<To>(element);
     }
@@ -65,9 +67,12 @@ PLAIT_VECTORISED void cast(char** data, const npy_intp* count, const npy_intp* s
   }
 }
 
-// Applies a function to its inputs, which are numbered by kInputs.
-template <class T, class Function, size_t... kInputs>
+// Applies a function to its inputs, which are numbered by kInputs. The first has a type of its own.
+template <class First, class T, class Function, size_t... kInputs>
 struct Each {
+  template <size_t kInput>
+  using Input = std::conditional_t<kInput == 0, First, T>;
+
   static constexpr size_t kOut = sizeof...(kInputs);
   static constexpr npy_intp kUnit = sizeof(T);
 
@@ -76,7 +81,8 @@ struct Each {
     char* const arrays[] = {data[kInputs]..., data[kOut]};
 #pragma GCC ivdep  // an input is either the output itself or disjoint from it
     for (npy_intp i = 0; i < count; ++i) {
-      const auto result = Function{}(Value<T>(element_at<T>(arrays[kInputs], strides, i))...);
+      const auto result = Function{}(
+          Value<Input<kInputs>>(element_at<Input<kInputs>>(arrays[kInputs], strides, i))...);
       T& out = element_at<T>(arrays[kOut], out_stride, i);
       if constexpr (std::is_same_v<decltype(result), const bool>) {
         out =
@@ -101,7 +107,7 @@ struct Each {
   }
 
   static constexpr npy_intp stride_in(size_t mix, size_t input) {
-    return mix >> input & 1 ? kUnit : 0;
+    return (mix >> input & 1) * (input == 0 ? sizeof(First) : sizeof(T));
   }
 };
 
@@ -111,11 +117,11 @@ PLAIT_VECTORISED void each(char** data, const npy_intp* count, const npy_intp* s
 }
 
 template <class T, class Function>
-constexpr Loop::Function unary = each<Each<T, Function, 0>>;
+constexpr Loop::Function unary = each<Each<T, T, Function, 0>>;
 template <class T, class Function>
-constexpr Loop::Function binary = each<Each<T, Function, 0, 1>>;
+constexpr Loop::Function binary = each<Each<T, T, Function, 0, 1>>;
 template <class T, class Function>
-constexpr Loop::Function ternary = each<Each<T, Function, 0, 1, 2>>;
+constexpr Loop::Function ternary = each<Each<T, T, Function, 0, 1, 2>>;
 
 // The hardware traps on a divisor of zero, and on the lowest integer over -1.
 struct TruncatedDivide {
@@ -156,6 +162,10 @@ struct Logical {
   bool operator()(auto a, auto b) const { return Combine{}(a != 0, b != 0); }
 };
 
+struct Select {
+  auto operator()(bool condition, auto a, auto b) const { return condition ? a : b; }
+};
+
 struct SquareRoot {
   auto operator()(auto x) const { return std::sqrt(x); }
 };
@@ -179,6 +189,17 @@ Loop cast_loop(nb::handle from, nb::handle to) {
                      });
                    })
       .fusible();
+}
+
+// `where` with a condition of bools. It only moves bits, so dtypes of one size share a loop.
+Loop select_loop(int64_t itemsize) {
+  const auto loop = []<class T>(T) {
+    return Loop{each<Each<Bool, T, Select, 0, 1, 2>>, kSimpleCost<T>}.fusible();
+  };
+  return itemsize == 1   ? loop(uint8_t{})
+         : itemsize == 2 ? loop(uint16_t{})
+         : itemsize == 4 ? loop(uint32_t{})
+                         : loop(uint64_t{});
 }
 
 Loop own_loop(std::string_view name, nb::handle dtype) {
@@ -215,10 +236,6 @@ Loop own_loop(std::string_view name, nb::handle dtype) {
                        if (name == "smooth_l1") return {binary<T, formulas::SmoothL1>, 2 * cost};
                        if (name == "maximum_backward")
                          return {ternary<T, formulas::MaximumBackward>, cost};
-                       if (name == "gelu") return {unary<T, formulas::Gelu>, 15};
-                       if (name == "gelu_derivative")
-                         return {unary<T, formulas::GeluDerivative>, 25};
-                       if (name == "erf") return {unary<T, formulas::Erf>, 15};
                        if (name == "erfinv") return {unary<T, formulas::Erfinv>, 150};
                        if (name == "gamma") return {unary<T, formulas::Gamma>, 60};
                        if (name == "gammaln") return {unary<T, formulas::Gammaln>, 25};
@@ -270,11 +287,52 @@ Loop power_loop(const Loop& general, nb::handle dtype) {
   });
 }
 
+// Compares integers with one whole number, which is a float since it may be outside their range.
+struct NumberComparison {
+  Loop of_integers;
+  int position;  // of the number among the inputs
+  bool if_below, if_above;
+};
+
+template <class T, class Number>
+void compare_with_number(char** data, const npy_intp* count, const npy_intp* strides, void* extra) {
+  using Limits = std::numeric_limits<T>;
+  const auto& [of_integers, position, if_below, if_above] = *static_cast<NumberComparison*>(extra);
+  const Number number = element_at<Number>(data[position], 0, 0);
+  if (number >= Limits::min() && number <= Limits::max()) {
+    T narrowed = static_cast<T>(number);
+    char* operands[] = {data[0], data[1], data[2]};
+    operands[position] = reinterpret_cast<char*>(&narrowed);
+    of_integers.function(operands, count, strides, of_integers.extra.get());
+  } else {
+    Bool result{number < 0 ? if_below : if_above};
+    char* operands[] = {reinterpret_cast<char*>(&result), data[2]};
+    const npy_intp steps[] = {0, strides[2]};
+    cast<Bool, Bool>(operands, count, steps, nullptr);
+  }
+}
+
+Loop number_comparison_loop(const Loop& of_integers, nb::handle dtype, int position, bool if_below,
+                            bool if_above) {
+  return with_type(dtype_from(dtype), [&]<class T>() -> Loop {
+    if constexpr (std::is_integral_v<T> && sizeof(T) < 8) {
+      using Number = std::conditional_t<sizeof(T) < 4, float, double>;
+      const NumberComparison comparison{of_integers, position, if_below, if_above};
+      return Loop{compare_with_number<T, Number>, of_integers.cost,
+                  std::make_shared<NumberComparison>(comparison)}
+          .fusible();
+    }
+    throw std::invalid_argument("not a narrow integer dtype");
+  });
+}
+
 }  // namespace
 
 void bind_element_loops(nb::module_& module) {
   module.def("cast_loop", cast_loop);
   module.def("power_loop", power_loop);
+  module.def("number_comparison_loop", number_comparison_loop);
+  module.def("select_loop", select_loop);
   module.def("own_loop", own_loop);
   module.def("numpy_loop", numpy_loop);
 }
