@@ -18,7 +18,7 @@ from plait.engine.gpu.device import disown_devices, refuse_inherited
 INLINE_LIMIT_NS = 4000.0
 """A ready task that is estimated to cost no more than this runs on the thread that submits it.
 
-Queuing a task costs 2 to 6 µs, so it pays only for longer tasks. By benchmarks/inline_limit.py,
+Queuing a task costs a few µs, so it pays only for longer tasks. By benchmarks/inline_limit.py,
 on two cores, a `tanh` of 1,024 elements takes 1.8 µs inline and 3.8 µs queued. They are level at
 16,384 elements. At 65,536, eight chains take 36 µs for each operator inline and 20 µs queued."""
 
