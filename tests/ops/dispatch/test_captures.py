@@ -15,6 +15,7 @@ from plait import _core, autograd, engine, nd, np
 from plait.ops.core.declaration import OPERATORS, Operator
 from plait.ops.core.plans import Composition
 from plait.ops.core.specs import Operand, Spec
+from plait.ops.dispatch import binding
 from plait.ops.dispatch.binding import bind
 
 RUNS = 4
@@ -34,6 +35,9 @@ def test_a_replay_gives_what_the_first_run_would(operator, rng):
 
 
 def composed(compute):
+    """Only Plait's own code is captured, so `compute` passes for that."""
+    compute.__code__ = compute.__code__.replace(co_filename=binding.__file__)
+
     def rule(a: Spec, b: Operand):
         return Composition([a, b], None, compute)
 
@@ -80,6 +84,19 @@ def test_an_array_from_elsewhere_is_not_captured():
 
     function, x = composed(compute), nd.ones(1)
     assert [function(x, nd.full(1, i)).item() for i in range(RUNS)] == [0, 2, 4, 6]
+
+
+def test_a_finaliser_during_the_capture_is_not_replayed():
+    x, doomed = nd.ones(1), []
+
+    class Counter:
+        def __del__(self):
+            x.__iadd__(1)
+
+    function = composed(lambda F, a, b: (doomed.clear(), a * b)[1])
+    function(x, 2)
+    doomed.append(Counter())
+    assert [function(x, 2).item() for _ in range(RUNS)] == [4] * RUNS
 
 
 def test_a_block_inside_a_composition_still_applies():

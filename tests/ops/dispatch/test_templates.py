@@ -19,6 +19,7 @@ from plait.ops.core.declaration import OPERATORS, Operator
 from plait.ops.core.dtypes import int64
 from plait.ops.core.plans import Composition, Scalar
 from plait.ops.core.samples import Data, Indices
+from plait.ops.core.sizes import Trace
 from plait.ops.core.specs import Spec
 from plait.ops.dispatch.binding import bind
 from plait.ops.library.shape.copies import copy_plan
@@ -206,6 +207,14 @@ def test_the_collector_may_use_a_template_that_is_in_use():
     assert len(sums) > len(vectors[170:])
     for x, total in sums:
         assert total.tolist() == [2.0] * len(x)
+
+
+def test_a_trace_that_gives_no_template_is_freed():
+    with first_traced(1):
+        _core.forget_plans()
+        nd.LayerNorm(nd.ones((3, 5)), nd.ones(5), nd.ones(5))
+    gc.collect()
+    assert not any(type(each) is Trace for each in gc.get_objects())
 
 
 def function_of_sizes(formula, composed=False):

@@ -28,7 +28,16 @@ _ARITHMETIC = {
 class Trace:
     """Writes instructions to a template, each only once."""
 
-    needs_real_integers = (PlaitError, TypeError, ValueError, AttributeError)
+    needs_real_integers = (
+        PlaitError,
+        TypeError,
+        ValueError,
+        AttributeError,
+        AssertionError,
+        LookupError,
+        ArithmeticError,
+        RuntimeError,
+    )
     """What a rule may raise for Sizes although it has just taken their values. It is not traced."""
 
     def __init__(self, template: _core.Template) -> None:

@@ -56,7 +56,7 @@ class Capture::Recorder {
 
   nb::object call(nb::handle function, const RawCall& raw, const Modes& modes) {
     const Scope inside(nullptr);
-    is_sound_ &= modes == modes_ && capture_.calls_.size() < kMostCalls;
+    is_sound_ &= modes == modes_ && !is_interrupted() && capture_.calls_.size() < kMostCalls;
     Call call{nb::borrow(function), nb::borrow(raw.keywords), raw.positional};
     for (size_t i = 0; i < raw.size(); ++i) {
       call.args.push_back(describe(raw.args[i], capture_.calls_.size()));
@@ -85,6 +85,17 @@ class Capture::Recorder {
     nb::weakref array;  // so that a temporary still dies, and its address means nothing after that
     size_t last_use;
   };
+
+  // Whether code that is not Plait's runs on top of the composition, as a finaliser or a signal
+  // handler does. Its calls must not be made again.
+  bool is_interrupted() const {
+    const CallSite site = find_call_site();
+    for (PythonFrame frame = PythonFrame::current(); frame && frame.get() != base_;
+         frame = frame.caller()) {
+      if (reinterpret_cast<PyObject*>(&frame.code()) == site.code.get()) return true;
+    }
+    return false;
+  }
 
   size_t add_array(nb::handle array) {
     arrays_.push_back({nb::weakref(array), capture_.calls_.size()});
@@ -119,6 +130,7 @@ class Capture::Recorder {
 
   Capture capture_;
   Modes modes_;
+  PyFrameObject* const base_ = PyEval_GetFrame();
   std::vector<Known> arrays_;
   size_t values_ = 0;
   bool is_sound_ = true;

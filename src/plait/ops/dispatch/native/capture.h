@@ -4,7 +4,8 @@
 //
 // A composition sees layouts, modes and numbers, and no array's values. The first two are in its
 // plan's key, and a replay compares the numbers. A run that uses an array which came from neither
-// its arguments nor its calls, or that changes a mode, is not captured. It all needs the GIL.
+// its arguments nor its calls, that changes a mode or that a finaliser joins in, is not captured.
+// It all needs the GIL.
 #pragma once
 
 #include <functional>

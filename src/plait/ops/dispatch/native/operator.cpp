@@ -154,9 +154,11 @@ class Operator final : public Callable {
       throw;
     }
     // A composition is Python code, which serves other sizes only if it has kept none of these.
-    const Template& result = nb::cast<const Template&>(traced);
-    if (result.composition.is_valid() && plait::call(trace.attr("is_remembered")).is(Py_True))
-      return;
+    Template& result = nb::cast<Template&>(traced);
+    if (result.composition.is_valid() && plait::call(trace.attr("is_remembered")).is(Py_True)) {
+      return result.composition
+          .reset();  // its Sizes refer to the template, unseen by the collector
+    }
 
     family.key.push_back(0);
     uint64_t& number = *(family.key.end() - 1);

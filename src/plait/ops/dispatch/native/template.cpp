@@ -96,8 +96,9 @@ void Template::trace_program(std::string name, nb::list steps, size_t slots,
         TracedSpec spec = trace_spec(arg);
         kept = nb::cast(NativeSpec{.dtype = dtype_from(spec.dtype), .slot = spec.slot});
         step.specs.emplace_back(nb::inst_ptr<NativeSpec>(kept), std::move(spec));
-      } else if (PyCallable_Check(arg.ptr())) {
-        throw nb::type_error("a step that calls Python cannot be traced");
+      } else if (PyCallable_Check(arg.ptr()) || PyTuple_Check(arg.ptr()) ||
+                 PyList_Check(arg.ptr())) {
+        throw nb::type_error("this argument of a step may hide a Size");
       }
       step.args.push_back(std::move(kept));
     }
