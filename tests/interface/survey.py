@@ -15,6 +15,7 @@ MODULES = """
     plait plait.autograd plait.base plait.compat plait.context plait.dist plait.engine plait.nd
     plait.nd.contrib plait.nd.image plait.nd.linalg plait.nd.random plait.np plait.np.random
     plait.npx plait.profiler plait.random plait.test_utils
+    plait.np.linalg
 """.split()  # noqa: SIM905
 COMMANDS = ["", "doctor", "run", "stress"]
 

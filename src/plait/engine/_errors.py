@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import SupportsIndex
 
+import numpy.linalg
+
 
 class PlaitError(RuntimeError):
     """The base of every error that Plait raises."""
@@ -34,6 +36,10 @@ class RangeError(ArgumentError, OverflowError):
 
 class SharingError(ArgumentError, BufferError):
     """Memory cannot be exchanged with another library."""
+
+
+class LinAlgError(ArgumentError, numpy.linalg.LinAlgError):
+    """A matrix has the wrong shape, or cannot be factorised."""
 
 
 class BoundsError(PlaitError, IndexError):
@@ -115,6 +121,6 @@ def late_error_class(error: BaseException) -> str | None:
 
     None if `error` is not one of the ways in which an operator fails.
     """
-    kinds = (BoundsError, ArgumentError, NaNError, DebugError, DeviceError)
+    kinds = (BoundsError, LinAlgError, ArgumentError, NaNError, DebugError, DeviceError)
     found = (kind.__name__ for kind in kinds if isinstance(error, kind))
     return "AllocationError" if isinstance(error, MemoryError) else next(found, None)

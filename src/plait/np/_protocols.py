@@ -32,6 +32,11 @@ def register(namespace: ModuleType, functions: Mapping[str, Function]) -> None:
     )
 
 
+def register_submodule(ours: ModuleType, theirs: ModuleType) -> None:
+    """Makes the functions of a submodule of NumPy's call those of the same names in `ours`."""
+    _IMPLEMENTATIONS.update({getattr(theirs, name): getattr(ours, name) for name in ours.__all__})
+
+
 def array_namespace(self: ndarray, /, *, api_version: str | None = None) -> ModuleType:
     """`plait.np`."""
     if api_version is not None and api_version not in API_VERSIONS:

@@ -37,6 +37,7 @@ def test_the_stand_in_takes_only_cupys_keywords():
     by_hand = ("array", "asarray", "asnumpy", "ndarray.get", "ndarray.set")
     offered = {
         **FUNCTIONS,
+        **{f"linalg.{name}": taken for name, taken in names.LINALG.items()},
         **{f"ndarray.{name}": taken for name, taken in names.METHODS.items()},
         **{name: keywords(attrgetter(name)(xp)) for name in by_hand},
     }

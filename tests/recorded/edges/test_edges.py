@@ -30,6 +30,9 @@ NOT_SWEPT = {
         empty_like zeros_like ones_like arange_like shape_array size_array imag
     """,
     "It is linear, and only gradients of gradients use it": "read_points roi_sample",
+    "It refuses float16, as NumPy does. tests/np/test_linalg_gradients.py has its edges": """
+        linalg.inv linalg.det linalg.slogdet linalg.solve linalg.qr linalg.svd linalg.svdvals
+    """,
     "It writes in place, with the gradient of a copy": "assign",
     "It divides by 255, and gives float32 whatever the dtype of the samples": "to_tensor",
 }

@@ -75,6 +75,8 @@ class Plan(NamedTuple):
     updates: Sequence[Spec] = ()
     """Arguments that are changed in place, such as an optimiser's state. The reference returns
     their new values, and the kernel is given them, after the outputs."""
+    reference_blocks: bool = False
+    """Whether the reference waits for the GPU that it runs on, as one that checks values must."""
 
 
 class View(NamedTuple):

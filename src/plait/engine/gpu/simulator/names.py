@@ -125,6 +125,17 @@ NEEDS_AN_ARRAY = _table(
 )
 """The first argument is a device array, or a sequence of them."""
 
+LINALG = _table(
+    {
+        "cholesky det inv slogdet solve": "",
+        "eigh eigvalsh": "UPLO",
+        "lstsq": "rcond",
+        "qr": "mode",
+        "svd": "full_matrices compute_uv",
+    }
+)
+"""The functions of `linalg`."""
+
 QUERIES = _names("shape ndim size result_type can_cast isscalar may_share_memory")
 """Answered on the host, from shapes, types and addresses alone."""
 

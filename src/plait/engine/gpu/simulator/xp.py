@@ -279,6 +279,9 @@ def _library() -> ModuleType:
         for name, keywords in table.items():
             if hasattr(np, name):  # a few are newer than NumPy 2.0
                 members[name] = _function(name, getattr(np, name), keywords, on_array)
+    members["linalg"] = linalg = _Library("simulated_cupy.linalg")
+    for name, keywords in names.LINALG.items():
+        setattr(linalg, name, _function(name, getattr(np.linalg, name), keywords, True))
     return library
 
 

@@ -39,7 +39,7 @@ def plan_program(
         builder = _plan_on_host(plan, cells, device, inputs, outputs)
     else:
         builder = ProgramBuilder(cells, (device, StreamKind.compute))
-        kernel = plan.kernel or partial(_emit_reference, plan.reference, len(inputs))
+        kernel = plan.kernel or partial(_emit_reference, plan, len(inputs))
         if _core.checks() == _core.Checks.none:
             writes = plan.writes if plan.kernel else Writes.CONTIGUOUS
             (steps,) = builder.steps
@@ -127,19 +127,19 @@ def _plan_debug_checks(
     builder.flush(0)
 
 
-def _emit_reference(reference: Callable[..., Any], count: int, steps: Any, *specs: Spec) -> None:
+def _emit_reference(plan: Plan, count: int, steps: Any, *specs: Spec) -> None:
     """Runs an operator's reference on the device, with CuPy. `count` of the specs are inputs."""
     inputs, outputs = [_on_device(steps, item) for item in specs[:count]], specs[count:]
     # If CuPy fails after storing one of several results, the outputs must still be as they were.
     stores = [steps.scratch(o.shape, o.dtype) for o in outputs] if outputs[1:] else outputs
 
     def run(xp: Any, *arrays: Any) -> None:
-        results = check_results(reference(xp, *arrays[:count]), outputs)
+        results = check_results(plan.reference(xp, *arrays[:count]), outputs)
         for out, result in zip(arrays[count:], results, strict=True):
             xp.copyto(out, result)
 
     if any(out.size for out in outputs):
-        steps.emitted.append(LibraryCall(run, inputs, stores))
+        steps.emitted.append(LibraryCall(run, inputs, stores, plan.reference_blocks))
     for store, out in zip(stores, outputs, strict=True):
         if store is not out:
             steps.copy(store, out)
