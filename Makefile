@@ -79,6 +79,7 @@ bench: build $(VENV)/.group-bench $(MXNET)/.created
 	$(BIN)/python benchmarks/scaling.py --mxnet $(MXNET)/bin/python
 	$(BIN)/python benchmarks/programs.py
 	$(BIN)/python benchmarks/expressions.py
+	$(BIN)/python benchmarks/linalg.py
 	$(BIN)/python benchmarks/small_calls.py
 	$(BIN)/python benchmarks/locks.py
 	$(BIN)/python benchmarks/sweep.py

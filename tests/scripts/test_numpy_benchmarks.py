@@ -9,6 +9,7 @@ import plait.np
 with pytest.MonkeyPatch.context() as patch:
     patch.syspath_prepend(ROOT / "benchmarks")
     import expression_cases
+    import linalg_cases
     import program_cases
     import small_calls
     from agreement import check_agreement
@@ -39,6 +40,11 @@ def test_a_program_agrees_with_numpy(name, either_path):
 @pytest.mark.parametrize("name", expression_cases.EXPRESSIONS)
 def test_an_expression_agrees_with_numpy(name, either_path):
     check(expression_cases, name)
+
+
+@pytest.mark.parametrize("name", [name for name in linalg_cases.CASES if "fft" not in name])
+def test_linear_algebra_agrees_with_numpy(name):
+    check(linalg_cases, name, linalg_cases.TOLERANCE)
 
 
 @pytest.mark.parametrize("call", [*small_calls.REPEATED, *small_calls.AT_NEW_SIZES])
