@@ -29,7 +29,7 @@ OF_MATRICES = """
     matrix_power(a, 0); matrix_power(a, 1); matrix_power(a, 3); matrix_power(a, -2)
     matrix_power(a, np.int8(6)); matrix_power(a, 2.0)
     cond(a); cond(a, -2); cond(a, 1); cond(a, "fro"); cond(a, -inf); cond(a, "nuc")
-    diagonal(a, offset=1); trace(a, offset=-1); trace(a, dtype="float64" if a.itemsize < 8 else None)
+    diagonal(a, offset=1); trace(a, offset=-1); trace(a, dtype=np.result_type(a, "f8"))
     matrix_transpose(a); matmul(a, a); vecdot(a, a); tensordot(a, a, axes=0)
 """
 OF_FULL_MATRICES = """

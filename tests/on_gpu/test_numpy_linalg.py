@@ -9,8 +9,9 @@ from beside_numpy import COMPLEX, check_expression, random_array
     "expression",
     [
         "inv(a), det(a), slogdet(a), cholesky(a @ a.conj().mT), solve(a, [1, 2, 3])",
-        "abs(eigh(a)[1]), eigvalsh(a), abs(svd(a).U), svdvals(a), abs(qr(a).R), eigvals(np.triu(a))",
-        "pinv(a), lstsq(a[0, :, :2], a[1]), matrix_rank(a), cond(a, 1), norm(a), matrix_power(a, 0)",
+        "abs(eigh(a)[1]), eigvalsh(a), abs(svd(a).U), svdvals(a), abs(qr(a).R)",
+        "eigvals(np.triu(a)), matrix_power(a, 0)",
+        "pinv(a), lstsq(a[0, :, :2], a[1]), matrix_rank(a), cond(a, 1), norm(a)",
         "np.einsum('bij,j,bkk->ib', a, [1, 2, 3], a), svd(a[:, :0]), solve(a * np.nan, a)",
         "solve(0 * a, a)",
         "inv(0 * a)",

@@ -149,7 +149,7 @@ def matrix_rank(
     (A,) = as_arrays(A)
     if A.ndim < 2:
         return op.astype(op.any(A), int64)
-    values = svd(*as_inexact("matrix_rank", A), compute_uv=False, hermitian=hermitian)
+    values = svd(as_inexact("matrix_rank", A)[0], compute_uv=False, hermitian=hermitian)
     if tol is not None:
         return op.count_nonzero(values > asarray(tol, device=A.device)[..., None], -1)
     rtol = max(A.shape[-2:]) * numpy.finfo(values.dtype).eps if rtol is None else rtol

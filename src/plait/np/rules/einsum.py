@@ -21,6 +21,10 @@ from plait.ops.library.linalg.products import EPSILONS
 
 CASTINGS = ("no", "equiv", "safe", "same_kind", "unsafe")
 
+# For a batch of products with vectors, with up to this many terms each, a fused multiply and sum is
+# quicker than a BLAS call for each: 8 times for 3 terms, and about as quick for 16 to 32.
+SHORT_PRODUCT = 16
+
 
 class Term(NamedTuple):
     array: Any
@@ -82,7 +86,7 @@ def einsum(
             needed = final + "".join(term.labels for term in terms.values())
             a, b = _summed(F, a, needed + b.labels), _summed(F, b, needed + a.labels)
             terms[at] = _product(F, a, b, needed)
-        result = _in_order(F, *terms.values(), final)
+        result = _in_order(F, terms.popitem()[1], final)
         if final != output:
             result = F.expand_dims(result, [at for at, c in enumerate(output) if c not in final])
         return result if wide == dtype else F.astype(result, dtype)
@@ -139,12 +143,14 @@ def _product(F: Any, a: Term, b: Term, needed: str) -> Term:
     larger, smaller = (a, b) if a.array.size >= b.array.size else (b, a)
     shared = _only(larger.labels, smaller.labels)  # in this order, the larger may need no copy
     batch, inner = _only(shared, needed), _without(shared, needed)
-    if not inner:
-        labels = "".join(sorted(sizes, key=needed.index))
-        factors = (_grouped(F, t, [_only(c, t.labels) for c in labels], sizes) for t in (a, b))
-        return Term(F.multiply(*factors), labels)
-
     rows, columns = _without(a.labels, shared), _without(b.labels, shared)
+    is_by_vectors = batch and not (rows and columns)
+    is_short = math.prod([sizes[label] for label in rows + inner + columns]) <= SHORT_PRODUCT
+    if not inner or (is_by_vectors and is_short):
+        labels = "".join(sorted(batch + rows + columns, key=needed.index)) + inner
+        factors = (_grouped(F, t, [_only(c, t.labels) for c in labels], sizes) for t in (a, b))
+        return _summed(F, Term(F.multiply(*factors), labels), needed)
+
     if rows and columns and needed.index(rows[0]) > needed.index(columns[0]):
         a, b, rows, columns = b, a, columns, rows
     left = _grouped(F, a, [*batch, rows, inner], sizes)
