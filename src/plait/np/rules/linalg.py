@@ -17,6 +17,7 @@ from plait.np.rules.lapack import lapack_plan
 from plait.np.rules.linalg_gradients import gradient
 from plait.np.rules.promotion import dtype_of
 from plait.np.rules.reductions import reduced_axes_and_shape
+from plait.ops.core import attributes
 from plait.ops.core.declaration import Operator, Rule, declare, plan_of
 from plait.ops.core.dtypes import DType, float32, float64, int32
 from plait.ops.core.gradients import RESULT, Result, not_differentiable
@@ -171,7 +172,7 @@ def solve(a: Spec, b: Spec) -> Plan:
     return lapack_plan(
         _solve,
         [a, b],
-        [Output(shape, a.dtype)],
+        [Output(shape, attributes.common_dtype([a, b]))],
         gradient(a, formulas.of_solve_for_a, a, RESULT),
         gradient(b, formulas.of_solve_for_b, a),
     )
@@ -195,7 +196,7 @@ def lstsq(a: Spec, b: Spec, rcond: float | None) -> Plan:
         return x, residuals if residuals.size else xp.zeros(count), rank, values
 
     outputs = [
-        Output((columns, count), a.dtype),
+        Output((columns, count), attributes.common_dtype([a, b])),
         Output((count,), _real(a.dtype)),
         Output((), int32),
         Output((min(rows, columns),), _real(a.dtype)),
