@@ -60,6 +60,7 @@ def large_cases(generator, side):
     points = generator.integers(0, len(flat), len(flat) // 16)
     return [
         Case("add", lambda _, a, b: a + b, [flat, flat[::-1].copy()], True),
+        Case("5 fused calls", lambda _, a, b: (a * 2 + b) * (a - b) / 3, [flat, flat[::-1].copy()]),
         Case("sum", lambda x, a: x.sum(a), [flat], True),
         Case("row sums", lambda x, a: x.sum(a, axis=1), [rows], True),
         Case("column sums", lambda x, a: x.sum(a, axis=0), [tall], True),

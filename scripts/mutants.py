@@ -119,6 +119,12 @@ MUTANTS = {
     "fused-past-older-task": Mutant(
         "engine/native/fusing.cpp", "if (conflicts &&", "if (false && conflicts &&"
     ),
+    "fused-scalars-on-gpu": Mutant(  # every task of a pass gets the first task's numbers
+        "engine/gpu/native/pass.cpp",
+        "first_scalar + elements.offset",
+        "0 * first_scalar + elements.offset",
+        SIMULATED,
+    ),
     "lost-failure": only_if(
         "false", "task.cpp", "ledger.record(failures.front(), std::move(original))"
     ),

@@ -458,6 +458,19 @@ class gpu:
     @staticmethod
     def when_written(job: Job, callback: Callable[[Failure | None], None], /) -> None: ...
     @staticmethod
+    def describe_steps(
+        program: gpu.Program,
+        device: gpu.Device,
+        steps: list[Step] | list[tuple[int, list[Spec]]],
+        /,
+    ) -> bool: ...
+    @staticmethod
+    def await_wanted_pass() -> list[int]: ...
+    @staticmethod
+    def answer_wanted_pass(program: gpu.Program | None, /) -> None: ...
+    @staticmethod
+    def count_wanted_passes() -> int: ...
+    @staticmethod
     def load_cublas(library: str, /) -> None: ...
     @staticmethod
     def kernel_launch(

@@ -27,6 +27,10 @@ def test_the_stand_ins_own_checks():
     launching.run_pytest(HERE / "check_simulator.py", HERE / "check_kernels.py")
 
 
+def test_fused_passes_keep_their_bits():
+    launching.run_pytest(HERE / "check_fusion.py")
+
+
 def test_planted_faults_are_caught():
     launching.run_pytest(HERE / "check_planted.py")
 

@@ -61,8 +61,8 @@ class Schedule:
             if task.fused_into is not None and task.fused_into in indices
         }
         """For each task that was fused into another's pass, the index of that task."""
-        self._share_passes()
         self.on_streams = self._on_streams()
+        self._share_passes()
 
     def work_spans(self, index: int) -> list[Span]:
         """The spans in which a task ran, in order. For a GPU task, those on streams only."""
@@ -149,16 +149,21 @@ class Schedule:
         )
 
     def _share_passes(self) -> None:
-        """Divides the spans of each fused pass among its tasks, by their estimated costs."""
+        """Divides the spans of each fused pass among its tasks, by their estimated costs.
+
+        A GPU's tasks have no estimates, and get equal shares.
+        """
         passes: dict[int, list[int]] = {}
         for member, leader in self.leaders.items():
             passes.setdefault(leader, [leader]).append(member)
         for leader, indices in passes.items():
-            spans = self.on_threads[leader]
-            costs = [0, *accumulate(self.tasks[index].cost for index in indices)]
+            spans, on_streams = self.on_threads[leader], self.on_streams.get(leader)
+            costs = [0, *accumulate(self.tasks[index].cost or 1 for index in indices)]
             bounds = [cost / costs[-1] for cost in costs]
             for index, shares in zip(indices, pairwise(bounds), strict=True):
                 self.on_threads[index] = [_part_of(span, *shares) for span in spans]
+                if on_streams:
+                    self.on_streams[index] = [_part_of(span, *shares) for span in on_streams]
 
     def _on_streams(self) -> dict[int, list[Span]]:
         """Estimates when each GPU task ran, since only its launch and its observed end are known.

@@ -215,7 +215,7 @@ def test_a_submitter_is_slowed_while_the_device_lags():
         from plait.engine.gpu.simulator import stalled
         def produce():
             for _ in range(100):
-                x = nd.ones(1 << 18, ctx=mx.gpu())
+                x = nd.arange(1 << 18, ctx=mx.gpu())  # it is never fused
         nd.ones(1, ctx=mx.gpu()).wait_to_read()
         with stalled():
             producer = in_thread(produce)

@@ -227,11 +227,14 @@ void submit(std::unique_ptr<Task> task, SlotArrays arrays) {
   if (!sync && lane == Lane::reference && is_too_long_for_caller(arrays)) {
     task->is_long_reference = ensure_thread(lane);
   }
-  task->may_fuse = lane == Lane::kernel && task->program->is_worth_fusing && !task->is_last_try;
-  if (noise::is_on && lane == Lane::kernel) [[unlikely]] {
+  // A member of a GPU's pass retires before the device has finished, so sync mode cannot join one.
+  const bool lane_fuses = lane == Lane::kernel || (lane == Lane::gpu && !sync);
+  task->may_fuse = lane_fuses && task->program->is_worth_fusing && !task->is_last_try;
+  if (noise::is_on && lane_fuses) [[unlikely]] {
     task->priority = noise::priority();
     task->may_fuse = task->program->fuses_as != Program::Fuses::never && noise::fuses();
   }
+  if (lane == Lane::gpu) gpu::launch_held(task.get());
   task->site = find_call_site();
   if (is_tracing) [[unlikely]] {
     trace_submission(*task, arrays);
@@ -265,6 +268,7 @@ void wait_inside_task(const Condition& done) {
 
 bool wait_until(const Condition& done, Clock::time_point deadline) {
   give_up_waiting_reservation();
+  gpu::launch_held();
   return block_until(done, deadline);
 }
 

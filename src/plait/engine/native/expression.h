@@ -7,6 +7,10 @@
 
 namespace plait {
 
+namespace gpu {
+class Device;
+}
+
 // Where the elements of an array, of scratch or of a scalar lie in a program's memory.
 struct Elements {
   size_t slot;
@@ -27,6 +31,9 @@ struct Instruction {
   Dims shape;                      // it has at least one axis, and none of size 1
   int64_t row_size;                // of the longest runs that one call of the loop can take
   std::vector<Elements> operands;  // the output is the last
+
+  const gpu::Device* gpu = nullptr;  // null on the CPU
+  int64_t function = 0;  // a real GPU has no loop, and its back end numbers what it does
 };
 
 // A step that reads one contiguous input once, in consecutive segments that are independent.

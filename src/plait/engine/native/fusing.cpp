@@ -4,6 +4,7 @@
 // the middle of an expression. The held tasks are the newest ones. They are released by a task that
 // cannot follow them, by any wait, or by a worker once the caller has submitted nothing for a
 // while.
+#include "engine/gpu/native/executor.h"
 #include "engine/native/fusion.h"
 #include "engine/native/scheduler.h"
 
@@ -23,6 +24,7 @@ constexpr int kFewestHeld = 16;
 constexpr double kLongestDetour = 3;
 
 // A pass is *wide* if it has this much work for each thread, in nanoseconds. That is a few chunks.
+// On a GPU, it is wide if it has as many tasks as it may.
 constexpr double kWidePassCost = 200'000;
 
 constexpr int kMostExamined = 4 * Fusion::kMostTasks;
@@ -44,8 +46,9 @@ bool waits_only_for_pass(const Task& task, const Task& leader) {
   return true;
 }
 
+bool has_failed(const Access& access) { return access.variable->taint != nullptr; }
+
 bool may_join(const Task& task, const Task& leader) {
-  const auto has_failed = [](const Access& access) { return access.variable->taint != nullptr; };
   return task.may_fuse && !task.is_held && !task.is_dormant && !task.timeline == !leader.timeline &&
          can_follow(*leader.program, *task.program) &&
          std::ranges::none_of(task.accesses, has_failed) && waits_only_for_pass(task, leader);
@@ -63,7 +66,9 @@ bool waits_only_for_held(const Accesses& accesses) {
 bool Scheduler::can_follow_held(const Program& program) const {
   if (held_.empty()) return false;
   const Program& first = *held_.front()->program;
-  const double most = std::clamp<double>(first.cost / kCallCost, kFewestHeld, Fusion::kMostTasks);
+  const double most = held_.front()->gpu_run ? Fusion::kMostGpuTasks
+                                             : std::clamp<double>(first.cost / kCallCost,
+                                                                  kFewestHeld, Fusion::kMostTasks);
   return static_cast<double>(held_.size()) < most &&
          held_.back()->program->fuses_as == Program::Fuses::elementwise &&
          can_follow(first, program);
@@ -72,6 +77,9 @@ bool Scheduler::can_follow_held(const Program& program) const {
 bool Scheduler::extends_ready_pass(const Program& program, const Accesses& accesses) {
   const Lock held = lock();
   if (!are_held_ready_ || !can_follow_held(program) || !waits_only_for_held(accesses)) return false;
+  // A caller is usually a full backlog ahead of a GPU. To slow it here would cut passes at random,
+  // and each piece would need a kernel of its own.
+  if (held_.front()->gpu_run) return true;
   int64_t allocated = backlog_;
   for (const Task* task : held_) {
     for (const Access& access : task->accesses) {
@@ -127,7 +135,11 @@ bool Scheduler::begin_pass(Task& leader) {
     return false;
   }
   const double cost = gather_members(leader);
-  if (!wide_pass_ && leader.fusion && cost >= kWidePassCost * threads_) wide_pass_ = &leader;
+  if (wide_pass_ || !leader.fusion) return true;
+  if (leader.gpu_run ? leader.fusion->tasks.size() == Fusion::kMostGpuTasks
+                     : cost >= kWidePassCost * threads_) {
+    wide_pass_ = &leader;
+  }
   return true;
 }
 
@@ -140,7 +152,8 @@ void Scheduler::release_deferred() {
 
 // Makes a task that has not started wait for one more thing.
 void Scheduler::withdraw(Task& task) {
-  if (task.state == Task::State::offered) {
+  gpu_operators_ -= std::exchange(task.is_admitted_to_gpu, false);
+  if (task.state == Task::State::offered && task.lane == Lane::kernel) {
     kernels_.erase(&task);
     --open_pieces_;
   }
@@ -184,11 +197,53 @@ void Scheduler::release_members(Task& leader, bool are_computed) {
     member->is_computed_by_leader = are_computed;
     if (are_computed) {
       ++counters_.fused;
-      ++(leader.ran_on_worker ? counters_.on_workers : counters_.on_waiters);
+      ++(leader.gpu_run         ? counters_.on_gpus
+         : leader.ran_on_worker ? counters_.on_workers
+                                : counters_.on_waiters);
+      if (std::exchange(member->gpu_run, nullptr)) member->suspended.destroy();
       if (member->timeline) member->timeline->fused_into = leader.timeline->number;
     }
     clear_obstacle(*member);
   }
+  if (!leader.gpu_run) return;
+  leader.fusion.reset();
+  if (&leader == wide_pass_) release_deferred();
+}
+
+void Scheduler::disband(Task& leader) {
+  const Lock held = lock();
+  release_members(leader, /*are_computed=*/false);
+  settle();
+}
+
+std::vector<Task*> Scheduler::release_to_caller(const Task* next) {
+  const Lock held = lock();
+  if (next && next->may_fuse && can_follow_held(*next->program)) return {};
+  release_held();
+  std::vector<Task*> ready = form_gpu_passes();
+  settle();
+  return ready;
+}
+
+// No worker keeps the time while all are busy, and a GPU must not wait for them.
+void Scheduler::start_gpu_passes() {
+  if (!held_.empty() && held_.front()->gpu_run && Clock::now() >= release_time_) release_held();
+  for (Task* task : form_gpu_passes()) gpu::launcher.post(task->suspended);
+}
+
+// Returns the offered GPU operators that have not joined an older one's pass. They are now running.
+std::vector<Task*> Scheduler::form_gpu_passes() {
+  std::vector<Task*> starting;
+  std::ranges::sort(offered_to_gpus_, {}, &Task::sequence);
+  for (Task* task : offered_to_gpus_) {
+    if (task->leader) continue;
+    if (std::ranges::none_of(task->accesses, has_failed) && !begin_pass(*task)) continue;
+    task->may_fuse = false;
+    task->state = Task::State::running;
+    starting.push_back(task);
+  }
+  offered_to_gpus_.clear();
+  return starting;
 }
 
 }  // namespace plait

@@ -32,6 +32,11 @@ bool have_same_pattern(const Elements& a, const Elements& b) {
 
 const Dims& shape_of(const Program& program) { return program.steps[0]->instruction()->shape; }
 
+const gpu::Device* gpu_of(const Program& program) {
+  const Instruction* first = program.steps[0]->instruction();
+  return first ? first->gpu : nullptr;
+}
+
 int64_t start_of(const Access& access, const Elements& elements) {
   return access.offset + elements.offset;
 }
@@ -79,6 +84,7 @@ void classify_for_fusion(Program& program) {
 }
 
 bool can_follow(const Program& first, const Program& next) {
+  if (gpu_of(first) != gpu_of(next)) return false;
   if (next.fuses_as == Program::Fuses::elementwise) {
     return std::ranges::equal(shape_of(first), shape_of(next));
   }
@@ -87,11 +93,12 @@ bool can_follow(const Program& first, const Program& next) {
 }
 
 bool Fusion::add(Task& task) {
-  if (tasks.size() == kMostTasks) return false;
+  if (tasks.size() == (task.gpu_run ? kMostGpuTasks : kMostTasks)) return false;
   const size_t value_count = values.size(), line_count = lines.size();
   const bool is_elementwise = task.program->fuses_as == Program::Fuses::elementwise;
   if (is_elementwise ? add_elementwise(task) : add_reduction(task)) {
     tasks.push_back(&task);
+    for (Value& value : std::span(values).subspan(value_count)) value.task = &task;
     return true;
   }
   values.resize(value_count);

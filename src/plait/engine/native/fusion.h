@@ -9,6 +9,8 @@
 //       doing all the tasks for one tile at a time gives the same result as doing them in turn.
 //   F3  Each task's own loops run, on the same strides and dtypes. So the bits are the same too.
 //   F4  A member retires after its leader. If the leader gets no memory, each runs by itself.
+//
+// engine/gpu/native/pass.h says how a pass runs on a GPU.
 #pragma once
 
 #include <memory>
@@ -22,7 +24,7 @@ namespace plait {
 // Decides, at planning, which part a program can take in a pass.
 void classify_for_fusion(Program& program);
 
-// Whether `next` has the right kind and shape to be in a pass that begins with `first`.
+// Whether `next` has the right kind, device and shape to be in a pass that begins with `first`.
 bool can_follow(const Program& first, const Program& next);
 
 class Fusion {
@@ -30,6 +32,8 @@ class Fusion {
   // This bounds the time that forming a pass takes under the scheduler's lock.
   static constexpr size_t kMostTasks = 128;
   static constexpr size_t kMostLines = 192;
+  // A GPU's kernel has 4 KB for its parameters, and keeps all its inputs in registers.
+  static constexpr size_t kMostGpuTasks = 32;
 
   // One operand of the pass: a task's scalar, a part of its scratch, or an array.
   struct Value {
@@ -37,6 +41,7 @@ class Fusion {
     const Access* access;  // null unless it is an array
     char* address;         // known for an array only once `prepare` has allocated it
     bool is_written, is_register;
+    const Task* task;  // the first that uses it
   };
   struct Line {
     const Instruction* instruction;

@@ -58,6 +58,7 @@ void Scheduler::after_fork_in_child() {
   }
   waiters_.clear();
   suspended_.clear();
+  offered_to_gpus_.clear();
   workers_ = searching_ = sleeping_ = wake_ups_ = pauses_ = running_closures_ = 0;
   counters_.waiting_threads = 0;
   has_timer_ = false;
@@ -96,7 +97,10 @@ std::vector<std::pair<Kept, FailurePtr>> Scheduler::inherit_tasks() {
     if (has_started) holding_variables.push_back(task);
   }
   // This does not settle: a child that never uses the engine should start no threads.
-  for (Task* task : holding_variables) retire(*task);
+  for (Task* task : holding_variables) {
+    if (task->fusion) release_members(*task, /*are_computed=*/false);
+    retire(*task);
+  }
   return disowned;
 }
 

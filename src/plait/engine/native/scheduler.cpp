@@ -36,6 +36,7 @@ void Scheduler::relock(Lock& held) {
 }
 
 void Scheduler::settle() {
+  if (!held_.empty() || !offered_to_gpus_.empty()) start_gpu_passes();
   recruit();
   wake_waiters();
 }
@@ -92,6 +93,10 @@ bool Scheduler::admit(Task& task, bool by_submitter) {
 }
 
 void Scheduler::offer(Task& task) {
+  if (task.lane == Lane::gpu && task.may_fuse) {
+    task.state = Task::State::offered;
+    return offered_to_gpus_.push_back(&task);
+  }
   if (task.lane == Lane::gpu) {
     task.state = Task::State::running;
     gpu::launcher.post(task.suspended);
@@ -220,6 +225,7 @@ void Scheduler::launched(Task& task) {
   const Lock held = lock();
   Task* successor = nullptr;
   task.is_launched = true;
+  if (task.fusion) release_members(task, /*are_computed=*/true);
   leave_variables(task, successor);
   retire_listed();
   settle();

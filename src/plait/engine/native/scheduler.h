@@ -140,6 +140,12 @@ class Scheduler {
   bool extends_ready_pass(const Program& program, const Accesses& accesses);
   void hold_while_planning();
 
+  // Releases the held tasks, unless `next` can follow them. Returns the GPU operators that are then
+  // ready. They are running, and the caller must launch them.
+  std::vector<Task*> release_to_caller(const Task* next);
+  // For the leader of a pass on a GPU that it cannot launch. Each task then runs by itself.
+  void disband(Task& leader);
+
   // ---- process.cpp: fork and exit
 
   void pause();
@@ -198,6 +204,8 @@ class Scheduler {
   void clear_obstacle(Task& task);
   double gather_members(Task& leader);
   void release_members(Task& leader, bool are_computed);
+  void start_gpu_passes();
+  std::vector<Task*> form_gpu_passes();
 
   // ---- process.cpp
   void wake_dormant(std::vector<Task*> needed);
@@ -239,7 +247,8 @@ class Scheduler {
   bool are_held_ready_ = false;  // they wait for no task but each other
   bool has_timer_ = false;       // a sleeping worker will wake at the release time
   Task* wide_pass_ = nullptr;
-  std::vector<Task*> deferred_;  // until that has finished
+  std::vector<Task*> deferred_;         // until that has finished
+  std::vector<Task*> offered_to_gpus_;  // they may be fused, and `settle` starts them
 
   Queue kernels_;
   int64_t open_pieces_ = 0;

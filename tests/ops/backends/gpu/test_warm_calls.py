@@ -63,6 +63,33 @@ def test_a_new_size_or_a_new_process_compiles_nothing(cache):
     assert run(script, cache).split() == ["0", "0", "0"]
 
 
+def test_a_warm_pass_is_one_launch_with_no_python_and_a_new_size_compiles_nothing(cache):
+    script = """
+        from fused_expressions import run_together
+        from plait.ops.backends.gpu import fusing, nvrtc
+
+        def spy_on(module, name):
+            real = getattr(module, name)
+            setattr(module, name, lambda *given: called.append(name) or real(*given))
+
+        def expression(host):
+            x = host.as_in_context(mx.gpu())
+            return (x * x + x).astype("float16").copy()
+
+        called = []
+        spy_on(fusing, "_plan"), spy_on(nvrtc, "compile_program")
+        for size in 5000, 6001:
+            host = nd.ones(size)
+            for _ in range(4):
+                called.clear()
+                launches = driver.calls_during(lambda: run_together(expression, host))["launches"]
+                until(lambda: mx._core.gpu.count_wanted_passes() == 0)
+                print(launches, *called)
+    """
+    _, *lines = run(script, cache).splitlines()
+    assert lines == ["4 _plan compile_program", "1", "1", "4", "4 _plan", "1", "1"]
+
+
 def test_the_benchmarks_run_on_it(cache):
     script = """
         from bare_launch import BareLaunch

@@ -1,6 +1,15 @@
 #include "engine/gpu/native/allocation_queue.h"
 
 namespace plait::gpu {
+namespace {
+
+Block* allocate_or_null(int64_t bytes, const Stream& stream) try {
+  return stream.device.pool.allocate(bytes, &stream);
+} catch (const Fault&) {
+  return nullptr;
+}
+
+}  // namespace
 
 void AllocationQueue::push(AllocationRequest& request) {
   request.sequence = scheduler.next_sequence();
@@ -21,6 +30,31 @@ bool AllocationQueue::must_wait(AllocationRequest& request, const Stream* stream
   serve_through(request.sequence);
   if (!request.is_served) request.waiting = coroutine;
   return !request.is_served;
+}
+
+bool AllocationQueue::try_substitute(const AllocationRequest& whole,
+                                     std::span<AllocationRequest* const> parts,
+                                     const Stream& stream) {
+  if (parts.empty()) return true;
+  const std::lock_guard held(memory_mutex);
+  if (const Sequence first = parts.front()->sequence; first > 0) serve_through(first - 1);
+  const auto has_failed = [](const AllocationRequest* part) { return part->fault.has_value(); };
+  if (is_stopped_ || std::ranges::any_of(parts, has_failed)) return false;
+
+  std::map<std::atomic<Block*>*, Block*> taken;
+  for (const AllocationRequest::Buffer& buffer : whole.buffers) {
+    if (*buffer.block || taken.contains(buffer.block)) continue;
+    Block* const block = allocate_or_null(buffer.bytes, stream);
+    if (!block) {
+      for (const auto& [owner, unused] : taken) release(*unused);
+      return false;
+    }
+    taken[buffer.block] = block;
+  }
+  for (const auto& [owner, block] : taken) owner->store(block, std::memory_order_release);
+  for (AllocationRequest* part : parts) part->buffers.resize(0);
+  serve_through(parts.back()->sequence);
+  return true;
 }
 
 Block* AllocationQueue::allocate_now(Sequence sequence, int64_t bytes, const Stream& stream) {

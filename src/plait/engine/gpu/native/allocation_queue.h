@@ -46,6 +46,12 @@ class AllocationQueue {
     });
   }
 
+  // Serves `whole`, which is not queued, in place of the consecutive requests of a fused pass. If
+  // there is no room at once, it changes none of them and returns false. It cannot wait for room,
+  // since the earlier tasks that must finish first are in the same pass.
+  bool try_substitute(const AllocationRequest& whole, std::span<AllocationRequest* const> parts,
+                      const Stream& stream);
+
   // Allocates for Python code that is running inside the task `sequence`. Returns null if the
   // device is full, and throws a Fault if it has failed.
   Block* allocate_now(Sequence sequence, int64_t bytes, const Stream& stream);

@@ -101,6 +101,12 @@ void DeviceTask::record_uses(Stream& stream) {
   });
 }
 
+void DeviceTask::take_over(DeviceTask& other) {
+  devices_ = other.devices_;
+  external_owners_ = std::move(other.external_owners_);
+  position_ = other.position_;
+}
+
 OutcomePtr DeviceTask::own_outcome() {
   if (!outcome_) outcome_ = std::make_shared<Outcome>(position_);
   return outcome_;

@@ -33,6 +33,8 @@ class DeviceTask {
   // Records that the work enqueued on `stream` so far uses the task's blocks.
   void record_uses(Stream& stream);
   StreamPosition position() const { return position_; }
+  // Makes the work that was enqueued for `other` this task's own.
+  void take_over(DeviceTask& other);
 
   // Releases the task's variables, so that its successors can be launched. If it `has_checks`, its
   // outputs become unchecked.

@@ -34,10 +34,17 @@ void launch_on_caller(Task& task) {
   if (polls) device.poll();
 }
 
+void launch_held(const Task* next) {
+  static bool may_be_held = false;  // it saves other calls the scheduler's lock
+  if (!std::exchange(may_be_held, next && next->may_fuse)) return;
+  for (Task* task : scheduler.release_to_caller(next)) launch_on_caller(*task);
+}
+
 // The whole life of a GPU operator.
 OperatorRun::Coroutine OperatorRun::execute(Task& task) {
   {
     OperatorRun run(task);
+    if (run.needs_memory_) allocation_queue.push(run.request_);
     co_await suspend([&task](std::coroutine_handle<> self) { task.suspended = self; });
 
     std::optional<Fault> fault;
@@ -81,7 +88,7 @@ OperatorRun::OperatorRun(Task& task)
     request_.buffers.push_back(
         {program.locations.back().device, variable.bytes(), &variable.block});
   }
-  if ((needs_memory_ = request_.buffers.size() > 0)) allocation_queue.push(request_);
+  needs_memory_ = request_.buffers.size() > 0;
 }
 
 OperatorRun::~OperatorRun() {
@@ -91,6 +98,10 @@ OperatorRun::~OperatorRun() {
 }
 
 Async OperatorRun::launch() {
+  if (task_.fusion) {
+    co_await launch_pass();
+    if (is_writing_) co_return;
+  }
   for (const auto& location : program.locations)
     streams_.push_back(&device_task.choose_stream(*location.device, location.stream));
   // A task that will be skipped also waits for the checks, so that the failures that it inherits do

@@ -14,6 +14,10 @@ void prepare_run(Task& task);
 // Call with the GIL, just after submitting a GPU operator's task that is ready.
 void launch_on_caller(Task& task);
 
+// Call with the GIL, before a wait or before submitting `next`. If that ends the holding of GPU
+// operators, they are launched here, which is sooner than waking the launcher.
+void launch_held(const Task* next = nullptr);
+
 // Slots that only GPU commands use. They are numbered below the scalars' slot.
 inline constexpr int kReportSlot = -1, kCounterSlot = -2;
 
@@ -71,6 +75,8 @@ class OperatorRun {
   struct Coroutine;
   static Coroutine execute(Task& task);
   Async launch();
+  Async launch_pass();
+  bool take_memory_of(std::span<Task* const> tasks);
   bool find_addresses();
   void release_scratch();
   void read_checks() const;

@@ -49,7 +49,15 @@ class Operation:
     dtype: DType
 
 
-Instruction = Load | Parameter | ElementIndex | Operation
+@dataclass(frozen=True)
+class Reinterpret:
+    """The bits of a register, as another dtype of the same size."""
+
+    register: int
+    dtype: DType
+
+
+Instruction = Load | Parameter | ElementIndex | Operation | Reinterpret
 
 
 class Store(NamedTuple):
@@ -71,6 +79,15 @@ class GeneratedCode(NamedTuple):
     struct: str
     width: int
     """How many elements make a pack."""
+
+
+class Signature(NamedTuple):
+    """The arguments of `call_expression`."""
+
+    function: str
+    arity: int
+    dtype: DType
+    result: DType
 
 
 def call_expression(function: str, arity: int, dtype: DType, result: DType) -> Expression:
@@ -136,6 +153,8 @@ def _value(instruction: Instruction, earlier: tuple[Instruction, ...], arrays: i
             return f"operands[{arrays + index}].input.load<{result}>()"
         case ElementIndex():
             return "position + lane"
+        case Reinterpret(register):
+            return f"from_bytes<{result}>(r{register})"
         case Operation(name, registers):
             dtypes = [earlier[register].dtype for register in registers]
             _check(name, dtypes)

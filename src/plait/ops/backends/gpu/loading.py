@@ -11,6 +11,12 @@ from plait.ops.backends.gpu.commands import Address, CudaKernel, Gemm, KernelLau
 from plait.ops.core.specs import Spec
 
 FIELD_BYTES = 8
+MAX_PARAMETER_BYTES = 4096
+
+
+def parameter_bytes(launch: KernelLaunch) -> int:
+    fields = (field for argument in launch.arguments for field in argument)
+    return sum(len(field) if isinstance(field, bytes) else FIELD_BYTES for field in fields)
 
 
 def load_command(command: KernelLaunch | Memset | Gemm, device: Device) -> _core.gpu.Command:

@@ -25,6 +25,7 @@ from plait.ops.backends.gpu.expressions import (
     Load,
     Operation,
     Parameter,
+    Signature,
     Store,
     call_expression,
     generate_code,
@@ -33,6 +34,7 @@ from plait.ops.backends.gpu.functions import FUNCTIONS, NUMPY_MEANINGS
 from plait.ops.backends.gpu.sources import struct_name, type_name
 from plait.ops.core.dtypes import UNSIGNED, DType, int64
 from plait.ops.core.specs import Spec
+from plait.ops.core.steps import ScalarArguments
 
 MIN_TILED = 16
 """Along a shorter axis, most of a tile would be empty."""
@@ -41,6 +43,11 @@ _WORDS = {dtype.itemsize: dtype for dtype in UNSIGNED}
 
 
 class MappingSteps(CommandSteps):
+    def __init__(self, cells: ScalarArguments) -> None:
+        super().__init__(cells)
+        self.calls: list[tuple[Signature, list[Spec]]] = []
+        """For fusion: each launch of one function, with its inputs and then its output."""
+
     def map(
         self, expression: Expression, arrays: Sequence[Spec], parameters: Sequence[Spec] = ()
     ) -> None:
@@ -61,13 +68,13 @@ class MappingSteps(CommandSteps):
         dtypes = source.dtype, out.dtype
         if source.dtype == out.dtype:  # every bit is kept, even of a NaN or a bool
             dtypes = _WORDS[out.dtype.itemsize], _WORDS[out.dtype.itemsize]
-        out, source = _in_memory_order(out, source.broadcast_to(out.shape))
-        axes = merged_axes(source, out)
+        ordered_out, ordered_source = _in_memory_order(out, source.broadcast_to(out.shape))
+        axes = merged_axes(ordered_source, ordered_out)
         rows = _densest_in_source(axes)
         if rows is None:
-            self._launch_map(generate_code(call_expression("cast", 1, *dtypes)), [out, source], ())
+            self._call(Signature("cast", 1, *dtypes), (source,), out)
         else:
-            self._copy_by_tiles(source, out, axes, rows, dtypes)
+            self._copy_by_tiles(ordered_source, ordered_out, axes, rows, dtypes)
 
     def clear(self, out: Spec) -> None:
         if out.size and out.is_contiguous:
@@ -81,7 +88,7 @@ class MappingSteps(CommandSteps):
         if function == "power" and dtype in FUNCTIONS["power_by_scalar"].dtypes:
             varies = any(inputs[1].broadcast_to(out.shape).strides)
             function = "power" if varies else "power_by_scalar"
-        self.map(call_expression(function, len(inputs), dtype, out.dtype), [out, *inputs])
+        self._call(Signature(function, len(inputs), dtype, out.dtype), inputs, out)
 
     def ufunc(self, name: str, inputs: tuple[Spec, ...], out: Spec) -> None:
         self.elementwise(NUMPY_MEANINGS.get(name, name), inputs, out)
@@ -113,6 +120,11 @@ class MappingSteps(CommandSteps):
 
     def arange(self, start: Spec, step: Spec, out: Spec) -> None:
         self.map(_arange_expression(start.dtype, out.dtype), [out], [start, step])
+
+    def _call(self, signature: Signature, inputs: tuple[Spec, ...], out: Spec) -> None:
+        self.map(call_expression(*signature), [out, *inputs])
+        if out.size > 1:
+            self.calls.append((signature, [*(i.broadcast_to(out.shape) for i in inputs), out]))
 
     def _launch_map(
         self, expression: GeneratedCode, arrays: Sequence[Spec], parameters: Sequence[Spec]

@@ -10,6 +10,7 @@ from plait import _core
 from plait.engine._guards import POISON
 from plait.engine.gpu.device import Device, open_device
 from plait.ops.backends.debug import CheckedKernel, with_nan_check
+from plait.ops.backends.gpu import fusing
 from plait.ops.backends.gpu.commands import LibraryCall, Memset
 from plait.ops.backends.gpu.programs import HOST, ProgramBuilder
 from plait.ops.backends.gpu.steps import GpuSteps
@@ -46,6 +47,7 @@ def plan_program(
             if isinstance(steps, GpuSteps):
                 steps.outputs_are_new = not in_place
             steps.emit(kernel, writes, inputs, outputs)
+            fusing.describe(builder, device)
             builder.flush(0, speculative=not in_place)
         else:
             _plan_debug_checks(builder, operator, plan, kernel, inputs, outputs)

@@ -33,7 +33,7 @@ class ProgramBuilder:
         self.host_steps = CpuSteps(cells)
         self.steps = [(SimulatedSteps if d.simulated else GpuSteps)(cells) for d, _ in locations]
         self._locations = locations
-        self._program = _core.gpu.Program()
+        self.program = _core.gpu.Program()
         self._is_first = True
         """Whether nothing has written on a GPU yet. A simulated one then poisons new memory."""
 
@@ -45,7 +45,7 @@ class ProgramBuilder:
         """
         emitted: list[Any] = self.steps[location].emitted
         calls = [at for at, command in enumerate(emitted) if isinstance(command, LibraryCall)]
-        self._program.is_speculative = speculative and not calls
+        self.program.is_speculative = speculative and not calls
         start = 0
         for at in calls:
             self._enqueue_with_checks(location, emitted[start:at])
@@ -63,7 +63,7 @@ class ProgramBuilder:
         if location != HOST:
             self.flush(location)
         elif self.host_steps.emitted:
-            self._program.run_on_host(self.host_steps.emitted, size > LARGE_HOST_WORK)
+            self.program.run_on_host(self.host_steps.emitted, size > LARGE_HOST_WORK)
             self.host_steps.emitted = []
 
     def call_on_host(
@@ -74,19 +74,19 @@ class ProgramBuilder:
         def call(slots: list[int], scalars: bytes, _: None) -> None:
             function([array_at(*_layout(a, slots), None) for a in arrays], scalars)
 
-        self._program.call_python(HOST, call)
+        self.program.call_python(HOST, call)
 
     def copy(self, from_location: int, source: Spec, to_location: int, out: Spec) -> None:
         """Both arrays are contiguous, and have the same size."""
         self._is_first &= to_location == HOST
         if out.size:
-            self._program.copy(from_location, source, to_location, out, out.bytes)
+            self.program.copy(from_location, source, to_location, out, out.bytes)
 
     def synchronize(self) -> None:
-        self._program.synchronize()
+        self.program.synchronize()
 
     def finish(self, new_bytes: int) -> _core.gpu.Program:
-        program = self._program
+        program = self.program
         for (device, stream), steps in zip(self._locations, self.steps, strict=True):
             program.add_location(device.native, stream, steps.scratch_bytes)
         program.host_scratch_bytes = self.host_steps.scratch_bytes
@@ -96,7 +96,7 @@ class ProgramBuilder:
 
     def _enqueue_with_checks(self, location: int, commands: list[Any]) -> None:
         checks = [at for at, r in enumerate(commands) if isinstance(r, IndexCheck | FaultCheck)]
-        if checks and not self._program.is_speculative:
+        if checks and not self.program.is_speculative:
             self._enqueue(location, commands[: checks[-1] + 1])
             self.synchronize()
             commands = commands[checks[-1] + 1 :]
@@ -106,9 +106,9 @@ class ProgramBuilder:
         device, native = self._locations[location][0], []
         for check in commands:
             if isinstance(check, IndexCheck):
-                self._program.add_check(_core.gpu.index_check(check.report.offset, *check[1:]))
+                self.program.add_check(_core.gpu.index_check(check.report.offset, *check[1:]))
             elif isinstance(check, FaultCheck):
-                self._program.add_check(_core.gpu.fault_check())
+                self.program.add_check(_core.gpu.fault_check())
         work = [r for r in commands if not isinstance(r, IndexCheck | FaultCheck)]
         if device.simulated and self._is_first and not work:
             native.append(_core.gpu.simulated_kernels([], True))
@@ -119,7 +119,7 @@ class ProgramBuilder:
             else:
                 native += [load_command(command, device) for command in run]
         self._is_first = False
-        self._program.enqueue(location, native)
+        self.program.enqueue(location, native)
 
     def _call_library(self, location: int, command: LibraryCall) -> None:
         device = self._locations[location][0]
@@ -144,7 +144,7 @@ class ProgramBuilder:
 
         if command.blocks or device.simulated:  # so that the call blocks its thread only briefly
             self.synchronize()
-        self._program.call_python(location, call)
+        self.program.call_python(location, call)
 
 
 def _layout(spec: Spec, slots: list[int]) -> tuple[int, tuple[int, ...], tuple[int, ...], Any]:

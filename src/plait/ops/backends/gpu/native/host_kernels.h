@@ -15,6 +15,8 @@ class HostKernels {
     for (nb::handle step : steps) kernels_.push_back(nb::cast<const Step&>(step).kernel);
   }
 
+  explicit HostKernels(std::shared_ptr<const Kernel> kernel) : kernels_{std::move(kernel)} {}
+
   static Slots slots_of(const OperatorRun& run, int location) {
     Slots slots(run.program.slots);
     const auto fill = [&](size_t slot) {

@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "engine/gpu/simulator/native/simulator.h"
+#include "ops/backends/gpu/native/fused.h"
 #include "ops/backends/gpu/native/host_kernels.h"
 
 namespace plait::gpu {
@@ -18,7 +19,8 @@ struct Report {
 class SimulatedKernels final : public Command {
  public:
   // The first command of a program poisons the memory that is new to the task.
-  SimulatedKernels(nb::list steps, bool is_first) : kernels_(steps), is_first_(is_first) {}
+  SimulatedKernels(HostKernels kernels, bool is_first)
+      : kernels_(std::move(kernels)), is_first_(is_first) {}
 
   void enqueue(const OperatorRun& run, int location) const override {
     Stream& stream = run.stream(location);
@@ -62,6 +64,43 @@ class SimulatedKernels final : public Command {
   bool is_first_;
 };
 
+// It outlives the tasks of its pass, and makes the CPU's kernel once the addresses are known.
+class PassKernel final : public Kernel {
+ public:
+  explicit PassKernel(const Pass& pass) : fusion_(pass.fusion), places_(pass.places) {
+    for (const Task* task : pass.fusion.tasks) programs_.push_back(task->program);
+  }
+
+  void run(char* const* slots, int64_t) const override {
+    Fusion fusion = fusion_;
+    for (size_t i = 0; i < places_.size(); ++i)
+      fusion.values[i].address = slots[places_[i].slot] + places_[i].offset;
+    int64_t bytes = 0;
+    const HostKernels kernel(Fusion::make_kernel(fusion, /*threads=*/1, bytes));
+    std::vector<char> registers(bytes);
+    kernel.run({nullptr, registers.data()});
+  }
+
+ private:
+  Fusion fusion_;
+  std::vector<Pass::Place> places_;
+  std::vector<std::shared_ptr<const Program>> programs_;
+};
+
+class EnqueuePass final : public Stage {
+ public:
+  explicit EnqueuePass(const Pass& pass)
+      : command_(HostKernels(std::make_shared<PassKernel>(pass)), /*is_first=*/true) {}
+
+  Async execute(OperatorRun& run) const override {
+    run.enqueue(0, [&](Stream&) { command_.enqueue(run, 0); });
+    co_return;
+  }
+
+ private:
+  SimulatedKernels command_;
+};
+
 class FaultCheck final : public Check {
   void read(const char* reports) const override {
     const auto* report = reinterpret_cast<const Report*>(reports);
@@ -71,8 +110,20 @@ class FaultCheck final : public Check {
 
 }  // namespace
 
+std::shared_ptr<const StagedProgram> simulate_pass(const Pass& pass) {
+  const StagedProgram& first = pass.fusion.tasks[0]->gpu_run->program;
+  auto program = std::make_shared<StagedProgram>();
+  program->name = first.name;
+  program->slots = pass.slots();
+  program->locations = {{first.locations[0].device, StreamKind::compute, 0}};
+  program->stages = {std::make_shared<EnqueuePass>(pass)};
+  return program;
+}
+
 void bind_simulated_kernels(nb::module_& module) {
-  module.def("simulated_kernels", make_command<SimulatedKernels, nb::list, bool>);
+  module.def("simulated_kernels", [](nb::list steps, bool is_first) {
+    return make_command<SimulatedKernels>(HostKernels(steps), is_first);
+  });
   module.def("fault_check", [] { return CheckHandle{std::make_shared<FaultCheck>()}; });
 }
 

@@ -3,6 +3,7 @@
 
 #include "engine/gpu/native/bindings.h"
 #include "ops/backends/gpu/native/copies.h"
+#include "ops/backends/gpu/native/fused.h"
 #include "ops/backends/gpu/native/host_kernels.h"
 
 namespace plait::gpu {
@@ -145,6 +146,7 @@ void bind_stages(nb::module_& module) {
       .def_rw("host_scratch_bytes", &StagedProgram::scratch_bytes)
       .def_rw("bytes_allocated", &StagedProgram::bytes_allocated)
       .def_rw("is_speculative", &StagedProgram::is_speculative);
+  bind_fused(module);
 }
 
 }  // namespace plait::gpu

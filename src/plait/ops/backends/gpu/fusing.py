@@ -1,0 +1,172 @@
+"""The kernels of fused passes (engine/gpu/native/pass.h).
+
+The core forms the passes, and asks for the program of one that it has seen twice. A thread of its
+own plans and compiles that, so neither a call nor a launch waits for it.
+"""
+
+import _thread
+import atexit
+import os
+import threading
+from contextlib import suppress
+from functools import cache
+from itertools import count, islice
+from typing import Any, NamedTuple
+
+from plait import _core
+from plait.engine._context import Context
+from plait.engine._errors import PlaitError
+from plait.engine.gpu.device import Device
+from plait.ops.backends.gpu.commands import KernelLaunch
+from plait.ops.backends.gpu.expressions import (
+    Expression,
+    Instruction,
+    Load,
+    Operation,
+    Parameter,
+    Reinterpret,
+    Signature,
+    Store,
+)
+from plait.ops.backends.gpu.loading import MAX_PARAMETER_BYTES, parameter_bytes
+from plait.ops.backends.gpu.programs import ProgramBuilder
+from plait.ops.backends.gpu.steps import GpuSteps
+from plait.ops.core.dtypes import DType
+from plait.ops.core.specs import Shape, Spec
+from plait.ops.core.steps import ScalarArguments
+
+MAX_EXPRESSIONS = 1024
+"""A kernel is never unloaded, so beyond this many, new kinds of pass stay unfused."""
+
+_numbers = count()
+_functions: dict[int, tuple[Device, Signature]] = {}
+_expressions: set[Expression] = set()
+_has_planner, _planning = threading.Lock(), threading.RLock()
+
+
+class Value(NamedTuple):
+    """An array or a scalar of a pass. In the scratch slot it is a register, and has no memory."""
+
+    number: int
+    slot: int
+    offset: int
+    strides: Shape
+
+
+class Line(NamedTuple):
+    signature: Signature
+    inputs: list[Value]
+    out: Value
+
+
+def describe(builder: ProgramBuilder, device: Device) -> None:
+    """Lets the program be fused, if all its steps are element-wise. Call it before the flush."""
+    program = builder.program
+    steps: Any = builder.steps[0]
+    if device.simulated:
+        if all(isinstance(step, _core.Step) for step in steps.emitted):
+            _core.gpu.describe_steps(program, device.native, steps.emitted)
+    elif len(steps.calls) == len(steps.emitted):
+        calls = [(_number_of(device, signature), operands) for signature, operands in steps.calls]
+        if _core.gpu.describe_steps(program, device.native, calls):
+            _start_planner()
+
+
+def fuse(
+    lines: list[Line], shape: Shape, context: Context
+) -> tuple[Expression, list[Spec], list[Spec]]:
+    """The arguments of `MappingSteps.map` that do the work of all the lines."""
+    instructions: list[Instruction] = []
+    registers: dict[Value, int] = {}
+    stored = {out: sign.result for sign, _, out in lines if out.slot != _core.SCRATCH_SLOT}
+    arrays = dict(stored)
+    parameters: list[Spec] = []
+
+    def emit(instruction: Instruction) -> int:
+        instructions.append(instruction)
+        return len(instructions) - 1
+
+    def read(value: Value, dtype: DType) -> int:
+        if value.slot == _core.SCALAR_SLOT:
+            parameters.append(Spec((), (), dtype, context, value.slot, value.offset))
+            return emit(Parameter(len(parameters) - 1, dtype))
+        if value not in registers:
+            assert value.slot != _core.SCRATCH_SLOT
+            arrays.setdefault(value, dtype)
+            registers[value] = emit(Load(list(arrays).index(value), dtype))
+        register = registers[value]
+        is_same = instructions[register].dtype == dtype
+        return register if is_same else emit(Reinterpret(register, dtype))
+
+    for (function, _, dtype, result), inputs, out in lines:
+        arguments = tuple(read(value, dtype) for value in inputs)
+        registers[out] = emit(Operation(function, arguments, result))
+    stores = tuple(Store(registers[value], array) for array, value in enumerate(stored))
+    specs = [
+        Spec(shape, v.strides, dtype, context, v.slot, v.offset) for v, dtype in arrays.items()
+    ]
+    return Expression(tuple(instructions), stores), specs, parameters
+
+
+def _plan(key: list[int]) -> _core.gpu.Program | None:
+    device, shape, lines = _read_key(key)
+    expression, arrays, parameters = fuse(lines, shape, device.context)
+    if len(_expressions) == MAX_EXPRESSIONS and expression not in _expressions:
+        return None
+    _expressions.add(expression)
+
+    cells = ScalarArguments(_core.Plan(), device.context)
+    builder = ProgramBuilder(cells, (device, _core.gpu.StreamKind.compute))
+    (steps,) = builder.steps
+    if expression.stores:  # or else every result has been dropped
+        assert isinstance(steps, GpuSteps)
+        steps.map(expression, arrays, parameters)
+        (launch,) = steps.emitted
+        assert isinstance(launch, KernelLaunch)
+        if parameter_bytes(launch) > MAX_PARAMETER_BYTES:
+            return None
+    builder.flush(0)
+    return builder.finish(0)
+
+
+def _read_key(key: list[int]) -> tuple[Device, Shape, list[Line]]:
+    """Reads what `key_of` in native/fused.cpp wrote."""
+    words = iter(key)
+    _, rank, value_count = islice(words, 3)
+    shape = tuple(islice(words, rank))
+    values = [
+        Value(number, next(words), next(words), tuple(islice(words, rank)))
+        for number in range(value_count)
+    ]
+    lines = []
+    for number in words:
+        device, signature = _functions[number]
+        *inputs, out = (values[i] for i in islice(words, signature.arity + 1))
+        lines.append(Line(signature, inputs, out))
+    return device, shape, lines
+
+
+@cache
+def _number_of(device: Device, signature: Signature) -> int:
+    _functions[number := next(_numbers)] = device, signature
+    return number
+
+
+def _serve() -> None:
+    if not _has_planner.acquire(blocking=False):  # two threads have each started one
+        return
+    while True:
+        key, program = _core.gpu.await_wanted_pass(), None
+        # If a kernel cannot be compiled or loaded, its tasks go on running one by one.
+        with _planning, suppress(PlaitError, MemoryError, OSError):
+            program = _plan(key)
+        _core.gpu.answer_wanted_pass(program)
+
+
+@cache
+def _start_planner() -> None:
+    """The process must not end while NVRTC is at work. A forked child has no planner."""
+    process = os.getpid()
+    with suppress(RuntimeError):  # the system has no thread to give
+        _thread.start_new_thread(_serve, ())
+        atexit.register(lambda: os.getpid() == process and _planning.acquire())
