@@ -122,6 +122,12 @@ MUTANTS = {
     "reused-live-input": Mutant(  # a result overwrites an input that a later task reads
         "engine/native/reuse.cpp", "->sequence <= last.sequence", "->sequence + last.sequence > 0"
     ),
+    "fused-scalars-on-gpu": Mutant(  # every task of a pass gets the first task's numbers
+        "engine/gpu/native/pass.cpp",
+        "first_scalar + elements.offset",
+        "0 * first_scalar + elements.offset",
+        SIMULATED,
+    ),
     "lost-failure": only_if(
         "false", "task.cpp", "ledger.record(failures.front(), std::move(original))"
     ),
