@@ -20,7 +20,7 @@ from plait.np.rules import creation, joining
 from plait.np.rules.options import check_order, context_of
 from plait.np.rules.promotion import dtype_of
 from plait.ops.core import attributes
-from plait.ops.core.gradients import as_class
+from plait.ops.core.gradients import as_class, spec_of
 from plait.ops.dispatch.binding import bind
 
 __all__ = ["array", "asanyarray", "asarray", "ascontiguousarray", "from_dlpack"]
@@ -59,6 +59,8 @@ def asarray(
     A scalar is copied unless `copy=False`. Anything else is always copied, at the call, so
     `copy=False` refuses it.
     """
+    if order == "F":
+        return _column_major(asarray(a, dtype, device=device, copy=copy and None), a, copy)
     _core.begin_call("np.asarray")
     with named("np.asarray"):
         check_order(order)
@@ -84,6 +86,14 @@ def asarray(
 
 
 asanyarray = asarray
+
+
+def _column_major(result: Array, source: object, copy: bool | None) -> Array:
+    if spec_of(result.T).is_contiguous and not (copy and isinstance(source, _core.Array)):
+        return result
+    if copy is False:
+        raise ArgumentError("np.asarray: copy=False needs an array that is in column-major order")
+    return result.T.copy().T
 
 
 @_with_native_front

@@ -2,11 +2,11 @@
 
 import inspect
 import numbers
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from enum import Enum, auto
 from functools import partial
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy
 
@@ -75,6 +75,22 @@ _GIVES = {
 _PROMOTED = {"where": slice(1, 3), "clip": slice(3), "full": None, "full_like": None}
 
 
+class Extension(NamedTuple):
+    """Takes over the calls of an operator that have one of `keywords`, or `order="F"`.
+
+    Such a call is never cached, so the others pay nothing for it.
+    """
+
+    call: Callable[..., Any]
+    """It is given the function, the rule's own `BoundArguments`, and each of the keywords."""
+    keywords: dict[str, Any]
+    """The parameters that the rule lacks, with their defaults."""
+
+
+EXTENSIONS: dict[str, Extension] = {}
+"""By the operator's name. `_composed.keywords` fills it in."""
+
+
 def make_function(operator: Operator, path: str, is_special: bool = False) -> _core.Function:
     """If it `is_special`, like `__add__`, it returns NotImplemented for unknown operand types."""
     return _Converter(operator, path, is_special).function
@@ -92,13 +108,37 @@ class _Converter:
         self.is_special, self.by_name = is_special, parameters
         self.positional = [p for p in parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD]
         self.variadic = next((p for p in parameters.values() if p.kind == p.VAR_POSITIONAL), None)
+        self.name = "" if is_special else operator.name.removeprefix(NP.prefix)
         self.function = function = self._adapt(operator, path)
         function._operator, function.__doc__ = operator, operator.rule.__doc__
         function.__module__, function.__qualname__ = ndarray.__module__, path
         function.__name__ = path.rpartition(".")[2]
         function._make_signature = lambda: inspect.Signature(
-            [p.replace(annotation=p.empty) for p in parameters.values()]
+            [p.replace(annotation=p.empty) for p in parameters.values()] + self._added_parameters()
         )
+
+    def _added_parameters(self) -> list[inspect.Parameter]:
+        added = EXTENSIONS[self.name].keywords if self.name in EXTENSIONS else {}
+        kind = inspect.Parameter.KEYWORD_ONLY
+        return [inspect.Parameter(name, kind, default=value) for name, value in added.items()]
+
+    def _is_extended(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+        if self.name not in EXTENSIONS:
+            return False
+        given = dict(zip((p.name for p in self.positional), args, strict=False), **kwargs)
+        is_column_major = isinstance(given.get("order"), str) and given["order"] == "F"
+        return (is_column_major and "order" in self.by_name) or any(
+            name in kwargs for name in EXTENSIONS[self.name].keywords
+        )
+
+    def _call_extended(self, *args: Any, **kwargs: Any) -> Any:
+        call, defaults = EXTENSIONS[self.name]
+        added = {name: kwargs.pop(name, default) for name, default in defaults.items()}
+        try:
+            arguments = inspect.Signature([*self.by_name.values()]).bind(*args, **kwargs)
+        except TypeError as error:
+            raise ArgumentTypeError(f"np.{self.name}: {error}") from None
+        return call(self.function, arguments, **added)
 
     def _adapt(self, operator: Operator, path: str) -> _core.Function:
         name = operator.name.removeprefix(NP.prefix)
@@ -118,6 +158,8 @@ class _Converter:
 
     def _wrap_planner(self, planner: Planner) -> Planner:
         def plan(native: _core.Plan, counts: tuple[int, int], /, *args: Any, **kwargs: Any) -> Any:
+            if self._is_extended(args, kwargs):
+                return self._call_extended
             values = (*args, *kwargs.values())
             kinds = list(map(_kind_of, self._parameters_for(args, kwargs), values))
             if all(map(_is_acceptable, kinds, values)) and not self._only_numbers(kinds, values):

@@ -18,7 +18,7 @@ def context_of(device: object, default: Context | None = None) -> Context:
 
 def check_order(order: object, allowed: tuple[str, ...] = ("C", "A", "K")) -> None:
     if order is not None and order not in allowed:
-        raise UnsupportedError(f"order must be 'C', not {order!r}")
+        raise UnsupportedError(f"order must be 'C' or 'F', not {order!r}")
 
 
 def out_array(out: object) -> Spec | None:

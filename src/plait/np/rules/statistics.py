@@ -143,17 +143,21 @@ def _nanmean_samples() -> Iterator[Call]:
 
 
 @declare(_nanmean_samples, face=NP, epsilons=SUM_EPSILONS)
-def nanmean(a: Spec, axis: Any = None, *, keepdims: Any = False) -> Composition:
+def nanmean(
+    a: Spec, axis: Any = None, dtype: Any = None, out: OptionalTarget = None, keepdims: Any = False
+) -> Composition:
     """The mean of the elements that are not NaN, over `axis` or over everything."""
     axes, _ = reduced_axes_and_shape(a.shape, axis, keepdims)
 
-    def compute(F: Any, a: Any) -> Any:
-        if a.dtype.kind != "f":
-            return F.mean(a, axes, keepdims=keepdims)
-        total = F.nansum(a, axes, float64, keepdims=keepdims)
-        return _converted(F, total / F.count_nonzero(a == a, axes, keepdims=keepdims), a.dtype)
+    dtype = mean_type(a, dtype, out)
 
-    return compose(compute, a)
+    def compute(F: Any, a: Any, out: Any = None) -> Any:
+        if a.dtype.kind != "f":
+            return F.mean(a, axes, dtype, out, keepdims)
+        total = F.nansum(a, axes, float64, keepdims=keepdims)
+        return _converted(F, total / F.count_nonzero(a == a, axes, keepdims=keepdims), dtype, out)
+
+    return compose(compute, a, out=out)
 
 
 def _average_samples() -> Iterator[Call]:
@@ -198,17 +202,23 @@ def _median_samples() -> Iterator[Call]:
 
 
 @declare(_median_samples, face=NP, epsilons=1)
-def median(a: Spec, axis: Any = None, *, keepdims: Any = False) -> Composition:
+def median(
+    a: Spec,
+    axis: Any = None,
+    out: OptionalTarget = None,
+    overwrite_input: Any = False,
+    keepdims: Any = False,
+) -> Composition:
     """The middle element over `axis`, or the mean of the middle two. With any NaN it is NaN."""
     axes, shape = reduced_axes_and_shape(a.shape, axis, keepdims)
     count = math.prod(a.shape[at] for at in axes)
 
-    def compute(F: Any, a: Any) -> Any:
+    def compute(F: Any, a: Any, out: Any = None) -> Any:
         rows = F.sort(F.moveaxis(a, axes, [*range(-len(axes), 0)]).reshape(*shape, count))
         middle = F.mean(rows[..., (count - 1) // 2 : count // 2 + 1], -1)
-        return F.where(F.isnan(rows[..., -1]), math.nan, middle) if count else middle
+        return F.where(F.isnan(rows[..., -1]) if count else middle != middle, math.nan, middle, out)
 
-    return compose(compute, a)
+    return compose(compute, a, out=out)
 
 
 @declare(_samples, face=NP)

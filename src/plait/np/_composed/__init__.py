@@ -1,0 +1,18 @@
+"""The functions of `plait.np` that are plain Python over its operators.
+
+Unlike a rule, such a function can read arguments of any form, and wait for a shape.
+`common` has what they share, and `keywords` and `ufunc_methods` extend the operators themselves.
+"""
+
+from plait.np._composed import (
+    algebra,
+    calculus,
+    counting,
+    filling,
+    nans,
+    positions,
+    quantiles,
+)
+from plait.np._composed import ufunc_methods as ufunc_methods
+
+MODULES = algebra, calculus, counting, filling, nans, positions, quantiles
