@@ -28,6 +28,7 @@ IMPORTED_FROM = {
     "NDArray": "plait.arrays._array",
     "Common": "plait.arrays._common",
     "ndarray": "plait.np._array",
+    "Ufunc": "plait.np._composed.ufunc_methods",
 }
 
 ND_TYPES = {
@@ -82,7 +83,7 @@ def _file(lines: Iterable[str]) -> str:
 def _functions(style: StubStyle, module: ModuleType) -> Iterator[str]:
     for name, function in sorted(vars(module).items()):
         if hasattr(function, "_operator") and name == function.__name__:
-            yield _operator(style, name, function)
+            yield "@Ufunc\n" * hasattr(function, "nin") + _operator(style, name, function)
             aliases = (other for other, value in vars(module).items() if value is function)
             yield from (f"{alias} = {name}" for alias in sorted(aliases) if alias != name)
 
@@ -92,7 +93,7 @@ def _methods(style: StubStyle, module: ModuleType) -> Iterator[str]:
     functions = {
         each._operator: f"plait._stubs.{style.stub}.{each.__name__}"
         for each in vars(module).values()
-        if hasattr(each, "_operator")
+        if hasattr(each, "_operator") and not hasattr(each, "nin")  # a Ufunc is not bound
     }
     yield "class Methods(Common):"
     for name in sorted(vars(style.array_class).keys() - FOR_PYTHON_ONLY):

@@ -17,6 +17,7 @@ x += nd.random.normal(shape=x.shape)
 
 y = zeros((2, 2), float32)
 assert_type(np.exp(y).sum(axis=0), np.ndarray)
+np.add.at(y, [0], np.maximum.reduce(np.pad(y, 0)))
 npx.relu(tril(y).clip(0, 1))
 
 if TYPE_CHECKING:

@@ -2,12 +2,13 @@
 
 import numpy
 import pytest
-from against_numpy import arrays, assert_same, check, check_line, given, shapes
+from against_numpy import arrays, check, check_line, given, shapes
 from checks import raises
 from hypothesis import strategies as st
+from support import Gate
 
 import plait
-from plait import autograd, engine, np
+from plait import autograd, np
 
 VALUES = {
     "v": numpy.array([1, 1.5, 2.25]),
@@ -24,8 +25,10 @@ np.pad(m, [[1], [2]], constant_values=[(1, 2), (3, 4)]), np.pad(m, 1, constant_v
 [np.pad(x, (k, 2), o) for o in ('wrap', 'reflect', 'symmetric') for k in (1, 13) for x in (w, m)]
 np.pad(np.arange(20), (3, 1), 'wrap'), np.pad([1], 2, 'reflect'), np.pad(i, i[:2], 'reflect')
 np.pad(i, 1, constant_values=2.7), np.pad(i > 0, 1, constant_values=2), np.pad(m, 0)
+np.pad(i.astype('uint8'), 1, constant_values=-1), np.pad(v, 1, constant_values=np.nan)
 ! np.pad(m, -1)
 ! np.pad(m, 1.5)
+! np.pad(i.astype('int8'), 1, constant_values=300)
 ! np.pad(m, (1, 2, 3))
 ! np.pad(m, 1, constant_values=(1, 2, 3))
 ! np.pad(i, 1, constant_values=np.nan)
@@ -54,6 +57,7 @@ np.quantile(m, v / 3, 1), np.quantile(w, [[0.1], [0.7]]), np.percentile(n, 50, 0
 np.nanpercentile(n, [20, 50], 0), np.nanquantile(n[:2], 0.4, 1), np.nanquantile(n, 0.5, method='lower')
 np.nanmedian(n, 1), np.nanmedian(n), np.nanmedian(c, (0, 1), keepdims=True), np.median(m, 0, v)
 np.percentile(m, 10, 0, v), np.nanmean(n, 0, 'float32'), np.nanmean(n, 1, out=v)
+np.quantile(np.arange(11), np.float32(0.7), method='lower'), np.nanquantile(n, np.float32(0.5))
 ! np.percentile(w, 101)
 ! np.quantile(w, np.nan)
 ! np.quantile(w, 0.5, 1)
@@ -70,6 +74,7 @@ np.interp([0, 1, 1.5, 2, 3], [1, 1, 2, 2], w[:4]), np.interp(np.arange(9) / 2, [
 np.gradient(w), np.gradient(c), np.gradient(m, 2), np.gradient(m, 0.5, v), np.gradient(n, axis=1)
 np.gradient(v * v, v, edge_order=2), np.gradient(c, v[0], axis=(1, 2), edge_order=2)
 np.gradient(n[0], np.arange(4)), np.gradient(w.astype('float32'), np.arange(6) ** 2)
+np.gradient(w, np.uint8(2)), np.gradient(v, np.array([5, 3, 0], 'uint8'))
 ! np.gradient(v[:1])
 ! np.gradient(m, edge_order=2)
 ! np.gradient(m, v)
@@ -169,10 +174,27 @@ def test_as_in_numpy(line):
     check_line(line, **VALUES)
 
 
-@pytest.mark.parametrize("line", LINES)
-def test_as_in_numpy_on_a_gpu(line):
-    with plait.gpu():
-        check_line(line, **VALUES)
+def test_nothing_waits_unless_a_shape_needs_values():
+    x, i = np.array(VALUES["w"]), np.array(VALUES["i"])
+    with Gate(writes=[x, i]) as gate:
+        (
+            np.pad(x, 2, "reflect"),
+            np.pad(x, 1, constant_values=x[0]),
+            np.histogram(x, 3, density=True),
+        )
+        np.percentile(x, [5, 95]), np.nanmedian(x), np.nanstd(x), np.nanargmax(x), np.isin(x, i)
+        np.interp(x, np.sort(x), x), np.corrcoef(x, x), np.convolve(x, i), np.gradient(x, x)
+        np.unravel_index(i, (2, 2)), np.r_[x, x[0]], np.ix_(i), np.digitize(x, np.sort(x))
+        np.add.at(x, i, 1), np.maximum.at(x, i, 1), np.maximum.accumulate(x), numpy.add.reduce(x)
+        np.sqrt(x, out=x, where=x > 0), x.mean(where=x > 0), x.reshape(2, 3, order="F")
+        assert not gate.future.done()
+
+
+def test_host_data_and_results_follow_the_array():
+    x = np.array(VALUES["v"], device=plait.cpu(1))
+    results = [np.pad(x, 1, "wrap"), np.interp([1], [1, 2, 3], x), np.r_[1, x], np.quantile(x, 0.5)]
+    results += [np.add([1, 2, 3], 1, where=x > 1), np.select([x > 1], [2]), np.histogram(x)[1]]
+    assert {each.device for each in results} == {x.device}
 
 
 @pytest.mark.parametrize(
@@ -251,7 +273,7 @@ x.reshape(2, 3, order='F').copy('F')
 
 
 @pytest.mark.parametrize("expression", DIFFERENTIABLE)
-def test_the_gradient_agrees_with_differences_of_numpys_results(expression, rng):
+def test_the_gradient_agrees_with_differences(expression, rng):
     host, direction = rng.permutation(6) / 4 + 0.5, rng.normal(size=6)
     x = np.array(host)
     x.attach_grad()

@@ -159,9 +159,9 @@ def test_files_pickles_and_copies(tmp_path):
         ("np.zeros(2, np.complex64)", "only real numbers"),
         ("np.ones(2).astype('datetime64[s]')", "no dtype datetime64[s]. It has float16"),
         ("np.array(['a'])", "real numbers"),
-        ("np.ones(4).reshape(2, 2, order='F')", "order must be 'C'"),
+        ("np.ones(4).reshape(2, 2, order='K')", "order must be 'C'"),
         ("np.ones(2, device='tpu')", "device must be a Context"),
-        ("np.ones(2).sum(where=True)", "unknown keyword 'where'"),
+        ("np.ones(2).sum(when=True)", "unknown keyword 'when'"),
         ("np.ones(2, bool) - True", "np.subtract: it is not defined for bool and bool"),
         ("np.add(np.ones(2), 1, out=numpy.ones(2))", "out must be an array"),
         ("np.stack(each for each in np.eye(2))", "list of arrays"),
@@ -173,8 +173,8 @@ def test_what_plait_lacks_is_refused_by_name(expression, words):
 
 
 def test_a_missing_name_points_to_numpys():
-    with pytest.raises(AttributeError, match=r"numpy\.percentile works on copies"):
-        np.percentile  # noqa: B018
+    with pytest.raises(AttributeError, match=r"numpy\.unwrap works on copies"):
+        np.unwrap  # noqa: B018
     assert not hasattr(np, "no_such_name")
 
 

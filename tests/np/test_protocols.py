@@ -49,12 +49,12 @@ def test_the_namespace_has_the_whole_standard():
         ("numpy.where(x > 1, x, 0)", True),
         ("numpy.clip(x, a_min=1, a_max=3)", True),
         ("numpy.zeros_like(x)", True),
-        ("numpy.percentile(x, [10, 50])", False),
+        ("numpy.percentile(x, [10, 50])", True),
         ("numpy.fft.fft(x)", False),
-        ("numpy.add.reduce(x)", False),
-        ("numpy.sum(x, 0, where=x > 1)", False),
+        ("numpy.add.reduce(x)", True),
+        ("numpy.sum(x, 0, where=x > 1)", True),
         ("numpy.multiply(x, 1j)", False),
-        ("numpy.reshape(x, (3, 2), order='F')", False),
+        ("numpy.reshape(x, (3, 2), order='F')", True),
         ("numpy.ones(3, 'complex64') + x", False),
         ("numpy.add(x, 1, out=numpy.zeros((2, 3)))", False),
     ],
@@ -83,8 +83,8 @@ def test_a_gradient_goes_through_numpys_functions_or_is_refused():
     x.attach_grad()
     with autograd.record():
         total = numpy.sum(numpy.square(x))
-        with raises(RuntimeError, "percentile", "no gradient"):
-            numpy.percentile(x, 50)
+        with raises(RuntimeError, "unwrap", "no gradient"):
+            numpy.unwrap(x)
     total.backward()
     assert x.grad.tolist() == [2, 4]
 

@@ -5,7 +5,7 @@ import pickle
 import numpy
 import pytest
 from against_numpy import assert_same
-from np import test_engine, test_functions, test_indexing, test_random, test_scalars
+from np import test_composed, test_engine, test_functions, test_indexing, test_random, test_scalars
 
 import plait as mx
 from plait import np
@@ -16,6 +16,13 @@ def test_as_in_numpy(module):
     for expression in module.EXPRESSIONS.strip().splitlines():
         if "repr" not in expression:
             module.test_as_in_numpy(expression)
+
+
+def test_composed_functions(rng):
+    for line in test_composed.LINES:
+        test_composed.test_as_in_numpy(line)
+    for expression in test_composed.DIFFERENTIABLE:
+        test_composed.test_the_gradient_agrees_with_differences(expression, rng)
 
 
 def test_scalars_are_on_the_device(devices):

@@ -5,7 +5,15 @@ import typing as _typing
 
 import numpy as _numpy
 
-from plait.np import _composed, _conversion, _data_dependent, _methods, _operators, _protocols, _types
+from plait.np import (
+    _composed,
+    _conversion,
+    _data_dependent,
+    _methods,
+    _operators,
+    _protocols,
+    _types,
+)
 from plait.np import random as random
 from plait.np._array import ndarray as ndarray
 from plait.np._types import Info as __array_namespace_info__  # noqa: F401

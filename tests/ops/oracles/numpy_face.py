@@ -35,6 +35,14 @@ def power(x1, x2):
     return integer_power(x1, x2, np.int8 if dtype.kind == "b" else dtype)
 
 
+@oracle("np.numpy_call")
+def numpy_call(path, arguments):
+    if path == "maximum.accumulate":
+        return np.maximum.accumulate(*arguments)
+    np.minimum.at(*arguments)
+    return arguments[0]
+
+
 # NumPy 2.0 lacks these functions, or their arguments.
 
 

@@ -42,11 +42,12 @@ def _slide(name: str, a: Array, v: Array, mode: Any) -> Array:
     v = _conjugate(v[::-1]) if name == "correlate" else v
     wide = float32 if dtype == float16 else dtype
     signal, weights = (as_dtype(x, wide) for x in ((a, v) if a.size >= v.size else (v, a)))
-    full = op.zeros(length + taps - 1, wide, device=a.device)
+    result = op.zeros(size, wide, device=a.device)
     for at in range(taps):
-        full[at : at + length] += signal * weights[at]
-    start = (full.size - size + is_mirrored) // 2
-    return full[start : start + size].astype(dtype)
+        shift = at - (length + taps - 1 - size + is_mirrored) // 2
+        start, stop = max(shift, 0), min(shift + length, size)
+        result[start:stop] += signal[start - shift : stop - shift] * weights[at]
+    return as_dtype(result, dtype)
 
 
 @or_numpys

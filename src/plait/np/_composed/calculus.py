@@ -77,8 +77,7 @@ def _differentiate(f: Array, spacing: Array, order: int, out: Array) -> None:
     if not hasattr(spacing, "ndim") or spacing.ndim == 0:
         middle, starts, ends = (f[2:] - f[:-2]) / (2.0 * spacing), [spacing] * 2, [-spacing] * 2
     elif spacing.shape == f.shape[:1]:
-        steps = op.diff(spacing if spacing.dtype.kind == "f" else spacing.astype(float64))
-        steps = steps.reshape(-1, *[1] * (f.ndim - 1))
+        steps = op.diff(spacing).reshape(-1, *[1] * (f.ndim - 1))
         before, after = steps[:-1], steps[1:]
         both = before + after
         middle = f[2:] * (before / (after * both)) - f[:-2] * (after / (before * both))
@@ -106,12 +105,12 @@ def gradient(f: ArrayLike, *varargs: ArrayLike, axis: Any = None, edge_order: in
     axes, _ = reduced("gradient", f, axis, False)
     if edge_order not in (1, 2):
         raise ArgumentError(f"np.gradient: edge_order must be 1 or 2, not {edge_order}")
+    f, *arrays = (a.astype(float64) if a.dtype.kind in "iu" else a for a in (f, *arrays))
     spacings = [x if type(x) in (int, float) else a for x, a in zip(varargs, arrays, strict=True)]
     if len(arrays) < 2 and not any(each.ndim for each in arrays):
         spacings = (spacings or [1.0]) * len(axes)
     if len(spacings) != len(axes):
         raise ArgumentTypeError(f"np.gradient: {len(varargs)} spacings for {len(axes)} axes")
-    f = f.astype(float64) if f.dtype.kind in "iu" else f
     results = tuple(op.empty_like(f) for _ in axes)
     for at, spacing, out in zip(axes, spacings, results, strict=True):
         _differentiate(f.swapaxes(0, at), spacing, edge_order, out.swapaxes(0, at))

@@ -33,7 +33,7 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 
 _numpy_call = bind(numpy_call.numpy_call, ndarray)
 
-_OUR_ERRORS = {
+_OUR_ERRORS: dict[type[Exception], type[Exception]] = {
     numpy.exceptions.AxisError: AxisError,
     IndexError: BoundsError,
     OverflowError: RangeError,

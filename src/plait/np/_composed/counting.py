@@ -49,7 +49,11 @@ def bincount(x: ArrayLike, /, weights: ArrayLike = None, minlength: int = 0) -> 
             f"np.bincount: neither x nor minlength may be negative, as {min(lowest, size)} is"
         )
     weights = None if weights is None else as_dtype(weights, float64)
-    return _totals(x, weights, max(highest + 1, size))
+    size = max(highest + 1, size)
+    if not prefers_numpy(x, weights):
+        return _totals(x, weights, size)
+    dtype = int64 if weights is None else float64
+    return numpy_task("bincount", [((size,), dtype)], x, weights, size)
 
 
 @or_numpys
@@ -112,7 +116,8 @@ def isin(
 ) -> Array:
     """Whether each element is among `test_elements`, or with `invert` is not."""
     a, known = as_arrays(element, test_elements)
-    ask_numpy("isin", miniature(a), miniature(known), kind=kind)
+    if kind is not None:
+        ask_numpy("isin", miniature(a), miniature(known), kind=kind)
     is_rounded = numpy.result_type(a.dtype, known.dtype).kind not in a.dtype.kind + known.dtype.kind
     if a.device.device_type != "gpu" or is_rounded or not known.size:
         return numpy_task("isin", [(a.shape, bool_)], a, known, assume_unique, invert)

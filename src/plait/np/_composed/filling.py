@@ -17,7 +17,7 @@ from plait.np._composed.common import (
     target_of,
 )
 from plait.np._composed.keywords import as_mask
-from plait.np._conversion import array
+from plait.np._conversion import array, first_device
 from plait.np._operators import op
 from plait.np._types import result_type
 from plait.np.rules.views import slice_along
@@ -38,9 +38,21 @@ def _sources(size: int, before: int, after: int, mode: Any) -> tuple[Any, Any]:
     return padded[:before], padded[padded.size - after :]
 
 
+def _constants(a: Array, values: Any) -> Any:
+    """What goes before and after each axis."""
+    if type(values) in (int, float) and (a.dtype.kind == "f" or values == 0):
+        return [(values, values)] * a.ndim
+    if first_device(values):
+        with named("np.pad: constant_values"):
+            return op.broadcast_to(as_arrays(values)[0], (a.ndim, 2))
+    # NumPy wraps some numbers into the dtype, and refuses others.
+    pairs, nothing = ask_numpy("broadcast_to", values, (a.ndim, 2)), numpy.zeros(0, a.dtype)
+    return [ask_numpy("pad", nothing, 1, constant_values=pair) for pair in pairs]
+
+
 @or_numpys
 def pad(array: ArrayLike, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Array:
-    """A copy with borders. `pad_width` is one width, a pair `(before, after)`, or one for each axis.
+    """A copy with borders. `pad_width` is a width, or `(before, after)` for all axes or each.
 
     They hold `constant_values`, or by `mode` repeat the "edge", "reflect" the array about its edge,
     are "symmetric" with it, or "wrap" around. NumPy's own code handles its other modes.
@@ -58,13 +70,7 @@ def pad(array: ArrayLike, pad_width: Any, mode: Any = "constant", **kwargs: Any)
     pairs = (widths + numpy.zeros((a.ndim, 2), int)).reshape(-1, 2).tolist()
     if min(map(min, pairs)) < 0:
         raise ArgumentError(f"np.pad: pad_width must not be negative, as it is in {pad_width}")
-    if mode != "constant":
-        fills = []
-    elif type(values) in (int, float, bool):
-        fills = [(values, values)] * a.ndim
-    else:
-        with named("np.pad: constant_values"):
-            fills = op.broadcast_to(as_arrays(values, a)[0], (a.ndim, 2))
+    fills = _constants(a, values) if mode == "constant" else []
     spans = [(before, before + size) for (before, _), size in zip(pairs, a.shape, strict=True)]
     out = op.empty_like(a, shape=[sum(pair, a.shape[at]) for at, pair in enumerate(pairs)])
     out[tuple(slice(*span) for span in spans)] = a
@@ -95,7 +101,9 @@ def select(condlist: Any, choicelist: Any, default: ArrayLike = 0) -> Array:
         raise UnsupportedError("np.select: None is no number")
     if wrong := [each.dtype for each in conditions if each.dtype != bool_]:
         raise ArgumentTypeError(f"np.select: a condition must have dtype bool, not {wrong[0]}")
-    weak = (x if type(x) in (int, float, complex) else a for x, a in zip(given, choices, strict=True))
+    weak = (
+        x if type(x) in (int, float, complex) else a for x, a in zip(given, choices, strict=True)
+    )
     dtype = result_type(*weak)
     with named("np.select"):
         broadcast_shapes([each.shape for each in arrays])

@@ -176,7 +176,7 @@ def _create_in_columns(function: Function, call: BoundArguments) -> Array:
         shape = [*map(to_python, shape)] if isinstance(shape, list | tuple) else to_python(shape)
         with named(f"np.{function.__name__}"):
             changes["shape"] = attributes.integers("shape", shape, lowest=0)[::-1]
-    if numpy.ndim(given.get("fill_value")):
+    if numpy.ndim(given.get("fill_value", 0)):
         return _column_major(_run(function, call, order="C"))
     result = _run(function, call, order="C", **changes)
     return result.T if result.ndim > 1 else result

@@ -130,7 +130,9 @@ def nanvar(
     where: ArrayLike = True,
 ) -> Array:
     """`var` of the elements that are not NaN."""
-    return _spread("nanvar", a, where, axis=axis, dtype=dtype, out=out, ddof=ddof, keepdims=keepdims)
+    return _spread(
+        "nanvar", a, where, axis=axis, dtype=dtype, out=out, ddof=ddof, keepdims=keepdims
+    )
 
 
 @or_numpys
@@ -145,4 +147,6 @@ def nanstd(
     where: ArrayLike = True,
 ) -> Array:
     """`std` of the elements that are not NaN."""
-    return _spread("nanstd", a, where, axis=axis, dtype=dtype, out=out, ddof=ddof, keepdims=keepdims)
+    return _spread(
+        "nanstd", a, where, axis=axis, dtype=dtype, out=out, ddof=ddof, keepdims=keepdims
+    )

@@ -53,7 +53,9 @@ def _quantile(
     rows, last = _sorted_rows(name, a, axis, keepdims)
     form = ask_numpy(name, miniature(a), q, method=method)
     fractions = numpy.divide(q, 100) if name.endswith("percentile") else numpy.asarray(q)
-    at = asarray(fractions.reshape(-1), float64, device=a.device) * last
+    precision = fractions.dtype if fractions.dtype.kind == "f" else float64
+    at = op.multiply(asarray(fractions.reshape(-1), device=a.device), last, dtype=precision)
+    at = op.minimum(as_dtype(at, float64), last)
     if method in _ROUNDINGS or (method == "linear" and fractions.dtype.kind != "f"):
         result = _pick(rows, getattr(op, _ROUNDINGS.get(method, "floor"))(at))
     else:
