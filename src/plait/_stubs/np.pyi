@@ -2,25 +2,35 @@
 
 from typing import Any
 from plait.np._array import ndarray
+from plait.np._composed.ufunc_methods import Ufunc
 
+from plait.np._composed.algebra import *
+from plait.np._composed.calculus import *
+from plait.np._composed.counting import *
+from plait.np._composed.filling import *
+from plait.np._composed.nans import *
+from plait.np._composed.positions import *
+from plait.np._composed.quantiles import *
 from plait.np._conversion import *
 from plait.np._data_dependent import *
 from plait.np._types import *
 from numpy import bool as bool, bool_ as bool_, int8 as int8, int16 as int16, int32 as int32, int64 as int64, int_ as int_, intp as intp, uint8 as uint8, uint16 as uint16, uint32 as uint32, uint64 as uint64, float16 as float16, float32 as float32, float64 as float64, half as half, single as single, double as double, complex64 as complex64, complex128 as complex128, dtype as dtype, generic as generic, number as number, integer as integer, signedinteger as signedinteger, unsignedinteger as unsignedinteger, inexact as inexact, floating as floating, complexfloating as complexfloating, isdtype as isdtype, issubdtype as issubdtype, broadcast_shapes as broadcast_shapes, e as e, euler_gamma as euler_gamma, inf as inf, nan as nan, newaxis as newaxis, pi as pi, s_ as s_
 
-def absolute(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def absolute(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """The absolute value, element by element."""
 abs = absolute
-def add(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def add(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """The sum, element by element."""
-def all(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> ndarray:
+def all(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True) -> ndarray:
     """Whether all of the elements are nonzero.
 
     It is taken over `axis`, one or several, or by default over everything.
     """
 def allclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: Any = False) -> ndarray:
     """Whether `isclose` holds everywhere."""
-def any(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> ndarray:
+def any(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True) -> ndarray:
     """Whether any of the elements are nonzero.
 
     It is taken over `axis`, one or several, or by default over everything.
@@ -32,25 +42,32 @@ def arange(start: Any = None, stop: Any = None, step: Any = 1, dtype: Any = None
 
     The dtype is int64 if all the numbers are integers, and otherwise float64, unless given.
     """
-def arccos(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def arccos(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """The inverse cosine, element by element."""
 acos = arccos
-def arccosh(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def arccosh(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """The inverse of `cosh`, element by element."""
 acosh = arccosh
-def arcsin(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def arcsin(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """The inverse sine, element by element."""
 asin = arcsin
-def arcsinh(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def arcsinh(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """The inverse of `sinh`, element by element."""
 asinh = arcsinh
-def arctan(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def arctan(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """The inverse tangent, element by element."""
 atan = arctan
-def arctan2(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def arctan2(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """The angle of the point `(x2, x1)`, element by element."""
 atan2 = arctan2
-def arctanh(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def arctanh(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """The inverse of `tanh`, element by element."""
 atanh = arctanh
 def argmax(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> ndarray:
@@ -63,7 +80,7 @@ def array_equal(a1: Any, a2: Any, equal_nan: Any = False) -> ndarray:
     """Whether the shapes and the elements are equal."""
 def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> ndarray | Any:
     """Views of the parts between some positions, or of a number of nearly equal parts."""
-def astype(x: Any, /, dtype: Any, *, copy: Any = True, device: Any = None) -> ndarray:
+def astype(x: Any, /, dtype: Any, *, copy: Any = True, device: Any = None, order: Any = 'K', casting: Any = 'unsafe') -> ndarray:
     """A copy in another dtype. With `copy=False`, the array itself if nothing would change."""
 def atleast_1d(*arys: Any) -> ndarray | Any:
     """Each array with at least one axis."""
@@ -73,19 +90,24 @@ def atleast_3d(*arys: Any) -> ndarray | Any:
     """Each array with at least three axes: those of `atleast_2d`, and a last one."""
 def average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = False) -> ndarray:
     """The mean, with `weights` in the shape of `a` or along `axis`. A zero total gives NaN."""
-def bitwise_and(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def bitwise_and(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """Bitwise and, element by element."""
-def bitwise_or(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def bitwise_or(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """Bitwise or, element by element."""
-def bitwise_xor(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def bitwise_xor(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """Bitwise exclusive or, element by element."""
 def broadcast_arrays(*args: Any) -> ndarray | Any:
     """Views of the arrays, all in the shape that they broadcast to."""
 def broadcast_to(array: Any, shape: Any) -> ndarray:
     """A view stretched to `shape`. If that repeats any element, it is read-only."""
-def cbrt(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def cbrt(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """The cube root, element by element."""
-def ceil(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def ceil(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """`x` rounded up, element by element."""
 def clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None) -> ndarray:
     """Each element, limited to the bounds. These may be arrays, or None for no bound."""
@@ -94,16 +116,20 @@ def column_stack(tup: Any) -> ndarray:
 def concatenate(arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None) -> ndarray:
     """Join arrays along `axis`, or with `axis=None`, flattened."""
 concat = concatenate
-def conjugate(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def conjugate(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """A copy, since the numbers are real, element by element."""
 conj = conjugate
 def copy(a: Any, order: Any = 'K') -> ndarray:
     """A contiguous copy on the same device."""
-def copysign(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def copysign(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """`x1` with the sign of `x2`, element by element."""
-def cos(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def cos(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """The cosine, element by element."""
-def cosh(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def cosh(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """The hyperbolic cosine, element by element."""
 def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> ndarray:
     """How many elements are nonzero, over `axis`, one or several, or over everything."""
@@ -121,7 +147,8 @@ def cumulative_sum(x: Any, /, *, axis: Any = None, dtype: Any = None, include_in
 
     With `include_initial`, the result starts with 0.
     """
-def degrees(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def degrees(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """Radians as degrees, element by element."""
 rad2deg = degrees
 def diag(v: Any, k: Any = 0) -> ndarray:
@@ -130,9 +157,11 @@ def diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> ndarray
     """A view of the diagonal of two axes, as the last axis. It is `offset` above the main one."""
 def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = None) -> ndarray:
     """The differences of neighbours along `axis`, taken `n` times, after extending either end."""
-def divide(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def divide(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """The quotient, as a float, element by element."""
 true_divide = divide
+@Ufunc
 def divmod(x1: Any, x2: Any, /) -> ndarray | Any:
     """`x1 // x2` and `x1 % x2`."""
 def dot(a: Any, b: Any, out: Any = None) -> ndarray:
@@ -146,19 +175,24 @@ def empty(shape: Any, dtype: Any = None, order: Any = 'C', *, device: Any = None
     """An array of values that are not set. The dtype is float64 unless given."""
 def empty_like(a: Any, dtype: Any = None, order: Any = 'K', *, shape: Any = None, device: Any = None) -> ndarray:
     """An array of values that are not set, with the shape, dtype and device of `a` unless given."""
-def equal(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def equal(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """Whether `x1 == x2`, element by element."""
-def exp(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def exp(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """The exponential, element by element."""
-def exp2(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def exp2(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """`2**x`, element by element."""
 def expand_dims(a: Any, axis: Any = 0) -> ndarray:
     """A view with a new axis of size 1 at `axis`, one position or several."""
-def expm1(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def expm1(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """`exp(x) - 1`, exact also for small `x`, element by element."""
-def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = None, *, device: Any = None) -> ndarray:
+def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = None, *, device: Any = None, order: Any = 'C') -> ndarray:
     """An `N` by `M` matrix of zeros, with ones on the diagonal that is `k` above the main one."""
-def fabs(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def fabs(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """The absolute value, as a float, element by element."""
 def flip(m: Any, axis: Any = None) -> ndarray:
     """A view in which the elements run backwards along `axis`, one or several, or along all."""
@@ -166,25 +200,31 @@ def fliplr(m: Any) -> ndarray:
     """`flip` along the second axis."""
 def flipud(m: Any) -> ndarray:
     """`flip` along the first axis."""
-def floor(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def floor(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """`x` rounded down, element by element."""
-def floor_divide(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def floor_divide(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """The quotient, rounded down, element by element."""
-def fmod(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def fmod(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """The remainder, with the sign of `x1`, element by element."""
 def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = 'C', *, device: Any = None) -> ndarray:
     """An array filled with a number or a broadcast array, whose dtype it has unless given."""
 def full_like(a: Any, fill_value: Any, dtype: Any = None, order: Any = 'K', *, shape: Any = None, device: Any = None) -> ndarray:
     """An array of `fill_value`, with the shape, dtype and device of `a` unless given."""
-def greater(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def greater(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """Whether `x1 > x2`, element by element."""
-def greater_equal(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def greater_equal(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """Whether `x1 >= x2`, element by element."""
 def hsplit(ary: Any, indices_or_sections: Any) -> ndarray | Any:
     """`split` along the second axis, or for a vector the first."""
 def hstack(tup: Any, *, dtype: Any = None) -> ndarray:
     """Join arrays along their second axis, or vectors end to end."""
-def hypot(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def hypot(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """`sqrt(x1**2 + x2**2)`, element by element."""
 def identity(n: Any, dtype: Any = None, *, device: Any = None) -> ndarray:
     """The identity matrix of size `n`."""
@@ -192,47 +232,63 @@ def imag(val: Any) -> ndarray:
     """Zeros, since the numbers are real."""
 def inner(a: Any, b: Any, /) -> ndarray:
     """The sums of products over the last axes. If either has no axes, it is their product."""
-def invert(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def invert(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """Bitwise not, element by element."""
 bitwise_invert = invert
 bitwise_not = invert
 def isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: Any = False) -> ndarray:
     """Whether `abs(a - b) <= atol + rtol * abs(b)`, element by element."""
-def isfinite(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def isfinite(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """Whether `x` is neither infinite nor NaN, element by element."""
-def isinf(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def isinf(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """Whether `x` is infinite, element by element."""
-def isnan(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def isnan(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """Whether `x` is NaN, element by element."""
-def left_shift(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def left_shift(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """`x1` shifted left by `x2` bits, element by element."""
 bitwise_left_shift = left_shift
-def less(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def less(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """Whether `x1 < x2`, element by element."""
-def less_equal(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def less_equal(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """Whether `x1 <= x2`, element by element."""
 def linspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True, retstep: Any = False, dtype: Any = None, *, device: Any = None) -> ndarray | Any:
     """`num` evenly spaced values from `start` to `stop`, along a new first axis.
 
     Without `endpoint` they end one step short. With `retstep` the step is returned too.
     """
-def log(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def log(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """The natural logarithm, element by element."""
-def log10(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def log10(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """The base-10 logarithm, element by element."""
-def log1p(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def log1p(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """`log(1 + x)`, exact also for small `x`, element by element."""
-def log2(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def log2(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """The base-2 logarithm, element by element."""
-def logaddexp(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def logaddexp(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """`log(exp(x1) + exp(x2))`, element by element."""
-def logical_and(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def logical_and(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """Whether neither is zero, element by element."""
-def logical_not(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def logical_not(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """Whether `x` is zero, element by element."""
-def logical_or(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def logical_or(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """Whether either is not zero, element by element."""
-def logical_xor(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def logical_xor(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """Whether exactly one is zero, element by element."""
 def logspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True, base: Any = 10.0, dtype: Any = None, *, device: Any = None) -> ndarray:
     """`base` to the powers that `linspace` gives."""
@@ -240,56 +296,62 @@ def matmul(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> ndarra
     """`x1 @ x2`: the products of the matrices in the last two axes. The other axes broadcast."""
 def matrix_transpose(x: Any, /) -> ndarray:
     """A view with the last two axes exchanged."""
-def max(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, initial: Any = None) -> ndarray:
+def max(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, initial: Any = None, *, where: Any = True) -> ndarray:
     """The largest of the elements and `initial`, or NaN if there is one.
 
     It is taken over `axis`, one or several, or by default over everything.
     """
 amax = max
-def maximum(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def maximum(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """The larger of the two, or NaN if either is, element by element."""
-def mean(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False) -> ndarray:
+def mean(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True) -> ndarray:
     """The mean over `axis`, one or several, or over everything. For integers it is float64."""
-def median(a: Any, axis: Any = None, *, keepdims: Any = False) -> ndarray:
+def median(a: Any, axis: Any = None, out: Any = None, overwrite_input: Any = False, keepdims: Any = False) -> ndarray:
     """The middle element over `axis`, or the mean of the middle two. With any NaN it is NaN."""
 def meshgrid(*xi: Any, copy: Any = True, sparse: Any = False, indexing: Any = 'xy') -> ndarray | Any:
     """For each vector, its value at every point of the grid that they span.
 
     With `indexing="xy"` the first two axes are exchanged. With `sparse` they are not broadcast.
     """
-def min(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, initial: Any = None) -> ndarray:
+def min(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, initial: Any = None, *, where: Any = True) -> ndarray:
     """The smallest of the elements and `initial`, or NaN if there is one.
 
     It is taken over `axis`, one or several, or by default over everything.
     """
 amin = min
-def minimum(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def minimum(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """The smaller of the two, or NaN if either is, element by element."""
 def moveaxis(a: Any, source: Any, destination: Any) -> ndarray:
     """A view with the axes `source` at the positions `destination`. The rest keep their order."""
-def multiply(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def multiply(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """The product, element by element."""
 def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> ndarray:
     """A copy with `nan` for NaN, and by default the largest finite values for the infinities."""
-def nanmean(a: Any, axis: Any = None, *, keepdims: Any = False) -> ndarray:
+def nanmean(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True) -> ndarray:
     """The mean of the elements that are not NaN, over `axis` or over everything."""
-def nanprod(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False, initial: Any = None) -> ndarray:
+def nanprod(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False, initial: Any = None, *, where: Any = True) -> ndarray:
     """The product of all but NaN, starting from `initial`.
 
     It is taken over `axis`, one or several, or by default over everything. Unless it is given, the dtype is that of floats, uint64 for unsigned integers,
     and otherwise int64.
     """
-def nansum(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False, initial: Any = None) -> ndarray:
+def nansum(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False, initial: Any = None, *, where: Any = True) -> ndarray:
     """The sum of all but NaN, starting from `initial`.
 
     It is taken over `axis`, one or several, or by default over everything. Unless it is given, the dtype is that of floats, uint64 for unsigned integers,
     and otherwise int64.
     """
-def negative(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def negative(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """`-x`, element by element."""
-def nextafter(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def nextafter(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """The float next to `x1`, toward `x2`, element by element."""
-def not_equal(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def not_equal(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """Whether `x1 != x2`, element by element."""
 def ones(shape: Any, dtype: Any = None, order: Any = 'C', *, device: Any = None) -> ndarray:
     """An array of ones. The dtype is float64 unless given."""
@@ -297,12 +359,14 @@ def ones_like(a: Any, dtype: Any = None, order: Any = 'K', *, shape: Any = None,
     """An array of ones, with the shape, dtype and device of `a` unless given."""
 def outer(a: Any, b: Any, out: Any = None) -> ndarray:
     """The matrix of the products of each element of `a` with each of `b`."""
-def positive(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def positive(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """`+x`, element by element."""
-def power(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def power(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """`x1` to the power of `x2`, element by element."""
 pow = power
-def prod(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False, initial: Any = None) -> ndarray:
+def prod(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False, initial: Any = None, *, where: Any = True) -> ndarray:
     """The product, starting from `initial`.
 
     It is taken over `axis`, one or several, or by default over everything. Unless it is given, the dtype is that of floats, uint64 for unsigned integers,
@@ -310,16 +374,19 @@ def prod(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims:
     """
 def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> ndarray:
     """The largest element minus the smallest, over `axis` or over everything."""
-def radians(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def radians(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """Degrees as radians, element by element."""
 deg2rad = radians
 def ravel(a: Any, order: Any = 'C') -> ndarray:
     """The elements as a contiguous vector, which is a view if `a` is contiguous."""
 def real(val: Any) -> ndarray:
     """The array itself, since its numbers are real."""
-def reciprocal(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def reciprocal(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """`1 / x`, in the dtype of `x`, element by element."""
-def remainder(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def remainder(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """The remainder, with the sign of `x2`, element by element."""
 mod = remainder
 def reshape(a: Any, /, shape: Any, order: Any = 'C', *, copy: Any = None) -> ndarray:
@@ -327,10 +394,12 @@ def reshape(a: Any, /, shape: Any, order: Any = 'C', *, copy: Any = None) -> nda
 
     It is a view if it can be. `copy=True` always copies, and `copy=False` refuses to.
     """
-def right_shift(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def right_shift(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """`x1` shifted right by `x2` bits, element by element."""
 bitwise_right_shift = right_shift
-def rint(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def rint(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """The nearest integer, with halves going to the even one, element by element."""
 def roll(a: Any, shift: Any, axis: Any = None) -> ndarray:
     """A copy with the elements shifted by `shift` along each `axis`, or in the flat array.
@@ -345,34 +414,41 @@ def searchsorted(a: Any, v: Any, side: Any = 'left', sorter: Any = None) -> ndar
 
     `sorter` has the indices that sort `a`, if it is not in order.
     """
-def sign(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def sign(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """-1, 0 or 1 by the sign, and NaN for NaN, element by element."""
-def signbit(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def signbit(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """Whether the sign bit is set, element by element."""
-def sin(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def sin(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """The sine, element by element."""
-def sinh(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def sinh(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """The hyperbolic sine, element by element."""
 def sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None, descending: Any = False) -> ndarray:
     """A copy that is in order along `axis`, or with `axis=None` flat. NaN is the largest value."""
 def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> ndarray | Any:
     """Views of the parts between some positions, or of a number of equal parts."""
-def sqrt(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def sqrt(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """The square root, element by element."""
-def square(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def square(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """`x * x`, element by element."""
 def squeeze(a: Any, axis: Any = None) -> ndarray:
     """A view without the axes of size 1, or only without `axis`, one or several."""
 def stack(arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None) -> ndarray:
     """Join arrays of one shape along a new axis."""
-def std(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: Any = 0, keepdims: Any = False, *, correction: Any = None) -> ndarray:
+def std(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: Any = 0, keepdims: Any = False, *, correction: Any = None, where: Any = True) -> ndarray:
     """The standard deviation: the square root of `var`.
 
     `correction` is the array API's name for `ddof`.
     """
-def subtract(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def subtract(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """The difference, element by element."""
-def sum(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False, initial: Any = None) -> ndarray:
+def sum(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False, initial: Any = None, *, where: Any = True) -> ndarray:
     """The sum, starting from `initial`.
 
     It is taken over `axis`, one or several, or by default over everything. Unless it is given, the dtype is that of floats, uint64 for unsigned integers,
@@ -387,9 +463,11 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = 'r
     """
 def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> ndarray:
     """The elements at `indices` along `axis`, such as `argsort` gives. The other axes broadcast."""
-def tan(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def tan(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """The tangent, element by element."""
-def tanh(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def tanh(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """The hyperbolic tangent, element by element."""
 def tensordot(a: Any, b: Any, axes: Any = 2) -> ndarray:
     """The sums of products over the last `axes` axes of `a` and the first of `b`.
@@ -409,11 +487,12 @@ def tril(m: Any, k: Any = 0) -> ndarray:
     """A copy of each matrix, with zeros above the diagonal that is `k` above the main one."""
 def triu(m: Any, k: Any = 0) -> ndarray:
     """A copy of each matrix, with zeros below the diagonal that is `k` above the main one."""
-def trunc(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
+@Ufunc
+def trunc(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
     """`x` rounded toward zero, element by element."""
 def unstack(x: Any, /, *, axis: Any = 0) -> ndarray | Any:
     """The slices at each position of `axis`."""
-def var(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: Any = 0, keepdims: Any = False, *, correction: Any = None) -> ndarray:
+def var(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: Any = 0, keepdims: Any = False, *, correction: Any = None, where: Any = True) -> ndarray:
     """The variance over `axis`, or over everything: the squared deviations over `count - ddof`.
 
     `correction` is the array API's name for `ddof`.

@@ -82,8 +82,10 @@ class Methods(Common):
     attach_grad = plait.autograd._autograd.attach_grad
     backward = plait.autograd._autograd.backward_from
     clip = plait._stubs.np.clip
-    conj = plait._stubs.np.conjugate
-    conjugate = plait._stubs.np.conjugate
+    def conj(self, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """A copy, since the numbers are real, element by element."""
+    def conjugate(self, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """A copy, since the numbers are real, element by element."""
     copy = plait._stubs.np.copy
     def copyto(self, other: Any, *, name: Any = None) -> ndarray:
         """Copy into an array of the same shape, of any dtype, or to a new array on a context."""
