@@ -83,9 +83,16 @@ def _file(lines: Iterable[str]) -> str:
 def _functions(style: StubStyle, module: ModuleType) -> Iterator[str]:
     for name, function in sorted(vars(module).items()):
         if hasattr(function, "_operator") and name == function.__name__:
-            yield "@Ufunc\n" * hasattr(function, "nin") + _operator(style, name, function)
+            yield (_ufunc if hasattr(function, "nin") else _operator)(style, name, function)
             aliases = (other for other, value in vars(module).items() if value is function)
             yield from (f"{alias} = {name}" for alias in sorted(aliases) if alias != name)
+
+
+def _ufunc(style: StubStyle, name: str, function: Any) -> str:
+    """The one instance of a class, since a function can have no attributes."""
+    call = _operator(style, "__call__", function).replace("(", "(self, ", 1)
+    body = textwrap.indent(f'"""{function.__doc__}"""\n{call}', "    ")
+    return f"class _{name}(Ufunc):\n{body}\n{name}: _{name}"
 
 
 def _methods(style: StubStyle, module: ModuleType) -> Iterator[str]:

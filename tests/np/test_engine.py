@@ -202,7 +202,8 @@ def test_every_function_has_a_signature_and_a_docstring():
     for function in functions:
         if getattr(function, "__module__", "").startswith("plait"):
             assert function.__doc__, function
-            assert inspect.isclass(function) or "name" not in inspect.signature(function).parameters
+            is_function = callable(function) and not inspect.isclass(function)
+        assert not is_function or "name" not in inspect.signature(function).parameters
     assert str(inspect.signature(np.add)) == "(x1, x2, /, out=None, *, dtype=None)"
 
 

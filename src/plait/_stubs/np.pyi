@@ -16,13 +16,17 @@ from plait.np._data_dependent import *
 from plait.np._types import *
 from numpy import bool as bool, bool_ as bool_, int8 as int8, int16 as int16, int32 as int32, int64 as int64, int_ as int_, intp as intp, uint8 as uint8, uint16 as uint16, uint32 as uint32, uint64 as uint64, float16 as float16, float32 as float32, float64 as float64, half as half, single as single, double as double, complex64 as complex64, complex128 as complex128, dtype as dtype, generic as generic, number as number, integer as integer, signedinteger as signedinteger, unsignedinteger as unsignedinteger, inexact as inexact, floating as floating, complexfloating as complexfloating, isdtype as isdtype, issubdtype as issubdtype, broadcast_shapes as broadcast_shapes, e as e, euler_gamma as euler_gamma, inf as inf, nan as nan, newaxis as newaxis, pi as pi, s_ as s_
 
-@Ufunc
-def absolute(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+class _absolute(Ufunc):
     """The absolute value, element by element."""
+    def __call__(self, x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """The absolute value, element by element."""
+absolute: _absolute
 abs = absolute
-@Ufunc
-def add(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+class _add(Ufunc):
     """The sum, element by element."""
+    def __call__(self, x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """The sum, element by element."""
+add: _add
 def all(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True) -> ndarray:
     """Whether all of the elements are nonzero.
 
@@ -42,33 +46,47 @@ def arange(start: Any = None, stop: Any = None, step: Any = 1, dtype: Any = None
 
     The dtype is int64 if all the numbers are integers, and otherwise float64, unless given.
     """
-@Ufunc
-def arccos(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+class _arccos(Ufunc):
     """The inverse cosine, element by element."""
+    def __call__(self, x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """The inverse cosine, element by element."""
+arccos: _arccos
 acos = arccos
-@Ufunc
-def arccosh(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+class _arccosh(Ufunc):
     """The inverse of `cosh`, element by element."""
+    def __call__(self, x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """The inverse of `cosh`, element by element."""
+arccosh: _arccosh
 acosh = arccosh
-@Ufunc
-def arcsin(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+class _arcsin(Ufunc):
     """The inverse sine, element by element."""
+    def __call__(self, x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """The inverse sine, element by element."""
+arcsin: _arcsin
 asin = arcsin
-@Ufunc
-def arcsinh(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+class _arcsinh(Ufunc):
     """The inverse of `sinh`, element by element."""
+    def __call__(self, x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """The inverse of `sinh`, element by element."""
+arcsinh: _arcsinh
 asinh = arcsinh
-@Ufunc
-def arctan(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+class _arctan(Ufunc):
     """The inverse tangent, element by element."""
+    def __call__(self, x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """The inverse tangent, element by element."""
+arctan: _arctan
 atan = arctan
-@Ufunc
-def arctan2(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+class _arctan2(Ufunc):
     """The angle of the point `(x2, x1)`, element by element."""
+    def __call__(self, x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """The angle of the point `(x2, x1)`, element by element."""
+arctan2: _arctan2
 atan2 = arctan2
-@Ufunc
-def arctanh(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+class _arctanh(Ufunc):
     """The inverse of `tanh`, element by element."""
+    def __call__(self, x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """The inverse of `tanh`, element by element."""
+arctanh: _arctanh
 atanh = arctanh
 def argmax(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> ndarray:
     """The index of the first largest element along `axis`, or in the flat array."""
@@ -90,25 +108,35 @@ def atleast_3d(*arys: Any) -> ndarray | Any:
     """Each array with at least three axes: those of `atleast_2d`, and a last one."""
 def average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = False) -> ndarray:
     """The mean, with `weights` in the shape of `a` or along `axis`. A zero total gives NaN."""
-@Ufunc
-def bitwise_and(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+class _bitwise_and(Ufunc):
     """Bitwise and, element by element."""
-@Ufunc
-def bitwise_or(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+    def __call__(self, x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """Bitwise and, element by element."""
+bitwise_and: _bitwise_and
+class _bitwise_or(Ufunc):
     """Bitwise or, element by element."""
-@Ufunc
-def bitwise_xor(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+    def __call__(self, x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """Bitwise or, element by element."""
+bitwise_or: _bitwise_or
+class _bitwise_xor(Ufunc):
     """Bitwise exclusive or, element by element."""
+    def __call__(self, x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """Bitwise exclusive or, element by element."""
+bitwise_xor: _bitwise_xor
 def broadcast_arrays(*args: Any) -> ndarray | Any:
     """Views of the arrays, all in the shape that they broadcast to."""
 def broadcast_to(array: Any, shape: Any) -> ndarray:
     """A view stretched to `shape`. If that repeats any element, it is read-only."""
-@Ufunc
-def cbrt(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+class _cbrt(Ufunc):
     """The cube root, element by element."""
-@Ufunc
-def ceil(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+    def __call__(self, x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """The cube root, element by element."""
+cbrt: _cbrt
+class _ceil(Ufunc):
     """`x` rounded up, element by element."""
+    def __call__(self, x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """`x` rounded up, element by element."""
+ceil: _ceil
 def clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None) -> ndarray:
     """Each element, limited to the bounds. These may be arrays, or None for no bound."""
 def column_stack(tup: Any) -> ndarray:
@@ -116,21 +144,29 @@ def column_stack(tup: Any) -> ndarray:
 def concatenate(arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None) -> ndarray:
     """Join arrays along `axis`, or with `axis=None`, flattened."""
 concat = concatenate
-@Ufunc
-def conjugate(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+class _conjugate(Ufunc):
     """A copy, since the numbers are real, element by element."""
+    def __call__(self, x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """A copy, since the numbers are real, element by element."""
+conjugate: _conjugate
 conj = conjugate
 def copy(a: Any, order: Any = 'K') -> ndarray:
     """A contiguous copy on the same device."""
-@Ufunc
-def copysign(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+class _copysign(Ufunc):
     """`x1` with the sign of `x2`, element by element."""
-@Ufunc
-def cos(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+    def __call__(self, x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """`x1` with the sign of `x2`, element by element."""
+copysign: _copysign
+class _cos(Ufunc):
     """The cosine, element by element."""
-@Ufunc
-def cosh(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+    def __call__(self, x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """The cosine, element by element."""
+cos: _cos
+class _cosh(Ufunc):
     """The hyperbolic cosine, element by element."""
+    def __call__(self, x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """The hyperbolic cosine, element by element."""
+cosh: _cosh
 def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> ndarray:
     """How many elements are nonzero, over `axis`, one or several, or over everything."""
 def cumprod(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> ndarray:
@@ -147,9 +183,11 @@ def cumulative_sum(x: Any, /, *, axis: Any = None, dtype: Any = None, include_in
 
     With `include_initial`, the result starts with 0.
     """
-@Ufunc
-def degrees(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+class _degrees(Ufunc):
     """Radians as degrees, element by element."""
+    def __call__(self, x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """Radians as degrees, element by element."""
+degrees: _degrees
 rad2deg = degrees
 def diag(v: Any, k: Any = 0) -> ndarray:
     """The diagonal `k` above a matrix's main one, or the matrix that has a vector there."""
@@ -157,13 +195,17 @@ def diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> ndarray
     """A view of the diagonal of two axes, as the last axis. It is `offset` above the main one."""
 def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = None) -> ndarray:
     """The differences of neighbours along `axis`, taken `n` times, after extending either end."""
-@Ufunc
-def divide(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+class _divide(Ufunc):
     """The quotient, as a float, element by element."""
+    def __call__(self, x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """The quotient, as a float, element by element."""
+divide: _divide
 true_divide = divide
-@Ufunc
-def divmod(x1: Any, x2: Any, /) -> ndarray | Any:
+class _divmod(Ufunc):
     """`x1 // x2` and `x1 % x2`."""
+    def __call__(self, x1: Any, x2: Any, /) -> ndarray | Any:
+        """`x1 // x2` and `x1 % x2`."""
+divmod: _divmod
 def dot(a: Any, b: Any, out: Any = None) -> ndarray:
     """The sums of products over the last axis of `a` and the second last, or only, axis of `b`.
 
@@ -175,121 +217,175 @@ def empty(shape: Any, dtype: Any = None, order: Any = 'C', *, device: Any = None
     """An array of values that are not set. The dtype is float64 unless given."""
 def empty_like(a: Any, dtype: Any = None, order: Any = 'K', *, shape: Any = None, device: Any = None) -> ndarray:
     """An array of values that are not set, with the shape, dtype and device of `a` unless given."""
-@Ufunc
-def equal(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+class _equal(Ufunc):
     """Whether `x1 == x2`, element by element."""
-@Ufunc
-def exp(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+    def __call__(self, x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """Whether `x1 == x2`, element by element."""
+equal: _equal
+class _exp(Ufunc):
     """The exponential, element by element."""
-@Ufunc
-def exp2(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+    def __call__(self, x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """The exponential, element by element."""
+exp: _exp
+class _exp2(Ufunc):
     """`2**x`, element by element."""
+    def __call__(self, x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """`2**x`, element by element."""
+exp2: _exp2
 def expand_dims(a: Any, axis: Any = 0) -> ndarray:
     """A view with a new axis of size 1 at `axis`, one position or several."""
-@Ufunc
-def expm1(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+class _expm1(Ufunc):
     """`exp(x) - 1`, exact also for small `x`, element by element."""
+    def __call__(self, x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """`exp(x) - 1`, exact also for small `x`, element by element."""
+expm1: _expm1
 def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = None, *, device: Any = None, order: Any = 'C') -> ndarray:
     """An `N` by `M` matrix of zeros, with ones on the diagonal that is `k` above the main one."""
-@Ufunc
-def fabs(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+class _fabs(Ufunc):
     """The absolute value, as a float, element by element."""
+    def __call__(self, x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """The absolute value, as a float, element by element."""
+fabs: _fabs
 def flip(m: Any, axis: Any = None) -> ndarray:
     """A view in which the elements run backwards along `axis`, one or several, or along all."""
 def fliplr(m: Any) -> ndarray:
     """`flip` along the second axis."""
 def flipud(m: Any) -> ndarray:
     """`flip` along the first axis."""
-@Ufunc
-def floor(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+class _floor(Ufunc):
     """`x` rounded down, element by element."""
-@Ufunc
-def floor_divide(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+    def __call__(self, x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """`x` rounded down, element by element."""
+floor: _floor
+class _floor_divide(Ufunc):
     """The quotient, rounded down, element by element."""
-@Ufunc
-def fmod(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+    def __call__(self, x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """The quotient, rounded down, element by element."""
+floor_divide: _floor_divide
+class _fmod(Ufunc):
     """The remainder, with the sign of `x1`, element by element."""
+    def __call__(self, x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """The remainder, with the sign of `x1`, element by element."""
+fmod: _fmod
 def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = 'C', *, device: Any = None) -> ndarray:
     """An array filled with a number or a broadcast array, whose dtype it has unless given."""
 def full_like(a: Any, fill_value: Any, dtype: Any = None, order: Any = 'K', *, shape: Any = None, device: Any = None) -> ndarray:
     """An array of `fill_value`, with the shape, dtype and device of `a` unless given."""
-@Ufunc
-def greater(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+class _greater(Ufunc):
     """Whether `x1 > x2`, element by element."""
-@Ufunc
-def greater_equal(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+    def __call__(self, x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """Whether `x1 > x2`, element by element."""
+greater: _greater
+class _greater_equal(Ufunc):
     """Whether `x1 >= x2`, element by element."""
+    def __call__(self, x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """Whether `x1 >= x2`, element by element."""
+greater_equal: _greater_equal
 def hsplit(ary: Any, indices_or_sections: Any) -> ndarray | Any:
     """`split` along the second axis, or for a vector the first."""
 def hstack(tup: Any, *, dtype: Any = None) -> ndarray:
     """Join arrays along their second axis, or vectors end to end."""
-@Ufunc
-def hypot(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+class _hypot(Ufunc):
     """`sqrt(x1**2 + x2**2)`, element by element."""
+    def __call__(self, x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """`sqrt(x1**2 + x2**2)`, element by element."""
+hypot: _hypot
 def identity(n: Any, dtype: Any = None, *, device: Any = None) -> ndarray:
     """The identity matrix of size `n`."""
 def imag(val: Any) -> ndarray:
     """Zeros, since the numbers are real."""
 def inner(a: Any, b: Any, /) -> ndarray:
     """The sums of products over the last axes. If either has no axes, it is their product."""
-@Ufunc
-def invert(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+class _invert(Ufunc):
     """Bitwise not, element by element."""
+    def __call__(self, x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """Bitwise not, element by element."""
+invert: _invert
 bitwise_invert = invert
 bitwise_not = invert
 def isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: Any = False) -> ndarray:
     """Whether `abs(a - b) <= atol + rtol * abs(b)`, element by element."""
-@Ufunc
-def isfinite(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+class _isfinite(Ufunc):
     """Whether `x` is neither infinite nor NaN, element by element."""
-@Ufunc
-def isinf(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+    def __call__(self, x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """Whether `x` is neither infinite nor NaN, element by element."""
+isfinite: _isfinite
+class _isinf(Ufunc):
     """Whether `x` is infinite, element by element."""
-@Ufunc
-def isnan(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+    def __call__(self, x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """Whether `x` is infinite, element by element."""
+isinf: _isinf
+class _isnan(Ufunc):
     """Whether `x` is NaN, element by element."""
-@Ufunc
-def left_shift(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+    def __call__(self, x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """Whether `x` is NaN, element by element."""
+isnan: _isnan
+class _left_shift(Ufunc):
     """`x1` shifted left by `x2` bits, element by element."""
+    def __call__(self, x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """`x1` shifted left by `x2` bits, element by element."""
+left_shift: _left_shift
 bitwise_left_shift = left_shift
-@Ufunc
-def less(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+class _less(Ufunc):
     """Whether `x1 < x2`, element by element."""
-@Ufunc
-def less_equal(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+    def __call__(self, x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """Whether `x1 < x2`, element by element."""
+less: _less
+class _less_equal(Ufunc):
     """Whether `x1 <= x2`, element by element."""
+    def __call__(self, x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """Whether `x1 <= x2`, element by element."""
+less_equal: _less_equal
 def linspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True, retstep: Any = False, dtype: Any = None, *, device: Any = None) -> ndarray | Any:
     """`num` evenly spaced values from `start` to `stop`, along a new first axis.
 
     Without `endpoint` they end one step short. With `retstep` the step is returned too.
     """
-@Ufunc
-def log(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+class _log(Ufunc):
     """The natural logarithm, element by element."""
-@Ufunc
-def log10(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+    def __call__(self, x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """The natural logarithm, element by element."""
+log: _log
+class _log10(Ufunc):
     """The base-10 logarithm, element by element."""
-@Ufunc
-def log1p(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+    def __call__(self, x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """The base-10 logarithm, element by element."""
+log10: _log10
+class _log1p(Ufunc):
     """`log(1 + x)`, exact also for small `x`, element by element."""
-@Ufunc
-def log2(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+    def __call__(self, x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """`log(1 + x)`, exact also for small `x`, element by element."""
+log1p: _log1p
+class _log2(Ufunc):
     """The base-2 logarithm, element by element."""
-@Ufunc
-def logaddexp(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+    def __call__(self, x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """The base-2 logarithm, element by element."""
+log2: _log2
+class _logaddexp(Ufunc):
     """`log(exp(x1) + exp(x2))`, element by element."""
-@Ufunc
-def logical_and(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+    def __call__(self, x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """`log(exp(x1) + exp(x2))`, element by element."""
+logaddexp: _logaddexp
+class _logical_and(Ufunc):
     """Whether neither is zero, element by element."""
-@Ufunc
-def logical_not(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+    def __call__(self, x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """Whether neither is zero, element by element."""
+logical_and: _logical_and
+class _logical_not(Ufunc):
     """Whether `x` is zero, element by element."""
-@Ufunc
-def logical_or(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+    def __call__(self, x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """Whether `x` is zero, element by element."""
+logical_not: _logical_not
+class _logical_or(Ufunc):
     """Whether either is not zero, element by element."""
-@Ufunc
-def logical_xor(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+    def __call__(self, x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """Whether either is not zero, element by element."""
+logical_or: _logical_or
+class _logical_xor(Ufunc):
     """Whether exactly one is zero, element by element."""
+    def __call__(self, x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """Whether exactly one is zero, element by element."""
+logical_xor: _logical_xor
 def logspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True, base: Any = 10.0, dtype: Any = None, *, device: Any = None) -> ndarray:
     """`base` to the powers that `linspace` gives."""
 def matmul(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
@@ -302,9 +398,11 @@ def max(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, initia
     It is taken over `axis`, one or several, or by default over everything.
     """
 amax = max
-@Ufunc
-def maximum(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+class _maximum(Ufunc):
     """The larger of the two, or NaN if either is, element by element."""
+    def __call__(self, x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """The larger of the two, or NaN if either is, element by element."""
+maximum: _maximum
 def mean(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True) -> ndarray:
     """The mean over `axis`, one or several, or over everything. For integers it is float64."""
 def median(a: Any, axis: Any = None, out: Any = None, overwrite_input: Any = False, keepdims: Any = False) -> ndarray:
@@ -320,14 +418,18 @@ def min(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, initia
     It is taken over `axis`, one or several, or by default over everything.
     """
 amin = min
-@Ufunc
-def minimum(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+class _minimum(Ufunc):
     """The smaller of the two, or NaN if either is, element by element."""
+    def __call__(self, x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """The smaller of the two, or NaN if either is, element by element."""
+minimum: _minimum
 def moveaxis(a: Any, source: Any, destination: Any) -> ndarray:
     """A view with the axes `source` at the positions `destination`. The rest keep their order."""
-@Ufunc
-def multiply(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+class _multiply(Ufunc):
     """The product, element by element."""
+    def __call__(self, x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """The product, element by element."""
+multiply: _multiply
 def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> ndarray:
     """A copy with `nan` for NaN, and by default the largest finite values for the infinities."""
 def nanmean(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True) -> ndarray:
@@ -344,27 +446,37 @@ def nansum(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdim
     It is taken over `axis`, one or several, or by default over everything. Unless it is given, the dtype is that of floats, uint64 for unsigned integers,
     and otherwise int64.
     """
-@Ufunc
-def negative(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+class _negative(Ufunc):
     """`-x`, element by element."""
-@Ufunc
-def nextafter(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+    def __call__(self, x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """`-x`, element by element."""
+negative: _negative
+class _nextafter(Ufunc):
     """The float next to `x1`, toward `x2`, element by element."""
-@Ufunc
-def not_equal(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+    def __call__(self, x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """The float next to `x1`, toward `x2`, element by element."""
+nextafter: _nextafter
+class _not_equal(Ufunc):
     """Whether `x1 != x2`, element by element."""
+    def __call__(self, x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """Whether `x1 != x2`, element by element."""
+not_equal: _not_equal
 def ones(shape: Any, dtype: Any = None, order: Any = 'C', *, device: Any = None) -> ndarray:
     """An array of ones. The dtype is float64 unless given."""
 def ones_like(a: Any, dtype: Any = None, order: Any = 'K', *, shape: Any = None, device: Any = None) -> ndarray:
     """An array of ones, with the shape, dtype and device of `a` unless given."""
 def outer(a: Any, b: Any, out: Any = None) -> ndarray:
     """The matrix of the products of each element of `a` with each of `b`."""
-@Ufunc
-def positive(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+class _positive(Ufunc):
     """`+x`, element by element."""
-@Ufunc
-def power(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+    def __call__(self, x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """`+x`, element by element."""
+positive: _positive
+class _power(Ufunc):
     """`x1` to the power of `x2`, element by element."""
+    def __call__(self, x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """`x1` to the power of `x2`, element by element."""
+power: _power
 pow = power
 def prod(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False, initial: Any = None, *, where: Any = True) -> ndarray:
     """The product, starting from `initial`.
@@ -374,33 +486,43 @@ def prod(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims:
     """
 def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> ndarray:
     """The largest element minus the smallest, over `axis` or over everything."""
-@Ufunc
-def radians(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+class _radians(Ufunc):
     """Degrees as radians, element by element."""
+    def __call__(self, x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """Degrees as radians, element by element."""
+radians: _radians
 deg2rad = radians
 def ravel(a: Any, order: Any = 'C') -> ndarray:
     """The elements as a contiguous vector, which is a view if `a` is contiguous."""
 def real(val: Any) -> ndarray:
     """The array itself, since its numbers are real."""
-@Ufunc
-def reciprocal(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+class _reciprocal(Ufunc):
     """`1 / x`, in the dtype of `x`, element by element."""
-@Ufunc
-def remainder(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+    def __call__(self, x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """`1 / x`, in the dtype of `x`, element by element."""
+reciprocal: _reciprocal
+class _remainder(Ufunc):
     """The remainder, with the sign of `x2`, element by element."""
+    def __call__(self, x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """The remainder, with the sign of `x2`, element by element."""
+remainder: _remainder
 mod = remainder
 def reshape(a: Any, /, shape: Any, order: Any = 'C', *, copy: Any = None) -> ndarray:
     """The elements in another shape, in which one size may be -1.
 
     It is a view if it can be. `copy=True` always copies, and `copy=False` refuses to.
     """
-@Ufunc
-def right_shift(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+class _right_shift(Ufunc):
     """`x1` shifted right by `x2` bits, element by element."""
+    def __call__(self, x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """`x1` shifted right by `x2` bits, element by element."""
+right_shift: _right_shift
 bitwise_right_shift = right_shift
-@Ufunc
-def rint(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+class _rint(Ufunc):
     """The nearest integer, with halves going to the even one, element by element."""
+    def __call__(self, x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """The nearest integer, with halves going to the even one, element by element."""
+rint: _rint
 def roll(a: Any, shift: Any, axis: Any = None) -> ndarray:
     """A copy with the elements shifted by `shift` along each `axis`, or in the flat array.
 
@@ -414,28 +536,40 @@ def searchsorted(a: Any, v: Any, side: Any = 'left', sorter: Any = None) -> ndar
 
     `sorter` has the indices that sort `a`, if it is not in order.
     """
-@Ufunc
-def sign(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+class _sign(Ufunc):
     """-1, 0 or 1 by the sign, and NaN for NaN, element by element."""
-@Ufunc
-def signbit(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+    def __call__(self, x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """-1, 0 or 1 by the sign, and NaN for NaN, element by element."""
+sign: _sign
+class _signbit(Ufunc):
     """Whether the sign bit is set, element by element."""
-@Ufunc
-def sin(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+    def __call__(self, x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """Whether the sign bit is set, element by element."""
+signbit: _signbit
+class _sin(Ufunc):
     """The sine, element by element."""
-@Ufunc
-def sinh(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+    def __call__(self, x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """The sine, element by element."""
+sin: _sin
+class _sinh(Ufunc):
     """The hyperbolic sine, element by element."""
+    def __call__(self, x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """The hyperbolic sine, element by element."""
+sinh: _sinh
 def sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None, descending: Any = False) -> ndarray:
     """A copy that is in order along `axis`, or with `axis=None` flat. NaN is the largest value."""
 def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> ndarray | Any:
     """Views of the parts between some positions, or of a number of equal parts."""
-@Ufunc
-def sqrt(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+class _sqrt(Ufunc):
     """The square root, element by element."""
-@Ufunc
-def square(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+    def __call__(self, x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """The square root, element by element."""
+sqrt: _sqrt
+class _square(Ufunc):
     """`x * x`, element by element."""
+    def __call__(self, x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """`x * x`, element by element."""
+square: _square
 def squeeze(a: Any, axis: Any = None) -> ndarray:
     """A view without the axes of size 1, or only without `axis`, one or several."""
 def stack(arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None) -> ndarray:
@@ -445,9 +579,11 @@ def std(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: Any 
 
     `correction` is the array API's name for `ddof`.
     """
-@Ufunc
-def subtract(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+class _subtract(Ufunc):
     """The difference, element by element."""
+    def __call__(self, x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """The difference, element by element."""
+subtract: _subtract
 def sum(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False, initial: Any = None, *, where: Any = True) -> ndarray:
     """The sum, starting from `initial`.
 
@@ -463,12 +599,16 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = 'r
     """
 def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> ndarray:
     """The elements at `indices` along `axis`, such as `argsort` gives. The other axes broadcast."""
-@Ufunc
-def tan(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+class _tan(Ufunc):
     """The tangent, element by element."""
-@Ufunc
-def tanh(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+    def __call__(self, x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """The tangent, element by element."""
+tan: _tan
+class _tanh(Ufunc):
     """The hyperbolic tangent, element by element."""
+    def __call__(self, x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """The hyperbolic tangent, element by element."""
+tanh: _tanh
 def tensordot(a: Any, b: Any, axes: Any = 2) -> ndarray:
     """The sums of products over the last `axes` axes of `a` and the first of `b`.
 
@@ -487,9 +627,11 @@ def tril(m: Any, k: Any = 0) -> ndarray:
     """A copy of each matrix, with zeros above the diagonal that is `k` above the main one."""
 def triu(m: Any, k: Any = 0) -> ndarray:
     """A copy of each matrix, with zeros below the diagonal that is `k` above the main one."""
-@Ufunc
-def trunc(x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+class _trunc(Ufunc):
     """`x` rounded toward zero, element by element."""
+    def __call__(self, x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
+        """`x` rounded toward zero, element by element."""
+trunc: _trunc
 def unstack(x: Any, /, *, axis: Any = 0) -> ndarray | Any:
     """The slices at each position of `axis`."""
 def var(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: Any = 0, keepdims: Any = False, *, correction: Any = None, where: Any = True) -> ndarray:

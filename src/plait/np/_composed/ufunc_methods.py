@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, Generic, ParamSpec, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numpy
 
@@ -31,7 +31,6 @@ from plait.ops.core.specs import replace_at
 from plait.ops.dispatch.binding import bind
 from plait.ops.library.indexing import indexing, points
 
-_P = ParamSpec("_P")
 _F = TypeVar("_F", bound=Callable[..., Any])
 
 _METHODS = "reduce", "accumulate", "reduceat", "outer", "at"
@@ -46,7 +45,7 @@ _add_points = bind(points.add_points, ndarray)
 
 def _or_numpys(method: _F) -> _F:
     @wraps(method)
-    def wrapper(self: "Ufunc[Any]", *args: Any, **kwargs: Any) -> Any:
+    def wrapper(self: "Ufunc", *args: Any, **kwargs: Any) -> Any:
         try:
             return method(self, *args, **kwargs)
         except UnsupportedError:
@@ -56,8 +55,8 @@ def _or_numpys(method: _F) -> _F:
     return cast(_F, wrapper)
 
 
-class Ufunc(Generic[_P]):
-    """What a ufunc has besides its call. The stubs use it as a decorator.
+class Ufunc:
+    """What a ufunc has besides its call. The stubs derive a class from it for each.
 
     The ufunc itself stays a native function, so that a call runs no Python. It gets these members.
     """
@@ -68,13 +67,8 @@ class Ufunc(Generic[_P]):
     identity: Any
     signature: None
 
-    def __init__(self, function: Callable[_P, ndarray]) -> None:
-        self._function: Any = function
-        self._name = function.__name__
-
-    def __call__(self, *args: _P.args, **kwargs: _P.kwargs) -> ndarray:
-        result: ndarray = self._function(*args, **kwargs)
-        return result
+    def __init__(self, function: Callable[..., Array]) -> None:
+        self._function, self._name = function, function.__name__
 
     def _dtype(self, method: str, a: Array, out: Array, *args: Any, **kwargs: Any) -> Any:
         """Checks a call's arguments, and returns the dtype that it computes in."""
