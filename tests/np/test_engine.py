@@ -203,8 +203,10 @@ def test_every_function_has_a_signature_and_a_docstring():
         if getattr(function, "__module__", "").startswith("plait"):
             assert function.__doc__, function
             is_function = callable(function) and not inspect.isclass(function)
-        assert not is_function or "name" not in inspect.signature(function).parameters
-    assert str(inspect.signature(np.add)) == "(x1, x2, /, out=None, *, dtype=None)"
+            assert not is_function or "name" not in inspect.signature(function).parameters
+    assert str(inspect.signature(np.add)) == (
+        "(x1, x2, /, out=None, *, dtype=None, where=True, casting='same_kind', order='K')"
+    )
 
 
 def test_mxnets_spellings_work_and_np_is_imported_only_on_use():
