@@ -146,7 +146,7 @@ np.add(v, 1, where=v > 1)[1:], np.add(1, 2, where=True), np.less(v, 2, out=i[:3]
 np.power(2, i - 1, out=i, where=i > 0), np.add(v, [1], out=v, where=False)
 np.add(w[:4], 1, out=i, casting='unsafe'), np.multiply(v, 2.5, dtype=int, casting='unsafe')
 np.add(v, v, casting='no'), np.add(m, 1, order='F').strides
-! np.add(v, 1, where=v)
+! np.add(v, 1, out=v, where=v)
 ! np.add(v, 1, out=v, where=m > 0)
 ! np.add(v, 1, out=i[:3], where=v > 1)
 ! np.add(v, i[:3], casting='no')

@@ -5,17 +5,11 @@ import typing as _typing
 
 import numpy as _numpy
 
-from plait.np import (
-    _composed,
-    _conversion,
-    _data_dependent,
-    _methods,
-    _operators,
-    _protocols,
-    _types,
-)
+from plait.np import _conversion, _data_dependent, _methods, _operators, _protocols, _types
 from plait.np import random as random
 from plait.np._array import ndarray as ndarray
+from plait.np._composed import MODULES as _COMPOSED
+from plait.np._composed.ufunc_methods import add_to_ufuncs as _add_to_ufuncs
 from plait.np._types import Info as __array_namespace_info__  # noqa: F401
 
 if _typing.TYPE_CHECKING:
@@ -24,13 +18,13 @@ if _typing.TYPE_CHECKING:
 __array_api_version__ = _protocols.API_VERSIONS[-1]
 
 _functions = _operators.public_functions()
-for _module in _conversion, _data_dependent, _types, *_composed.MODULES:
+for _module in _conversion, _data_dependent, _types, *_COMPOSED:
     _functions |= {name: getattr(_module, name) for name in _module.__all__}
 
 globals().update(_functions, **_types.FROM_NUMPY)
 _methods.add_to_ndarray(_functions)
 _protocols.register(_sys.modules[__name__], _functions)
-_protocols._IMPLEMENTATIONS.update(_composed.ufunc_methods.add_to_ufuncs())
+_protocols._IMPLEMENTATIONS.update(_add_to_ufuncs())
 
 __all__ = ["ndarray", "random"]
 __all__ += [*_functions, *_types.FROM_NUMPY]

@@ -4,15 +4,6 @@ Unlike a rule, such a function can read arguments of any form, and wait for a sh
 `common` has what they share, and `keywords` and `ufunc_methods` extend the operators themselves.
 """
 
-from plait.np._composed import (
-    algebra,
-    calculus,
-    counting,
-    filling,
-    nans,
-    positions,
-    quantiles,
-)
-from plait.np._composed import ufunc_methods as ufunc_methods
+from plait.np._composed import algebra, calculus, counting, filling, nans, positions, quantiles
 
 MODULES = algebra, calculus, counting, filling, nans, positions, quantiles
