@@ -9,6 +9,8 @@ from plait.np import _conversion, _data_dependent, _einsum, _methods, _operators
 from plait.np import linalg as linalg
 from plait.np import random as random
 from plait.np._array import ndarray as ndarray
+from plait.np._composed import MODULES as _COMPOSED
+from plait.np._composed.ufunc_methods import add_to_ufuncs as _add_to_ufuncs
 from plait.np._types import Info as __array_namespace_info__  # noqa: F401
 
 if _typing.TYPE_CHECKING:
@@ -17,14 +19,14 @@ if _typing.TYPE_CHECKING:
 __array_api_version__ = _protocols.API_VERSIONS[-1]
 
 _functions = _operators.public_functions()
-_functions |= {name: getattr(_einsum, name) for name in _einsum.__all__}
-for _module in _conversion, _data_dependent, _types:
+for _module in _conversion, _data_dependent, _einsum, _types, *_COMPOSED:
     _functions |= {name: getattr(_module, name) for name in _module.__all__}
 
 globals().update(_functions, **_types.FROM_NUMPY)
 _methods.add_to_ndarray(_functions)
 _protocols.register(_sys.modules[__name__], _functions)
 _protocols.register_submodule(linalg, _numpy.linalg)
+_protocols._IMPLEMENTATIONS.update(_add_to_ufuncs())
 
 __all__ = ["ndarray", "random"]
 __all__ += ["linalg"]
