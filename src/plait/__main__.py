@@ -24,7 +24,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         )
     )
     _run.add_options(
-        commands.add_parser("run", help="run a script written for MXNet", description=_run.__doc__)
+        commands.add_parser("run", help="run an MXNet or NumPy script", description=_run.__doc__)
     )
     options = parser.parse_args(arguments)
     try:

@@ -1,4 +1,7 @@
-"""Runs a script as `python` would, except that `import mxnet` gives Plait."""
+"""Runs a script as `python` would, except that `import mxnet` gives Plait.
+
+With --numpy, so does the script's own `import numpy`.
+"""
 
 import argparse
 import os
@@ -12,6 +15,7 @@ from plait import _mxnet
 def add_options(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [options] (script | -m module) [argument ...]"
     parser.allow_abbrev = False  # or a script's own `--s` could be refused as ambiguous
+    parser.add_argument("--numpy", action="store_true", help="make `import numpy` give plait.np")
     parser.add_argument("--sync", action="store_true", help="finish each call before it returns")
     parser.add_argument("--debug", action="store_true", help="as --sync, and check every kernel")
     parser.add_argument("--profile", metavar="FILE", help="save a profile: .html, .json or .dot")
@@ -39,6 +43,8 @@ def run(options: argparse.Namespace) -> NoReturn:
     if not program:
         options.refuse("name a script, or -m and a module")
     folders = [str(Path(_mxnet.__file__).with_name("path")), os.environ.get("PYTHONPATH")]
+    if options.numpy:
+        folders.insert(0, str(Path(__file__).with_name("np") / "_trial" / "path"))
     search_path = os.pathsep.join(filter(None, folders))
     environment = {**os.environ, **settings_for(options), "PYTHONPATH": search_path}
     if options.profile is not None:

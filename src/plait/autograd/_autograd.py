@@ -6,7 +6,7 @@ from typing import Any
 from plait import _core
 from plait.arrays._array import NDArray
 from plait.autograd._graph import F, Origin, origin_of
-from plait.engine._errors import ArgumentError, AutogradError
+from plait.engine._errors import ArgumentError, ArgumentTypeError, AutogradError
 from plait.engine._modes import Modes
 from plait.ops.core import attributes
 from plait.ops.core.gradients import as_class
@@ -72,6 +72,7 @@ def attach_grad(self: NDArray, grad_req: str = "write", stype: str | None = None
     attributes.choice("attach_grad: grad_req", grad_req, GRAD_REQS)
     if stype is not None:
         attributes.choice("attach_grad: stype", stype, ["default"])
+    _check_can_vary("attach_grad", self, grad_req)
     _make_leaf(self, F.zeros(self.shape, self.context, self._dtype), grad_req)
 
 
@@ -95,8 +96,17 @@ def mark_variables(
     for array, grad, request in zip(arrays, grads, requests, strict=True):
         _check_shape("mark_variables: a gradient", grad, "variable", array)
         attributes.choice("mark_variables: each of grad_reqs", request, GRAD_REQS)
+        _check_can_vary("mark_variables", array, request)
     for array, grad, request in zip(arrays, grads, requests, strict=True):
         _make_leaf(array, grad, request)
+
+
+def _check_can_vary(function: str, array: _core.Array, grad_req: str) -> None:
+    """`nd` follows MXNet, which lets an array of integers be a variable."""
+    if array._dtype.kind in "biu" and grad_req != "null" and not isinstance(array, NDArray):
+        raise ArgumentTypeError(
+            f"{function}: an array of {array._dtype} has no gradient. Use .astype(float)"
+        )
 
 
 def _make_leaf(array: _core.Array, grad: _core.Array, grad_req: str) -> None:

@@ -33,6 +33,7 @@ class Context(_core.Device):
     _common_seed: ClassVar[int] = 0
 
     _name: tuple[str, int]
+    _is_seeded = False  # by `seed`, which sets it on one context or on the class
     _empty_gpu_cache: Callable[[], None] | None = None  # set while its GPU is open
 
     def __new__(cls, device_type: "str | Context", device_id: SupportsIndex = 0) -> "Context":
@@ -122,8 +123,9 @@ def seed(seed_state: int, ctx: Context | str = "all") -> None:
     state = as_integer(seed_state, "seed: the state")
     if isinstance(ctx, Context):
         ctx._seed(state % 2**64)
+        ctx._is_seeded = True
     elif isinstance(ctx, str) and ctx == "all":
-        Context._common_seed = state
+        Context._common_seed, Context._is_seeded = state, True
         for context in list(Context._known.values()):
             context._follow_common_seed()
     else:

@@ -64,6 +64,10 @@ class ndarray(Methods, _core.Array):
         """Set every element to `value`."""
         self[...] = value
 
+    def to_numpy(self) -> Any:
+        """`asnumpy`, under the name that matplotlib and xarray look for."""
+        return self.asnumpy()
+
     def as_nd_ndarray(self) -> NDArray:
         """An NDArray on the same memory. Gradients flow through it."""
         return as_class(self, NDArray)
@@ -79,6 +83,9 @@ class ndarray(Methods, _core.Array):
 
     def __complex__(self) -> complex:
         return complex(self.item())
+
+    def __bytes__(self) -> bytes:
+        return bytes(self.asnumpy())
 
     def __round__(self, ndigits: int | None = None) -> Any:
         """The only element, rounded as a Python number."""

@@ -147,10 +147,20 @@ def is_number(value: object) -> bool:
 
 def host_numbers(source: ArrayLike, what: str) -> Any:
     """As `as_numbers`, but raises UnsupportedError, so that a caller can fall back to NumPy."""
+    if type(source) is not numpy.ndarray and isinstance(source, numpy.ndarray):
+        _check_not_masked(source, what)
     try:
         return as_numbers(source, what)
     except TypeError as error:
         raise UnsupportedError(str(error)) from None
+
+
+def _check_not_masked(source: ArrayLike, what: str) -> None:
+    if numpy.ma.is_masked(source):
+        raise UnsupportedError(
+            f"{what} has masked elements, and Plait's arrays have no mask. Use .filled(value), "
+            ".compressed() or .data"
+        )
 
 
 def _stack_lists(source: ArrayLike, dtype: Any, context: Context, axes_left: int) -> Array:

@@ -2,6 +2,7 @@
 
 import inspect
 import numbers
+import operator as python_operators
 from collections.abc import Iterable, Sequence
 from enum import Enum, auto
 from functools import partial
@@ -14,6 +15,7 @@ from plait import _core
 from plait.arrays._common import Common
 from plait.engine._context import Context
 from plait.engine._errors import ArgumentTypeError
+from plait.np import _foreign
 from plait.np._array import ndarray
 from plait.np._conversion import asarray, first_device, is_number, to_python
 from plait.np._scalars import cast_weak
@@ -24,6 +26,7 @@ from plait.ops.core.specs import Number, Operand, OptionalOperand, OptionalTarge
 from plait.ops.dispatch.binding import Planner, bind
 
 _ARRAY_LIKE = (_core.Array, numpy.ndarray, numpy.generic, numbers.Number, list, tuple, range)
+_EQUALITIES = {"ndarray.__eq__": True, "ndarray.__ne__": False}
 
 
 class _Kind(Enum):
@@ -89,7 +92,7 @@ class _Converter:
 
     def __init__(self, operator: Operator, path: str, is_special: bool) -> None:
         parameters = inspect.signature(operator.rule).parameters
-        self.is_special, self.by_name = is_special, parameters
+        self.is_special, self.by_name, self.path = is_special, parameters, path
         self.positional = [p for p in parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD]
         self.variadic = next((p for p in parameters.values() if p.kind == p.VAR_POSITIONAL), None)
         self.function = function = self._adapt(operator, path)
@@ -141,16 +144,27 @@ class _Converter:
     def _call_with_arrays(self, *args: Any, **kwargs: Any) -> Any:
         parameters, given = self._parameters_for(args, kwargs), [*args, *kwargs.values()]
         if self.is_special and not all(isinstance(value, _ARRAY_LIKE) for value in given):
+            if self.path in _EQUALITIES:
+                return _foreign.compare_with_object(args[0], args[1], _EQUALITIES[self.path])
             return NotImplemented
         kinds = list(map(_kind_of, parameters, given))
+        if TARGET not in kinds and "device" not in kwargs and _are_foreign(kinds, given):
+            if self.is_special:
+                method = getattr(python_operators, self.path.removeprefix("ndarray."), None)
+                return _foreign.call_numpy(method, args, kwargs) if method else NotImplemented
+            if self.path in numpy.__all__:
+                return _foreign.call_numpy(getattr(numpy, self.path), args, kwargs)
         if ARRAYS in kinds:
             at = kinds.index(ARRAYS)
             given[at] = _as_list(given[at], parameters[at].annotation == Iterable[Spec])
         context = first_device(given)
         values = [_convert(kind, value, context) for kind, value in zip(kinds, given, strict=True)]
         if operands := self._only_numbers(kinds, values):
-            dtype = dtype_of(numpy.result_type(*operands))
-            values[kinds.index(OPERAND)] = asarray(operands[0], dtype, device=context)
+            # A NumPy scalar promotes as an array does, so making it one changes nothing.
+            places = [at for at, kind in enumerate(kinds) if kind is OPERAND]
+            at = next((at for at in places if isinstance(values[at], numpy.generic)), places[0])
+            dtype = dtype_of(getattr(values[at], "dtype", None) or numpy.result_type(*operands))
+            values[at] = asarray(values[at], dtype, device=context)
         keywords = dict(zip(kwargs, values[len(args) :], strict=True))
         return self.function(*values[: len(args)], **keywords)
 
@@ -159,6 +173,12 @@ def _kind_of(parameter: inspect.Parameter | None, value: object) -> _Kind:
     if parameter is None or (value is None and parameter.default is None):
         return ATTRIBUTE
     return _KINDS.get(parameter.annotation, ATTRIBUTE)
+
+
+def _are_foreign(kinds: list[_Kind], values: list[Any]) -> bool:
+    """Whether an operand decides the result itself. If a gradient is needed, it is converted."""
+    operands = (v for kind, v in zip(kinds, values, strict=True) if kind in (ARRAY, OPERAND))
+    return any(map(_foreign.has_own_arithmetic, operands)) and not _foreign.needs_gradient(values)
 
 
 def _is_acceptable(kind: _Kind, value: object) -> bool:

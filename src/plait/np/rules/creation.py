@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from plait.engine._context import Context
+from plait.np.rules.counting import arange_plan
 from plait.np.rules.face import NP
 from plait.np.rules.options import check_order, context_of
 from plait.np.rules.promotion import dtype_of, result_type
@@ -24,7 +25,7 @@ from plait.ops.core.dtypes import (
 from plait.ops.core.plans import Guard, Plan, Scalar, View
 from plait.ops.core.samples import Data, call
 from plait.ops.core.specs import Number, Operand, Shape, Spec, Target, check_assignable
-from plait.ops.library.shape import creation, ranges
+from plait.ops.library.shape import creation
 from plait.ops.library.shape.copies import copy_plan
 
 
@@ -139,7 +140,8 @@ def arange(
     given = {"start": start, "stop": stop, "step": 1 if step is None else step}
     numbers = [attributes.real(name, value) for name, value in given.items()]
     dtype = dtype_of(dtype, int64 if all(isinstance(n, int) for n in numbers) else float64)
-    return plan_of(ranges.arange, *numbers, ctx=context_of(device), dtype=dtype)
+    start, stop, step = numbers
+    return arange_plan(start, stop, step, dtype, context_of(device))
 
 
 @declare(lambda: [call(3), call(2, 4, 1, bool), call(3, k=-5), call(0)], face=NP)

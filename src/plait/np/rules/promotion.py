@@ -64,7 +64,7 @@ def loop_type(name: str, operands: tuple[object, ...], dtype: Any) -> DType:
 def sum_type(data: Spec, dtype: Any, out: object) -> DType:
     """The dtype of a sum or a product."""
     default = {"f": data.dtype, "u": uint64}.get(data.dtype.kind, int64)
-    return dtype_of(dtype, _widened_to(out, default))
+    return dtype_of(dtype, _widened_to(out, default if out is None else data.dtype))
 
 
 def mean_type(data: Spec, dtype: Any, out: object) -> DType:
@@ -72,10 +72,9 @@ def mean_type(data: Spec, dtype: Any, out: object) -> DType:
 
 
 def _widened_to(out: object, dtype: DType) -> DType:
-    """A result that goes to wider floats must not be rounded to `dtype` on the way."""
+    """NumPy accumulates in a dtype that holds both the elements and `out`."""
     target = out_array(out)
-    is_wider = target and target.dtype.kind == dtype.kind == "f" and target.dtype > dtype
-    return target.dtype if target and is_wider else dtype
+    return dtype if target is None else dtype_of(np.promote_types(dtype, target.dtype))
 
 
 def comparison_type(*operands: object) -> DType:

@@ -3,15 +3,16 @@
 from types import ModuleType
 from typing import Any
 
+from plait.engine._errors import ArgumentError
 from plait.np.rules.face import NP
 from plait.np.rules.options import context_of
 from plait.np.rules.promotion import dtype_of
 from plait.ops.core import attributes
 from plait.ops.core.declaration import Operator, declare, plan_of
-from plait.ops.core.dtypes import int64
+from plait.ops.core.dtypes import bool_, float64, int64
 from plait.ops.core.plans import Plan
-from plait.ops.core.samples import call
-from plait.ops.core.specs import OptionalNumber, Spec
+from plait.ops.core.samples import Data, call
+from plait.ops.core.specs import OptionalNumber, Output, Spec
 from plait.ops.core.steps import Steps
 from plait.ops.library.random import sampling
 
@@ -31,6 +32,8 @@ def _with_seed(plan: Plan, key: object, number: object) -> Plan:
 
 
 def _declare_sampler(name: str, sampler: Operator, *example: Any) -> Operator:
+    """If the example of `a` is an array, each element of `a` gets `size` draws."""
+
     def rule(
         a: OptionalNumber,
         b: OptionalNumber,
@@ -49,6 +52,8 @@ def _declare_sampler(name: str, sampler: Operator, *example: Any) -> Operator:
         "Draws for one or two parameters. With a `key`, it is draw `number` of that stream."
     )
     a, b, dtype = example
+    if isinstance(a, Data):
+        rule.__annotations__["a"] = Spec
     return declare(
         lambda: [call(a, b, (), dtype), call(a, b, (2, 9), dtype, None, -5, 3)],
         face=NP,
@@ -56,6 +61,7 @@ def _declare_sampler(name: str, sampler: Operator, *example: Any) -> Operator:
         spellings="",
         epsilons=sampler.epsilons,
         cancels=sampler.cancels,
+        true_gradient=sampler.true_gradient,
     )(rule)
 
 
@@ -63,3 +69,26 @@ uniform = _declare_sampler("uniform", sampling.uniform, -1, 2, float)
 normal = _declare_sampler("normal", sampling.normal, 1, 2, float)
 exponential = _declare_sampler("exponential", sampling.exponential, 2, None, float)
 integers = _declare_sampler("integers", sampling.randint, -3, 99, int)
+
+_POSITIVE = Data((3,), float64, tame=True, prepare=lambda values: 50 * abs(values))
+gamma = _declare_sampler("standard_gamma", sampling.gamma_draw, _POSITIVE, None, float)
+poisson = _declare_sampler("poisson", sampling.poisson, _POSITIVE, None, float)
+
+
+@declare(
+    lambda: [call(Data((), bool_, prepare=lambda values: values & False), "never")],
+    face=NP,
+    name="random.check",
+    spellings="",
+)
+def check(is_wrong: Spec, message: str) -> Plan:
+    """A copy of a bool, which fails with `message` if it is true. So a check need not wait."""
+    if is_wrong.shape:
+        raise ArgumentError(f"needs one bool, not shape {is_wrong.shape}")
+
+    def reference(xp: ModuleType, is_wrong: Any) -> Any:
+        if is_wrong:
+            raise ArgumentError(message)
+        return is_wrong.copy()
+
+    return Plan([is_wrong], [Output((), is_wrong.dtype)], reference, reference_needs_host=True)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from plait.engine._errors import ArgumentTypeError
+from plait.engine._errors import ArgumentError, ArgumentTypeError
 from plait.np.rules.adapting import stand_in_for, with_destination
 from plait.np.rules.face import NP
 from plait.np.rules.promotion import comparison_type, dtype_of, loop_type, result_type, type_of
@@ -98,6 +98,11 @@ def _samples(name: str) -> Iterator[Call]:
             ufunc.resolve_dtypes((*kinds, None))
         except TypeError:
             continue
+        if name == "power" and isinstance(last := operands[1], Data) and last.dtype.kind == "i":
+            operands = (
+                operands[0],
+                last._replace(prepare=lambda values: np.maximum(values, ~values)),
+            )
         yield call(*operands)
 
 
@@ -213,11 +218,24 @@ def _predicate(name: str, doc: str, methods: str = "") -> None:
 
 def _power(base: Operand, exponent: Operand) -> Plan:
     plan = plan_of(OPERATORS["power"], base, exponent)
-    if plan.outputs[0].dtype.kind == "f" or not isinstance(exponent, Number):
+    if plan.outputs[0].dtype.kind not in "iu":
         return plan
+    if not isinstance(exponent, Number):
+        if getattr(exponent, "original", exponent).dtype.kind != "i":  # type: ignore[union-attr]
+            return plan
+        return plan._replace(kernel=None, reference=_integer_power, reference_needs_host=True)
     message = f"integers have no negative powers, such as {{{exponent.position}}}. Use a float"
     guard = Guard(Scalar(0, int64), Scalar(exponent, int64), False, message)
     return plan._replace(kernel=_numpy_loop_plan("power", base, exponent).kernel, guards=[guard])
+
+
+def _integer_power(xp: ModuleType, base: Any, exponent: Any) -> Any:
+    """No step can fail with this message, so signed exponents in an array have no kernel."""
+    if (exponent < 0).any():
+        raise ArgumentError(
+            f"integers have no negative powers, such as {exponent.min()}. Use a float"
+        )
+    return xp.power(base, exponent)
 
 
 def _remainder(a: Operand, b: Operand) -> Plan:
