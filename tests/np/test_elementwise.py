@@ -118,8 +118,9 @@ def test_a_number_is_checked_on_a_warm_cache():
         x + 200
 
 
-def test_an_array_of_negative_integer_exponents_truncates():
-    assert (np.array([2, 1, -1]) ** np.array([-1, -2, -3])).tolist() == [0, 1, -1]
+def test_an_array_of_negative_integer_exponents_fails():
+    with raises(ValueError, "np.power", "negative powers, such as -3"):
+        (10 ** np.arange(-3, 3)).tolist()
 
 
 def test_numpy_arrays_are_captured_at_the_call():
@@ -138,7 +139,7 @@ def test_an_operand_of_another_kind_gets_its_turn():
 
     x = np.ones(2)
     assert x + Other() == "mine"
-    assert (x == None) is False  # noqa: E711
+    assert (x == None).tolist() == [False, False]  # noqa: E711
     with pytest.raises(TypeError, match="unsupported operand"):
         x - "text"
     with raises(TypeError, "real numbers", "NoneType"):

@@ -12,7 +12,7 @@ import numpy
 import pytest
 from checks import DTYPES
 
-from plait import PlaitError, np
+from plait import np
 
 # `a` and `b` are operands of one shape, or numbers. `x` is an array, `v` a vector, `m` a matrix.
 # `d` is a dtype, `k` an axis, `n` a small integer and `r` any number. `OUT` is an array of any
@@ -101,7 +101,7 @@ def random_values(rng):
         return options[rng.integers(len(options))]
 
     def array(shape):
-        """Quarters, whose sums are exact. None is negative, beside the unsigned dtypes."""
+        """Quarters, whose sums are exact. Some are not finite."""
         dtype = numpy.dtype(pick(DTYPES))
         values = rng.integers(0 if dtype.kind in "bu" else -6, 2 if dtype.kind == "b" else 7, shape)
         if dtype.kind == "f":
@@ -117,8 +117,15 @@ def random_values(rng):
 
     shape = pick(SHAPES)
     return {
-        **{"a": operand(), "b": operand(), "x": array(shape), "v": array(3), "m": array((2, 3))},
-        **{"d": pick(DTYPES), "k": pick([None, 0, -1]), "n": pick([-1, 0, 1, 2]), "r": number()},
+        "a": operand(),
+        "b": operand(),
+        "x": array(shape),
+        "v": array(3),
+        "m": array((2, 3)),
+        "d": pick(DTYPES),
+        "k": pick([None, 0, -1]),
+        "n": pick([-1, 0, 1, 2]),
+        "r": number(),
         "OUT": pick(DTYPES),
     }
 
@@ -141,55 +148,88 @@ def evaluate(module, call, values):
     return [numpy.asarray(each) for each in results]
 
 
-def difference(call, values):
-    """What Plait does in silence that NumPy does not, or None."""
-    expected = None
+def is_documented(call, values):
+    """The differences that docs/numpy.md lists, and casts that NumPy leaves undefined."""
+    if call.startswith("np.reciprocal"):
+        return not numpy.all(values["a"])
+    given = [numpy.asarray(v) for name, v in values.items() if name not in ("d", "k", "OUT")]
+    kind = numpy.dtype(values.get("d", float)).kind
+    if kind != "f" and call.startswith(("np.mean", "np.var", "np.std")):
+        return True
+    lowest = 0 if kind == "u" else -128
+    floats = [each for each in given if each.dtype.kind == "f"]
+    return kind in "iu" and not all(((x >= lowest) & (x < 128)).all() for x in floats)
+
+
+def outcome(module, call, values):
+    """The results, or else the error, and the text of the warnings."""
     with warnings.catch_warnings(record=True, action="always") as caught:
         try:
-            if "OUT" in call:
-                (result,) = evaluate(numpy, call, values | {"OUT": None})
-                values = values | {"OUT": numpy.zeros(result.shape, values["OUT"])}
-            expected = evaluate(numpy, call, values)
+            results = evaluate(module, call, values)
         except (TypeError, ValueError, IndexError, ArithmeticError) as error:
-            refusal = error
-        try:
-            found = evaluate(np, call, values)
-        except (PlaitError, ValueError, OverflowError, TypeError) as error:
-            return expected and f"LOUD {error}"
-    if expected is None:
-        return f"NumPy refuses: {refusal}"
-    if any("in cast" in str(each.message) for each in caught):  # it is undefined in NumPy
+            results = error
+    return results, " ".join(str(each.message) for each in caught)
+
+
+def difference(call, values):
+    """What Plait does in silence that NumPy does not, or None."""
+    if is_documented(call, values):
         return None
-    forms = [[(each.shape, each.dtype.name) for each in side] for side in (found, expected)]
-    if forms[0] != forms[1]:
-        return f"form {forms[0]}, where NumPy gives {forms[1]}"
-    # A result is as exact as the narrowest float that it went through.
-    used = [getattr(v, "dtype", v) for k, v in values.items() if k in re.findall(r"\w+", call)]
-    for ours, theirs in zip(found, expected, strict=True):
-        if not agree(ours, theirs, used):
-            return f"values {ours.tolist()}, where NumPy gives {theirs.tolist()}"
+    if "OUT" in values:
+        plain, _ = outcome(numpy, call, values | {"OUT": None})
+        if isinstance(plain, Exception):
+            return None
+        values = values | {"OUT": numpy.zeros(plain[0].shape, values["OUT"])}
+    expected, numpys_warnings = outcome(numpy, call, values)
+    found, our_warnings = outcome(np, call, values)
+    if isinstance(found, Exception) or our_warnings or "in cast" in numpys_warnings:
+        return None
+    if isinstance(expected, Exception):
+        # Plait takes some dtypes for which NumPy has no loop, and an average of nothing is NaN.
+        is_allowed = isinstance(expected, TypeError) or "acceptable" in str(expected)
+        return None if is_allowed or "average" in call else f"NumPy refuses: {expected}"
+    if len(found) != len(expected) or not all(
+        agree(*x, values) for x in zip(found, expected, strict=True)
+    ):
+        return f"{found}, where NumPy gives {expected}"
     return None
 
 
-def agree(found, expected, used):
+def agree(found, expected, values):
+    if (found.shape, found.dtype.name) != (expected.shape, expected.dtype.name):
+        return False
     if expected.dtype.kind != "f":
         return numpy.array_equal(found, expected)
-    dtypes = [numpy.dtype(each) for each in used if isinstance(each, str | numpy.dtype)]
-    floats = [numpy.promote_types(each, "float16") for each in (expected.dtype, *dtypes)]
-    error = 8 * max(float(numpy.finfo(each).eps) for each in floats)
+    # A result is as exact as the narrowest float that it may have gone through.
+    dtypes = [expected.dtype, values.get("d", float)]
+    dtypes += [each.dtype for each in values.values() if hasattr(each, "dtype")]
+    error = 8 * max(float(numpy.finfo(numpy.promote_types(x, "float16")).eps) for x in dtypes)
     return numpy.allclose(found.astype(float), expected.astype(float), error, error, True)
 
 
+def search(rng, rounds):
+    for call in CALLS:
+        names = re.findall(r"\w+", call)
+        for _ in range(rounds):
+            values = {name: each for name, each in random_values(rng).items() if name in names}
+            if found := difference(call, values):
+                yield " ".join(f"{call} with {values}: {found}".split())
+
+
+@pytest.mark.skipif(
+    numpy.lib.NumpyVersion(numpy.__version__) < "2.3.0", reason="older ones differ in details"
+)
+def test_no_result_differs_in_silence(rng):
+    assert [*search(rng, 4)] == []
+
+
+def test_the_search_compares_most_calls_and_notices_a_difference(rng, monkeypatch):
+    outcomes = [outcome(np, call, random_values(rng) | {"OUT": None})[0] for call in CALLS]
+    assert sum(isinstance(each, list) for each in outcomes) > len(CALLS) / 2
+    monkeypatch.setattr(np, "floor", np.ceil)
+    assert "where NumPy gives" in difference("np.floor(a)", {"a": numpy.array([0.5])})
+
+
 if __name__ == "__main__":
-    generator = numpy.random.default_rng()
-    for each in CALLS:
-        seen = set()
-        for _ in range(int(sys.argv[1])):
-            given = random_values(generator)
-            try:
-                found = difference(each, given)
-            except Exception as e:
-                found = f"CRASH {e!r}"
-            if found and found[:5] not in seen:
-                seen.add(found[:5])
-                print(found[:170], "|", each, " ".join(repr({k: v for k, v in given.items() if k in re.findall(r"\w+", each)}).split())[:260])
+    for line in search(numpy.random.default_rng(), int(sys.argv[1])):
+        print(line)

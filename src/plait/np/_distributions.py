@@ -60,10 +60,10 @@ class Distributions(ABC):
     def _exponential(self, shape: Shape, like: Array) -> Array:
         return self._draw("exponential", 1, None, shape, float64, like.device)
 
-    def _draw_for_each(self, name: str, parameter: Array, shape: Shape) -> Array:
-        if parameter.ndim:
-            parameter, shape = op.broadcast_to(parameter, shape), ()
-        return self._draw(name, parameter.detach(), None, shape, float64, parameter.device)
+    def _draw_for_each(self, name: str, a: Array, b: int | None, shape: Shape) -> Array:
+        if a.ndim:
+            a, shape = op.broadcast_to(a, shape), ()
+        return self._draw(name, a.detach(), b, shape, float64, a.device)
 
     def _gamma(self, a: Array, shape: Shape) -> Array:
         if needs_gradient(a):
@@ -71,7 +71,7 @@ class Distributions(ABC):
                 "np.random: a draw has no gradient for the shape of a gamma distribution, or for "
                 "degrees of freedom. Pass x.detach()"
             )
-        return self._draw_for_each("standard_gamma", a, shape)
+        return self._draw_for_each("standard_gamma", a, 1, shape)
 
     def _log_gamma(self, a: Array, shape: Shape) -> Array:
         """The logarithms of gamma draws, which for a small `a` would themselves round to 0."""
@@ -223,7 +223,7 @@ class Distributions(ABC):
     def poisson(self, lam: ArrayLike = 1.0, size: Any = None, *, device: Any = None) -> Array:
         """Poisson draws of mean `lam`, as int64."""
         (lam,), shape = read_parameters("poisson", size, device, lam=(lam, RATE))
-        return as_drawn(self._draw_for_each("poisson", lam, shape).astype(int64), size)
+        return as_drawn(self._draw_for_each("poisson", lam, None, shape).astype(int64), size)
 
     def geometric(self, p: ArrayLike, size: Any = None, *, device: Any = None) -> Array:
         """The number of trials up to and including the first success, each with the chance `p`."""

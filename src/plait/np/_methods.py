@@ -8,7 +8,7 @@ from plait import _core
 from plait.autograd import _autograd
 from plait.engine._context import cpu
 from plait.engine._errors import ArgumentError
-from plait.np import _indexing, _protocols
+from plait.np import _indexing, _libraries, _protocols
 from plait.np._array import Array, ndarray
 from plait.np._conversion import array
 from plait.np._operators import make_function, op
@@ -46,6 +46,7 @@ def add_to_ndarray(functions: Mapping[str, Callable[..., Any]]) -> None:
             for name, operator in methods_of(NP).items()
         },
     }
+    _libraries.install()
     for name, member in members.items():
         setattr(ndarray, name, member)
         if name.startswith("__i") and (plain := members.get(f"__{name[3:]}")):

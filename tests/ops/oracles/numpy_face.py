@@ -4,7 +4,6 @@ from operator import attrgetter
 
 import numpy as np
 from materialise import mapped
-from ops.oracles.arithmetic import integer_power
 from ops.oracles.registry import Oracle, oracle, wide
 
 from plait.np.rules.face import NP
@@ -28,11 +27,9 @@ def numpys_own(operator):
     return Oracle(evaluate, {})
 
 
-@oracle("np.power")
-def power(x1, x2):
-    """NumPy refuses negative integer exponents."""
-    dtype = np.result_type(x1, x2)
-    return integer_power(x1, x2, np.int8 if dtype.kind == "b" else dtype)
+@oracle("np.random.check")
+def check(is_wrong):
+    return is_wrong
 
 
 # NumPy 2.0 lacks these functions, or their arguments.

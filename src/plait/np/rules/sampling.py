@@ -71,7 +71,7 @@ exponential = _declare_sampler("exponential", sampling.exponential, 2, None, flo
 integers = _declare_sampler("integers", sampling.randint, -3, 99, int)
 
 _POSITIVE = Data((3,), float64, tame=True, prepare=lambda values: 50 * abs(values))
-gamma = _declare_sampler("standard_gamma", sampling.gamma_draw, _POSITIVE, None, float)
+gamma = _declare_sampler("standard_gamma", sampling.gamma_draw, _POSITIVE, 1, float)
 poisson = _declare_sampler("poisson", sampling.poisson, _POSITIVE, None, float)
 
 
