@@ -149,7 +149,11 @@ def evaluate(module, call, values):
 
 
 def is_documented(call, values):
-    """The differences that docs/numpy.md lists, and casts that NumPy leaves undefined."""
+    """The differences that docs/numpy.md lists, and what NumPy leaves to chance."""
+    if call.startswith(("np.real", "np.imag")):  # NumPy asks Python's bool, which gives an int
+        return values["a"] is True
+    if call in ("np.dot(a, b)", "np.inner(a, b)"):  # BLAS skips a factor of 0, and so loses NaN
+        return any(numpy.size(each) == 1 and not each for each in values.values())
     if call.startswith("np.reciprocal"):
         return not numpy.all(values["a"])
     given = [numpy.asarray(v) for name, v in values.items() if name not in ("d", "k", "OUT")]

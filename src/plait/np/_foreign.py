@@ -46,9 +46,10 @@ def as_ours(result: Any, device: Any) -> Any:
 
 def compare_with_object(array: ndarray, other: object, is_equal: bool) -> Any:
     """`==` or `!=` with something that is no array or number, element by element."""
-    if isinstance(other, _EQUAL_NO_NUMBER) or type(other).__eq__ is object.__eq__:
+    if isinstance(other, _EQUAL_NO_NUMBER):
         return asarray(numpy.full(array.shape, not is_equal), device=array.device)[()]
-    if any(hasattr(other, name) for name in _ARRAY_PROTOCOLS):
+    has_equality = type(other).__eq__ is not object.__eq__
+    if has_equality and any(hasattr(other, name) for name in _ARRAY_PROTOCOLS):
         return NotImplemented
     host = array.asnumpy()
     return asarray(host == other if is_equal else host != other, device=array.device)[()]

@@ -11,7 +11,7 @@ from plait.np._array import ndarray
 
 
 def install() -> None:
-    ndarray.__array__ = _to_numpy  # type: ignore[method-assign, assignment]
+    ndarray.__array__ = _to_numpy
     ndarray._typ = property(_pandas_kind)  # type: ignore[attr-defined]
     if "einops" in sys.modules:
         _einops_backend()

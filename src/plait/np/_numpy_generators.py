@@ -14,7 +14,8 @@ from plait.np._foreign import as_ours, needs_gradient
 from plait.np._scalars import Scalar
 
 if TYPE_CHECKING:  # their stubs promise NumPy's arrays
-    _RandomState = _Generator = Any
+    _RandomState = Any
+    _Generator = Any
 else:
     _RandomState, _Generator = numpy.random.RandomState, numpy.random.Generator
 

@@ -125,7 +125,7 @@ class Generator(Distributions):
     def __new__(cls, key: Any = None) -> Any:
         return NumPyGenerator(key) if isinstance(key, BitGenerator) else super().__new__(cls)
 
-    def __init__(self, key: int | None) -> None:
+    def __init__(self, key: Any = None) -> None:
         self._key, self._draws = key, 0
 
     def spawn(self, n_children: int) -> list["Generator"]:

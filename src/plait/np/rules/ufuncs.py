@@ -99,10 +99,7 @@ def _samples(name: str) -> Iterator[Call]:
         except TypeError:
             continue
         if name == "power" and isinstance(last := operands[1], Data) and last.dtype.kind == "i":
-            operands = (
-                operands[0],
-                last._replace(prepare=lambda values: np.maximum(values, ~values)),
-            )
+            operands = operands[0], last._replace(prepare=lambda x: np.maximum(x, -1 - x))
         yield call(*operands)
 
 
