@@ -1,10 +1,10 @@
 """How long the engine holds its locks, and what that would allow on many cores.
 
-Each workload runs in a process in which `lock_timer.cpp` times every mutex. A lock that is held for
-a share `u` of one thread's time is saturated by `1 / u` threads. The model: workers take it for each
-chunk and task, at a rate that grows with their number. Only one thread submits at a time, since it
-needs the GIL, so its share does not grow. A lock's state is assumed to be in another core's cache
-as often as it is on this machine, which is optimistic for more cores.
+Each workload runs in a process in which `lock_timer.cpp` times the workers' holds of two mutexes.
+In the model, a lock's use is the share of one worker's time for which it holds it, times the number
+of cores. At 100% more cores would gain nothing. Only one thread submits at a time, since that needs
+the GIL, so its share does not grow. Holds will be longer on more cores, whose caches are further
+apart.
 """
 
 import argparse

@@ -86,7 +86,9 @@ def integers(name: str, value: object, lowest: int | None = None) -> Shape:
     given = items(value)
     if not all(type(item) is int or isinstance(item, numbers.Integral) for item in given):
         raise wrong_type(name, "an integer or a tuple of integers", value)
-    result: Shape = tuple([item if isinstance(item, Size) else int(item) for item in given])
+    result: tuple[Any, ...] = tuple(
+        [item if isinstance(item, Size) else int(item) for item in given]
+    )
     if lowest is not None and any(item < lowest for item in result):
         raise ArgumentError(f"{name} cannot hold a number below {lowest}, got {result}")
     return result

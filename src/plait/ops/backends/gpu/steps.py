@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from plait import _core
-from plait.ops.backends.cpu.steps import CpuSteps
+from plait.ops.backends.cpu.steps import CpuSteps, MakeSteps
 from plait.ops.backends.gpu.commands import CommandSteps, Gemm
 from plait.ops.backends.gpu.factorising import FactorisingSteps
 from plait.ops.backends.gpu.indexing import IndexingSteps
@@ -57,6 +56,6 @@ class SimulatedSteps(CpuSteps):
         super().index_offsets(*args, **kwargs)
         self.emitted.append(FaultCheck())
 
-    def _lapack(self, step: _core.Step) -> None:
-        super()._lapack(step)
+    def _lapack(self, make: MakeSteps, *args: Any) -> None:
+        super()._lapack(make, *args)
         self.emitted.append(FaultCheck())
