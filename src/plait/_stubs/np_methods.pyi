@@ -6,6 +6,7 @@ from plait.np._array import ndarray
 import plait._stubs.np
 import plait.autograd._autograd
 import plait.np._data_dependent
+import plait.np._libraries
 import plait.np._methods
 import plait.np._protocols
 
@@ -16,6 +17,7 @@ class Methods(Common):
     def __abs__(self, /) -> ndarray: ...
     def __add__(self, other: Any, /) -> ndarray: ...
     def __and__(self, other: Any, /) -> ndarray: ...
+    __array__ = plait.np._libraries._to_numpy
     __array_function__ = plait.np._protocols.array_function
     __array_namespace__ = plait.np._protocols.array_namespace
     __array_ufunc__ = plait.np._protocols.array_ufunc
@@ -69,6 +71,9 @@ class Methods(Common):
     def __sub__(self, other: Any, /) -> ndarray: ...
     def __truediv__(self, other: Any, /) -> ndarray: ...
     def __xor__(self, other: Any, /) -> ndarray: ...
+    @property
+    def _typ(self) -> ndarray:
+        """pandas calls `to_numpy` on this kind. Otherwise it reads a mask as the positions 0 and 1."""
     all = plait._stubs.np.all
     any = plait._stubs.np.any
     argmax = plait._stubs.np.argmax
