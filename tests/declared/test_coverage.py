@@ -23,6 +23,7 @@ NOT_THE_DERIVATIVE = {
         *["gamma_draw", "random_gamma", "sample_gamma", "gamma_like"],
         *["poisson", "random_poisson", "sample_poisson", "poisson_like"],
         *["exponential", "random_exponential", "sample_exponential", "exponential_like"],
+        *["np.random.standard_gamma", "np.random.poisson"],
     ],
 }
 

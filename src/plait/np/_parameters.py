@@ -38,7 +38,9 @@ def read_parameters(
     """
     device, arrays = device or first_device([*given.values()]), []
     for name, (value, domain) in given.items():
-        what, array = f"np.random.{function}: {name}", asarray(value, float64, device=device)
+        what = f"np.random.{function}: {name}"
+        # Without `device=`, the core converts a number, which is much faster.
+        array = asarray(value, float64, device=device) if device else asarray(value, float64)
         if domain and first_device(value) is not None:
             array = unless(domain.excludes(array), f"{what} {domain.rule}", array)
         elif domain and domain.excludes(host_numbers(value, what)).any():

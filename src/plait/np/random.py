@@ -9,7 +9,16 @@ from numbers import Integral
 from typing import Any
 
 import numpy
-from numpy.random import MT19937, PCG64, PCG64DXSM, SFC64, BitGenerator, Philox, SeedSequence
+from numpy.random import (
+    MT19937,
+    PCG64,
+    PCG64DXSM,
+    SFC64,
+    BitGenerator,
+    Philox,
+    SeedSequence,
+    bit_generator,
+)
 
 from plait import _core
 from plait.engine._context import Context
@@ -47,6 +56,7 @@ __all__ = [
     "SeedSequence",
     "beta",
     "binomial",
+    "bit_generator",
     "bytes",
     "chisquare",
     "choice",

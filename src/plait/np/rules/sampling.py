@@ -61,7 +61,7 @@ def _declare_sampler(name: str, sampler: Operator, *example: Any) -> Operator:
         spellings="",
         epsilons=sampler.epsilons,
         cancels=sampler.cancels,
-        true_gradient=sampler.true_gradient,
+        true_gradient=not isinstance(a, Data),
     )(rule)
 
 
