@@ -71,9 +71,6 @@ class Methods(Common):
     def __sub__(self, other: Any, /) -> ndarray: ...
     def __truediv__(self, other: Any, /) -> ndarray: ...
     def __xor__(self, other: Any, /) -> ndarray: ...
-    @property
-    def _typ(self) -> ndarray:
-        """pandas calls `to_numpy` on this kind. Otherwise it reads a mask as the positions 0 and 1."""
     all = plait._stubs.np.all
     any = plait._stubs.np.any
     argmax = plait._stubs.np.argmax

@@ -68,6 +68,11 @@ class ndarray(Methods, _core.Array):
         """`asnumpy`, under the name that matplotlib and xarray look for."""
         return self.asnumpy()
 
+    @property
+    def _typ(self) -> str | None:
+        """pandas calls `to_numpy` on this kind. Otherwise it reads a mask as positions 0 and 1."""
+        return "npy_extension" if self.ndim else None
+
     def as_nd_ndarray(self) -> NDArray:
         """An NDArray on the same memory. Gradients flow through it."""
         return as_class(self, NDArray)

@@ -12,7 +12,6 @@ from plait.np._array import ndarray
 
 def install() -> None:
     ndarray.__array__ = _to_numpy
-    ndarray._typ = property(_pandas_kind)  # type: ignore[attr-defined]
     if "einops" in sys.modules:
         _einops_backend()
     else:
@@ -28,11 +27,6 @@ def _to_numpy(array: ndarray, dtype: Any = None, copy: bool | None = None) -> An
     if copy is None and caller and caller.f_code.co_name == "_get_output":
         copy = False if caller.f_globals.get("__package__") == "scipy.ndimage" else None
     return Common.__array__(array, dtype, copy)
-
-
-def _pandas_kind(array: ndarray) -> str | None:
-    """pandas calls `to_numpy` on this kind. Otherwise it reads a mask as the positions 0 and 1."""
-    return "npy_extension" if array.ndim else None
 
 
 class _EinopsWatcher:
