@@ -64,6 +64,15 @@ class ndarray(Methods, _core.Array):
         """Set every element to `value`."""
         self[...] = value
 
+    def to_numpy(self) -> Any:
+        """`asnumpy`, under the name that matplotlib and xarray look for."""
+        return self.asnumpy()
+
+    @property
+    def _typ(self) -> str | None:
+        """pandas calls `to_numpy` on this kind. Otherwise it reads a mask as positions 0 and 1."""
+        return "npy_extension" if self.ndim else None
+
     def as_nd_ndarray(self) -> NDArray:
         """An NDArray on the same memory. Gradients flow through it."""
         return as_class(self, NDArray)
@@ -79,6 +88,9 @@ class ndarray(Methods, _core.Array):
 
     def __complex__(self) -> complex:
         return complex(self.item())
+
+    def __bytes__(self) -> bytes:
+        return bytes(self.asnumpy())
 
     def __round__(self, ndigits: int | None = None) -> Any:
         """The only element, rounded as a Python number."""

@@ -157,6 +157,8 @@ def is_number(value: object) -> bool:
 
 def host_numbers(source: ArrayLike, what: str) -> Any:
     """As `as_numbers`, but raises UnsupportedError, so that a caller can fall back to NumPy."""
+    if type(source) is not numpy.ndarray and isinstance(source, numpy.ndarray):
+        _check_not_masked(source, what)
     try:
         return as_numbers(source, what)
     except TypeError as error:
@@ -169,6 +171,14 @@ def true_positions(mask: Any, context: Context) -> Array:
     if context.device_type == "gpu":
         return asarray(_core.true_positions(snapshot, cpu()), device=context)
     return _core.true_positions(snapshot, context)
+
+
+def _check_not_masked(source: ArrayLike, what: str) -> None:
+    if numpy.ma.is_masked(source):
+        raise UnsupportedError(
+            f"{what} has masked elements, and Plait's arrays have no mask. Use .filled(value), "
+            ".compressed() or .data"
+        )
 
 
 def _stack_lists(source: ArrayLike, dtype: Any, context: Context, axes_left: int) -> Array:
