@@ -15,10 +15,12 @@ STUBS = "src/plait/_stubs"
 def generated() -> dict[Path, str]:
     os.environ["PLAIT_SIMULATE_GPUS"] = "1"  # read when Plait is imported
     sys.path.append(str(ROOT / "tests"))  # for the values of samples
+    import fallback
     from stubs import stubs
     from table import page
 
     files = {"docs/operators.md": page()} | {f"{STUBS}/{n}.pyi": t for n, t in stubs().items()}
+    files["docs/numpy-names.md"] = fallback.page()
     return {ROOT / name: text for name, text in files.items()}
 
 

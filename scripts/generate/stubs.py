@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from fallback import declarations
 from survey import facts_of
 
 from plait import _core, nd, np, npx
@@ -61,7 +62,7 @@ def stubs() -> dict[str, str]:
         **{n: _functions(ND, getattr(nd, n)) for n in ("contrib", "image", "linalg", "random")},
         "nd": _functions(ND, nd),
         "nd_methods": _methods(ND, nd),
-        "np": [*_gathered_in_numpy(), *_functions(NP, np)],
+        "np": [*_gathered_in_numpy(), *_functions(NP, np), *declarations(np)],
         "np_methods": _methods(NP, np),
         "npx": _numpy_extension(),
     }
@@ -108,9 +109,13 @@ def _methods(style: StubStyle, module: ModuleType) -> Iterator[str]:
 def _member(style: StubStyle, name: str, member: Any, functions: dict[Operator, str]) -> str:
     array = style.array_class.__name__
     if isinstance(member, property):
+        if member.fget.__module__.startswith("plait.np._fallback"):
+            return f'{name}: Any\n"""{member.__doc__}"""'
         result = f"{array} | Any" if name == "grad" else array  # None, except for a variable
         return "@property\n" + _definition(name, "(self)", result, member.__doc__)
     if inspect.isfunction(member):
+        if member.__qualname__.startswith("_method."):  # NumPy's own
+            return _definition(name, "(self, *args: Any, **kwargs: Any)", "Any", member.__doc__)
         if member.__name__ == "<lambda>":
             return f"def {name}(self, other: Any, /) -> Any: ..."
         return f"{name} = {member.__module__}.{member.__name__}"

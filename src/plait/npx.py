@@ -12,9 +12,11 @@ from plait.context import Context, cpu, cpu_pinned, current_context, gpu, num_gp
 from plait.engine import waitall
 from plait.engine._errors import ArgumentError
 from plait.ndarray import save
+from plait.np import asarray as _asarray
 from plait.np import ndarray as _ndarray
 from plait.ops.core.gradients import as_class
 from plait.random import seed
+from plait.serialization import _files, _zip
 
 if TYPE_CHECKING:
     from plait._stubs.npx import *
@@ -27,6 +29,7 @@ __all__ = [
     "gpu",
     "is_np_array",
     "is_np_shape",
+    "load",
     "num_gpus",
     "reset_np",
     "save",
@@ -39,7 +42,7 @@ __all__ = [
 _T = TypeVar("_T")
 
 _SAME_NAME = """
-    batch_dot cast erf erfinv gamma gammaln gather_nd load log_softmax one_hot pick relu
+    batch_dot cast erf erfinv gamma gammaln gather_nd log_softmax one_hot pick relu
     reshape_like shape_array sigmoid slice smooth_l1 softmax topk
 """
 _RENAMED = {
@@ -86,6 +89,14 @@ def is_np_array() -> bool:
 def use_np(func: _T) -> _T:
     """A decorator that returns the function or class as it is."""
     return func
+
+
+def load(fname: _files.Path, *, sparse_limit: int = _files.SPARSE_LIMIT) -> Any:
+    """As `nd.load`, giving `plait.np` arrays. It also reads MXNet 2's zip files, as a dict."""
+    if (arrays := _zip.read_if_zip(fname)) is None:
+        return _as_np(ndarray.load(fname, sparse_limit=sparse_limit))
+    # Each of NumPy's arrays is dropped once it is copied.
+    return {name: _asarray(arrays.pop(name), device=cpu()) for name in [*arrays]}
 
 
 def _as_np(value: Any) -> Any:

@@ -18,6 +18,8 @@ x += nd.random.normal(shape=x.shape)
 y = zeros((2, 2), float32)
 assert_type(np.exp(y).sum(axis=0), np.ndarray)
 npx.relu(tril(y).clip(0, 1))
+with np.errstate(all="ignore"):
+    np.testing.assert_equal(np.polyder(y.view(np.intc).flat[:]).tobytes(), bytes(24))
 
 if TYPE_CHECKING:
     nd.topk(x, count=2)  # type: ignore[call-arg]
@@ -25,3 +27,4 @@ if TYPE_CHECKING:
     nd.tpok(x)  # type: ignore[attr-defined]
     x.sum(dim=0)  # type: ignore[call-arg]
     y.summ()  # type: ignore[attr-defined]
+    np.polyderr(y)  # type: ignore[attr-defined]

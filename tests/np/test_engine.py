@@ -154,28 +154,15 @@ def test_files_pickles_and_copies(tmp_path):
 @pytest.mark.parametrize(
     ("expression", "words"),
     [
-        ("np.array([1j])", "real numbers"),
-        ("np.ones(2) * 1j", "real numbers"),
-        ("np.zeros(2, np.complex64)", "only real numbers"),
-        ("np.ones(2).astype('datetime64[s]')", "no dtype datetime64[s]. It has float16"),
-        ("np.array(['a'])", "real numbers"),
-        ("np.ones(4).reshape(2, 2, order='F')", "order must be 'C'"),
         ("np.ones(2, device='tpu')", "device must be a Context"),
-        ("np.ones(2).sum(where=True)", "unknown keyword 'where'"),
+        ("np.ones(2).sum(wher=True)", "unknown keyword 'wher'"),
         ("np.ones(2, bool) - True", "np.subtract: it is not defined for bool and bool"),
-        ("np.add(np.ones(2), 1, out=numpy.ones(2))", "out must be an array"),
         ("np.stack(each for each in np.eye(2))", "list of arrays"),
     ],
 )
 def test_what_plait_lacks_is_refused_by_name(expression, words):
     with raises(TypeError, words):
         eval(expression)
-
-
-def test_a_missing_name_points_to_numpys():
-    with pytest.raises(AttributeError, match=r"numpy\.percentile works on copies"):
-        np.percentile  # noqa: B018
-    assert not hasattr(np, "no_such_name")
 
 
 def test_a_list_that_holds_itself_is_refused():

@@ -54,7 +54,7 @@ def test_the_namespace_has_the_whole_standard():
         ("numpy.add.reduce(x)", False),
         ("numpy.sum(x, 0, where=x > 1)", False),
         ("numpy.multiply(x, 1j)", False),
-        ("numpy.reshape(x, (3, 2), order='F')", False),
+        ("numpy.vander(x[0])", False),
         ("numpy.ones(3, 'complex64') + x", False),
         ("numpy.add(x, 1, out=numpy.zeros((2, 3)))", False),
     ],

@@ -81,7 +81,7 @@ class OfferedMemory:
             self.obstacle = f"it is not aligned for {description.dtype}"
         elif is_read_only:
             self.obstacle = "it is read-only"
-        elif _may_repeat_elements(description):
+        elif description.may_overlap_itself:
             self.obstacle = f"with byte strides {description.strides}, its elements may overlap"
 
     def check(self, name: str, copy: bool | None) -> None:
@@ -179,13 +179,3 @@ def _check_move(source: Context, target: Context, copy: bool | None) -> None:
 
 def _needs_copy(name: str, reason: str) -> SharingError:
     return SharingError(f"{name}: the memory cannot be used without a copy, since {reason}")
-
-
-def _may_repeat_elements(description: Spec) -> bool:
-    """False if each stride is at least the span of all the axes with smaller strides."""
-    span = description.dtype.itemsize
-    for stride, size in sorted(zip(map(abs, description.strides), description.shape, strict=True)):
-        if size > 1 and stride < span:
-            return True
-        span += stride * (size - 1)
-    return False

@@ -3,11 +3,12 @@
 import sys as _sys
 import typing as _typing
 
-import numpy as _numpy
-
 from plait.np import _conversion, _data_dependent, _methods, _operators, _protocols, _types
 from plait.np import random as random
 from plait.np._array import ndarray as ndarray
+from plait.np._fallback import attributes as _attributes
+from plait.np._fallback import names as _names
+from plait.np._fallback import refused as _refused
 from plait.np._types import Info as __array_namespace_info__  # noqa: F401
 
 if _typing.TYPE_CHECKING:
@@ -26,9 +27,7 @@ _protocols.register(_sys.modules[__name__], _functions)
 __all__ = ["ndarray", "random"]
 __all__ += [*_functions, *_types.FROM_NUMPY]
 
-
-def __getattr__(name: str) -> _typing.Any:
-    hint = ""
-    if not name.startswith("_") and name in _numpy.__all__:
-        hint = f". NumPy's own numpy.{name} works on copies of Plait's arrays"
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}{hint}")
+# What is not defined above, or refuses a call, falls back on NumPy's own code.
+globals().update(_refused.extend(_functions))
+_attributes.add_to_ndarray()
+_names.attach(__name__)

@@ -10,7 +10,6 @@ from plait.engine._context import cpu
 from plait.engine._errors import ArgumentError
 from plait.np import _indexing, _protocols
 from plait.np._array import Array, ndarray
-from plait.np._conversion import array
 from plait.np._operators import make_function, op
 from plait.np._scalars import Scalar
 from plait.np.rules.face import NP
@@ -66,4 +65,4 @@ def _to_device(self: ndarray, device: Any, /, *, stream: None = None) -> Array:
 
 def _reduce(self: ndarray) -> tuple[Any, ...]:
     """An array is unpickled on cpu(0), which every process has."""
-    return partial(array, device=cpu()), (self.asnumpy(),)
+    return partial(_protocols.array_namespace(self).array, device=cpu()), (self.asnumpy(),)

@@ -16,6 +16,7 @@ from plait.engine._context import Context
 from plait.engine._errors import ArgumentTypeError
 from plait.np._array import ndarray
 from plait.np._conversion import asarray, first_device, is_number, to_python
+from plait.np._fallback.refused import hand_over
 from plait.np._scalars import cast_weak
 from plait.np.rules.face import NP
 from plait.np.rules.promotion import dtype_of
@@ -90,6 +91,8 @@ class _Converter:
     def __init__(self, operator: Operator, path: str, is_special: bool) -> None:
         parameters = inspect.signature(operator.rule).parameters
         self.is_special, self.by_name = is_special, parameters
+        # An internal operator may have the name of a function of NumPy's, and other parameters.
+        self.numpy_path = path if operator.spellings or path.startswith("ndarray.") else None
         self.positional = [p for p in parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD]
         self.variadic = next((p for p in parameters.values() if p.kind == p.VAR_POSITIONAL), None)
         self.function = function = self._adapt(operator, path)
@@ -121,7 +124,10 @@ class _Converter:
             values = (*args, *kwargs.values())
             kinds = list(map(_kind_of, self._parameters_for(args, kwargs), values))
             if all(map(_is_acceptable, kinds, values)) and not self._only_numbers(kinds, values):
-                return planner(native, counts, *args, **kwargs)
+                try:
+                    return planner(native, counts, *args, **kwargs)
+                except ArgumentTypeError as refusal:
+                    return partial(hand_over, self.numpy_path, [refusal])
             return self._call_with_arrays
 
         return plan
@@ -147,10 +153,13 @@ class _Converter:
             at = kinds.index(ARRAYS)
             given[at] = _as_list(given[at], parameters[at].annotation == Iterable[Spec])
         context = first_device(given)
-        values = [_convert(kind, value, context) for kind, value in zip(kinds, given, strict=True)]
-        if operands := self._only_numbers(kinds, values):
-            dtype = dtype_of(numpy.result_type(*operands))
-            values[kinds.index(OPERAND)] = asarray(operands[0], dtype, device=context)
+        try:
+            values = [_convert(*each, context) for each in zip(kinds, given, strict=True)]
+            if operands := self._only_numbers(kinds, values):
+                dtype = dtype_of(numpy.result_type(*operands))
+                values[kinds.index(OPERAND)] = asarray(operands[0], dtype, device=context)
+        except ArgumentTypeError as refusal:
+            return hand_over(self.numpy_path, [refusal], *args, **kwargs)
         keywords = dict(zip(kwargs, values[len(args) :], strict=True))
         return self.function(*values[: len(args)], **keywords)
 

@@ -3,17 +3,17 @@
 import inspect
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from types import ModuleType
 from typing import Any
 
 import numpy
 
 from plait import _core
-from plait.autograd._graph import is_tracked
-from plait.engine._errors import ArgumentError, AutogradError, UnsupportedError
+from plait.engine._errors import ArgumentError, UnsupportedError
 from plait.np._array import ndarray
 from plait.np._conversion import arrays_in
+from plait.np._fallback.calling import Fallback
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12")
 
@@ -64,7 +64,7 @@ def array_function(
     if ours and all(kind is numpy.ndarray for kind in others) and _accepts(ours, args, kwargs):
         with suppress(UnsupportedError):
             return ours(*args, **kwargs)
-    return _call_on_host_copies(function, args, kwargs)
+    return _fallback_for(function).call(args, kwargs, is_from_numpy=True)
 
 
 def _accepts(ours: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
@@ -86,32 +86,10 @@ def _positional_names(ours: Function, count: int, keywords: tuple[str, ...]) -> 
     return [*signature.parameters][:count]
 
 
-def _call_on_host_copies(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """The copies that NumPy changes, such as `out`, are written back to their arrays."""
-    copies: dict[int, tuple[Any, Any, bytes]] = {}
-
-    def to_host(value: Any) -> Any:
-        if type(value) in (list, tuple):
-            return type(value)(map(to_host, value))
-        if not isinstance(value, ndarray):
-            return value
-        if _core.is_recording() and is_tracked(value):
-            raise AutogradError(
-                f"NumPy's {function.__name__} would run on a copy, through which no gradient "
-                "flows. Use the functions of plait.np, or pass x.detach()"
-            )
-        if id(value) not in copies:
-            host = value.asnumpy()
-            copies[id(value)] = value, host, host.tobytes()
-        return copies[id(value)][1]
-
-    result = function(*to_host(args), **{name: to_host(value) for name, value in kwargs.items()})
-    for array, host, before in copies.values():
-        if host.tobytes() != before:
-            array[...] = host
-    outs = {
-        id(copies[id(each)][1]): each for each in arrays_in(kwargs.get("out")) if id(each) in copies
-    }
-    if type(result) is tuple:
-        return tuple(outs.get(id(each), each) for each in result)
-    return outs.get(id(result), result)
+@lru_cache(maxsize=1024)  # a program can make any number of ufuncs
+def _fallback_for(function: Function) -> Fallback:
+    owner, name = getattr(function, "__self__", None), function.__name__
+    if isinstance(owner, numpy.ufunc):
+        return Fallback(function, f"{owner.__name__}.{name}")
+    module = getattr(function, "__module__", None) or "numpy"
+    return Fallback(function, f"{module}.{name}".removeprefix("numpy."))

@@ -128,6 +128,18 @@ class Event(Task):
         super().__init__(Domain("events"), name)
 
 
+FALLBACK = Domain("NumPy fallback")
+
+
+def is_profiling() -> bool:
+    return bool(_active_logs)
+
+
+def fallback_span(name: str) -> Task:
+    """For a call in which `plait.np` runs NumPy's own code."""
+    return Task(FALLBACK, name)
+
+
 class Counter(_InDomain):
     """A number that is plotted over time."""
 

@@ -6,6 +6,7 @@ from itertools import accumulate
 from typing import NamedTuple, TypeVar
 
 from plait.engine._trace import Lane
+from plait.profiler._annotations import FALLBACK
 from plait.profiler._schedule import Schedule, union_length
 from plait.profiler._text import (
     Table,
@@ -55,7 +56,8 @@ class Summary:
 
     `operators`, `lines` and `blocked` map a name, a `(file, line)` and a `((file, line), reason)`
     to their `calls`, `total`, `mean`, `shortest` and `longest`, with the largest total first.
-    `fused` is like `lines`, for the tasks that shared a pass over memory with others.
+    `fused` is like `lines`, for the tasks that shared a pass over memory with others. `fallbacks` is
+    like `operators`, for the calls in which `plait.np` ran NumPy's own code.
     """
 
     def __init__(self, schedule: Schedule, rows: int | None) -> None:
@@ -84,7 +86,12 @@ class Summary:
         self._spans = times_by_key(
             ((annotation.domain, annotation.name), annotation.end - annotation.start)
             for annotation in schedule.annotations
-            if annotation.kind == "span"
+            if annotation.kind == "span" and annotation.domain != FALLBACK.name
+        )
+        self.fallbacks = times_by_key(
+            (annotation.name, annotation.end - annotation.start)
+            for annotation in schedule.annotations
+            if annotation.kind == "span" and annotation.domain == FALLBACK.name
         )
         self._work = sum(times) / 1e9
         self.parallelism = _ratio(self._work, self.elapsed)
@@ -106,6 +113,7 @@ class Summary:
 
         self.operators, self.lines = ordered(self.operators), ordered(self.lines)
         self.blocked, self._spans = ordered(self.blocked), ordered(self._spans)
+        self.fallbacks = ordered(self.fallbacks)
 
     def _headlines(self, schedule: Schedule) -> list[tuple[str, str, str]]:
         """The lines above the tables: each has a label, a value, and the rest of its sentence."""
@@ -161,6 +169,7 @@ class Summary:
                 lambda at: [short_location(at), source_text(at)],
                 self._work,
             ),
+            self._table(self.fallbacks, [FALLBACK.name], lambda name: [name], self.elapsed),
             self._table(
                 self._critical,
                 ["Critical path", "Line"],

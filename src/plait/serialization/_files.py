@@ -32,7 +32,7 @@ def save(fname: Path, data: NDArray | Sequence[NDArray] | Mapping[str, NDArray])
     one step, so after any error or an interrupt the old one is whole.
     """
     _core.check_may_wait("save")
-    path = _as_path(fname, "save")
+    path = as_path(fname, "save")
     names, arrays = _names_and_arrays(data)
     contexts = [array.context for array in arrays]
     on_host = [a.copyto(cpu()) if a.context.device_type == "gpu" else a for a in arrays]
@@ -51,7 +51,7 @@ def save(fname: Path, data: NDArray | Sequence[NDArray] | Mapping[str, NDArray])
         if error := push(partial(write, file), reads=on_host, name="save").result():
             raise error
 
-    with _as_plait_errors("save", path):
+    with as_plait_errors("save", path):
         write_atomically(path, write_in_task)
 
 
@@ -63,10 +63,10 @@ def load(fname: Path, *, sparse_limit: int = SPARSE_LIMIT) -> Loaded:
     adds may take `sparse_limit` bytes in all.
     """
     _core.begin_call("load")
-    path = _as_path(fname, "load")
+    path = as_path(fname, "load")
     _check_limit(sparse_limit, "load")
     label = f"load: {path!r}"
-    with _as_plait_errors("load", path), open(path, "rb") as file:
+    with as_plait_errors("load", path), open(path, "rb") as file:
         if not file.seekable():
             return _buffer_reader(label, file.read(), sparse_limit).read_file()
 
@@ -155,7 +155,7 @@ def _encode_name(name: object) -> bytes:
         raise ArgumentError(f"save: the name {name!r} cannot be written as UTF-8") from None
 
 
-def _as_path(fname: Path, function: str) -> str:
+def as_path(fname: Path, function: str) -> str:
     if not isinstance(fname, str | bytes | os.PathLike):
         raise ArgumentTypeError(f"{function}: fname must be a path, not {type(fname).__name__}")
     path = os.fsdecode(fname)
@@ -170,7 +170,7 @@ def _check_limit(limit: object, function: str) -> None:
 
 
 @contextmanager
-def _as_plait_errors(function: str, path: str) -> Iterator[None]:
+def as_plait_errors(function: str, path: str) -> Iterator[None]:
     """MXNet code catches MXNetError, and other code OSError, so the error is both."""
     try:
         yield

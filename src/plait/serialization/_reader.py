@@ -28,7 +28,7 @@ MIN_RECORD_BYTES = 20
 
 _BFLOAT16_BITS = np.dtype("V2")
 _OTHER_FORMATS = {
-    b"PK\x03\x04": "a zip archive, as from numpy.savez, torch.save or MXNet 2",
+    b"PK\x03\x04": "a zip archive, as from numpy.savez, torch.save or MXNet 2 (see npx.load)",
     b"\x93NUMPY": "a .npy file",
     b"\x1f\x8b": "a gzip file",
     b"\x89HDF": "an HDF5 file",

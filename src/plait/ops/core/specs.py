@@ -73,6 +73,17 @@ class Spec:
             size > 1 and stride == 0 for size, stride in zip(self.shape, self.strides, strict=True)
         )
 
+    @property
+    def may_overlap_itself(self) -> bool:
+        """False if each stride is at least the span of all the axes with smaller strides."""
+        span = self.dtype.itemsize
+        axes = zip(self.strides, self.shape, strict=True)
+        for stride, size in sorted((abs(stride), size) for stride, size in axes if size > 1):
+            if stride < span:
+                return self.size > 0
+            span += stride * (size - 1)
+        return False
+
     def memory_order(self) -> Shape | None:
         """The axes from the largest stride to the smallest, or None if that is their order."""
         if self.is_contiguous or self.repeats_elements:

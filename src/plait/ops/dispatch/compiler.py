@@ -174,6 +174,8 @@ def _check_targets(out: Any, outputs: Sequence[Output], updates: Sequence[Spec])
     targets = [array("out", item) for item in given]
     if any(spec.repeats_elements for spec in (*targets, *updates)):
         raise ArgumentError("a broadcast view is read-only. Write to a copy of it")
+    if any(not spec.is_contiguous and spec.may_overlap_itself for spec in (*targets, *updates)):
+        raise ArgumentError("a view whose windows overlap is read-only. Write to a copy of it")
     if out is None:
         return []
     if len(targets) != len(outputs):

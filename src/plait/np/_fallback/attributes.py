@@ -1,0 +1,241 @@
+"""The attributes of NumPy's arrays that are not operators, and calling the array class."""
+
+import inspect
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import GenericAlias
+from typing import Any, Self
+
+import numpy
+
+from plait import _core
+from plait.autograd._graph import is_tracked
+from plait.engine._errors import ArgumentError, BoundsError, UnsupportedError
+from plait.np._array import Array, ndarray
+from plait.np._conversion import asarray
+from plait.np._fallback.calling import Fallback
+from plait.np._operators import op
+from plait.np._scalars import Scalar
+from plait.ops.core.gradients import spec_of
+
+_METHODS = """
+    argpartition byteswap choose compress dump dumps getfield partition put setfield tobytes tofile
+"""
+
+_construct = Fallback(numpy.ndarray, "ndarray")
+_view_as = Fallback.of_method("view")
+_set_flat = Fallback(lambda a, key, value: a.flat.__setitem__(key, value), "ndarray.flat")
+
+
+def add_to_ndarray() -> None:
+    """Adds those that the class does not have already."""
+    members = {
+        **{name: _method(name) for name in _METHODS.split()},
+        "__class_getitem__": classmethod(GenericAlias),  # type: ignore[arg-type]
+        "__new__": staticmethod(_new),
+        "base": property(_base),
+        "ctypes": property(_ctypes),
+        "data": property(_data),
+        "flags": property(_flags),
+        "flat": property(_flat, _fill_flat),
+        "resize": _resize,
+        "view": _view,
+    }
+    for name, member in members.items():
+        if name not in vars(ndarray):
+            setattr(ndarray, name, member)
+
+
+def _method(name: str) -> Callable[..., Any]:
+    fallback = Fallback.of_method(name)
+
+    def method(self: ndarray, /, *args: Any, **kwargs: Any) -> Any:
+        return fallback.call((self, *args), kwargs)
+
+    method.__name__, method.__doc__ = name, f"NumPy's own `ndarray.{name}`. It waits for the array."
+    return method
+
+
+def _new(
+    cls: type,
+    shape: Any,
+    dtype: Any = None,
+    buffer: Any = None,
+    offset: Any = 0,
+    strides: Any = None,
+    order: Any = None,
+) -> Array:
+    if cls is not ndarray:
+        raise _no_subclass(cls)
+    if buffer is None and strides is None:
+        return op.empty(shape, dtype, order)
+    return _construct.call((shape, dtype, buffer, offset, strides, order), {})
+
+
+def _no_subclass(cls: type) -> UnsupportedError:
+    return UnsupportedError(
+        f"{cls.__name__}: a subclass of plait.np.ndarray can have no instances. Derive it from "
+        "numpy.ndarray"
+    )
+
+
+def _view(self: ndarray, dtype: Any = None, type: Any = None) -> Array:
+    """The same memory as another array. To read it as another dtype, this waits for it."""
+    if inspect.isclass(dtype) and issubclass(dtype, ndarray | numpy.ndarray):
+        dtype, type = None, dtype
+    if type is not None and type is not ndarray:
+        if issubclass(type, ndarray):
+            raise _no_subclass(type)
+        return _view_as.call((self, self.dtype if dtype is None else dtype, type), {})
+    if dtype is not None and numpy.dtype(dtype) != self.dtype:
+        return _view_as.call((self, dtype), {})
+    return self.copy() if isinstance(self, Scalar) else _core.view_as(self, ndarray)
+
+
+def _resize(self: ndarray, *shape: Any, refcheck: bool = True) -> None:
+    """Change the shape of the array itself, dropping elements or adding zeros at its end."""
+    if isinstance(self, Scalar) or self._array_count > 1 or not spec_of(self).is_contiguous:
+        raise ArgumentError("resize: the array shares its memory with another. Use np.resize")
+    if is_tracked(self):
+        raise ArgumentError("resize: the array has a gradient. Use reshape")
+    values = self.asnumpy().copy()
+    values.resize(*shape, refcheck=False)
+    _core.exchange(self, asarray(values, device=self.context))
+
+
+def _base(self: ndarray) -> Array:
+    """The array that this is a view of, or None."""
+    return None if isinstance(self, Scalar) else self._base
+
+
+def _shared(array: ndarray, name: str) -> Any:
+    if array.context.device_type == "gpu":
+        raise AttributeError(f"an array on {array.context} has no {name} on the host")
+    return numpy.asarray(array, copy=False)
+
+
+def _data(self: ndarray) -> Any:
+    """A `memoryview` of `numpy.asarray(x, copy=False)`. Plait does not order its uses."""
+    return _shared(self, "data").data
+
+
+def _ctypes(self: ndarray) -> Any:
+    """The `ctypes` of `numpy.asarray(x, copy=False)`. Plait does not order its uses."""
+    return _shared(self, "ctypes").ctypes
+
+
+@dataclass(frozen=True)
+class Flags:
+    """NumPy's flags, by attribute or as in `flags["C_CONTIGUOUS"]`. They cannot be set."""
+
+    c_contiguous: bool
+    f_contiguous: bool
+    owndata: bool
+    writeable: bool
+    aligned: bool = True
+    writebackifcopy: bool = False
+
+    @property
+    def contiguous(self) -> bool:
+        return self.c_contiguous
+
+    @property
+    def fortran(self) -> bool:
+        return self.f_contiguous
+
+    @property
+    def forc(self) -> bool:
+        return self.f_contiguous or self.c_contiguous
+
+    @property
+    def fnc(self) -> bool:
+        return self.f_contiguous and not self.c_contiguous
+
+    def __getitem__(self, key: str) -> bool:
+        letters = {name[0].upper(): name for name in reversed(vars(self))}
+        found = getattr(self, letters.get(key, key.lower()), None)
+        if not isinstance(found, bool):
+            raise KeyError(f"there is no flag {key!r}")
+        return found
+
+
+def _flags(self: ndarray) -> Any:
+    """How the array lies in memory."""
+    spec = spec_of(self)
+    reverse = spec.view(spec.shape[::-1], spec.strides[::-1])
+    owns = _base(self) is None and not self._is_detached
+    return Flags(spec.is_contiguous, reverse.is_contiguous, owns, not spec.may_overlap_itself)
+
+
+def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+    return lambda self, other: compare(self.base.ravel(), other)
+
+
+class FlatIterator:
+    """What `x.flat` gives: the elements in row-major order, to iterate over, read and write."""
+
+    def __init__(self, base: ndarray) -> None:
+        self.base, self.index = base, 0
+
+    @property
+    def coords(self) -> tuple[int, ...]:
+        """The position of the next element."""
+        position, rest = [], self.index
+        for size in self.base.shape[:0:-1]:
+            rest, at = divmod(rest, size or 1)
+            position.append(at)
+        return (rest, *position[::-1]) if self.base.ndim else ()
+
+    def copy(self) -> Array:
+        """A flat copy."""
+        return self.base.flatten()
+
+    def __len__(self) -> int:
+        return self.base.size
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Array:
+        if self.index == self.base.size:
+            raise StopIteration
+        element = self.base[self.coords]
+        self.index += 1
+        return element
+
+    def __getitem__(self, key: Any) -> Array:
+        if type(key) is int:
+            return self.base[self._position(key)]
+        found = self.base.ravel()[key]
+        return found.copy() if found._storage == self.base._storage else found
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if type(key) is int:
+            self.base[self._position(key)] = value
+        elif isinstance(value, int | float) and spec_of(self.base).is_contiguous:
+            self.base.ravel()[key] = value
+        else:  # NumPy repeats the values if there are too few
+            _set_flat.call((self.base, key, value), {})
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return numpy.asarray(self.base.ravel(), dtype)
+
+    def _position(self, index: int) -> tuple[int, ...]:
+        size = self.base.size
+        if not -size <= index < size:
+            raise BoundsError(f"flat: index {index} is out of range for size {size}")
+        return tuple(map(int, numpy.unravel_index(index % size, self.base.shape)))
+
+    __eq__, __ne__ = _comparison(operator.eq), _comparison(operator.ne)
+    __lt__, __le__ = _comparison(operator.lt), _comparison(operator.le)
+    __gt__, __ge__ = _comparison(operator.gt), _comparison(operator.ge)
+
+
+def _flat(self: ndarray) -> Any:
+    """An iterator over the elements, which can also be indexed and assigned to."""
+    return FlatIterator(self)
+
+
+def _fill_flat(self: ndarray, value: Any) -> None:
+    FlatIterator(self)[:] = value

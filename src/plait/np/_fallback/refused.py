@@ -1,0 +1,112 @@
+"""Hands NumPy the calls that Plait's own functions refuse for a dtype, an option or a keyword.
+
+Such a refusal is a TypeError, and comes before any work. If NumPy refuses too, the user gets
+Plait's error.
+"""
+
+import inspect
+from contextlib import suppress
+from functools import cache, partial, wraps
+from operator import attrgetter
+from typing import Any
+
+import numpy
+
+from plait import _core
+from plait.engine._errors import ArgumentTypeError, AutogradError, UnsupportedError
+from plait.np._fallback.calling import Fallback, Function
+from plait.np.rules.options import context_of
+
+# These take anything, and are called too often to pay for a wrapper.
+_NEVER_REFUSE = ("isscalar", "ndim", "shape", "size")
+
+
+@cache
+def _counterpart(path: str) -> Fallback | None:
+    try:
+        function = attrgetter(path)(numpy)
+    except AttributeError:
+        return None
+    owner, _, name = path.rpartition(".")
+    return Fallback.of_method(name) if owner == "ndarray" else Fallback(function, path)
+
+
+def hand_over(path: str | None, refusal: list[TypeError], /, *args: Any, **kwargs: Any) -> Any:
+    """Calls `numpy.<path>` with the arguments that Plait's function has refused.
+
+    This takes the error out of `refusal`. Were a frame to keep it, that would make a cycle with its
+    traceback, which would keep the arrays alive.
+    """
+    try:
+        if path is None or (fallback := _counterpart(path)) is None:
+            raise refusal.pop()
+        try:
+            if not kwargs and not isinstance(refusal[0], UnsupportedError):
+                _try_without_values(fallback, args)
+            if (device := kwargs.get("device")) is None:
+                return fallback.call(args, kwargs)
+            return fallback.call(args, kwargs | {"device": "cpu"}, context_of(device))
+        except TypeError as error:
+            raise refusal.pop() from (None if isinstance(error, ArgumentTypeError) else error)
+        except AutogradError as error:
+            raise AutogradError(f"{refusal[0]}. {error}") from None
+    finally:
+        refusal.clear()
+
+
+def _try_without_values(fallback: Fallback, args: tuple[Any, ...]) -> None:
+    """Raises NumPy's TypeError for these dtypes, so that a call that both refuse does not wait."""
+    if not all(isinstance(each, _core.Array | int | float | numpy.number) for each in args):
+        return
+    small = [numpy.ones((1,) * x.ndim, x._dtype) if isinstance(x, _core.Array) else x for x in args]
+    with suppress(ArithmeticError, IndexError, ValueError), numpy.errstate(all="ignore"):
+        if fallback.function(*small) is NotImplemented:
+            raise ArgumentTypeError
+
+
+def extend(functions: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Versions of the Python functions among these, which hand over what they refuse.
+
+    NumPy has each under `prefix` and its name. Operators hand over as they plan, and Plait's own
+    code goes on calling the originals, whose results are always its arrays.
+    """
+    extended = {}
+    for name, function in functions.items():
+        if name in ("array", "asanyarray", "asarray"):
+            extended[name] = _with_native_front(_handing_over(function, name), name)
+        elif inspect.isfunction(function) and name not in _NEVER_REFUSE:
+            extended[name] = _handing_over(function, prefix + name)
+    return extended
+
+
+def _handing_over(function: Function, path: str) -> Function:
+    @wraps(function)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return function(*args, **kwargs)
+        except TypeError as error:
+            # Any other TypeError is the user's own, or the failure of an earlier task.
+            if not (isinstance(error, ArgumentTypeError) or _is_unfit(function, args, kwargs)):
+                raise
+            refusal = [error]
+        return hand_over(path, refusal, *args, **kwargs)
+
+    module, _, wrapper.__name__ = f"plait.np.{path}".rpartition(".")
+    wrapper.__module__, wrapper.__qualname__ = module, wrapper.__name__  # for pickles
+    return wrapper
+
+
+def _is_unfit(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    try:
+        inspect.signature(function).bind(*args, **kwargs)
+    except TypeError:
+        return True
+    return False
+
+
+def _with_native_front(function: Function, name: str) -> Function:
+    front = _core.make_creator(f"np.{name}", function, name == "array")
+    front.__name__ = front.__qualname__ = name
+    front.__module__, front.__doc__ = function.__module__, function.__doc__
+    front._make_signature = partial(inspect.signature, function)
+    return front
