@@ -52,6 +52,9 @@ PROGRAMS = [
     "np.ma.masked_greater(v, 3).mean() + 0 == 1.5",
     "m = np.ma.array(v + 0, mask=v > 3); m[0] = np.ma.masked; m[1] = 7; m.tolist() == [None, 7, 2]",
     "np.iscomplexobj(x), np.iterable(v), np.iterable(v[0]), np.isfortran(x.T)",
+    "[each.__imul__(2) for each in np.nditer(x.T, op_flags=['readwrite'])]; 0",
+    "[b.__iadd__(a) for a, b in np.nditer([v[:4], x], [], [['readonly'], ['readwrite']])]; 0",
+    "np.stack([v, v], out=(y := np.zeros((2, 6))), casting='no') is y, y",
     "np.ones_like(x, subok=False)",
     "np.array(['1.5', '2'], dtype=float)",
     "np.asarray([1, 2], like=v)",
@@ -64,11 +67,12 @@ PROGRAMS = [
     "v.put([0, 1], [7, 8]), x.compress([True, False], 0), np.array([1, 0]).choose([v[:2], 9])",
     "v[::-1].partition(0), v.argpartition(0)[0]",
     "x.flat[5], x.T.flat[-2], x.T.flat[1:4], x.flat[[0, 7]], list(x.T.flat), x.flat > 3",
-    "x.flat[::5] = 1; x.T.flat[1] = 9; x.T.flat[4:9] = [7, 8]; v.flat = v[:2]; x.flat[:2][:] = 3; 0",
+    "x.flat[::5] = 1; x.T.flat[1] = 9; x.T.flat[4:9] = [7, 8]; v.flat = v[:2]; 0",
+    "x.flat[:2][:] = 3; 0",
     "f = x.T.flat; next(f); f.index, f.coords, len(f), f.copy(), np.array(x.flat), np.sum(x.flat)",
     "x.flags.c_contiguous, x.T.flags['F_CONTIGUOUS'], x[:, 1].flags['C'], x.T.flags.owndata",
     "x.T.base is x, x.base is None, x.data.tolist()[1][1], x.ctypes.data % 8",
-    "a = v.copy(); a.resize(2, 4); a[1, 3] += 1; a",
+    "a = v + 1; a.resize(2, 4); a[1, 3] += 1; a",
     "np.ndarray((2, 3), np.int8).shape, np.ndarray(2).dtype",
     "np.ndarray((2,), float, v, 8)[:] = -1; 0",
 ]
@@ -77,8 +81,9 @@ NUMPYS_OWN = [
     "np.array(['a'])",
     "np.asarray([None, 1])",
     "np.zeros(3, dtype=object)",
-    "np.zeros(2, [('a', int), ('b', float)])",
+    "np.zeros(2, [('i', 'i4'), ('f', 'f4')])",
     "np.full(2, 'a')",
+    "np.frompyfunc(lambda a: float(np.square(a)), 1, 1)(v)",
     "v.astype(str)",
     "np.where(v > 2, 'high', 'low')",
     "np.sort(np.array(['b', 'a']))",
@@ -113,7 +118,7 @@ ON_A_GPU = """
 import numpy, plait, test_fallback as t
 from plait import np
 for program in t.PROGRAMS:
-    if "ctypes" not in program:
+    if "ctypes" not in program and "nditer" not in program:
         t.assert_same(t.run(program, np, device=plait.gpu(0)), t.run(program, numpy), program)
 x = np.ones(3, device=plait.gpu(0))
 assert np.polyder(x).device == np.polyval(x, 1).device == x.device and not hasattr(x, "data")
@@ -148,10 +153,10 @@ def test_nearly_all_of_numpy_resolves():
 
 
 def test_submodules_can_be_imported_and_functions_pickled():
-    from plait.np.lib.recfunctions import structured_to_unstructured
+    from plait.np.lib.recfunctions import apply_along_fields
     from plait.np.typing import NDArray
 
-    assert type(structured_to_unstructured(np.zeros(2, "f8,f8"))) is np.ndarray
+    assert type(apply_along_fields(np.sum, np.zeros(2, "f8,f8"))) is np.ndarray
     assert NDArray is numpy.typing.NDArray
     assert importlib.import_module("plait.np.emath") is np.emath
     for function in np.polyfit, np.spacing.at, np.emath.sqrt, np.unique, np.array:
@@ -197,7 +202,7 @@ def test_errors_come_at_the_call_and_leave_the_arrays_usable():
     x = np.ones(3)
     with pytest.raises(IndexError, match="out of bounds"):
         x.put(7, 0)
-    with raises(ValueError, "read-only"):
+    with pytest.raises(ValueError, match="read-only"):
         np.broadcast_to(x, (2, 3)).put(0, 5)
     with raises(ValueError, "windows overlap"):
         np.lib.stride_tricks.sliding_window_view(x, 2)[:] = 0
@@ -205,8 +210,6 @@ def test_errors_come_at_the_call_and_leave_the_arrays_usable():
         np.lib.stride_tricks.as_strided(x, (9,), (8,))
     with pytest.raises(ValueError, match="read-only"):
         x.view("S8")[0] = b"a"
-    with pytest.raises(TypeError, match="writeable"):
-        np.nditer(x, op_flags=["readwrite"])
     with raises(ValueError, "shares its memory"):
         x[:2].resize(5)
     with raises(TypeError, "subclass"):
@@ -248,13 +251,13 @@ def test_no_host_data_is_copied():
 
 def test_a_result_shares_no_memory_with_an_array_that_numpy_keeps():
     kept = numpy.zeros(1 << 13)
-    result = np.apply_over_axes(lambda a, axis: kept, [1.0], 0)
+    result = np.apply_over_axes(lambda a, axis: kept, numpy.ones(1), 0)
     x = np.ones(2)
-    matrix, objects = np.ma.array(x), np.array([x, x[:1]], dtype=object)
+    masked, objects = np.ma.array(x), np.array([x, x[:1]], dtype=object)
     kept += 1
     x += 1
     assert not result.any()
-    assert matrix.tolist() == [1, 1]
+    assert masked.tolist() == [1, 1]
     assert objects[0] is x
 
 

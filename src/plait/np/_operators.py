@@ -165,7 +165,9 @@ class _Converter:
 
 
 def _kind_of(parameter: inspect.Parameter | None, value: object) -> _Kind:
-    if parameter is None or (value is None and parameter.default is None):
+    if parameter is None:  # it is left as it is, for NumPy
+        return TARGET
+    if value is None and parameter.default is None:
         return ATTRIBUTE
     return _KINDS.get(parameter.annotation, ATTRIBUTE)
 

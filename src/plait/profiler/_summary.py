@@ -56,8 +56,8 @@ class Summary:
 
     `operators`, `lines` and `blocked` map a name, a `(file, line)` and a `((file, line), reason)`
     to their `calls`, `total`, `mean`, `shortest` and `longest`, with the largest total first.
-    `fused` is like `lines`, for the tasks that shared a pass over memory with others. `fallbacks` is
-    like `operators`, for the calls in which `plait.np` ran NumPy's own code.
+    `fused` is like `lines`, for the tasks that shared a pass over memory with others.
+    `fallbacks` is like `operators`, for the calls in which `plait.np` ran NumPy's own code.
     """
 
     def __init__(self, schedule: Schedule, rows: int | None) -> None:

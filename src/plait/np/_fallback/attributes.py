@@ -32,7 +32,7 @@ def add_to_ndarray() -> None:
     """Adds those that the class does not have already."""
     members = {
         **{name: _method(name) for name in _METHODS.split()},
-        "__class_getitem__": classmethod(GenericAlias),  # type: ignore[arg-type]
+        "__class_getitem__": classmethod(GenericAlias),
         "__new__": staticmethod(_new),
         "base": property(_base),
         "ctypes": property(_ctypes),

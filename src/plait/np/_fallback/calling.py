@@ -5,8 +5,8 @@ Usually it then runs as a task on the calling thread, on views of the arrays' ow
 on copies, which are written back if it changes them, when it cannot be such a task:
 
 - An array is on a GPU.
-- An argument is not plain data. It may then run the user's code, which may call Plait's operators,
-  and those are refused inside a task.
+- An argument is not plain data, or the function is from `frompyfunc`. It may then run the user's
+  code, which may call Plait's operators, and those are refused inside a task.
 - It writes to an argument that is not known to be written.
 """
 
@@ -31,6 +31,7 @@ from plait.engine._context import Context
 from plait.engine._errors import ArgumentError, AutogradError
 from plait.np._fallback.results import Results, root_of
 from plait.np._scalars import Scalar, WeakFloat
+from plait.ops.core.gradients import spec_of
 
 Function = Callable[..., Any]
 
@@ -65,7 +66,7 @@ class Fallback:
         self.needs_values = not _NEEDS_NO_VALUES.fullmatch(path)
         self.needs_gradient = not _NEEDS_NO_GRADIENT.fullmatch(path)
         self.converts = not _KEEPS_NUMPYS_ARRAYS.fullmatch(path)
-        self.may_share = not _NEEDS_WRITABLE_ARRAYS.fullmatch(path)
+        self.may_share = not (_NEEDS_WRITABLE_ARRAYS.fullmatch(path) or _calls_python(function))
 
     @classmethod
     def of_method(cls, name: str) -> "Fallback":
@@ -190,7 +191,7 @@ class _Call(Results):
                 )
             if key in written:
                 writes.append(array)
-                may_share &= 0 not in array._strides  # writing back refuses a broadcast view
+                may_share &= 0 not in array._strides  # the copy of a broadcast view is read-only
             elif isinstance(array, Scalar):
                 value = array.item()
                 is_weak = type(array) is WeakFloat and not fallback.path.startswith("ndarray.")
@@ -256,6 +257,12 @@ class _Call(Results):
         return tuple(items) if isinstance(value, tuple) else items
 
 
+def _calls_python(function: Function) -> bool:
+    """Whether it is a ufunc from `frompyfunc`, or a method of one."""
+    ufunc = getattr(function, "__self__", function)
+    return isinstance(ufunc, numpy.ufunc) and all("O" in loop for loop in ufunc.types)
+
+
 def _identities(targets: tuple[Any, ...]) -> list[int]:
     """`out` may be a tuple of arrays."""
     return [id(x) for each in targets for x in (each if type(each) is tuple else (each,))]
@@ -270,4 +277,6 @@ def _copy_with_layout(array: Any) -> HostArray:
     start, end = _core.byte_span(shape, strides, dtype.itemsize)
     count = (end - start) // dtype.itemsize
     span = _core.strided_view(array.detach(), (count,), (dtype.itemsize,), start)
-    return numpy.ndarray(shape, dtype, span.asnumpy(), -start, strides)
+    copy: HostArray = numpy.ndarray(shape, dtype, span.asnumpy(), -start, strides)
+    copy.flags.writeable = not spec_of(array).repeats_elements
+    return copy

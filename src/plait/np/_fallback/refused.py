@@ -20,6 +20,8 @@ from plait.np.rules.options import context_of
 # These take anything, and are called too often to pay for a wrapper.
 _NEVER_REFUSE = ("isscalar", "ndim", "shape", "size")
 
+_DEVICE_IS_ONLY_OURS = ("array", "identity", "ndarray.astype", "tri")
+
 
 @cache
 def _counterpart(path: str) -> Fallback | None:
@@ -45,7 +47,10 @@ def hand_over(path: str | None, refusal: list[TypeError], /, *args: Any, **kwarg
                 _try_without_values(fallback, args)
             if (device := kwargs.get("device")) is None:
                 return fallback.call(args, kwargs)
-            return fallback.call(args, kwargs | {"device": "cpu"}, context_of(device))
+            kwargs["device"] = "cpu"  # so that NumPy refuses it where neither takes it
+            if path in _DEVICE_IS_ONLY_OURS:
+                del kwargs["device"]
+            return fallback.call(args, kwargs, context_of(device))
         except TypeError as error:
             raise refusal.pop() from (None if isinstance(error, ArgumentTypeError) else error)
         except AutogradError as error:

@@ -140,7 +140,7 @@ def _read_only_copy(view: HostArray) -> HostArray:
     return copy
 
 
-class _Archive(NpzFile):  # type: ignore[type-arg]
+class _Archive(NpzFile):
     """What `np.load` gives for a `.npz` file."""
 
     def __getitem__(self, key: str) -> Any:

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy
 
-from plait.np._fallback.calling import Fallback
+from plait import _core
+from plait.np._fallback.calling import Fallback, Function
 from plait.ops.core.attributes import warn
 
 _call_vectorized = Fallback(numpy.vectorize.__call__, "vectorize")
@@ -13,7 +14,7 @@ _call_vectorized = Fallback(numpy.vectorize.__call__, "vectorize")
 class vectorize(numpy.vectorize):
     """NumPy's `vectorize`, which takes and returns Plait's arrays."""
 
-    __module__ = "plait.np"
+    __module__ = "plait.np"  # type: ignore[assignment]
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return _call_vectorized.call((self, *args), kwargs)
@@ -50,4 +51,34 @@ def _warn_if_unheeded(name: str, modes: list[Any]) -> None:
         )
 
 
-REPLACEMENTS = {"errstate": errstate, "seterr": seterr, "vectorize": vectorize}
+def _iterating(name: str, position: int) -> Function:
+    """An iterator writes after the call has returned. `position` is that of `op_flags`."""
+
+    def make(op: Any, *args: Any, **kwargs: Any) -> Any:
+        flags = args[position - 1] if len(args) >= position else kwargs.get("op_flags")
+        if "write" in repr(flags):
+            op = [*map(_to_write, op)] if isinstance(op, list | tuple) else _to_write(op)
+        return getattr(numpy, name)(op, *args, **kwargs)
+
+    make.__module__, make.__name__, make.__qualname__ = "plait.np", name, name
+    make.__doc__ = f"NumPy's `{name}`. To write, it shares memory with Plait's arrays."
+    return make
+
+
+_count_write = Fallback(lambda out: None, "nditer")
+
+
+def _to_write(operand: Any) -> Any:
+    if not isinstance(operand, _core.Array):
+        return operand
+    _count_write.call((), {"out": operand})  # so that autograd knows of it
+    return numpy.asarray(operand, copy=False)
+
+
+REPLACEMENTS = {
+    "errstate": errstate,
+    "nditer": _iterating("nditer", 2),
+    "nested_iters": _iterating("nested_iters", 3),
+    "seterr": seterr,
+    "vectorize": vectorize,
+}

@@ -18,6 +18,8 @@ _SUPPORTED = {dtype: dtype for dtype in DTYPES}
 
 
 def dtype_of(value: Any, default: DType = float64) -> DType:
+    if isinstance(value, tuple):  # a rule gets a list of fields as one, which NumPy would misread
+        raise UnsupportedError(f"Plait has no records, and so no dtype {value}")
     try:
         dtype = default if value is None else np.dtype(value)
     except (TypeError, ValueError, SyntaxError):
