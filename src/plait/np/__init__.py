@@ -3,7 +3,10 @@
 import sys as _sys
 import typing as _typing
 
-from plait.np import _conversion, _data_dependent, _methods, _operators, _protocols, _types
+import numpy as _numpy
+
+from plait.np import _conversion, _data_dependent, _einsum, _methods, _operators, _protocols, _types
+from plait.np import linalg as linalg
 from plait.np import random as random
 from plait.np._array import ndarray as ndarray
 from plait.np._fallback import attributes as _attributes
@@ -17,14 +20,17 @@ if _typing.TYPE_CHECKING:
 __array_api_version__ = _protocols.API_VERSIONS[-1]
 
 _functions = _operators.public_functions()
+_functions |= {name: getattr(_einsum, name) for name in _einsum.__all__}
 for _module in _conversion, _data_dependent, _types:
     _functions |= {name: getattr(_module, name) for name in _module.__all__}
 
 globals().update(_functions, **_types.FROM_NUMPY)
 _methods.add_to_ndarray(_functions)
 _protocols.register(_sys.modules[__name__], _functions)
+_protocols.register_submodule(linalg, _numpy.linalg)
 
 __all__ = ["ndarray", "random"]
+__all__ += ["linalg"]
 __all__ += [*_functions, *_types.FROM_NUMPY]
 
 # What is not defined above, or refuses a call, falls back on NumPy's own code.

@@ -96,8 +96,9 @@ void Template::trace_program(std::string name, nb::list steps, size_t slots,
         TracedSpec spec = trace_spec(arg);
         kept = nb::cast(NativeSpec{.dtype = dtype_from(spec.dtype), .slot = spec.slot});
         step.specs.emplace_back(nb::inst_ptr<NativeSpec>(kept), std::move(spec));
-      } else if (PyCallable_Check(arg.ptr())) {
-        throw nb::type_error("a step that calls Python cannot be traced");
+      } else if (PyCallable_Check(arg.ptr()) || PyTuple_Check(arg.ptr()) ||
+                 PyList_Check(arg.ptr())) {
+        throw nb::type_error("this argument of a step may hide a Size");
       }
       step.args.push_back(std::move(kept));
     }
@@ -181,15 +182,13 @@ void bind_templates(nb::module_& module) {
       .value("less", Opcode::less)
       .value("at_most", Opcode::at_most);
   nb::class_<Template, Plan>(module, "Template")
-      .def(nb::init<>())
       .def("add_input", [](Template& self) { return self.add_register(0); })
       .def("add_constant", &Template::add_register)
       .def("add_instruction", &Template::add_instruction)
       .def("add_new_array", &Template::trace_new_array)
       .def("add_view", &Template::trace_view)
       .def("add_cell", &Template::trace_cell)
-      .def("set_program", &Template::trace_program)
-      .def_prop_ro("is_composition", [](Template& self) { return self.composition.is_valid(); });
+      .def("set_program", &Template::trace_program);
 }
 
 }  // namespace plait
