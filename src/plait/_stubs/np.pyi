@@ -431,3 +431,242 @@ def zeros(shape: Any, dtype: Any = None, order: Any = 'C', *, device: Any = None
     """An array of zeros. The dtype is float64 unless given."""
 def zeros_like(a: Any, dtype: Any = None, order: Any = 'K', *, shape: Any = None, device: Any = None) -> ndarray:
     """An array of zeros, with the shape, dtype and device of `a` unless given."""
+__version__: str
+angle: Any
+apply_along_axis: Any
+apply_over_axes: Any
+argpartition: Any
+array2string: Any
+array_equiv: Any
+array_repr: Any
+array_str: Any
+asarray_chkfinite: Any
+asfortranarray: Any
+asmatrix: Any
+bartlett: Any
+base_repr: Any
+binary_repr: Any
+bincount: Any
+bitwise_count: Any
+blackman: Any
+block: Any
+bmat: Any
+busday_count: Any
+busday_offset: Any
+choose: Any
+common_type: Any
+compress: Any
+convolve: Any
+copyto: Any
+corrcoef: Any
+correlate: Any
+cov: Any
+cross: Any
+datetime_as_string: Any
+datetime_data: Any
+delete: Any
+diag_indices: Any
+diag_indices_from: Any
+diagflat: Any
+digitize: Any
+dsplit: Any
+ediff1d: Any
+extract: Any
+fill_diagonal: Any
+fix: Any
+float_power: Any
+fmax: Any
+fmin: Any
+format_float_positional: Any
+format_float_scientific: Any
+frexp: Any
+frombuffer: Any
+fromfile: Any
+fromfunction: Any
+fromiter: Any
+frompyfunc: Any
+fromregex: Any
+fromstring: Any
+gcd: Any
+genfromtxt: Any
+geomspace: Any
+get_include: Any
+get_printoptions: Any
+getbufsize: Any
+geterr: Any
+geterrcall: Any
+gradient: Any
+hamming: Any
+hanning: Any
+heaviside: Any
+histogram: Any
+histogram2d: Any
+histogram_bin_edges: Any
+histogramdd: Any
+i0: Any
+indices: Any
+info: Any
+insert: Any
+interp: Any
+intersect1d: Any
+is_busday: Any
+iscomplex: Any
+iscomplexobj: Any
+isfortran: Any
+isin: Any
+isnat: Any
+isneginf: Any
+isposinf: Any
+isreal: Any
+isrealobj: Any
+iterable: Any
+ix_: Any
+kaiser: Any
+kron: Any
+lcm: Any
+ldexp: Any
+lexsort: Any
+load: Any
+loadtxt: Any
+logaddexp2: Any
+mask_indices: Any
+matvec: Any
+min_scalar_type: Any
+mintypecode: Any
+modf: Any
+nanargmax: Any
+nanargmin: Any
+nancumprod: Any
+nancumsum: Any
+nanmax: Any
+nanmedian: Any
+nanmin: Any
+nanpercentile: Any
+nanquantile: Any
+nanstd: Any
+nanvar: Any
+nested_iters: Any
+packbits: Any
+pad: Any
+partition: Any
+percentile: Any
+piecewise: Any
+place: Any
+poly: Any
+polyadd: Any
+polyder: Any
+polydiv: Any
+polyfit: Any
+polyint: Any
+polymul: Any
+polysub: Any
+polyval: Any
+printoptions: Any
+put: Any
+put_along_axis: Any
+putmask: Any
+quantile: Any
+ravel_multi_index: Any
+real_if_close: Any
+require: Any
+resize: Any
+rollaxis: Any
+roots: Any
+rot90: Any
+row_stack: Any
+save: Any
+savetxt: Any
+savez: Any
+savez_compressed: Any
+select: Any
+set_printoptions: Any
+setbufsize: Any
+setdiff1d: Any
+seterr: Any
+seterrcall: Any
+setxor1d: Any
+show_config: Any
+show_runtime: Any
+sinc: Any
+sort_complex: Any
+spacing: Any
+test: Any
+trapezoid: Any
+tril_indices: Any
+tril_indices_from: Any
+trim_zeros: Any
+triu_indices: Any
+triu_indices_from: Any
+typename: Any
+union1d: Any
+unpackbits: Any
+unravel_index: Any
+unwrap: Any
+vander: Any
+vecmat: Any
+from numpy import broadcast as broadcast
+from numpy import busdaycalendar as busdaycalendar
+from numpy import byte as byte
+from numpy import bytes_ as bytes_
+from numpy import cdouble as cdouble
+from numpy import character as character
+from numpy import clongdouble as clongdouble
+from numpy import complex256 as complex256
+from numpy import csingle as csingle
+from numpy import datetime64 as datetime64
+errstate: Any
+from numpy import flatiter as flatiter
+from numpy import flexible as flexible
+from numpy import float128 as float128
+from numpy import intc as intc
+from numpy import long as long
+from numpy import longdouble as longdouble
+from numpy import longlong as longlong
+from numpy import matrix as matrix
+from numpy import memmap as memmap
+from numpy import ndenumerate as ndenumerate
+from numpy import ndindex as ndindex
+nditer: Any
+from numpy import object_ as object_
+from numpy import poly1d as poly1d
+from numpy import recarray as recarray
+from numpy import record as record
+from numpy import short as short
+from numpy import str_ as str_
+from numpy import timedelta64 as timedelta64
+from numpy import ubyte as ubyte
+from numpy import ufunc as ufunc
+from numpy import uint as uint
+from numpy import uintc as uintc
+from numpy import uintp as uintp
+from numpy import ulong as ulong
+from numpy import ulonglong as ulonglong
+from numpy import ushort as ushort
+vectorize: Any
+from numpy import void as void
+from numpy import False_ as False_
+from numpy import ScalarType as ScalarType
+from numpy import True_ as True_
+from numpy import c_ as c_
+from numpy import index_exp as index_exp
+from numpy import little_endian as little_endian
+from numpy import mgrid as mgrid
+from numpy import ogrid as ogrid
+from numpy import r_ as r_
+from numpy import sctypeDict as sctypeDict
+from numpy import typecodes as typecodes
+char: Any
+core: Any
+ctypeslib: Any
+dtypes: Any
+emath: Any
+exceptions: Any
+f2py: Any
+fft: Any
+lib: Any
+ma: Any
+polynomial: Any
+rec: Any
+strings: Any
+testing: Any
+typing: Any

@@ -6,6 +6,7 @@ from plait.np._array import ndarray
 import plait._stubs.np
 import plait.autograd._autograd
 import plait.np._data_dependent
+import plait.np._fallback.attributes
 import plait.np._methods
 import plait.np._protocols
 
@@ -73,6 +74,8 @@ class Methods(Common):
     any = plait._stubs.np.any
     argmax = plait._stubs.np.argmax
     argmin = plait._stubs.np.argmin
+    def argpartition(self, *args: Any, **kwargs: Any) -> Any:
+        """NumPy's own `ndarray.argpartition`. It waits for the array."""
     argsort = plait._stubs.np.argsort
     def as_in_context(self, context: Any, *, name: Any = None) -> ndarray:
         """The array itself if it is on `context`, and otherwise a copy there."""
@@ -81,18 +84,40 @@ class Methods(Common):
     astype = plait._stubs.np.astype
     attach_grad = plait.autograd._autograd.attach_grad
     backward = plait.autograd._autograd.backward_from
+    base: Any
+    """The array that this is a view of, or None."""
+    def byteswap(self, *args: Any, **kwargs: Any) -> Any:
+        """NumPy's own `ndarray.byteswap`. It waits for the array."""
+    def choose(self, *args: Any, **kwargs: Any) -> Any:
+        """NumPy's own `ndarray.choose`. It waits for the array."""
     clip = plait._stubs.np.clip
+    def compress(self, *args: Any, **kwargs: Any) -> Any:
+        """NumPy's own `ndarray.compress`. It waits for the array."""
     conj = plait._stubs.np.conjugate
     conjugate = plait._stubs.np.conjugate
     copy = plait._stubs.np.copy
     def copyto(self, other: Any, *, name: Any = None) -> ndarray:
         """Copy into an array of the same shape, of any dtype, or to a new array on a context."""
+    ctypes: Any
+    """The `ctypes` of `numpy.asarray(x, copy=False)`. Plait does not order its uses."""
     cumprod = plait._stubs.np.cumprod
     cumsum = plait._stubs.np.cumsum
+    data: Any
+    """A `memoryview` of `numpy.asarray(x, copy=False)`. Plait does not order its uses."""
     diagonal = plait._stubs.np.diagonal
     dot = plait._stubs.np.dot
+    def dump(self, *args: Any, **kwargs: Any) -> Any:
+        """NumPy's own `ndarray.dump`. It waits for the array."""
+    def dumps(self, *args: Any, **kwargs: Any) -> Any:
+        """NumPy's own `ndarray.dumps`. It waits for the array."""
+    flags: Any
+    """How the array lies in memory."""
+    flat: Any
+    """An iterator over the elements, which can also be indexed and assigned to."""
     def flatten(self, order: Any = 'C') -> ndarray:
         """A copy of the elements as a vector."""
+    def getfield(self, *args: Any, **kwargs: Any) -> Any:
+        """NumPy's own `ndarray.getfield`. It waits for the array."""
     @property
     def grad(self) -> ndarray | Any:
         """The gradient of a variable, and otherwise None."""
@@ -106,7 +131,11 @@ class Methods(Common):
     mean = plait._stubs.np.mean
     min = plait._stubs.np.min
     nonzero = plait.np._data_dependent.nonzero
+    def partition(self, *args: Any, **kwargs: Any) -> Any:
+        """NumPy's own `ndarray.partition`. It waits for the array."""
     prod = plait._stubs.np.prod
+    def put(self, *args: Any, **kwargs: Any) -> Any:
+        """NumPy's own `ndarray.put`. It waits for the array."""
     ravel = plait._stubs.np.ravel
     @property
     def real(self) -> ndarray:
@@ -114,8 +143,11 @@ class Methods(Common):
     repeat = plait.np._data_dependent.repeat
     def reshape(self, /, *shape: Any, order: Any = 'C', copy: Any = None) -> ndarray:
         """As `np.reshape`. The sizes may be given one by one."""
+    resize = plait.np._fallback.attributes._resize
     round = plait._stubs.np.round
     searchsorted = plait._stubs.np.searchsorted
+    def setfield(self, *args: Any, **kwargs: Any) -> Any:
+        """NumPy's own `ndarray.setfield`. It waits for the array."""
     sort = plait.np._methods._sort
     squeeze = plait._stubs.np.squeeze
     std = plait._stubs.np.std
@@ -123,7 +155,12 @@ class Methods(Common):
     swapaxes = plait._stubs.np.swapaxes
     take = plait._stubs.np.take
     to_device = plait.np._methods._to_device
+    def tobytes(self, *args: Any, **kwargs: Any) -> Any:
+        """NumPy's own `ndarray.tobytes`. It waits for the array."""
+    def tofile(self, *args: Any, **kwargs: Any) -> Any:
+        """NumPy's own `ndarray.tofile`. It waits for the array."""
     trace = plait._stubs.np.trace
     def transpose(self, /, *axes: Any) -> ndarray:
         """As `np.transpose`. The axes may be given one by one."""
     var = plait._stubs.np.var
+    view = plait.np._fallback.attributes._view

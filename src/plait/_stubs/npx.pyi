@@ -37,8 +37,6 @@ def layer_norm(data: Any, gamma: Any, beta: Any, axis: Any = -1, eps: Any = 1e-0
     """`nd.LayerNorm`, giving `plait.np` arrays."""
 def leaky_relu(data: Any, gamma: Any = None, act_type: Any = 'leaky', slope: Any = 0.25, lower_bound: Any = 0.125, upper_bound: Any = 0.334, *, out: Any = None, name: Any = None) -> ndarray | Any:
     """`nd.LeakyReLU`, giving `plait.np` arrays."""
-def load(fname: Any, *, sparse_limit: Any = 1073741824) -> ndarray | Any:
-    """`nd.load`, giving `plait.np` arrays."""
 def log_softmax(data: Any, axis: Any = -1, temperature: Any = None, dtype: Any = None, use_length: Any = False, *, out: Any = None, name: Any = None) -> ndarray | Any:
     """`nd.log_softmax`, giving `plait.np` arrays."""
 def one_hot(indices: Any, depth: Any, on_value: Any = 1, off_value: Any = 0, dtype: Any = None, *, out: Any = None, name: Any = None) -> ndarray | Any:
