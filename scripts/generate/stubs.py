@@ -109,7 +109,7 @@ def _methods(style: StubStyle, module: ModuleType) -> Iterator[str]:
 def _member(style: StubStyle, name: str, member: Any, functions: dict[Operator, str]) -> str:
     array = style.array_class.__name__
     if isinstance(member, property):
-        if member.fget.__module__.startswith("plait.np._fallback"):
+        if member.fget.__module__ == "plait.np._attributes":
             return f'{name}: Any\n"""{member.__doc__}"""'
         result = f"{array} | Any" if name == "grad" else array  # None, except for a variable
         return "@property\n" + _definition(name, "(self)", result, member.__doc__)

@@ -83,6 +83,8 @@ NUMPYS_OWN = [
     "np.zeros(3, dtype=object)",
     "np.zeros(2, [('i', 'i4'), ('f', 'f4')])",
     "np.full(2, 'a')",
+    "np.array([2**70 + 1, 1])",
+    "np.cumsum(np.array([2**60 + 1, 2], dtype=object))",
     "np.frompyfunc(lambda a: float(np.square(a)), 1, 1)(v)",
     "v.astype(str)",
     "np.where(v > 2, 'high', 'low')",

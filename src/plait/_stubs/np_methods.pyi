@@ -5,8 +5,8 @@ from plait.arrays._common import Common
 from plait.np._array import ndarray
 import plait._stubs.np
 import plait.autograd._autograd
+import plait.np._attributes
 import plait.np._data_dependent
-import plait.np._fallback.attributes
 import plait.np._methods
 import plait.np._protocols
 
@@ -143,7 +143,7 @@ class Methods(Common):
     repeat = plait.np._data_dependent.repeat
     def reshape(self, /, *shape: Any, order: Any = 'C', copy: Any = None) -> ndarray:
         """As `np.reshape`. The sizes may be given one by one."""
-    resize = plait.np._fallback.attributes._resize
+    resize = plait.np._attributes._resize
     round = plait._stubs.np.round
     searchsorted = plait._stubs.np.searchsorted
     def setfield(self, *args: Any, **kwargs: Any) -> Any:
@@ -163,4 +163,4 @@ class Methods(Common):
     def transpose(self, /, *axes: Any) -> ndarray:
         """As `np.transpose`. The axes may be given one by one."""
     var = plait._stubs.np.var
-    view = plait.np._fallback.attributes._view
+    view = plait.np._attributes._view

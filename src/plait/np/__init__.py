@@ -5,11 +5,19 @@ import typing as _typing
 
 import numpy as _numpy
 
-from plait.np import _conversion, _data_dependent, _einsum, _methods, _operators, _protocols, _types
+from plait.np import (
+    _attributes,
+    _conversion,
+    _data_dependent,
+    _einsum,
+    _methods,
+    _operators,
+    _protocols,
+    _types,
+)
 from plait.np import linalg as linalg
 from plait.np import random as random
 from plait.np._array import ndarray as ndarray
-from plait.np._fallback import attributes as _attributes
 from plait.np._fallback import names as _names
 from plait.np._fallback import refused as _refused
 from plait.np._types import Info as __array_namespace_info__  # noqa: F401

@@ -1,6 +1,5 @@
 """The fallback: what `plait.np` does not implement runs NumPy's own code.
 
 `calling` runs one call, and `results` converts what it returns. `names` gives a module the names
-of NumPy's that it lacks, and `attributes` does so for the array class. `refused` hands over
-the calls that Plait's own functions refuse.
+of NumPy's that it lacks, and `refused` hands over the calls that Plait's own functions refuse.
 """
