@@ -63,8 +63,11 @@ def pickled(data: NDArray) -> tuple[Any, ...]:
     return array, (data.asnumpy(), cpu(), data._dtype.name)
 
 
-def as_numbers(source: object, what: str) -> HostArray:
-    """Host data as a NumPy array of bools, integers or floats."""
+def as_numbers(source: object, what: str, may_round: bool = True) -> HostArray:
+    """Host data as a NumPy array of bools, integers or floats.
+
+    If it `may_round`, numbers that NumPy keeps as objects, such as fractions, become float64.
+    """
     try:
         values = np.asarray(source)
     except PlaitError:  # from an NDArray in a list
@@ -72,6 +75,8 @@ def as_numbers(source: object, what: str) -> HostArray:
     except ValueError as error:
         raise ArgumentError(f"{what} is not rectangular: {error}") from None
     if values.dtype == object and all(isinstance(item, numbers.Real) for item in values.flat):
+        if not may_round:
+            raise ArgumentTypeError(f"{what} holds Python objects. Give it a dtype")
         try:
             return values.astype(float64)
         except OverflowError:

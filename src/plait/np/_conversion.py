@@ -145,10 +145,10 @@ def is_number(value: object) -> bool:
     return isinstance(value, _REAL) and not isinstance(value, numpy.timedelta64)
 
 
-def host_numbers(source: ArrayLike, what: str) -> Any:
+def host_numbers(source: ArrayLike, what: str, may_round: bool = True) -> Any:
     """As `as_numbers`, but raises UnsupportedError, so that a caller can fall back to NumPy."""
     try:
-        return as_numbers(source, what)
+        return as_numbers(source, what, may_round or isinstance(source, int))
     except TypeError as error:
         raise UnsupportedError(str(error)) from None
 
@@ -172,18 +172,9 @@ def _stack_lists(source: ArrayLike, dtype: Any, context: Context, axes_left: int
     return _stack([_stack_lists(item, dtype, context, axes_left - 1) for item in source])
 
 
-def _has_objects(source: ArrayLike) -> bool:
-    """Whether it has fractions or very large integers, which float64 would round."""
-    if isinstance(source, list | tuple):
-        return not set(map(type, source)) <= {float} and numpy.asarray(source).dtype == object
-    return isinstance(source, numpy.ndarray) and source.dtype == object
-
-
 def _from_host(source: ArrayLike, dtype: Any, context: Context) -> Array:
-    values = host_numbers(source, "np.asarray: the source")
+    values = host_numbers(source, "np.asarray: the source", may_round=dtype is not None)
     if dtype is None:
         with named("np.asarray"):
-            if values.dtype.kind == "f" and _has_objects(source):
-                raise UnsupportedError("the source holds Python objects. Give it a dtype")
             dtype = dtype_of(values.dtype.newbyteorder("="))
     return as_class(copy_from_host("np.asarray", values, dtype, context, source), ndarray)
