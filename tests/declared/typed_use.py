@@ -19,6 +19,8 @@ y = zeros((2, 2), float32)
 assert_type(np.exp(y).sum(axis=0), np.ndarray)
 np.add.at(y, [0], np.maximum.reduce(np.pad(y, 0)))
 npx.relu(tril(y).clip(0, 1))
+with np.errstate(all="ignore"):
+    np.testing.assert_equal(np.polyder(y.view(np.intc).flat[:]).tobytes(), bytes(24))
 
 if TYPE_CHECKING:
     nd.topk(x, count=2)  # type: ignore[call-arg]
@@ -26,3 +28,4 @@ if TYPE_CHECKING:
     nd.tpok(x)  # type: ignore[attr-defined]
     x.sum(dim=0)  # type: ignore[call-arg]
     y.summ()  # type: ignore[attr-defined]
+    np.polyderr(y)  # type: ignore[attr-defined]

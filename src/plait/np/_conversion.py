@@ -155,12 +155,12 @@ def is_number(value: object) -> bool:
     return isinstance(value, _REAL) and not isinstance(value, numpy.timedelta64)
 
 
-def host_numbers(source: ArrayLike, what: str) -> Any:
+def host_numbers(source: ArrayLike, what: str, may_round: bool = True) -> Any:
     """As `as_numbers`, but raises UnsupportedError, so that a caller can fall back to NumPy."""
     if type(source) is not numpy.ndarray and isinstance(source, numpy.ndarray):
         _check_not_masked(source, what)
     try:
-        return as_numbers(source, what)
+        return as_numbers(source, what, may_round or isinstance(source, int))
     except TypeError as error:
         raise UnsupportedError(str(error)) from None
 
@@ -193,7 +193,7 @@ def _stack_lists(source: ArrayLike, dtype: Any, context: Context, axes_left: int
 
 
 def _from_host(source: ArrayLike, dtype: Any, context: Context) -> Array:
-    values = host_numbers(source, "np.asarray: the source")
+    values = host_numbers(source, "np.asarray: the source", may_round=dtype is not None)
     if dtype is None:
         with named("np.asarray"):
             dtype = dtype_of(values.dtype.newbyteorder("="))

@@ -18,6 +18,7 @@ from plait.engine._errors import ArgumentTypeError
 from plait.np import _foreign
 from plait.np._array import ndarray
 from plait.np._conversion import asarray, first_device, is_number, to_python
+from plait.np._fallback.refused import hand_over
 from plait.np._scalars import cast_weak
 from plait.np.rules.face import NP
 from plait.np.rules.promotion import dtype_of
@@ -109,6 +110,8 @@ class _Converter:
     def __init__(self, operator: Operator, path: str, is_special: bool) -> None:
         parameters = inspect.signature(operator.rule).parameters
         self.is_special, self.by_name, self.path = is_special, parameters, path
+        # An internal operator may have the name of a function of NumPy's, and other parameters.
+        self.numpy_path = path if operator.spellings or path.startswith("ndarray.") else None
         self.positional = [p for p in parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD]
         self.variadic = next((p for p in parameters.values() if p.kind == p.VAR_POSITIONAL), None)
         self.name = "" if is_special else operator.name.removeprefix(NP.prefix)
@@ -135,6 +138,13 @@ class _Converter:
         )
 
     def _call_extended(self, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return self._extend(*args, **kwargs)
+        except ArgumentTypeError as error:
+            refusal: list[TypeError] = [error]
+        return hand_over(self.numpy_path, refusal, *args, **kwargs)
+
+    def _extend(self, *args: Any, **kwargs: Any) -> Any:
         call, defaults = EXTENSIONS[self.name]
         added = {name: kwargs.pop(name, default) for name, default in defaults.items()}
         try:
@@ -166,7 +176,10 @@ class _Converter:
             values = (*args, *kwargs.values())
             kinds = list(map(_kind_of, self._parameters_for(args, kwargs), values))
             if all(map(_is_acceptable, kinds, values)) and not self._only_numbers(kinds, values):
-                return planner(native, counts, *args, **kwargs)
+                try:
+                    return planner(native, counts, *args, **kwargs)
+                except ArgumentTypeError as refusal:
+                    return partial(hand_over, self.numpy_path, [refusal])
             return self._call_with_arrays
 
         return plan
@@ -200,19 +213,26 @@ class _Converter:
             at = kinds.index(ARRAYS)
             given[at] = _as_list(given[at], parameters[at].annotation == Iterable[Spec])
         context = first_device(given)
-        values = [_convert(kind, value, context) for kind, value in zip(kinds, given, strict=True)]
-        if operands := self._only_numbers(kinds, values):
-            # A NumPy scalar promotes as an array does, so making it one changes nothing.
-            places = [at for at, kind in enumerate(kinds) if kind is OPERAND]
-            at = next((at for at in places if isinstance(values[at], numpy.generic)), places[0])
-            dtype = dtype_of(getattr(values[at], "dtype", None) or numpy.result_type(*operands))
-            values[at] = asarray(values[at], dtype, device=context)
+        try:
+            values = [
+                _convert(kind, value, context) for kind, value in zip(kinds, given, strict=True)
+            ]
+            if operands := self._only_numbers(kinds, values):
+                # A NumPy scalar promotes as an array does, so making it one changes nothing.
+                places = [at for at, kind in enumerate(kinds) if kind is OPERAND]
+                at = next((at for at in places if isinstance(values[at], numpy.generic)), places[0])
+                dtype = dtype_of(getattr(values[at], "dtype", None) or numpy.result_type(*operands))
+                values[at] = asarray(values[at], dtype, device=context)
+        except ArgumentTypeError as refusal:
+            return hand_over(self.numpy_path, [refusal], *args, **kwargs)
         keywords = dict(zip(kwargs, values[len(args) :], strict=True))
         return self.function(*values[: len(args)], **keywords)
 
 
 def _kind_of(parameter: inspect.Parameter | None, value: object) -> _Kind:
-    if parameter is None or (value is None and parameter.default is None):
+    if parameter is None:  # it is left as it is, for NumPy
+        return TARGET
+    if value is None and parameter.default is None:
         return ATTRIBUTE
     return _KINDS.get(parameter.annotation, ATTRIBUTE)
 

@@ -13,7 +13,6 @@ from plait.np._composed.common import (
     miniature,
     needs_gradient,
     numpy_task,
-    or_numpys,
 )
 from plait.np._conversion import axis_of
 from plait.np._operators import op
@@ -50,21 +49,18 @@ def _slide(name: str, a: Array, v: Array, mode: Any) -> Array:
     return as_dtype(result, dtype)
 
 
-@or_numpys
 def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Array:
     """The convolution of two vectors: at every overlap, or only its "same" or "valid" middle."""
     a, v = op.atleast_1d(*as_arrays(a, v))
     return _slide("convolve", a, v, mode)
 
 
-@or_numpys
 def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Array:
     """The dot product of `v` with `a` at each shift. The modes are those of `convolve`."""
     a, v = as_arrays(a, v)
     return _slide("correlate", a, v, mode)
 
 
-@or_numpys
 def cov(
     m: ArrayLike,
     y: ArrayLike = None,
@@ -94,7 +90,6 @@ def cov(
     return op.squeeze(deviations @ _conjugate(deviations).T / divisor)
 
 
-@or_numpys
 def corrcoef(x: ArrayLike, y: ArrayLike = None, rowvar: bool = True, *, dtype: Any = None) -> Array:
     """Pearson's correlation of each pair of the variables that `cov` takes."""
     (c,) = as_arrays(cov(x, y, rowvar, dtype=dtype))
@@ -105,7 +100,6 @@ def corrcoef(x: ArrayLike, y: ArrayLike = None, rowvar: bool = True, *, dtype: A
     return result if c.dtype.kind == "c" else op.clip(result, -1, 1)
 
 
-@or_numpys
 def cross(
     a: ArrayLike,
     b: ArrayLike,
@@ -130,7 +124,6 @@ def cross(
     return op.moveaxis(result, -1, axis_of("cross", result, axisc))
 
 
-@or_numpys
 def kron(a: ArrayLike, b: ArrayLike) -> Array:
     """The Kronecker product: a block for each element of `a`, which is `b` times that element."""
     a, b = as_arrays(a, b)
@@ -141,7 +134,6 @@ def kron(a: ArrayLike, b: ArrayLike) -> Array:
     return (a * b).reshape([m * n for m, n in zip(blocks, block, strict=True)])
 
 
-@or_numpys
 def polyval(p: ArrayLike, x: ArrayLike) -> Array:
     """The polynomial with the coefficients `p`, from the highest power down, at each of `x`."""
     if isinstance(x, numpy.poly1d) or hasattr(x, "__pandas_priority__"):

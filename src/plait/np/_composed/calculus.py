@@ -10,7 +10,6 @@ from plait.np._composed.common import (
     ask_numpy,
     miniature,
     numpy_task,
-    or_numpys,
     prefers_numpy,
     reduced,
 )
@@ -22,7 +21,6 @@ from plait.ops.core.dtypes import float64
 __all__ = ["gradient", "interp", "trapezoid"]
 
 
-@or_numpys
 def interp(
     x: ArrayLike,
     xp: ArrayLike,
@@ -94,7 +92,6 @@ def _differentiate(f: Array, spacing: Array, order: int, out: Array) -> None:
     out[-1:] = _slope_at_end(f[::-1], ends[0], ends[1], order)
 
 
-@or_numpys
 def gradient(f: ArrayLike, *varargs: ArrayLike, axis: Any = None, edge_order: int = 1) -> Any:
     """The derivative along each axis, or each of `axis`, by central differences.
 
@@ -117,7 +114,6 @@ def gradient(f: ArrayLike, *varargs: ArrayLike, axis: Any = None, edge_order: in
     return results[0] if len(results) == 1 else results
 
 
-@or_numpys
 def trapezoid(y: ArrayLike, x: ArrayLike = None, dx: ArrayLike = 1.0, axis: int = -1) -> Array:
     """The integral along `axis` by the trapezoidal rule, over the points `x` or steps of `dx`."""
     y, x = as_arrays(y, x)

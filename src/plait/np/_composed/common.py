@@ -1,9 +1,8 @@
 """Reading arguments, writing to `out`, and handing work to NumPy."""
 
 from collections.abc import Callable, Sequence
-from functools import wraps
 from operator import attrgetter
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import numpy
 
@@ -21,15 +20,13 @@ from plait.engine._errors import (
 )
 from plait.np._array import Array, ArrayLike, ndarray
 from plait.np._conversion import arrays_in, asarray, first_device, to_python
-from plait.np._protocols import _call_on_host_copies
+from plait.np._protocols import _fallback_for
 from plait.np.rules import numpy_call
 from plait.np.rules.promotion import dtype_of
 from plait.np.rules.reductions import reduced_axes_and_shape
 from plait.ops.core.dtypes import DType
 from plait.ops.core.specs import Shape
 from plait.ops.dispatch.binding import bind
-
-_F = TypeVar("_F", bound=Callable[..., Any])
 
 _numpy_call = bind(numpy_call.numpy_call, ndarray)
 
@@ -45,21 +42,7 @@ _OUR_ERRORS: dict[type[Exception], type[Exception]] = {
 
 def on_host(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """Runs one of NumPy's functions on arguments that ours does not take."""
-    return _call_on_host_copies(function, args, kwargs)
-
-
-def or_numpys(function: _F) -> _F:
-    """If `function` raises UnsupportedError, NumPy's function of that name takes the call."""
-
-    @wraps(function)
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        try:
-            return function(*args, **kwargs)
-        except UnsupportedError:
-            pass
-        return on_host(getattr(numpy, function.__name__), *args, **kwargs)
-
-    return cast(_F, wrapper)
+    return _fallback_for(function).call(args, kwargs)
 
 
 def as_arrays(*values: ArrayLike) -> list[Array]:

@@ -12,7 +12,6 @@ from plait.np._composed.common import (
     ask_numpy,
     miniature,
     numpy_task,
-    or_numpys,
     prefers_numpy,
     read,
 )
@@ -33,7 +32,6 @@ def _check_weights(name: str, a: Array, weights: Array) -> None:
         raise ArgumentError(f"np.{name}: weights of shape {weights.shape} do not fit {a.shape}")
 
 
-@or_numpys
 def bincount(x: ArrayLike, /, weights: ArrayLike = None, minlength: int = 0) -> Array:
     """How often each integer from 0 up is in `x`, or the sum of its weights. It waits for `x`."""
     x, weights = as_arrays(x, weights)
@@ -56,7 +54,6 @@ def bincount(x: ArrayLike, /, weights: ArrayLike = None, minlength: int = 0) -> 
     return numpy_task("bincount", [((size,), dtype)], x, weights, size)
 
 
-@or_numpys
 def histogram(
     a: ArrayLike,
     bins: ArrayLike = 10,
@@ -97,7 +94,6 @@ def histogram(
     return counts, edges
 
 
-@or_numpys
 def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Array:
     """The number of the bin that each element is in. A bin has its left edge, or its `right`."""
     x, bins = as_arrays(x, bins)
@@ -105,7 +101,6 @@ def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Array:
     return numpy_task("digitize", [(x.shape, int64)], x, bins, bool(right))[()]
 
 
-@or_numpys
 def isin(
     element: ArrayLike,
     test_elements: ArrayLike,

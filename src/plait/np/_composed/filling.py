@@ -12,7 +12,6 @@ from plait.np._composed.common import (
     as_dtype,
     ask_numpy,
     miniature,
-    or_numpys,
     read,
     target_of,
 )
@@ -50,7 +49,6 @@ def _constants(a: Array, values: Any) -> Any:
     return [ask_numpy("pad", nothing, 1, constant_values=pair) for pair in pairs]
 
 
-@or_numpys
 def pad(array: ArrayLike, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Array:
     """A copy with borders. `pad_width` is a width, or `(before, after)` for all axes or each.
 
@@ -85,7 +83,6 @@ def pad(array: ArrayLike, pad_width: Any, mode: Any = "constant", **kwargs: Any)
     return out
 
 
-@or_numpys
 def select(condlist: Any, choicelist: Any, default: ArrayLike = 0) -> Array:
     """At each position, the choice whose condition is the first to hold, or else `default`."""
     count = len(condlist)
@@ -113,7 +110,6 @@ def select(condlist: Any, choicelist: Any, default: ArrayLike = 0) -> Array:
     return result
 
 
-@or_numpys
 def copyto(dst: Array, src: ArrayLike, casting: str = "same_kind", where: ArrayLike = True) -> None:
     """Broadcast `src` to `dst`, or only to its elements `where` a mask holds."""
     dst, values = as_arrays(target_of(dst), src)
@@ -129,7 +125,6 @@ def copyto(dst: Array, src: ArrayLike, casting: str = "same_kind", where: ArrayL
             op.where(op.broadcast_to(mask, dst.shape), as_dtype(values, dst.dtype), dst, dst)
 
 
-@or_numpys
 def fill_diagonal(a: Array, val: ArrayLike, wrap: bool = False) -> None:
     """Write `val`, repeated as needed, to the elements of `a` whose indices are all equal."""
     a = target_of(a)

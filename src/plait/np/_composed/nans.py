@@ -11,7 +11,6 @@ from plait.np._composed.common import (
     deliver,
     miniature,
     numpy_task,
-    or_numpys,
     reduced,
     target_of,
 )
@@ -49,7 +48,6 @@ def _extreme(
     return deliver(f"nan{name}", result, out)
 
 
-@or_numpys
 def nanmax(
     a: ArrayLike,
     axis: Any = None,
@@ -62,7 +60,6 @@ def nanmax(
     return _extreme("max", a, axis, out, keepdims, initial, where)
 
 
-@or_numpys
 def nanmin(
     a: ArrayLike,
     axis: Any = None,
@@ -82,25 +79,21 @@ def _position(name: str, a: ArrayLike, axis: Any, out: Any, keepdims: bool) -> A
     return deliver(name, numpy_task(name, [(shape, int64)], a, axis, keepdims=keepdims), out)
 
 
-@or_numpys
 def nanargmax(a: ArrayLike, axis: Any = None, out: Any = None, *, keepdims: bool = False) -> Array:
     """`argmax` of the elements that are not NaN. If there are none, reading the result fails."""
     return _position("nanargmax", a, axis, out, keepdims)
 
 
-@or_numpys
 def nanargmin(a: ArrayLike, axis: Any = None, out: Any = None, *, keepdims: bool = False) -> Array:
     """`argmin` of the elements that are not NaN. If there are none, reading the result fails."""
     return _position("nanargmin", a, axis, out, keepdims)
 
 
-@or_numpys
 def nancumsum(a: ArrayLike, axis: Any = None, dtype: Any = None, out: Any = None) -> Array:
     """`cumsum`, with NaN as 0."""
     return op.cumsum(_replaced(a, 0), axis, dtype, target_of(out))
 
 
-@or_numpys
 def nancumprod(a: ArrayLike, axis: Any = None, dtype: Any = None, out: Any = None) -> Array:
     """`cumprod`, with NaN as 1."""
     return op.cumprod(_replaced(a, 1), axis, dtype, target_of(out))
@@ -118,7 +111,6 @@ def _spread(name: str, a: ArrayLike, where: Any, **options: Any) -> Array:
     return masked_moment(name, a, mask, **options)
 
 
-@or_numpys
 def nanvar(
     a: ArrayLike,
     axis: Any = None,
@@ -135,7 +127,6 @@ def nanvar(
     )
 
 
-@or_numpys
 def nanstd(
     a: ArrayLike,
     axis: Any = None,

@@ -12,7 +12,6 @@ from plait.np._composed.common import (
     ask_numpy,
     numpy_task,
     on_host,
-    or_numpys,
     read,
 )
 from plait.np._conversion import asarray, first_device
@@ -45,7 +44,6 @@ def _from_numpy(name: str, *args: Any) -> Any:
     return asarray(found)[()]
 
 
-@or_numpys
 def unravel_index(indices: ArrayLike, shape: Any, order: str = "C") -> tuple[Array, ...]:
     """For each axis of `shape`, the index along it of each position in the flat array."""
     if first_device(indices) is None:
@@ -59,7 +57,6 @@ def unravel_index(indices: ArrayLike, shape: Any, order: str = "C") -> tuple[Arr
     return tuple(each[()] for each in (found if rank > 1 else [found]))
 
 
-@or_numpys
 def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: str = "C") -> Array:
     """The position in the flat array of each index, given as an array for each axis of `dims`.
 
@@ -93,14 +90,12 @@ def _dense(lines: Any, dtype: Any) -> Array:
     return op.stack(op.broadcast_arrays(*lines)) if lines else op.empty(0, dtype)
 
 
-@or_numpys
 def indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:
     """For each axis, the index along it of every element. With `sparse` they are not broadcast."""
     lines = _from_numpy("indices", dimensions, dtype, True)
     return lines if sparse else _dense(lines, dtype)
 
 
-@or_numpys
 def ix_(*args: ArrayLike) -> tuple[Array, ...]:
     """The key that selects every combination of these vectors of indices. It waits for a mask."""
     key = []

@@ -13,7 +13,6 @@ from plait.np._composed.common import (
     ask_numpy,
     deliver,
     miniature,
-    or_numpys,
     read,
     reduced,
 )
@@ -72,7 +71,6 @@ def _quantile(
     return deliver(name, op.reshape(result, form.shape + rows.shape[:-1], copy=True), out)
 
 
-@or_numpys
 def quantile(
     a: ArrayLike,
     q: ArrayLike,
@@ -92,7 +90,6 @@ def quantile(
     return _quantile("quantile", a, q, axis, out, method, keepdims, weights)
 
 
-@or_numpys
 def percentile(
     a: ArrayLike,
     q: ArrayLike,
@@ -108,7 +105,6 @@ def percentile(
     return _quantile("percentile", a, q, axis, out, method, keepdims, weights)
 
 
-@or_numpys
 def nanquantile(
     a: ArrayLike,
     q: ArrayLike,
@@ -124,7 +120,6 @@ def nanquantile(
     return _quantile("nanquantile", a, q, axis, out, method, keepdims, weights)
 
 
-@or_numpys
 def nanpercentile(
     a: ArrayLike,
     q: ArrayLike,
@@ -140,7 +135,6 @@ def nanpercentile(
     return _quantile("nanpercentile", a, q, axis, out, method, keepdims, weights)
 
 
-@or_numpys
 def nanmedian(
     a: ArrayLike,
     axis: Any = None,
