@@ -22,6 +22,12 @@ def data_values(data, rng):
     shape, dtype, tame, prepare = data
     if prepare:
         return np.asarray(prepare(data_values(Data(shape, dtype, tame), rng)), dtype)
+    if dtype.kind == "c":
+        values = np.empty(shape, dtype)
+        values.real, values.imag = (
+            data_values(Data(shape, values.real.dtype, tame), rng) for _ in "ri"
+        )
+        return values
     if dtype.kind == "b":
         return np.asarray(rng.random(shape) < 0.5)
     if dtype.kind != "f":

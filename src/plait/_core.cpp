@@ -15,6 +15,7 @@
 #include "engine/native/out_of_memory.h"
 #include "engine/native/trace.h"
 #include "np/native/bindings.h"
+#include "ops/backends/cpu/native/fourier.h"
 #include "ops/backends/cpu/native/kernels.h"
 #include "ops/backends/gpu/native/commands.h"
 #include "ops/backends/gpu/native/stages.h"
@@ -27,14 +28,15 @@ NB_MODULE(_core, module) {
   if (_import_array() < 0) throw nb::python_error();
   nb::set_leak_warnings(false);  // contexts and cached plans live as long as the process
 
-  for (auto bind :
-       {bind_layouts,     bind_arrays, bind_modes,       bind_calls,         bind_out_of_memory,
-        bind_jobs,        bind_lanes,  bind_lifecycle,   bind_trace,         bind_functions,
-        bind_operators,   bind_plans,  bind_map,         bind_element_loops, bind_update_loops,
-        bind_index_loops, bind_arange, bind_random,      bind_reduce,        bind_scans,
-        bind_lapack,      bind_topk,   bind_activations, bind_blas,          bind_gemm,
-        bind_indexers,    bind_dlpack, bind_axes,        bind_fused,         bind_operands,
-        bind_templates}) {
+  for (auto bind : {bind_layouts,       bind_arrays,        bind_modes,        bind_calls,
+                    bind_out_of_memory, bind_jobs,          bind_lanes,        bind_lifecycle,
+                    bind_trace,         bind_functions,     bind_operators,    bind_plans,
+                    bind_map,           bind_element_loops, bind_update_loops, bind_index_loops,
+                    bind_arange,        bind_random,        bind_reduce,       bind_scans,
+                    bind_lapack,        bind_topk,          bind_activations,  bind_blas,
+                    bind_gemm,          bind_indexers,      bind_dlpack,       bind_axes,
+                    bind_fused,         bind_operands,      bind_templates,    bind_complex_loops,
+                    bind_fourier}) {
     bind(module);
   }
 

@@ -14,6 +14,7 @@ from plait.__main__ import main
 MODULES = """
     plait plait.autograd plait.base plait.compat plait.context plait.dist plait.engine plait.nd
     plait.nd.contrib plait.nd.image plait.nd.linalg plait.nd.random plait.np plait.np.random
+    plait.np.fft
     plait.npx plait.profiler plait.random plait.test_utils
 """.split()  # noqa: SIM905
 COMMANDS = ["", "doctor", "run", "stress"]

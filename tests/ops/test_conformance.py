@@ -61,6 +61,8 @@ def assert_agree(operator, found, expected, where):
         assert (a.shape, a.dtype) == (b.shape, b.dtype), where
         if a.tobytes() == b.tobytes():
             continue
+        if a.dtype.kind == "c":
+            a, b = (np.stack([each.real, each.imag]) for each in (a, b))
         if not operator.epsilons or a.dtype.kind != "f":
             np.testing.assert_array_equal(a, b, err_msg=where)
             assert (np.signbit(a) == np.signbit(b))[a == 0].all(), f"signs of zeros: {where}"

@@ -6,7 +6,7 @@ from plait import _core
 from plait.engine._context import Context, cpu, gpu
 from plait.engine._errors import ArgumentTypeError, DeviceError, SharingError
 from plait.engine.gpu.device import open_device
-from plait.ops.core.dtypes import DTYPES, DType, dtype_names
+from plait.ops.core.dtypes import ALL_DTYPES, DType, dtype_names
 from plait.ops.core.specs import Shape, Spec, check_rank, contiguous_strides
 
 VERSION = (1, 0)
@@ -16,7 +16,7 @@ READ_ONLY, IS_COPY = 1, 2
 CPU, CUDA, CUDA_HOST, EXTENSION, CUDA_MANAGED = 1, 2, 3, 12, 13
 """Device types. A simulated GPU is an extension, so that no library takes it for a real one."""
 
-CODES = {"i": 0, "u": 1, "f": 2, "b": 6}
+CODES = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
 _FAMILIES = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex"}
 
 
@@ -42,14 +42,14 @@ class Tensor(NamedTuple):
         return Spec(self.shape, strides, dtype, context_of((self.device_type, self.device_id)), 0)
 
     def _dtype(self) -> DType:
-        for dtype in DTYPES:
+        for dtype in ALL_DTYPES:
             if (CODES[dtype.kind], 8 * dtype.itemsize, 1) == (self.code, self.bits, self.lanes):
                 return dtype
         name = f"DLPack's type {self.code} with {self.lanes} x {self.bits} bits"
         if self.code in _FAMILIES and self.lanes == 1:
             name = f"{_FAMILIES[self.code]}{self.bits}"
         raise SharingError(
-            f"Plait has no {name}. Convert it first, to one of {dtype_names(DTYPES)}"
+            f"Plait has no {name}. Convert it first, to one of {dtype_names(ALL_DTYPES)}"
         )
 
 

@@ -13,7 +13,15 @@ from plait.engine._context import Context, cpu
 from plait.engine._errors import ArgumentError, ArgumentTypeError, PlaitError, RangeError
 from plait.engine.gpu.device import open_device
 from plait.ops.core import attributes
-from plait.ops.core.dtypes import DType, convert, float32, float64, largest_exact_integer
+from plait.ops.core.complex_numbers import check_keeps_imaginary
+from plait.ops.core.dtypes import (
+    ALL_DTYPES,
+    DType,
+    convert,
+    float32,
+    float64,
+    largest_exact_integer,
+)
 from plait.ops.core.specs import Output, check_rank
 from plait.ops.dispatch.binding import bind
 from plait.ops.library.shape import copies
@@ -32,14 +40,14 @@ def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> N
     try:
         context = attributes.context_of(ctx)
         open_device(context)
-        dtype = attributes.dtype_of(dtype, source_array._dtype if is_ours else float32)
+        dtype = attributes.dtype_of(dtype, source_array._dtype if is_ours else float32, ALL_DTYPES)
     except PlaitError as error:
         raise type(error)(f"array: {error}") from None
     if is_foreign_gpu_array(source_array):
         copy = imported(NDArray, source_array, context, True, "array")
         return copy if copy._dtype == dtype else cast(NDArray, _astype(copy, dtype))
     if not is_ours:
-        values = as_numbers(source_array, "array: the source")
+        values = as_numbers(source_array, "array: the source", dtype.kind == "c")
         return copy_from_host("array", values, dtype, context, source_array)
     result: NDArray = _as_in_context(_astype(source_array, dtype), context)
     return result
@@ -63,8 +71,8 @@ def pickled(data: NDArray) -> tuple[Any, ...]:
     return array, (data.asnumpy(), cpu(), data._dtype.name)
 
 
-def as_numbers(source: object, what: str) -> HostArray:
-    """Host data as a NumPy array of bools, integers or floats."""
+def as_numbers(source: object, what: str, takes_complex: bool = False) -> HostArray:
+    """Host data as a NumPy array of bools, integers, floats or perhaps complex numbers."""
     try:
         values = np.asarray(source)
     except PlaitError:  # from an NDArray in a list
@@ -76,9 +84,10 @@ def as_numbers(source: object, what: str) -> HostArray:
             return values.astype(float64)
         except OverflowError:
             raise RangeError(f"{what} has an integer too large for any dtype") from None
-    if values.dtype.kind not in "biuf":
+    if values.dtype.kind not in ("biufc" if takes_complex else "biuf"):
         kinds = sorted({type(item).__name__ for item in values.flat[:100]}) or [str(values.dtype)]
-        raise ArgumentTypeError(f"{what} must hold real numbers, but has {', '.join(kinds)}")
+        wanted = "numbers" if takes_complex else "real numbers"
+        raise ArgumentTypeError(f"{what} must hold {wanted}, but has {', '.join(kinds)}")
     return values
 
 
@@ -92,6 +101,7 @@ def copy_from_host(
     """
     try:
         check_rank(values.shape)
+        check_keeps_imaginary(values.dtype, dtype)
         if dtype.kind in "iu" and isinstance(source, list | tuple | range | int | float):
             values = _check_range(source, values, dtype)
         host = cpu() if context.device_type == "gpu" else context

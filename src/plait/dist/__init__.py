@@ -43,7 +43,7 @@ def allreduce(x: _core.Array, op: str = "sum") -> None:
     def make_collective() -> Collective:
         if not isinstance(op, str) or op not in REDUCTIONS:
             raise ArgumentError(f"op must be one of {', '.join(map(repr, REDUCTIONS))}, not {op!r}")
-        if op == "mean" and x._dtype.kind != "f":
+        if op == "mean" and x._dtype.kind not in "fc":
             raise ArgumentTypeError(f"a mean in place needs floats, not {x._dtype}")
         return Allreduce(op)
 

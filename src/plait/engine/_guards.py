@@ -17,11 +17,13 @@ POISON = 0xFF
 
 
 def has_nan(xp: Any, values: View) -> bool:
-    return values.dtype.kind == "f" and bool(xp.isnan(values).any())
+    return values.dtype.kind in "fc" and bool(xp.isnan(values).any())
 
 
 def _has_computed_nan(xp: Any, values: View) -> bool:
     """The poison in memory that nobody has written yet does not count."""
+    if values.dtype.kind == "c":
+        return _has_computed_nan(xp, values.real) or _has_computed_nan(xp, values.imag)
     if values.dtype.kind != "f":
         return False
     is_poison = values.view(f"i{values.dtype.itemsize}") == -1

@@ -25,7 +25,7 @@ from plait.ops.dispatch.binding import bind
 
 __all__ = ["array", "asanyarray", "asarray", "ascontiguousarray", "from_dlpack"]
 
-_REAL = int | float | numpy.integer | numpy.floating | numpy.bool
+_NUMBER = int | float | complex | numpy.integer | numpy.inexact | numpy.bool
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -136,19 +136,24 @@ def arrays_in(value: object, depth: int = 0) -> Iterator[_core.Array]:
     if isinstance(value, _core.Array):
         yield value
     elif isinstance(value, list | tuple) and depth <= _core.MAX_AXES:
-        is_numbers = set(map(type, value)) <= {int, float, bool}  # much faster than the loop
+        is_numbers = set(map(type, value)) <= {
+            int,
+            float,
+            complex,
+            bool,
+        }  # faster than the loop
         for item in () if is_numbers else value:
             yield from arrays_in(item, depth + 1)
 
 
 def is_number(value: object) -> bool:
-    return isinstance(value, _REAL) and not isinstance(value, numpy.timedelta64)
+    return isinstance(value, _NUMBER) and not isinstance(value, numpy.timedelta64)
 
 
-def host_numbers(source: ArrayLike, what: str) -> Any:
+def host_numbers(source: ArrayLike, what: str, takes_complex: bool = False) -> Any:
     """As `as_numbers`, but raises UnsupportedError, so that a caller can fall back to NumPy."""
     try:
-        return as_numbers(source, what)
+        return as_numbers(source, what, takes_complex)
     except TypeError as error:
         raise UnsupportedError(str(error)) from None
 
@@ -165,7 +170,7 @@ def _stack_lists(source: ArrayLike, dtype: Any, context: Context, axes_left: int
 
 
 def _from_host(source: ArrayLike, dtype: Any, context: Context) -> Array:
-    values = host_numbers(source, "np.asarray: the source")
+    values = host_numbers(source, "np.asarray: the source", takes_complex=True)
     if dtype is None:
         with named("np.asarray"):
             dtype = dtype_of(values.dtype.newbyteorder("="))

@@ -8,7 +8,7 @@ from plait import _core
 from plait.autograd import _autograd
 from plait.engine._context import cpu
 from plait.engine._errors import ArgumentError
-from plait.np import _indexing, _protocols
+from plait.np import _complex, _indexing, _protocols
 from plait.np._array import Array, ndarray
 from plait.np._conversion import array
 from plait.np._operators import make_function, op
@@ -33,8 +33,8 @@ def add_to_ndarray(functions: Mapping[str, Callable[..., Any]]) -> None:
         "__reduce__": _reduce,
         "T": property(op.transpose),
         "mT": property(op.matrix_transpose),
-        "real": property(lambda self: self, doc=functions["real"].__doc__),
-        "imag": property(functions["imag"]),
+        "real": property(_complex.get_real, _complex.set_real),
+        "imag": property(_complex.get_imag, _complex.set_imag),
         "sort": _sort,
         "to_device": _to_device,
         "copyto": bind(copies.copyto, ndarray),

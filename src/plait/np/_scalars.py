@@ -12,7 +12,7 @@ from plait.autograd._graph import is_variable
 from plait.engine._context import cpu
 from plait.np._array import ndarray
 from plait.np.rules import creation
-from plait.ops.core.dtypes import DTYPES, float64
+from plait.ops.core.dtypes import ALL_DTYPES, float64
 from plait.ops.dispatch.binding import bind
 
 _copy = bind(creation.copy, ndarray)
@@ -102,10 +102,21 @@ class WeakFloat(FloatScalar):
         return repr(self.item())
 
 
-_CLASSES = {"b": BoolScalar, "i": IntegerScalar, "u": IntegerScalar, "f": FloatScalar}
+class ComplexScalar(Scalar):
+    __slots__ = ()
+
+
+_CLASSES = {
+    "b": BoolScalar,
+    "i": IntegerScalar,
+    "u": IntegerScalar,
+    "f": FloatScalar,
+    "c": ComplexScalar,
+}
 
 numbers.Integral.register(IntegerScalar)
 numbers.Real.register(FloatScalar)
+numbers.Complex.register(ComplexScalar)
 
 
 def as_scalar(array: ndarray, is_weak: bool = False) -> ndarray:
@@ -135,15 +146,18 @@ def cast_weak(together: slice, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
         if isinstance(each, _core.Array | numpy.ndarray | numpy.generic)
         and type(each) is not WeakFloat
     ]
-    dtype, values = numpy.result_type(*(each for each in strong if each in DTYPES), 1.0), list(args)
+    dtype, values = (
+        numpy.result_type(*(each for each in strong if each in ALL_DTYPES), 1.0),
+        list(args),
+    )
     values[together] = [x.astype(dtype) if type(x) is WeakFloat else x for x in args[together]]
     return tuple(values)
 
 
 _core.lend_to_numpy(
     ndarray,
-    (BoolScalar, IntegerScalar, FloatScalar, WeakFloat),
-    tuple(DTYPES),
+    (BoolScalar, IntegerScalar, FloatScalar, WeakFloat, ComplexScalar),
+    ALL_DTYPES,
     cpu(),
     _copy,
     is_variable,

@@ -13,7 +13,7 @@ from plait.np._conversion import arrays_in, asarray
 from plait.np._scalars import Scalar, WeakFloat
 from plait.np.rules.options import context_of
 from plait.np.rules.promotion import dtype_of
-from plait.ops.core.dtypes import DTYPES, DType, float64, int64
+from plait.ops.core.dtypes import ALL_DTYPES, DType, complex128, float64, int64
 from plait.ops.core.specs import Shape
 
 __all__ = [
@@ -30,12 +30,11 @@ __all__ = [
     "size",
 ]
 
-# The complex dtypes are here too, since libraries ask whether an array has one of them.
 FROM_NUMPY = {
     name: getattr(numpy, name)
     for name in """
         bool bool_ int8 int16 int32 int64 int_ intp uint8 uint16 uint32 uint64
-        float16 float32 float64 half single double complex64 complex128
+        float16 float32 float64 half single double complex64 complex128 csingle cdouble
         dtype generic number integer signedinteger unsignedinteger inexact floating complexfloating
         isdtype issubdtype broadcast_shapes e euler_gamma inf nan newaxis pi s_
     """.split()  # noqa: SIM905
@@ -138,11 +137,11 @@ class Info:
     def devices(self) -> list[Context]:
         return [cpu(), *map(gpu, range(num_gpus()))]
 
-    def default_dtypes(self, *, device: Any = None) -> dict[str, DType | None]:
+    def default_dtypes(self, *, device: Any = None) -> dict[str, DType]:
         context_of(device)
         return {
             "real floating": float64,
-            "complex floating": None,
+            "complex floating": complex128,
             "integral": int64,
             "indexing": int64,
         }
@@ -150,5 +149,5 @@ class Info:
     def dtypes(self, *, device: Any = None, kind: Any = None) -> dict[str, DType]:
         """The dtypes that the standard names, which excludes float16."""
         context_of(device)
-        standard = (dtype for dtype in DTYPES if dtype != numpy.float16)
+        standard = (dtype for dtype in ALL_DTYPES if dtype != numpy.float16)
         return {each.name: each for each in standard if kind is None or numpy.isdtype(each, kind)}

@@ -34,6 +34,10 @@ def save(fname: Path, data: NDArray | Sequence[NDArray] | Mapping[str, NDArray])
     _core.check_may_wait("save")
     path = _as_path(fname, "save")
     names, arrays = _names_and_arrays(data)
+    if any(array._dtype.kind == "c" for array in arrays):
+        raise ArgumentTypeError(
+            "save: MXNet's format has no complex dtype. Save .real and .imag, or use pickle"
+        )
     contexts = [array.context for array in arrays]
     on_host = [a.copyto(cpu()) if a.context.device_type == "gpu" else a for a in arrays]
 

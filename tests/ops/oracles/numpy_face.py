@@ -35,6 +35,16 @@ def power(x1, x2):
     return integer_power(x1, x2, np.int8 if dtype.kind == "b" else dtype)
 
 
+@oracle("np.fourier_transform")
+def fourier_transform(a, kind, n, axis, norm):
+    return getattr(np.fft, kind)(a, n, axis, norm)
+
+
+@oracle("real_part")
+def real_part(data):
+    return data.real
+
+
 # NumPy 2.0 lacks these functions, or their arguments.
 
 

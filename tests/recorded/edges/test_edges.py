@@ -30,6 +30,7 @@ NOT_SWEPT = {
         empty_like zeros_like ones_like arange_like shape_array size_array imag
     """,
     "It is linear, and only gradients of gradients use it": "read_points roi_sample",
+    "It is linear, and complex: tests/np/test_complex.py checks it": "real_part fourier_transform",
     "It writes in place, with the gradient of a copy": "assign",
     "It divides by 255, and gives float32 whatever the dtype of the samples": "to_tensor",
 }

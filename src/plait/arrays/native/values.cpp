@@ -19,13 +19,15 @@ nb::object call_method(nb::handle self, nb::handle name) { return call(nb::getat
 nb::object item_of(PyObject* self) {
   const Array& array = array_of(self);
   // A trace lists each read as a task, and inside a task a read is refused.
-  const bool is_direct = array.layout->size == 1 && !is_tracing && !this_thread.task;
+  const DType dtype = dtype_from(array.layout->dtype);
+  const bool is_direct =
+      array.layout->size == 1 && !is_complex(dtype) && !is_tracing && !this_thread.task;
   const char* data = is_direct ? ready_data(array) : nullptr;
   if (!data) return call_method(call_method(self, PLAIT_NAME(asscalar)), PLAIT_NAME(item));
 
   callers.allowance = kInlineAllowance;  // as after any other read
   const DefaultFloatMode float_mode;
-  const Element element = Element::load(dtype_from(array.layout->dtype), data);
+  const Element element = Element::load(dtype, data);
   if (is_real(element.dtype)) return checked(PyFloat_FromDouble(element.real));
   if (element.dtype == DType::boolean) return nb::bool_(element.integer != 0);
   return checked(element.dtype == DType::uint64 ? PyLong_FromUnsignedLongLong(element.integer)

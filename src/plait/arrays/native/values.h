@@ -11,9 +11,10 @@
 namespace plait {
 
 inline bool is_real(DType dtype) { return dtype <= DType::float64; }
-inline bool is_integral(DType dtype) { return !is_real(dtype) && dtype != DType::boolean; }
+inline bool is_integral(DType dtype) { return !is_real(dtype) && dtype < DType::boolean; }
 
-// One value of any dtype, widened without loss. A uint64 has its bits in `integer`.
+// One value of any dtype but a complex one, widened without loss. A uint64 has its bits in
+// `integer`.
 struct Element {
   DType dtype;
   bool is_weak = false;  // it promotes as a Python number does

@@ -3,6 +3,7 @@
 
 #include "engine/native/array.h"
 #include "engine/native/callbacks.h"
+#include "engine/native/numpy.h"
 
 namespace plait::autograd {
 
@@ -34,9 +35,17 @@ nb::object call_with(nb::handle function, const Handles&... arguments) {
 #define PLAIT_CORE(name, ...) call_with(PLAIT_ATTRIBUTE(core_module, name), __VA_ARGS__)
 inline nb::handle core_module;
 
+// A real array's gradient is the real part of a complex one.
+inline nb::object matching_kind(nb::handle gradient, nb::handle dtype) {
+  const auto is_complex = [](nb::handle each) { return PyDataType_ISCOMPLEX(each.ptr()); };
+  const bool takes_part = is_complex(layout_of(gradient).dtype) && !is_complex(dtype);
+  return takes_part ? PLAIT_F(real_part, gradient) : nb::borrow(gradient);
+}
+
 // The array itself if it has that dtype.
 inline nb::object as_dtype(nb::object array, nb::handle dtype) {
-  return layout_of(array).dtype.is(dtype) ? array : PLAIT_F(cast, array, dtype);
+  if (layout_of(array).dtype.is(dtype)) return array;
+  return PLAIT_F(cast, matching_kind(array, dtype), dtype);
 }
 
 inline void add_in_place(nb::handle total, nb::handle term) {
@@ -47,7 +56,8 @@ inline void add_in_place(nb::handle total, nb::handle term) {
 
 // The part of a contiguous array's `gradient` that belongs to a view of that array, which starts
 // `offset` bytes into it. The gradient is contiguous, and may be wider.
-inline nb::object view_like(nb::handle gradient, const Layout& view, int64_t offset) {
+inline nb::object view_like(nb::handle whole, const Layout& view, int64_t offset) {
+  const nb::object gradient = matching_kind(whole, view.dtype);
   const int64_t scale = layout_of(gradient).itemsize / view.itemsize;
   Dims strides = view.strides;
   for (int64_t& stride : strides) stride *= scale;

@@ -102,10 +102,14 @@ class Getter final : public Callable {
     if (const char* address = find_element(*array, items, Mode::read, modes)) {
       // Making the scalar may let another thread write.
       const DType dtype = dtype_from(layout.dtype);
-      uint64_t word;
-      with_type(dtype, [&]<class T>() { std::memcpy(&word, address, sizeof(T)); });
+      const auto copy = [dtype](void* to, const void* from) {
+        if (is_complex(dtype)) return void(std::memcpy(to, from, itemsize_of(dtype)));
+        with_type(dtype, [&]<class T>() { std::memcpy(to, from, sizeof(T)); });
+      };
+      uint64_t words[2];
+      copy(words, address);
       nb::object result = new_scalar(dtype, layout.context);
-      with_type(dtype, [&]<class T>() { std::memcpy(data_of(result), &word, sizeof(T)); });
+      copy(data_of(result), words);
       ++callers.ran_inline;
       return result;
     }

@@ -40,9 +40,9 @@ void lend_to_numpy(nb::handle ndarray, nb::tuple scalar_classes, nb::tuple dtype
     return reinterpret_cast<PyTypeObject*>(type.inc_ref().ptr());
   };
   lent = {keep(ndarray),           keep(scalar_classes[0]), keep(scalar_classes[1]),
-          keep(scalar_classes[2]), keep(scalar_classes[3]), host.inc_ref(),
-          copy.inc_ref(),          is_variable.inc_ref()};
-  for (PyTypeObject* type : {lent.boolean, lent.integer, lent.real, lent.weak_real}) {
+          keep(scalar_classes[2]), keep(scalar_classes[3]), keep(scalar_classes[4]),
+          host.inc_ref(),          copy.inc_ref(),          is_variable.inc_ref()};
+  for (PyTypeObject* type : {lent.boolean, lent.integer, lent.real, lent.weak_real, lent.complex}) {
     if (type->tp_basicsize != lent.ndarray->tp_basicsize || type->tp_dictoffset) {
       throw nb::type_error("a scalar class must add no attributes to ndarray");
     }
@@ -112,7 +112,7 @@ nb::handle default_host_context(const Modes& modes) {
 }
 
 bool read_numpy_scalar(PyObject* object, Element& element) {
-  for (size_t i = 0; i < kDTypes; ++i) {
+  for (size_t i = 0; !is_complex(DType(i)); ++i) {
     if (Py_TYPE(object) != reinterpret_cast<PyArray_Descr*>(lent.dtypes[i].ptr())->typeobj)
       continue;
     uint64_t word;
@@ -124,6 +124,7 @@ bool read_numpy_scalar(PyObject* object, Element& element) {
 }
 
 bool convert_element(Element& element, DType dtype) {
+  if (is_complex(dtype)) return false;
   const bool is_huge = element.dtype == DType::uint64 && element.integer < 0;
   if (is_real(dtype)) {
     if (!is_real(element.dtype)) {

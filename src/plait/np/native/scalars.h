@@ -12,11 +12,11 @@
 
 namespace plait::np {
 
-inline constexpr size_t kDTypes = static_cast<size_t>(DType::boolean) + 1;
+inline constexpr size_t kDTypes = static_cast<size_t>(DType::complex128) + 1;
 
 // What Python lends. They are never freed.
 struct Lent {
-  PyTypeObject *ndarray, *boolean, *integer, *real, *weak_real;
+  PyTypeObject *ndarray, *boolean, *integer, *real, *weak_real, *complex;
   nb::handle host;         // cpu(0)
   nb::handle copy;         // the operator, which gives an ndarray
   nb::handle is_variable;  // for autograd
@@ -38,6 +38,7 @@ inline bool is_scalar(PyObject* object) { return Py_TYPE(object)->tp_dealloc == 
 inline bool is_weak_scalar(PyObject* object) { return Py_TYPE(object) == lent.weak_real; }
 
 inline PyTypeObject* scalar_class(DType dtype) {
+  if (is_complex(dtype)) return lent.complex;
   return is_real(dtype) ? lent.real : dtype == DType::boolean ? lent.boolean : lent.integer;
 }
 
@@ -68,7 +69,7 @@ nb::handle default_host_context(const Modes& modes);
 bool read_numpy_scalar(PyObject* object, Element& element);
 
 // Reads a Python or NumPy number, or a ready array of no axes. Such an array must be on `context`,
-// and sets it if it is null.
+// and sets it if it is null. It declines a complex number.
 inline bool read_element(PyObject* object, const Modes& modes, nb::handle& context,
                          Element& element) {
   if (PyFloat_CheckExact(object)) {
@@ -87,8 +88,10 @@ inline bool read_element(PyObject* object, const Modes& modes, nb::handle& conte
   const Layout& layout = *array->layout;
   const char* data = layout.shape.size() == 0 ? shortcut_data(*array, modes) : nullptr;
   if (!data || (context && !context.is(layout.context))) return false;
+  const DType dtype = dtype_from(layout.dtype);
+  if (is_complex(dtype)) return false;
   context = layout.context;
-  element = Element::load(dtype_from(layout.dtype), data);
+  element = Element::load(dtype, data);
   element.is_weak = is_weak_scalar(object);
   // Widening a NaN, and narrowing it again, may change its bits.
   return element.dtype >= DType::float64 || element.real == element.real;

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from plait.engine._errors import ArgumentError
 from plait.np.rules.options import out_array
 from plait.np.rules.promotion import check_cast
+from plait.ops.core.complex_numbers import check_keeps_imaginary
 from plait.ops.core.dtypes import DType, convert, is_float_to_integer
 from plait.ops.core.gradients import Gradient, Result, as_dtype
 from plait.ops.core.plans import Composition, Plan, Writes
@@ -36,6 +37,7 @@ class StandIn(Spec):
 
     def __init__(self, original: Spec, shape: Shape, dtype: DType) -> None:
         assert not isinstance(original, StandIn)
+        check_keeps_imaginary(original.dtype, dtype)
         strides = contiguous_strides(shape, dtype)
         super().__init__(shape, strides, dtype, original.context, original.slot)
         self.original = original

@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy.exceptions import ComplexWarning
 
 from plait.engine._context import Context
+from plait.np.rules.adapting import compose
 from plait.np.rules.face import NP
 from plait.np.rules.options import check_order, context_of
 from plait.np.rules.promotion import dtype_of, result_type
@@ -21,7 +23,7 @@ from plait.ops.core.dtypes import (
     int64,
     is_float_to_integer,
 )
-from plait.ops.core.plans import Guard, Plan, Scalar, View
+from plait.ops.core.plans import Guard, Plan, RuleResult, Scalar, View
 from plait.ops.core.samples import Data, call
 from plait.ops.core.specs import Number, Operand, Shape, Spec, Target, check_assignable
 from plait.ops.library.shape import creation, ranges
@@ -34,7 +36,7 @@ def _fill_plan(value: Operand, shape: Shape, dtype: DType, context: Context | No
         check_assignable(value.shape, shape)
         plan = copy_plan(value, shape, dtype, context)
         return plan._replace(gradients=()) if is_float_to_integer(value.dtype, dtype) else plan
-    if not isinstance(value, Number) or dtype.kind == "f":
+    if not isinstance(value, Number) or dtype.kind in "fc":
         return copy_plan(attributes.scalar("the value", value, dtype), shape, dtype, context)
     source = Scalar(value, float64 if value.is_real or dtype == bool_ else dtype)
     plan = copy_plan(source, shape, dtype, context)
@@ -168,10 +170,17 @@ def copy(a: Spec, order: Any = "K") -> Plan:
 @declare(
     lambda: (call(Data((2, 3)), dtype) for dtype in (float, int, bool)), face=NP, methods="astype"
 )
-def astype(x: Spec, /, dtype: Any, *, copy: Any = True, device: Any = None) -> Plan | View:
+def astype(x: Spec, /, dtype: Any, *, copy: Any = True, device: Any = None) -> RuleResult:
     """A copy in another dtype. With `copy=False`, the array itself if nothing would change."""
     dtype, context = dtype_of(dtype), context_of(device, x.context)
     if not attributes.flag("copy", copy) and dtype == x.dtype and context is x.context:
         return View(x)
+    if x.is_complex and dtype.kind not in "cb":
+
+        def compute(F: Any, x: Any) -> Any:
+            attributes.warn(f"np.astype: {dtype} drops the imaginary part", ComplexWarning)
+            return F.astype(F.real(x), dtype, device=context)
+
+        return compose(compute, x)
     plan = copy_plan(x, x.shape, dtype, context)
     return plan._replace(gradients=()) if is_float_to_integer(x.dtype, dtype) else plan

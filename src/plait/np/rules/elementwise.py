@@ -9,12 +9,14 @@ import numpy as np
 from plait.engine._errors import ArgumentTypeError
 from plait.np.rules import ufuncs
 from plait.np.rules.adapting import compose
+from plait.np.rules.complex_plans import by_parts, with_np_functions
 from plait.np.rules.face import NP
 from plait.np.rules.promotion import result_type, type_of
 from plait.ops.core import attributes
+from plait.ops.core.complex_numbers import parts_of
 from plait.ops.core.declaration import declare
 from plait.ops.core.dtypes import FLOATS, DType, float32, float64, int8, int32, uint8
-from plait.ops.core.plans import Composition, RuleResult
+from plait.ops.core.plans import Composition, RuleResult, View
 from plait.ops.core.samples import Call, Data, call
 from plait.ops.core.specs import Operand, OptionalOperand, OptionalTarget, Spec
 from plait.ops.library.reduce.reductions import EXTREME_EPSILONS
@@ -77,6 +79,8 @@ def round(a: Spec, decimals: Any = 0, out: OptionalTarget = None) -> RuleResult:
         return ufuncs.positive.rule(a, out)
     if places == 0:
         return ufuncs.rint.rule(a, out)
+    if a.is_complex:
+        return compose(by_parts(lambda F, x: F.round(x, places)), a, out=out)
     scale = 10.0 ** abs(places)
 
     def compute(F: Any, a: Any, out: Any = None) -> Any:
@@ -94,20 +98,25 @@ def divmod(x1: Operand, x2: Operand, /) -> Composition:
 
 
 @declare(_one_array, face=NP)
-def real(val: Spec) -> Composition:
-    """The array itself, since its numbers are real."""
-    return compose(lambda F, a: a, val)
+def real(val: Spec) -> RuleResult:
+    """A view of the real parts, or the array itself if it is real."""
+    return View(val, parts_of(val)[0]) if val.is_complex else compose(lambda F, a: a, val)
 
 
 @declare(_one_array, face=NP)
-def imag(val: Spec) -> Composition:
-    """Zeros, since the numbers are real."""
+def imag(val: Spec) -> RuleResult:
+    """A view of the imaginary parts, or zeros if the array is real."""
+    if val.is_complex:
+        return View(val, parts_of(val)[1], with_np_functions(lambda F, head: head * 1j))
     return compose(lambda F, a: F.zeros_like(a), val)
 
 
 @declare(lambda: [*_one_array(), call(Data((99,)), nan=3, posinf=4.5, neginf=-7)], face=NP)
 def nan_to_num(x: Spec, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Composition:
     """A copy with `nan` for NaN, and by default the largest finite values for the infinities."""
+    if x.is_complex:
+        values = {"nan": nan, "posinf": posinf, "neginf": neginf}
+        return compose(by_parts(lambda F, part: F.nan_to_num(part, **values)), x)
     if x.dtype.kind != "f":
         return compose(lambda F, x: F.copy(x), x)
     largest = np.finfo(x.dtype).max
@@ -136,7 +145,7 @@ def isclose(
     """Whether `abs(a - b) <= atol + rtol * abs(b)`, element by element."""
     kind = type_of(b)
     dtype = kind if isinstance(kind, np.dtype) else result_type(a, b)
-    dtype = dtype if dtype.kind == "f" else float64
+    dtype = dtype if dtype.kind in "fc" else float64
     a_type = result_type(a) if isinstance(type_of(a), np.dtype) else dtype
     device = next(each.context for each in (a, b, rtol, atol) if isinstance(each, Spec))
 

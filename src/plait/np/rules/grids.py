@@ -14,7 +14,7 @@ from plait.np.rules.options import context_of
 from plait.np.rules.promotion import dtype_of, result_type
 from plait.ops.core import attributes
 from plait.ops.core.declaration import Operator, declare
-from plait.ops.core.dtypes import bool_, compute_dtype, float16, float32, int8, int64
+from plait.ops.core.dtypes import bool_, compute_dtype, float16, float32, int8, int64, part_dtype
 from plait.ops.core.plans import Composition, RuleResult
 from plait.ops.core.samples import Call, Data, call
 from plait.ops.core.specs import Operand, Spec
@@ -57,7 +57,7 @@ def linspace(
         )
         span = last - first
         step = span / intervals if intervals > 0 else span * math.nan
-        counts = F.arange(num, dtype=wide, device=device).reshape(num, *[1] * span.ndim)
+        counts = F.arange(num, dtype=part_dtype(wide), device=device).reshape(num, *[1] * span.ndim)
         values = counts * (step if intervals > 0 else span) + first
         if endpoint and num > 1:
             values = F.where(counts == intervals, last, values)

@@ -6,6 +6,7 @@ from typing import Any
 
 from plait.engine._errors import ArgumentError
 from plait.np.rules.adapting import compose, stand_in_for, with_destination, with_output
+from plait.np.rules.complex_plans import as_complex_matmul
 from plait.np.rules.face import NP
 from plait.np.rules.promotion import check_cast, dtype_of, result_type
 from plait.ops.core import attributes
@@ -32,8 +33,15 @@ def matmul(x1: Spec, x2: Spec, /, out: OptionalTarget = None, *, dtype: Any = No
         raise ArgumentError("a number has no axes. Use * to scale an array")
     dtype = dtype_of(dtype, result_type(x1, x2))
     check_cast(result_type(x1, x2), dtype)
-    plan = plan_of(products.matmul, stand_in_for(x1, dtype), stand_in_for(x2, dtype))
+    operands = stand_in_for(x1, dtype), stand_in_for(x2, dtype)
+    plan = plan_of(products.matmul, *operands)
+    if dtype.kind == "c":
+        plan = as_complex_matmul(plan, *operands)
     return with_destination(with_output(plan, ()) if x1.ndim == x2.ndim == 1 else plan, out)
+
+
+def _conjugated(a: Any) -> Any:
+    return a.conj() if a.dtype.kind == "c" else a
 
 
 def _pairs(*shapes: tuple[Shape, Shape]) -> Iterator[Call]:
@@ -117,8 +125,8 @@ def outer(a: Spec, b: Spec, out: OptionalTarget = None) -> Composition:
 
 @declare(lambda: _pairs(((2, 3), (3, 2))), face=NP, epsilons=products.EPSILONS)
 def vdot(a: Spec, b: Spec, /) -> Composition:
-    """The dot product of the flat arrays."""
-    return compose(lambda F, a, b: F.matmul(a.ravel(), b.ravel()), a, b)
+    """The dot product of the flat arrays, with `a` conjugated."""
+    return compose(lambda F, a, b: F.matmul(_conjugated(a).ravel(), b.ravel()), a, b)
 
 
 @declare(
@@ -127,7 +135,7 @@ def vdot(a: Spec, b: Spec, /) -> Composition:
     epsilons=products.EPSILONS,
 )
 def vecdot(x1: Spec, x2: Spec, /, *, axis: Any = -1) -> Composition:
-    """The dot products of the vectors along `axis`. The other axes broadcast."""
+    """The dot products of the vectors along `axis`, with `x1` conjugated. Others broadcast."""
     lengths = [each.shape[attributes.axis_of(each.shape, axis)] for each in (x1, x2)]
     if lengths[0] != lengths[1]:
         raise ArgumentError(f"the vectors have lengths {lengths[0]} and {lengths[1]}")
@@ -135,7 +143,9 @@ def vecdot(x1: Spec, x2: Spec, /, *, axis: Any = -1) -> Composition:
     wide = compute_dtype(dtype)  # a product may overflow float16 although the sum does not
 
     def compute(F: Any, a: Any, b: Any) -> Any:
-        terms = F.multiply(F.moveaxis(a, axis, -1), F.moveaxis(b, axis, -1), dtype=wide)
+        terms = F.multiply(
+            F.moveaxis(_conjugated(a), axis, -1), F.moveaxis(b, axis, -1), dtype=wide
+        )
         return F.astype(F.sum(terms, -1, wide), dtype, copy=False)
 
     return compose(compute, x1, x2)

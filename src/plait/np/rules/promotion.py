@@ -11,33 +11,31 @@ import numpy as np
 from plait.engine._errors import ArgumentTypeError, UnsupportedError
 from plait.np.rules.options import out_array
 from plait.ops.core import attributes
-from plait.ops.core.dtypes import DTYPES, DType, bool_, dtype_names, float64, int64, uint64
+from plait.ops.core.dtypes import ALL_DTYPES, DType, dtype_names, float64, int64, uint64
 from plait.ops.core.specs import Number, Spec
 
-_SUPPORTED = {dtype: dtype for dtype in DTYPES}
+_SUPPORTED = {dtype: dtype for dtype in ALL_DTYPES}
 
 
 def dtype_of(value: Any, default: DType = float64) -> DType:
     try:
         dtype = default if value is None else np.dtype(value)
     except (TypeError, ValueError, SyntaxError):
-        raise attributes.wrong_type("dtype", f"one of {dtype_names(DTYPES)}", value) from None
+        raise attributes.wrong_type("dtype", f"one of {dtype_names(ALL_DTYPES)}", value) from None
     if dtype in _SUPPORTED:
         return _SUPPORTED[dtype]
-    if dtype.kind == "c":
-        raise UnsupportedError(f"Plait has only real numbers, and so no dtype {dtype}")
-    raise UnsupportedError(f"Plait has no dtype {dtype}. It has {dtype_names(DTYPES)}")
+    raise UnsupportedError(f"Plait has no dtype {dtype}. It has {dtype_names(ALL_DTYPES)}")
 
 
-def type_of(operand: object) -> DType | type[int | float]:
-    """A dtype, or for a weak number, `int` or `float`."""
+def type_of(operand: object) -> DType | type[int | float | complex]:
+    """A dtype, or for a weak number, `int`, `float` or `complex`."""
     if isinstance(operand, Spec):
         return operand.dtype
     if not isinstance(operand, Number):
         raise attributes.wrong_type("each operand", "an array or a number", operand)
     if issubclass(operand.type, np.generic | bool):
         return np.dtype(operand.type)
-    return float if operand.is_real else int
+    return complex if operand.is_complex else float if operand.is_real else int
 
 
 def result_type(*operands: object) -> DType:
@@ -63,18 +61,18 @@ def loop_type(name: str, operands: tuple[object, ...], dtype: Any) -> DType:
 
 def sum_type(data: Spec, dtype: Any, out: object) -> DType:
     """The dtype of a sum or a product."""
-    default = {"f": data.dtype, "u": uint64}.get(data.dtype.kind, int64)
+    default = {"f": data.dtype, "c": data.dtype, "u": uint64}.get(data.dtype.kind, int64)
     return dtype_of(dtype, _widened_to(out, default))
 
 
 def mean_type(data: Spec, dtype: Any, out: object) -> DType:
-    return dtype_of(dtype, _widened_to(out, data.dtype if data.dtype.kind == "f" else float64))
+    return dtype_of(dtype, _widened_to(out, data.dtype if data.dtype.kind in "fc" else float64))
 
 
 def _widened_to(out: object, dtype: DType) -> DType:
     """A result that goes to wider floats must not be rounded to `dtype` on the way."""
     target = out_array(out)
-    is_wider = target and target.dtype.kind == dtype.kind == "f" and target.dtype > dtype
+    is_wider = target and target.dtype.kind == dtype.kind in "fc" and target.dtype > dtype
     return target.dtype if target and is_wider else dtype
 
 
@@ -90,7 +88,7 @@ def comparison_type(*operands: object) -> DType:
 def check_cast(source: DType, target: DType) -> None:
     """Checks NumPy's "same_kind" rule, for a result that is written to an existing array."""
     if not np.can_cast(source, target, "same_kind"):
-        kind = "bools" if target == bool_ else "integers"
+        kind = {"b": "bools", "f": "real numbers"}.get(target.kind, "integers")
         raise ArgumentTypeError(
             f"a result of dtype {source} cannot be written to an array of {target}, "
             f"whose {kind} would not hold it. Convert with .astype"

@@ -1,16 +1,19 @@
 """Reductions, the positions of extremes, and running totals."""
 
 from collections.abc import Iterator
+from functools import partial
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from plait.np.rules.adapting import stand_in_for, with_destination
+from plait.np.rules.complex_plans import running_plan
 from plait.np.rules.face import NP
 from plait.np.rules.promotion import mean_type, sum_type
 from plait.ops.core import attributes
 from plait.ops.core.axes import AxisOf
+from plait.ops.core.complex_numbers import check_keeps_imaginary
 from plait.ops.core.declaration import Operator, declare, plan_of
 from plait.ops.core.dtypes import DType, bool_, float32, float64, int8, int64, uint8
 from plait.ops.core.gradients import Gradient
@@ -70,11 +73,13 @@ def _with_initial(plan: Plan, function: str, initial: object) -> Plan:
             assert own.compute
             return own.compute(F, head * factor, *needs)
 
-        return Gradient(own.of, compute, start.source, *own.needs)
+        return Gradient(own.of, own.compute and compute, start.source, *own.needs)
 
     gradients = [*map(scaled, plan.gradients)] if function == "multiply" else plan.gradients
     inputs = [*plan.inputs, start]
-    return plan._replace(inputs=inputs, reference=reference, kernel=kernel, gradients=gradients)
+    return plan._replace(
+        inputs=inputs, reference=reference, kernel=plan.kernel and kernel, gradients=gradients
+    )
 
 
 def _samples(**options: Any) -> Iterator[Call]:
@@ -219,7 +224,10 @@ def _running_samples() -> Iterator[Call]:
 
 def _declare_running(name: str, what: str, build: Any) -> Operator:
     def rule(a: Spec, axis: Any = None, dtype: Any = None, out: OptionalTarget = None) -> Plan:
-        return with_destination(build(a, AxisOf.of(a, axis), sum_type(a, dtype, out)), out)
+        dtype = sum_type(a, dtype, out)
+        check_keeps_imaginary(a.dtype, dtype)
+        make = partial(running_plan, name) if dtype.kind == "c" else build
+        return with_destination(make(a, AxisOf.of(a, axis), dtype), out)
 
     rule.__doc__ = (
         f"The running {what} along `axis`, or of the flat array. Dtypes are as for `sum`."

@@ -7,6 +7,7 @@ import numpy as np
 
 from plait.engine._errors import ArgumentError
 from plait.np.rules.adapting import compose, stand_in_for, with_destination
+from plait.np.rules.complex_plans import sorting_plan
 from plait.np.rules.face import NP
 from plait.np.rules.promotion import result_type
 from plait.ops.core import attributes
@@ -37,6 +38,8 @@ def sort(
     a: Spec, axis: Any = -1, kind: Any = None, *, stable: Any = None, descending: Any = False
 ) -> Plan:
     """A copy that is in order along `axis`, or with `axis=None` flat. NaN is the largest value."""
+    if a.is_complex:
+        return sorting_plan("sort", a, axis, _is_ascending(kind, stable, descending))
     return plan_of(ranking.sort, a, axis, _is_ascending(kind, stable, descending))
 
 
@@ -45,6 +48,8 @@ def argsort(
     a: Spec, axis: Any = -1, kind: Any = None, *, stable: Any = None, descending: Any = False
 ) -> Plan:
     """The indices that `sort` takes its elements from. Equal elements keep their order."""
+    if a.is_complex:
+        return sorting_plan("argsort", a, axis, _is_ascending(kind, stable, descending))
     return plan_of(ranking.argsort, a, axis, _is_ascending(kind, stable, descending), int64)
 
 

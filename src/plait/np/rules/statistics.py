@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from plait import _core
-from plait.engine._errors import ArgumentError, ArgumentTypeError
+from plait.engine._errors import ArgumentError, ArgumentTypeError, UnsupportedError
 from plait.np.rules.adapting import check_out, compose
 from plait.np.rules.face import NP
 from plait.np.rules.promotion import dtype_of, mean_type, result_type
@@ -30,6 +30,7 @@ from plait.ops.core.dtypes import (
     float32,
     float64,
     int8,
+    part_dtype,
     uint8,
 )
 from plait.ops.core.gradients import Gradient, as_dtype
@@ -99,11 +100,15 @@ def _declare_spread(name: str, doc: str, takes_root: bool) -> Operator:
             raise ArgumentError("give ddof or correction, not both")
         axes, shape = reduced_axes_and_shape(a.shape, axis, keepdims)
         ddof, keepdims = attributes.real("ddof", correction or ddof), len(shape) == a.ndim
-        dtype = mean_type(a, dtype, out)
+        asked, dtype = dtype, part_dtype(mean_type(a, dtype, out))
+        if asked is not None and dtype_of(asked).kind == "c":
+            raise UnsupportedError(f"the result is real, so dtype cannot be {dtype_of(asked)}")
         wide, is_recording = compute_dtype(dtype), _core.is_recording()
 
         def compute(F: Any, a: Any, out: Any = None) -> Any:
-            if a.dtype == float16 and dtype.kind == "f":
+            if a.dtype.kind == "c":
+                deviations = abs(a - F.mean(a, axes, np.promote_types(wide, "F"), keepdims=True))
+            elif a.dtype == float16 and dtype.kind == "f":
                 deviations, _ = F.centre(F.astype(a, wide), axes)
             else:
                 deviations = a - F.mean(a, axes, wide, keepdims=True)

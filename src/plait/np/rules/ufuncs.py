@@ -10,6 +10,7 @@ import numpy as np
 
 from plait.engine._errors import ArgumentTypeError
 from plait.np.rules.adapting import stand_in_for, with_destination
+from plait.np.rules.complex_plans import ufunc_plan
 from plait.np.rules.face import NP
 from plait.np.rules.promotion import comparison_type, dtype_of, loop_type, result_type, type_of
 from plait.ops.core import attributes
@@ -159,7 +160,8 @@ def _ufunc(
             )
         else:
             loop = comparison_type(*operands)
-        result = (build or _nd_plan(name))(*(stand_in_for(each, loop) for each in operands))
+        make = partial(ufunc_plan, name) if loop.kind == "c" else build or _nd_plan(name)
+        result = make(*(stand_in_for(each, loop) for each in operands))
         return with_destination(result._replace(crosses_devices=False), out, broadcasts=True)
 
     def unary(x: Spec, /, out: OptionalTarget = None, *, dtype: Any = None) -> Plan:
@@ -334,10 +336,10 @@ _numpy_ufunc("right_shift bitwise_right_shift", "`x1` shifted right by `x2` bits
 
 _ufunc("negative", "`-x`", methods="__neg__")
 positive = _ufunc("positive", "`+x`", _copy, methods="__pos__")
-_ufunc("conjugate conj", "A copy, since the numbers are real", _copy, methods="conj conjugate")
+_ufunc("conjugate conj", "The complex conjugate", _copy, methods="conj conjugate")
 _ufunc("absolute abs", "The absolute value", _nd_plan("abs"), methods="__abs__")
 _ufunc("fabs", "The absolute value, as a float", _nd_plan("abs"))
-_numpy_ufunc("sign", "-1, 0 or 1 by the sign, and NaN for NaN")
+_numpy_ufunc("sign", "`x / abs(x)`, with 0 for 0 and NaN for NaN")
 _ufunc("square", "`x * x`")
 _ufunc("reciprocal", "`1 / x`, in the dtype of `x`")
 _ufunc("floor", "`x` rounded down")

@@ -89,9 +89,9 @@ class CheckedKernel:
     ) -> None:
         """The tolerance is far above rounding error, since it must hold for any data."""
         differs = (found != expected) & ((found == found) | (expected == expected))
-        if differs.any() and self._operator.epsilons and found.dtype.kind == "f":
+        if differs.any() and self._operator.epsilons and found.dtype.kind in "fc":
             with np.errstate(all="ignore"):
-                gap = np.abs(found.astype(np.float64) - expected)
+                gap = np.abs(found.astype(np.promote_types(found.dtype, np.float64)) - expected)
             limits = np.finfo(found.dtype)
             allowed = np.sqrt(float(limits.eps))
             differs &= ~(gap <= allowed * _largest_finite([expected]) + float(limits.tiny))
@@ -107,7 +107,10 @@ class CheckedKernel:
 
     def _term_magnitude(self, at: int, arrays: list[HostArray], scalars: bytes) -> float:
         """A result's rounding error scales with the size of its terms, even if they cancel."""
-        sizes = [np.abs(np.nan_to_num(each)) if each.dtype.kind == "f" else each for each in arrays]
+        sizes = [
+            np.abs(np.nan_to_num(each)).astype(each.dtype) if each.dtype.kind in "fc" else each
+            for each in arrays
+        ]
         try:
             uncancelled = self._reference(sizes, scalars)[at]
         except PlaitError:  # some of the floats were indices
@@ -167,7 +170,7 @@ def check_for_nan(
 
 
 def _largest_finite(arrays: Sequence[HostArray]) -> float:
-    floats = (each for each in arrays if each.dtype.kind == "f")
+    floats = (each for each in arrays if each.dtype.kind in "fc")
     return max((float(np.abs(a[np.isfinite(a)]).max(initial=0)) for a in floats), default=0)
 
 

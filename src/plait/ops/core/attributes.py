@@ -14,22 +14,22 @@ import numpy as np
 from plait import _core
 from plait.engine._context import Context, current_context
 from plait.engine._errors import ArgumentError, ArgumentTypeError, AxisError, RangeError
-from plait.ops.core.dtypes import DTYPES, DType, dtype_names, float32
+from plait.ops.core.dtypes import ALL_DTYPES, DTYPES, DType, dtype_names, float32
 from plait.ops.core.plans import Scalar
 from plait.ops.core.sizes import Size
 from plait.ops.core.specs import Number, Shape, Spec
 
-_CANONICAL = {dtype: dtype for dtype in DTYPES}
+_CANONICAL = {dtype: dtype for dtype in ALL_DTYPES}
 _WORDS = {"true": True, "false": False}
 
 
-def warn(message: str) -> None:
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warns at the user's line, however deep in Plait the caller is."""
     code, _ = _core.call_site()
     frame, level = sys._getframe(), 1
     while frame.f_code is not code and frame.f_back is not None:
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, stacklevel=level)
+    warnings.warn(message, category, stacklevel=level)
 
 
 def warn_of_lost_fraction(name: str, number: float, dtype: DType) -> None:

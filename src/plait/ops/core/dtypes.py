@@ -11,14 +11,22 @@ float16, float32, float64 = FLOATS = (np.dtype("f2"), np.dtype("f4"), np.dtype("
 int8, int16, int32, int64 = SIGNED = tuple(np.dtype(f"i{size}") for size in (1, 2, 4, 8))
 uint8, uint16, uint32, uint64 = UNSIGNED = tuple(np.dtype(f"u{size}") for size in (1, 2, 4, 8))
 bool_ = np.dtype("?")
+complex64, complex128 = COMPLEX = (np.dtype("c8"), np.dtype("c16"))
 
 INTEGERS: tuple[DType, ...] = (*SIGNED, *UNSIGNED)
 NUMERIC: tuple[DType, ...] = (*FLOATS, *INTEGERS)
 DTYPES: tuple[DType, ...] = (*NUMERIC, bool_)
+"""The dtypes that every operator may meet. `complex_numbers.py` lists those that meet the rest."""
+ALL_DTYPES: tuple[DType, ...] = (*DTYPES, *COMPLEX)
 
 
 def dtype_names(dtypes: tuple[DType, ...]) -> str:
     return ", ".join(dtype.name for dtype in dtypes)
+
+
+def part_dtype(dtype: DType) -> DType:
+    """The dtype of the real and the imaginary part, which for a real dtype is itself."""
+    return dtype if dtype.kind != "c" else float32 if dtype == complex64 else float64
 
 
 def largest_exact_integer(dtype: DType) -> int:
@@ -38,7 +46,7 @@ def float_compute_dtype(dtype: DType) -> DType:
 
 def accumulation_dtype(dtype: DType) -> DType:
     """The dtype in which terms are added up one by one."""
-    return compute_dtype(dtype) if dtype.kind == "f" else int64
+    return compute_dtype(dtype) if dtype.kind in "fc" else int64
 
 
 def widest_integer(dtype: DType) -> DType:
@@ -48,7 +56,7 @@ def widest_integer(dtype: DType) -> DType:
 
 def is_float_to_integer(source: DType, result: DType) -> bool:
     """Whether a cast turns floats into integers or bools, so that its gradient is zero."""
-    return source.kind == "f" and result.kind != "f"
+    return source.kind in "fc" and result.kind not in "fc"
 
 
 def convert(xp: ModuleType, values: Any, dtype: DType) -> Any:

@@ -91,8 +91,13 @@ def identity_gradient(F: Any, head: Any) -> Any:
 
 
 def as_dtype(F: Any, array: Any, dtype: DType) -> Any:
-    """Like `F.cast`, but an array that already has that dtype is not copied."""
-    return array if array._dtype is dtype else F.cast(array, dtype)
+    """Like `F.cast`, but an array that already has that dtype is not copied.
+
+    A real array's gradient is the real part of a complex one.
+    """
+    if array._dtype is dtype:
+        return array
+    return F.cast(F.real_part(array) if array._dtype.kind == "c" != dtype.kind else array, dtype)
 
 
 def not_differentiable(*arguments: object) -> list[Gradient]:

@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Annotated, Any, NamedTuple
 
+import numpy as np
+
 from plait import _core
 from plait.engine._context import Context
 from plait.engine._errors import ArgumentError, RangeError
@@ -51,6 +53,10 @@ class Spec:
     @property
     def bytes(self) -> int:
         return self.size * self.dtype.itemsize
+
+    @property
+    def is_complex(self) -> bool:
+        return self.dtype.kind == "c"
 
     @property
     def is_contiguous(self) -> bool:
@@ -137,7 +143,13 @@ class Number:
         self.is_real = is_real
         self.type = type
 
+    @property
+    def is_complex(self) -> bool:
+        return issubclass(self.type, complex | np.complexfloating)
+
     def __repr__(self) -> str:
+        if self.is_complex:
+            return "a complex number"
         return "a float" if self.is_real else "an integer"
 
 

@@ -4,13 +4,14 @@ A step is emitted once, when a plan is made, and runs each time that the plan is
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from plait import _core
 from plait.engine._context import Context
 from plait.engine._errors import RangeError
+from plait.ops.core.complex_numbers import check_keeps_imaginary, parts_of
 from plait.ops.core.dtypes import DType, bool_, compute_dtype, float64, int64, uint8, widest_integer
 from plait.ops.core.plans import Scalar, Writes
 from plait.ops.core.sizes import Size
@@ -58,7 +59,7 @@ def reduction_dtype(function: str, dtype: DType) -> DType:
 
 
 class ScalarArguments:
-    """The scalars that a task carries, each in a cell of `SCALAR_BYTES`."""
+    """The scalars that a task carries, each in a cell of `SCALAR_BYTES`, or a complex128 in two."""
 
     def __init__(self, plan: _core.Plan, context: Context) -> None:
         self.context = context
@@ -72,8 +73,9 @@ class ScalarArguments:
             self._plan.add_cell(source.position, dtype, 0)
         else:
             self._plan.add_cell(-1, dtype, source)
-        self._count += 1
-        return self._count - 1
+        index = self._count
+        self._count += 2 if dtype.itemsize > SCALAR_BYTES else 1
+        return index
 
     def spec(self, scalar: Scalar) -> Spec:
         """Adds a cell for `scalar`, and returns it as an array with no axes."""
@@ -174,6 +176,21 @@ class Steps(ABC):
     def clear(self, out: Spec) -> None:
         self.copy(self.constant(0, out.dtype), out)
 
+    def copy_truth(self, source: Spec, out: Spec) -> None:
+        """`copy` from a complex dtype to another kind, which can only be bool."""
+        check_keeps_imaginary(source.dtype, out.dtype)
+        real, imaginary = parts_of(source)
+        either = self.scratch(source.shape, real.dtype)
+        self.elementwise("logical_or", (real, imaginary), either)
+        self.copy(either, out)
+
+    @staticmethod
+    def by_parts(source: Spec, out: Spec) -> Iterable[tuple[Spec, Spec]]:
+        """Two arrays of one dtype as they are, or if it is complex, each of their parts in turn."""
+        if not out.is_complex:
+            return [(source, out)]
+        return zip(parts_of(source), parts_of(out), strict=True)
+
     def sum(self, data: Spec, out: Spec) -> None:
         """`reduce` with "sum", for an `out` of any dtype."""
         with self.staged(out, reduction_dtype("sum", data.dtype)) as total:
@@ -187,6 +204,13 @@ class Steps(ABC):
         """`topk`, with the positions in any dtype that holds them."""
         with self.staged(indices, int64) as positions:
             self.topk(data, ascending, values, positions)
+
+    def fourier(self, kind: str, n: int, data: Spec, scale: Spec, out: Spec) -> None:
+        """NumPy's "fft", "ifft", "rfft" or "irfft" of `n` points, times `scale`.
+
+        Shapes are (outer, length, inner), with no size 0. It can fail, so `out` must be new.
+        """
+        raise NotImplementedError("only the CPU has this step")
 
     def matmul_input_dtype(self, dtype: DType) -> DType:
         """The dtype that floats of `dtype` must be converted to for `matmul`."""
@@ -205,7 +229,10 @@ class Steps(ABC):
 
     @abstractmethod
     def elementwise(self, function: str, inputs: tuple[Spec, ...], out: Spec) -> None:
-        """Broadcasts the inputs, which have the output's dtype. Any strides are allowed."""
+        """Broadcasts the inputs, which have the output's dtype. Any strides are allowed.
+
+        For a complex dtype the function is "add", or "where" with a condition of bools.
+        """
 
     @abstractmethod
     def update(
@@ -228,6 +255,7 @@ class Steps(ABC):
         """NumPy's own function of that name, which must have a loop for exactly these dtypes.
 
         It broadcasts the inputs, and allows any strides. NumPy must not raise for the values.
+        Only the CPU takes complex dtypes.
         """
 
     @abstractmethod
@@ -286,7 +314,7 @@ class Steps(ABC):
     def scatter_add(self, source: Spec, offsets: Spec, out: Spec) -> None:
         """As `scatter`, but adds to what is there, in row-major order on every back end.
 
-        The dtype is float32, float64 or int64.
+        The dtype is float32, float64, int64 or complex.
         """
 
     @abstractmethod

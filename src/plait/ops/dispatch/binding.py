@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 from plait import _core
 from plait.engine._errors import ArgumentError, ArgumentTypeError, PlaitError, RangeError
 from plait.ops.core.attributes import array, warn, warn_of_lost_fraction
+from plait.ops.core.complex_numbers import TAKES_COMPLEX, refuse_complex
 from plait.ops.core.declaration import ND, OPERATORS, Face, Operator
 from plait.ops.core.dtypes import DType
 from plait.ops.core.sizes import Size
@@ -98,6 +99,14 @@ class _Planner:
             and p.default is p.empty
             and p.kind != p.VAR_POSITIONAL
         ]
+        self.dtype_position = next(
+            (
+                position
+                for position, (name, p) in enumerate(own.items())
+                if name == "dtype" and p.kind != p.KEYWORD_ONLY
+            ),
+            None,
+        )
         self.adds_out = self.operator.takes_out and "out" not in own
         named = [p for p in self._parameters() if p.kind != p.VAR_POSITIONAL]
         takes_sizes = "shape" in own and own["shape"].kind == Parameter.VAR_POSITIONAL
@@ -125,6 +134,10 @@ class _Planner:
             if not self.keywords.issuperset(kwargs):
                 self._drop_unknown(kwargs)
             kwargs.pop("name", None)  # it labels MXNet's symbols, and means nothing for arrays
+            if name not in TAKES_COMPLEX:
+                at = self.dtype_position
+                dtype = args[at] if at is not None and at < len(args) else kwargs.get("dtype")
+                refuse_complex((*args, *kwargs.values()), dtype)
             out = kwargs.pop("out", None) if self.adds_out else None
             for position, parameter in self.array_parameters:
                 if position < len(args):

@@ -125,6 +125,9 @@ NEEDS_AN_ARRAY = _table(
 )
 """The first argument is a device array, or a sequence of them."""
 
+FOURIER_TRANSFORMS = _names("fft ifft rfft irfft")
+"""In `cupy.fft`."""
+
 QUERIES = _names("shape ndim size result_type can_cast isscalar may_share_memory")
 """Answered on the host, from shapes, types and addresses alone."""
 

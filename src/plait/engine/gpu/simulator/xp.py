@@ -279,6 +279,9 @@ def _library() -> ModuleType:
         for name, keywords in table.items():
             if hasattr(np, name):  # a few are newer than NumPy 2.0
                 members[name] = _function(name, getattr(np, name), keywords, on_array)
+    members["fft"] = fft = _Library("simulated_cupy.fft")
+    for name in names.FOURIER_TRANSFORMS:
+        setattr(fft, name, _function(name, getattr(np.fft, name), frozenset(), True))
     return library
 
 

@@ -11,7 +11,17 @@ import numpy as np
 
 from plait import _core
 from plait.engine._errors import PlaitError
-from plait.ops.core.dtypes import DType, bool_, float16, float32, float64, int32, int64, uint8
+from plait.ops.core.dtypes import (
+    DType,
+    bool_,
+    float16,
+    float32,
+    float64,
+    int32,
+    int64,
+    part_dtype,
+    uint8,
+)
 from plait.ops.core.specs import Spec
 from plait.ops.core.steps import REDUCTIONS, ScalarArguments, Steps, reduction_dtype
 
@@ -34,6 +44,13 @@ OWN_LOOPS = ("add", "subtract", "multiply", "divide", "sqrt")
 # Which of two zeros these return can depend on the position in a row, so they are never fused.
 POSITION_DEPENDENT = ("fmax", "fmin", "maximum", "minimum")
 FLOAT16_COST = 6.0  # extra nanoseconds for an element, since NumPy converts it in software
+# Nanoseconds for a complex element. The other functions take about 30.
+COMPLEX_COSTS = {
+    **dict.fromkeys(("add", "subtract", "multiply", "negative", "positive"), 0.8),
+    **dict.fromkeys(("square", "conjugate"), 0.8),
+    **dict.fromkeys(("absolute", "divide", "reciprocal", "rint"), 3.0),
+}
+FOURIER_COST = 0.7  # nanoseconds, times n log2(n)
 
 REDUCE_BLOCK = 2**16  # elements that one thread reduces, pairwise
 REDUCE_MIN_ROWS = 128  # in such a block, so that there are few partial results
@@ -61,7 +78,14 @@ class CpuSteps(Steps):
         self.emitted: list[Any] = []
 
     def copy(self, source: Spec, out: Spec) -> None:
-        self._map(_cast_loop(source.dtype, out.dtype), (source,), out)
+        if out.is_complex:
+            if source.dtype.char not in "fdFD":
+                source = self.copy_of(source, part_dtype(out.dtype))
+            self._map(_complex_cast_loop(source.dtype, out.dtype), (source,), out)
+        elif source.is_complex:
+            self.copy_truth(source, out)
+        else:
+            self._map(_cast_loop(source.dtype, out.dtype), (source,), out)
 
     def elementwise(self, function: str, inputs: tuple[Spec, ...], out: Spec) -> None:
         if function == "exp":  # our loop is faster than NumPy's
@@ -148,9 +172,9 @@ class CpuSteps(Steps):
         self._map(_core.scatter_loop(out.dtype, _is_one_per_row(offsets)), (source, offsets), out)
 
     def scatter_add(self, source: Spec, offsets: Spec, out: Spec) -> None:
-        self._map(
-            _core.scatter_add_loop(out.dtype, _is_one_per_row(offsets)), (source, offsets), out
-        )
+        for values, target in self.by_parts(source, out):
+            loop = _core.scatter_add_loop(target.dtype, _is_one_per_row(offsets))
+            self._map(loop, (values, offsets), target)
 
     def arange(self, start: Spec, step: Spec, out: Spec) -> None:
         self._emit(_core.arange_step, start, step, out)
@@ -242,6 +266,12 @@ class CpuSteps(Steps):
         diagonals = matrices.view(factors.shape, (per_matrix, per_row + per_column))
         self.copy(diagonals, factors)
 
+    def fourier(self, kind: str, n: int, data: Spec, scale: Spec, out: Spec) -> None:
+        name = f"rfft_n_{'odd' if n % 2 else 'even'}" if kind == "rfft" else kind
+        axes = (2, 0, 1) if data.shape[2] == 1 else (0, 2, 1)
+        loop = _fourier_loop(name, f"{data.dtype.char}{scale.dtype.char}->{out.dtype.char}")
+        self._emit(_core.fourier_step, loop, data.transpose(*axes), scale, out.transpose(*axes))
+
     def _emit(self, make: MakeSteps, *args: Any) -> None:
         made = make(*args)
         self.emitted += made if isinstance(made, list) else [made]
@@ -274,6 +304,7 @@ class TracedSteps(CpuSteps):
 
 
 _cast_loop = cache(_core.cast_loop)
+_complex_cast_loop = cache(_core.complex_cast_loop)
 _vector_loop = cache(_core.vector_loop)
 
 
@@ -291,6 +322,8 @@ def _is_one_per_row(offsets: Spec) -> bool:
 
 @cache
 def _element_loop(function: str, dtype: DType) -> _core.Loop:
+    if function == "where" and dtype.kind == "c":
+        return _core.complex_where_loop(dtype)
     if function not in NUMPY_LOOPS or (function in OWN_LOOPS and dtype in (float32, float64)):
         try:
             return _core.own_loop(function, dtype)
@@ -309,7 +342,18 @@ def _numpy_loop(name: str, dtype: DType, out: DType) -> _core.Loop:
     per_byte = NUMPY_LOOPS.get(name, 0.05 if out.kind == "b" else 1.0)
     cost = per_byte * dtype.itemsize + FLOAT16_COST * (dtype == float16)
     index = ufunc.types.index(f"{dtype.char * ufunc.nin}->{out.char}")
-    return _core.numpy_loop(ufunc, index, cost, name not in POSITION_DEPENDENT)
+    if dtype.kind == "c" and out.kind != "b":
+        cost = COMPLEX_COSTS.get(name, 30.0)
+    loop = _core.numpy_loop(ufunc, index, cost, name not in POSITION_DEPENDENT)
+    if dtype.kind == "c" and name == "power":
+        return _core.complex_power_loop(loop, _numpy_loop("square", dtype, dtype), dtype)
+    return loop
+
+
+@cache
+def _fourier_loop(name: str, types: str) -> _core.Loop:
+    ufunc = getattr(vars(np.fft)["_pocketfft_umath"], name)
+    return _core.numpy_loop(ufunc, ufunc.types.index(types), FOURIER_COST, False)
 
 
 @cache

@@ -5,6 +5,7 @@ from typing import Any
 from plait import _core
 from plait.ops.backends.cpu.steps import CpuSteps
 from plait.ops.backends.gpu.commands import CommandSteps, Gemm
+from plait.ops.backends.gpu.complex_numbers import ComplexSteps
 from plait.ops.backends.gpu.factorising import FactorisingSteps
 from plait.ops.backends.gpu.indexing import IndexingSteps
 from plait.ops.backends.gpu.mapping import MappingSteps
@@ -31,6 +32,7 @@ class ProductSteps(CommandSteps):
 
 
 class GpuSteps(
+    ComplexSteps,
     FactorisingSteps,
     MappingSteps,
     SamplingSteps,

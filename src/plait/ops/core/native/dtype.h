@@ -25,8 +25,12 @@ enum class DType : uint8_t {
   uint16,
   uint32,
   uint64,
-  boolean
+  boolean,
+  complex64,
+  complex128
 };
+
+inline bool is_complex(DType dtype) { return dtype > DType::boolean; }
 
 inline DType dtype_from(nb::handle numpy_dtype) {
   if (PyArray_DescrCheck(numpy_dtype.ptr())) {
@@ -43,6 +47,8 @@ inline DType dtype_from(nb::handle numpy_dtype) {
       case NPY_UINT32: return DType::uint32;
       case NPY_UINT64: return DType::uint64;
       case NPY_BOOL: return DType::boolean;
+      case NPY_COMPLEX64: return DType::complex64;
+      case NPY_COMPLEX128: return DType::complex128;
     }
   }
   throw std::invalid_argument("not one of Plait's dtypes: " + show(numpy_dtype));
@@ -119,7 +125,8 @@ To convert(From element) {
   }
 }
 
-// Calls `body.operator()<T>()` with the C++ type of `dtype`.
+// Calls `body.operator()<T>()` with the C++ type of `dtype`. It refuses a complex dtype, so that
+// kernels are not compiled for those.
 template <class Body>
 decltype(auto) with_type(DType dtype, Body body) {
   switch (dtype) {
@@ -135,8 +142,15 @@ decltype(auto) with_type(DType dtype, Body body) {
     case DType::uint32: return body.template operator()<uint32_t>();
     case DType::uint64: return body.template operator()<uint64_t>();
     case DType::boolean: return body.template operator()<Bool>();
+    case DType::complex64:
+    case DType::complex128: break;
   }
-  __builtin_unreachable();
+  refuse("UnsupportedError", "it does not take complex numbers");
+}
+
+inline int64_t itemsize_of(DType dtype) {
+  if (is_complex(dtype)) return dtype == DType::complex64 ? 8 : 16;
+  return with_type(dtype, []<class T>() { return int64_t{sizeof(T)}; });
 }
 
 }  // namespace plait

@@ -51,10 +51,30 @@ Fit read(nb::handle number, T& result) {
   return static_cast<Value<T>>(result) == value ? fit : Fit::out_of_range;
 }
 
+uint64_t pack_complex(nb::handle number, DType dtype, nb::handle numpy_dtype,
+                      const std::string& operator_name, bool is_second_word) {
+  const Py_complex value = PyComplex_AsCComplex(number.ptr());
+  if (value.real == -1 && PyErr_Occurred()) {
+    PyErr_Clear();
+    call(python.refuse_number, operator_name, number, numpy_dtype);
+  }
+  if (dtype == DType::complex128)
+    return std::bit_cast<uint64_t>(is_second_word ? value.imag : value.real);
+  const float parts[] = {static_cast<float>(value.real), static_cast<float>(value.imag)};
+  return std::bit_cast<uint64_t>(parts);
+}
+
 }  // namespace
 
 uint64_t pack_number(nb::handle number, DType dtype, nb::handle numpy_dtype,
-                     const std::string& operator_name) {
+                     const std::string& operator_name, bool is_second_word) {
+  if (is_complex(dtype))
+    return pack_complex(number, dtype, numpy_dtype, operator_name, is_second_word);
+  if (!PyFloat_CheckExact(number.ptr()) && classify_number(number.ptr()) == NumberKind::complex) {
+    refuse("ArgumentTypeError", operator_name + ": the complex number " + show(number) +
+                                    " cannot become " + nb::str(numpy_dtype).c_str() +
+                                    ". Use its .real");
+  }
   uint64_t word = 0;
   const Fit fit = with_type(dtype, [&]<class T>() {
     T element{};

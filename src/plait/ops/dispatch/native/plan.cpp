@@ -99,8 +99,13 @@ void Plan::add_view(size_t slot, const LayoutRef& layout, int64_t offset) {
 
 void Plan::add_cell(int number, nb::handle dtype, nb::handle constant) {
   const DType type = dtype_from(dtype);
-  cells.push_back({number, type, nb::borrow(dtype),
-                   number < 0 ? pack_number(constant, type, dtype, "constant") : 0});
+  const auto add = [&](bool is_second_word) {
+    const uint64_t word =
+        number < 0 ? pack_number(constant, type, dtype, "constant", is_second_word) : 0;
+    cells.push_back({number, type, nb::borrow(dtype), word, is_second_word});
+  };
+  add(false);
+  if (type == DType::complex128) add(true);
 }
 
 void Plan::set_name(const std::string& name) {
@@ -133,9 +138,10 @@ int64_t Plan::footprint() const {
 
 void Plan::pack_scalars(const Arguments& arguments, Scalars& scalars) const {
   for (const Cell& cell : cells) {
-    scalars.push_back(cell.number < 0 ? cell.constant
-                                      : pack_number(arguments.numbers[cell.number], cell.dtype,
-                                                    cell.numpy_dtype, program->name));
+    scalars.push_back(cell.number < 0
+                          ? cell.constant
+                          : pack_number(arguments.numbers[cell.number], cell.dtype,
+                                        cell.numpy_dtype, program->name, cell.is_second_word));
   }
   for (const Guard& guard : guards) {
     const bool is_real = cells[guard.lower].dtype == DType::float64;

@@ -23,6 +23,7 @@ struct Plan {
     DType dtype;
     nb::object numpy_dtype;
     uint64_t constant;
+    bool is_second_word = false;  // of a complex128
   };
 
   // A relation between two cells, both int64 or both float64, that the call's numbers must meet.

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from plait import _core
 from plait.ops.core import attributes
+from plait.ops.core.complex_numbers import TAKES_COMPLEX
 from plait.ops.core.declaration import Operator, declare
 from plait.ops.core.dtypes import DTYPES, NUMERIC, DType, bool_, convert, float16, float32, float64
 from plait.ops.core.gradients import RESULT, Gradient
@@ -127,7 +128,8 @@ def binary(
             )
         dtype = attributes.common_dtype(given)
         inputs = attributes.operand("lhs", lhs, dtype), attributes.operand("rhs", rhs, dtype)
-        attributes.check_dtype("the operands", dtype, dtypes)
+        if not (dtype.kind == "c" and name in TAKES_COMPLEX):
+            attributes.check_dtype("the operands", dtype, dtypes)
         chosen = for_integers if for_integers and dtype.kind != "f" else loop
         return elementwise_plan(chosen, inputs, gradients(lhs, rhs))
 

@@ -64,7 +64,9 @@ def where_plan(condition: Spec, x: Operand, y: Operand, dtype: DType) -> Plan:
         return xp.where(condition.reshape(condition_shape) != 0, x, y)
 
     def kernel(steps: Steps, condition: Spec, x: Spec, y: Spec, out: Spec) -> None:
-        if condition.dtype != dtype:  # by way of bool, since a cast may round to zero
+        if out.is_complex:
+            condition = steps.contiguous(condition, bool_)
+        elif condition.dtype != dtype:  # by way of bool, since a cast may round to zero
             condition = steps.contiguous(steps.contiguous(condition, bool_), dtype)
         condition = condition.view(condition_shape, condition.strides + (0,) * extra)
         steps.elementwise("where", (condition, x, y), out)

@@ -10,12 +10,14 @@ import numpy as np
 from plait.engine._errors import ArgumentError
 from plait.ops.core import attributes
 from plait.ops.core.axes import check_has_elements, inverse_order, reduced_axes, reduced_shape
+from plait.ops.core.complex_numbers import check_keeps_imaginary, pairs_of
 from plait.ops.core.declaration import Operator, declare
 from plait.ops.core.dtypes import (
     DTYPES,
     NUMERIC,
     DType,
     bool_,
+    complex128,
     convert,
     float16,
     float32,
@@ -25,7 +27,7 @@ from plait.ops.core.dtypes import (
     is_float_to_integer,
     widest_integer,
 )
-from plait.ops.core.gradients import RESULT, Gradient, as_dtype
+from plait.ops.core.gradients import RESULT, Gradient, as_dtype, not_differentiable
 from plait.ops.core.plans import Plan
 from plait.ops.core.samples import LARGE_SHAPE, Call, Data, call
 from plait.ops.core.specs import Output, Shape, Spec, collapse_axes
@@ -59,6 +61,8 @@ def reduction_plan(
     element is converted to that dtype first. With `splits_ties`, equal extremes share the gradient
     evenly. Otherwise each gets all of it.
     """
+    if dtype.kind == "c" or (data.is_complex and cast_to != bool_):
+        return _complex_plan(kind, data, axes, shape, dtype)
     elements = data.dtype if cast_to is None else cast_to
     if kind in ("max", "min"):
         check_has_elements(data.shape, axes)
@@ -94,6 +98,35 @@ def reduction_plan(
         else [_gradient(kind, data, axes, dtype, splits_ties)]
     )
     return Plan([data], [Output(shape, dtype)], reference, kernel, gradients=gradients)
+
+
+def _complex_plan(kind: str, data: Spec, axes: Shape, shape: Shape, dtype: DType) -> Plan:
+    """A sum or a mean is that of the real pairs. A product runs its reference."""
+    check_keeps_imaginary(data.dtype, dtype)
+    count = math.prod([data.shape[a] for a in axes])
+    outputs = [Output(shape, dtype)]
+
+    def reference(xp: ModuleType, data: Any) -> Any:
+        terms = data.astype(dtype)
+        if kind == "prod":
+            return xp.prod(terms, axis=axes, keepdims=True).reshape(shape)
+        total = xp.sum(terms.astype(complex128), axis=axes, keepdims=True)
+        return (total / count if kind == "mean" else total).astype(dtype).reshape(shape)
+
+    def kernel(steps: Steps, data: Spec, out: Spec) -> None:
+        terms = pairs_of(data if data.dtype == dtype else steps.copy_of(data, dtype))
+        real_plan = reduction_plan(kind, terms, axes, (*shape, 2), terms.dtype)
+        assert real_plan.kernel
+        real_plan.kernel(steps, terms, pairs_of(out))
+
+    def gradient(F: Any, head: Any) -> Any:
+        if kind == "mean":  # which only `plait.np` has for complex numbers
+            head = getattr(F, "np.divide")(head, count)
+        return F.broadcast(F.view(head, collapse_axes(data.shape, axes)), data.shape)
+
+    if kind == "prod":
+        return Plan([data], outputs, reference, gradients=not_differentiable(data))
+    return Plan([data], outputs, reference, kernel, gradients=[Gradient(data, gradient)])
 
 
 def _gradient(kind: str, data: Spec, axes: Shape, dtype: DType, splits_ties: bool) -> Gradient:

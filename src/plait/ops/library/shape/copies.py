@@ -7,8 +7,9 @@ from typing import Annotated, Any
 from plait import _core
 from plait.engine._context import Context, cpu
 from plait.ops.core import attributes
+from plait.ops.core.complex_numbers import check_keeps_imaginary
 from plait.ops.core.declaration import declare
-from plait.ops.core.dtypes import DTYPES, DType, convert, float64
+from plait.ops.core.dtypes import ALL_DTYPES, DTYPES, DType, convert, float64
 from plait.ops.core.gradients import Gradient, identity_gradient
 from plait.ops.core.plans import Plan, RuleResult, Scalar, View, Writes
 from plait.ops.core.samples import Call, Data, arrays, call
@@ -26,6 +27,7 @@ def copy_plan(
     source: Spec | Scalar, shape: Shape, dtype: DType, context: Context | None = None
 ) -> Plan:
     """The plan that broadcasts and converts `source`."""
+    check_keeps_imaginary(source.dtype, dtype)
 
     def reference(xp: ModuleType, source: Any) -> Any:
         return assigned_values(xp, source, shape, dtype)
@@ -102,13 +104,16 @@ def tostype(data: Spec, stype: Any) -> Plan:
 @declare(_cast_samples, spellings="cast Cast")
 def cast(data: Spec, dtype: Any) -> Plan:
     """A copy in another dtype. Floats become integers by truncation, and NaN becomes 0."""
-    return copy_plan(data, data.shape, attributes.dtype_of(dtype))
+    return copy_plan(data, data.shape, attributes.dtype_of(dtype, allowed=ALL_DTYPES))
 
 
 @declare(_cast_samples, spellings="", methods="astype", takes_out=False)
 def astype(data: Spec, dtype: Any, copy: Any = True) -> RuleResult:
     """A copy in another dtype. With `copy=False`, the array itself if it has that dtype."""
-    if not attributes.flag("copy", copy) and attributes.dtype_of(dtype) == data.dtype:
+    if (
+        not attributes.flag("copy", copy)
+        and attributes.dtype_of(dtype, allowed=ALL_DTYPES) == data.dtype
+    ):
         return View(data)
     return cast.rule(data, dtype)
 

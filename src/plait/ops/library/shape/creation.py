@@ -10,7 +10,7 @@ from plait.engine._context import Context
 from plait.engine._errors import ArgumentError
 from plait.ops.core import attributes
 from plait.ops.core.declaration import declare
-from plait.ops.core.dtypes import DTYPES, DType, float32, int64
+from plait.ops.core.dtypes import ALL_DTYPES, DTYPES, DType, float32, int64
 from plait.ops.core.plans import Plan, Scalar
 from plait.ops.core.samples import Call, Data, arrays, call, small_arrays
 from plait.ops.core.specs import Operand, OptionalTarget, Output, Shape, Spec, check_assignable
@@ -25,7 +25,7 @@ def read_creation_arguments(
     dtype: Any,
     out: Spec | None,
     default_dtype: DType = float32,
-    allowed: tuple[DType, ...] = DTYPES,
+    allowed: tuple[DType, ...] = ALL_DTYPES,
 ) -> tuple[Shape, DType, Context]:
     """Reads a creator's `shape`, `dtype` and `ctx`. Those left out are taken from `out`."""
     if out is not None:

@@ -20,8 +20,6 @@ constexpr int64_t kLargestTileBytes = 4 << 10;
 // Some of NumPy's loops take arrays that touch for arrays that overlap, and then give other bits.
 constexpr int64_t kGapBytes = kAlignment;
 
-static_assert(kRegistersBytes / Fusion::kMostLines >= kGapBytes + kTileUnit * sizeof(double));
-
 // Short segments of a reduction are computed together, up to this size.
 constexpr int64_t kBatchBytes = 16 << 10;
 
@@ -118,7 +116,9 @@ class Fused final : public RangeKernel {
 
     const int64_t share =
         kRegistersBytes / std::max<int64_t>(std::ssize(busy_until), 1) - kGapBytes;
-    tile_ = std::min(share, kLargestTileBytes) / widest / kTileUnit * kTileUnit;
+    // Very many registers of complex128 take a little more than their share.
+    tile_ =
+        std::max<int64_t>(std::min(share, kLargestTileBytes) / widest / kTileUnit, 1) * kTileUnit;
     const int64_t pitch = aligned(tile_ * widest) + kGapBytes;
     for (Register& each : registers_) each.offset *= pitch;
     workspace_bytes_ = registers_bytes_ = std::ssize(busy_until) * pitch;

@@ -134,10 +134,17 @@ double transfer_cost(bool whole_rows) {
 // A scatter runs in order, so that the last of several writes to one element wins.
 template <bool Scatters>
 Loop transfer_loop(nb::handle dtype, bool whole_rows) {
-  return with_type(dtype_from(dtype), [&]<class T>() {
-    return Loop{transfer<sizeof(T), Scatters>, transfer_cost<T>(whole_rows), nullptr,
+  const auto loop = []<class T>(bool rows) {
+    return Loop{transfer<sizeof(T), Scatters>, transfer_cost<T>(rows), nullptr,
                 Scatters ? Order::all : Order::any};
-  });
+  };
+  switch (itemsize_of(dtype_from(dtype))) {
+    case 1: return loop.template operator()<char[1]>(whole_rows);
+    case 2: return loop.template operator()<char[2]>(whole_rows);
+    case 4: return loop.template operator()<char[4]>(whole_rows);
+    case 8: return loop.template operator()<char[8]>(whole_rows);
+    default: return loop.template operator()<char[16]>(whole_rows);
+  }
 }
 
 // It runs in order, so sums have the same bits on every run. Integers are added as unsigned, to

@@ -69,6 +69,7 @@ Step make_step(Args&&... args) {
 void bind_map(nb::module_& module);
 void bind_fused(nb::module_& module);
 void bind_element_loops(nb::module_& module);
+void bind_complex_loops(nb::module_& module);
 void bind_update_loops(nb::module_& module);
 void bind_index_loops(nb::module_& module);
 void bind_arange(nb::module_& module);

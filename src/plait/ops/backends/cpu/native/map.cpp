@@ -31,7 +31,7 @@ class Map final : public RangeKernel {
       }
       places_[i] = Place(operands[i]);
       strides[i] = strides_of(operands[i]);
-      itemsizes[i] = with_type(dtype_of(operands[i]), []<class T>() { return sizeof(T); });
+      itemsizes[i] = itemsize_of(dtype_of(operands[i]));
     }
 
     int64_t size = size_of(operands[0]);
