@@ -64,7 +64,7 @@ def assert_same(found, expected, where=""):
     dtype = expected.dtype.name
     assert (found.shape, found.dtype.name) == (expected.shape, dtype), where
     # A few roundings, relative to the result or to terms of about 1 that cancel in it.
-    error = 8 * float(numpy.finfo(dtype).eps) if expected.dtype.kind == "f" else 0
+    error = 8 * float(numpy.finfo(dtype).eps) if expected.dtype.kind in "fc" else 0
     if error:
         numpy.testing.assert_allclose(found.asnumpy(), expected, error, error, err_msg=where)
     else:

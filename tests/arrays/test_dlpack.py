@@ -266,10 +266,12 @@ def test_a_capsule_works_once_and_a_refusal_does_not_use_it_up():
     nd.from_dlpack(capsule)
     with raises(ValueError, "has been used"):
         nd.from_dlpack(capsule)
-    capsule = np.ones(2, "complex64").__dlpack__()
-    with raises(BufferError, "no complex64"):
-        nd.from_dlpack(capsule)
+    capsule = np.zeros(17, "uint8")[1:].view("float64").__dlpack__()  # which is not aligned
+    with raises(BufferError, "from_dlpack"):
+        nd.from_dlpack(capsule, copy=False)
     assert described(capsule).shape == (2,)
+    with raises(BufferError, "no bfloat16"):
+        described(capsule)._replace(code=4, bits=16).as_spec()
 
 
 def test_an_export_leaves_autograd_alone_and_an_import_is_detached():

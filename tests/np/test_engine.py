@@ -154,11 +154,9 @@ def test_files_pickles_and_copies(tmp_path):
 @pytest.mark.parametrize(
     ("expression", "words"),
     [
-        ("np.array([1j])", "real numbers"),
-        ("np.ones(2) * 1j", "real numbers"),
-        ("np.zeros(2, np.complex64)", "only real numbers"),
+        ("np.floor(np.ones(2) * 1j)", "does not take complex numbers"),
         ("np.ones(2).astype('datetime64[s]')", "no dtype datetime64[s]. It has float16"),
-        ("np.array(['a'])", "real numbers"),
+        ("np.array(['a'])", "must hold numbers"),
         ("np.ones(4).reshape(2, 2, order='F')", "order must be 'C'"),
         ("np.ones(2, device='tpu')", "device must be a Context"),
         ("np.ones(2).sum(where=True)", "unknown keyword 'where'"),

@@ -53,9 +53,9 @@ def test_the_namespace_has_the_whole_standard():
         ("numpy.fft.fft(x)", False),
         ("numpy.add.reduce(x)", False),
         ("numpy.sum(x, 0, where=x > 1)", False),
-        ("numpy.multiply(x, 1j)", False),
+        ("numpy.multiply(x, 1j)", True),
         ("numpy.reshape(x, (3, 2), order='F')", False),
-        ("numpy.ones(3, 'complex64') + x", False),
+        ("numpy.ones(3, 'complex64') + x", True),
         ("numpy.add(x, 1, out=numpy.zeros((2, 3)))", False),
     ],
 )

@@ -86,7 +86,7 @@ REFUSALS = {
         (lambda x: nd.sum(x, axes=1), "sum:", "'axes'"),
         (lambda x: nd.repeat(x), "repeat:", "'repeats'"),
         (lambda x: nd.gather_nd(x, ints("bool")), "gather_nd:", "bool"),
-        (lambda x: x.astype("complex64"), "astype:", "complex64"),
+        (lambda x: x.astype("U3"), "astype:", "U3"),
         (lambda x: nd.zeros(2, "float32"), "zeros:", "ctx", "'float32'"),
         (lambda x: nd.array(["1"]), "array:", "str"),
         (lambda x: nd.array([None]), "array:", "NoneType"),

@@ -17,8 +17,8 @@ pytestmark = pytest.mark.timeout(PATIENCE)
 
 NEEDING_CUPY = """
     AdaptiveAvgPooling2D BilinearResize2D box_iou broadcast_power det dot inverse matmul multinomial
-    np.cumprod np.cumulative_prod np.dot np.inner np.matmul np.power np.searchsorted np.tensordot
-    np.vdot potrf potri power quantile_positions
+    np.cumprod np.cumulative_prod np.dot np.fourier_transform np.inner np.matmul np.power
+    np.searchsorted np.tensordot np.vdot potrf potri power quantile_positions
     ravel_multi_index resizing_taps running_product slogdet triangle trmm trsm unravel_index
 """
 

@@ -58,7 +58,7 @@ def test_nd_array_gives_float32_unless_told_otherwise(cupy):
     assert_holds(nd.array(source), [[1, -2]])
     assert_holds(nd.array(source, dtype="int8"), [[1, -2]], "int8")
     assert_holds(nd.array(cupy.empty((0, 3))), np.empty((0, 3), "float32"))
-    with raises(BufferError, "array: Plait has no complex64"):
+    with raises(TypeError, "would lose the imaginary part"):
         nd.array(cupy.empty(2, "complex64"))
 
 

@@ -36,7 +36,7 @@ def base_of(array: _core.Array) -> _core.Array:
 
 
 def has_same_layout(a: _core.Array, b: _core.Array) -> bool:
-    return a.shape == b.shape and a._offset == b._offset and a._strides == b._strides
+    return (a.shape, a._offset, a._strides, a._dtype) == (b.shape, b._offset, b._strides, b._dtype)
 
 
 def origin_without_gradient(name: str, result: _core.Array, sources: Sequence[Origin]) -> Origin:

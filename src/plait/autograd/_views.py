@@ -5,7 +5,7 @@ from typing import Any
 
 from plait import _core
 from plait.autograd._graph import Origin, has_same_layout, origin_of
-from plait.ops.core.gradients import SparseGradient, Vjp, spec_of
+from plait.ops.core.gradients import SparseGradient, Vjp, as_dtype, spec_of
 from plait.ops.core.specs import collapse_axes
 
 
@@ -57,7 +57,7 @@ def origin_from_base(view: Any) -> Origin | None:
 
         def add_to(total: Any, values: Any) -> None:
             part = _core.autograd.view_like(total, distinct, offset)
-            F.add(part, values, out=part)
+            F.add(part, as_dtype(F, values, part._dtype), out=part)  # it may be `.real` or `.imag`
 
         return SparseGradient(shape, head, add_to)
 

@@ -12,6 +12,7 @@ from plait.np._array import Array, ndarray
 from plait.np._conversion import arrays_in, asarray, host_numbers, is_number
 from plait.np._operators import op
 from plait.np.rules import arranging, creation
+from plait.ops.core.complex_numbers import check_keeps_imaginary
 from plait.ops.core.dtypes import bool_, int64
 from plait.ops.core.gradients import as_class, spec_of
 from plait.ops.core.specs import check_assignable
@@ -32,6 +33,9 @@ def _set(array: ndarray, key: Any, value: Any) -> None:
         value = op.full((), value, array.dtype, device=array.context)
     elif not isinstance(value, _core.Array):
         value = asarray(value, array.dtype, device=array.context)
+    if value._dtype.kind == "c":
+        with named("np.assign"):
+            check_keeps_imaginary(value._dtype, array.dtype)
     if _is_leading_mask(key, array) and (value.size == 1 or value.ndim <= array.ndim - key.ndim):
         # Every selected position gets the same value, so there is no need to wait for the mask.
         with named("np.assign"):

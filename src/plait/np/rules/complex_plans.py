@@ -28,7 +28,6 @@ from plait.ops.core.gradients import (
 from plait.ops.core.plans import Plan, Writes
 from plait.ops.core.specs import Output, Spec, broadcast_shapes
 from plait.ops.core.steps import Steps
-from plait.ops.dispatch.binding import functions
 from plait.ops.library.linalg.kernels import emit_matmul
 from plait.ops.library.linalg.products import LONGEST_BLAS_SIDE
 
@@ -38,9 +37,9 @@ Function = Callable[..., Any]
 def with_np_functions(compute: Function) -> Function:
     """Gives a gradient the `F` and the arrays of `plait.np`, since `nd` has no complex algebra."""
 
-    def adapted(_: Any, *values: Any) -> Any:
+    def adapted(F: Any, *values: Any) -> Any:
         given = (as_class(x, ndarray) if isinstance(x, _core.Array) else x for x in values)
-        return as_class(compute(functions(ndarray, False, NP), *given), NDArray)
+        return as_class(compute(F.for_face(NP), *given), NDArray)
 
     return adapted
 

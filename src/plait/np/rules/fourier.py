@@ -74,7 +74,10 @@ def fourier_transform(
         if kind == "irfft":  # NumPy ignores these imaginary parts, and cuFFT needs them to be 0
             a = a.copy()
             xp.moveaxis(a, axis, 0).imag[:: half if n % 2 else half - 1][: 2 - n % 2] = 0
-        return getattr(xp.fft, kind)(a, n, axis, norm).astype(dtype, copy=False)
+        result = getattr(xp.fft, kind)(a, n, axis, norm)
+        if xp is not np:  # a cached plan would share its work area between tasks on any stream
+            xp.fft.config.clear_plan_cache()
+        return result.astype(dtype, copy=False)
 
     def kernel(steps: Steps, a: Spec, out: Spec) -> None:
         if 0 in (used, out.size):

@@ -56,6 +56,9 @@ class Functions:
     ) -> None:
         self.array_class, self._use_reference, self._face = array_class, use_reference, face
 
+    def for_face(self, face: Face) -> "Functions":
+        return functions(self.array_class, self._use_reference, face)
+
     def __getattr__(self, name: str) -> _core.Function:
         operator = OPERATORS.get(self._face.prefix + name) or OPERATORS.get(name)
         if operator is None:

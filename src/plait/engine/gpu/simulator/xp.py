@@ -7,7 +7,7 @@ in `names` exist. So code that runs here has a good chance of running on a card.
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -280,6 +280,7 @@ def _library() -> ModuleType:
             if hasattr(np, name):  # a few are newer than NumPy 2.0
                 members[name] = _function(name, getattr(np, name), keywords, on_array)
     members["fft"] = fft = _Library("simulated_cupy.fft")
+    vars(fft)["config"] = SimpleNamespace(clear_plan_cache=lambda: None)
     for name in names.FOURIER_TRANSFORMS:
         setattr(fft, name, _function(name, getattr(np.fft, name), frozenset(), True))
     return library

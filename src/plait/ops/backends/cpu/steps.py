@@ -324,7 +324,8 @@ def _is_one_per_row(offsets: Spec) -> bool:
 def _element_loop(function: str, dtype: DType) -> _core.Loop:
     if function == "where" and dtype.kind == "c":
         return _core.complex_where_loop(dtype)
-    if function not in NUMPY_LOOPS or (function in OWN_LOOPS and dtype in (float32, float64)):
+    is_own = function in OWN_LOOPS and dtype in (float32, float64)
+    if is_own or function not in NUMPY_LOOPS or (function == "negative" and dtype != float16):
         try:
             return _core.own_loop(function, dtype)
         except ValueError:

@@ -156,6 +156,15 @@ struct Logical {
   bool operator()(auto a, auto b) const { return Combine{}(a != 0, b != 0); }
 };
 
+// NumPy 2.4's loop reads the wrong elements for some strides of the input, if the output has gaps.
+struct Negative {
+  template <class T>
+  T operator()(T x) const {
+    if constexpr (std::is_integral_v<T>) return static_cast<T>(0 - static_cast<uint64_t>(x));
+    return -x;
+  }
+};
+
 struct SquareRoot {
   auto operator()(auto x) const { return std::sqrt(x); }
 };
@@ -225,6 +234,7 @@ Loop own_loop(std::string_view name, nb::handle dtype) {
                        if (name == "polygamma") return {binary<T, formulas::Polygamma>, 50};
                      }
                      if constexpr (!std::is_same_v<T, Bool>) {
+                       if (name == "negative") return {unary<T, Negative>, cost};
                        if (name == "sign") return {unary<T, formulas::Sign>, cost};
                        if (name == "clip") return {ternary<T, formulas::Clip>, cost};
                        if (name == "modulo") return {binary<T, Modulo>, Floating<T> ? 12 : 4};
