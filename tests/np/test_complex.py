@@ -101,7 +101,7 @@ def test_the_imaginary_part_is_never_dropped_in_silence(statement, tmp_path):
 
 
 def test_astype_warns_each_time_that_it_drops_the_imaginary_part():
-    for _ in range(2):
+    for _ in range(5):
         with pytest.warns(numpy.exceptions.ComplexWarning):
             assert np.array([1 + 2j]).astype(int).tolist() == [1]
 
@@ -149,6 +149,13 @@ def test_arithmetic_fuses_and_gives_numpys_bits(dtype, rng):
     finally:
         _core.swap_inline_limit(previous)
     assert program(*map(np.array, hosts))[0].asnumpy().tobytes() == program(*hosts)[0].tobytes()
+
+
+@pytest.mark.parametrize("dtype", ["F", "D"])
+def test_large_transposed_operands(dtype, rng):
+    host = rng.integers(-9, 9, (70, 300, 2)).astype(dtype.lower()).view(dtype)[..., 0]
+    z = np.array(host)
+    assert_same([z.T.copy(), z.T * 1j, z.T.imag + 1], [host.T, host.T * 1j, host.T.imag + 1])
 
 
 def test_debug_mode_checks_complex_kernels(rng):

@@ -141,5 +141,5 @@ def test_an_operand_of_another_kind_gets_its_turn():
     assert (x == None) is False  # noqa: E711
     with pytest.raises(TypeError, match="unsupported operand"):
         x - "text"
-    with raises(TypeError, "real numbers", "NoneType"):
+    with raises(TypeError, "must hold numbers", "NoneType"):
         np.add(x, None)

@@ -3,10 +3,11 @@
 from typing import Any
 from plait.np._array import ndarray
 
+from plait.np._complex import *
 from plait.np._conversion import *
 from plait.np._data_dependent import *
 from plait.np._types import *
-from numpy import bool as bool, bool_ as bool_, int8 as int8, int16 as int16, int32 as int32, int64 as int64, int_ as int_, intp as intp, uint8 as uint8, uint16 as uint16, uint32 as uint32, uint64 as uint64, float16 as float16, float32 as float32, float64 as float64, half as half, single as single, double as double, complex64 as complex64, complex128 as complex128, dtype as dtype, generic as generic, number as number, integer as integer, signedinteger as signedinteger, unsignedinteger as unsignedinteger, inexact as inexact, floating as floating, complexfloating as complexfloating, isdtype as isdtype, issubdtype as issubdtype, broadcast_shapes as broadcast_shapes, e as e, euler_gamma as euler_gamma, inf as inf, nan as nan, newaxis as newaxis, pi as pi, s_ as s_
+from numpy import bool as bool, bool_ as bool_, int8 as int8, int16 as int16, int32 as int32, int64 as int64, int_ as int_, intp as intp, uint8 as uint8, uint16 as uint16, uint32 as uint32, uint64 as uint64, float16 as float16, float32 as float32, float64 as float64, half as half, single as single, double as double, complex64 as complex64, complex128 as complex128, csingle as csingle, cdouble as cdouble, dtype as dtype, generic as generic, number as number, integer as integer, signedinteger as signedinteger, unsignedinteger as unsignedinteger, inexact as inexact, floating as floating, complexfloating as complexfloating, isdtype as isdtype, issubdtype as issubdtype, broadcast_shapes as broadcast_shapes, e as e, euler_gamma as euler_gamma, inf as inf, nan as nan, newaxis as newaxis, pi as pi, s_ as s_
 
 def absolute(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
     """The absolute value, element by element."""
@@ -95,7 +96,7 @@ def concatenate(arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = 
     """Join arrays along `axis`, or with `axis=None`, flattened."""
 concat = concatenate
 def conjugate(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
-    """A copy, since the numbers are real, element by element."""
+    """The complex conjugate, element by element."""
 conj = conjugate
 def copy(a: Any, order: Any = 'K') -> ndarray:
     """A contiguous copy on the same device."""
@@ -189,7 +190,7 @@ def hypot(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray
 def identity(n: Any, dtype: Any = None, *, device: Any = None) -> ndarray:
     """The identity matrix of size `n`."""
 def imag(val: Any) -> ndarray:
-    """Zeros, since the numbers are real."""
+    """A view of the imaginary parts, or zeros if the array is real."""
 def inner(a: Any, b: Any, /) -> ndarray:
     """The sums of products over the last axes. If either has no axes, it is their product."""
 def invert(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
@@ -316,7 +317,7 @@ deg2rad = radians
 def ravel(a: Any, order: Any = 'C') -> ndarray:
     """The elements as a contiguous vector, which is a view if `a` is contiguous."""
 def real(val: Any) -> ndarray:
-    """The array itself, since its numbers are real."""
+    """A view of the real parts, or the array itself if it is real."""
 def reciprocal(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
     """`1 / x`, in the dtype of `x`, element by element."""
 def remainder(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
@@ -346,7 +347,7 @@ def searchsorted(a: Any, v: Any, side: Any = 'left', sorter: Any = None) -> ndar
     `sorter` has the indices that sort `a`, if it is not in order.
     """
 def sign(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
-    """-1, 0 or 1 by the sign, and NaN for NaN, element by element."""
+    """`x / abs(x)`, with 0 for 0 and NaN for NaN, element by element."""
 def signbit(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
     """Whether the sign bit is set, element by element."""
 def sin(x: Any, /, out: Any = None, *, dtype: Any = None) -> ndarray:
@@ -419,9 +420,9 @@ def var(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: Any 
     `correction` is the array API's name for `ddof`.
     """
 def vdot(a: Any, b: Any, /) -> ndarray:
-    """The dot product of the flat arrays."""
+    """The dot product of the flat arrays, with `a` conjugated."""
 def vecdot(x1: Any, x2: Any, /, *, axis: Any = -1) -> ndarray:
-    """The dot products of the vectors along `axis`. The other axes broadcast."""
+    """The dot products of the vectors along `axis`, with `x1` conjugated. Others broadcast."""
 def vsplit(ary: Any, indices_or_sections: Any) -> ndarray | Any:
     """`split` along the first axis."""
 def vstack(tup: Any, *, dtype: Any = None) -> ndarray:

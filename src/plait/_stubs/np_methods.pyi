@@ -98,7 +98,7 @@ class Methods(Common):
         """The gradient of a variable, and otherwise None."""
     @property
     def imag(self) -> ndarray:
-        """Zeros, since the numbers are real."""
+        """A view of the imaginary parts, or zeros if the array is real."""
     @property
     def mT(self) -> ndarray:
         """A view with the last two axes exchanged."""
@@ -110,7 +110,7 @@ class Methods(Common):
     ravel = plait._stubs.np.ravel
     @property
     def real(self) -> ndarray:
-        """The array itself, since its numbers are real."""
+        """A view of the real parts, or the array itself if it is real."""
     repeat = plait.np._data_dependent.repeat
     def reshape(self, /, *shape: Any, order: Any = 'C', copy: Any = None) -> ndarray:
         """As `np.reshape`. The sizes may be given one by one."""

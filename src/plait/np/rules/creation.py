@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.exceptions import ComplexWarning
 
+from plait import _core
 from plait.engine._context import Context
 from plait.np.rules.adapting import compose
 from plait.np.rules.face import NP
@@ -179,7 +180,8 @@ def astype(x: Spec, /, dtype: Any, *, copy: Any = True, device: Any = None) -> R
 
         def compute(F: Any, x: Any) -> Any:
             attributes.warn(f"np.astype: {dtype} drops the imaginary part", ComplexWarning)
-            return F.astype(F.real(x), dtype, device=context)
+            # A capture cannot follow `view_as`, so this code runs, and warns, at every call.
+            return F.astype(_core.view_as(F.real(x), type(x)), dtype, device=context)
 
         return compose(compute, x)
     plan = copy_plan(x, x.shape, dtype, context)

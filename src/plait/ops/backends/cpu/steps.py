@@ -41,6 +41,8 @@ NUMPY_LOOPS = {
 }
 # For float32 and float64, our own loops give the same bits and start a row three times faster.
 OWN_LOOPS = ("add", "subtract", "multiply", "divide", "sqrt")
+# These are in `native/vector/`, beside the activations. Our `exp` is faster than NumPy's.
+VECTOR_LOOPS = ("exp", "erf", "gelu", "gelu_derivative")
 # Which of two zeros these return can depend on the position in a row, so they are never fused.
 POSITION_DEPENDENT = ("fmax", "fmin", "maximum", "minimum")
 FLOAT16_COST = 6.0  # extra nanoseconds for an element, since NumPy converts it in software
@@ -88,7 +90,7 @@ class CpuSteps(Steps):
             self._map(_cast_loop(source.dtype, out.dtype), (source,), out)
 
     def elementwise(self, function: str, inputs: tuple[Spec, ...], out: Spec) -> None:
-        if function == "exp":  # our loop is faster than NumPy's
+        if function in VECTOR_LOOPS:
             self.activation(function, inputs, out)
         else:
             self._map(_element_loop(function, out.dtype), inputs, out)
@@ -106,6 +108,18 @@ class CpuSteps(Steps):
 
     def ufunc(self, name: str, inputs: tuple[Spec, ...], out: Spec) -> None:
         self._map(_numpy_loop(name, inputs[0].dtype, out.dtype), inputs, out)
+
+    def select(self, mask: Spec, x: Spec, y: Spec, out: Spec) -> None:
+        loop = (
+            _core.complex_select_loop()
+            if out.dtype.itemsize > 8
+            else _select_loop(out.dtype.itemsize)
+        )
+        self._map(loop, (mask, x, y), out)
+
+    def compare_with_number(self, name: str, inputs: tuple[Spec, ...], out: Spec) -> None:
+        position = int(inputs[1].dtype.kind == "f")
+        self._map(_number_comparison_loop(name, inputs[1 - position].dtype, position), inputs, out)
 
     def activation(self, function: str, inputs: tuple[Spec, ...], out: Spec) -> None:
         if out.dtype == float16:
@@ -305,6 +319,7 @@ class TracedSteps(CpuSteps):
 
 _cast_loop = cache(_core.cast_loop)
 _complex_cast_loop = cache(_core.complex_cast_loop)
+_select_loop = cache(_core.select_loop)
 _vector_loop = cache(_core.vector_loop)
 
 
@@ -322,8 +337,6 @@ def _is_one_per_row(offsets: Spec) -> bool:
 
 @cache
 def _element_loop(function: str, dtype: DType) -> _core.Loop:
-    if function == "where" and dtype.kind == "c":
-        return _core.complex_where_loop(dtype)
     is_own = function in OWN_LOOPS and dtype in (float32, float64)
     if is_own or function not in NUMPY_LOOPS or (function == "negative" and dtype != float16):
         try:
@@ -355,6 +368,15 @@ def _numpy_loop(name: str, dtype: DType, out: DType) -> _core.Loop:
 def _fourier_loop(name: str, types: str) -> _core.Loop:
     ufunc = getattr(vars(np.fft)["_pocketfft_umath"], name)
     return _core.numpy_loop(ufunc, ufunc.types.index(types), FOURIER_COST, False)
+
+
+@cache
+def _number_comparison_loop(name: str, dtype: DType, position: int) -> _core.Loop:
+    if_below, if_above = (
+        bool(getattr(np, name)(*((0, number) if position else (number, 0)))) for number in (-1, 1)
+    )
+    of_integers = _numpy_loop(name, dtype, bool_)
+    return _core.number_comparison_loop(of_integers, dtype, position, if_below, if_above)
 
 
 @cache

@@ -24,15 +24,18 @@ class ComplexSteps(MappingSteps, IndexingSteps):
     def elementwise(self, function: str, inputs: tuple[Spec, ...], out: Spec) -> None:
         if not out.is_complex:
             super().elementwise(function, inputs, out)
-        elif function == "where":
-            condition, *branches = inputs
-            condition = self.copy_of(condition, parts_of(out)[0].dtype)
-            for *views, part in zip(*map(parts_of, (*branches, out)), strict=True):
-                super().elementwise(function, (condition, *views), part)
         else:
             assert function == "add"
             for *views, part in _real_views(*inputs, out):
                 super().elementwise(function, tuple(views), part)
+
+    def select(self, mask: Spec, x: Spec, y: Spec, out: Spec) -> None:
+        if not out.is_complex:
+            super().select(mask, x, y, out)
+            return
+        mask = self.copy_of(mask, parts_of(out)[0].dtype)
+        for *branches, part in zip(*map(parts_of, (x, y, out)), strict=True):
+            self.elementwise("where", (mask, *branches), part)
 
     def gather(self, source: Spec, offsets: Spec, out: Spec) -> None:
         if out.is_complex:

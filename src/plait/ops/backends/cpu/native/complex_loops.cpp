@@ -30,8 +30,8 @@ void cast(char** data, const npy_intp* count, const npy_intp* strides, void*) {
 }
 
 // Operands: a bool condition, the values if it holds and if not, and the output.
-template <class T>
-void where(char** data, const npy_intp* count, const npy_intp* given, void*) {
+void select_complex128(char** data, const npy_intp* count, const npy_intp* given, void*) {
+  using T = Complex<double>;
   char* const arrays[] = {data[0], data[1], data[2], data[3]};
   const npy_intp n = *count, strides[] = {given[0], given[1], given[2], given[3]};
   for (npy_intp i = 0; i < n; ++i) {
@@ -74,10 +74,7 @@ Loop complex_cast_loop(nb::handle from, nb::handle to) {
   return Loop{is_wide ? cast_to<double>(source) : cast_to<float>(source), 0.8}.fusible();
 }
 
-Loop complex_where_loop(nb::handle dtype) {
-  const bool is_wide = dtype_from(dtype) == DType::complex128;
-  return Loop{is_wide ? where<Complex<double>> : where<Complex<float>>, 1}.fusible();
-}
+Loop complex_select_loop() { return Loop{select_complex128, 1}.fusible(); }
 
 Loop complex_power_loop(const Loop& general, const Loop& square, nb::handle dtype) {
   const bool is_wide = dtype_from(dtype) == DType::complex128;
@@ -91,7 +88,7 @@ Loop complex_power_loop(const Loop& general, const Loop& square, nb::handle dtyp
 void bind_complex_loops(nb::module_& module) {
   module.def("complex_cast_loop", complex_cast_loop);
   module.def("complex_power_loop", complex_power_loop);
-  module.def("complex_where_loop", complex_where_loop);
+  module.def("complex_select_loop", complex_select_loop);
 }
 
 }  // namespace plait
