@@ -158,6 +158,16 @@ def test_large_transposed_operands(dtype, rng):
     assert_same([z.T.copy(), z.T * 1j, z.T.imag + 1], [host.T, host.T * 1j, host.T.imag + 1])
 
 
+def test_new_sizes_which_templates_plan(rng):
+    def program(np, a, b):
+        z = a @ b.T * 0.5j
+        return z.imag, z.mean(0), np.fft.ifft(z, axis=0), np.fft.rfft(z.real), np.fft.irfft(z, 9)
+
+    for m, k, n in rng.integers(2, 10, (12, 3)).tolist():
+        a, b = (rng.integers(-2, 3, (rows, k, 2)) @ [1 / 16, 1j / 16] for rows in (m, n))
+        assert_same(program(np, np.array(a), np.array(b)), program(numpy, a, b))
+
+
 def test_debug_mode_checks_complex_kernels(rng):
     host = rng.normal(size=(9, 9)) + 1j * rng.normal(size=(9, 9))
     with engine.debug():

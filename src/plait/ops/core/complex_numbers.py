@@ -19,7 +19,7 @@ from plait.ops.core.specs import Number, Spec
 _ND = """
     empty zeros ones zeros_like copy cast astype assign copyto as_in_context real_part selection
     view broadcast transpose flip slice_axis diag stack take index read_points add_points
-    where add sum
+    where add sum NDArray.reshape
 """
 _NP = """
     empty zeros ones full empty_like zeros_like ones_like full_like eye identity tri linspace
