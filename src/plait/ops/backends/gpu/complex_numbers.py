@@ -4,11 +4,13 @@ from plait import _core
 from plait.ops.backends.gpu.indexing import IndexingSteps
 from plait.ops.backends.gpu.mapping import MappingSteps
 from plait.ops.core.complex_numbers import pairs_of, parts_of
+from plait.ops.core.dtypes import complex64
 from plait.ops.core.specs import Spec
 
 
 class ComplexSteps(MappingSteps, IndexingSteps):
     def copy(self, source: Spec, out: Spec) -> None:
+        source = self._separable(source)
         if source.is_complex and out.is_complex:
             for views in _real_views(source, out):
                 super().copy(*views)
@@ -26,7 +28,7 @@ class ComplexSteps(MappingSteps, IndexingSteps):
             super().elementwise(function, inputs, out)
         else:
             assert function == "add"
-            for *views, part in _real_views(*inputs, out):
+            for *views, part in _real_views(*map(self._separable, inputs), out):
                 super().elementwise(function, tuple(views), part)
 
     def select(self, mask: Spec, x: Spec, y: Spec, out: Spec) -> None:
@@ -34,6 +36,7 @@ class ComplexSteps(MappingSteps, IndexingSteps):
             super().select(mask, x, y, out)
             return
         mask = self.copy_of(mask, parts_of(out)[0].dtype)
+        x, y = self._separable(x), self._separable(y)
         for *branches, part in zip(*map(parts_of, (x, y, out)), strict=True):
             self.elementwise("where", (mask, *branches), part)
 
@@ -44,12 +47,20 @@ class ComplexSteps(MappingSteps, IndexingSteps):
         super().gather(source, offsets, out)
 
     def scatter(self, source: Spec, offsets: Spec, out: Spec) -> None:
-        for values, target in self.by_parts(source, out):
+        for values, target in self.by_parts(self._separable(source), out):
             super().scatter(values, offsets, target)
 
     def scatter_add(self, source: Spec, offsets: Spec, out: Spec) -> None:
         for values, target in self.by_parts(source, out):
             super().scatter_add(values, offsets, target)
+
+    def _separable(self, data: Spec) -> Spec:
+        """A kernel takes a scalar by its cell, and both parts of a complex64 are in one."""
+        if data.slot != _core.SCALAR_SLOT or data.dtype != complex64:
+            return data
+        stored = self.scratch((), complex64)
+        super().copy(data.view((), ()), stored)
+        return stored.broadcast_to(data.shape)
 
 
 def _real_views(*arrays: Spec) -> list[tuple[Spec, ...]]:
