@@ -15,7 +15,7 @@ from plait.np._conversion import *
 from plait.np._data_dependent import *
 from plait.np._einsum import *
 from plait.np._types import *
-from numpy import bool as bool, bool_ as bool_, int8 as int8, int16 as int16, int32 as int32, int64 as int64, int_ as int_, intp as intp, uint8 as uint8, uint16 as uint16, uint32 as uint32, uint64 as uint64, float16 as float16, float32 as float32, float64 as float64, half as half, single as single, double as double, complex64 as complex64, complex128 as complex128, dtype as dtype, generic as generic, number as number, integer as integer, signedinteger as signedinteger, unsignedinteger as unsignedinteger, inexact as inexact, floating as floating, complexfloating as complexfloating, isdtype as isdtype, issubdtype as issubdtype, broadcast_shapes as broadcast_shapes, e as e, euler_gamma as euler_gamma, inf as inf, nan as nan, newaxis as newaxis, pi as pi, s_ as s_
+from numpy import bool as bool, bool_ as bool_, int8 as int8, int16 as int16, int32 as int32, int64 as int64, int_ as int_, intp as intp, uint8 as uint8, uint16 as uint16, uint32 as uint32, uint64 as uint64, float16 as float16, float32 as float32, float64 as float64, half as half, single as single, double as double, complex64 as complex64, complex128 as complex128, csingle as csingle, cdouble as cdouble, dtype as dtype, generic as generic, number as number, integer as integer, signedinteger as signedinteger, unsignedinteger as unsignedinteger, inexact as inexact, floating as floating, complexfloating as complexfloating, isdtype as isdtype, issubdtype as issubdtype, broadcast_shapes as broadcast_shapes, e as e, euler_gamma as euler_gamma, inf as inf, nan as nan, newaxis as newaxis, pi as pi, s_ as s_
 
 class _absolute(Ufunc):
     """The absolute value, element by element."""
@@ -294,7 +294,7 @@ hypot: _hypot
 def identity(n: Any, dtype: Any = None, *, device: Any = None) -> ndarray:
     """The identity matrix of size `n`."""
 def imag(val: Any) -> ndarray:
-    """Zeros, since the numbers are real."""
+    """A view of the imaginary parts, or zeros if the array is real."""
 def inner(a: Any, b: Any, /) -> ndarray:
     """The sums of products over the last axes. If either has no axes, it is their product."""
 class _invert(Ufunc):
@@ -641,9 +641,9 @@ def var(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: Any 
     `correction` is the array API's name for `ddof`.
     """
 def vdot(a: Any, b: Any, /) -> ndarray:
-    """The dot product of the flat arrays."""
+    """The dot product of the flat arrays, with `a` conjugated."""
 def vecdot(x1: Any, x2: Any, /, *, axis: Any = -1) -> ndarray:
-    """The dot products of the vectors along `axis`. The other axes broadcast."""
+    """The dot products of the vectors along `axis`, with `x1` conjugated. Others broadcast."""
 def vsplit(ary: Any, indices_or_sections: Any) -> ndarray | Any:
     """`split` along the first axis."""
 def vstack(tup: Any, *, dtype: Any = None) -> ndarray:

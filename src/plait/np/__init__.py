@@ -7,6 +7,7 @@ import numpy as _numpy
 
 from plait.np import (
     _attributes,
+    _complex,
     _conversion,
     _data_dependent,
     _einsum,
@@ -15,6 +16,7 @@ from plait.np import (
     _protocols,
     _types,
 )
+from plait.np import fft as fft
 from plait.np import linalg as linalg
 from plait.np import random as random
 from plait.np._array import ndarray as ndarray
@@ -30,7 +32,7 @@ if _typing.TYPE_CHECKING:
 __array_api_version__ = _protocols.API_VERSIONS[-1]
 
 _functions = _operators.public_functions()
-for _module in _conversion, _data_dependent, _einsum, _types, *_COMPOSED:
+for _module in _complex, _conversion, _data_dependent, _einsum, _types, *_COMPOSED:
     _functions |= {name: getattr(_module, name) for name in _module.__all__}
 
 globals().update(_functions, **_types.FROM_NUMPY)
@@ -39,8 +41,7 @@ _protocols.register(_sys.modules[__name__], _functions)
 _protocols.register_submodule(linalg, _numpy.linalg)
 _protocols._IMPLEMENTATIONS.update(_add_to_ufuncs())
 
-__all__ = ["ndarray", "random"]
-__all__ += ["linalg"]
+__all__ = ["fft", "linalg", "ndarray", "random"]
 __all__ += [*_functions, *_types.FROM_NUMPY]
 
 # What is not defined above, or refuses a call, falls back on NumPy's own code.

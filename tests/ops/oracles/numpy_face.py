@@ -40,6 +40,16 @@ def numpy_call(path, arguments):
     return arguments[0]
 
 
+@oracle("np.fourier_transform")
+def fourier_transform(a, kind, n, axis, norm):
+    return getattr(np.fft, kind)(a, n, axis, norm)
+
+
+@oracle("real_part")
+def real_part(data):
+    return data.real
+
+
 # NumPy 2.0 lacks these functions, or their arguments.
 
 

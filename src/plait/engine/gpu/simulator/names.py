@@ -136,6 +136,9 @@ LINALG = _table(
 )
 """The functions of `linalg`."""
 
+FOURIER_TRANSFORMS = _names("fft ifft rfft irfft")
+"""In `cupy.fft`."""
+
 QUERIES = _names("shape ndim size result_type can_cast isscalar may_share_memory")
 """Answered on the host, from shapes, types and addresses alone."""
 

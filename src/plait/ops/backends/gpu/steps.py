@@ -4,6 +4,7 @@ from typing import Any
 
 from plait.ops.backends.cpu.steps import CpuSteps, MakeSteps
 from plait.ops.backends.gpu.commands import CommandSteps, Gemm
+from plait.ops.backends.gpu.complex_numbers import ComplexSteps
 from plait.ops.backends.gpu.factorising import FactorisingSteps
 from plait.ops.backends.gpu.indexing import IndexingSteps
 from plait.ops.backends.gpu.mapping import MappingSteps
@@ -30,6 +31,7 @@ class ProductSteps(CommandSteps):
 
 
 class GpuSteps(
+    ComplexSteps,
     FactorisingSteps,
     MappingSteps,
     SamplingSteps,

@@ -18,9 +18,10 @@ bool is_immutable(PyObject* value) {
          PyArray_DescrCheck(value) || nb::isinstance<Device>(value);
 }
 
-// They have one type. 0 is not -0, and a NaN is only itself.
+// They have one type. 0 is not -0, and a NaN or a complex number is only itself.
 bool is_same_number(nb::handle a, nb::handle b) {
   if (a.is(b)) return true;
+  if (classify_number(a.ptr()) == NumberKind::complex) return false;
   const bool is_real = classify_number(a.ptr()) == NumberKind::real;
   return a.equal(b) && (!is_real || std::signbit(PyFloat_AsDouble(a.ptr())) ==
                                         std::signbit(PyFloat_AsDouble(b.ptr())));

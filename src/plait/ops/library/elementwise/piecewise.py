@@ -64,7 +64,8 @@ def where_plan(condition: Spec, x: Operand, y: Operand, dtype: DType) -> Plan:
         return xp.where(condition.reshape(condition_shape) != 0, x, y)
 
     def kernel(steps: Steps, condition: Spec, x: Spec, y: Spec, out: Spec) -> None:
-        if condition.dtype not in (dtype, bool_):  # a cast to `dtype` may round to zero
+        # A cast to `dtype` may round to zero.
+        if condition.dtype not in (dtype, bool_) or condition.is_complex:
             condition = steps.copy_of(condition, bool_)
         condition = condition.view(condition_shape, condition.strides + (0,) * extra)
         if condition.dtype == bool_:

@@ -53,7 +53,7 @@ class Map final : public RangeKernel {
       }
       places_[i] = Place(operands[i]);
       strides[i] = strides_of(operands[i]);
-      itemsizes[i] = with_type(dtype_of(operands[i]), []<class T>() { return sizeof(T); });
+      itemsizes[i] = itemsize_of(dtype_of(operands[i]));
     }
 
     int64_t size = size_of(operands[0]);
@@ -154,6 +154,7 @@ class Map final : public RangeKernel {
     int64_t count = 0;
     for (size_t i = 0; i + 1 < operands_; ++i) {
       const int64_t itemsize = itemsizes[i];
+      if (itemsize > 8) continue;  // `transpose` has no case for complex128
       if (std::abs(axes_[0].strides[i]) <= itemsize) continue;
       if (std::abs(axes_[1].strides[i]) != itemsize) continue;
       is_buffered_[i] = true;
