@@ -6,8 +6,7 @@ import pytest
 import plait
 from plait import np
 
-COMPLEX = ()
-"""The complex dtypes that Plait has. The tests of `linalg` and `einsum` run in these too."""
+COMPLEX = ("complex64", "complex128")
 
 
 def random_array(rng, shape, dtype="float64"):

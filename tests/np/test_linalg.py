@@ -180,11 +180,7 @@ def test_a_decomposition_that_does_not_converge_fails_when_it_is_read():
 
 def test_eigenvalues_that_are_complex():
     rotation = numpy.array([[0.0, -1], [1, 0]])
-    if COMPLEX:
-        check_expression("eig(a), eigvals(a.astype('float32'))", a=rotation)
-    else:
-        with raises(TypeError, "np.linalg.eig:", "complex128"):
-            np.linalg.eig(rotation)
+    check_expression("eig(a), eigvals(a.astype('float32'))", a=rotation)
     assert numpy.linalg.eigvals(np.array(rotation)).tolist() == [1j, -1j]
 
 

@@ -19,7 +19,8 @@ from plait.ops.core.dtypes import complex64, complex128
 from plait.ops.core.samples import Call, Data, Indices
 from plait.ops.dispatch.binding import bind
 
-TAKERS = [operator for operator in OPERATORS.values() if operator.name in TAKES_COMPLEX]
+# Factorisations need special matrices, which tests/np/test_linalg.py makes complex.
+TAKERS = [OPERATORS[name] for name in sorted(TAKES_COMPLEX) if not name.startswith("np.linalg.")]
 OTHERS = [operator for operator in OPERATORS.values() if operator.name not in TAKES_COMPLEX]
 WITHOUT_GRADIENT = ("np.prod", "np.cumprod", "np.cumulative_prod", "np.sort")
 

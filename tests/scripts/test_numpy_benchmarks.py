@@ -42,7 +42,7 @@ def test_an_expression_agrees_with_numpy(name, either_path):
     check(expression_cases, name)
 
 
-@pytest.mark.parametrize("name", [name for name in linalg_cases.CASES if "fft" not in name])
+@pytest.mark.parametrize("name", linalg_cases.CASES)
 def test_linear_algebra_agrees_with_numpy(name):
     check(linalg_cases, name, linalg_cases.TOLERANCE)
 

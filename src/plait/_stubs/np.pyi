@@ -4,6 +4,7 @@ from typing import Any
 from plait.np._array import ndarray
 from plait.np._composed.ufunc_methods import Ufunc
 
+from plait.np._complex import *
 from plait.np._composed.algebra import *
 from plait.np._composed.calculus import *
 from plait.np._composed.counting import *
@@ -146,9 +147,9 @@ def concatenate(arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = 
     """Join arrays along `axis`, or with `axis=None`, flattened."""
 concat = concatenate
 class _conjugate(Ufunc):
-    """A copy, since the numbers are real, element by element."""
+    """The complex conjugate, element by element."""
     def __call__(self, x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
-        """A copy, since the numbers are real, element by element."""
+        """The complex conjugate, element by element."""
 conjugate: _conjugate
 conj = conjugate
 def copy(a: Any, order: Any = 'K') -> ndarray:
@@ -496,7 +497,7 @@ deg2rad = radians
 def ravel(a: Any, order: Any = 'C') -> ndarray:
     """The elements as a contiguous vector, which is a view if `a` is contiguous."""
 def real(val: Any) -> ndarray:
-    """The array itself, since its numbers are real."""
+    """A view of the real parts, or the array itself if it is real."""
 class _reciprocal(Ufunc):
     """`1 / x`, in the dtype of `x`, element by element."""
     def __call__(self, x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
@@ -538,9 +539,9 @@ def searchsorted(a: Any, v: Any, side: Any = 'left', sorter: Any = None) -> ndar
     `sorter` has the indices that sort `a`, if it is not in order.
     """
 class _sign(Ufunc):
-    """-1, 0 or 1 by the sign, and NaN for NaN, element by element."""
+    """`x / abs(x)`, with 0 for 0 and NaN for NaN, element by element."""
     def __call__(self, x: Any, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
-        """-1, 0 or 1 by the sign, and NaN for NaN, element by element."""
+        """`x / abs(x)`, with 0 for 0 and NaN for NaN, element by element."""
 sign: _sign
 class _signbit(Ufunc):
     """Whether the sign bit is set, element by element."""
@@ -653,7 +654,6 @@ def zeros(shape: Any, dtype: Any = None, order: Any = 'C', *, device: Any = None
 def zeros_like(a: Any, dtype: Any = None, order: Any = 'K', *, shape: Any = None, device: Any = None) -> ndarray:
     """An array of zeros, with the shape, dtype and device of `a` unless given."""
 __version__: str
-angle: Any
 apply_along_axis: Any
 apply_over_axes: Any
 argpartition: Any
@@ -662,12 +662,10 @@ array_equiv: Any
 array_repr: Any
 array_str: Any
 asarray_chkfinite: Any
-asfortranarray: Any
 asmatrix: Any
 bartlett: Any
 base_repr: Any
 binary_repr: Any
-bincount: Any
 bitwise_count: Any
 blackman: Any
 block: Any
@@ -677,23 +675,14 @@ busday_offset: Any
 choose: Any
 common_type: Any
 compress: Any
-convolve: Any
-copyto: Any
-corrcoef: Any
-correlate: Any
-cov: Any
-cross: Any
 datetime_as_string: Any
 datetime_data: Any
 delete: Any
-diag_indices: Any
 diag_indices_from: Any
 diagflat: Any
-digitize: Any
 dsplit: Any
 ediff1d: Any
 extract: Any
-fill_diagonal: Any
 fix: Any
 float_power: Any
 fmax: Any
@@ -716,34 +705,23 @@ get_printoptions: Any
 getbufsize: Any
 geterr: Any
 geterrcall: Any
-gradient: Any
 hamming: Any
 hanning: Any
 heaviside: Any
-histogram: Any
 histogram2d: Any
 histogram_bin_edges: Any
 histogramdd: Any
 i0: Any
-indices: Any
 info: Any
 insert: Any
-interp: Any
 intersect1d: Any
 is_busday: Any
-iscomplex: Any
-iscomplexobj: Any
 isfortran: Any
-isin: Any
 isnat: Any
 isneginf: Any
 isposinf: Any
-isreal: Any
-isrealobj: Any
 iterable: Any
-ix_: Any
 kaiser: Any
-kron: Any
 lcm: Any
 ldexp: Any
 lexsort: Any
@@ -755,22 +733,9 @@ matvec: Any
 min_scalar_type: Any
 mintypecode: Any
 modf: Any
-nanargmax: Any
-nanargmin: Any
-nancumprod: Any
-nancumsum: Any
-nanmax: Any
-nanmedian: Any
-nanmin: Any
-nanpercentile: Any
-nanquantile: Any
-nanstd: Any
-nanvar: Any
 nested_iters: Any
 packbits: Any
-pad: Any
 partition: Any
-percentile: Any
 piecewise: Any
 place: Any
 poly: Any
@@ -781,13 +746,10 @@ polyfit: Any
 polyint: Any
 polymul: Any
 polysub: Any
-polyval: Any
 printoptions: Any
 put: Any
 put_along_axis: Any
 putmask: Any
-quantile: Any
-ravel_multi_index: Any
 real_if_close: Any
 require: Any
 resize: Any
@@ -799,7 +761,6 @@ save: Any
 savetxt: Any
 savez: Any
 savez_compressed: Any
-select: Any
 set_printoptions: Any
 setbufsize: Any
 setdiff1d: Any
@@ -812,16 +773,12 @@ sinc: Any
 sort_complex: Any
 spacing: Any
 test: Any
-trapezoid: Any
-tril_indices: Any
 tril_indices_from: Any
 trim_zeros: Any
-triu_indices: Any
 triu_indices_from: Any
 typename: Any
 union1d: Any
 unpackbits: Any
-unravel_index: Any
 unwrap: Any
 vander: Any
 vecmat: Any
@@ -829,11 +786,9 @@ from numpy import broadcast as broadcast
 from numpy import busdaycalendar as busdaycalendar
 from numpy import byte as byte
 from numpy import bytes_ as bytes_
-from numpy import cdouble as cdouble
 from numpy import character as character
 from numpy import clongdouble as clongdouble
 from numpy import complex256 as complex256
-from numpy import csingle as csingle
 from numpy import datetime64 as datetime64
 errstate: Any
 from numpy import flatiter as flatiter
@@ -868,12 +823,8 @@ from numpy import void as void
 from numpy import False_ as False_
 from numpy import ScalarType as ScalarType
 from numpy import True_ as True_
-from numpy import c_ as c_
 from numpy import index_exp as index_exp
 from numpy import little_endian as little_endian
-from numpy import mgrid as mgrid
-from numpy import ogrid as ogrid
-from numpy import r_ as r_
 from numpy import sctypeDict as sctypeDict
 from numpy import typecodes as typecodes
 char: Any
@@ -883,7 +834,6 @@ dtypes: Any
 emath: Any
 exceptions: Any
 f2py: Any
-fft: Any
 lib: Any
 ma: Any
 polynomial: Any

@@ -93,10 +93,12 @@ class Methods(Common):
     def choose(self, *args: Any, **kwargs: Any) -> Any:
         """NumPy's own `ndarray.choose`. It waits for the array."""
     clip = plait._stubs.np.clip
+    def compress(self, *args: Any, **kwargs: Any) -> Any:
+        """NumPy's own `ndarray.compress`. It waits for the array."""
     def conj(self, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
-        """A copy, since the numbers are real, element by element."""
+        """The complex conjugate, element by element."""
     def conjugate(self, /, out: Any = None, *, dtype: Any = None, where: Any = True, casting: Any = 'same_kind', order: Any = 'K') -> ndarray:
-        """A copy, since the numbers are real, element by element."""
+        """The complex conjugate, element by element."""
     copy = plait._stubs.np.copy
     def copyto(self, other: Any, *, name: Any = None) -> ndarray:
         """Copy into an array of the same shape, of any dtype, or to a new array on a context."""

@@ -47,7 +47,7 @@ def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> N
         copy = imported(NDArray, source_array, context, True, "array")
         return copy if copy._dtype == dtype else cast(NDArray, _astype(copy, dtype))
     if not is_ours:
-        values = as_numbers(source_array, "array: the source", dtype.kind == "c")
+        values = as_numbers(source_array, "array: the source", takes_complex=dtype.kind == "c")
         return copy_from_host("array", values, dtype, context, source_array)
     result: NDArray = _as_in_context(_astype(source_array, dtype), context)
     return result

@@ -39,7 +39,7 @@ globals().update(_functions, **_types.FROM_NUMPY)
 _methods.add_to_ndarray(_functions)
 _protocols.register(_sys.modules[__name__], _functions)
 _protocols.register_submodule(linalg, _numpy.linalg)
-_protocols._IMPLEMENTATIONS.update(_add_to_ufuncs())
+_protocols.register_methods(_add_to_ufuncs())
 
 __all__ = ["fft", "linalg", "ndarray", "random"]
 __all__ += [*_functions, *_types.FROM_NUMPY]

@@ -201,7 +201,9 @@ def _stack_lists(source: ArrayLike, dtype: Any, context: Context, axes_left: int
 
 
 def _from_host(source: ArrayLike, dtype: Any, context: Context) -> Array:
-    values = host_numbers(source, "np.asarray: the source", may_round=dtype is not None, takes_complex=True)
+    values = host_numbers(
+        source, "np.asarray: the source", may_round=dtype is not None, takes_complex=True
+    )
     if dtype is None:
         with named("np.asarray"):
             dtype = dtype_of(values.dtype.newbyteorder("="))

@@ -37,6 +37,11 @@ def register_submodule(ours: ModuleType, theirs: ModuleType) -> None:
     _IMPLEMENTATIONS.update({getattr(theirs, name): getattr(ours, name) for name in ours.__all__})
 
 
+def register_methods(methods: Mapping[Function, Function]) -> None:
+    """Makes each method of one of NumPy's ufuncs call ours."""
+    _IMPLEMENTATIONS.update(methods)
+
+
 def array_namespace(self: ndarray, /, *, api_version: str | None = None) -> ModuleType:
     """`plait.np`."""
     if api_version is not None and api_version not in API_VERSIONS:

@@ -36,6 +36,9 @@ _NP = """
 
     sum mean prod any all count_nonzero cumsum cumprod cumulative_sum cumulative_prod var std diff
     sort argsort matmul dot tensordot inner outer vdot vecdot trace fourier_transform
+
+    einsum linalg.inv linalg.det linalg.slogdet linalg.cholesky linalg.solve linalg.lstsq linalg.qr
+    linalg.eigh linalg.eigvalsh linalg.svd linalg.svdvals numpy_call
 """
 TAKES_COMPLEX = frozenset([*_ND.split(), "index assignment", *(f"np.{n}" for n in _NP.split())])
 
