@@ -18,10 +18,18 @@ CALLS = {
         [np.mean(gaps), np.std(gaps), np.argmax(gaps)]
         np.sqrt(gaps).dropna()
         np.where(gaps > 1, gaps, 0)
+        frame.assign(z=v.mean())
+        frame.mask(frame > 0, v.max())
+        m - frame
+        frame.apply(np.nanstd)
+        frame.iloc[np.nanargmax(gaps)]
     """,
     "import xarray as xr; labelled = xr.DataArray(m, dims=('a', 'b'))": """
         (labelled * 2 + labelled.T).sum('a').values
         np.sin(labelled).isel(b=0).values
+        labelled.mean().values
+        labelled.mean('a').values
+        labelled.rolling(a=3).mean().values
     """,
     "import einops": """
         einops.rearrange(m, '(a b) c -> b (c a)', a=2)

@@ -23,13 +23,14 @@ STANDARD = """
     matrix_transpose tensordot vecdot broadcast_arrays broadcast_to concat expand_dims flip moveaxis
     permute_dims repeat reshape roll squeeze stack tile unstack argmax argmin count_nonzero nonzero
     searchsorted where unique_all unique_counts unique_inverse unique_values argsort sort
-    cumulative_prod cumulative_sum max mean min prod std sum var all any diff
+    cumulative_prod cumulative_sum max mean min prod std sum var all any diff broadcast_shapes isin
 """
 
 
 def test_the_namespace_has_the_whole_standard():
     x = np.ones(2)
     assert x.__array_namespace__() is x.__array_namespace__(api_version="2024.12") is np
+    assert x.__array_namespace__(api_version="2025.12").__array_api_version__ == "2025.12"
     assert [name for name in STANDARD.split() if not hasattr(np, name)] == []
     info = np.__array_namespace_info__()
     assert info.default_device() == x.device == info.devices()[0]
@@ -50,7 +51,8 @@ def test_the_namespace_has_the_whole_standard():
         ("numpy.clip(x, a_min=1, a_max=3)", True),
         ("numpy.zeros_like(x)", True),
         ("numpy.percentile(x, [10, 50])", True),
-        ("numpy.fft.fft(x)", False),
+        ("numpy.fft.fft(x)", True),
+        ("numpy.sinc(x)", False),
         ("numpy.add.reduce(x)", True),
         ("numpy.sum(x, 0, where=x > 1)", True),
         ("numpy.multiply(x, 1j)", True),

@@ -31,20 +31,27 @@ if _typing.TYPE_CHECKING:
 
 __array_api_version__ = _protocols.API_VERSIONS[-1]
 
+# The functions that Plait implements: its operators, and plain Python over them.
 _functions = _operators.public_functions()
 for _module in _complex, _conversion, _data_dependent, _einsum, _types, *_COMPOSED:
     _functions |= {name: getattr(_module, name) for name in _module.__all__}
 
-globals().update(_functions, **_types.FROM_NUMPY)
-_methods.add_to_ndarray(_functions)
-_protocols.register(_sys.modules[__name__], _functions)
-_protocols.register_submodule(linalg, _numpy.linalg)
-_protocols.register_methods(_add_to_ufuncs())
-
 __all__ = ["fft", "linalg", "ndarray", "random"]
 __all__ += [*_functions, *_types.FROM_NUMPY]
 
-# What is not defined above, or refuses a call, falls back on NumPy's own code.
-globals().update(_refused.extend(_functions))
+# The members of arrays and of ufuncs.
+_methods.add_to_ndarray(_functions)
 _attributes.add_to_ndarray()
+_ufunc_methods = _add_to_ufuncs()
+
+# NumPy's own functions call ours when they are given Plait's arrays.
+_protocols.register(_sys.modules[__name__], _functions)
+_protocols.register_methods(_ufunc_methods)
+_protocols.register_submodule(fft, _numpy.fft)
+_protocols.register_submodule(linalg, _numpy.linalg)
+
+# What users call: versions that leave to NumPy what ours refuse, and NumPy's for any other name.
+globals().update(_functions | _refused.extend(_functions) | _types.FROM_NUMPY)
+_refused.extend_submodule(fft)
+_refused.extend_submodule(linalg)
 _names.attach(__name__)

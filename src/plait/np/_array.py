@@ -7,7 +7,7 @@ from plait.arrays._array import NDArray
 from plait.arrays._common import Common
 from plait.arrays._printing import array_repr, array_str
 from plait.engine._context import Context
-from plait.engine._errors import ArgumentError, ArgumentTypeError
+from plait.engine._errors import ArgumentError, ArgumentTypeError, as_integer
 from plait.ops.core.dtypes import DType
 from plait.ops.core.gradients import as_class
 from plait.ops.core.specs import Shape
@@ -63,6 +63,16 @@ class ndarray(Methods, _core.Array):
     def fill(self, value: Any) -> None:
         """Set every element to `value`."""
         self[...] = value
+
+    def item(self, *position: Any) -> Any:
+        """The only element, or the one at a flat or a full position, as a Python number."""
+        if not position:
+            return _core.Readable.item(self)
+        key = position[0] if len(position) == 1 and isinstance(position[0], tuple) else position
+        key = tuple(as_integer(each, "item: a position") for each in key)
+        if len(key) not in (0, 1, self.ndim):
+            raise ArgumentError(f"item: shape {self.shape} has no position {key}")
+        return _core.Readable.item(self.flat[key[0]] if len(key) == 1 else self[key])
 
     def to_numpy(self) -> Any:
         """`asnumpy`, under the name that matplotlib and xarray look for."""

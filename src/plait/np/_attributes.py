@@ -16,12 +16,28 @@ from plait.np._array import Array, ndarray
 from plait.np._conversion import asarray
 from plait.np._fallback.calling import Fallback
 from plait.np._operators import op
-from plait.np._scalars import Scalar
+from plait.np._scalars import (
+    BoolScalar,
+    ComplexScalar,
+    FloatScalar,
+    IntegerScalar,
+    Scalar,
+    WeakFloat,
+    as_scalar,
+)
 from plait.ops.core.gradients import spec_of
 
 _METHODS = """
     argpartition byteswap choose compress dump dumps getfield partition put setfield tobytes tofile
 """
+
+_PYTHON_TYPES: dict[type, type] = {
+    BoolScalar: bool,
+    IntegerScalar: int,
+    FloatScalar: float,
+    WeakFloat: float,
+    ComplexScalar: complex,
+}
 
 _construct = Fallback(numpy.ndarray, "ndarray")
 _view_as = Fallback.of_method("view")
@@ -45,6 +61,7 @@ def add_to_ndarray() -> None:
     for name, member in members.items():
         if name not in vars(ndarray):
             setattr(ndarray, name, member)
+    Scalar.__new__ = staticmethod(_new_scalar)  # type: ignore[assignment]
 
 
 def _method(name: str) -> Callable[..., Any]:
@@ -71,6 +88,13 @@ def _new(
     if buffer is None and strides is None:
         return op.empty(shape, dtype, order)
     return _construct.call((shape, dtype, buffer, offset, strides, order), {})
+
+
+def _new_scalar(cls: type, value: Any, /) -> Array:
+    """`type(s)(value)`, as `statistics` calls it. The dtype is the default for its kind."""
+    if cls not in _PYTHON_TYPES:
+        raise _no_subclass(cls)
+    return as_scalar(asarray(_PYTHON_TYPES[cls](value)), is_weak=cls is WeakFloat)
 
 
 def _no_subclass(cls: type) -> UnsupportedError:

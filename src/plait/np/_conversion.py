@@ -11,6 +11,7 @@ from plait.arrays._common import Common
 from plait.arrays._dlpack import is_foreign_gpu_array
 from plait.arrays._host import as_numbers, copy_from_host
 from plait.arrays._importing import imported
+from plait.autograd._graph import is_tracked
 from plait.engine._context import Context, cpu
 from plait.engine._errors import ArgumentError, UnsupportedError, named
 from plait.engine.gpu.device import open_device
@@ -26,6 +27,7 @@ from plait.ops.dispatch.binding import bind
 __all__ = ["array", "asanyarray", "asarray", "ascontiguousarray", "from_dlpack"]
 
 _NUMBER = int | float | complex | numpy.integer | numpy.inexact | numpy.bool
+_PYTHON_NUMBERS = frozenset({bool, int, float, complex})
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -33,7 +35,7 @@ _astype = bind(creation.astype, ndarray)
 _stack = bind(joining.stack, ndarray)
 
 
-def _with_native_front(function: _F) -> _F:
+def with_native_front(function: _F) -> _F:
     """The core converts numbers, short lists and small NumPy arrays, and passes the rest on."""
     name = function.__name__
     front = _core.make_creator(f"np.{name}", function, name == "array")
@@ -44,7 +46,7 @@ def _with_native_front(function: _F) -> _F:
     return cast(_F, front)
 
 
-@_with_native_front
+@with_native_front
 def asarray(
     a: ArrayLike,
     /,
@@ -71,9 +73,7 @@ def asarray(
         is_on_device = first is a is not None and a.context is context
         if copy is False and not (is_on_device and (dtype is None or dtype == a._dtype)):
             raise ArgumentError("copy=False needs an array of Plait's, of that dtype and device")
-    if first is None and is_foreign_gpu_array(
-        a
-    ):  # it stays on its GPU, as an array of Plait's would
+    if first is None and is_foreign_gpu_array(a):  # it stays on its GPU, as ours would
         duplicate = imported(ndarray, a, None if device is None else context, True, "np.asarray")
         return asarray(duplicate, dtype)
     if first is None:
@@ -96,7 +96,7 @@ def _column_major(result: Array, source: object, copy: bool | None) -> Array:
     return result.T.copy().T
 
 
-@_with_native_front
+@with_native_front
 def array(
     object: ArrayLike,
     dtype: Any = None,
@@ -126,6 +126,19 @@ def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> A
     return imported(ndarray, x, None if device is None else context_of(device), copy)
 
 
+def as_arrays(*values: ArrayLike) -> list[Array]:
+    """Host data goes to the device of the first array. None stays None."""
+    if all(type(each) is ndarray for each in values):
+        return list(values)
+    device = first_device(values)
+    return [
+        each
+        if each is None or isinstance(each, ndarray)
+        else asarray(each, device=None if isinstance(each, _core.Array) else device)
+        for each in values
+    ]
+
+
 def axis_of(function: str, a: Array, axis: object) -> int:
     """Checks an axis of `a`. Errors start with the name of the function."""
     with named(f"np.{function}"):
@@ -146,14 +159,14 @@ def arrays_in(value: object, depth: int = 0) -> Iterator[_core.Array]:
     if isinstance(value, _core.Array):
         yield value
     elif isinstance(value, list | tuple) and depth <= _core.MAX_AXES:
-        is_numbers = set(map(type, value)) <= {
-            int,
-            float,
-            complex,
-            bool,
-        }  # faster than the loop
+        is_numbers = set(map(type, value)) <= _PYTHON_NUMBERS  # faster than the loop
         for item in () if is_numbers else value:
             yield from arrays_in(item, depth + 1)
+
+
+def needs_gradient(*values: object) -> bool:
+    """Whether autograd is recording one of the arrays in these nested lists."""
+    return _core.is_recording() and any(map(is_tracked, arrays_in(values)))
 
 
 def is_number(value: object) -> bool:

@@ -10,7 +10,7 @@ import numpy
 from plait.engine._context import cpu
 from plait.engine._errors import ArgumentError, AutogradError
 from plait.np._array import Array, ArrayLike
-from plait.np._foreign import needs_gradient
+from plait.np._conversion import needs_gradient
 from plait.np._numpy_generators import draw
 from plait.np._operators import op
 from plait.np._parameters import (

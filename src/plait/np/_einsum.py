@@ -9,7 +9,7 @@ from plait.engine._errors import ArgumentError, ArgumentTypeError, named
 from plait.np._array import Array, ndarray
 from plait.np._conversion import asarray, to_python
 from plait.np._operators import op
-from plait.np.linalg._calling import as_arrays
+from plait.np.linalg._calling import as_operands
 from plait.np.rules.einsum import check_casting
 from plait.np.rules.subscripts import blank, read_equation
 from plait.ops.core import attributes
@@ -37,7 +37,7 @@ def einsum(
     "optimal" order, or give one from `einsum_path`. One operand with nothing to sum gives a view.
     """
     subscripts, values = _read_arguments("einsum", operands)
-    arrays = as_arrays(*values)
+    arrays = as_operands(*values)
     if out is not None or order != "K":
         with named("np.einsum"):
             order = attributes.choice("order", str(order or "K").upper(), ("C", "F", "A", "K"))

@@ -4,18 +4,17 @@ Masked arrays, pandas' and xarray's objects and the like have their own sums and
 skip missing values or keep labels. NumPy leaves a call to them, and so do we.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy
 
 from plait import _core
 from plait.arrays._dlpack import is_foreign_gpu_array
-from plait.autograd._graph import is_tracked
 from plait.np._array import ndarray
-from plait.np._conversion import arrays_in, asarray, first_device
-from plait.ops.core.dtypes import DTYPES
+from plait.np._conversion import asarray, is_number, needs_gradient
 
+_ORDINARY = frozenset({ndarray, numpy.ndarray, bool, int, float, str, type(None)})
 _EQUAL_NO_NUMBER = (str, bytes, dict, set, frozenset, type, type(None))
 _ARRAY_PROTOCOLS = ("__array__", "__array_ufunc__", "__array_priority__")
 
@@ -27,21 +26,23 @@ def has_own_arithmetic(value: object) -> bool:
     return overrides and not isinstance(value, _core.Array) and not is_foreign_gpu_array(value)
 
 
-def needs_gradient(values: object) -> bool:
-    """Whether autograd is recording one of the arrays in these nested lists."""
-    return _core.is_recording() and any(map(is_tracked, arrays_in(values)))
+def leaves_to_numpy(args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
+    """Whether an argument decides the result itself.
+
+    It is converted all the same if the call names a device or needs a gradient.
+    """
+    values = (*args, *kwargs.values()) if kwargs else args
+    for value in values:
+        if type(value) not in _ORDINARY and _is_or_holds_foreign(value):
+            return kwargs.get("device") is None and not needs_gradient(values)
+    return False
 
 
-def call_numpy(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    """Calls it with host copies. A result that is a plain array becomes one of Plait's."""
-    result = function(*map(_on_host, args), **{k: _on_host(v) for k, v in kwargs.items()})
-    return as_ours(result, first_device([*args, *kwargs.values()]))
-
-
-def as_ours(result: Any, device: Any) -> Any:
-    """A plain NumPy array as one of Plait's, if Plait has its dtype. All else stays as it is."""
-    is_plain = type(result) is numpy.ndarray and result.dtype in DTYPES
-    return asarray(result, device=device) if is_plain else result
+def _is_or_holds_foreign(value: object) -> bool:
+    """A list of arrays is searched in full. One that starts with a number is taken for data."""
+    if isinstance(value, list | tuple):
+        return bool(value) and not is_number(value[0]) and any(map(has_own_arithmetic, value))
+    return has_own_arithmetic(value)
 
 
 def compare_with_object(array: ndarray, other: object, is_equal: bool) -> Any:
@@ -53,9 +54,3 @@ def compare_with_object(array: ndarray, other: object, is_equal: bool) -> Any:
         return NotImplemented
     host = array.asnumpy()
     return asarray(host == other if is_equal else host != other, device=array.device)[()]
-
-
-def _on_host(value: Any) -> Any:
-    if type(value) in (list, tuple):
-        return type(value)(map(_on_host, value))
-    return numpy.asarray(value) if isinstance(value, _core.Array) else value

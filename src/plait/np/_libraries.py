@@ -4,6 +4,7 @@ import importlib
 import sys
 from contextlib import suppress
 from functools import cache
+from types import FrameType
 from typing import Any
 
 from plait.arrays._common import Common
@@ -27,6 +28,11 @@ def _to_numpy(array: ndarray, dtype: Any = None, copy: bool | None = None) -> An
     if copy is None and caller and caller.f_code.co_name == "_get_output":
         copy = False if caller.f_globals.get("__package__") == "scipy.ndimage" else None
     return Common.__array__(array, dtype, copy)
+
+
+def is_pandas(frame: FrameType | None) -> bool:
+    """pandas keeps the result of `its_array * x` inside a frame, where it must be NumPy's."""
+    return frame is not None and str(frame.f_globals.get("__name__")).startswith("pandas.core.")
 
 
 class _EinopsWatcher:

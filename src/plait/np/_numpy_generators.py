@@ -9,9 +9,9 @@ import numpy
 
 from plait import _core
 from plait.engine._errors import AutogradError
-from plait.np._conversion import first_device
-from plait.np._foreign import as_ours, needs_gradient
+from plait.np._conversion import asarray, first_device, needs_gradient
 from plait.np._scalars import Scalar
+from plait.ops.core.dtypes import DTYPES
 
 if TYPE_CHECKING:  # their stubs promise NumPy's arrays
     _RandomState = Any
@@ -36,7 +36,8 @@ def draw(function: Callable[..., Any], /, *args: Any, device: Any = None, **kwar
             value[...] = copy  # type: ignore[index]
         if is_out:
             return value
-    return as_ours(result, device or first_device(given))
+    is_ours = type(result) is numpy.ndarray and result.dtype in DTYPES
+    return asarray(result, device=device or first_device(given)) if is_ours else result
 
 
 def _on_host(value: Any) -> Any:

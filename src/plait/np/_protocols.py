@@ -1,6 +1,7 @@
 """How NumPy's own functions, and libraries written for the array API, reach `plait.np`."""
 
 import inspect
+import sys
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from functools import cache, lru_cache
@@ -14,8 +15,9 @@ from plait.engine._errors import ArgumentError, UnsupportedError
 from plait.np._array import ndarray
 from plait.np._conversion import arrays_in
 from plait.np._fallback.calling import Fallback
+from plait.np._libraries import is_pandas
 
-API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12")
+API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
 Function = Callable[..., Any]
 
@@ -54,6 +56,8 @@ def array_namespace(self: ndarray, /, *, api_version: str | None = None) -> Modu
 def array_ufunc(self: ndarray, ufunc: numpy.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
     kinds = {type(each) for each in (*inputs, *kwargs.get("out", ()))}
     function = ufunc if method == "__call__" else getattr(ufunc, method)
+    if numpy.ndarray in kinds and is_pandas(sys._getframe().f_back):
+        return fallback_for(function).call(inputs, kwargs, is_from_numpy=True)
     return array_function(
         self, function, [k for k in kinds if hasattr(k, "__array_ufunc__")], inputs, kwargs
     )
@@ -74,7 +78,7 @@ def array_function(
     if ours and all(kind is numpy.ndarray for kind in others) and _accepts(ours, args, kwargs):
         with suppress(UnsupportedError):
             return ours(*args, **kwargs)
-    return _fallback_for(function).call(args, kwargs, is_from_numpy=True)
+    return fallback_for(function).call(args, kwargs, is_from_numpy=True)
 
 
 def _accepts(ours: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
@@ -97,7 +101,7 @@ def _positional_names(ours: Function, count: int, keywords: tuple[str, ...]) -> 
 
 
 @lru_cache(maxsize=1024)  # a program can make any number of ufuncs
-def _fallback_for(function: Function) -> Fallback:
+def fallback_for(function: Function) -> Fallback:
     owner, name = getattr(function, "__self__", None), function.__name__
     if isinstance(owner, numpy.ufunc):
         return Fallback(function, f"{owner.__name__}.{name}")

@@ -23,12 +23,22 @@ class Scalar(ndarray):
 
     __slots__ = ()
     __iter__ = None  # type: ignore[assignment]
+    item = _core.Readable.item  # it takes no position, and runs no Python
 
     @property
     def grad(self) -> Any:
         """The gradient of a variable, as an array of no axes, and otherwise None."""
         gradient = super().grad
         return None if gradient is None else _core.alias(gradient, ndarray)
+
+    @property
+    def _typ(self) -> str | None:
+        """With this pandas calls `to_numpy`, where it would otherwise make a column of objects."""
+        return "npy_extension"
+
+    def to_numpy(self) -> Any:
+        """NumPy's scalar of the same value."""
+        return self.asscalar()
 
     def __getitem__(self, key: Any, /) -> Any:
         return as_array(self)[key]

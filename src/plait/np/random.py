@@ -21,7 +21,7 @@ from numpy.random import (
 )
 
 from plait import _core
-from plait.engine._context import Context
+from plait.engine._context import Context, cpu
 from plait.engine._context import seed as _seed
 from plait.engine._errors import ArgumentError, ArgumentTypeError, PlaitError, named
 from plait.np._array import Array, ArrayLike
@@ -66,6 +66,7 @@ __all__ = [
     "f",
     "gamma",
     "geometric",
+    "get_state",
     "gumbel",
     "hypergeometric",
     "laplace",
@@ -92,6 +93,7 @@ __all__ = [
     "rayleigh",
     "sample",
     "seed",
+    "set_state",
     "shuffle",
     "standard_cauchy",
     "standard_exponential",
@@ -110,6 +112,8 @@ _SAMPLERS = {
     name: getattr(op, f"random.{name}")
     for name in ("uniform", "normal", "exponential", "integers", "standard_gamma", "poisson")
 }
+
+_STATE_NAME = "Plait"
 
 _PROBABILITY_TOLERANCE = 1e-4  # for their sum, which leaves room for float32 rounding
 
@@ -387,6 +391,31 @@ def seed(seed: Any = None) -> None:
     """Restart every device's generator, as `plait.random.seed` does, by default unpredictably."""
     is_several = isinstance(seed := to_python(seed), list | tuple | numpy.ndarray)
     _seed(_key_from_seed(seed) % 2**31 if seed is None or is_several else seed)
+
+
+def get_state(legacy: bool = True) -> Any:
+    """A state from which `set_state` repeats the draws that follow. It has the form of NumPy's.
+
+    A device's generator cannot be read, so this seeds them all again, from the next draw.
+    """
+    key = _shared.integers(2**32, size=2, device=cpu()).asnumpy().astype(numpy.uint32)
+    state = _STATE_NAME, key, 0, 0, 0.0
+    set_state(state)
+    return state if legacy else {"bit_generator": _STATE_NAME, "state": {"key": key}}
+
+
+def set_state(state: Any) -> None:
+    """Go back to a state from `get_state`. Like `seed`, it also acts on `nd.random`."""
+    match state:
+        case {"bit_generator": str(name), "state": {"key": key}} | [str(name), key, *_] if (
+            name == _STATE_NAME and numpy.shape(key) == (2,)
+        ):
+            _seed(int(key[0]) << 32 | int(key[1]))
+        case _:
+            raise ArgumentError(
+                "np.random.set_state: the state must come from np.random.get_state. For one of "
+                "NumPy's, use RandomState().set_state"
+            )
 
 
 def default_rng(seed: Any = None) -> Generator:

@@ -6,15 +6,8 @@ import numpy
 
 from plait.engine._errors import ArgumentError, UnsupportedError
 from plait.np._array import Array, ArrayLike
-from plait.np._composed.common import (
-    as_arrays,
-    as_dtype,
-    ask_numpy,
-    miniature,
-    needs_gradient,
-    numpy_task,
-)
-from plait.np._conversion import axis_of
+from plait.np._composed.common import as_dtype, ask_numpy, miniature, numpy_task
+from plait.np._conversion import as_arrays, axis_of, needs_gradient
 from plait.np._operators import op
 from plait.np.rules.promotion import dtype_of
 from plait.ops.core.dtypes import float16, float32, float64

@@ -5,7 +5,6 @@ from typing import Any
 from plait.engine._errors import ArgumentError, ArgumentTypeError, UnsupportedError
 from plait.np._array import Array, ArrayLike
 from plait.np._composed.common import (
-    as_arrays,
     as_dtype,
     ask_numpy,
     miniature,
@@ -13,7 +12,7 @@ from plait.np._composed.common import (
     prefers_numpy,
     reduced,
 )
-from plait.np._conversion import axis_of
+from plait.np._conversion import as_arrays, axis_of
 from plait.np._operators import op
 from plait.np.rules.views import slice_along
 from plait.ops.core.dtypes import float64
@@ -36,6 +35,8 @@ def interp(
     given = x, xp, fp, left, right = as_arrays(x, xp, fp, left, right)
     if period is not None or not xp.size or any(y is not None and y.ndim for y in (left, right)):
         raise UnsupportedError("np.interp: there is a period, no point, or an array for an end")
+    if any(y is not None and y.dtype.kind == "c" for y in (left, right)):
+        raise UnsupportedError("np.interp: left or right is complex")
     dtype = ask_numpy("interp", *map(miniature, (x, xp, fp))).dtype
     if xp.shape != fp.shape:
         raise ArgumentError(f"np.interp: xp has shape {xp.shape}, but fp has shape {fp.shape}")

@@ -7,7 +7,6 @@ from typing import Any
 import numpy
 
 from plait import _core
-from plait.autograd._graph import is_tracked
 from plait.engine._errors import (
     ArgumentError,
     ArgumentTypeError,
@@ -18,9 +17,9 @@ from plait.engine._errors import (
     UnsupportedError,
     named,
 )
-from plait.np._array import Array, ArrayLike, ndarray
-from plait.np._conversion import arrays_in, asarray, first_device, to_python
-from plait.np._protocols import _fallback_for
+from plait.np._array import Array, ndarray
+from plait.np._conversion import first_device, needs_gradient, to_python
+from plait.np._protocols import fallback_for
 from plait.np.rules import numpy_call
 from plait.np.rules.promotion import dtype_of
 from plait.np.rules.reductions import reduced_axes_and_shape
@@ -42,26 +41,11 @@ _OUR_ERRORS: dict[type[Exception], type[Exception]] = {
 
 def on_host(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """Runs one of NumPy's functions on arguments that ours does not take."""
-    return _fallback_for(function).call(args, kwargs)
-
-
-def as_arrays(*values: ArrayLike) -> list[Array]:
-    """Host data goes to the device of the first array. None stays None."""
-    device = first_device(values)
-    return [
-        each
-        if each is None or isinstance(each, ndarray)
-        else asarray(each, device=None if isinstance(each, _core.Array) else device)
-        for each in values
-    ]
+    return fallback_for(function).call(args, kwargs)
 
 
 def as_dtype(a: Array, dtype: Any) -> Array:
     return a if a.dtype == dtype else a.astype(dtype)
-
-
-def needs_gradient(*values: object) -> bool:
-    return _core.is_recording() and any(map(is_tracked, arrays_in(values)))
 
 
 def prefers_numpy(*arrays: Array) -> bool:

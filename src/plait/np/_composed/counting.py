@@ -7,7 +7,6 @@ import numpy
 from plait.engine._errors import ArgumentError, UnsupportedError, as_integer
 from plait.np._array import Array, ArrayLike
 from plait.np._composed.common import (
-    as_arrays,
     as_dtype,
     ask_numpy,
     miniature,
@@ -15,6 +14,7 @@ from plait.np._composed.common import (
     prefers_numpy,
     read,
 )
+from plait.np._conversion import as_arrays
 from plait.np._operators import op
 from plait.ops.core.dtypes import bool_, float64, int64
 

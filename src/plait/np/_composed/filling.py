@@ -7,16 +7,9 @@ import numpy
 
 from plait.engine._errors import ArgumentError, ArgumentTypeError, UnsupportedError, named
 from plait.np._array import Array, ArrayLike
-from plait.np._composed.common import (
-    as_arrays,
-    as_dtype,
-    ask_numpy,
-    miniature,
-    read,
-    target_of,
-)
+from plait.np._composed.common import as_dtype, ask_numpy, miniature, read, target_of
 from plait.np._composed.keywords import as_mask
-from plait.np._conversion import array, first_device
+from plait.np._conversion import array, as_arrays, first_device
 from plait.np._operators import op
 from plait.np._types import result_type
 from plait.np.rules.views import slice_along

@@ -9,17 +9,10 @@ import numpy
 
 from plait.engine._errors import ArgumentError, ArgumentTypeError, UnsupportedError, named
 from plait.np._array import Array, ndarray
-from plait.np._composed.common import (
-    as_arrays,
-    as_dtype,
-    ask_numpy,
-    deliver,
-    needs_gradient,
-    reduced,
-    target_of,
-)
-from plait.np._conversion import asarray, first_device, to_python
-from plait.np._operators import EXTENSIONS, Extension, op
+from plait.np._composed.common import as_dtype, ask_numpy, deliver, reduced, target_of
+from plait.np._conversion import as_arrays, asarray, first_device, needs_gradient, to_python
+from plait.np._extensions import EXTENSIONS, Extension
+from plait.np._operators import op
 from plait.np._scalars import WeakFloat
 from plait.np.rules.options import check_order
 from plait.np.rules.promotion import dtype_of
@@ -135,6 +128,8 @@ def masked_moment(
     """The mean, var or std, with or without "nan" in its name, of the elements in `mask`."""
     if ddof and correction is not None:
         raise ArgumentError(f"np.{name}: give ddof or correction, not both")
+    if not name.endswith("mean") and dtype_of(dtype, float64).kind == "c":
+        raise UnsupportedError(f"np.{name}: dtype is complex")
     axes, shape = reduced(name, a, axis, keepdims)
     natural = a.dtype if a.dtype.kind in "fc" else float64
     dtype, out = dtype_of(dtype, natural), target_of(out)

@@ -5,16 +5,9 @@ from typing import Any
 
 from plait.engine._errors import ArgumentTypeError
 from plait.np._array import Array, ArrayLike
-from plait.np._composed.common import (
-    as_arrays,
-    ask_numpy,
-    deliver,
-    miniature,
-    numpy_task,
-    reduced,
-    target_of,
-)
+from plait.np._composed.common import ask_numpy, deliver, miniature, numpy_task, reduced, target_of
 from plait.np._composed.keywords import as_mask, masked_moment
+from plait.np._conversion import as_arrays
 from plait.np._operators import op
 from plait.np.rules.promotion import dtype_of
 from plait.ops.core.dtypes import int64

@@ -6,15 +6,8 @@ import numpy
 
 from plait.engine._errors import ArgumentError, UnsupportedError
 from plait.np._array import Array, ArrayLike
-from plait.np._composed.common import (
-    as_arrays,
-    as_dtype,
-    ask_numpy,
-    numpy_task,
-    on_host,
-    read,
-)
-from plait.np._conversion import asarray, first_device
+from plait.np._composed.common import as_dtype, ask_numpy, numpy_task, on_host, read
+from plait.np._conversion import as_arrays, asarray, first_device
 from plait.np._data_dependent import flatnonzero
 from plait.np._operators import op
 from plait.np._types import result_type

@@ -7,16 +7,8 @@ import numpy
 
 from plait.engine._errors import UnsupportedError
 from plait.np._array import Array, ArrayLike
-from plait.np._composed.common import (
-    as_arrays,
-    as_dtype,
-    ask_numpy,
-    deliver,
-    miniature,
-    read,
-    reduced,
-)
-from plait.np._conversion import asarray
+from plait.np._composed.common import as_dtype, ask_numpy, deliver, miniature, read, reduced
+from plait.np._conversion import as_arrays, asarray
 from plait.np._operators import op
 from plait.ops.core.dtypes import compute_dtype, float64, int64
 

@@ -1,6 +1,7 @@
 """The methods and attributes of ufuncs, such as `np.add.reduce`."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import wraps
 from typing import Any, TypeVar, cast
 
@@ -10,7 +11,6 @@ from plait.engine._errors import ArgumentError, UnsupportedError, named
 from plait.ndarray._indexing import select
 from plait.np._array import Array, ArrayLike, ndarray
 from plait.np._composed.common import (
-    as_arrays,
     as_dtype,
     ask_numpy,
     deliver,
@@ -22,7 +22,8 @@ from plait.np._composed.common import (
     target_of,
 )
 from plait.np._composed.keywords import UFUNCS, as_mask
-from plait.np._conversion import axis_of
+from plait.np._conversion import as_arrays, axis_of
+from plait.np._foreign import leaves_to_numpy
 from plait.np._indexing import _as_nd_key
 from plait.np._operators import op
 from plait.ops.core.dtypes import bool_, int64
@@ -46,10 +47,9 @@ _add_points = bind(points.add_points, ndarray)
 def _or_numpys(method: _F) -> _F:
     @wraps(method)
     def wrapper(self: "Ufunc", *args: Any, **kwargs: Any) -> Any:
-        try:
-            return method(self, *args, **kwargs)
-        except UnsupportedError:
-            pass
+        if not leaves_to_numpy(args, kwargs):
+            with suppress(UnsupportedError):
+                return method(self, *args, **kwargs)
         return on_host(getattr(UFUNCS[self._name], method.__name__), *args, **kwargs)
 
     return cast(_F, wrapper)

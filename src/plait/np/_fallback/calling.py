@@ -30,6 +30,7 @@ from plait.autograd._graph import is_tracked
 from plait.engine._context import Context
 from plait.engine._errors import ArgumentError, AutogradError
 from plait.np._fallback.results import Results, root_of
+from plait.np._foreign import has_own_arithmetic
 from plait.np._scalars import Scalar, WeakFloat
 from plait.ops.core.gradients import spec_of
 
@@ -118,6 +119,7 @@ class _Call(Results):
         self.args, self.kwargs = args, kwargs
         self.context, self.hosts, self.sources = None, [], {}
         self.converts, self.is_plain = fallback.converts and not is_from_numpy, True
+        self.has_foreign = False
         # By their `id`: Plait's arrays, what NumPy gets for them, and the containers they are in.
         self.arrays: dict[int, Any] = {}
         self.stand_ins: dict[int, Any] = {}
@@ -160,6 +162,7 @@ class _Call(Results):
                 self.context = self.context or value.context
             elif isinstance(value, numpy.ndarray):
                 self.hosts.append(value)
+                self.has_foreign |= has_own_arithmetic(value)
                 self.is_plain &= kind is numpy.ndarray and not value.dtype.hasobject
             elif isinstance(value, (list, tuple, dict, deque)):
                 if depth == _DEEPEST:
@@ -172,6 +175,7 @@ class _Call(Results):
                 self.is_plain &= value.__module__ in ("builtins", "numpy")
             elif not isinstance(value, _ALSO_PLAIN):
                 self.is_plain = False
+                self.has_foreign |= has_own_arithmetic(value)
         return has_arrays
 
     def _sort_arrays(self) -> tuple[tuple[Any, ...], tuple[Any, ...], bool]:

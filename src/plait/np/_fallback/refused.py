@@ -1,30 +1,37 @@
 """Hands NumPy the calls that Plait's own functions refuse for a dtype, an option or a keyword.
 
 Such a refusal is a TypeError, and comes before any work. If NumPy refuses too, the user gets
-Plait's error.
+Plait's error. A call with an operand such as a Series or a masked array goes straight to NumPy.
 """
 
 import inspect
 from contextlib import suppress
-from functools import cache, partial, wraps
+from functools import cache, wraps
 from operator import attrgetter
+from types import ModuleType
 from typing import Any
 
 import numpy
 
 from plait import _core
 from plait.engine._errors import ArgumentTypeError, AutogradError, UnsupportedError
+from plait.np._conversion import with_native_front
 from plait.np._fallback.calling import Fallback, Function
+from plait.np._foreign import leaves_to_numpy
 from plait.np.rules.options import context_of
 
 # These take anything, and are called too often to pay for a wrapper.
 _NEVER_REFUSE = ("isscalar", "ndim", "shape", "size")
 
+# These are asked to convert, and so take a Series for its values.
+_CONVERTERS = ("array", "asarray", "ascontiguousarray", "asfortranarray", "from_dlpack")
+
 _DEVICE_IS_ONLY_OURS = ("array", "identity", "ndarray.astype", "tri")
 
 
 @cache
-def _counterpart(path: str) -> Fallback | None:
+def counterpart(path: str) -> Fallback | None:
+    """What calls `numpy.<path>`, if there is such a function."""
     try:
         function = attrgetter(path)(numpy)
     except AttributeError:
@@ -40,7 +47,7 @@ def hand_over(path: str | None, refusal: list[TypeError], /, *args: Any, **kwarg
     traceback, which would keep the arrays alive.
     """
     try:
-        if path is None or (fallback := _counterpart(path)) is None:
+        if path is None or (fallback := counterpart(path)) is None:
             raise refusal.pop()
         try:
             if not kwargs and not isinstance(refusal[0], UnsupportedError):
@@ -78,15 +85,25 @@ def extend(functions: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     extended = {}
     for name, function in functions.items():
         if name in ("array", "asanyarray", "asarray"):
-            extended[name] = _with_native_front(_handing_over(function, name), name)
+            extended[name] = with_native_front(_handing_over(function, name))
         elif inspect.isfunction(function) and name not in _NEVER_REFUSE:
             extended[name] = _handing_over(function, prefix + name)
     return extended
 
 
+def extend_submodule(module: ModuleType) -> None:
+    """Replaces the functions of a module such as `np.linalg` by those that `extend` gives."""
+    functions = {name: getattr(module, name) for name in module.__all__}
+    vars(module).update(extend(functions, module.__name__.removeprefix("plait.np.") + "."))
+
+
 def _handing_over(function: Function, path: str) -> Function:
+    converts = path in _CONVERTERS
+
     @wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
+        if not converts and leaves_to_numpy(args, kwargs) and (fallback := counterpart(path)):
+            return fallback.call(args, kwargs)
         try:
             return function(*args, **kwargs)
         except TypeError as error:
@@ -107,11 +124,3 @@ def _is_unfit(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any])
     except TypeError:
         return True
     return False
-
-
-def _with_native_front(function: Function, name: str) -> Function:
-    front = _core.make_creator(f"np.{name}", function, name == "array")
-    front.__name__ = front.__qualname__ = name
-    front.__module__, front.__doc__ = function.__module__, function.__doc__
-    front._make_signature = partial(inspect.signature, function)
-    return front

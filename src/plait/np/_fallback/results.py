@@ -40,12 +40,14 @@ def _address(array: HostArray) -> int:
 class Results:
     """Converts the results of one call. A subclass sets the attributes as it makes the call."""
 
-    __slots__ = ("context", "converts", "hosts", "is_plain", "sources")
+    __slots__ = ("context", "converts", "has_foreign", "hosts", "is_plain", "sources")
 
     context: Context | None
     """The device of the first of Plait's arrays among the arguments."""
     converts: bool
     """Whether new arrays become Plait's. Views of Plait's arrays always do."""
+    has_foreign: bool
+    """Whether an argument is like a Series. Scalars then stay NumPy's, which its library knows."""
     hosts: list[HostArray]
     """NumPy's arrays among the arguments."""
     is_plain: bool
@@ -57,7 +59,7 @@ class Results:
         if type(value) is numpy.ndarray:
             return self._array(value)
         if isinstance(value, numpy.generic):
-            is_ours = self.converts and value.dtype in _OURS
+            is_ours = self.converts and not self.has_foreign and value.dtype in _OURS
             return as_scalar(self._copy(numpy.asarray(value))) if is_ours else value
         if isinstance(value, (tuple, list)):
             items = [*map(self.convert, value)]
@@ -147,4 +149,5 @@ class _Archive(NpzFile):
         results = Results()
         results.context, results.hosts, results.sources = None, [], {}
         results.converts = results.is_plain = True
+        results.has_foreign = False
         return results.convert(super().__getitem__(key))

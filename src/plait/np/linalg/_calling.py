@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 import numpy
 
 from plait.engine._errors import ArgumentError, ArgumentTypeError, LinAlgError, PlaitError
-from plait.np._array import Array, ArrayLike, ndarray
-from plait.np._conversion import asarray, first_device
+from plait.np._array import Array, ArrayLike
+from plait.np._conversion import as_arrays
 from plait.np._operators import op
 from plait.ops.core.dtypes import float16, float64
 
@@ -19,17 +19,16 @@ operators: Any = SimpleNamespace(
 )
 
 
-def as_arrays(*values: ArrayLike) -> list[Array]:
-    """Host data goes to the device of the first array."""
-    if all(type(each) is ndarray for each in values):
-        return list(values)
-    device = first_device(values)
-    return [each if isinstance(each, ndarray) else asarray(each, device=device) for each in values]
+def as_operands(*values: ArrayLike) -> list[Array]:
+    """`as_arrays`, for arguments that cannot be left out."""
+    if any(each is None for each in values):
+        raise ArgumentTypeError("np.linalg: an operand must be an array or numbers, not None")
+    return as_arrays(*values)
 
 
 def as_inexact(name: str, *values: ArrayLike) -> list[Array]:
     """The arrays in one dtype that LAPACK has. Integers count as float64."""
-    arrays = as_arrays(*values)
+    arrays = as_operands(*values)
     dtypes = {each.dtype if each.dtype.kind in "fc" else float64 for each in arrays}
     if float16 in dtypes:
         raise ArgumentTypeError(f"np.linalg.{name}: it does not take float16. Convert with .astype")

@@ -11,7 +11,7 @@ from plait.engine._errors import ArgumentError, LinAlgError
 from plait.np._array import Array, ArrayLike
 from plait.np._conversion import asarray, to_python
 from plait.np._operators import op
-from plait.np.linalg._calling import as_arrays, as_inexact, check, operators
+from plait.np.linalg._calling import as_inexact, as_operands, check, operators
 from plait.np.linalg._decompositions import svd, svdvals
 from plait.np.rules.linalg import matrix_shape, square_side
 from plait.ops.core import attributes
@@ -60,7 +60,7 @@ def matrix_norm(x: ArrayLike, /, *, keepdims: bool = False, ord: Any = "fro") ->
 
 
 def _as_floats(x: ArrayLike) -> Array:
-    (x,) = as_arrays(x)
+    (x,) = as_operands(x)
     return x if x.dtype.kind in "fc" else op.astype(x, float64)
 
 
@@ -146,7 +146,7 @@ def matrix_rank(
     """
     if tol is not None and rtol is not None:
         raise ArgumentError("np.linalg.matrix_rank: give tol or rtol, not both")
-    (A,) = as_arrays(A)
+    (A,) = as_operands(A)
     if A.ndim < 2:
         return op.astype(op.any(A), int64)
     values = svd(as_inexact("matrix_rank", A)[0], compute_uv=False, hermitian=hermitian)

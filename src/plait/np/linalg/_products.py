@@ -7,7 +7,7 @@ from plait.engine._errors import ArgumentError, LinAlgError
 from plait.np._array import Array, ArrayLike
 from plait.np._conversion import to_python
 from plait.np._operators import op
-from plait.np.linalg._calling import as_arrays, check
+from plait.np.linalg._calling import as_operands, check
 from plait.np.linalg._solving import inv
 from plait.np.rules.linalg import square_side
 from plait.ops.core import attributes
@@ -45,7 +45,7 @@ def trace(x: ArrayLike, /, *, offset: int = 0, dtype: Any = None) -> Array:
 
 def outer(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     """The matrix of the products of each element of one vector with each of another."""
-    x1, x2 = as_arrays(x1, x2)
+    x1, x2 = as_operands(x1, x2)
     if (x1.ndim, x2.ndim) != (1, 1):
         raise ArgumentError(
             f"np.linalg.outer: it needs two vectors, not shapes {x1.shape} and {x2.shape}"
@@ -55,7 +55,7 @@ def outer(x1: ArrayLike, x2: ArrayLike, /) -> Array:
 
 def cross(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Array:
     """The cross products of the vectors of 3 elements along `axis`. The other axes broadcast."""
-    arrays = as_arrays(x1, x2)
+    arrays = as_operands(x1, x2)
     lengths = [each.shape[check("cross", attributes.axis_of, each.shape, axis)] for each in arrays]
     if lengths != [3, 3]:
         raise ArgumentError(
@@ -67,7 +67,7 @@ def cross(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Array:
 
 def matrix_power(a: ArrayLike, n: int) -> Array:
     """Each square matrix to the integer power `n`. A negative power is that of `inv(a)`."""
-    (a,) = as_arrays(a)
+    (a,) = as_operands(a)
     side = check("matrix_power", square_side, a.shape)
     n = to_python(n)
     if not hasattr(n, "__index__"):
@@ -82,7 +82,7 @@ def matrix_power(a: ArrayLike, n: int) -> Array:
 
 def multi_dot(arrays: Iterable[ArrayLike], *, out: Array = None) -> Array:
     """The product of several matrices, in the cheapest order. The first and last may be vectors."""
-    factors = as_arrays(*arrays)
+    factors = as_operands(*arrays)
     if len(factors) < 2:
         raise ArgumentError(f"np.linalg.multi_dot: it needs at least 2 arrays, not {len(factors)}")
     if len(factors) == 2:
