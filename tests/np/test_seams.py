@@ -78,6 +78,11 @@ def test_a_series_is_converted_for_a_gradient():
 LINES = """
 np.interp([-1, 0.5, 9], [0, 1, 2], v * 1j, 2j, 3 + 1j)
 np.var(v, dtype=complex, where=v > 0), np.std(v * 1j, dtype=complex, where=v > 0)
+np.roots([1, 0, 1]), np.emath.sqrt(-v), np.sort_complex(v), np.vander(v * 1j), (v * 1j).max()
+np.fft.fft(v).view(float), m.astype(float).view(complex), np.insert(np.arange(5000) * 1j, 0, 1)
+z = m * 1j; np.fliplr(z)[0] = 7; z.view(float)[1, 0] = 5; np.put(z, 3, 2j); z
+x = m * 1.0; x.view(complex)[0] = 5 + 6j; x
+np.random.RandomState(0).permutation(v * 1j)
 np.linalg.matrix_power(m.astype(object), 70)[0, 1] % 1000
 m.item(3), m.item(-1), m.item(1, 0), m.item((0, 1)), m.T.item(1), v[:1].item(), v[0].item()
 ! m.item(4)

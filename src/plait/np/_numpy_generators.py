@@ -11,7 +11,7 @@ from plait import _core
 from plait.engine._errors import AutogradError
 from plait.np._conversion import asarray, first_device, needs_gradient
 from plait.np._scalars import Scalar
-from plait.ops.core.dtypes import DTYPES
+from plait.ops.core.dtypes import ALL_DTYPES
 
 if TYPE_CHECKING:  # their stubs promise NumPy's arrays
     _RandomState = Any
@@ -36,7 +36,7 @@ def draw(function: Callable[..., Any], /, *args: Any, device: Any = None, **kwar
             value[...] = copy  # type: ignore[index]
         if is_out:
             return value
-    is_ours = type(result) is numpy.ndarray and result.dtype in DTYPES
+    is_ours = type(result) is numpy.ndarray and result.dtype in ALL_DTYPES
     return asarray(result, device=device or first_device(given)) if is_ours else result
 
 
