@@ -15,7 +15,7 @@ HEADING = """\
 # NumPy's names
 
 Each public name of NumPy 2.4 is in one of these rows. Those that are NumPy's own
-[fall back](numpy.md#the-rest-of-numpy), and exist if the installed NumPy has them.
+[fall back](numpy-interop.md#the-rest-of-numpy), and exist if the installed NumPy has them.
 
 | Kind | Whose | Count | Names |
 |---|---|---|---|
