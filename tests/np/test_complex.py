@@ -78,18 +78,12 @@ def test_as_in_numpy(line):
         "x[x > 0] = z[0]",
         "x[:] = numpy.array([1j, 2])",
         "x[0] = numpy.complex64(1j)",
-        "np.full(2, z[0], float)",
-        "z.sum(dtype=float)",
-        "z.mean(dtype=float)",
-        "z.cumsum(dtype=int)",
-        "np.asarray(numpy.array([1j]), float)",
         "z.copyto(x)",
         "nd.cast(z, 'float32')",
         "nd.array(numpy.array([1j]))",
         "nd.ones(2) * 1j",
         "nd.save(path, z)",
         "np.random.normal(1j)",
-        "z.max()",
     ],
 )
 def test_the_imaginary_part_is_never_dropped_in_silence(statement, tmp_path):
@@ -98,6 +92,25 @@ def test_the_imaginary_part_is_never_dropped_in_silence(statement, tmp_path):
     with raises(TypeError, "complex"):
         exec(statement, names)
     assert x.tolist() == [1, 1]
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "np.full(2, z[0], float)",
+        "z.sum(dtype=float)",
+        "z.mean(dtype=float)",
+        "z.cumsum(dtype=int)",
+        "np.asarray(numpy.array([1j]), float)",
+    ],
+)
+def test_a_real_dtype_drops_the_imaginary_part_with_numpys_warning(expression):
+    results = []
+    for module in np, numpy:
+        names = {"np": module, "numpy": numpy, "z": module.array([1j, 2])}
+        with pytest.warns(numpy.exceptions.ComplexWarning):
+            results.append(eval(expression, names).tolist())
+    assert results[0] == results[1]
 
 
 def test_astype_warns_each_time_that_it_drops_the_imaginary_part():

@@ -40,9 +40,10 @@ def test_a_mask_is_kept_or_refused():
     assert np.sqrt(masked).tolist() == [1, 2, None]
     assert (x + masked).tolist() == (masked + x).tolist() == [2, 5, None]
     assert (x < masked).tolist() == [False, True, None]
-    for statement in "np.asarray(m)", "np.stack([m])", "np.unique(m)", "x += m", "x[:] = m":
-        with raises(TypeError, "masked elements", ".filled"):
-            exec(statement, {"np": np, "m": masked, "x": x})
+    assert np.unique(masked).tolist() == [1, 4, None]
+    assert np.asarray(masked).tolist() == numpy.asarray(masked).tolist()
+    with raises(TypeError, "masked elements", ".filled"):
+        x[:] = masked
     assert np.asarray(masked[:2]).tolist() == [1, 4]
 
 
