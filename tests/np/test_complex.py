@@ -48,6 +48,10 @@ np.concatenate([z, x]), np.stack([w, f]), np.roll(z, 1), np.tril(z), np.diag(z[0
 complex(z[0, 1]), z[0, 1].item(), z.tolist() == z.tolist(), bool(z[0, 1]), hash(w[0, 1])
 z[0, 0] * w[0, 1], z[0, 0] + 1, x[0, 0] * 1j, abs(z[0, 1]), f"{z[0, 1]:.2f}", str(z), repr(w)
 np.result_type(f, 1j), np.result_type(w, x), np.finfo(w.dtype).eps, z.itemsize
+z.sum(where=x > 0), z.mean(1, where=x > 0), z.var(where=x > 0), np.add(z, 1j, out=z, where=x > 0)
+np.add.reduce(z), np.multiply.outer(z[0], w[0]), np.add.accumulate(z), np.subtract.reduce(z)
+np.add.at(z, (0, [1, 1]), 1j); np.pad(z, 1, constant_values=1j), np.array(z, order='F')
+z.max(), np.median(z), np.average(z), np.arange(3, dtype=complex)
 ! x += 1j
 ! x *= z
 ! x[0] = 1j
@@ -78,18 +82,12 @@ def test_as_in_numpy(line):
         "x[x > 0] = z[0]",
         "x[:] = numpy.array([1j, 2])",
         "x[0] = numpy.complex64(1j)",
-        "np.full(2, z[0], float)",
-        "z.sum(dtype=float)",
-        "z.mean(dtype=float)",
-        "z.cumsum(dtype=int)",
-        "np.asarray(numpy.array([1j]), float)",
         "z.copyto(x)",
         "nd.cast(z, 'float32')",
         "nd.array(numpy.array([1j]))",
         "nd.ones(2) * 1j",
         "nd.save(path, z)",
         "np.random.normal(1j)",
-        "z.max()",
     ],
 )
 def test_the_imaginary_part_is_never_dropped_in_silence(statement, tmp_path):
@@ -98,6 +96,21 @@ def test_the_imaginary_part_is_never_dropped_in_silence(statement, tmp_path):
     with raises(TypeError, "complex"):
         exec(statement, names)
     assert x.tolist() == [1, 1]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "np.full(2, z[0], float)",
+        "z.sum(dtype=float)",
+        "z.mean(dtype=float)",
+        "z.cumsum(dtype=int)",
+        "np.asarray(numpy.array([1j]), float)",
+    ],
+)
+def test_a_call_that_falls_back_has_numpys_warning(call):
+    with pytest.warns(numpy.exceptions.ComplexWarning):
+        assert eval(call, {"z": np.array([1j, 2]), "np": np, "numpy": numpy}).dtype.kind in "fi"
 
 
 def test_astype_warns_each_time_that_it_drops_the_imaginary_part():

@@ -50,7 +50,7 @@ def test_the_namespace_has_the_whole_standard():
         ("numpy.clip(x, a_min=1, a_max=3)", True),
         ("numpy.zeros_like(x)", True),
         ("numpy.percentile(x, [10, 50])", True),
-        ("numpy.fft.fft(x)", False),
+        ("numpy.fft.fft(x)", True),
         ("numpy.add.reduce(x)", True),
         ("numpy.sum(x, 0, where=x > 1)", True),
         ("numpy.multiply(x, 1j)", True),

@@ -20,7 +20,9 @@ from plait.ops.core.samples import Call, Data, Indices
 from plait.ops.dispatch.binding import bind
 
 # Factorisations need special matrices, which tests/np/test_linalg.py makes complex.
-TAKERS = [OPERATORS[name] for name in sorted(TAKES_COMPLEX) if not name.startswith("np.linalg.")]
+# `numpy_call` is told its dtypes by its callers, which tests/np/test_complex_sweep.py checks.
+ELSEWHERE = ("np.linalg.", "np.numpy_call")
+TAKERS = [OPERATORS[name] for name in sorted(TAKES_COMPLEX) if not name.startswith(ELSEWHERE)]
 OTHERS = [operator for operator in OPERATORS.values() if operator.name not in TAKES_COMPLEX]
 WITHOUT_GRADIENT = ("np.prod", "np.cumprod", "np.cumulative_prod", "np.sort")
 

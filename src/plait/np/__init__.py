@@ -38,6 +38,7 @@ for _module in _complex, _conversion, _data_dependent, _einsum, _types, *_COMPOS
 globals().update(_functions, **_types.FROM_NUMPY)
 _methods.add_to_ndarray(_functions)
 _protocols.register(_sys.modules[__name__], _functions)
+_protocols.register_submodule(fft, _numpy.fft)
 _protocols.register_submodule(linalg, _numpy.linalg)
 _protocols.register_methods(_add_to_ufuncs())
 

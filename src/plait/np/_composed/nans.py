@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from plait.engine._errors import ArgumentTypeError
+from plait.engine._errors import ArgumentTypeError, UnsupportedError
 from plait.np._array import Array, ArrayLike
 from plait.np._composed.common import (
     as_arrays,
@@ -101,6 +101,8 @@ def nancumprod(a: ArrayLike, axis: Any = None, dtype: Any = None, out: Any = Non
 
 def _spread(name: str, a: ArrayLike, where: Any, **options: Any) -> Array:
     (a,) = as_arrays(a)
+    if dtype_of(options["dtype"]).kind == "c":
+        raise UnsupportedError(f"np.{name}: the result is real, so dtype cannot be complex")
     if a.dtype.kind not in "fc":
         return getattr(op, name.removeprefix("nan"))(a, where=where, **options)
     if dtype_of(options["dtype"]).kind not in "fc":
