@@ -13,13 +13,13 @@ from plait.engine._context import Context, current_context
 from plait.np._array import ndarray
 from plait.np._conversion import asarray
 from plait.np._scalars import as_scalar
-from plait.ops.core.dtypes import DTYPES
+from plait.ops.core.dtypes import ALL_DTYPES
 from plait.ops.core.specs import Spec
 
 # Up to this size, copying a result takes less time than adopting its memory.
 _COPIED_BYTES = 1 << 15
 
-_OURS = {dtype: dtype for dtype in DTYPES}
+_OURS = {dtype: dtype for dtype in ALL_DTYPES}
 
 
 def root_of(array: HostArray) -> HostArray:
