@@ -14,7 +14,7 @@ from plait.arrays._dlpack import is_foreign_gpu_array
 from plait.autograd._graph import is_tracked
 from plait.np._array import ndarray
 from plait.np._conversion import arrays_in, asarray, first_device
-from plait.ops.core.dtypes import DTYPES
+from plait.ops.core.dtypes import ALL_DTYPES
 
 _EQUAL_NO_NUMBER = (str, bytes, dict, set, frozenset, type, type(None))
 _ARRAY_PROTOCOLS = ("__array__", "__array_ufunc__", "__array_priority__")
@@ -40,7 +40,7 @@ def call_numpy(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[s
 
 def as_ours(result: Any, device: Any) -> Any:
     """A plain NumPy array as one of Plait's, if Plait has its dtype. All else stays as it is."""
-    is_plain = type(result) is numpy.ndarray and result.dtype in DTYPES
+    is_plain = type(result) is numpy.ndarray and result.dtype in ALL_DTYPES
     return asarray(result, device=device) if is_plain else result
 
 
