@@ -48,6 +48,10 @@ np.concatenate([z, x]), np.stack([w, f]), np.roll(z, 1), np.tril(z), np.diag(z[0
 complex(z[0, 1]), z[0, 1].item(), z.tolist() == z.tolist(), bool(z[0, 1]), hash(w[0, 1])
 z[0, 0] * w[0, 1], z[0, 0] + 1, x[0, 0] * 1j, abs(z[0, 1]), f"{z[0, 1]:.2f}", str(z), repr(w)
 np.result_type(f, 1j), np.result_type(w, x), np.finfo(w.dtype).eps, z.itemsize
+z.sum(where=x > 0), z.mean(1, where=x > 0), z.var(where=x > 0), np.add(z, 1j, out=z, where=x > 0)
+np.add.reduce(z), np.multiply.outer(z[0], w[0]), np.add.accumulate(z), np.subtract.reduce(z)
+np.add.at(z, (0, [1, 1]), 1j); np.pad(z, 1, constant_values=1j), np.array(z, order='F')
+z.max(), np.median(z), np.average(z), np.arange(3, dtype=complex)
 ! x += 1j
 ! x *= z
 ! x[0] = 1j
