@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from inspect import Signature
 from threading import Thread
 from types import CodeType, FrameType
-from typing import Any, NoReturn, Self, TypeAlias, TypeVar, final, overload
+from typing import Any, ClassVar, NoReturn, Self, TypeAlias, TypeVar, final, overload
 
 import numpy as np
 
@@ -78,6 +78,7 @@ class Var:
     def __init__(self) -> None: ...
 
 class Device:
+    default_ctx: ClassVar[Context]
     def __init__(self, is_gpu: bool, /) -> None: ...
     def __enter__(self) -> Self: ...
     def __exit__(self, *exception: object) -> None: ...

@@ -100,3 +100,10 @@ def test_the_bulk_size_is_remembered():
     assert engine.set_bulk_size(0) == 0
     with pytest.raises(TypeError, match="must be an integer"):
         engine.set_bulk_size("many")
+
+
+def test_assigning_default_ctx_sets_the_default_context():
+    with mx.cpu(1):
+        mx.Context.default_ctx = mx.cpu(2)
+        assert mx.nd.ones(1).context is mx.Context.default_ctx is mx.cpu(2)
+    assert mx.current_context() is mx.cpu(0)

@@ -37,7 +37,7 @@ def test_a_closing_reduction_keeps_its_tree_over_every_axis(shape, rng):
 
 UFUNCS = {
     name: getattr(numpy, name).nin
-    for name in dir(np)
+    for name in np.__all__
     if isinstance(getattr(numpy, name, None), numpy.ufunc) and not getattr(numpy, name).signature
 }
 

@@ -11,11 +11,6 @@ _TYPE_IDS = {"cpu": 1, "gpu": 2, "cpu_pinned": 3, "cpu_shared": 5}
 _KEY_SPACING = 0x9E3779B97F4A7C15  # keeps the devices' keys far from those of other small seeds
 
 
-class _CurrentContext:
-    def __get__(self, instance: object, owner: type) -> "Context":
-        return current_context()
-
-
 class Context(_core.Device):
     """A device, such as `cpu(0)`. As a block or a decorator, it is the default for new arrays.
 
@@ -26,7 +21,8 @@ class Context(_core.Device):
 
     devstr2type: ClassVar[dict[str, int]] = dict(_TYPE_IDS)
     devtype2str: ClassVar[dict[int, str]] = {number: name for name, number in _TYPE_IDS.items()}
-    default_ctx = _CurrentContext()
+    _get_default = staticmethod(lambda: current_context())  # these two serve `default_ctx`
+    _set_default = staticmethod(lambda context: set_default_context(context))
 
     # There is one object for each device, for ever, so the core can compare them by address.
     _known: ClassVar[dict[tuple[str, int], "Context"]] = {}

@@ -230,7 +230,11 @@ void bind_modes(nb::module_& module) {
              enter(self, {.context = self.ptr()});
              return self;
            })
-      .def("__exit__", leave);
+      .def("__exit__", leave)
+      // Only a metaclass sees an assignment to a class's attribute, and Context's is nanobind's.
+      .def_prop_rw_static(
+          "default_ctx", [](nb::handle type) { return call(type.attr("_get_default")); },
+          [](nb::handle type, nb::handle context) { call(type.attr("_set_default"), context); });
 
   module.def("is_recording", [] { return current_modes().recording; });
   module.def("is_training", [] { return current_modes().training; });

@@ -1,6 +1,7 @@
 """The values that each function and each cast gives. Layouts are in `test_map_layouts.py`."""
 
 import itertools
+import math
 from contextlib import contextmanager
 
 import numpy as np
@@ -59,6 +60,25 @@ def fmax(a, b):
     return np.where(a == b, a, np.fmax(a, b))
 
 
+def in_float64(formula):
+    """For a function that a GPU computes in double and rounds once, where the CPU uses vectors."""
+    return lambda x: convert(np, np.array([formula(each) for each in x.tolist()]), x.dtype)
+
+
+def normal_cdf(x):
+    return math.erfc(x * -math.sqrt(0.5)) / 2
+
+
+def gelu(x):
+    return -0.0 if x < -40 else x * normal_cdf(x)
+
+
+def gelu_derivative(x):
+    if abs(x) > 40:
+        return float(x > 0)
+    return normal_cdf(x) + x * math.exp(x * x / -2) / math.sqrt(2 * math.pi)
+
+
 # The exceptions to the rule in `reference_of`.
 REFERENCES = {
     **{name: on_the_cpu(getattr(nd, name)) for name in ("maximum", "minimum", "sign", "rint")},
@@ -68,6 +88,8 @@ REFERENCES = {
     "polygamma": for_each_number(bind(OPERATORS["polygamma"], nd.NDArray)),
     "clip": clip,
     "fmax": fmax,
+    "gelu": in_float64(gelu),
+    "gelu_derivative": in_float64(gelu_derivative),
 }
 
 
