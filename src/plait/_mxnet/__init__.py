@@ -12,7 +12,22 @@ from typing import Any, NoReturn
 
 VERSION = "1.9.1"
 
+_UPPER = "plait._upper"
+_UPPER_MODULES = """
+    attribute callback executor gluon image initializer io kvstore lr_scheduler metric model module
+    name operator optimizer symbol util
+""".split()  # noqa: SIM905
+_SHORT_NAMES = {
+    "img": "image",
+    "init": "initializer",
+    "kv": "kvstore",
+    "mod": "module",
+    "sym": "symbol",
+}
+
 _ALIASES = {
+    **{f"plait.{name}": f"{_UPPER}.{name}" for name in _UPPER_MODULES},
+    **{f"plait.{short}": f"{_UPPER}.{name}" for short, name in _SHORT_NAMES.items()},
     "plait.nd": "plait.ndarray",
     "plait.ndarray.ndarray": "plait.ndarray",
     "plait.ndarray.op": "plait.ndarray",
@@ -102,7 +117,7 @@ def _plait_name(name: str) -> str:
 
 
 def _mxnet_name(plait_name: str) -> str:
-    return "mxnet" + plait_name.removeprefix("plait")
+    return "mxnet" + plait_name.removeprefix(_UPPER).removeprefix("plait")
 
 
 def _mxnet_has(owner: str, name: str) -> bool:
