@@ -10,12 +10,15 @@ from plait.ops.core.declaration import OPERATORS
 NOT_THE_DERIVATIVE = {
     "stopping the gradient is its job": ["stop_gradient"],
     "it passes back the gradient of a loss that it does not return": ["SoftmaxOutput"],
-    "it reads one triangle, and its gradient is that for a symmetric matrix": ["potrf"],
+    "it ignores the head gradient, as a loss does": ["MakeLoss", "make_loss"],
+    "it reads one triangle, and its gradient is that for a symmetric matrix": ["potrf", "syevd"],
     "as for potrf, so tests/np/test_linalg_gradients.py checks it": [
         *["np.linalg.cholesky", "np.linalg.eigh", "np.linalg.eigvalsh"],
     ],
     "backward refuses it by name": ["np.linalg.lstsq"],
-    "its gradient is zero in MXNet": ["box_iou"],
+    "its gradient is zero in MXNet": [
+        *["box_iou", "box_decode", "MultiBoxPrior", "MultiBoxTarget", "MultiBoxDetection"],
+    ],
     "it overwrites its only input, so tests/autograd checks it": ["np.ndarray.sort"],
     "it writes in place, and backward refuses it by name": [
         "adam_update",

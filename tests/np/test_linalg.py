@@ -12,7 +12,7 @@ from support import run_python
 import plait
 import plait.np.linalg
 from plait import engine, np
-from plait.np.rules import lapack
+from plait.ops.core import lapack
 
 DTYPES = ("float64", "float32", "int16", *COMPLEX)
 SHAPES = [(3, 3), (2, 1, 4, 4), (1, 1), (2, 5, 3), (2, 4), (0, 0), (0, 2, 2), (2, 0, 3), (3, 0)]

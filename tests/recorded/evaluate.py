@@ -7,6 +7,7 @@ A file in cases/ has one expression on each line, and comments. Beside `nd` and 
     i(5, 2, 3)         whole numbers below 5, of shape (2, 3)
     v([[1, 2]])        a variable with exactly those values
     predict(lambda: e) e outside training mode
+    pause(lambda: e)   the same, and not recorded
     form(e)            only the shape and dtype of e, for random draws
 
 Each of the first four takes `dtype=`. Their values depend on the text of the line alone.
@@ -56,6 +57,10 @@ def evaluate(mx, case, with_gradients=True):
             modes.append(False)
             return expression()
 
+    def pause(expression):
+        with mx.autograd.pause():
+            return expression()
+
     modes = []
     names = {
         "nd": nd,
@@ -65,6 +70,7 @@ def evaluate(mx, case, with_gradients=True):
         "i": lambda limit, *shape, dtype="float32": given(random.randint(limit, size=shape), dtype),
         "v": lambda values, dtype="float32": variable(given(values, dtype)),
         "predict": predict,
+        "pause": pause,
         "form": lambda drawn: [nd.zeros(each.shape, dtype=each.dtype) for each in _listed(drawn)],
     }
     with mx.autograd.record():

@@ -5,7 +5,15 @@ an oracle: a plain function on NumPy arrays that shares no code with the operato
 `plait.np` has NumPy's function of the same name, unless one is registered for it.
 """
 
-from ops.oracles import arithmetic, layers, numpy_face, shapes, vision  # noqa: F401
+from ops.oracles import (  # noqa: F401
+    anchors,
+    arithmetic,
+    layers,
+    numpy_face,
+    sequences,
+    shapes,
+    vision,
+)
 from ops.oracles.registry import ORACLES
 
 

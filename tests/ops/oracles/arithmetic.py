@@ -154,3 +154,14 @@ def multinomial(data, shape, get_prob, dtype):
 def shuffle(data):
     keys = nd.random.randint(-(2**63), 2**63 - 1, len(data), "int64").asnumpy()
     return data[np.argsort(keys)[::-1]]
+
+
+@oracle("syevd")
+def syevd(A):
+    """By the general solver, on the symmetric matrix that the lower triangle stands for."""
+    U, L = np.empty_like(A), np.empty_like(A[..., 0])
+    for at in np.ndindex(A.shape[:-2]):
+        values, columns = np.linalg.eig(wide(np.tril(A[at]) + np.tril(A[at], -1).T))
+        rows = columns.T[values.argsort()]
+        U[at], L[at] = [row * np.sign(max(row, key=abs)) for row in rows], np.sort(values)
+    return U, L

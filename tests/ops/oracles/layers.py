@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from ops.oracles.registry import oracle, wide
+from ops.oracles.registry import oracle, shaped_as_mxnet, wide
 
 from plait import nd
 
@@ -106,3 +106,9 @@ def pooling(data, kernel, pool_type, pad, p_value, layout):
     else:
         result = np.nansum(windows**p_value, (-2, -1)) ** (1 / p_value)
     return (np.moveaxis(result, 1, -1) if layout == "NHWC" else result).astype(data.dtype)
+
+
+@oracle("moments")
+def moments(data, axes, keepdims):
+    both = (each(wide(data), axes, keepdims=keepdims) for each in (np.mean, np.var))
+    return [shaped_as_mxnet(each, data.dtype) for each in both]

@@ -34,6 +34,7 @@ NOT_SWEPT = {
         linalg.inv linalg.det linalg.slogdet linalg.solve linalg.qr linalg.svd linalg.svdvals
     """,
     "It is linear, and complex: tests/np/test_complex.py checks it": "real_part fourier_transform",
+    "It is composed of operators that are swept": "RNN CTCLoss moments",
     "It writes in place, with the gradient of a copy": "assign",
     "It divides by 255, and gives float32 whatever the dtype of the samples": "to_tensor",
 }

@@ -11,11 +11,11 @@ from plait.np._array import Array, ArrayLike
 from plait.np._conversion import asarray
 from plait.np._operators import op
 from plait.np.linalg._calling import as_inexact, call_and_wait, check, operators
-from plait.np.rules.lapack import on_host
 from plait.np.rules.linalg import square_side
 from plait.np.rules.linalg_gradients import adjoint
 from plait.np.rules.promotion import dtype_of
 from plait.ops.core import attributes
+from plait.ops.core.lapack import on_host
 
 
 class EigResult(NamedTuple):

@@ -13,7 +13,6 @@ import numpy as np
 from plait.engine._errors import ArgumentError, LinAlgError
 from plait.np.rules import linalg_gradients as formulas
 from plait.np.rules.face import NP
-from plait.np.rules.lapack import lapack_plan
 from plait.np.rules.linalg_gradients import gradient
 from plait.np.rules.promotion import dtype_of
 from plait.np.rules.reductions import reduced_axes_and_shape
@@ -21,6 +20,7 @@ from plait.ops.core import attributes
 from plait.ops.core.declaration import Operator, Rule, declare, plan_of
 from plait.ops.core.dtypes import DType, float32, float64, int32
 from plait.ops.core.gradients import RESULT, Result, not_differentiable
+from plait.ops.core.lapack import lapack_plan
 from plait.ops.core.plans import Plan
 from plait.ops.core.samples import Call, Data, Samples, call
 from plait.ops.core.specs import Output, Shape, Spec, broadcast_shapes

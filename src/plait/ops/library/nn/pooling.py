@@ -312,7 +312,9 @@ def unpool(head: Spec, window: Any, kind: str, *maxima_of: Spec) -> Plan:
 def _read_window(sizes: Shape, kernel: Any, stride: Any, pad: Any, convention: str) -> Window:
     rank = len(sizes)
     kernel = per_axis("kernel", kernel, rank, 1, optional=False)
-    stride, pad = per_axis("stride", stride, rank, 1), per_axis("pad", pad, rank, 0)
+    # As in MXNet, numbers beyond the last spatial axis are ignored.
+    stride = per_axis("stride", attributes.optional_integers("stride", stride)[:rank], rank, 1)
+    pad = per_axis("pad", attributes.optional_integers("pad", pad)[:rank], rank, 0)
     if convention == "same":
         if any(pad):
             raise ArgumentError(f"pooling_convention='same' pads by itself, but pad is {pad}")

@@ -97,7 +97,8 @@ def _slice_like_samples() -> Iterator[Call]:
 @declare(_slice_like_samples, methods="slice_like")
 def slice_like(data: Spec, shape_like: Spec, axes: Any = ()) -> Plan:
     """A copy of the start of `data` that is as long as `shape_like` along `axes`, or along all."""
-    named = attributes.optional_axes(data.shape, axes, "axes")
+    given = attributes.optional_integers("axes", axes)
+    named = [attributes.axis_of(data.shape, axis, "axes") for axis in given]
     if not named and data.ndim != shape_like.ndim:
         raise ArgumentError(f"shapes {data.shape} and {shape_like.shape} differ in rank. Give axes")
     for axis in named or range(data.ndim):

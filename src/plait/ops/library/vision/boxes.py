@@ -20,13 +20,13 @@ from plait.ops.library.shape.copies import identity_plan
 FORMATS = ("corner", "center")
 
 
-def _edges(boxes: Any, format: str) -> list[Any]:
+def box_edges(boxes: Any, format: str) -> list[Any]:
     """The left, top, right and bottom of boxes that lie along the last axis."""
     a, b, c, d = (boxes[..., i].astype(accumulation_dtype(boxes.dtype)) for i in range(4))
     return [a, b, c, d] if format == "corner" else [a - c / 2, b - d / 2, a + c / 2, b + d / 2]
 
 
-def _iou(xp: ModuleType, a: Any, b: Any) -> Any:
+def overlap(xp: ModuleType, a: Any, b: Any) -> Any:
     """The intersection over the union of two sets of edges, which broadcast."""
 
     def area(left: Any, top: Any, right: Any, bottom: Any) -> Any:
@@ -56,8 +56,8 @@ def box_iou(lhs: Spec, rhs: Spec, format: Any = "corner") -> Plan:
     shape = lhs.shape[:-1] + rhs.shape[:-1] or (1,)
 
     def reference(xp: ModuleType, lhs: Any, rhs: Any) -> Any:
-        a, b = _edges(lhs.reshape(-1, 1, 4), format), _edges(rhs.reshape(1, -1, 4), format)
-        return _iou(xp, a, b).astype(dtype).reshape(shape)
+        a, b = box_edges(lhs.reshape(-1, 1, 4), format), box_edges(rhs.reshape(1, -1, 4), format)
+        return overlap(xp, a, b).astype(dtype).reshape(shape)
 
     return Plan([lhs, rhs], [Output(shape, dtype)], reference)
 
@@ -78,12 +78,12 @@ def box_survivors(
         is_valid = (rows[:, score] > min_score) & ((classes != background) | (label < 0))
         left = np.flatnonzero(is_valid)
         left = left[np.argsort(-rows[left, score], kind="stable")][: topk if topk > 0 else None]
-        edges = np.stack(_edges(rows[:, coordinates : coordinates + 4], format))
+        edges = np.stack(box_edges(rows[:, coordinates : coordinates + 4], format))
         while left.size:
             best, left = left[0], left[1:]
             yield best
             competes = np.flatnonzero((classes[left] == classes[best]) | across_classes)
-            overlaps = _iou(np, edges[:, best], edges[:, left[competes]])
+            overlaps = overlap(np, edges[:, best], edges[:, left[competes]])
             left = np.delete(left, competes[overlaps > max_overlap])
 
     def reference(xp: ModuleType, data: Any) -> Any:
