@@ -18,6 +18,39 @@ def BilinearResize2D(data: NDArray, like: NDArray | None = None, height: Any = 1
     "to_even_up", "to_odd_down" and "to_odd_up" change a size by 1 if they must. With
     `align_corners` the corner pixels' centres stay in place, and otherwise the image's edges do.
     """
+def CTCLoss(data: NDArray, label: NDArray, data_lengths: NDArray | None = None, label_lengths: NDArray | None = None, use_data_lengths: Any = False, use_label_lengths: Any = False, blank_label: Any = 'first', *, out: NDArray | None = None, name: Any = None) -> NDArray:
+    """Minus the log probability of each row of `label`, under scores of (time, batch, classes).
+
+    The softmax is taken here. The blank is the "first" class, and labels are padded with 0, or it
+    is the "last", and they are padded with -1. With `label_lengths` the padding can be anything.
+    A label that is too long to be aligned has a loss of 0, and no gradient.
+    """
+ctc_loss = CTCLoss
+def MultiBoxDetection(cls_prob: NDArray, loc_pred: NDArray, anchor: NDArray, clip: Any = True, threshold: Any = 0.01, background_id: Any = 0, nms_threshold: Any = 0.5, force_suppress: Any = False, variances: Any = (0.1, 0.1, 0.2, 0.2), nms_topk: Any = -1, *, out: NDArray | None = None, name: Any = None) -> NDArray:
+    """Rows of a class, a score and corners, as (batch, anchors, 6). A class of -1 means nothing.
+
+    `cls_prob` is (batch, classes, anchors), with the background first, and `loc_pred` has the
+    offsets that `MultiBoxTarget` teaches. Anchors that score at least `threshold` come first. If
+    `nms_threshold` is above 0 and at most 1, the best `nms_topk` of those are sorted, and each
+    removes the later ones of its class, or with `force_suppress` of any, that it overlaps so much.
+    """
+def MultiBoxPrior(data: NDArray, sizes: Any = (1,), ratios: Any = (1,), clip: Any = False, steps: Any = (-1, -1), offsets: Any = (0.5, 0.5), *, out: NDArray | None = None, name: Any = None) -> NDArray:
+    """The corners of anchors around each pixel, as (1, boxes, 4), in an image of size 1 by 1.
+
+    Each pixel has one for each of `sizes` with the first ratio, and then one for each other ratio
+    with the first size. `steps` and `offsets` are (y, x). A negative step means one pixel.
+    """
+def MultiBoxTarget(anchor: NDArray, label: NDArray, cls_pred: NDArray, overlap_threshold: Any = 0.5, ignore_label: Any = -1, negative_mining_ratio: Any = -1, negative_mining_thresh: Any = 0.5, minimum_negative_samples: Any = 0, variances: Any = (0.1, 0.1, 0.2, 0.2), *, out: Any = None, name: Any = None) -> NDArray | Any:
+    """What a detector should predict for each anchor: offsets, a mask for those, and a class.
+
+    `label` is (batch, objects, 5), with a class and corners, and ends at a class of -1. Each object
+    takes its best anchor, and each other anchor takes its best object if they overlap by more than
+    `overlap_threshold`. Such anchors get the class plus 1, and the rest get 0, the background.
+
+    With a positive `negative_mining_ratio`, only that many for each match get 0: those that
+    `cls_pred` least takes for background, of those that overlap by less than
+    `negative_mining_thresh`. The rest get `ignore_label`, as do all in an image with no objects.
+    """
 def ROIAlign(data: NDArray, rois: NDArray, pooled_size: Any, spatial_scale: Any, sample_ratio: Any = -1, position_sensitive: Any = False, aligned: Any = False, *, out: NDArray | None = None, name: Any = None) -> NDArray:
     """The means of interpolated samples over a grid of `pooled_size` bins in each region.
 
@@ -29,6 +62,12 @@ def arange_like(data: NDArray, start: NDArray | SupportsFloat = 0, step: NDArray
     """Values from `start`, each `repeat` times, with the shape and dtype of `data`.
 
     With `axis`, they are a vector as long as that axis.
+    """
+def box_decode(data: NDArray, anchors: NDArray, std0: Any = 1, std1: Any = 1, std2: Any = 1, std3: Any = 1, clip: Any = -1, format: Any = 'center', *, out: NDArray | None = None, name: Any = None) -> NDArray:
+    """The corners of `anchors`, moved by offsets of shape (batch, boxes, 4). It has no gradient.
+
+    Each offset is multiplied by its `std`. The first two then move the centre, in units of the
+    anchor's size. The others are logarithms of scales, and are at most `clip` if that is positive.
     """
 def box_iou(lhs: NDArray, rhs: NDArray, format: Any = 'corner', *, out: NDArray | None = None, name: Any = None) -> NDArray:
     """The intersection over the union of each box of `lhs` with each of `rhs`. It has no gradient.

@@ -32,6 +32,12 @@ def slogdet(A: NDArray, *, out: Any = None, name: Any = None) -> NDArray | Any:
     """A list of the sign of each determinant, and the logarithm of its absolute value."""
 def sumlogdiag(A: NDArray, *, out: NDArray | None = None, name: Any = None) -> NDArray:
     """The sum of the logarithms of each square matrix's diagonal. One matrix gives shape (1,)."""
+def syevd(A: NDArray, *, out: Any = None, name: Any = None) -> NDArray | Any:
+    """The eigenvectors `U`, as rows, and the rising eigenvalues `L` of each symmetric matrix.
+
+    Only the lower triangle is read. Each row's element of largest magnitude is positive. The
+    gradient is symmetric, and leaves out rotations among eigenvectors of one eigenvalue.
+    """
 def syrk(A: NDArray, transpose: Any = False, alpha: NDArray | SupportsFloat = 1, *, out: NDArray | None = None, name: Any = None) -> NDArray:
     """`alpha * A @ A.T` for each matrix, or with `transpose`, `alpha * A.T @ A`."""
 def trmm(A: NDArray, B: NDArray, transpose: Any = False, rightside: Any = False, lower: Any = True, alpha: NDArray | SupportsFloat = 1, *, out: NDArray | None = None, name: Any = None) -> NDArray:

@@ -15,6 +15,14 @@ def BatchNorm(data: NDArray, gamma: NDArray, beta: NDArray, moving_mean: NDArray
     counts as 1 unless `fix_gamma` is False. With `output_mean_var`, the mean and
     `1 / sqrt(var + eps)` follow the result. The vectors of float16 data may be float32.
     """
+def CTCLoss(data: NDArray, label: NDArray, data_lengths: NDArray | None = None, label_lengths: NDArray | None = None, use_data_lengths: Any = False, use_label_lengths: Any = False, blank_label: Any = 'first', *, out: NDArray | None = None, name: Any = None) -> NDArray:
+    """Minus the log probability of each row of `label`, under scores of (time, batch, classes).
+
+    The softmax is taken here. The blank is the "first" class, and labels are padded with 0, or it
+    is the "last", and they are padded with -1. With `label_lengths` the padding can be anything.
+    A label that is too long to be aligned has a loss of 0, and no gradient.
+    """
+ctc_loss = CTCLoss
 def Convolution(data: NDArray, weight: NDArray, bias: NDArray | None = None, kernel: Any = None, stride: Any = None, dilate: Any = None, pad: Any = None, num_filter: Any = None, num_group: Any = 1, workspace: Any = None, no_bias: Any = False, cudnn_tune: Any = None, cudnn_off: Any = False, layout: Any = None, *, out: NDArray | None = None, name: Any = None) -> NDArray:
     """Slides filters over (batch, channels, ...) with 1 to 3 spatial axes, and adds `bias`.
 
@@ -63,6 +71,12 @@ def LeakyReLU(data: NDArray, gamma: NDArray | None = None, act_type: Any = 'leak
     distribution function. "rrelu" draws slopes between the bounds in training and otherwise takes
     their middle, and returns the result and the slopes.
     """
+def MakeLoss(data: NDArray, grad_scale: Any = 1, valid_thresh: Any = 0, normalization: Any = 'null', *, out: NDArray | None = None, name: Any = None) -> NDArray:
+    """A copy whose gradient is `grad_scale`, whatever the head gradient is.
+
+    `normalization` divides that by nothing ("null"), by the length of axis 0 ("batch"), or by the
+    number of elements above `valid_thresh` ("valid").
+    """
 def Pooling(data: NDArray, kernel: Any = None, pool_type: Any = 'max', global_pool: Any = False, cudnn_off: Any = False, pooling_convention: Any = 'valid', stride: Any = None, pad: Any = None, p_value: Any = None, count_include_pad: Any = None, layout: Any = None, *, out: NDArray | None = None, name: Any = None) -> NDArray:
     """The "max", "avg", "sum" or "lp" norm of each window, or with `global_pool` of each plane.
 
@@ -71,6 +85,15 @@ def Pooling(data: NDArray, kernel: Any = None, pool_type: Any = 'max', global_po
     "same" has one for each `stride` elements. "max" skips NaN, and its gradient goes to the first
     maximum. "avg" counts the padding unless `count_include_pad` is False. For these two, `pad` must
     be below `kernel`.
+    """
+def RNN(data: NDArray, parameters: NDArray, state: NDArray, state_cell: NDArray | None = None, sequence_length: NDArray | None = None, state_size: Any = None, num_layers: Any = None, bidirectional: Any = False, mode: Any = None, p: Any = 0, state_outputs: Any = False, projection_size: Any = None, lstm_state_clip_min: Any = None, lstm_state_clip_max: Any = None, lstm_state_clip_nan: Any = False, use_sequence_length: Any = False, *, out: Any = None, name: Any = None) -> NDArray | Any:
+    """Layers of "rnn_relu", "rnn_tanh", "lstm" or "gru" over `data` of (time, batch, inputs).
+
+    It gives the last layer's outputs, and with `state_outputs` the last states too. A state is
+    (layers * directions, batch, size). `parameters` has the input, state and projection weights of
+    each layer and direction, and then the two biases of each. An LSTM's gates are in the order
+    input, forget, cell, output, and a GRU's are reset, update, new. In training, dropout of `p`
+    comes between layers. Beyond a sequence's length, outputs are 0 and the states do not change.
     """
 def ROIPooling(data: NDArray, rois: NDArray, pooled_size: Any, spatial_scale: Any, *, out: NDArray | None = None, name: Any = None) -> NDArray:
     """The maxima over a grid of `pooled_size` bins in each region, leaving out NaN.
@@ -362,6 +385,8 @@ broadcast_logical_or = logical_or
 def logical_xor(lhs: NDArray | SupportsFloat, rhs: NDArray | SupportsFloat, *, out: NDArray | None = None, name: Any = None) -> NDArray:
     """1 where exactly one is zero, else 0. Either side may be a number; arrays broadcast and must share a dtype."""
 broadcast_logical_xor = logical_xor
+def make_loss(data: NDArray, *, out: NDArray | None = None, name: Any = None) -> NDArray:
+    """A copy whose gradient is 1, whatever the head gradient is."""
 def max(data: NDArray, axis: Any = None, keepdims: Any = False, exclude: Any = False, *, out: NDArray | None = None, name: Any = None) -> NDArray:
     """The largest element, or NaN if there is one. Each of several equal ones gets the whole gradient.
 
@@ -394,6 +419,8 @@ broadcast_minimum = minimum
 def modulo(lhs: NDArray | SupportsFloat, rhs: NDArray | SupportsFloat, *, out: NDArray | None = None, name: Any = None) -> NDArray:
     """The remainder, with the sign of the divisor. Modulo zero gives 0. Either side may be a number; arrays broadcast and must share a dtype."""
 broadcast_mod = modulo
+def moments(data: NDArray, axes: Any = None, keepdims: Any = False, *, out: Any = None, name: Any = None) -> NDArray | Any:
+    """The mean and the variance along `axes`, or along all. The variance divides by the count."""
 def moveaxis(tensor: NDArray, source: Any, destination: Any, *, out: NDArray | None = None, name: Any = None) -> NDArray:
     """A copy with the axes `source` at the positions `destination`. The rest keep their order."""
 def mp_sgd_mom_update(weight: NDArray, grad: NDArray, mom: NDArray, weight32: NDArray, lr: NDArray | SupportsFloat, momentum: NDArray | SupportsFloat = 0, wd: NDArray | SupportsFloat = 0, rescale_grad: NDArray | SupportsFloat = 1, clip_gradient: NDArray | SupportsFloat = -1, lazy_update: Any = True, *, out: NDArray | None = None, name: Any = None) -> NDArray:
