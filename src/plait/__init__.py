@@ -40,6 +40,10 @@ __all__ = [
     "random",
 ]
 
+_NP_SWITCHES = """
+    is_np_array is_np_shape np_array np_shape set_np_shape use_np use_np_array use_np_shape
+"""
+
 # So that `from plait.nd import zeros` works, and finds the same modules.
 _sys.modules["plait.nd"] = nd
 for _name in ("contrib", "image", "linalg", "random"):
@@ -48,7 +52,7 @@ for _name in ("contrib", "image", "linalg", "random"):
 
 def _as_np_ndarray(self: nd.NDArray) -> _typing.Any:
     """A `plait.np` array on the same memory. Gradients flow through it."""
-    return _as_class(self, _importlib.import_module("plait.np").ndarray)
+    return _as_class(self, _importlib.import_module(_mxnet.np_module).ndarray)
 
 
 # This method is added here because `np` builds on `nd`, and is imported only on first use.
@@ -66,4 +70,6 @@ def __getattr__(name: str) -> _typing.Any:
         return _importlib.import_module("plait.profiler").profile
     if name == "dist":  # importing it joins the other ranks
         return _importlib.import_module("plait.dist")
+    if name in _NP_SWITCHES.split():
+        return getattr(_importlib.import_module("plait.util"), name)
     return _mxnet.module_getattr(__name__)(name)

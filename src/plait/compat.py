@@ -1,9 +1,10 @@
 """Running code that imports `mxnet`."""
 
+import importlib
 import sys
-from functools import partial
 from importlib.machinery import ModuleSpec
 from types import ModuleType
+from typing import Any
 
 import plait
 from plait import _mxnet
@@ -17,7 +18,8 @@ _STAND_IN = ModuleType("mxnet", plait.__doc__)
 def install() -> None:
     """From now on in this process, `mxnet` has Plait's names, and its submodules are Plait's own.
 
-    `mxnet.__version__` is "1.9.1", the release whose API they follow.
+    `mxnet.__version__` is "1.9.1", the release whose API they follow. `mxnet.np` and `mxnet.npx`
+    have MXNet's meaning, unlike `plait.np` and `plait.npx`, and `as_np_ndarray` gives their arrays.
     """
     present = sys.modules.get("mxnet")
     if present is _STAND_IN:
@@ -30,10 +32,17 @@ def install() -> None:
     for name in [name for name in sys.modules if name.startswith("mxnet.")]:
         del sys.modules[name]  # left by an import of the real one that failed
     sys.meta_path.insert(0, _mxnet.Finder("mxnet"))
+    _mxnet.np_module = _mxnet.NUMPY_MODULES["np"]
+    shared = {name for name in vars(plait) if not name.startswith("_")} - {*_mxnet.NUMPY_MODULES}
     vars(_STAND_IN).update(
-        {name: value for name, value in vars(plait).items() if not name.startswith("_")},
-        __getattr__=partial(getattr, plait),
+        {name: getattr(plait, name) for name in shared},
+        __getattr__=_find,
         __spec__=ModuleSpec("mxnet", None, is_package=True),
         __version__=_mxnet.VERSION,
     )
     sys.modules["mxnet"] = _STAND_IN
+
+
+def _find(name: str) -> Any:
+    is_numpy = name in _mxnet.NUMPY_MODULES
+    return importlib.import_module(f"mxnet.{name}") if is_numpy else getattr(plait, name)

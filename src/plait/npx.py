@@ -1,9 +1,11 @@
 """MXNet's `npx`: its switches for NumPy semantics, and the operators of `nd` for `np` arrays.
 
-An array's class decides whether it follows MXNet or NumPy, so the switches are only remembered.
+An array's class decides whether it follows MXNet or NumPy, so only Gluon reads the switches.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import wraps
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -61,14 +63,40 @@ _RENAMED = {
     "sequence_mask": "SequenceMask",
 }
 
-_switches = {"shape": False, "array": False}
+_OPERATORS = {name: name for name in _SAME_NAME.split()} | _RENAMED
+
+
+class _Switch:
+    """One flag for the process. Inside a block, a thread or a task has a flag of its own."""
+
+    def __init__(self) -> None:
+        self._shared = [False]
+        self._own: ContextVar[list[bool]] = ContextVar("np switch")
+
+    def get(self) -> bool:
+        return self._own.get(self._shared)[0]
+
+    def set(self, active: object) -> None:
+        self._own.get(self._shared)[0] = bool(active)
+
+    @contextmanager
+    def block(self, active: object) -> Iterator[None]:
+        token = self._own.set([bool(active)])
+        try:
+            yield
+        finally:
+            self._own.reset(token)
+
+
+_SHAPE, _ARRAY = _Switch(), _Switch()
 
 
 def set_np(shape: bool = True, array: bool = True) -> None:
     """Accepted for compatibility with MXNet. `plait.np` works with or without it."""
     if array and not shape:
         raise ArgumentError("set_np: array=True needs shape=True")
-    _switches.update(shape=bool(shape), array=bool(array))
+    _SHAPE.set(shape)
+    _ARRAY.set(array)
 
 
 def reset_np() -> None:
@@ -78,12 +106,12 @@ def reset_np() -> None:
 
 def is_np_shape() -> bool:
     """What `set_np` was last given as `shape`."""
-    return _switches["shape"]
+    return _SHAPE.get()
 
 
 def is_np_array() -> bool:
     """What `set_np` was last given as `array`."""
-    return _switches["array"]
+    return _ARRAY.get()
 
 
 def use_np(func: _T) -> _T:
@@ -116,6 +144,6 @@ def _returning_np_arrays(name: str, function: Callable[..., Any]) -> Callable[..
     return wrapper
 
 
-for _name, _nd_name in ({name: name for name in _SAME_NAME.split()} | _RENAMED).items():
+for _name, _nd_name in _OPERATORS.items():
     globals()[_name] = _returning_np_arrays(_name, getattr(ndarray, _nd_name))
     __all__ += [_name]

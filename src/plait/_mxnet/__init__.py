@@ -37,6 +37,20 @@ _ALIASES = {
     "plait.rnd": "plait.random",
 }
 
+NUMPY_MODULES = {
+    "np": f"{_UPPER}.numpy",
+    "numpy": f"{_UPPER}.numpy",
+    "npx": f"{_UPPER}.numpy_extension",
+    "numpy_extension": f"{_UPPER}.numpy_extension",
+}
+"""Only below `mxnet` do these have MXNet's meaning. Below `plait` they have NumPy's."""
+
+np_module = "plait.np"
+"""The module whose class `as_np_ndarray` gives. `compat.install` changes it."""
+
+NO_SPARSE = "Every array is dense in Plait: use stype='default', and `take` to read a few rows"
+_SPARSE_WORDS = ("sparse", "csr", "stype", "storage")
+
 
 class NotInPlaitError(ModuleNotFoundError):
     """MXNet has it, and Plait does not."""
@@ -110,8 +124,10 @@ class Finder:
 
 
 def _plait_name(name: str) -> str:
-    plait_name = "plait"
-    for part in name.split(".")[1:]:
+    root, *parts = name.split(".")
+    is_numpy = root == "mxnet" and parts[0] in NUMPY_MODULES
+    plait_name = NUMPY_MODULES[parts.pop(0)] if is_numpy else "plait"
+    for part in parts:
         plait_name = _ALIASES.get(f"{plait_name}.{part}", f"{plait_name}.{part}")
     return plait_name
 
@@ -133,7 +149,8 @@ def _names(owner: str) -> frozenset[str]:
 
 
 def _explanation(owner: str, name: str) -> str:
+    remedy = f"{NO_SPARSE}. " if any(word in name.lower() for word in _SPARSE_WORDS) else ""
     return (
-        f"MXNet has {_mxnet_name(owner)}.{name}, but Plait does not. "
+        f"MXNet has {_mxnet_name(owner)}.{name}, but Plait does not. {remedy}"
         "See docs/mxnet.md for what Plait covers"
     )
