@@ -1,0 +1,175 @@
+"""Runs a graph on arrays.
+
+The nodes are cut into segments, and each segment is an operator whose rule is a Composition. So
+the dispatcher captures its calls for each layout and mode, and replays them without Python.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from plait._upper.symbol._graph import Entry, Node, blaming, labels_of, nodes_of
+from plait._upper.symbol._legacy import WITHOUT_LABEL
+from plait._upper.symbol._shapes import Inference, has_open_size, with_batch
+from plait.engine._context import current_context
+from plait.engine._errors import ArgumentError, PlaitError
+from plait.ndarray import NDArray
+from plait.ops.core.declaration import Operator
+from plait.ops.core.plans import Composition
+from plait.ops.dispatch.binding import bind
+
+# What one capture holds, from `ops/dispatch/native/capture.h` and `capture.cpp`. Its values are
+# all the arguments and results of its calls, and the items in those.
+_MOST_CALLS, _MOST_ARGUMENTS, _MOST_VALUES = 64, 64, 256
+
+Values = dict[int, NDArray]
+
+
+class _Step(NamedTuple):
+    run: Callable[..., Any]
+    """It takes an array for each input, and returns an array or a sequence of them."""
+    inputs: Sequence[int]
+    outputs: Sequence[int]
+    node: Node | None = None
+    drops: Sequence[int] = ()
+    """The values that no later step needs."""
+
+
+class Program:
+    """A graph as a function from a list of arrays, one for each of `names`, to a list of outputs."""
+
+    def __init__(self, heads: Sequence[Entry], names: Sequence[str]) -> None:
+        self._heads, self._names, self._nodes = heads, names, nodes_of(heads)
+        missing = {node.name for node in self._nodes if not node.operator} - set(names)
+        if missing and (needed := missing - labels_of(heads)):
+            raise ArgumentError(f"the graph also needs the inputs {sorted(needed)}")
+        self._creates = any(node.operator and not node.inputs for node in self._nodes)
+        self._open = next(filter(has_open_size, self._nodes), None)
+        self._for_batch = lru_cache(16)(self._build)
+        self._batch_for = lru_cache(64)(self._find_batch)
+
+    def __call__(self, inputs: Sequence[NDArray]) -> list[NDArray]:
+        if len(inputs) != len(self._names):
+            raise ArgumentError(f"the graph has {len(self._names)} inputs, not {len(inputs)}")
+        batch = self._batch_for(*((a.shape, a.dtype) for a in inputs)) if self._open else 0
+        steps, results = self._for_batch(batch)
+        values = dict(enumerate(inputs))
+        if self._creates:
+            with inputs[0].context if inputs else current_context():
+                _run(steps, values)
+        else:
+            _run(steps, values)
+        return [values[slot] for slot in results]
+
+    def _find_batch(self, *layouts: Any) -> int:
+        shapes, dtypes = (
+            {name: layout[at] for name, layout in zip(self._names, layouts, strict=True)}
+            for at in (0, 1)
+        )
+        if not (batch := Inference(self._nodes, shapes, dtypes).batch):
+            raise ArgumentError(
+                f"{self._open}: the 0 in its shape stands for the batch size, but no single size "
+                f"fits inputs of the shapes {shapes}"
+            )
+        return batch
+
+    def _build(self, batch: int) -> tuple[list[_Step], list[int]]:
+        places = {name: slot for slot, name in enumerate(self._names)}
+        slots = {(n, 0): places[n.name] for n in self._nodes if not n.operator and n.name in places}
+        steps, count = [], len(self._names)
+        for node in self._nodes:
+            if node.operator:
+                inputs = [slots[entry] for entry in node.inputs if entry in slots]
+                outputs = range(count, count := count + len(node.outputs))
+                slots.update({(node, at): slot for at, slot in enumerate(outputs)})
+                steps.append(_Step(_function_of(node, len(inputs), batch), inputs, outputs, node))
+        results = [slots[entry] for entry in self._heads]
+        return _with_drops(_in_segments(steps, results), results), results
+
+
+def _function_of(node: Node, count: int, batch: int) -> Callable[..., Any]:
+    assert node.operator
+    function, options = node.operator.function, node.options
+    if count < len(node.inputs):
+        return lambda data: WITHOUT_LABEL[node.kind](data, **options)
+    if has_open_size(node):
+        return lambda: function(**{**options, "shape": with_batch(node, batch)})
+
+    def call(*arrays: NDArray) -> Any:
+        args, keywords = node.arguments(arrays)
+        return function(*args, **keywords)
+
+    return call
+
+
+def _run(steps: Sequence[_Step], values: Values) -> None:
+    for run, inputs, outputs, node, drops in steps:
+        try:
+            result = run(*[values[slot] for slot in inputs])
+        except PlaitError:
+            if node is None:
+                raise
+            with blaming(node):
+                raise
+        values.update(zip(outputs, [result] if isinstance(result, NDArray) else result, strict=True))
+        del result
+        for slot in drops:
+            del values[slot]
+
+
+def _with_drops(steps: Sequence[_Step], kept: Sequence[int]) -> list[_Step]:
+    needed, result = set(kept), []
+    for step in reversed(steps):
+        drops = {*step.inputs, *step.outputs} - needed
+        needed |= drops
+        result.append(step._replace(drops=tuple(drops)))
+    return result[::-1]
+
+
+def _in_segments(steps: Sequence[_Step], results: Sequence[int]) -> list[_Step]:
+    """Joins runs of steps. An operator that is written in Python stays a step of its own."""
+    groups: list[list[_Step]] = []
+    values = arguments = 0
+    for step in steps:
+        size = _captured_values(step)
+        values, arguments = values + size, arguments + len(step.inputs)
+        is_full = values >= _MOST_VALUES or arguments > _MOST_ARGUMENTS
+        if not groups or is_full or len(groups[-1]) == _MOST_CALLS:
+            groups.append([])
+            values, arguments = size, len(step.inputs)
+        groups[-1].append(step)
+    needed, joined = set(results), []
+    for group in reversed(groups):
+        joined.append(_join(group, needed) if len(group) > 1 else group[0])
+        needed.update(joined[-1].inputs)
+    return joined[::-1]
+
+
+def _captured_values(step: _Step) -> int:
+    """At least as many as the step adds to a capture, counting its outputs as the capture's too."""
+    node = step.node
+    assert node
+    assert node.operator
+    is_native = node.operator.declaration or node.kind.endswith("_scalar")
+    if not is_native or len(step.inputs) < len(node.inputs):
+        return _MOST_VALUES
+    options = sum(1 + len(v) if isinstance(v, tuple) else 1 for v in node.options.values())
+    return len(step.inputs) + options + 2 * len(step.outputs) + 1
+
+
+def _join(steps: Sequence[_Step], needed: set[int]) -> _Step:
+    made = [slot for step in steps for slot in step.outputs]
+    inputs = sorted({slot for step in steps for slot in step.inputs}.difference(made))
+    outputs = [slot for slot in made if slot in needed]
+    steps = _with_drops(steps, outputs)
+
+    def compute(F: Any, *arrays: NDArray) -> list[NDArray]:
+        values = dict(zip(inputs, arrays, strict=True))
+        _run(steps, values)
+        return [values[slot] for slot in outputs]
+
+    def rule(*arrays: Any) -> Composition:
+        return Composition(arrays, None, compute)
+
+    samples: Any = None
+    return _Step(bind(Operator("graph", rule, samples, "", takes_out=False), NDArray), inputs, outputs)
