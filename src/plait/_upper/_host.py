@@ -1,0 +1,30 @@
+"""Takes arrays of `nd`, `np` or NumPy wherever data comes in."""
+
+from typing import Any
+
+import numpy as np
+
+from plait import _core, nd
+
+
+def is_array(value: object) -> bool:
+    """Whether it is one of Plait's arrays, of either kind."""
+    return isinstance(value, _core.Array)
+
+
+def as_nd(value: Any) -> Any:
+    """An NDArray of the same dtype. It shares the memory of one of Plait's arrays."""
+    if isinstance(value, nd.NDArray):
+        return value
+    if is_array(value):
+        return value.as_nd_ndarray()
+    value = np.asarray(value)
+    return nd.array(value, dtype=value.dtype)
+
+
+def as_numpy(value: Any) -> Any:
+    return as_nd(value).asnumpy() if is_array(value) else np.asarray(value)
+
+
+def as_list(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
