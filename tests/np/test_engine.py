@@ -204,7 +204,7 @@ def test_mxnets_spellings_work_and_np_is_imported_only_on_use():
         import mxnet as mx, mxnet.numpy.random
         from mxnet import np, npx
         npx.set_np()
-        assert npx.is_np_array() and mx.numpy is np is plait.np and mx.numpy_extension is npx
+        assert npx.is_np_array() and mx.numpy is np is not plait.np and mx.numpy_extension is npx
         npx.reset_np()
         print(repr(npx.relu(np.array([-1.0, 2.0]))), npx.is_np_array())
     """

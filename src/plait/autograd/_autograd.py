@@ -70,8 +70,7 @@ def attach_grad(self: NDArray, grad_req: str = "write", stype: str | None = None
     with "null" it leaves zeros. No gradient flows past a variable to what it was computed from.
     """
     attributes.choice("attach_grad: grad_req", grad_req, GRAD_REQS)
-    if stype is not None:
-        attributes.choice("attach_grad: stype", stype, ["default"])
+    attributes.check_dense("attach_grad: stype", stype)
     _check_can_vary("attach_grad", self, grad_req)
     _make_leaf(self, F.zeros(self.shape, self.context, self._dtype), grad_req)
 

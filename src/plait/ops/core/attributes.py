@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from plait import _core
+from plait import _core, _mxnet
 from plait.engine._context import Context, current_context
 from plait.engine._errors import ArgumentError, ArgumentTypeError, AxisError, RangeError
 from plait.ops.core.dtypes import ALL_DTYPES, DTYPES, DType, dtype_names, float32
@@ -226,6 +226,13 @@ def common_shape(arrays: Sequence[Spec], remedy: str) -> Shape:
                 f"the arrays must have one shape, but have {shape} and {other.shape}. {remedy}"
             )
     return shape
+
+
+def check_dense(name: str, stype: object) -> None:
+    if isinstance(stype, str) and stype in ("csr", "row_sparse"):
+        raise ArgumentError(f"{name} cannot be {stype!r}. {_mxnet.NO_SPARSE}")
+    if stype is not None:
+        choice(name, stype, ["default"])
 
 
 def check_images(data: Spec, name: str = "data") -> None:

@@ -97,7 +97,7 @@ def copy(data: Spec) -> Plan:
 @declare(lambda: [call(Data((2, 3)), "default")], spellings="", methods="tostype", takes_out=False)
 def tostype(data: Spec, stype: Any) -> Plan:
     """A copy. Every array is dense, so the storage type must be "default"."""
-    attributes.choice("stype", stype, ["default"])
+    attributes.check_dense("stype", stype)
     return copy_plan(data, data.shape, data.dtype)
 
 

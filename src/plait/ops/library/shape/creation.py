@@ -50,11 +50,6 @@ def _fill_plan(value: object, shape: Any, ctx: Any, dtype: Any, out: Spec | None
     return copy_plan(source, shape, dtype, context)._replace(into=out)
 
 
-def _check_dense(stype: object) -> None:
-    if stype is not None:
-        attributes.choice("stype", stype, ["default"])
-
-
 def _shape_samples() -> Iterator[Call]:
     return (call(data.shape, dtype=data.dtype) for data in arrays())
 
@@ -63,7 +58,7 @@ def _shape_samples() -> Iterator[Call]:
 @declare(lambda: (call((2, 0), dtype=dtype) for dtype in DTYPES), takes_out=False)
 def empty(shape: Any, ctx: Any = None, dtype: Any = None, stype: Any = None) -> Plan:
     """An array whose values are not set. The dtype is float32 unless given."""
-    _check_dense(stype)
+    attributes.check_dense("stype", stype)
     shape, dtype, context = read_creation_arguments(shape, ctx, dtype, None)
     outputs = [Output(shape, dtype)]
     return Plan([], outputs, lambda xp: xp.empty(shape, dtype), lambda *_: None, context=context)
@@ -74,7 +69,7 @@ def zeros(
     shape: Any, ctx: Any = None, dtype: Any = None, stype: Any = None, *, out: OptionalTarget = None
 ) -> Plan:
     """An array of zeros. The dtype is float32 unless given."""
-    _check_dense(stype)
+    attributes.check_dense("stype", stype)
     return _fill_plan(0, shape, ctx, dtype, out)
 
 
