@@ -149,13 +149,16 @@ def outcome(mx, case, hybridized=False):
 
     run()
     fill(mx, block)
-    inputs[0].attach_grad()
+    if "compute_full" in case or "Cosine" in case:  # MXNet has no gradients for these
+        return [], [run()[0].asnumpy()]
+    inputs[0].attach_grad("null" if "Embedding" in case else "write")
     with mx.autograd.record():
         outputs = run()
     heads = [mx.nd.arange(1, y.size + 1, dtype=y.dtype).reshape(y.shape) for y in outputs]
     mx.autograd.backward(outputs, heads)
     learned = [each for each in block.collect_params().values() if each.grad_req != "null"]
-    arrays = [*outputs, inputs[0].grad, *(each.grad() for each in learned), *run()]
+    gradients = [] if "Embedding" in case else [inputs[0].grad]
+    arrays = [*outputs, *gradients, *(each.grad() for each in learned), *run()]
     return layout(block), [array.asnumpy() for array in arrays]
 
 

@@ -4,7 +4,7 @@ import copy
 import json
 import pickle
 
-import block_cases as cases
+from upper.blocks import block_cases as cases
 import numpy as np
 import pytest
 from gpus import simulated_gpus

@@ -3,7 +3,7 @@
 import json
 import re
 
-import block_cases as cases
+from upper.blocks import block_cases as cases
 import numpy as np
 import pytest
 from support import ROOT, run_python
