@@ -15,6 +15,7 @@ from plait import _mxnet
 from plait._upper.symbol import _functions, _running, contrib, image, linalg, random
 from plait._upper.symbol import _internal as _internal
 from plait._upper.symbol._creation import Group, load, load_json, var
+from plait._upper.symbol._operators import LEGACY as _LEGACY
 from plait._upper.symbol._symbol import Symbol
 
 Variable = var
@@ -25,10 +26,7 @@ _label_names = _running.label_names
 
 _FUNCTIONS = {
     **_functions.functions_of(""),
-    **{
-        name: _functions.function_for(name, name)
-        for name in ("Crop", "Custom", "amp_cast", "amp_multicast")
-    },
+    **{name: _functions.function_for(name, name, f.__doc__) for name, f in _LEGACY.items()},
     "full": _functions.full,
     "hypot": _functions.hypot,
     "split_v2": _functions.split_v2,

@@ -54,11 +54,16 @@ _IN_ND = _pairs("""
     _copy=identity _CrossDeviceCopy=identity _rnn_param_concat=concat
     _contrib_SyncBatchNorm=BatchNorm
 """)
-_LEGACY: dict[str, Callable[..., Any]] = {
+LEGACY: dict[str, Callable[..., Any]] = {
     "amp_cast": _legacy.amp_cast,
     "amp_multicast": _legacy.amp_multicast,
     "Crop": _legacy.Crop,
     "Custom": custom._custom,
+    "GroupNorm": _legacy.GroupNorm,
+    "LRN": _legacy.LRN,
+    "LinearRegressionOutput": _legacy.regression(nd.identity, nd.identity),
+    "LogisticRegressionOutput": _legacy.regression(nd.sigmoid, nd.identity),
+    "MAERegressionOutput": _legacy.regression(nd.identity, nd.sign),
 }
 
 
@@ -114,8 +119,8 @@ def _function_of(name: str) -> Any:
     if name.startswith("_") and (reflected or stem in BINARY):
         function = vars(nd)[BINARY[stem[reflected:]]]
         return _legacy.with_scalar(function, reflected) if name.endswith("_scalar") else function
-    if name in _LEGACY:
-        return _LEGACY[name]
+    if name in LEGACY:
+        return LEGACY[name]
     plain = _IN_ND.get(name, name.removeprefix("_"))
     family, _, member = plain.partition("_")
     function = vars(nd).get(plain)

@@ -13,7 +13,8 @@ from plait.ops.core.specs import Shape
 _SAME_SHAPES = {
     *(f"_{stem}" for stem in BINARY),
     *"""elemwise_add elemwise_sub elemwise_mul elemwise_div add_n stack Cast amp_cast _copy BlockGrad
-    Dropout Activation relu sigmoid tanh exp log sqrt square abs negative clip""".split(),  # noqa: SIM905
+    Dropout Activation relu sigmoid tanh exp log sqrt square abs negative clip
+    LRN""".split(),  # noqa: SIM905
 }
 
 
@@ -59,7 +60,7 @@ def required_shapes(node: Node, known: Mapping[str, Shape]) -> Mapping[str, Shap
             return {"label": (data[0], *data[2:])}
         case "SoftmaxOutput":
             return {"label": data[:-1] if options.get("preserve_shape") else data[:1]}
-        case "SVMOutput" | "softmax_cross_entropy":
+        case "softmax_cross_entropy":
             return {"label": data[:1]}
         case "LinearRegressionOutput" | "LogisticRegressionOutput" | "MAERegressionOutput":
             return {"label": data[:1] if data[1:] == (1,) else data}
