@@ -3,219 +3,134 @@
 The random ones draw from NumPy's global generator, as MXNet's do, so `numpy.random.seed` applies.
 """
 
-# ruff: noqa: NPY002
-
-from collections.abc import Callable, Sequence
-from typing import Any
-
-import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
-
 from plait import _mxnet
-from plait.arrays._array import HostArray, NDArray
-from plait.arrays._host import array
-from plait.context import Context, current_context, num_gpus
+from plait._testing.arrays import (
+    almost_equal,
+    assert_allclose,
+    assert_almost_equal,
+    assert_almost_equal_ignore_nan,
+    assert_almost_equal_with_err,
+    assert_exception,
+    assign_each,
+    assign_each2,
+    collapse_sum_like,
+    compare_ndarray_tuple,
+    default_atols,
+    default_context,
+    default_dtype,
+    default_numeric_eps,
+    default_rtols,
+    effective_dtype,
+    get_atol,
+    get_etol,
+    get_rtol,
+    get_tols,
+    list_gpus,
+    np_reduce,
+    rand_coord_2d,
+    rand_ndarray,
+    rand_shape_2d,
+    rand_shape_3d,
+    rand_shape_nd,
+    random_arrays,
+    random_sample,
+    random_uniform_arrays,
+    same,
+    same_array,
+)
+from plait._testing.graphs import (
+    check_consistency,
+    check_gluon_hybridize_consistency,
+    check_numeric_gradient,
+    check_symbolic_backward,
+    check_symbolic_forward,
+    compare_optimizer,
+    numeric_grad,
+    same_symbol_structure,
+    simple_forward,
+)
+from plait._testing.harness import DummyIter, discard_stderr, environment, retry
+from plait._testing.matrices import (
+    create_2d_tensor,
+    create_vector,
+    get_identity_mat,
+    get_identity_mat_batch,
+    new_matrix_with_real_eigvals_2d,
+    new_matrix_with_real_eigvals_nd,
+    new_orthonormal_matrix_2d,
+    new_sym_matrix_with_real_eigvals_2d,
+    new_sym_matrix_with_real_eigvals_nd,
+)
+from plait._testing.statistics import (
+    chi_square_check,
+    gen_buckets_probs_with_ppf,
+    mean_check,
+    var_check,
+    verify_generator,
+)
 from plait.engine._context import set_default_context
-from plait.engine._errors import ArgumentError
-from plait.ops.core.dtypes import DTYPES, DType, float16, float32, float64
-from plait.ops.core.specs import Shape
 
 __all__ = [
+    "DummyIter",
     "almost_equal",
     "assert_allclose",
     "assert_almost_equal",
     "assert_almost_equal_ignore_nan",
+    "assert_almost_equal_with_err",
     "assert_exception",
+    "assign_each",
+    "assign_each2",
+    "check_consistency",
+    "check_gluon_hybridize_consistency",
+    "check_numeric_gradient",
+    "check_symbolic_backward",
+    "check_symbolic_forward",
+    "chi_square_check",
+    "collapse_sum_like",
+    "compare_ndarray_tuple",
+    "compare_optimizer",
+    "create_2d_tensor",
+    "create_vector",
     "default_atols",
     "default_context",
     "default_dtype",
+    "default_numeric_eps",
     "default_rtols",
+    "discard_stderr",
+    "effective_dtype",
+    "environment",
+    "gen_buckets_probs_with_ppf",
+    "get_atol",
+    "get_etol",
+    "get_identity_mat",
+    "get_identity_mat_batch",
+    "get_rtol",
+    "get_tols",
     "list_gpus",
+    "mean_check",
+    "new_matrix_with_real_eigvals_2d",
+    "new_matrix_with_real_eigvals_nd",
+    "new_orthonormal_matrix_2d",
+    "new_sym_matrix_with_real_eigvals_2d",
+    "new_sym_matrix_with_real_eigvals_nd",
     "np_reduce",
+    "numeric_grad",
+    "rand_coord_2d",
     "rand_ndarray",
     "rand_shape_2d",
     "rand_shape_3d",
     "rand_shape_nd",
     "random_arrays",
+    "random_sample",
+    "random_uniform_arrays",
+    "retry",
     "same",
+    "same_array",
+    "same_symbol_structure",
     "set_default_context",
+    "simple_forward",
+    "var_check",
+    "verify_generator",
 ]
-
-
-def default_context() -> Context:
-    return current_context()
-
-
-def default_dtype() -> type[np.float32]:
-    return np.float32
-
-
-def list_gpus() -> range:
-    """The numbers of the GPUs that can be used."""
-    return range(num_gpus())
-
-
-def default_rtols() -> dict[DType, float]:
-    return {**dict.fromkeys(DTYPES, 0), float16: 1e-2, float32: 1e-4, float64: 1e-5}
-
-
-def default_atols() -> dict[DType, float]:
-    return {**dict.fromkeys(DTYPES, 0), float16: 1e-1, float32: 1e-3, float64: 1e-20}
-
-
-def same(a: ArrayLike, b: ArrayLike) -> bool:
-    """Whether the shapes and all values are equal."""
-    return np.array_equal(np.asarray(a), np.asarray(b))
-
-
-def almost_equal(
-    a: ArrayLike,
-    b: ArrayLike,
-    rtol: float | None = None,
-    atol: float | None = None,
-    equal_nan: bool = False,
-    use_broadcast: bool = True,
-) -> bool:
-    """Whether `|a - b| <= atol + rtol * |b|` everywhere. Defaults suit the less precise dtype."""
-    a, b = _comparable(a, b, use_broadcast)
-    return bool(_close(a, b, *_tolerances(a, b, rtol, atol), equal_nan).all())
-
-
-def assert_almost_equal(
-    a: ArrayLike,
-    b: ArrayLike,
-    rtol: float | None = None,
-    atol: float | None = None,
-    names: tuple[str, str] = ("a", "b"),
-    equal_nan: bool = False,
-    use_broadcast: bool = True,
-    mismatches: tuple[int, int] = (10, 10),
-) -> None:
-    """As `almost_equal`. The AssertionError lists the first `mismatches[0]` places that differ."""
-    a, b = _comparable(a, b, use_broadcast)
-    rtol, atol = _tolerances(a, b, rtol, atol)
-    wrong = np.argwhere(~_close(a, b, rtol, atol, equal_nan))
-    if len(wrong):
-        places = [tuple(place) for place in wrong[: mismatches[0]].tolist()]
-        raise AssertionError(
-            f"{names[0]} and {names[1]} differ in {len(wrong)} of {a.size} places, "
-            f"with rtol={rtol} and atol={atol}"
-            + "".join(f"\n  at {place}: {a[place]!s} and {b[place]!s}" for place in places)
-        )
-
-
-def assert_almost_equal_ignore_nan(
-    a: ArrayLike,
-    b: ArrayLike,
-    rtol: float | None = None,
-    atol: float | None = None,
-    names: tuple[str, str] = ("a", "b"),
-) -> None:
-    """As `assert_almost_equal`, wherever neither is NaN."""
-    a, b = _comparable(a, b, use_broadcast=True)
-    ignored = np.isnan(a) | np.isnan(b)
-    assert_almost_equal(np.where(ignored, 0, a), np.where(ignored, 0, b), rtol, atol, names)
-
-
-def assert_allclose(
-    a: ArrayLike, b: ArrayLike, rtol: float = 1e-7, atol: float = 0, equal_nan: bool = True
-) -> None:
-    """`assert_almost_equal` with the defaults of `numpy.testing.assert_allclose`."""
-    assert_almost_equal(a, b, rtol, atol, equal_nan=equal_nan)
-
-
-def assert_exception(
-    f: Callable[..., object], exception_type: type[BaseException], *args: Any, **kwargs: Any
-) -> None:
-    """Calls `f` with the arguments, and fails unless it raises `exception_type`."""
-    try:
-        f(*args, **kwargs)
-    except exception_type:
-        return
-    raise AssertionError(f"{f!r} did not raise {exception_type!r}")
-
-
-def rand_shape_nd(num_dim: int, dim: int = 10, allow_zero_size: bool = False) -> Shape:
-    """A shape whose sizes are at most `dim`."""
-    return _random_shape([dim] * num_dim, allow_zero_size)
-
-
-def rand_shape_2d(dim0: int = 10, dim1: int = 10, allow_zero_size: bool = False) -> Shape:
-    return _random_shape([dim0, dim1], allow_zero_size)
-
-
-def rand_shape_3d(
-    dim0: int = 10, dim1: int = 10, dim2: int = 10, allow_zero_size: bool = False
-) -> Shape:
-    return _random_shape([dim0, dim1, dim2], allow_zero_size)
-
-
-def random_arrays(*shapes: Shape) -> HostArray | list[HostArray]:
-    """NumPy arrays of standard normal float32: one for one shape, and otherwise a list."""
-    arrays = [np.asarray(np.random.standard_normal(shape), float32) for shape in shapes]
-    return arrays[0] if len(arrays) == 1 else arrays
-
-
-def rand_ndarray(
-    shape: Shape,
-    stype: str = "default",
-    density: float | None = None,
-    dtype: DTypeLike | None = None,
-    modifier_func: Callable[[float], float] | None = None,
-    shuffle_csr_indices: bool = False,
-    distribution: str | None = None,
-    ctx: Context | None = None,
-) -> NDArray:
-    """An array of standard normal values. Only `shape`, `dtype` and `ctx` apply to dense arrays."""
-    if stype != "default":
-        raise ArgumentError(
-            f"rand_ndarray: MXNet has {stype!r} arrays, but Plait does not. See docs/mxnet.md"
-        )
-    return array(random_arrays(shape), ctx, dtype)
-
-
-def np_reduce(
-    dat: HostArray,
-    axis: int | Sequence[int] | None,
-    keepdims: bool,
-    numpy_reduce_func: Callable[..., Any],
-) -> Any:
-    """Reduces with a function that takes only one axis at a time."""
-    axes = np.lib.array_utils.normalize_axis_tuple(
-        range(dat.ndim) if axis is None else axis, dat.ndim
-    )
-    for each in sorted(axes, reverse=True):
-        dat = numpy_reduce_func(dat, axis=each)
-    return np.expand_dims(dat, axes) if keepdims else dat
-
-
-def _random_shape(largest: Sequence[int], allow_zero_size: bool) -> Shape:
-    return tuple(np.random.randint(0 if allow_zero_size else 1, size + 1) for size in largest)
-
-
-def _comparable(a: ArrayLike, b: ArrayLike, use_broadcast: bool) -> tuple[HostArray, ...]:
-    a, b = np.asarray(a), np.asarray(b)
-    if not use_broadcast and a.shape != b.shape:
-        raise AssertionError(f"the shapes differ: {a.shape} and {b.shape}")
-    return tuple(np.broadcast_arrays(a, b))
-
-
-def _tolerances(
-    a: HostArray, b: HostArray, rtol: float | None, atol: float | None
-) -> tuple[float, float]:
-    def coarser(defaults: dict[DType, float]) -> float:
-        return max(defaults.get(a.dtype, 0), defaults.get(b.dtype, 0))
-
-    return (
-        coarser(default_rtols()) if rtol is None else rtol,
-        coarser(default_atols()) if atol is None else atol,
-    )
-
-
-def _close(a: HostArray, b: HostArray, rtol: float, atol: float, equal_nan: bool) -> HostArray:
-    if rtol == atol == 0:  # `isclose` would round large integers
-        return np.asarray((a == b) | (equal_nan & np.isnan(a) & np.isnan(b)))
-    return np.asarray(np.isclose(a.astype(float64), b.astype(float64), rtol, atol, equal_nan))
-
 
 __getattr__ = _mxnet.module_getattr(__name__)

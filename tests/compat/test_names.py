@@ -20,7 +20,7 @@ from plait import engine, nd
         "ndarray.sparse",
         "ndarray.ftml_update",
         "ndarray.NDArray.handle",
-        "test_utils.check_symbolic_forward",
+        "test_utils.get_mnist",
     ],
 )
 def test_a_name_that_only_mxnet_has_is_explained(name):

@@ -1,6 +1,6 @@
 """Cases for gluon.rnn and mxnet.np that run on MXNet and on Plait.
 
-Run this file with MXNet's Python to record them, and the output of examples/language_model.py.
+Run this file with MXNet's Python to record them, and what the language model prints.
 """
 
 import json
@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy
 
 RECORDING = Path(__file__).with_name("recurrent.json")
-EXAMPLE = Path(__file__).parents[2] / "examples/language_model.py"
+EXAMPLE = Path(__file__).parents[2] / "examples/from_mxnet/language_model.py"
 
 # Each block gets inputs of shape (2, 3, 2). Only Plait trains an LSTM that has a projection.
 LAYERS = [
@@ -32,7 +32,7 @@ CELLS = [
     "ZoneoutCell(RNNCell(1))",
     "BidirectionalCell(RNNCell(1), LSTMCell(1))",
     "stack(SequentialRNNCell(), GRUCell(1), DropoutCell(0), ResidualCell(RNNCell(1)))",
-    "stack(HybridSequentialRNNCell(), BidirectionalCell(RNNCell(1), RNNCell(1)), RNNCell(1))",
+    "stack(HybridSequentialRNNCell(), RNNCell(1), BidirectionalCell(RNNCell(1), RNNCell(1)))",
 ]
 
 # `f` is [1, 2] in float32, `i` in int32 and `d` in float64.
@@ -88,12 +88,13 @@ def calls_of(mx, block, x):
     if not hasattr(block, "unroll"):
         batch = x.shape[0 if "NTC" in repr(block) else 1]
         return [block(x), block(x, [state + 0.5 for state in block.begin_state(batch)])]
-    states = [state + 0.5 for state in block.begin_state(batch_size=2)]
+    states = [state + 0.5 for state in block.begin_state(batch_size=2, func=mx.nd.zeros)]
     return [
         block.unroll(3, x),
         block.unroll(2, x, layout="TNC", merge_outputs=True),
-        block.unroll(3, x, states, valid_length=mx.nd.array([3, 1])),
-        block.unroll(2, list(x), None, "TNC", False, mx.nd.array([1, 2, 1])),
+        block.unroll(3, x, states, "NTC", True, mx.nd.array([3, 1])),
+        block.unroll(2, list(x), None, "TNC", None, mx.nd.array([1, 2, 1])),
+        block.unroll(3, x, None, "NTC", False, mx.nd.array([2, 3])),
     ]
 
 
@@ -130,7 +131,7 @@ def run_numpy(mx, case):
     return [
         [str(x.dtype), str(x.ctx), list(x.shape), numpy.round(x.asnumpy() * 1.0, 4).tolist()]
         if type(x) is mx.np.ndarray
-        else x
+        else float(x)
         for x in results
     ]
 

@@ -69,7 +69,11 @@ def test_files_and_pickles_keep_the_class_and_the_dtype(tmp_path):
     x = np.array([0.1], "float64")
     npx.save(tmp_path / "x", [x])
     np.save(tmp_path / "x.npy", x)
-    for y in (*npx.load(tmp_path / "x"), np.load(tmp_path / "x.npy"), pickle.loads(pickle.dumps(x))):
+    for y in (
+        *npx.load(tmp_path / "x"),
+        np.load(tmp_path / "x.npy"),
+        pickle.loads(pickle.dumps(x)),
+    ):
         assert (type(y), y.tolist()) == (np.ndarray, [0.1])
     assert type(numpy.sum(x)) is np.ndarray
 

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from checks import raises
 from gpus import simulated_gpus
+from plait.gluon import rnn
 from support import run_python
 from upper.recurrent_cases import CELLS, EXAMPLE, LAYERS, RECORDING, build, flat, run_block
 
 import plait as mx
 from plait import autograd, gluon, nd
-from plait.gluon import rnn
 
 RECORDED = json.loads(RECORDING.read_text())
 

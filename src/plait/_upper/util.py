@@ -91,7 +91,11 @@ def _inside(block: Callable[[], AbstractContextManager[None]], target: _T) -> _T
         return function
     for name in dir(target):
         member = inspect.getattr_static(target, name)
-        is_code = inspect.isfunction(member) or type(member) in (property, staticmethod, classmethod)
+        is_code = inspect.isfunction(member) or type(member) in (
+            property,
+            staticmethod,
+            classmethod,
+        )
         if is_code and (name in ("__init__", "__call__") or not name.startswith("__")):
             setattr(target, name, wrapped(member))
     return target

@@ -116,9 +116,7 @@ def adapted(function: Function) -> Function:
         if args and isinstance(args[-1], Context) and not takes_context:
             args, ctx = args[:-1], args[-1]
         # NumPy's scalars count as Python's numbers, which leave an array's dtype as it is.
-        args = tuple(
-            x.item() if isinstance(x, numpy.generic) else _mapped(plain, x) for x in args
-        )
+        args = tuple(x.item() if isinstance(x, numpy.generic) else _mapped(plain, x) for x in args)
         kwargs = _mapped(plain, kwargs)
         is_wide = any(view._dtype == float64 for view, _ in given.values()) or any(
             map(_brings_float64, (*args, *kwargs.values()))

@@ -40,7 +40,9 @@ class RecurrentCell(Block):
         """The shape and the layout of each state."""
         raise NotImplementedError(f"{type(self).__name__} does not define state_info")
 
-    def begin_state(self, batch_size: int = 0, func: Creator = nd.zeros, **kwargs: Any) -> list[Any]:
+    def begin_state(
+        self, batch_size: int = 0, func: Creator = nd.zeros, **kwargs: Any
+    ) -> list[Any]:
         """The states before the first step, each made by `func` with `kwargs`, such as `ctx`."""
         if self._modified:
             raise PlaitError(f"{self.name} is inside a modifier cell. Call that one instead")

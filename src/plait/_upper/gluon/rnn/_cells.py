@@ -31,7 +31,9 @@ class _GatedCell(HybridRecurrentCell):
         rows = self._gate_count * hidden_size
 
         def get(name: str, init: Any, *columns: int) -> Any:
-            return self.params.get(name, shape=(rows, *columns), init=init, allow_deferred_init=True)
+            return self.params.get(
+                name, shape=(rows, *columns), init=init, allow_deferred_init=True
+            )
 
         self.i2h_weight = get("i2h_weight", i2h_weight_initializer, input_size)
         self.h2h_weight = get("h2h_weight", h2h_weight_initializer, hidden_size)
@@ -128,7 +130,8 @@ class LSTMCell(_GatedCell):
     def _next_states(self, F: Any, fed: Any, own: Any, states: Any) -> list[Any]:
         write, keep, new, show = F.split(F.elemwise_add(fed, own), 4)
         write, keep, show = (
-            self._get_activation(F, gate, self._recurrent_activation) for gate in (write, keep, show)
+            self._get_activation(F, gate, self._recurrent_activation)
+            for gate in (write, keep, show)
         )
         memory = keep * states[1] + write * self._get_activation(F, new, self._activation)
         return [show * self._get_activation(F, memory, self._activation), memory]

@@ -18,7 +18,9 @@ class _Group(RecurrentCell):
     def state_info(self, batch_size: int = 0) -> StateInfo:
         return [info for cell in self._children.values() for info in cell.state_info(batch_size)]
 
-    def begin_state(self, batch_size: int = 0, func: Creator = nd.zeros, **kwargs: Any) -> list[Any]:
+    def begin_state(
+        self, batch_size: int = 0, func: Creator = nd.zeros, **kwargs: Any
+    ) -> list[Any]:
         kwargs.update(batch_size=batch_size, func=func)
         return [state for cell in self._children.values() for state in cell.begin_state(**kwargs)]
 
@@ -61,7 +63,9 @@ class _Stack(_Group):
         last = []
         for at, (cell, own) in enumerate(self._shares(states), 1):
             merges = merge if at == len(self) else None
-            inputs, own = cell.unroll(timeline.length, inputs, own, layout, merges, timeline.lengths)
+            inputs, own = cell.unroll(
+                timeline.length, inputs, own, layout, merges, timeline.lengths
+            )
             last += own
         return inputs, last
 
@@ -135,8 +139,9 @@ class ModifierCell(HybridRecurrentCell):
         return info
 
     def begin_state(  # type: ignore[override]
-        self, func: Creator = nd.zeros, **kwargs: Any
+        self, func: Creator = symbol.zeros, **kwargs: Any
     ) -> list[Any]:
+        """As in MXNet, these are symbols unless `func` says otherwise, as `nd.zeros` does."""
         if self._modified:
             raise PlaitError(f"{self.name} is inside a modifier cell. Call that one instead")
         return list(self._call_base(self.base_cell.begin_state, func=func, **kwargs))

@@ -58,7 +58,9 @@ class Timeline:
         """The sequence with zeros beyond each length."""
         if self.lengths is None:
             return sequence
-        merged = self.F.SequenceMask(self.arranged(sequence, True), self.lengths, True, axis=self.axis)
+        merged = self.F.SequenceMask(
+            self.arranged(sequence, True), self.lengths, True, axis=self.axis
+        )
         return self.arranged(merged, is_merged(sequence))
 
     def reversed(self, sequence: Any) -> Any:

@@ -83,7 +83,9 @@ class _RNNLayer(HybridBlock):
         shapes = [(self._num_layers * self._dir, batch_size, size) for size in sizes]
         return [{"shape": shape, "__layout__": "LNC", "dtype": self._dtype} for shape in shapes]
 
-    def begin_state(self, batch_size: int = 0, func: Creator = nd.zeros, **kwargs: Any) -> list[Any]:
+    def begin_state(
+        self, batch_size: int = 0, func: Creator = nd.zeros, **kwargs: Any
+    ) -> list[Any]:
         """The states before the first step, each made by `func` with `kwargs`, such as `ctx`."""
         described = enumerate(self.state_info(batch_size))
         return [new_state(func, f"{self.prefix}h0_{at}", info, kwargs) for at, info in described]

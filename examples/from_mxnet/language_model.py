@@ -1,6 +1,6 @@
 """A word-level language model in Gluon, with tied weights and truncated backpropagation.
 
-It is MXNet code, and prints the same there: `plait run examples/language_model.py`.
+It is MXNet code, and prints the same there: `plait run examples/from_mxnet/language_model.py`.
 """
 
 import math

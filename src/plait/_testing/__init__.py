@@ -1,0 +1,1 @@
+"""What `plait.test_utils` offers, by subject."""
