@@ -83,12 +83,14 @@ loss.SoftmaxCELoss(1, from_logits=True) | x(2, 3, 2), ints(3, 2, 2)
 loss.SoftmaxCELoss(sparse_label=False) | x(2, 3), u(2, 3)
 loss.KLDivLoss() | x(2, 3), u(2, 3)
 loss.KLDivLoss(False, 0) | x(2, 3), u(2, 3)
+loss.KLDivLoss(False, 1, 2) | x(2, 3, 2), u(2, 3, 2), u(2, 1, 1)
 loss.CTCLoss() | x(2, 4, 3), ints(2, 2, 2)
 loss.CTCLoss("TNC", "TN", 2) | x(4, 2, 3), ints(2, 2, 2), ints(2, 2) + 3, ints(2, 2) + 1
 loss.TripletLoss(2) | x(3, 2), x(3, 2), x(3, 2)
 loss.PoissonNLLLoss() | x(2, 3), ints(4, 2, 3)
 loss.PoissonNLLLoss(2, False, compute_full=True) | u(2, 3), ints(4, 2, 3) + 1
 loss.CosineEmbeddingLoss(margin=-0.2) | x(6, 3), x(6, 3), ints(3, 6) - 1
+loss.CosineEmbeddingLoss(2, margin=-1) | x(6, 3), x(6, 3), ints(3, 6) - 1, u(6, 1)
 loss.SDMLLoss() | x(3, 2), x(3, 2)
 """.strip().splitlines()
 
@@ -149,15 +151,15 @@ def outcome(mx, case, hybridized=False):
 
     run()
     fill(mx, block)
-    if "compute_full" in case or "Cosine" in case:  # MXNet has no gradients for these
+    if "compute_full" in case:  # MXNet cannot record it
         return [], [run()[0].asnumpy()]
-    inputs[0].attach_grad("null" if "Embedding" in case else "write")
+    inputs[0].attach_grad("null" if "nn.Embedding" in case else "write")
     with mx.autograd.record():
         outputs = run()
     heads = [mx.nd.arange(1, y.size + 1, dtype=y.dtype).reshape(y.shape) for y in outputs]
     mx.autograd.backward(outputs, heads)
     learned = [each for each in block.collect_params().values() if each.grad_req != "null"]
-    gradients = [] if "Embedding" in case else [inputs[0].grad]
+    gradients = [] if "nn.Embedding" in case else [inputs[0].grad]
     arrays = [*outputs, *gradients, *(each.grad() for each in learned), *run()]
     return layout(block), [array.asnumpy() for array in arrays]
 

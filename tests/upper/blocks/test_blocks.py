@@ -4,14 +4,14 @@ import copy
 import json
 import pickle
 
-from upper.blocks import block_cases as cases
 import numpy as np
 import pytest
 from gpus import simulated_gpus
+from plait.gluon import nn, utils
+from upper.blocks import block_cases as cases
 
 import plait as mx
 from plait import autograd, gluon, nd, npx
-from plait.gluon import nn, utils
 
 NETWORK = json.loads((cases.RECORDED / "network.json").read_text())
 
@@ -61,7 +61,9 @@ def test_saved_files_hold_what_mxnets_do(tmp_path):
     network.save_parameters(tmp_path / "network.params")
     for file in "network.params", "network-0000.params":
         ours, theirs = (nd.load(folder / file) for folder in (tmp_path, cases.RECORDED))
-        assert {k: v.tolist() for k, v in ours.items()} == {k: v.tolist() for k, v in theirs.items()}
+        assert {k: v.tolist() for k, v in ours.items()} == {
+            k: v.tolist() for k, v in theirs.items()
+        }
     ours, theirs = (mx.sym.load(at / "network-symbol.json") for at in (tmp_path, cases.RECORDED))
     assert ours.get_internals().list_outputs() == theirs.get_internals().list_outputs()
     assert_recorded(imported(tmp_path)(x))

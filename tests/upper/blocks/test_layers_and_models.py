@@ -3,15 +3,15 @@
 import json
 import re
 
-from upper.blocks import block_cases as cases
 import numpy as np
 import pytest
+from plait.gluon import nn
+from plait.gluon.model_zoo import vision
 from support import ROOT, run_python
+from upper.blocks import block_cases as cases
 
 import plait as mx
 from plait import gluon, nd
-from plait.gluon import nn
-from plait.gluon.model_zoo import vision
 
 LAYERS = json.loads((cases.RECORDED / "layers.json").read_text())
 MODELS = json.loads((cases.RECORDED / "models.json").read_text())

@@ -10,7 +10,15 @@ from plait import ndarray as nd
 from plait._upper.gluon._naming import Scope
 from plait._upper.gluon._nesting import leaves
 from plait._upper.gluon._summary import summarise
-from plait._upper.gluon.parameter import Parameter, ParameterDict, _Contexts, _load, _Path, _read
+from plait._upper.gluon.parameter import (
+    Parameter,
+    ParameterDict,
+    _Contexts,
+    _load,
+    _Path,
+    _read,
+    _with_prefix,
+)
 from plait._upper.gluon.utils import HookHandle
 from plait.engine._errors import ArgumentTypeError
 
@@ -146,12 +154,11 @@ class Block:
         "saved" one is kept. If the file is refused, no parameter changes.
         """
         arrays, parameters = _read(filename), self._collect_params_with_prefix()
-        if not any("." in name or name in parameters for name in arrays):
-            parameters = dict(self.collect_params().items())
-            exported = any(name.startswith(("arg:", "aux:")) for name in arrays)
-            names = [name[4:] if exported else name for name in arrays]
-            prefix = "" if any(name in parameters for name in names) else self.prefix
-            arrays = {prefix + name: x for name, x in zip(names, arrays.values(), strict=True)}
+        if not all(name in parameters for name in arrays):
+            named = dict(self.collect_params().items())
+            readings = [(parameters, arrays)]
+            readings += [(named, _with_prefix(prefix, arrays)) for prefix in (self.prefix, "")]
+            parameters, arrays = max(readings, key=lambda pair: len(pair[0].keys() & pair[1]))
         options = allow_missing, ignore_extra, cast_dtype, dtype_source
         _load(parameters, arrays, filename, ctx, *options)
 

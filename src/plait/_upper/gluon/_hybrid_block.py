@@ -59,7 +59,7 @@ class HybridBlock(Block):
 
     def forward(self, x: Any, *args: Any) -> Any:
         args = (x, *args)
-        first = x if isinstance(x, _TENSORS) else self._first_tensor(args)
+        first: Any = x if isinstance(x, _TENSORS) else self._first_tensor(args)
         if isinstance(first, symbol.Symbol):
             return self._on_symbols(args)
         if isinstance(first, nd.NDArray):
@@ -92,8 +92,7 @@ class HybridBlock(Block):
             return self._call_directly(nd, args, first)
         key = repr(mapped(self._kind_of, args)), autograd.is_training(), autograd.is_recording()
         if key not in self._graphs:
-            graph = self._trace(args)
-            self._graphs[key] = graph
+            self._graphs[key] = self._trace(args)
         if key != self._last_key:
             self._last_key = key
         return self._graphs[key]([a.as_nd_ndarray() for a in leaves(args) if a is not None])

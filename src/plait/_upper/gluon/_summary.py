@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from plait._upper.gluon._nesting import leaves
+from plait._upper.symbol import Symbol
 
 
 def summarise(network: Any, inputs: tuple[Any, ...]) -> str:
@@ -13,6 +14,8 @@ def summarise(network: Any, inputs: tuple[Any, ...]) -> str:
     blocks: list[Any] = []
 
     def add_row(block: Any, inputs: Any, output: Any) -> None:
+        if any(isinstance(leaf, Symbol) for leaf in leaves(output)):
+            return  # it was only traced, to find deferred shapes
         own = list(block.params.values())
         used.extend(own)
         rows.append((f"{type(block).__name__}-{len(rows)}", _shapes(output), _count(own)))

@@ -31,7 +31,7 @@ class SymbolBlock(HybridBlock):
             outputs = outputs[0]
         self._add_parameters(symbol.Group(leaves(outputs)), names)
         self._graph = Graph(names, outputs, self._params)
-        common = os.path.commonprefix(list(self._params))
+        common = os.path.commonprefix(list(self._params))  # noqa: RUF071 (they are not paths)
         self._reg_params = {name[len(common) :]: each for name, each in self._params.items()}
 
     def _add_parameters(self, graph: Any, input_names: Sequence[str]) -> None:

@@ -215,7 +215,7 @@ SoftmaxCELoss = SoftmaxCrossEntropyLoss
 
 
 class KLDivLoss(Loss):
-    """The Kullback-Leibler divergence. `pred` holds log-probabilities, if `from_logits` is set."""
+    """The Kullback-Leibler divergence, as a sum. With `from_logits`, `pred` holds logarithms."""
 
     def __init__(
         self,
@@ -230,7 +230,9 @@ class KLDivLoss(Loss):
 
     def hybrid_forward(self, F: Any, pred: Any, label: Any, sample_weight: Any = None) -> Any:
         logs = pred if self._from_logits else F.log_softmax(pred, axis=self._axis)
-        return self._sample_means(F, label * (F.log(label + _TINY) - logs), sample_weight)
+        terms = label * (F.log(label + _TINY) - logs)
+        weighted = _apply_weighting(F, terms, self._weight, sample_weight)
+        return F.sum(weighted, axis=self._batch_axis, exclude=True)
 
 
 class CTCLoss(Loss):
@@ -332,8 +334,8 @@ class CosineEmbeddingLoss(Loss):
         lengths = F.maximum(F.norm(input1, axis=-1) * F.norm(input2, axis=-1), _TINY)
         cosine = F.reshape(F.sum(input1 * input2, axis=-1) / lengths, shape=(-1, 1))
         label = F.reshape(label, shape=(-1, 1))
-        values = F.where(label == 1, 1 - cosine, F.relu(cosine - self._margin))
-        return self._sample_means(F, values, sample_weight)
+        values = (label == 1) * (1 - cosine) + (label == -1) * F.relu(cosine - self._margin)
+        return _apply_weighting(F, values, self._weight, sample_weight)
 
 
 class SDMLLoss(Loss):

@@ -331,7 +331,7 @@ class Constant(Parameter):
     """A parameter that is initialised to `value`, and has no gradient."""
 
     def __init__(self, name: str, value: Any) -> None:
-        self.value = value if isinstance(value, _core.Array) else nd.array(value)
+        self.value: Any = value if isinstance(value, _core.Array) else nd.array(value)
         super().__init__(
             name,
             shape=self.value.shape,
@@ -489,10 +489,7 @@ class ParameterDict:
     ) -> None:
         """As `load`, from a dict of arrays. `filename` is for error messages."""
         self._check_prefix("restore_prefix", restore_prefix)
-        arrays = {
-            restore_prefix + (name[4:] if name.startswith(("arg:", "aux:")) else name): array
-            for name, array in param_dict.items()
-        }
+        arrays = _with_prefix(restore_prefix, param_dict)
         options = allow_missing, ignore_extra, cast_dtype, dtype_source
         _load(self._params, arrays, filename or "the dict", ctx, *options)
 
@@ -503,10 +500,18 @@ class ParameterDict:
 
 
 def _read(filename: _Path) -> dict[str, Any]:
-    arrays = nd.load(filename)
+    arrays: Any = nd.load(filename)
     if arrays and not isinstance(arrays, dict):
         raise ArgumentError(f"{filename} holds arrays without names, so it is not a model's file")
     return dict(arrays)
+
+
+def _with_prefix(prefix: str, arrays: Mapping[str, Any]) -> dict[str, Any]:
+    """A checkpoint's names start with their kind, which is dropped."""
+    return {
+        prefix + (name[4:] if name.startswith(("arg:", "aux:")) else name): array
+        for name, array in arrays.items()
+    }
 
 
 def _load(
@@ -567,7 +572,7 @@ def _as_shape(shape: int | Sequence[int]) -> tuple[int, ...]:
 
 
 def _as_contexts(ctx: _Contexts) -> list[Context]:
-    given = current_context() if ctx is None else ctx
+    given: Any = current_context() if ctx is None else ctx
     contexts = list(given) if isinstance(given, list | tuple) else [given]
     if not contexts or not all(isinstance(each, Context) for each in contexts):
         raise ArgumentTypeError(f"ctx must be a Context or a list of them, not {ctx!r}")

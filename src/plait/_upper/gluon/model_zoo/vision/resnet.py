@@ -66,7 +66,9 @@ class _UnitV1(HybridBlock):
         raise NotImplementedError
 
     def hybrid_forward(self, F: Any, x: Any) -> Any:
-        total = self.body(x) + (x if self.downsample is None else self.downsample(x))
+        body, shortcut = self.body(x), x if self.downsample is None else self.downsample(x)
+        # The order of the terms decides that of the graph's inputs, which is then MXNet's.
+        total = shortcut + body if isinstance(self, BasicBlockV1) else body + shortcut
         return F.Activation(total, act_type="relu")
 
 
