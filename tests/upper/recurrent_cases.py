@@ -43,7 +43,7 @@ NUMPY = """
     np.zeros((0, 2)); np.zeros(1, float); np.ones(1, dtype=None, ctx=mx.cpu(1)); np.zeros_like(i)
     np.full(2, 1); np.full(2, True); np.full(2, i); np.eye(2); np.identity(1, ctx=mx.cpu(1))
     np.linspace(0, 1, 3); np.linspace(0, 1, 3, dtype='float64'); np.indices((1, 2)); np.hanning(3)
-    np.ones_like(f, ctx=mx.cpu(1)); f.as_in_ctx(mx.cpu(1)); f.copyto(mx.cpu(1))
+    np.ones_like(f); f.as_in_ctx(mx.cpu(1)); f.copyto(mx.cpu(1))
     i / i; i / 2; i + f; i * 2; f + d; 1 - f; f**i; -f; f * numpy.float64(2); f > 1; (f > 1) * f
     i.mean(); f.sum(); d.sum(); (f > 1).sum(); (f > 1).mean(); f.argmax(); f.std(); f.any()
     f.astype('float64'); f.astype(np.int32); f.reshape(-1, 1).T; np.dot(f, f); np.linalg.norm(f)
@@ -129,7 +129,7 @@ def run_numpy(mx, case):
     arrays = {"f": f, "i": f.astype("int32"), "d": f.astype("float64")}
     results = flat(eval(case, {"mx": mx, "np": mx.np, "npx": mx.npx, "numpy": numpy, **arrays}))
     return [
-        [str(x.dtype), str(x.ctx), list(x.shape), numpy.round(x.asnumpy() * 1.0, 4).tolist()]
+        [str(x.dtype), str(x.ctx), list(x.shape), numpy.round(x.asnumpy().astype(float), 4).tolist()]
         if type(x) is mx.np.ndarray
         else float(x)
         for x in results

@@ -149,11 +149,12 @@ def compare_ndarray_tuple(
 ) -> None:
     """`assert_almost_equal` for nested tuples of arrays. None matches anything."""
     if t1 is None or t2 is None:
-        return None
-    if not isinstance(t1, tuple | list):
-        return assert_almost_equal(t1, t2, rtol, atol)
-    for pair in zip(t1, t2, strict=True):
-        compare_ndarray_tuple(*pair, rtol=rtol, atol=atol)
+        return
+    if isinstance(t1, tuple | list):
+        for first, second in zip(t1, t2, strict=True):
+            compare_ndarray_tuple(first, second, rtol, atol)
+    else:
+        assert_almost_equal(t1, t2, rtol, atol)
 
 
 def assert_allclose(

@@ -92,15 +92,14 @@ def indices(dimensions: _Any, dtype: _Any = None) -> _Any:
     return _np.indices(dimensions, _dtype_for(None, dtype, "int32"))
 
 
-def _elementwise(function: _array.Function) -> _array.Function:
+def _elementwise(function: _array.Function, on_numbers: _array.Function) -> _array.Function:
     on_arrays = _array.adapted(function)
 
     @_wraps(on_arrays)
     def call(*args: _Any, **kwargs: _Any) -> _Any:
         if kwargs or not all(isinstance(x, int | float | _numpy.generic) for x in args):
             return on_arrays(*args, **kwargs)
-        result = function(*args)
-        return tuple(x.item() for x in result) if isinstance(result, tuple) else result.item()
+        return on_numbers(*args)
 
     return call
 
@@ -116,7 +115,7 @@ def __getattr__(name: str) -> _Any:
     elif name in _INDEX_PARAMETERS:
         value = _array.taking_float_indices(original, _INDEX_PARAMETERS[name])
     elif isinstance(getattr(_numpy, name, None), _numpy.ufunc):
-        value = _elementwise(original)
+        value = _elementwise(original, getattr(_numpy, name))
     elif callable(original) and not isinstance(original, type):
         value = _array.adapted(original)
     globals()[name] = value
