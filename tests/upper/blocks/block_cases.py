@@ -67,6 +67,10 @@ extra.SyncBatchNorm(num_devices=1, use_global_stats=True) | x(2, 2, 1, 2)
 extra.PixelShuffle1D(2) | x(1, 4, 2)
 extra.PixelShuffle2D((2, 3)) | x(1, 12, 2, 2)
 extra.PixelShuffle3D((2, 3, 2)) | x(1, 24, 1, 2, 1)
+unrolled(cells.LSTMPCell(2, 1)) | x(2, 2, 2)
+unrolled(cells.Conv1DRNNCell((1, 5), 1, 2, 3, 1, 2, 2)) | x(1, 2, 1, 5)
+unrolled(cells.Conv2DLSTMCell((1, 2, 2), 1, (2, 1), (1, 3))) | x(1, 2, 1, 2, 2)
+unrolled(cells.Conv3DGRUCell((1, 1, 2, 1), 2, 1, 1, activation="softsign")) | x(1, 2, 1, 1, 2, 1)
 loss.L2Loss() | x(2, 3), x(6)
 loss.L2Loss(3, 1) | x(2, 3), x(2, 3), u(2, 1)
 loss.L1Loss(2) | x(3), x(3, 1)
@@ -109,6 +113,12 @@ def holding(container, *blocks):
     return container
 
 
+def unrolled(mx, cell):
+    block = mx.gluon.nn.Lambda(lambda x: cell.unroll(2, x, merge_outputs=True)[0])
+    block.cell = cell
+    return block
+
+
 def build(mx, case):
     """The block and the inputs of a line of `LAYERS`."""
     random = np.random.RandomState(0)
@@ -116,7 +126,9 @@ def build(mx, case):
         "nn": mx.gluon.nn,
         "loss": mx.gluon.loss,
         "extra": mx.gluon.contrib.nn,
+        "cells": mx.gluon.contrib.rnn,
         "holding": holding,
+        "unrolled": lambda cell: unrolled(mx, cell),
         "x": lambda *shape: mx.nd.array(random.normal(size=shape)),
         "u": lambda *shape: mx.nd.array(random.uniform(0.1, 0.9, shape)),
         "ints": lambda bound, *shape: mx.nd.array(random.randint(bound, size=shape)),

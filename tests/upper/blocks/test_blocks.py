@@ -221,6 +221,17 @@ def test_dropout_draws_afresh_and_only_in_training(hybridized):
     assert dropout(x).tolist() == x.tolist()
 
 
+@both_ways
+def test_variational_dropout_keeps_its_mask_until_it_is_reset(hybridized):
+    base = gluon.rnn.RNNCell(100, "relu")
+    cell = gluon.contrib.rnn.VariationalDropoutCell(base, drop_outputs=0.5)
+    ones(cell, hybridized=hybridized)
+    with autograd.train_mode():
+        (a, b), (c, _) = (cell.unroll(2, nd.ones((1, 2, 1)))[0] for _ in range(2))
+    assert set(a[0].tolist()) == {0, 2}
+    assert (a > 0).tolist() == (b > 0).tolist() != (c > 0).tolist()
+
+
 def test_hooks_run_until_they_are_detached():
     block, seen = nn.Activation("relu"), []
     handle = block.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].item()))
