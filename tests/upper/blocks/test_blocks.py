@@ -7,6 +7,7 @@ import pickle
 import numpy as np
 import pytest
 from gpus import simulated_gpus
+from plait._upper import numpy
 from plait.gluon import nn, utils
 from upper.blocks import block_cases as cases
 
@@ -304,6 +305,12 @@ def test_np_arrays_go_in_and_come_out(hybridized):
     assert type(loss) is type(weight.data()) is type(weight.grad()) is type(x)
     assert (loss.tolist(), weight.grad().tolist()) == ([2], [[1] * 3] * 2)
     assert type(network[0](nd.ones((1, 3)))) is nd.NDArray
+
+
+@pytest.mark.parametrize(("module", "dtype"), [(numpy, "float32"), (mx.np, "float64")])
+def test_f_np_has_the_meaning_of_the_input(module, dtype):
+    result = nn.HybridLambda(lambda F, x: F.np.ones(1))(module.ones(1))
+    assert (type(result), result.dtype) == (module.ndarray, dtype)
 
 
 def test_split_data():

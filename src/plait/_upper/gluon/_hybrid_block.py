@@ -1,13 +1,12 @@
 """HybridBlock: a block that runs on arrays, or is traced with symbols and then runs as a graph."""
 
 import os
-import sys
 from typing import Any
 
 from plait import _core, autograd, npx
 from plait import ndarray as nd
 from plait import np as plait_np
-from plait._upper import symbol
+from plait._upper import numpy, numpy_extension, symbol
 from plait._upper.gluon._block import Block
 from plait._upper.gluon._graph import Graph
 from plait._upper.gluon._nesting import leaves, mapped
@@ -67,7 +66,7 @@ class HybridBlock(Block):
         if self._is_built_in():
             outputs = self._on_arrays(_converted(args, nd.NDArray), first.as_nd_ndarray())
         else:  # a graph would give its methods and operators the meaning that they have in nd
-            outputs = self._call_directly(_WITH_NUMPY, args, first)
+            outputs = self._call_directly(_WithNumPy(first), args, first)
         return _converted(outputs, type(first))
 
     def _first_tensor(self, args: tuple[Any, ...]) -> Any:
@@ -79,7 +78,8 @@ class HybridBlock(Block):
 
     def _is_built_in(self) -> bool:
         """Whether it runs only Plait's own code, which is written for `nd` arrays."""
-        is_ours = type(self).hybrid_forward.__module__.startswith("plait.")
+        methods = type(self).forward, type(self).hybrid_forward
+        is_ours = all(method.__module__.startswith("plait.") for method in methods)
         return is_ours and all(child._is_built_in() for child in self._children.values())
 
     def _on_symbols(self, args: tuple[Any, ...]) -> Any:
@@ -147,16 +147,16 @@ class HybridBlock(Block):
 
 
 class _WithNumPy:
-    """`F` for `np` arrays: the operators of `nd`, with `F.np` and `F.npx`."""
+    """`F` for an `np` array: the operators of `nd`, with the array's own `F.np` and `F.npx`."""
+
+    def __init__(self, array: Any) -> None:
+        is_mxnets = isinstance(array, numpy.ndarray)
+        self.np, self.npx = (numpy, numpy_extension) if is_mxnets else (plait_np, npx)
 
     def __getattr__(self, name: str) -> Any:
-        if name in ("np", "npx"):
-            default = plait_np if name == "np" else npx
-            return getattr(sys.modules.get("mxnet"), name, default)
         return getattr(nd, name)
 
 
-_WITH_NUMPY = _WithNumPy()
 _TENSORS = (_core.Array, symbol.Symbol)
 
 
