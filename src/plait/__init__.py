@@ -70,6 +70,8 @@ def __getattr__(name: str) -> _typing.Any:
         return _importlib.import_module("plait.profiler").profile
     if name == "dist":  # importing it joins the other ranks
         return _importlib.import_module("plait.dist")
+    if name == "AttrScope":
+        return _importlib.import_module("plait.attribute").AttrScope
     if name in _NP_SWITCHES.split():
         return getattr(_importlib.import_module("plait.util"), name)
     return _mxnet.module_getattr(__name__)(name)

@@ -47,7 +47,7 @@ def load_params(prefix: _Path, epoch: int) -> tuple[_Params, _Params]:
 
 
 def load_checkpoint(prefix: _Path, epoch: int) -> tuple[Symbol, _Params, _Params]:
-    """The symbol, its arguments and its auxiliary states. Gluon's `export` writes such files too."""
+    """The symbol, its arguments and its auxiliary states, also from Gluon's `export`."""
     return load(f"{prefix}-symbol.json"), *load_params(prefix, epoch)
 
 

@@ -65,7 +65,7 @@ class CustomOpProp:
 
 
 _Prop = TypeVar("_Prop", bound=type[CustomOpProp])
-_REGISTERED: dict[str, type[CustomOpProp]] = {}
+_REGISTERED: dict[str, Callable[..., CustomOpProp]] = {}
 
 
 def register(reg_name: str) -> Callable[[_Prop], _Prop]:
@@ -110,7 +110,9 @@ class _Call(autograd.Function):
     def forward(self, *inputs: NDArray) -> Sequence[NDArray]:
         shapes, dtypes = [list(each.shape) for each in inputs], [each.dtype for each in inputs]
         self.context = inputs[0].context if inputs else current_context()
-        layouts = zip(self.prop.infer_shape(shapes)[1], self.prop.infer_type(dtypes)[1], strict=True)
+        layouts = zip(
+            self.prop.infer_shape(shapes)[1], self.prop.infer_type(dtypes)[1], strict=True
+        )
         outputs = [nd.zeros(tuple(shape), self.context, dtype) for shape, dtype in layouts]
         with self.context:
             self.operator = self.prop.create_operator(self.context, shapes, dtypes)

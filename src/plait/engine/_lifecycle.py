@@ -25,7 +25,7 @@ on two cores, a `tanh` of 1,024 elements takes 1.8 µs inline and 3.8 µs queued
 SMALLEST_CACHE_BYTES = 64 * 2**20
 """The pool keeps as much freed memory as the backlog may hold, and at least this."""
 
-INTERNAL_FOLDERS = ("engine", "ops", "arrays", "autograd", "serialization", "ndarray", "np", "dist")
+INTERNAL_FOLDERS = "engine ops arrays autograd serialization ndarray np dist _upper".split()  # noqa: SIM905
 """A late error names the innermost line outside these."""
 
 

@@ -37,7 +37,7 @@ GRAPHS = {
     (2, 4, 4, 4): """
         s.Pooling(s.Convolution(x, kernel=(3, 3), num_filter=2, num_group=2), global_pool=True)
         s.Activation(s.BatchNorm(x, fix_gamma=False), act_type="tanh").mean(axis=(2, 3))
-        s.LeakyReLU(s.InstanceNorm(x), act_type="prelu").max(axis=(2, 3))
+        s.LeakyReLU(s.InstanceNorm(x).max(axis=3) + 3, act_type="prelu")
         s.GroupNorm(x, num_groups=2).max(axis=(2, 3))
         s.Crop(s.Deconvolution(x, kernel=(2, 2), num_filter=1), y, offset=(1, 0))
         s.Crop(s.LRN(x, nsize=3, alpha=0.5), h_w=(1, 2), center_crop=True)
@@ -74,7 +74,9 @@ def register_scaled(mx):
             self.factor = factor
 
         def forward(self, is_train, req, in_data, out_data, aux):
-            self.assign(out_data[0], req[0], in_data[0].asnumpy() * self.factor + in_data[1].asnumpy())
+            self.assign(
+                out_data[0], req[0], in_data[0].asnumpy() * self.factor + in_data[1].asnumpy()
+            )
 
         def backward(self, req, out_grad, in_data, out_data, in_grad, aux):
             self.assign(in_grad[0], req[0], out_grad[0] * self.factor)

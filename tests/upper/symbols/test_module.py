@@ -28,7 +28,10 @@ def test_fitting_and_resuming_match_mxnet_from_either_checkpoint(tmp_path):
     module = cases.fitted(mx)
     assert_close(cases.summary(mx, module), RESULTS["fitted"])
     module.save_checkpoint(tmp_path / "fitted", 2, save_optimizer_states=True)
-    assert nd.load(tmp_path / "fitted-0002.params").keys() == nd.load(HERE / "fitted-0002.params").keys()
+    assert (
+        nd.load(tmp_path / "fitted-0002.params").keys()
+        == nd.load(HERE / "fitted-0002.params").keys()
+    )
     for folder in (tmp_path, HERE):
         assert_close(cases.summary(mx, cases.resumed(mx, folder / "fitted")), RESULTS["resumed"])
 
@@ -127,4 +130,7 @@ def test_gluons_parameters_are_not_taken_for_a_checkpoint(tmp_path):
 
 @pytest.mark.parametrize("name", ["module_fit.py", "centernet.py"])
 def test_an_example_prints_what_it_does_in_mxnet(name):
-    assert run_python("-m", "plait", "run", ROOT / "examples/from_mxnet" / name).stdout == RESULTS[name]
+    assert (
+        run_python("-m", "plait", "run", ROOT / "examples/from_mxnet" / name).stdout
+        == RESULTS[name]
+    )

@@ -64,7 +64,9 @@ def test_a_damaged_node_is_named(changes, message):
         sym.load_json(json.dumps(graph(**changes)))
 
 
-@pytest.mark.parametrize("text", ["", "[]", "{}", "[" * 10**5, '{"nodes": [], "heads": [[0, 0]]}'], ids=len)
+@pytest.mark.parametrize(
+    "text", ["", "[]", "{}", "[" * 10**5, '{"nodes": [], "heads": [[0, 0]]}'], ids=len
+)
 def test_what_is_no_graph_is_refused(text):
     with pytest.raises(mx.MXNetError, match=r"sym\.load_json"):
         sym.load_json(text)
@@ -77,8 +79,9 @@ def test_a_small_file_cannot_make_a_huge_graph():
         sym.load_json(json.dumps(huge))
 
 
-def test_an_attribute_is_never_run(tmp_path):
-    code = f"open({str(tmp_path / 'ran')!r}, 'w')"
+def test_an_attribute_is_never_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    code = "open('ran', 'w')"
     symbol = sym.load_json(json.dumps(graph(op="_plus_scalar", attrs={"scalar": code})))
     with pytest.raises(mx.MXNetError, match="node 'suspect'"):
         symbol.eval(x=mx.nd.ones(1))

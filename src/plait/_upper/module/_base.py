@@ -182,6 +182,8 @@ class BaseModule:
             _notify(epoch_end_callback, epoch, self.symbol, *params)
             if eval_data is not None:
                 callbacks = eval_batch_end_callback, eval_end_callback
-                for score in self.score(eval_data, validation_metric, None, *callbacks, epoch=epoch):
+                for score in self.score(
+                    eval_data, validation_metric, None, *callbacks, epoch=epoch
+                ):
                     self.logger.info("Epoch[%d] Validation-%s=%f", epoch, *score)
             train_data.reset()

@@ -68,10 +68,15 @@ class BucketingModule(BaseModule):
         modes = for_training, inputs_need_grad, force_rebind
         self._default.bind(data_shapes, label_shapes, *modes, shared_module, grad_req)
 
-    def switch_bucket(self, bucket_key: Hashable, data_shapes: Any, label_shapes: Any = None) -> None:
+    def switch_bucket(
+        self, bucket_key: Hashable, data_shapes: Any, label_shapes: Any = None
+    ) -> None:
         self._default._require(params=True)
         if bucket_key not in self._buckets:
-            module, modes = self._make_module(bucket_key), (self.for_training, self.inputs_need_grad)
+            module, modes = (
+                self._make_module(bucket_key),
+                (self.for_training, self.inputs_need_grad),
+            )
             module.bind(data_shapes, label_shapes, *modes, False, self._default, self._grad_req)
             self._buckets[bucket_key] = module
         self._current = self._buckets[bucket_key]

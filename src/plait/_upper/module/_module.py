@@ -81,7 +81,9 @@ class Module(BaseModule):
         self._states_file: str | None = None
 
     @staticmethod
-    def load(prefix: str, epoch: int, load_optimizer_states: bool = False, **kwargs: Any) -> "Module":
+    def load(
+        prefix: str, epoch: int, load_optimizer_states: bool = False, **kwargs: Any
+    ) -> "Module":
         """A module from a checkpoint. Optimizer states are a pickle, so load only trusted ones."""
         symbol, arg_params, aux_params = model.load_checkpoint(prefix, epoch)
         module = Module(symbol, **kwargs)
@@ -205,7 +207,9 @@ class Module(BaseModule):
             return
         self._require()
         groups = (self._param_names, arg_params), (self._aux_names, aux_params)
-        missing = [n for names, given in groups if given is not None for n in names if n not in given]
+        missing = [
+            n for names, given in groups if given is not None for n in names if n not in given
+        ]
         if missing and not allow_missing:
             raise ArgumentError(f"there are no values for {missing}, and allow_missing is False")
         attributes = self.symbol.attr_dict() if initializer else {}
@@ -253,7 +257,9 @@ class Module(BaseModule):
         names, scale = dict(enumerate(self._param_names)), 1 / self._replicas.batch_size
         if isinstance(optimizer, str):
             options = {"rescale_grad": scale, **dict(optimizer_params)}
-            optimizer = optimizers.create(optimizer, sym=self.symbol, param_idx2name=names, **options)
+            optimizer = optimizers.create(
+                optimizer, sym=self.symbol, param_idx2name=names, **options
+            )
         elif optimizer.rescale_grad != scale:
             message = f"rescale_grad is {optimizer.rescale_grad}, and not 1 / batch size, {scale}"
             warnings.warn(message, stacklevel=2)

@@ -80,7 +80,9 @@ class Replicas:
     def load(self, name: str, array: Any) -> None:
         for device, executor in enumerate(self.executors):
             if name in executor.arg_dict:
-                copy_into(executor.arg_dict[name], self.part_of(array, self.axes[name], device), name)
+                copy_into(
+                    executor.arg_dict[name], self.part_of(array, self.axes[name], device), name
+                )
 
 
 def _copy_on(copies: Copies, name: str, device: int, context: Context, layout: Output) -> NDArray:

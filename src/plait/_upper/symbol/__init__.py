@@ -24,7 +24,7 @@ _compile = _running.compile_symbol
 _deduce_shapes = _running.deduce_shapes
 _label_names = _running.label_names
 
-_FUNCTIONS = {
+_FUNCTIONS: dict[str, _functions.Function] = {
     **_functions.functions_of(""),
     **{name: _functions.function_for(name, name, f.__doc__) for name, f in _LEGACY.items()},
     "full": _functions.full,

@@ -14,6 +14,7 @@ DTYPE_FLAGS = ["float32", "float64", "float16", "uint8", "int32", "int8", "int64
 HINTS = ("ctx_group", "lr_mult", "wd_mult", "force_mirroring", "mirror_stage", "profiler_scope")
 """Annotations that may be written without their underscores."""
 
+_LONGEST_ITEM = 64
 _WORDS = {"None": None, "True": True, "true": True, "False": False, "false": False}
 _INTEGER = re.compile(r"[-+]?\d{1,30}L?")  # Python 2 wrote 3L
 _REAL = re.compile(r"[-+]?((\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|inf|nan)", re.IGNORECASE)
@@ -46,6 +47,8 @@ def parse(text: str) -> Any:
 
 
 def _parse_item(text: str) -> Any:
+    if len(text) > _LONGEST_ITEM:
+        raise ArgumentError(f"an attribute is too long: {text[:_LONGEST_ITEM]}...")
     if _INTEGER.fullmatch(text):
         return int(text.removesuffix("L"))
     return float(text) if _REAL.fullmatch(text) else _WORDS.get(text, text)

@@ -41,7 +41,9 @@ def _infer_call(node: Node, known: dict[Entry, DType]) -> None:
     kind, options = node.kind, node.options
     roles = dict(zip(node.roles, node.inputs, strict=True))
     indices = ("data",) if kind == "Embedding" else _INDICES
-    values = [known[entry] for role, entry in roles.items() if role not in indices and entry in known]
+    values = [
+        known[entry] for role, entry in roles.items() if role not in indices and entry in known
+    ]
     dtype = values[0] if values else float32
     if kind == "Embedding" and not values:
         dtype = dtype_of(options.get("dtype"))

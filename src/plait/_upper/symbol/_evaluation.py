@@ -36,7 +36,7 @@ class _Step(NamedTuple):
 
 
 class Program:
-    """A graph as a function from a list of arrays, one for each of `names`, to a list of outputs."""
+    """A graph as a function from an array for each of `names` to the list of its outputs."""
 
     def __init__(self, heads: Sequence[Entry], names: Sequence[str]) -> None:
         self._heads, self._names, self._nodes = heads, names, nodes_of(heads)
@@ -51,7 +51,7 @@ class Program:
     def __call__(self, inputs: Sequence[NDArray]) -> list[NDArray]:
         if len(inputs) != len(self._names):
             raise ArgumentError(f"the graph has {len(self._names)} inputs, not {len(inputs)}")
-        batch = self._batch_for(*((a.shape, a.dtype) for a in inputs)) if self._open else 0
+        batch = self._batch_for(*((a.shape, a._dtype) for a in inputs)) if self._open else 0
         steps, results = self._for_batch(batch)
         values = dict(enumerate(inputs))
         if self._creates:
@@ -111,7 +111,9 @@ def _run(steps: Sequence[_Step], values: Values) -> None:
                 raise
             with blaming(node):
                 raise
-        values.update(zip(outputs, [result] if isinstance(result, NDArray) else result, strict=True))
+        values.update(
+            zip(outputs, [result] if isinstance(result, NDArray) else result, strict=True)
+        )
         del result
         for slot in drops:
             del values[slot]
@@ -172,4 +174,6 @@ def _join(steps: Sequence[_Step], needed: set[int]) -> _Step:
         return Composition(arrays, None, compute)
 
     samples: Any = None
-    return _Step(bind(Operator("graph", rule, samples, "", takes_out=False), NDArray), inputs, outputs)
+    return _Step(
+        bind(Operator("graph", rule, samples, "", takes_out=False), NDArray), inputs, outputs
+    )

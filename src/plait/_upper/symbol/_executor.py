@@ -26,7 +26,9 @@ def by_name(what: str, names: Sequence[str], given: Any) -> dict[str, Any]:
 
 
 def requests_of(names: Sequence[str], grad_req: Any) -> dict[str, str]:
-    given = by_name("grad_req", names, [grad_req] * len(names) if type(grad_req) is str else grad_req)
+    given = by_name(
+        "grad_req", names, [grad_req] * len(names) if type(grad_req) is str else grad_req
+    )
     return {n: choice("grad_req", given.get(n, "null"), ("write", "add", "null")) for n in names}
 
 
@@ -69,7 +71,8 @@ class Executor:
         self.arg_dict = self._arrays("args", arguments, args)
         self.aux_dict = self._arrays("aux_states", states, aux_states or None)
         grads = by_name("args_grad", arguments, args_grad)
-        self.grad_dict = dict.fromkeys(arguments) | self._arrays("args_grad", list(grads), grads)
+        grads = self._arrays("args_grad", list(grads), grads)
+        self.grad_dict: dict[str, Any] = dict.fromkeys(arguments) | grads
         self.arg_arrays, self.aux_arrays = [*self.arg_dict.values()], [*self.aux_dict.values()]
         self.grad_arrays = [*self.grad_dict.values()]
         requests = requests_of(arguments, grad_req)
@@ -80,12 +83,15 @@ class Executor:
         inputs = {name: each.detach() for name, each in (self.arg_dict | self.aux_dict).items()}
         self._inputs, self._leaves = [*inputs.values()], [inputs[name] for name in self._requests]
         if self._leaves:
-            autograd.mark_variables(self._leaves, [grads[name] for name in self._requests])
+            targets = [grads[name] for name in self._requests]
+            autograd.mark_variables(self._leaves, targets, [*self._requests.values()])
         self._recorded: list[NDArray] | None = None
         self._has_run = False
 
         shapes = {name: each.shape for name, each in inputs.items()}
-        found = Inference(nodes, shapes, {name: each.dtype for name, each in inputs.items()}).layouts
+        found = Inference(
+            nodes, shapes, {name: each.dtype for name, each in inputs.items()}
+        ).layouts
         if unknown := [node for node in nodes if (node, 0) not in found]:
             raise ArgumentError(f"bind: no shape of {unknown[0]} follows from {shapes}")
         self.outputs = [nd.zeros(found[head].shape, ctx, found[head].dtype) for head in heads]
@@ -142,16 +148,12 @@ class Executor:
         results = self._recorded or self._run(records=True, is_train=False)
         live = [at for at, result in enumerate(results) if result._origin is not None]
         with autograd.pause():
-            if live:
-                heads, head_grads = [results[at] for at in live], [given[at] for at in live]
-                grads = autograd.grad(heads, self._leaves, head_grads, True, train_mode=is_train)
-            else:
-                grads = [nd.zeros_like(each) for each in self._leaves]
-            for (name, request), grad in zip(self._requests.items(), grads, strict=True):
-                if request == "add":
-                    self.grad_dict[name] += grad
-                else:
-                    grad.copyto(self.grad_dict[name])
+            for name, request in self._requests.items():
+                if request == "write":  # autograd leaves alone a gradient that it does not reach
+                    nd.zeros_like(self.grad_dict[name], out=self.grad_dict[name])
+        if live:
+            heads, head_grads = [results[at] for at in live], [given[at] for at in live]
+            autograd.backward(heads, head_grads, retain_graph=True, train_mode=is_train)
 
     def copy_params_from(
         self,
@@ -170,13 +172,15 @@ class Executor:
     def reshape(
         self, partial_shaping: bool = False, allow_up_sizing: bool = False, **kwargs: Any
     ) -> "Executor":
-        """An executor for inputs of other shapes. It shares the arrays whose shapes stay the same."""
+        """An executor for inputs of other shapes. It shares the arrays that are large enough."""
         arrays, grads = self.arg_dict | self.aux_dict, dict(self.grad_dict)
         dtypes = {name: each.dtype for name, each in arrays.items()}
         for name, (shape, dtype) in layouts_of(self._heads, kwargs, dtypes).items():
             if shape != (old := arrays[name]).shape:
                 if name not in kwargs and not partial_shaping:
-                    raise ArgumentError(f"reshape: {name!r} would change. Pass partial_shaping=True")
+                    raise ArgumentError(
+                        f"reshape: {name!r} would change. Pass partial_shaping=True"
+                    )
                 arrays[name] = nd.zeros(shape, self._context, dtype)
                 if arrays[name].size <= old.size:
                     arrays[name] = old.reshape(-1)[: arrays[name].size].reshape(shape)

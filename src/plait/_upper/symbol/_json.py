@@ -72,7 +72,9 @@ def read_graph(text: str | bytes) -> list[Entry]:
                 raise FormatError(f"the nodes have more than {MOST_ENTRIES} outputs in all")
         except PlaitError as error:
             name = record.get("name") if isinstance(record, dict) else None
-            message = str(error).removeprefix(f"node {name!r} ")
+            message = str(error)
+            if message.startswith(f"node {name!r} ("):
+                message = message.partition("): ")[2]
             raise FormatError(f"node {at}, {str(name)[:200]!r}: {message}") from None
     return [_read_entry(head, nodes, "a head") for head in heads]
 

@@ -17,13 +17,14 @@ Options = dict[str, Any]
 """A node's attributes as Python values, by the names that its function has for them."""
 
 MOST_OUTPUTS = 1 << 16
+_WITH_TWO_OUTPUTS = ("moments", "_linalg_slogdet", "_linalg_syevd")
 
 
 def _pairs(text: str) -> dict[str, str]:
     return dict(pair.split("=") for pair in text.split())
 
 
-# For each of `plus`, `minus` and so on, files have `_plus` and `_plus_scalar`. This is its function.
+# For each stem, such as `plus`, files have `_plus` and `_plus_scalar`. This is its name in `nd`.
 BINARY = {
     **_pairs("plus=add minus=subtract mul=multiply div=divide mod=modulo hypot=broadcast_hypot"),
     **{
@@ -164,8 +165,8 @@ def _translate(name: str, options: Options) -> None:
     elif name == "_contrib_SyncBatchNorm":
         options.pop("key", None)
         options.pop("ndev", None)
-    elif name == "Reshape" and options.get("shape"):  # old files list every default
-        options.pop("target_shape", None)
+    elif name == "Reshape" and options.get("shape"):
+        options.pop("target_shape", None)  # old files list every default
     elif name == "Deconvolution" and not any(sizes(options.get("target_shape"))):
         options.pop("target_shape", None)
     elif name == "_arange" and options.pop("infer_range", False):
@@ -222,11 +223,9 @@ def output_names(operator: Operator, options: Options) -> tuple[str, ...]:
     elif name == "_split_v2":
         parts = options["indices_or_sections"]
         count = len(parts) + 1 if isinstance(parts, tuple) else integer("sections", parts, 1)
-    elif name in ("moments", "_linalg_slogdet", "_linalg_syevd", "_linalg_gelqf"):
+    elif name in _WITH_TWO_OUTPUTS or options.get("ret_typ") == "both" or options.get("get_prob"):
         count = 2
-    elif options.get("ret_typ") == "both" or options.get("get_prob"):
-        count = 2
-    elif name in ("CTCLoss", "_contrib_box_nms"):
+    elif name in ("CTCLoss", "topk", "_contrib_box_nms"):
         count = 1  # MXNet numbers it, since it has a hidden second one
     else:
         return ("output",)

@@ -12,9 +12,9 @@ from plait.ops.core.specs import Shape
 
 _SAME_SHAPES = {
     *(f"_{stem}" for stem in BINARY),
-    *"""elemwise_add elemwise_sub elemwise_mul elemwise_div add_n stack Cast amp_cast _copy BlockGrad
-    Dropout Activation relu sigmoid tanh exp log sqrt square abs negative clip
-    LRN""".split(),  # noqa: SIM905
+    *"""elemwise_add elemwise_sub elemwise_mul elemwise_div add_n stack Cast amp_cast _copy
+    BlockGrad Dropout Activation LRN relu sigmoid tanh exp log sqrt square abs negative clip
+    """.split(),  # noqa: SIM905
 }
 
 
@@ -50,14 +50,16 @@ def required_shapes(node: Node, known: Mapping[str, Shape]) -> Mapping[str, Shap
             return {"weight": (first, *rest), "bias": (filters,)}
         case "BatchNorm" | "_contrib_SyncBatchNorm" | "InstanceNorm" | "LayerNorm" | "LeakyReLU":
             default = -1 if kind == "LayerNorm" or len(data) == 1 else 1
-            return dict.fromkeys(node.roles[1:], (data[axis_of(data, options.get("axis", default))],))
+            return dict.fromkeys(
+                node.roles[1:], (data[axis_of(data, options.get("axis", default))],)
+            )
         case "GroupNorm":
             return dict.fromkeys(node.roles[1:], (size("num_groups", 1),))
         case "UpSampling":
             width = 2 * size("scale") - size("scale") % 2
             return {"weight": (data[1], 1, width, width)}
         case "SoftmaxOutput" if options.get("multi_output"):
-            return {"label": (data[0], *data[2:])}
+            return {"label": (data[0], math.prod(data[2:]))}
         case "SoftmaxOutput":
             return {"label": data[:-1] if options.get("preserve_shape") else data[:1]}
         case "softmax_cross_entropy":

@@ -166,7 +166,9 @@ class Inference:
             if plan.outputs is not None:
                 return list(plan.outputs)
         with autograd.pause():  # no rule states these outputs, so it is run
-            args, options = node.arguments([nd.ones(shape, cpu(), dtype) for shape, dtype in inputs])
+            args, options = node.arguments(
+                [nd.ones(shape, cpu(), dtype) for shape, dtype in inputs]
+            )
             results = node.operator.function(*args, **options)
         arrays = results if isinstance(results, list | tuple) else [results]
         return [Output(each.shape, each._dtype) for each in arrays]

@@ -220,7 +220,9 @@ class Symbol:
             raise ArgumentError("simple_bind: Plait has no sparse storage")
         arguments, arrays, grads = self.list_arguments(), {}, {}
         if shared_exec:
-            arrays = shared_exec.aux_dict | {n: shared_exec.arg_dict[n] for n in shared_arg_names or ()}
+            arrays = shared_exec.aux_dict | {
+                n: shared_exec.arg_dict[n] for n in shared_arg_names or ()
+            }
             grads = {name: shared_exec.grad_dict[name] for name in shared_arg_names or ()}
         buffer = {} if shared_buffer is None else shared_buffer
         for name, (shape, dtype) in layouts_of(self._heads, kwargs, type_dict or {}).items():
@@ -277,7 +279,10 @@ def call(kind: str, hint: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -
     if keywords.pop("out", None) is not None:
         raise ArgumentTypeError(f"{kind}: a Symbol cannot be written to, so there is no out")
     if not operator.is_variadic:
-        if len(args) > len(operator.parameters) or keywords.keys() & operator.parameters[: len(args)]:
+        if (
+            len(args) > len(operator.parameters)
+            or keywords.keys() & operator.parameters[: len(args)]
+        ):
             raise ArgumentTypeError(f"{kind}: give one value for each of {operator.parameters}")
         args, keywords = (), dict(zip(operator.parameters, args, strict=False)) | keywords
     positional = [entry_of(each, f"{kind}: each input") for each in args]
@@ -304,7 +309,9 @@ def combine(stem: str, lhs: Any, rhs: Any, **kwargs: Any) -> Symbol:
         stem = f"r{stem}" if stem in REFLECTED else _MIRRORED.get(stem, stem)
     if not isinstance(rhs, numbers.Real):
         raise ArgumentTypeError(f"a Symbol cannot be combined with a {type(rhs).__name__}")
-    is_joined = not any(word in stem for word in ("equal", "greater", "lesser", "logical", "rpower"))
+    is_joined = not any(
+        word in stem for word in ("equal", "greater", "lesser", "logical", "rpower")
+    )
     hint = f"_{stem}scalar" if is_joined else f"_{stem}_scalar"
     scalar = int(rhs) if isinstance(rhs, bool) else rhs
     return call(f"_{stem}_scalar", hint, [lhs], {"scalar": scalar, **kwargs})
