@@ -51,8 +51,13 @@ class Records:
         return len(self.keys)
 
     def __getitem__(self, position: int) -> bytes:
+        return self.by_key(self.keys[position])
+
+    def by_key(self, key: int) -> bytes:
+        if key not in self.offsets:
+            raise ArgumentError(f"{self.path} has no record with the key {key}")
         with open(self.path, "rb") as file:
-            file.seek(self.offsets[self.keys[position]])
+            file.seek(self.offsets[key])
             return self._read(file)
 
     def _scan(self) -> list[int]:

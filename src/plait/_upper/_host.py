@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from plait import _core, nd
+from plait import _core, nd, npx
 
 
 def is_array(value: object) -> bool:
@@ -28,3 +28,14 @@ def as_numpy(value: Any) -> Any:
 
 def as_list(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def like(original: Any, result: Any) -> Any:
+    """An NDArray as an array of `np`, if that is what `original` is."""
+    is_np = is_array(original) and not isinstance(original, nd.NDArray)
+    return result.as_np_ndarray() if is_np else result
+
+
+def as_current(array: Any) -> Any:
+    """An NDArray as an array of `np`, if `npx.set_np` has asked for those."""
+    return array.as_np_ndarray() if npx.is_np_array() else array
