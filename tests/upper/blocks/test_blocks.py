@@ -7,6 +7,7 @@ import pickle
 import numpy as np
 import pytest
 from gpus import simulated_gpus
+from plait._upper import numpy
 from plait.gluon import nn, utils
 from upper.blocks import block_cases as cases
 
@@ -221,6 +222,17 @@ def test_dropout_draws_afresh_and_only_in_training(hybridized):
     assert dropout(x).tolist() == x.tolist()
 
 
+@both_ways
+def test_variational_dropout_keeps_its_mask_until_it_is_reset(hybridized):
+    base = gluon.rnn.RNNCell(100, "relu")
+    cell = gluon.contrib.rnn.VariationalDropoutCell(base, drop_outputs=0.5)
+    ones(cell, hybridized=hybridized)
+    with autograd.train_mode():
+        (a, b), (c, _) = (cell.unroll(2, nd.ones((1, 2, 1)))[0] for _ in range(2))
+    assert set(a[0].tolist()) == {0, 2}
+    assert (a > 0).tolist() == (b > 0).tolist() != (c > 0).tolist()
+
+
 def test_hooks_run_until_they_are_detached():
     block, seen = nn.Activation("relu"), []
     handle = block.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].item()))
@@ -293,6 +305,12 @@ def test_np_arrays_go_in_and_come_out(hybridized):
     assert type(loss) is type(weight.data()) is type(weight.grad()) is type(x)
     assert (loss.tolist(), weight.grad().tolist()) == ([2], [[1] * 3] * 2)
     assert type(network[0](nd.ones((1, 3)))) is nd.NDArray
+
+
+@pytest.mark.parametrize(("module", "dtype"), [(numpy, "float32"), (mx.np, "float64")])
+def test_f_np_has_the_meaning_of_the_input(module, dtype):
+    result = nn.HybridLambda(lambda F, x: F.np.ones(1))(module.ones(1))
+    assert (type(result), result.dtype) == (module.ndarray, dtype)
 
 
 def test_split_data():
