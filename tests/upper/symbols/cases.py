@@ -135,7 +135,8 @@ def observe(mx, symbol, shape, ctx=None):
 
 def classifier(mx):
     net = mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=4, name="fc1", lr_mult=2)
-    net = mx.sym.Activation(mx.sym.BatchNorm(net, name="bn"), act_type="tanh", name="tanh")
+    net = mx.sym.BatchNorm(net, fix_gamma=False, name="bn")
+    net = mx.sym.Activation(net, act_type="tanh", name="tanh")
     net = mx.sym.FullyConnected(net, num_hidden=2, name="fc2")
     return mx.sym.SoftmaxOutput(net, name="softmax")
 

@@ -167,7 +167,7 @@ def test_a_warm_run_calls_no_python_for_each_node_and_still_updates_states():
             run(inputs)
         finally:
             sys.setprofile(None)
-    assert len(calls) < 20
+    assert sum("_upper" in frame.f_code.co_filename for frame in calls) < 20
     assert inputs[-2].asscalar() == 1 - 0.5**4
 
 

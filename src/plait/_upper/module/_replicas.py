@@ -46,11 +46,12 @@ class Replicas:
         used = set(symbol.list_inputs())
         inputs = [each for each in inputs if each.name in used]
         dtypes = {each.name: each.dtype for each in inputs}
+        own = Store()  # of the inputs
         for device, (context, _) in enumerate(loads):
             shapes = {each.name: self._shape_on(device, each) for each in inputs}
             arrays, grads = {}, {}
             for name, layout in layouts_of(symbol._heads, shapes, dtypes).items():
-                owner = store if name in parameters else Store()
+                owner = store if name in parameters else own
                 arrays[name] = _copy_on(owner.values, name, device, context, layout)
                 if requests.get(name, "null") != "null":
                     grads[name] = _copy_on(owner.grads, name, device, context, layout)

@@ -59,9 +59,16 @@ def LRN(
 
 
 def GroupNorm(
-    data: NDArray, gamma: NDArray, beta: NDArray, num_groups: int = 1, eps: float = 1e-5
+    data: NDArray,
+    gamma: NDArray,
+    beta: NDArray,
+    num_groups: int = 1,
+    eps: float = 1e-5,
+    output_mean_var: bool = False,
 ) -> NDArray:
     """Normalises each group of channels. `gamma` and `beta` have an element for each group."""
+    if output_mean_var:
+        raise ArgumentError("GroupNorm: output_mean_var is not supported. Use moments")
     if data.ndim < 3 or data.shape[1] % integer("num_groups", num_groups, 1):
         raise ArgumentError(f"GroupNorm: shape {data.shape} does not make {num_groups} groups")
     groups = nd.reshape(data, (0, num_groups, -1))

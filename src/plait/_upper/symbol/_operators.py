@@ -52,8 +52,8 @@ _RENAMED = _pairs("""
     unravel_index=_unravel_index
 """)
 _IN_ND = _pairs("""
-    _copy=identity _CrossDeviceCopy=identity _rnn_param_concat=concat
-    _contrib_SyncBatchNorm=BatchNorm
+    _copy=identity _copyto=identity _CrossDeviceCopy=identity _rnn_param_concat=concat
+    _contrib_SyncBatchNorm=BatchNorm _zeros_without_dtype=zeros
 """)
 LEGACY: dict[str, Callable[..., Any]] = {
     "amp_cast": _legacy.amp_cast,

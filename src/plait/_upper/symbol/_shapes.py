@@ -129,10 +129,10 @@ class Inference:
             for each in self._namesakes[node.name]:
                 self.layouts.setdefault((each, 0), Output(shape, self._dtypes[each, 0]))
             return
-        unknown = [source for source in node.inputs if source not in self.layouts]
+        unknown = [source for source in dict.fromkeys(node.inputs) if source not in self.layouts]
         if keeps_shape(node):
             for source in unknown:
-                self._require(source, shape, steps - 1)
+                self._require(source, shape, (steps - 1) // len(unknown))
         elif node.kind == "Reshape" and unknown:
             pattern = self.pattern_of(unknown[0])
             if pattern.count(0) == 1:
@@ -141,7 +141,7 @@ class Inference:
         elif node.kind == "_rnn_param_concat":  # only each direction's first weight can be open
             left = shape[0] - sum(math.prod(self.shape_of(each) or (0,)) for each in node.inputs)
             for source in unknown:
-                self._require(source, (left // len(unknown),), steps - 1)
+                self._require(source, (left // len(unknown),), min(steps - 1, 2))
         else:
             return
         if all(source in self.layouts for source in node.inputs):
@@ -154,8 +154,8 @@ class Inference:
             given = [list(each.shape) for each in inputs[: len(prop.list_arguments())]]
             shapes = enumerate(prop.infer_shape(given)[1])
             return [Output(sizes(shape), self._dtypes[node, at]) for at, shape in shapes]
-        if node.kind.endswith("_scalar"):
-            return inputs
+        if node.kind.endswith(("_scalar", "LRN", "GroupNorm", "RegressionOutput")):
+            return inputs[:1]
         if declaration := node.operator.declaration:
             specs = [each.as_spec(cpu(), slot) for slot, each in enumerate(inputs)]
             args, options = node.arguments(specs)
