@@ -14,7 +14,7 @@ from plait.engine._errors import ArgumentError, ArgumentTypeError
 
 __all__ = ["Trainer"]
 
-_BACKWARD_WRITERS = ("WRITERS",)
+_BACKWARD_WRITES = {"write": "assign", "add": "add"}  # the operator, for each `grad_req`
 
 
 class _Slot:
@@ -31,15 +31,16 @@ class _Slot:
     def inspect(self) -> None:
         """Finds out which gradients a backward pass has written since the last update.
 
-        Autograd keeps no such flag, so this goes by the count of writes. One write by something
-        else, such as clipping, leaves a gradient stale. Several are taken to include a pass.
+        Autograd keeps no such flag, so this goes by the count of writes. One write by another
+        operator, as in clipping, leaves a gradient stale. Several are taken to include a pass.
         """
         grads = self.param.list_grad()
         if list(map(id, grads)) != list(map(id, self.grads)):
             self.grads, self.versions, self.is_summed = grads, [0] * len(grads), False
         if not self.is_summed:
+            writer = _BACKWARD_WRITES[self.param.grad_req]
             self.fresh = [
-                grad._version - version > (grad._last_writer not in _BACKWARD_WRITERS)
+                grad._version - version > (grad._last_writer != writer)
                 for grad, version in zip(grads, self.versions, strict=True)
             ]
 
