@@ -69,7 +69,7 @@ def test_random_arrays():
     assert (x.shape, x.dtype, x.context) == ((50, 40), np.float64, mx.cpu(1))
     assert 0.85 < x.asnumpy().std() < 1.15
     assert [(a.shape, a.dtype) for a in utils.random_arrays((), (2,))] == [((), "f4"), ((2,), "f4")]
-    with pytest.raises(ValueError, match="cannot be 'csr'. Every array is dense"):
+    with pytest.raises(ValueError, match="cannot be 'csr'"):
         utils.rand_ndarray((2, 2), "csr")
 
 

@@ -129,7 +129,7 @@ def run_numpy(mx, case):
     arrays = {"f": f, "i": f.astype("int32"), "d": f.astype("float64")}
     results = flat(eval(case, {"mx": mx, "np": mx.np, "npx": mx.npx, "numpy": numpy, **arrays}))
     return [
-        [str(x.dtype), str(x.ctx), list(x.shape), numpy.round(x.asnumpy().astype(float), 4).tolist()]
+        [str(x.dtype), str(x.ctx), list(x.shape), x.asnumpy().astype(float).round(4).tolist()]
         if type(x) is mx.np.ndarray
         else float(x)
         for x in results

@@ -1,4 +1,4 @@
-"""The parts of `test_utils` beyond comparing arrays. Each check passes the right and fails the wrong."""
+"""The checks in `test_utils` pass what is right, and fail what is wrong."""
 
 import os
 

@@ -1,4 +1,4 @@
-"""gluon.rnn against a recording of MXNet, and against itself where MXNet's CPU code has no answer."""
+"""gluon.rnn against a recording of MXNet, or against itself where MXNet has no answer."""
 
 import json
 

@@ -35,7 +35,9 @@ __all__ += [*_OLD_NAMES, *(name for name in _np.__all__ if name != "ndarray")]
 def _dtype_for(source: _Any, dtype: _Any, default: _Any = "float32") -> _Any:
     if dtype is not None:
         return dtype
-    return source.dtype if isinstance(source, _core.Array | _numpy.ndarray) else default
+    if isinstance(source, _core.Array):
+        return source._dtype
+    return source.dtype if isinstance(source, _numpy.ndarray) else default
 
 
 def array(object: _Any, dtype: _Any = None, ctx: _Any = None) -> _Any:
@@ -53,8 +55,8 @@ def arange(
     start: _Any, stop: _Any = None, step: _Any = 1, dtype: _Any = None, ctx: _Any = None
 ) -> _Any:
     """Evenly spaced values in `[start, stop)`, or in `[0, start)`. The default is float32."""
-    bounds = (0, start) if stop is None else (start, stop)
-    return _array.as_mxnet(_np.arange(*bounds, step, _dtype_for(None, dtype), device=ctx))
+    start, stop = (0, start) if stop is None else (start, stop)
+    return _array.as_mxnet(_np.arange(start, stop, step, _dtype_for(None, dtype), device=ctx))
 
 
 def full(

@@ -3,6 +3,7 @@
 An adapted function calls the original on plain `plait.np` views, so no code below sees this class.
 """
 
+import re
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial, wraps
@@ -43,8 +44,7 @@ class ndarray(np.ndarray):
         return _unpickle, (self.asnumpy(),)
 
     def __repr__(self) -> str:
-        text, closing, _ = super().__repr__().rpartition("]")
-        text = text + closing if self.ndim and self.size else f"array({self}"
+        text = re.split(r",\s+(?:shape|dtype|device)=|\)$", super().__repr__())[0]
         notes = [f"shape={self.shape}"] * (self.size == 0 and self.ndim > 1)
         notes += [f"dtype={self.dtype}"] * (self.dtype not in (float32, bool))
         notes += [f"ctx={self.context}"] * (self.context.device_type == "gpu")

@@ -22,8 +22,8 @@ def _sampler(name: str) -> _array.Function:
     original = getattr(_random, name)
 
     def draw(*args: _Any, dtype: _Any = None, out: _Any = None, **kwargs: _Any) -> _Any:
-        if len(args) > 1 and _array.is_dtype(args[-1]):
-            args, dtype = args[:-1], args[-1]
+        if len(args) > 1 and (args[-1] is None or _array.is_dtype(args[-1])):
+            args, dtype = args[:-1], dtype if args[-1] is None else args[-1]
         if out is not None and name in ("normal", "uniform") and len(args) < 3:
             kwargs.setdefault("size", out.shape)
         if name == "randint" and dtype is not None:

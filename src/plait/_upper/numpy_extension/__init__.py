@@ -3,7 +3,7 @@
 import math as _math
 from typing import Any as _Any
 
-from plait import nd as _nd
+from plait import ndarray as _nd
 from plait import np as _np
 from plait import npx as _npx
 from plait._upper.numpy._array import as_mxnet as _as_mxnet
@@ -44,7 +44,8 @@ def reshape(a: _Any, newshape: _Any, reverse: bool = False, order: str = "C") ->
     _attributes.choice("npx.reshape: order", order, ["C"])
     step = -1 if reverse else 1
     codes = [*_attributes.integers("npx.reshape: newshape", newshape, lowest=-6)[::step]]
-    old, new = [*a.shape[::step]], []
+    old = [*a.shape[::step]]
+    new: list[int] = []
     while codes:
         code = codes.pop(0)
         count = len(old) if code == -4 else 2 if code == -5 else 1

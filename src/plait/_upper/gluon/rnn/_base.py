@@ -22,7 +22,7 @@ def new_state(func: Creator, name: str, info: dict[str, Any] | None, options: An
 
 
 class RecurrentCell(Block):
-    """One step of a recurrent network. `cell(input, states)` gives the output and the new states."""
+    """One step of a recurrent network. `cell(input, states)` gives the output and new states."""
 
     def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
         super().__init__(prefix, params)
@@ -92,10 +92,10 @@ class RecurrentCell(Block):
             return F.Activation(inputs, act_type=activation, **kwargs)
         return activation(inputs)
 
-    def forward(self, inputs: Any, states: Any) -> Any:  # type: ignore[override]
+    def forward(self, inputs: Any, states: Any) -> Any:
         self._counter += 1
         return super().forward(inputs, states)
 
 
-class HybridRecurrentCell(RecurrentCell, HybridBlock):  # type: ignore[misc]
+class HybridRecurrentCell(RecurrentCell, HybridBlock):
     """A cell that defines `hybrid_forward(F, input, states, ...)`."""

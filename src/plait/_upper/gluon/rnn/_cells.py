@@ -51,7 +51,7 @@ class _GatedCell(HybridRecurrentCell):
         shape = batch_size, self._hidden_size
         return [{"shape": shape, "__layout__": "NC"} for _ in range(self._state_count)]
 
-    def hybrid_forward(  # type: ignore[override]
+    def hybrid_forward(
         self,
         F: Any,
         inputs: Any,
@@ -105,7 +105,7 @@ class RNNCell(_GatedCell):
 
 
 class LSTMCell(_GatedCell):
-    """A step of an LSTM, whose states are the output and the memory. The gates are as in `nd.RNN`."""
+    """A step of an LSTM, with gates as in `nd.RNN`. Its states are the output and the memory."""
 
     _kind, _gate_count, _state_count = "lstm", 4, 2
 
@@ -170,7 +170,7 @@ class DropoutCell(HybridRecurrentCell):
     def state_info(self, batch_size: int = 0) -> StateInfo:
         return []
 
-    def hybrid_forward(self, F: Any, inputs: Any, states: Any) -> Any:  # type: ignore[override]
+    def hybrid_forward(self, F: Any, inputs: Any, states: Any) -> Any:
         return F.Dropout(inputs, self._rate, axes=self._axes) if self._rate else inputs, states
 
     def _unroll(
@@ -178,5 +178,5 @@ class DropoutCell(HybridRecurrentCell):
     ) -> tuple[Any, Any]:
         inputs = timeline.arranged(inputs, merge)
         if is_merged(inputs):
-            return self.hybrid_forward(timeline.F, inputs, states)
+            return self.hybrid_forward(timeline.F, inputs, states)[0], states
         return [self(step, states)[0] for step in inputs], states

@@ -49,7 +49,7 @@ class _Stack(_Group):
     def __getitem__(self, i: int) -> Any:
         return list(self._children.values())[i]
 
-    def forward(self, inputs: Any, states: Any) -> Any:  # type: ignore[override]
+    def forward(self, inputs: Any, states: Any) -> Any:
         self._counter += 1
         following = []
         for cell, own in self._shares(states):
@@ -74,14 +74,14 @@ class SequentialRNNCell(_Stack):
     """A stack of cells, each of which takes the output of the one before."""
 
 
-class HybridSequentialRNNCell(_Stack, HybridRecurrentCell):  # type: ignore[misc]
+class HybridSequentialRNNCell(_Stack, HybridRecurrentCell):
     """A `SequentialRNNCell` that can be part of a `HybridBlock`."""
 
-    def hybrid_forward(self, F: Any, inputs: Any, states: Any) -> Any:  # type: ignore[override]
+    def hybrid_forward(self, F: Any, inputs: Any, states: Any) -> Any:
         return self.forward(inputs, states)
 
 
-class BidirectionalCell(_Group, HybridRecurrentCell):  # type: ignore[misc]
+class BidirectionalCell(_Group, HybridRecurrentCell):
     """Runs `l_cell` forwards and `r_cell` backwards, and joins their outputs. Use `unroll`."""
 
     def __init__(self, l_cell: Any, r_cell: Any, output_prefix: str = "bi_") -> None:
@@ -93,7 +93,7 @@ class BidirectionalCell(_Group, HybridRecurrentCell):  # type: ignore[misc]
     def _settings(self) -> str:
         return "forward={l_cell}, backward={r_cell}".format(**self._children)
 
-    def forward(self, inputs: Any, states: Any) -> Any:  # type: ignore[override]
+    def forward(self, inputs: Any, states: Any) -> Any:
         raise NotImplementedError("A BidirectionalCell needs the whole sequence. Use unroll")
 
     def _unroll(
@@ -179,7 +179,7 @@ class ZoneoutCell(ModifierCell):
         """Hybridizes only the base cell, since a graph of one step has no previous output."""
         self.base_cell.hybridize(active, backend=backend, **kwargs)
 
-    def hybrid_forward(self, F: Any, inputs: Any, states: Any) -> Any:  # type: ignore[override]
+    def hybrid_forward(self, F: Any, inputs: Any, states: Any) -> Any:
         def mixed(p: float, new: Any, old: Any) -> Any:
             return F.where(F.Dropout(F.ones_like(new), p), new, old) if p else new
 
@@ -195,7 +195,7 @@ class ZoneoutCell(ModifierCell):
 class ResidualCell(ModifierCell):
     """Adds the input to the output of `base_cell`."""
 
-    def hybrid_forward(self, F: Any, inputs: Any, states: Any) -> Any:  # type: ignore[override]
+    def hybrid_forward(self, F: Any, inputs: Any, states: Any) -> Any:
         output, states = self.base_cell(inputs, states)
         return F.elemwise_add(output, inputs), states
 

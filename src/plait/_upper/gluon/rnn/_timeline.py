@@ -1,4 +1,4 @@
-"""A batch of sequences is one array or symbol with a time axis, or a list with one for each step."""
+"""A batch of sequences is one array or symbol with a time axis, or a list of steps."""
 
 from typing import Any
 
@@ -21,11 +21,12 @@ class Timeline:
         if sorted(layout[:2]) != ["N", "T"]:
             raise ArgumentError(f"unroll: layout must start with NT or TN, not {layout!r}")
         self.axis, self.lengths = layout.index("T"), lengths
-        self._first = first = inputs if is_merged(inputs) else next(iter(inputs), None)
+        first: Any = inputs if is_merged(inputs) else next(iter(inputs), None)
         if not isinstance(first, _core.Array | symbol.Symbol):
             raise ArgumentTypeError(
                 f"unroll: inputs must be an array, a symbol or a list of them, not {inputs!r}"
             )
+        self._first: Any = first
         self.F: Any = symbol if isinstance(first, symbol.Symbol) else nd
         self.batch, found = 0, length if is_merged(inputs) else len(inputs)
         if self.F is nd and is_merged(inputs):

@@ -90,9 +90,7 @@ class _RNNLayer(HybridBlock):
         described = enumerate(self.state_info(batch_size))
         return [new_state(func, f"{self.prefix}h0_{at}", info, kwargs) for at, info in described]
 
-    def __call__(  # type: ignore[override]
-        self, inputs: Any, states: Any = None, sequence_length: Any = None
-    ) -> Any:
+    def __call__(self, inputs: Any, states: Any = None, sequence_length: Any = None) -> Any:
         if self._use_sequence_length != (sequence_length is not None):
             raise ArgumentError(
                 f"{self.name}: give sequence_length if, and only if, use_sequence_length is set"

@@ -201,7 +201,7 @@ def rnn(
             return data
         return [data, *(F.stack(*each) for each in zip(*last, strict=True))]
 
-    shapes = [(steps, batch, stack.directions * stack.width)]
+    shapes: list[Shape] = [(steps, batch, stack.directions * stack.width)]
     shapes += [each.shape for each in states if gives_states]
     outputs = [Output(shape, dtype) for shape in shapes]
     return Composition([data, parameters, sequence_length, *states], outputs, compute, widens=True)
