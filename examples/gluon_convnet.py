@@ -4,10 +4,10 @@ import os
 import tempfile
 
 import numpy as np
+from plait.gluon import nn
 
 import plait as mx
 from plait import autograd, gluon, nd
-from plait.gluon import nn
 
 random = np.random.RandomState(0)
 labels = random.randint(2, size=64)

@@ -8,7 +8,7 @@ import numpy as np
 
 RECORDED = Path(__file__).with_name("recorded")
 
-# On each line a block, and its inputs. `x` is normal, `u` is in (0, 1), and `ints` are below a bound.
+# On each line a block, and its inputs. `x` is normal, `u` is in (0, 1), and `ints` has a bound.
 LAYERS = """
 nn.Dense(3) | x(2, 2, 2)
 nn.Dense(3, "tanh", False, False) | x(2, 2, 2)
@@ -182,8 +182,8 @@ def architecture(mx, name):
         network = mx.gluon.model_zoo.vision.get_model(name, classes=7)
     size = 299 if name == "inceptionv3" else 224
     network.infer_shape(mx.nd.zeros((1, 3, size, size)))
-    settings = """act_type a_max dim eps fix_gamma global_pool kernel momentum no_bias num_group p pad
-        pool_type pooling_convention stride""".split()  # noqa: SIM905
+    settings = """act_type a_max dim eps fix_gamma global_pool kernel momentum no_bias num_group
+        p pad pool_type pooling_convention stride""".split()  # noqa: SIM905
     operators = [
         [
             node["op"],

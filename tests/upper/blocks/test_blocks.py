@@ -7,12 +7,12 @@ import pickle
 import numpy as np
 import pytest
 from gpus import simulated_gpus
-from plait._upper import numpy
 from plait.gluon import nn, utils
 from upper.blocks import block_cases as cases
 
 import plait as mx
 from plait import autograd, gluon, nd, npx
+from plait._upper import numpy
 
 NETWORK = json.loads((cases.RECORDED / "network.json").read_text())
 

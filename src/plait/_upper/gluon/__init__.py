@@ -22,16 +22,23 @@ __all__ = [
     "Parameter",
     "ParameterDict",
     "SymbolBlock",
+    "Trainer",
     "block",
+    "contrib",
+    "data",
     "loss",
+    "model_zoo",
     "nn",
     "parameter",
+    "rnn",
     "tensor_types",
+    "trainer",
     "utils",
 ]
 
 
 def __getattr__(name: str) -> _typing.Any:
+    """The parts that a script may not need are imported on first use."""
     if name == "Trainer":
         return _importlib.import_module(f"{__name__}.trainer").Trainer
     if name in ("contrib", "data", "model_zoo", "rnn", "trainer"):

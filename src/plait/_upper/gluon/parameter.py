@@ -331,7 +331,8 @@ class Constant(Parameter):
     """A parameter that is initialised to `value`, and has no gradient."""
 
     def __init__(self, name: str, value: Any) -> None:
-        self.value: Any = value if isinstance(value, _core.Array) else nd.array(value)
+        values: Any = value if isinstance(value, _core.Array) else nd.array(value)
+        self.value = values
         super().__init__(
             name,
             shape=self.value.shape,

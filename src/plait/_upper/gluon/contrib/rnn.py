@@ -106,7 +106,7 @@ class LSTMPCell(HybridRecurrentCell):
         sizes = self._projection_size, self._hidden_size
         return [{"shape": (batch_size, size), "__layout__": "NC"} for size in sizes]
 
-    def hybrid_forward(self, F: Any, inputs: Any, states: Any, **params: Any) -> Any:
+    def hybrid_forward(self, F: Any, inputs: Any, states: Any, **params: Any) -> Any:  # type: ignore[override]
         fed, own = (
             F.FullyConnected(x, params[f"{at}_weight"], params[f"{at}_bias"], 4 * self._hidden_size)
             for at, x in (("i2h", inputs), ("h2h", states[0]))
@@ -173,7 +173,7 @@ class _ConvCell(HybridRecurrentCell):
         info = {"shape": (batch_size, *self._state_shape), "__layout__": self._layout}
         return [dict(info) for _ in range(2 if self._kind == "lstm" else 1)]
 
-    def hybrid_forward(self, F: Any, inputs: Any, states: Any, **params: Any) -> Any:
+    def hybrid_forward(self, F: Any, inputs: Any, states: Any, **params: Any) -> Any:  # type: ignore[override]
         def activation(x: Any) -> Any:
             return self._get_activation(F, x, self._activation)
 
