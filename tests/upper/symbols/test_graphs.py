@@ -16,6 +16,7 @@ import plait as mx
 from plait import autograd, nd, sym
 
 x, y = sym.var("x"), sym.var("y")
+synced = sym.contrib.SyncBatchNorm(x, ndev=2, key="k", name="synced")
 
 
 @pytest.fixture(autouse=True)
@@ -101,6 +102,7 @@ def test_inferring_huge_shapes_allocates_nothing():
         (lambda: x.simple_bind(mx.cpu(), x=(2,)).forward(x=[1]), r"must have shape \(2,\)"),
         (lambda: x.simple_bind(mx.cpu(), x=(2,)).backward(), "call forward first"),
         (lambda: sym.zeros((0, 2), name="z").eval(), "no shape of node 'z'"),
+        (lambda: synced.simple_bind(mx.cpu(), x=(2, 1)).forward(True), "train with ndev=1"),
         (lambda: sym.var("w", stype="csr"), "no sparse storage"),
         (lambda: sym.Custom(x, op_type="absent"), "no custom operator"),
     ],

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from plait import autograd
 from plait._upper.symbol._graph import Entry, Node, blaming, labels_of, nodes_of
 from plait._upper.symbol._legacy import WITHOUT_LABEL
 from plait._upper.symbol._shapes import Inference, has_open_size, with_batch
@@ -95,7 +96,11 @@ def _function_of(node: Node, count: int, batch: int) -> Callable[..., Any]:
     if has_open_size(node):
         return lambda: function(**{**options, "shape": with_batch(node, batch)})
 
+    is_synced = node.attributes.get("ndev", "1") != "1" and not options.get("use_global_stats")
+
     def call(*arrays: NDArray) -> Any:
+        if is_synced and node.kind == "_contrib_SyncBatchNorm" and autograd.is_training():
+            raise ArgumentError("devices cannot share their statistics, so train with ndev=1")
         args, keywords = node.arguments(arrays)
         return function(*args, **keywords)
 

@@ -75,7 +75,8 @@ def read_graph(text: str | bytes) -> list[Entry]:
             message = str(error)
             if message.startswith(f"node {name!r} ("):
                 message = message.partition("): ")[2]
-            raise FormatError(f"node {at}, {str(name)[:200]!r}: {message}") from None
+            label = f"node {at}, {name[:200]!r}" if isinstance(name, str) else f"node {at}"
+            raise FormatError(f"{label}: {message}") from None
     return [_read_entry(head, nodes, "a head") for head in heads]
 
 
