@@ -4,7 +4,6 @@ import os
 import tempfile
 
 import numpy as np
-from plait.gluon import nn
 
 import plait as mx
 from plait import autograd, gluon, nd
@@ -26,14 +25,14 @@ class SeededNormal(mx.init.Initializer):
 
 
 def build():
-    net = nn.HybridSequential()
+    net = gluon.nn.HybridSequential()
     with net.name_scope():
         net.add(
-            nn.Conv2D(4, kernel_size=3, use_bias=False),
-            nn.BatchNorm(),
-            nn.Activation("relu"),
-            nn.MaxPool2D(),
-            nn.Dense(2),
+            gluon.nn.Conv2D(4, kernel_size=3, use_bias=False),
+            gluon.nn.BatchNorm(),
+            gluon.nn.Activation("relu"),
+            gluon.nn.MaxPool2D(),
+            gluon.nn.Dense(2),
         )
     net.hybridize()
     return net
