@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from plait import ndarray as nd
-from plait._upper import metric
 from plait._upper.initializer import Uniform
 from plait._upper.io import DataBatch
+from plait._upper.metric import EvalMetric, create
 from plait._upper.model import BatchEndParam, _read_params, _write_params
 from plait.engine._errors import ArgumentError
 from plait.ndarray import NDArray
@@ -26,7 +26,7 @@ def _notify(callbacks: Any, *args: Any) -> None:
 
 
 def _as_metric(given: Any) -> Any:
-    return given if isinstance(given, metric.EvalMetric) else metric.create(given)
+    return given if isinstance(given, EvalMetric) else create(given)
 
 
 class BaseModule:
