@@ -97,14 +97,14 @@ def copyMakeBorder(
 ) -> Any:
     """The image with margins, filled as OpenCV's border `type` says.
 
-    0 uses `values` for the first channels, or `value` for the first, and 0 for the rest. 1 repeats
-    the edge, 2 mirrors, 3 wraps around, and 4 mirrors without repeating the edge.
+    0 uses `value`, or `values` with one for each channel. 1 repeats the edge, 2 mirrors, 3 wraps
+    around, and 4 mirrors without repeating the edge.
     """
     width, height = size_of(src)
     if type not in range(len(_BORDERS)) or min(top, bot, left, right) < 0:
         raise ArgumentError("type must be from 0 to 4, and no margin may be negative")
     shape = *src.shape[:-3], top + height + bot, left + width + right, src.shape[-1]
-    colour = [*(values if len(values) else [value]), *[0] * shape[-1]][: shape[-1]]
+    colour = [*values, *[0] * shape[-1]][: shape[-1]] if len(values) else value
 
     def pad(pixels: Any) -> Any:
         if type:

@@ -32,14 +32,16 @@ class Epochs:
         if batch_size < 1:
             raise ArgumentError(f"batch_size must be at least 1, not {batch_size}")
         self.batch_size, self.shuffle, self.ending = batch_size, shuffle, last_batch_handle
-        self.order = np.arange(count)
+        self.order, self.permutation = np.arange(count), np.arange(count)
         self.restart(forget=True)
 
     def restart(self, forget: bool = False) -> None:
         rolls = not forget and self.ending == "roll_over" and len(self.rest) < self.batch_size
         carried = self.rest.copy() if rolls else self.order[:0]
         if self.shuffle:
-            np.random.shuffle(self.order)  # noqa: NPY002 (scripts seed NumPy's global generator)
+            # Scripts seed NumPy's global generator, and these two steps give MXNet's order for it.
+            np.random.shuffle(self.permutation)  # noqa: NPY002
+            self.order = self.order[self.permutation]
         self.rest: Any = np.concatenate([carried, self.order])
         self.carried = len(carried)
 
@@ -88,12 +90,12 @@ class NDArrayIter(DataIter):
     @property
     def provide_data(self) -> list[DataDesc]:
         """The name, shape and dtype of each array of a batch's data."""
-        return self._describe(self.data, self.layout)
+        return self._describe(self.data)
 
     @property
     def provide_label(self) -> list[DataDesc]:
         """The same for its labels."""
-        return self._describe(self.label, "NCHW")
+        return self._describe(self.label)
 
     def reset(self) -> None:
         self._epochs.restart()
@@ -117,8 +119,8 @@ class NDArrayIter(DataIter):
     def getpad(self) -> int:
         return self._current[1] if self._current else 0
 
-    def _describe(self, arrays: list[tuple[str, Any]], layout: str) -> list[DataDesc]:
-        size = self.batch_size
+    def _describe(self, arrays: list[tuple[str, Any]]) -> list[DataDesc]:
+        size, layout = self.batch_size, self.layout
         return [DataDesc(name, (size, *x.shape[1:]), x.dtype, layout) for name, x in arrays]
 
     def _gather(self, arrays: list[tuple[str, Any]]) -> list[Any]:
@@ -155,7 +157,7 @@ class CSVIter(NDArrayIter):
         label_name: str = "softmax_label",
     ) -> None:
         data = _read_csv(data_csv, data_shape, dtype)
-        label = nd.zeros((len(data), 1), dtype=dtype)
+        label = nd.zeros(len(data), dtype=dtype)
         if label_csv is not None:
             label = _read_csv(label_csv, label_shape, dtype)
         super().__init__(data, label, batch_size, data_name=data_name, label_name=label_name)

@@ -78,9 +78,10 @@ class NAG(_MasterLast):
         if state is None:
             _descend(weight, grad, None, 0, lr, wd, self.rescale_grad, self._clip_limit())
             return
-        step = lr * (self._gradient(grad) + wd * weight)
-        nd.subtract(self.momentum * state, step, out=state)
-        weight += self.momentum * state - step
+        grad = self._gradient(grad)
+        state *= self.momentum
+        weight += self.momentum * state - (1 + self.momentum) * lr * (grad + wd * weight)
+        state -= lr * (grad + wd * weight)  # as in MXNet, this decay is of the new weight
 
 
 @register
