@@ -35,7 +35,9 @@ __all__ += [*_OLD_NAMES, *(name for name in _np.__all__ if name != "ndarray")]
 def _dtype_for(source: _Any, dtype: _Any, default: _Any = "float32") -> _Any:
     if dtype is not None:
         return dtype
-    return source.dtype if isinstance(source, _core.Array | _numpy.ndarray) else default
+    if isinstance(source, _core.Array):
+        return source._dtype
+    return source.dtype if isinstance(source, _numpy.ndarray) else default
 
 
 def array(object: _Any, dtype: _Any = None, ctx: _Any = None) -> _Any:
@@ -53,8 +55,8 @@ def arange(
     start: _Any, stop: _Any = None, step: _Any = 1, dtype: _Any = None, ctx: _Any = None
 ) -> _Any:
     """Evenly spaced values in `[start, stop)`, or in `[0, start)`. The default is float32."""
-    bounds = (0, start) if stop is None else (start, stop)
-    return _array.as_mxnet(_np.arange(*bounds, step, _dtype_for(None, dtype), device=ctx))
+    start, stop = (0, start) if stop is None else (start, stop)
+    return _array.as_mxnet(_np.arange(start, stop, step, _dtype_for(None, dtype), device=ctx))
 
 
 def full(
@@ -92,15 +94,14 @@ def indices(dimensions: _Any, dtype: _Any = None) -> _Any:
     return _np.indices(dimensions, _dtype_for(None, dtype, "int32"))
 
 
-def _elementwise(function: _array.Function) -> _array.Function:
+def _elementwise(function: _array.Function, on_numbers: _array.Function) -> _array.Function:
     on_arrays = _array.adapted(function)
 
     @_wraps(on_arrays)
     def call(*args: _Any, **kwargs: _Any) -> _Any:
         if kwargs or not all(isinstance(x, int | float | _numpy.generic) for x in args):
             return on_arrays(*args, **kwargs)
-        result = function(*args)
-        return tuple(x.item() for x in result) if isinstance(result, tuple) else result.item()
+        return on_numbers(*args)
 
     return call
 
@@ -116,7 +117,7 @@ def __getattr__(name: str) -> _Any:
     elif name in _INDEX_PARAMETERS:
         value = _array.taking_float_indices(original, _INDEX_PARAMETERS[name])
     elif isinstance(getattr(_numpy, name, None), _numpy.ufunc):
-        value = _elementwise(original)
+        value = _elementwise(original, getattr(_numpy, name))
     elif callable(original) and not isinstance(original, type):
         value = _array.adapted(original)
     globals()[name] = value
