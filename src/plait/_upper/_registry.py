@@ -18,7 +18,7 @@ class Registry(Generic[T]):
 
     def register(self, klass: C, name: str | None = None) -> C:
         """Makes a class known to `create`, under its own name unless another is given."""
-        if not (isinstance(klass, type) and issubclass(klass, self.base)):
+        if self.base not in getattr(klass, "__mro__", ()):
             raise ArgumentTypeError(f"{klass!r} is not a subclass of {self.base.__name__}")
         name = (name or klass.__name__).lower()
         if self.classes.get(name, klass) is not klass:

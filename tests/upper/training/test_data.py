@@ -48,7 +48,9 @@ def test_workers_read_at_once():
 
 def test_a_stuck_worker_times_out():
     gate = threading.Event()
-    loader = data.DataLoader(NUMBERS.transform(lambda _: gate.wait(60)), 7, num_workers=1, timeout=0)
+    loader = data.DataLoader(
+        NUMBERS.transform(lambda _: gate.wait(60)), 7, num_workers=1, timeout=0
+    )
     with pytest.raises(TimeoutError):
         list(loader)
     gate.set()
@@ -79,7 +81,9 @@ def mnist(tmp_path):
 
 @pytest.mark.parametrize("is_np", [False, True])
 def test_mnist_through_transforms(mnist, is_np):
-    chain = transforms.Compose([transforms.Resize(2), transforms.ToTensor(), transforms.Normalize(1)])
+    chain = transforms.Compose(
+        [transforms.Resize(2), transforms.ToTensor(), transforms.Normalize(1)]
+    )
     chain.hybridize()
     npx.set_np(is_np, is_np)
     try:
@@ -126,7 +130,10 @@ def test_folders_and_lists_of_images(tmp_path):
     with pytest.warns(UserWarning, match=r"all\.lst"):
         folder = pickle.loads(pickle.dumps(data.vision.ImageFolderDataset(tmp_path, flag=0)))
     assert folder.synsets == ["cat", "dog"]
-    assert [(x.shape, x.max().item(), y) for x, y in folder] == [((2, 3, 1), 100, 0), ((2, 3, 1), 200, 1)]
+    assert [(x.shape, x.max().item(), y) for x, y in folder] == [
+        ((2, 3, 1), 100, 0),
+        ((2, 3, 1), 200, 1),
+    ]
     entries = [[1, "dog/a.JPG"], [0, "cat/b.png"]]
     for source in {"path_imglist": tmp_path / "all.lst"}, {"imglist": entries}:
         [batch] = mx.image.ImageIter(3, (3, 2, 2), path_root=tmp_path, **source)
@@ -141,7 +148,9 @@ def encoded(pixels):
 
 def test_deep_and_transparent_images_become_bytes():
     assert mx.image.imdecode(encoded(np.array([[0x1234]], np.uint16))).tolist() == [[[0x12] * 3]]
-    assert mx.image.imdecode(encoded(np.array([[[1, 2, 3, 4]]], np.uint8))).tolist() == [[[1, 2, 3]]]
+    assert mx.image.imdecode(encoded(np.array([[[1, 2, 3, 4]]], np.uint8))).tolist() == [
+        [[1, 2, 3]]
+    ]
 
 
 def test_damaged_images(rng):

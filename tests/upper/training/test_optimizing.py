@@ -125,7 +125,9 @@ def test_training_resumes_on_other_devices(tmp_path, update_on_kvstore):
         assert_same_weights(train(mx, net, trainer, range(3, 6)), wanted)
 
 
-@pytest.mark.parametrize("contents", [b"", b"not a pickle", pickle.dumps([1]), pickle.dumps({9: 0})])
+@pytest.mark.parametrize(
+    "contents", [b"", b"not a pickle", pickle.dumps([1]), pickle.dumps({9: 0})]
+)
 def test_wrong_states_are_refused(tmp_path, contents):
     (tmp_path / "states").write_bytes(contents)
     with pytest.raises(ValueError, match=r"saved states|only 4 parameters"):

@@ -69,7 +69,7 @@ def random_size_crop(
     its height.
     """
     width, height = size_of(src)
-    least, most = (area, 1.0) if np.isscalar(area) else area
+    least, most = area if np.ndim(area) else (area, 1.0)
     for _ in range(10):
         pixels = random.uniform(least, most) * width * height
         aspect = math.exp(random.uniform(math.log(ratio[0]), math.log(ratio[1])))

@@ -160,6 +160,7 @@ class CSVIter(NDArrayIter):
         label = nd.zeros(len(data), dtype=dtype)
         if label_csv is not None:
             label = _read_csv(label_csv, label_shape, dtype)
+            label = label.reshape(-1) if label.shape[1:] == (1,) else label
         super().__init__(data, label, batch_size, data_name=data_name, label_name=label_name)
         self._round_batch, self._wrapped = round_batch, 0
 

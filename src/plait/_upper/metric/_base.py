@@ -3,7 +3,6 @@
 import math
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future
 from typing import Any
 
 from plait import engine
@@ -124,21 +123,16 @@ class EvalMetric:
 
     def _collect(self, wait: bool = True) -> None:
         """Adds batches in their order, so that the totals do not depend on the schedule."""
-        while self._pending and (wait or _has_succeeded(self._pending[0][0])):
+        while self._pending and (wait or self._pending[0][0].done()):
             future, is_local = self._pending[0]
-            if future.exception():  # the totals would lack a batch, so it stays until `reset`
-                future.result()
+            measured = future.result()  # a failed batch stays until `reset`: the totals lack it
             self._pending.popleft()
             for prefix in ("global_", "") if is_local else ("global_",):
-                self._add(prefix, future.result())
+                self._add(prefix, measured)
 
     def _add(self, prefix: str, measured: Any) -> None:
         vars(self)[f"{prefix}sum_metric"] += measured[0]
         vars(self)[f"{prefix}num_inst"] += measured[1]
-
-
-def _has_succeeded(future: Future[Any]) -> bool:
-    return future.done() and future.exception() is None
 
 
 def _select(arrays: dict[str, Any], names: Names) -> dict[str, Any]:

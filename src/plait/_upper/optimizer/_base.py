@@ -11,7 +11,6 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 
 from plait import nd
-from plait._upper._host import as_list
 from plait._upper._registry import Registry
 from plait.engine._errors import ArgumentError
 
@@ -132,9 +131,10 @@ class Optimizer:
 
     def _update_count(self, index: Any) -> None:
         counts = self._index_update_count
-        for each in as_list(index):
-            counts[each] = counts.get(each, self.begin_num_update) + 1
-            self.num_update = max(self.num_update, counts[each])
+        for each in index if isinstance(index, list) else (index,):
+            count = counts[each] = counts.get(each, self.begin_num_update) + 1
+            if count > self.num_update:
+                self.num_update = count
 
     def _multiplier(self, index: Any, attribute: str) -> Any:
         if index in self.param_dict:

@@ -20,9 +20,9 @@ class _Momentum(Optimizer):
 def _descend(weight: Any, grad: Any, state: Any, momentum: float, lr: float, *rest: float) -> None:
     """`rest` is the weight decay, the gradient's scale and its limit."""
     if state is None:
-        nd.sgd_update(weight, grad, lr, *rest, out=weight)  # type: ignore[arg-type]
+        nd.sgd_update(weight, grad, lr, *rest, out=weight)
     else:
-        nd.sgd_mom_update(weight, grad, state, lr, momentum, *rest, out=weight)  # type: ignore[arg-type]
+        nd.sgd_mom_update(weight, grad, state, lr, momentum, *rest, out=weight)
 
 
 class _MasterLast(_Momentum):

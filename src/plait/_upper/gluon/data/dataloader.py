@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -83,8 +82,8 @@ class DataLoader:
         workers = None
         if self._num_workers:
             workers = ThreadPoolExecutor(self._num_workers, "plait-loader")
-        start = partial(workers.submit if workers else _call_now, self._load)
-        futures = (start(indices) for indices in self._batch_sampler)
+        start: Callable[..., Future[Any]] = workers.submit if workers else _call_now
+        futures = (start(self._load, indices) for indices in self._batch_sampler)
         try:
             ahead = deque(islice(futures, self._prefetch))
             while True:

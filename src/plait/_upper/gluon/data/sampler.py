@@ -1,6 +1,6 @@
 """Samplers, which give the indices of examples in the order in which to read them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ class Sampler:
 
 
 class _Listed(Sampler):
-    _indices: Any
+    _indices: Sequence[int]
 
     def __iter__(self) -> Iterator[int]:
         return iter(self._indices)
@@ -51,7 +51,7 @@ class RandomSampler(Sampler):
         self._length = length
 
     def __iter__(self) -> Iterator[int]:
-        return iter(np.random.permutation(self._length).tolist())  # noqa: NPY002
+        return map(int, np.random.permutation(self._length))  # noqa: NPY002
 
     def __len__(self) -> int:
         return self._length
