@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from plait import _core, nd, npx
+from plait import _core, npx
+from plait import ndarray as nd
 
 
 def is_array(value: object) -> bool:

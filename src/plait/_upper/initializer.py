@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from plait import nd
+from plait import ndarray as nd
 from plait._upper._host import as_nd, as_numpy
 from plait._upper._registry import Registry
 from plait.engine._errors import ArgumentError

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from plait import autograd, nd
+from plait import autograd
+from plait import ndarray as nd
 from plait._atomic import write_atomically
 from plait._upper._host import as_list, as_nd
 from plait._upper.optimizer import Optimizer, Updater
@@ -69,7 +70,7 @@ class KVStore:
             self._replicate([self._values[each]])
 
     def push(self, key: Any, value: Any, priority: int = 0) -> None:
-        """Sums over devices and ranks. The sum replaces the value, or is the optimizer's gradient."""
+        """The sum over devices and ranks replaces the value, or is the optimizer's gradient."""
         with autograd.pause():
             for each, arrays in _by_key(key, value):
                 stored = self._stored(each, arrays)

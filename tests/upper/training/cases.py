@@ -202,9 +202,10 @@ def csv_iterator(mx, round_batch):
     path, column = str(RECORDED / "table.csv"), str(RECORDED / "column.csv")
     batches = mx.io.CSVIter(data_csv=path, data_shape=(2,), batch_size=2, round_batch=round_batch)
     labelled = mx.io.CSVIter(data_csv=path, data_shape=(2,), label_csv=column, batch_size=2)
-    found = [str(batches.provide_data), str(batches.provide_label), next(labelled).label]
+    found = [str(batches.provide_data), str(batches.provide_label), plain(next(labelled).label)]
     for _ in range(3):
-        found.append([(b.data[0][: 2 - b.pad], b.label[0].shape, b.pad) for b in batches])
+        # The values are read at once, because MXNet reuses the batches' memory.
+        found.append([(b.data[0].asnumpy()[: 2 - b.pad], b.label[0].shape, b.pad) for b in batches])
         batches.reset()
     return found
 
@@ -213,7 +214,7 @@ def csv_iterator(mx, round_batch):
 def mnist_iterator(mx, flat):
     files = {"image": str(RECORDED / "images.idx"), "label": str(RECORDED / "labels.idx")}
     batches = mx.io.MNISTIter(**files, batch_size=2, shuffle=False, flat=flat, silent=True)
-    return str(batches.provide_data), [(each.data, each.label) for each in batches]
+    return str(batches.provide_data), [plain([each.data, each.label]) for each in batches]
 
 
 @case("keep", "discard", "rollover")

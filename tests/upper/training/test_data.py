@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 from gpus import simulated_gpus
 from PIL import Image
+from plait.gluon import data
+from plait.gluon.data.vision import transforms
 from upper.training.cases import RECORDED
 
 import plait as mx
 from plait import engine, nd, npx
-from plait.gluon import data
-from plait.gluon.data.vision import transforms
 
 NUMBERS = data.SimpleDataset(range(7))
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from plait import nd
+from plait import ndarray as nd
 from plait._upper._host import as_nd, as_numpy, is_array, like
 from plait._upper.image import _colours, _cropping
 from plait._upper.image._cropping import Size

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from plait import nd
+from plait import ndarray as nd
 from plait._upper._host import as_nd, like
 
 LUMA = (0.299, 0.587, 0.114)

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from plait import engine, nd
+from plait import engine
+from plait import ndarray as nd
 from plait._upper._host import as_current, as_nd, as_numpy, is_array
 from plait.context import cpu
 from plait.engine._errors import ArgumentError, ArgumentTypeError, FormatError, MissingFileError

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from plait import nd
+from plait import ndarray as nd
 from plait._upper._formats import Records, unpack_image
 from plait._upper._host import as_current, as_nd
 from plait._upper.image._augmenters import CreateAugmenter

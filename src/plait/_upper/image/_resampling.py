@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from plait import engine, nd
+from plait import engine
+from plait import ndarray as nd
 from plait._upper._host import as_nd, as_numpy, like
 from plait.context import cpu
 from plait.engine._errors import ArgumentError, ArgumentTypeError
@@ -56,19 +57,30 @@ def imresize(src: Any, w: int, h: int, interp: int = 1, out: Any = None) -> Any:
     elif interp not in range(5):
         raise ArgumentError(f"interp must be from 0 to 4, or 9 or 10, not {interp!r}")
 
+    shape = *src.shape[:-3], h, w, src.shape[-1]
+
     def resize(pixels: Any) -> Any:
-        values = pixels
-        for axis, old, new in (-3, height, h), (-2, width, w):
-            sources, weights = _taps(old, new, interp, w <= width and h <= height)
-            weights = weights.reshape(*weights.shape, *[1] * (-1 - axis))
-            values = sum(values.take(i, axis) * by for i, by in zip(sources, weights, strict=True))
+        # Each row is one flat axis, since NumPy is slow over an axis of three channels.
+        shrinks, channels = w <= width and h <= height, pixels.shape[-1]
+        rows, weights = _taps(height, h, interp, shrinks)
+        values = _blend(pixels.reshape(-1, height, width * channels), 1, rows, weights[..., None])
+        columns, weights = _taps(width, w, interp, shrinks)
+        columns = (columns[..., None] * channels + np.arange(channels)).reshape(len(columns), -1)
+        values = _blend(values, 2, columns, weights.repeat(channels, 1)).reshape(shape)
         if pixels.dtype.kind not in "iu":
             return values
         limits = np.iinfo(pixels.dtype)
         return np.floor(values + 0.5).clip(limits.min, limits.max)
 
-    result = on_host("imresize", resize, src, (*src.shape[:-3], h, w, src.shape[-1]))
+    result = on_host("imresize", resize, src, shape)
     return result if out is None else result.copyto(out)
+
+
+def _blend(values: Any, axis: int, sources: Any, weights: Any) -> Any:
+    total = values.take(sources[0], axis) * weights[0]
+    for positions, weight in zip(sources[1:], weights[1:], strict=True):
+        total += values.take(positions, axis) * weight
+    return total
 
 
 @lru_cache(256)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from plait import nd
+from plait import ndarray as nd
 from plait._upper._formats import read_idx
 from plait._upper._host import as_list, as_nd, is_array
 from plait._upper.io._base import DataDesc, DataIter

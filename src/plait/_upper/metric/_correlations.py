@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from plait import nd
+from plait import ndarray as nd
 from plait._upper._host import as_nd
 from plait._upper.metric._base import Names, alias, pairs, register
 from plait._upper.metric._means import Measured, check_classes

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from plait import nd
+from plait import ndarray as nd
 from plait._upper._host import as_list, as_nd
 from plait._upper.metric._base import EvalMetric, Names, alias, pairs, register
 from plait.engine._errors import ArgumentError

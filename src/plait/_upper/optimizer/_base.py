@@ -10,7 +10,7 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-from plait import nd
+from plait import ndarray as nd
 from plait._upper._registry import Registry
 from plait.engine._errors import ArgumentError
 

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from plait import nd
+from plait import ndarray as nd
 from plait._upper.optimizer._base import Optimizer, average_into, norm, ratio_or_one, register
 from plait.engine._errors import ArgumentError
 

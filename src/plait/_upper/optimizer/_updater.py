@@ -4,7 +4,8 @@ import io
 import pickle
 from typing import Any
 
-from plait import autograd, nd
+from plait import autograd
+from plait import ndarray as nd
 from plait._upper._host import as_list, as_nd
 from plait._upper.optimizer._base import Optimizer
 from plait.engine._errors import ArgumentError

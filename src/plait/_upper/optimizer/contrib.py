@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from plait import nd
+from plait import ndarray as nd
 from plait._upper.optimizer._base import Optimizer, register
 from plait.engine._errors import ArgumentError
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from plait import nd
+from plait import ndarray as nd
 from plait._upper._host import as_current, as_nd, is_array, like
 from plait._upper.gluon.data.dataset import ArrayDataset
 from plait._upper.gluon.data.sampler import BatchSampler, RandomSampler, SequentialSampler

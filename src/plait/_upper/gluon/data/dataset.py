@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from plait import nd
+from plait import ndarray as nd
 from plait._upper._formats import Records
 from plait._upper.gluon.data.sampler import FilterSampler
 from plait.engine._errors import ArgumentError

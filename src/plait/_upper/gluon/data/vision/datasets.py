@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from plait import nd
+from plait import ndarray as nd
 from plait._upper import image
 from plait._upper._formats import read_idx, unpack_image
 from plait._upper._host import as_current

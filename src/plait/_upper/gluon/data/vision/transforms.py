@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from plait import nd
+from plait import ndarray as nd
 from plait._upper import image
 from plait._upper._host import as_nd, is_array, like
 from plait._upper.gluon.block import Block, HybridBlock
