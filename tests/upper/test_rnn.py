@@ -66,6 +66,15 @@ def test_a_graph_deduces_the_shapes_and_can_be_exported(case, x, tmp_path):
     assert_same([found, imported(*(x, lengths)[: len(names)])], [net(x, lengths)] * 2)
 
 
+def test_one_graph_can_have_several_batch_sizes(x):
+    net = gluon.nn.HybridSequential()
+    net.add(rnn.LSTM(2, layout="NTC"), rnn.GRU(1))
+    ready(net).hybridize()
+    found = net(x)
+    net.hybridize(False)
+    assert_same(found, net(x))
+
+
 @pytest.mark.parametrize("hybridize", [False, True])
 @pytest.mark.parametrize("kind", ["LSTM", "GRU"])
 def test_a_layer_honours_lengths(kind, hybridize, x):

@@ -1,5 +1,6 @@
 """A batch of sequences is one array or symbol with a time axis, or a list of steps."""
 
+from functools import partial
 from typing import Any
 
 from plait import _core
@@ -12,6 +13,18 @@ from plait.ops.core.gradients import as_class
 
 def is_merged(sequence: Any) -> bool:
     return not isinstance(sequence, list | tuple)
+
+
+def batch_of_zeros(source: Any, axis: int, shape: Any, **options: Any) -> Any:
+    """A symbol of zeros, for which the 0 in `shape` is the size of `source` along `axis`.
+
+    `sym.zeros` would leave that size to be inferred, and one graph can have several batch sizes.
+    """
+    F: Any = symbol
+    if list(shape).count(0) != 1:
+        return F.zeros(shape, **options)
+    line = F.zeros_like(F.sum(source, axis=axis, exclude=True))
+    return F.broadcast_to(line.reshape([1 if size else -1 for size in shape]), shape=shape)
 
 
 class Timeline:
@@ -28,11 +41,11 @@ class Timeline:
             )
         self._first: Any = first
         self.F: Any = symbol if isinstance(first, symbol.Symbol) else nd
-        self.batch, found = 0, length if is_merged(inputs) else len(inputs)
-        if self.F is nd and is_merged(inputs):
-            self.batch, found = first.shape[1 - self.axis], first.shape[self.axis]
-        elif self.F is nd:
-            self.batch = first.shape[0]
+        if is_merged(inputs):
+            self._batch_axis = 1 - self.axis
+            found = self._first.shape[self.axis] if self.F is nd else length
+        else:
+            self._batch_axis, found = 0, len(inputs)
         if not found or length not in (None, found):
             raise ArgumentError(f"unroll: length is {length}, but the inputs have {found} steps")
         self.length = found
@@ -41,9 +54,10 @@ class Timeline:
         if given is not None:
             return given
         if self.F is symbol:
-            return cell.begin_state(func=symbol.zeros, batch_size=0)
+            zeros = partial(batch_of_zeros, self._first, self._batch_axis)
+            return cell.begin_state(func=zeros, batch_size=0)
         with self._first.context:
-            states = cell.begin_state(func=nd.zeros, batch_size=self.batch)
+            states = cell.begin_state(func=nd.zeros, batch_size=self._first.shape[self._batch_axis])
         return self._in_own_class([each.astype(self._first.dtype, copy=False) for each in states])
 
     def arranged(self, sequence: Any, merge: bool | None) -> Any:

@@ -2,13 +2,11 @@
 
 from typing import Any
 
-import numpy as np
-
 from plait import ndarray as nd
 from plait._upper.gluon.block import HybridBlock
 from plait._upper.gluon.parameter import Parameter
 from plait._upper.gluon.rnn._base import Creator, StateInfo, new_state
-from plait._upper.gluon.rnn._timeline import is_merged
+from plait._upper.gluon.rnn._timeline import batch_of_zeros, is_merged
 from plait._upper.symbol import _internal
 from plait.engine._errors import ArgumentError
 from plait.ops.core.attributes import choice, integer
@@ -108,10 +106,10 @@ class _RNNLayer(HybridBlock):
     ) -> Any:
         inputs = F.swapaxes(inputs, 0, 1) if self._layout == "NTC" else inputs
         first = states
-        if first is None:
-            batch = inputs.shape[1] if F is nd else 0
-            dtype = np.dtype(self._dtype).name
-            first = [F.zeros(info["shape"], dtype=dtype) for info in self.state_info(batch)]
+        if first is None and F is nd:
+            first = self.begin_state(inputs.shape[1], dtype=inputs.dtype)
+        elif first is None:
+            first = [batch_of_zeros(inputs, 1, info["shape"]) for info in self.state_info()]
         names = sorted(self._reg_params, key=lambda name: name.endswith("bias"))
         join = F.concat if F is nd else _internal._rnn_param_concat
         outputs, *last = F.RNN(
