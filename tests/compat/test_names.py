@@ -15,8 +15,8 @@ from plait import engine, nd
 @pytest.mark.parametrize(
     "name",
     [
-        "gluon",
-        "sym",
+        "rtc",
+        "onnx",
         "ndarray.sparse",
         "ndarray.ftml_update",
         "ndarray.NDArray.handle",
@@ -57,8 +57,8 @@ def test_a_typo_gets_the_ordinary_error(owner):
 
 
 def test_imports_are_explained_with_no_install():
-    with pytest.raises(ImportError, match=r"MXNet has mxnet\.gluon"):
-        from plait import gluon  # noqa: F401
+    with pytest.raises(ImportError, match=r"MXNet has mxnet\.rtc"):
+        from plait import rtc  # noqa: F401
     with pytest.raises(ImportError, match=r"^No module named"):
         importlib.import_module("plait.nd.zeros")
 

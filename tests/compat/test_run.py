@@ -118,9 +118,9 @@ def test_imports_of_what_plait_lacks_say_so(write):
         """
         import sys, pytest
         for statement, name in {
-            "import mxnet.gluon.nn": "gluon",
-            "from mxnet import gluon": "gluon",
-            "from mxnet.gluon.nn import Dense": "gluon",
+            "import mxnet.onnx.mx2onnx": "onnx",
+            "from mxnet import onnx": "onnx",
+            "from mxnet.onnx.mx2onnx import export_model": "onnx",
             "from mxnet.nd import sparse": "ndarray.sparse",
             "import mxnet.nd.sparse": "ndarray.sparse",
             "from mxnet.test_utils import download": "test_utils.download",
