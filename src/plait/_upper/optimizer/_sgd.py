@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from plait import nd
+from plait import ndarray as nd
 from plait._upper.optimizer._base import Optimizer, average_into, norm, ratio_or_one, register
 from plait.engine._errors import ArgumentError
 
@@ -20,9 +20,9 @@ class _Momentum(Optimizer):
 def _descend(weight: Any, grad: Any, state: Any, momentum: float, lr: float, *rest: float) -> None:
     """`rest` is the weight decay, the gradient's scale and its limit."""
     if state is None:
-        nd.sgd_update(weight, grad, lr, *rest, out=weight)  # type: ignore[arg-type]
+        nd.sgd_update(weight, grad, lr, *rest, out=weight)
     else:
-        nd.sgd_mom_update(weight, grad, state, lr, momentum, *rest, out=weight)  # type: ignore[arg-type]
+        nd.sgd_mom_update(weight, grad, state, lr, momentum, *rest, out=weight)
 
 
 class _MasterLast(_Momentum):
@@ -78,9 +78,10 @@ class NAG(_MasterLast):
         if state is None:
             _descend(weight, grad, None, 0, lr, wd, self.rescale_grad, self._clip_limit())
             return
-        step = lr * (self._gradient(grad) + wd * weight)
-        nd.subtract(self.momentum * state, step, out=state)
-        weight += self.momentum * state - step
+        grad = self._gradient(grad)
+        state *= self.momentum
+        weight += self.momentum * state - (1 + self.momentum) * lr * (grad + wd * weight)
+        state -= lr * (grad + wd * weight)  # as in MXNet, this decay is of the new weight
 
 
 @register
