@@ -12,7 +12,22 @@ from typing import Any, NoReturn
 
 VERSION = "1.9.1"
 
+_UPPER = "plait._upper"
+_UPPER_MODULES = """
+    attribute callback executor gluon image initializer io kvstore lr_scheduler metric model module
+    name operator optimizer symbol util
+""".split()  # noqa: SIM905
+_SHORT_NAMES = {
+    "img": "image",
+    "init": "initializer",
+    "kv": "kvstore",
+    "mod": "module",
+    "sym": "symbol",
+}
+
 _ALIASES = {
+    **{f"plait.{name}": f"{_UPPER}.{name}" for name in _UPPER_MODULES},
+    **{f"plait.{short}": f"{_UPPER}.{name}" for short, name in _SHORT_NAMES.items()},
     "plait.nd": "plait.ndarray",
     "plait.ndarray.ndarray": "plait.ndarray",
     "plait.ndarray.op": "plait.ndarray",
@@ -21,6 +36,20 @@ _ALIASES = {
     "plait.numpy_extension": "plait.npx",
     "plait.rnd": "plait.random",
 }
+
+NUMPY_MODULES = {
+    "np": f"{_UPPER}.numpy",
+    "numpy": f"{_UPPER}.numpy",
+    "npx": f"{_UPPER}.numpy_extension",
+    "numpy_extension": f"{_UPPER}.numpy_extension",
+}
+"""Only below `mxnet` do these have MXNet's meaning. Below `plait` they have NumPy's."""
+
+np_module = "plait.np"
+"""The module whose class `as_np_ndarray` gives. `compat.install` changes it."""
+
+NO_SPARSE = "Every array is dense in Plait: use stype='default', and `take` to read a few rows"
+_SPARSE_WORDS = ("sparse", "csr", "stype", "storage")
 
 
 class NotInPlaitError(ModuleNotFoundError):
@@ -95,14 +124,16 @@ class Finder:
 
 
 def _plait_name(name: str) -> str:
-    plait_name = "plait"
-    for part in name.split(".")[1:]:
+    root, *parts = name.split(".")
+    is_numpy = root == "mxnet" and parts[0] in NUMPY_MODULES
+    plait_name = NUMPY_MODULES[parts.pop(0)] if is_numpy else "plait"
+    for part in parts:
         plait_name = _ALIASES.get(f"{plait_name}.{part}", f"{plait_name}.{part}")
     return plait_name
 
 
 def _mxnet_name(plait_name: str) -> str:
-    return "mxnet" + plait_name.removeprefix("plait")
+    return "mxnet" + plait_name.removeprefix(_UPPER).removeprefix("plait")
 
 
 def _mxnet_has(owner: str, name: str) -> bool:
@@ -118,7 +149,8 @@ def _names(owner: str) -> frozenset[str]:
 
 
 def _explanation(owner: str, name: str) -> str:
+    remedy = f"{NO_SPARSE}. " if any(word in name.lower() for word in _SPARSE_WORDS) else ""
     return (
-        f"MXNet has {_mxnet_name(owner)}.{name}, but Plait does not. "
+        f"MXNet has {_mxnet_name(owner)}.{name}, but Plait does not. {remedy}"
         "See docs/mxnet.md for what Plait covers"
     )
