@@ -14,9 +14,12 @@ from plait.__main__ import main
 MODULES = """
     plait plait.autograd plait.base plait.compat plait.context plait.dist plait.engine plait.nd
     plait.nd.contrib plait.nd.image plait.nd.linalg plait.nd.random plait.np plait.np.random
-    plait.np.fft
-    plait.npx plait.profiler plait.random plait.test_utils
-    plait.np.linalg
+    plait.np.fft plait.npx plait.profiler plait.random plait.test_utils plait.np.linalg
+    plait.callback plait.gluon plait.gluon.contrib.nn plait.gluon.contrib.rnn plait.gluon.data
+    plait.gluon.data.vision plait.gluon.data.vision.transforms plait.gluon.loss
+    plait.gluon.model_zoo.vision plait.gluon.nn plait.gluon.rnn plait.gluon.utils plait.image
+    plait.initializer plait.io plait.kvstore plait.lr_scheduler plait.metric plait.model
+    plait.module plait.name plait.operator plait.optimizer plait.symbol plait.util
 """.split()  # noqa: SIM905
 COMMANDS = ["", "doctor", "run", "stress"]
 

@@ -16,10 +16,12 @@ PATIENCE = 900  # the first test to need the samples' kernels compiles them all
 pytestmark = pytest.mark.timeout(PATIENCE)
 
 NEEDING_CUPY = """
-    AdaptiveAvgPooling2D BilinearResize2D box_iou broadcast_power det dot inverse matmul multinomial
-    np.cumprod np.cumulative_prod np.dot np.fourier_transform np.inner np.matmul np.power
-    np.searchsorted np.tensordot np.vdot potrf potri power quantile_positions
-    ravel_multi_index resizing_taps running_product slogdet triangle trmm trsm unravel_index
+    AdaptiveAvgPooling2D BilinearResize2D MultiBoxPrior box_decode box_iou broadcast_power det dot
+    inverse matmul multinomial np.cumprod np.cumulative_prod np.dot np.einsum np.fourier_transform
+    np.inner np.linalg.cholesky np.linalg.det np.linalg.eigh np.linalg.eigvalsh np.linalg.inv
+    np.linalg.lstsq np.linalg.qr np.linalg.slogdet np.linalg.solve np.linalg.svd np.linalg.svdvals
+    np.matmul np.power np.searchsorted np.tensordot np.vdot potrf potri power quantile_positions
+    ravel_multi_index resizing_taps running_product slogdet syevd triangle trmm trsm unravel_index
 """
 
 
