@@ -21,6 +21,10 @@ from plait import engine, nd
         "ndarray.ftml_update",
         "ndarray.NDArray.handle",
         "test_utils.get_mnist",
+        "io.ImageRecordIter",
+        "gluon.contrib.estimator",
+        "symbol.Correlation",
+        "symbol.contrib.Proposal",
     ],
 )
 def test_a_name_that_only_mxnet_has_is_explained(name):
@@ -61,6 +65,12 @@ def test_imports_are_explained_with_no_install():
         from plait import onnx  # noqa: F401
     with pytest.raises(ImportError, match=r"^No module named"):
         importlib.import_module("plait.nd.zeros")
+
+
+@pytest.mark.parametrize("name", ["image", "io", "module", "symbol"])
+def test_a_package_is_also_its_submodule_of_the_same_name(name):
+    package = getattr(mx, name)
+    assert getattr(package, name) is importlib.import_module(f"plait.{name}.{name}") is package
 
 
 def test_importing_plait_leaves_the_rest_for_later():

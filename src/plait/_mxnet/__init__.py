@@ -24,10 +24,12 @@ _SHORT_NAMES = {
     "mod": "module",
     "sym": "symbol",
 }
+_NESTED_IN_THEMSELVES = ("image", "io", "module", "symbol")
 
 _ALIASES = {
     **{f"plait.{name}": f"{_UPPER}.{name}" for name in _UPPER_MODULES},
     **{f"plait.{short}": f"{_UPPER}.{name}" for short, name in _SHORT_NAMES.items()},
+    **{f"{_UPPER}.{name}.{name}": f"{_UPPER}.{name}" for name in _NESTED_IN_THEMSELVES},
     "plait.nd": "plait.ndarray",
     "plait.ndarray.ndarray": "plait.ndarray",
     "plait.ndarray.op": "plait.ndarray",
