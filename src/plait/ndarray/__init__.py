@@ -15,6 +15,14 @@ from plait.ndarray import contrib as contrib
 from plait.ndarray import image as image
 from plait.ndarray import linalg as linalg
 from plait.ndarray import random as random
+from plait.ndarray._composite import LRN as LRN
+from plait.ndarray._composite import Crop as Crop
+from plait.ndarray._composite import GroupNorm as GroupNorm
+from plait.ndarray._composite import LinearRegressionOutput as LinearRegressionOutput
+from plait.ndarray._composite import LogisticRegressionOutput as LogisticRegressionOutput
+from plait.ndarray._composite import MAERegressionOutput as MAERegressionOutput
+from plait.ndarray._composite import amp_cast as amp_cast
+from plait.ndarray._composite import amp_multicast as amp_multicast
 from plait.serialization._files import load as load
 from plait.serialization._files import load_frombuffer as load_frombuffer
 from plait.serialization._files import save as save

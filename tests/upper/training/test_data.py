@@ -218,6 +218,7 @@ def test_transforms_keep_the_device_and_bytes():
         (lambda: data.DataLoader(NUMBERS), "needs batch_size"),
         (lambda: data.DataLoader(NUMBERS, 2, True, [0]), "exclude"),
         (lambda: data.DataLoader(NUMBERS, 2, last_batch="pad"), "last_batch"),
+        (lambda: type("Own", (data.dataloader._MultiWorkerIter,), {})(), "worker processes"),
         (lambda: data.ArrayDataset([1], [1, 2]), "one length"),
         (lambda: mx.io.NDArrayIter(nd.ones(2), nd.ones(3)), "numbers of examples"),
         (lambda: mx.io.DataBatch(nd.ones(2)), "list of arrays"),

@@ -56,15 +56,15 @@ _IN_ND = _pairs("""
     _contrib_SyncBatchNorm=BatchNorm _zeros_without_dtype=zeros
 """)
 LEGACY: dict[str, Callable[..., Any]] = {
-    "amp_cast": _legacy.amp_cast,
-    "amp_multicast": _legacy.amp_multicast,
-    "Crop": _legacy.Crop,
+    "amp_cast": nd.amp_cast,
+    "amp_multicast": nd.amp_multicast,
+    "Crop": nd.Crop,
     "Custom": custom._custom,
-    "GroupNorm": _legacy.GroupNorm,
-    "LRN": _legacy.LRN,
-    "LinearRegressionOutput": _legacy.regression(nd.identity, nd.identity),
-    "LogisticRegressionOutput": _legacy.regression(nd.sigmoid, nd.identity),
-    "MAERegressionOutput": _legacy.regression(nd.identity, nd.sign),
+    "GroupNorm": nd.GroupNorm,
+    "LRN": nd.LRN,
+    "LinearRegressionOutput": nd.LinearRegressionOutput,
+    "LogisticRegressionOutput": nd.LogisticRegressionOutput,
+    "MAERegressionOutput": nd.MAERegressionOutput,
 }
 
 

@@ -117,6 +117,16 @@ class DataLoader:
         )
 
 
+class _MultiWorkerIter:
+    """GluonCV subclasses MXNet's private class of this name as soon as it is imported."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        raise ArgumentError(
+            "this loader needs MXNet's worker processes, which Plait does not have. "
+            "Use gluon.data.DataLoader, or num_workers=0"
+        )
+
+
 def _gather(array: Any, indices: Any) -> Any:
     rows = array[np.asarray(indices)]
     return rows if is_array(rows) else as_nd(rows)
