@@ -41,8 +41,7 @@ def files():
 
 
 def example():
-    source = (Path(__file__).parents[3] / "examples/gluon_convnet.py").read_text()
-    command = [sys.executable, "-c", source.replace("plait", "mxnet")]
+    command = [sys.executable, Path(__file__).parents[3] / "examples/from_mxnet/gluon_convnet.py"]
     (cases.RECORDED / "example.txt").write_bytes(subprocess.check_output(command))
 
 

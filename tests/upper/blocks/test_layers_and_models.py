@@ -56,9 +56,8 @@ def test_pretrained_weights_come_from_a_folder(tmp_path, monkeypatch):
         vision.mobilenet0_25(pretrained=True, root=folder)
 
 
-def test_the_example_prints_what_it_does_in_mxnet(tmp_path):
-    script = tmp_path / "train.py"
-    script.write_text((ROOT / "examples/gluon_convnet.py").read_text().replace("plait", "mxnet"))
+def test_the_example_prints_what_it_does_in_mxnet():
+    script = ROOT / "examples/from_mxnet/gluon_convnet.py"
     printed = run_python("-m", "plait", "run", script).stdout
     recorded = (cases.RECORDED / "example.txt").read_text()
     found, expected = ([*map(float, re.findall(r"\d\.\d+", text))] for text in (printed, recorded))

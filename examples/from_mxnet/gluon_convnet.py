@@ -1,12 +1,11 @@
-"""A Gluon convnet that tells stripes from columns. It trains, saves a checkpoint and resumes."""
+"""Train a Gluon convnet, save a checkpoint and resume: `plait run gluon_convnet.py`."""
 
 import os
 import tempfile
 
+import mxnet as mx
 import numpy as np
-
-import plait as mx
-from plait import autograd, gluon, nd
+from mxnet import autograd, gluon, nd
 
 random = np.random.RandomState(0)
 labels = random.randint(2, size=64)
