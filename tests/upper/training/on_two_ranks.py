@@ -49,7 +49,7 @@ with autograd.record():
 autograd.backward(losses)
 trainer.step(4)
 engine.wait(*net[1].bias.list_data(), timeout=30)
-assert net[1].bias.list_grad()[0].item() == 4
+assert [grad.item() for grad in net[1].bias.list_grad()] == [1, 1]
 gate.set()
 nd.waitall()
 os.write(1, b"done ")

@@ -175,6 +175,15 @@ def test_gradients_can_be_changed_between_the_sum_and_the_update():
     assert [x.item() for x in a.list_data() + b.list_data()] == [12, 12, 3, 3]
 
 
+@pytest.mark.parametrize(("update_on_kvstore", "grads"), [(None, [-1, -2]), (False, [-3, -3])])
+def test_a_step_leaves_each_devices_gradient_as_mxnet_does(update_on_kvstore, grads):
+    a, _, _ = scalars([mx.cpu(0), mx.cpu(1)])
+    trainer = gluon.Trainer([a], "sgd", {"learning_rate": 1}, update_on_kvstore=update_on_kvstore)
+    use(*a.list_data(), a.data(mx.cpu(1)))
+    trainer.step(1)
+    assert [x.item() for x in a.list_data() + a.list_grad()] == [3, 3, *grads]
+
+
 def test_ranks_train_as_one_process_does():
     assert mpiexec(2, Path(__file__).with_name("on_two_ranks.py")).stdout.split() == ["done"] * 2
 

@@ -27,6 +27,7 @@ class _Slot:
         self.versions: list[int] = []  # those of `grads` after the last update
         self.fresh: list[bool] = []
         self.is_summed = False
+        self.total: Any = None  # the sum, if it has not replaced `grads`
 
     def inspect(self) -> None:
         """Finds out which gradients a backward pass has written since the last update.
@@ -46,6 +47,7 @@ class _Slot:
 
     def retire(self) -> None:
         self.versions, self.is_summed = [grad._version for grad in self.grads], False
+        self.total = None
 
 
 class Trainer:
@@ -106,20 +108,21 @@ class Trainer:
         self._optimizer.set_learning_rate(lr)
 
     def step(self, batch_size: float, ignore_stale_grad: bool = False) -> None:
-        """`allreduce_grads` and then `update`. It waits for nothing.
+        """Sums the gradients and updates the weights. It waits for nothing.
 
         The sum of the gradients is divided by `batch_size`, so to average them, count the examples
-        of all devices and ranks.
+        of all devices and ranks. Each device keeps its own gradient, unless `update_on_kvstore` is
+        False, which replaces it by the sum.
         """
         slots = self._prepare_update(batch_size, ignore_stale_grad)
         with autograd.pause():
-            self._sum_gradients(slots)
+            self._sum_gradients(slots, in_place=not self._updates_once)
             self._apply(slots)
 
     def allreduce_grads(self) -> None:
         """Replaces each gradient by its sum over devices and ranks, to which stale ones add 0."""
         with autograd.pause():
-            self._sum_gradients(self._trained())
+            self._sum_gradients(self._trained(), in_place=True)
 
     def update(self, batch_size: float, ignore_stale_grad: bool = False) -> None:
         """Updates the weights from the gradients as they are, divided by `batch_size`.
@@ -175,7 +178,7 @@ class Trainer:
         self._optimizer.rescale_grad = self._scale / float(batch_size)
         return slots
 
-    def _sum_gradients(self, slots: list[_Slot]) -> None:
+    def _sum_gradients(self, slots: list[_Slot], in_place: bool) -> None:
         if self._kvstore is None:
             return
         if self._is_distributed:
@@ -187,8 +190,10 @@ class Trainer:
                 for grad, is_fresh in zip(grads, slot.fresh, strict=True):
                     if not is_fresh:
                         grad[...] = 0
+                if not in_place:
+                    total = slot.total = total.copy()
                 self._kvstore._sum_into(total, others)
-                for other in others:
+                for other in others if in_place else ():
                     total.copyto(other)
                 slot.is_summed = True
 
@@ -210,7 +215,8 @@ class Trainer:
                     as_nd(weights[0]).copyto(as_nd(weight))
                 elif due[device]:
                     self._optimizer._set_current_context(device)
-                    self._updaters[device]._update(slot.index, slot.grads[device], weight)
+                    grad = slot.grads[device] if slot.total is None else slot.total
+                    self._updaters[device]._update(slot.index, grad, weight)
             slot.retire()
 
     def _add_updaters(self, devices: int) -> None:
