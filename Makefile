@@ -143,6 +143,6 @@ $(VENV)/.group-%: pyproject.toml $(VENV)/.created
 	touch $@
 
 $(VENV)/.built: $(NATIVE) CMakeLists.txt $(VENV)/.group-build
-	@echo "Compiling the core; the first time takes a minute or two."
+	@echo "Compiling the core; the first time takes a few minutes."
 	PATH="$(abspath $(BIN)):$$PATH" $(PIP) --no-build-isolation --editable .
 	touch $@
