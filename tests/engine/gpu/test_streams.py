@@ -232,6 +232,7 @@ def test_the_checker_notices_one_missing_event_wait(gpu):
     with stalled():
         left, right = nd.ones(4), nd.ones(4)
         _core.simulator.ignore(WAIT)
-        total = left + right
+        left + right
+    # The race shows when its second access runs, and without the wait that may be after the add.
     with pytest.raises(mx.PlaitError, match=r"race.*add"):
-        total.asnumpy()
+        nd.waitall()
