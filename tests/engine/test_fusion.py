@@ -59,7 +59,7 @@ def test_no_function_depends_on_the_position_of_an_element(dtype, rng, instructi
         try:
             with engine.sync():
                 expected = function(*(x, y)[:count])
-        except TypeError:  # it does not take this dtype
+        except (TypeError, ValueError):  # it does not take this dtype, or negative exponents
             continue
         (_, result), joined = run_together(
             lambda x, y, rows, f=function, n=count: (rows[:, :101].copy(), f(*(x, y)[:n])),
