@@ -53,7 +53,8 @@ def measure(name):
     """In the process that has the timer. Returns the workers' seconds, and each lock's figures."""
     from plait import engine, np
 
-    timer, run = ctypes.CDLL(None), WORKLOADS[name](np)
+    timer = ctypes.PyDLL(None)  # which keeps the GIL, and so takes no mutex of its own
+    run = WORKLOADS[name](np)
     run()
     engine.waitall()
     timer.watch_next_locks(len(LOCKS))

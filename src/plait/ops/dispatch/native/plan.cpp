@@ -28,8 +28,9 @@ constexpr int64_t kCaptureBytes = 16 << 10;
 // long program, since a short one is nearly always shared with many other tasks.
 constexpr int64_t kLongestShortProgram = 16;
 
-// Queuing one costly task forces the cheap calls that depend on it into the queue too, at about
-// this many nanoseconds each. So each cheap call adds that much to the allowance for costly ones.
+// Queuing one costly task forces the tiny calls that depend on it into the queue too, at about this
+// many nanoseconds each. So each tiny call adds what it would lose to the allowance for costly
+// ones.
 constexpr double kQueuingCost = 2000;
 
 // The call's arrays and then the new ones, which it owns.
@@ -201,8 +202,8 @@ nb::object Plan::launch(const Arguments& arguments, nb::handle array_class,
       accesses.push_back(array.access(kFirstArraySlot + index, mode));
     }
 
-    if (is_cheap(*program)) {
-      callers.allowance = std::min(callers.allowance + kQueuingCost, kInlineAllowance);
+    if (const double loss = kQueuingCost - program->cost; loss > 0) {
+      callers.allowance = std::min(callers.allowance + loss, kInlineAllowance);
     }
     // From this test to the end of an inline run, nothing may let go of the GIL.
     const bool is_inline = lane() == Lane::kernel && are_free(accesses) &&
