@@ -52,10 +52,11 @@ def test_the_stand_ins_ufuncs_have_only_cupys_methods():
 
 
 def test_cupys_ufuncs_take_the_keywords_that_we_suppose():
-    """They have no signature, but they check keywords before they count arguments."""
+    """They have no signature, but they check keywords before they count arguments or need a GPU."""
     with pytest.raises(TypeError, match="Wrong arguments"):
         cupy.add(where=True)
-    with pytest.raises(TypeError, match="Wrong number of arguments"):
+    later_errors = TypeError, cupy.cuda.runtime.CUDARuntimeError
+    with pytest.raises(later_errors, match=r"Wrong number of arguments|cudaError"):
         cupy.add(out=None, dtype=None, casting="unsafe")
     assert keywords(cupy.add) == names.UFUNC_KEYWORDS
 
