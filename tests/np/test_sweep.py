@@ -160,6 +160,8 @@ def is_documented(call, values):
     kind = numpy.dtype(values.get("d", float)).kind
     if kind != "f" and call.startswith(("np.mean", "np.var", "np.std")):
         return True
+    if kind in "iu" and call.startswith("np.logspace") and values["r"] > 2:
+        return True  # floats beyond the range of the dtype saturate
     lowest = 0 if kind == "u" else -128
     floats = [each for each in given if each.dtype.kind == "f"]
     return kind in "iu" and not all(((x >= lowest) & (x < 128)).all() for x in floats)

@@ -194,19 +194,19 @@ def test_the_default_context_is_part_of_the_key(create):
 
 
 @pytest.mark.parametrize(
-    "call",
-    [lambda x, n: nd.concat(*[x] * n, dim=0), lambda x, n: x.broadcast_to((n, 1)).split(n, 0)],
+    "call", [lambda x: nd.concat(*[x] * len(x), dim=1), lambda x: x.split(len(x), 0)]
 )
 def test_large_plans_are_bounded_in_bytes(call):
+    """Each call has one plan, since inserting a large one may evict any other."""
+    columns = [nd.ones((count, 1), dtype="int8") for count in range(4000, 4024)]
     _core.forget_plans()
-    x, counts = nd.ones((1, 1)), range(4000, 4024)
-    for count in counts:
-        call(x, count)
+    for x in columns:
+        call(x)
     made = _core.plans_made()
-    call(x, counts[-1])
+    call(columns[-1])
     assert _core.plans_made() == made
-    for count in counts[:12]:
-        call(x, count)
+    for x in columns[:12]:
+        call(x)
     assert _core.plans_made() > made
 
 
