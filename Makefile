@@ -24,10 +24,11 @@ test: build $(VENV)/.group-test
 	$(PYTEST)
 
 # For use between edits: the scheduler's order and every operator on the CPU, in under a minute.
-QUICK := $(addprefix tests/, arrays autograd interface ndarray np ops recorded serialization \
+QUICK := $(addprefix tests/, arrays autograd ndarray ops/test_conformance.py serialization \
+           ops/dispatch/test_dispatch.py np/test_engine.py np/test_sweep.py \
            engine/test_closures.py engine/test_order.py engine/test_ranges.py)
 quick: build $(VENV)/.group-test
-	$(PYTEST) -q $(QUICK) --ignore tests/ops/backends/gpu
+	$(PYTEST) -q $(QUICK)
 
 # One operator's generated tests, its CUDA kernels, and the lists that must include it.
 LISTS := tests/interface/test_interface.py tests/declared/test_coverage.py \
