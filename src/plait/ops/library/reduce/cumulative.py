@@ -61,7 +61,7 @@ def _samples() -> Iterator[Call]:
         yield call(Data(shape, tame=True))
     yield call(Data((3, 40, 1100), tame=True), 1)
     yield call(Data((9,)), dtype=int32)
-    yield call(Data((9,), int32), dtype=float32)
+    yield call(Data((9,), int32, prepare=lambda terms: terms.clip(0)), dtype=float32)
     yield call(Data((9,), tame=True), dtype=float64)
 
 
