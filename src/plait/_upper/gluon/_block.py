@@ -7,18 +7,12 @@ from contextlib import AbstractContextManager
 from typing import Any, Self
 
 from plait import ndarray as nd
+from plait._upper.gluon._loading import FilePath, load_arrays, read_arrays, with_prefix
 from plait._upper.gluon._naming import Scope
 from plait._upper.gluon._nesting import leaves
+from plait._upper.gluon._parameter import Contexts
 from plait._upper.gluon._summary import summarise
-from plait._upper.gluon.parameter import (
-    Parameter,
-    ParameterDict,
-    _Contexts,
-    _load,
-    _Path,
-    _read,
-    _with_prefix,
-)
+from plait._upper.gluon.parameter import Parameter, ParameterDict
 from plait._upper.gluon.utils import HookHandle
 from plait.engine._errors import ArgumentTypeError
 
@@ -128,7 +122,7 @@ class Block:
             found |= child._collect_params_with_prefix(prefix + name)
         return found
 
-    def save_parameters(self, filename: _Path, deduplicate: bool = False) -> None:
+    def save_parameters(self, filename: FilePath, deduplicate: bool = False) -> None:
         """Save the parameters by their places in the network, which do not depend on prefixes.
 
         With `deduplicate`, a shared parameter is saved only once.
@@ -141,8 +135,8 @@ class Block:
 
     def load_parameters(
         self,
-        filename: _Path,
-        ctx: _Contexts = None,
+        filename: FilePath,
+        ctx: Contexts = None,
         allow_missing: bool = False,
         ignore_extra: bool = False,
         cast_dtype: bool = False,
@@ -153,23 +147,23 @@ class Block:
         With `cast_dtype`, dtypes may differ, and `dtype_source` says whether the "current" or the
         "saved" one is kept. If the file is refused, no parameter changes.
         """
-        arrays, parameters = _read(filename), self._collect_params_with_prefix()
+        arrays, parameters = read_arrays(filename), self._collect_params_with_prefix()
         if not all(name in parameters for name in arrays):
             named = dict(self.collect_params().items())
             readings = [(parameters, arrays)]
-            readings += [(named, _with_prefix(prefix, arrays)) for prefix in (self.prefix, "")]
+            readings += [(named, with_prefix(prefix, arrays)) for prefix in (self.prefix, "")]
             parameters, arrays = max(readings, key=lambda pair: len(pair[0].keys() & pair[1]))
         options = allow_missing, ignore_extra, cast_dtype, dtype_source
-        _load(parameters, arrays, filename, ctx, *options)
+        load_arrays(parameters, arrays, filename, ctx, *options)
 
-    def save_params(self, filename: _Path) -> None:
+    def save_params(self, filename: FilePath) -> None:
         """Save the parameters by their names, less the prefix. Prefer `save_parameters`."""
         self.collect_params().save(filename, self.prefix)
 
     def load_params(
         self,
-        filename: _Path,
-        ctx: _Contexts = None,
+        filename: FilePath,
+        ctx: Contexts = None,
         allow_missing: bool = False,
         ignore_extra: bool = False,
     ) -> None:
@@ -198,7 +192,7 @@ class Block:
     def initialize(
         self,
         init: Any = None,
-        ctx: _Contexts = None,
+        ctx: Contexts = None,
         verbose: bool = False,
         force_reinit: bool = False,
     ) -> None:

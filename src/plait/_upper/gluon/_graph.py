@@ -6,8 +6,9 @@ from typing import Any
 
 from plait import ndarray as nd
 from plait._upper import symbol
+from plait._upper.gluon._loading import FilePath
 from plait._upper.gluon._nesting import leaves, mapped, refilled
-from plait._upper.gluon.parameter import ParameterDict, _Path
+from plait._upper.gluon.parameter import ParameterDict
 from plait.engine._errors import ArgumentError, ArgumentTypeError
 
 
@@ -59,7 +60,7 @@ class Graph:
         values = [parameter.data(ctx).as_nd_ndarray() for parameter in self.parameters]
         return refilled(self._layout, iter(self._program(inputs + values)))
 
-    def save(self, symbol_file: _Path, param_file: _Path, remove_amp_cast: bool) -> None:
+    def save(self, symbol_file: FilePath, param_file: FilePath, remove_amp_cast: bool) -> None:
         states = set(self.symbol.list_auxiliary_states())
         arrays = {
             f"{'aux' if parameter.name in states else 'arg'}:{parameter.name}": parameter._reduce()

@@ -9,8 +9,9 @@ from plait import np as plait_np
 from plait._upper import numpy, numpy_extension, symbol
 from plait._upper.gluon._block import Block
 from plait._upper.gluon._graph import Graph
+from plait._upper.gluon._loading import FilePath
 from plait._upper.gluon._nesting import leaves, mapped
-from plait._upper.gluon.parameter import ParameterDict, _Path
+from plait._upper.gluon.parameter import ParameterDict
 from plait.engine._errors import ArgumentTypeError, PlaitError, UnsupportedError
 from plait.ops.core.gradients import as_class
 
@@ -136,7 +137,9 @@ class HybridBlock(Block):
             )
         return self._graphs[self._last_key]
 
-    def export(self, path: _Path, epoch: int = 0, remove_amp_cast: bool = True) -> tuple[str, str]:
+    def export(
+        self, path: FilePath, epoch: int = 0, remove_amp_cast: bool = True
+    ) -> tuple[str, str]:
         """Save the graph of the last call as `path-symbol.json` and `path-0000.params`.
 
         Returns those names. The inputs are named `data`, or `data0`, `data1` and so on.

@@ -9,8 +9,10 @@ import numpy as np
 from plait._upper import symbol
 from plait._upper.gluon._graph import Graph
 from plait._upper.gluon._hybrid_block import HybridBlock
+from plait._upper.gluon._loading import FilePath
 from plait._upper.gluon._nesting import leaves, refilled
-from plait._upper.gluon.parameter import ParameterDict, _Contexts, _Path
+from plait._upper.gluon._parameter import Contexts
+from plait._upper.gluon.parameter import ParameterDict
 from plait.engine._errors import ArgumentError
 
 
@@ -44,10 +46,10 @@ class SymbolBlock(HybridBlock):
 
     @staticmethod
     def imports(
-        symbol_file: _Path,
+        symbol_file: FilePath,
         input_names: str | Sequence[str],
-        param_file: _Path | None = None,
-        ctx: _Contexts = None,
+        param_file: FilePath | None = None,
+        ctx: Contexts = None,
         allow_missing: bool = False,
         ignore_extra: bool = False,
     ) -> "SymbolBlock":
@@ -92,6 +94,6 @@ class SymbolBlock(HybridBlock):
         for name, parameter in self._params.items():
             parameter.cast("float32" if name in kept else dtype)
 
-    def reset_ctx(self, ctx: _Contexts) -> None:
+    def reset_ctx(self, ctx: Contexts) -> None:
         """Move its parameters to other devices."""
         self.params.reset_ctx(ctx)
