@@ -56,7 +56,8 @@ def test_a_library(setup, rng):
 
 ON_THE_ENGINE = """
 import einops, numpy, sklearn  # einops comes before plait.np here, and after it above
-from sklearn import ensemble, naive_bayes, preprocessing
+from sklearn import cluster, decomposition, ensemble, linear_model, model_selection, naive_bayes
+from sklearn import neighbors, pipeline, preprocessing, svm
 from plait import np
 
 host = numpy.random.default_rng(0).normal(size=(20, 3))
@@ -69,10 +70,21 @@ for function in (
     lambda x, y: einops.rearrange(x, "a b -> b a"),
     lambda x, y: preprocessing.StandardScaler().fit_transform(x),
     lambda x, y: naive_bayes.GaussianNB().fit(x, y).predict_proba(x),
+    lambda x, y: decomposition.PCA(2).fit_transform(x),
+    lambda x, y: linear_model.RidgeCV().fit(x, x[:, 0] ** 2).predict(x),
 ):
     found = function(x, y)
     assert isinstance(found, np.ndarray)
     numpy.testing.assert_allclose(found.asnumpy(), function(host, labels), 1e-9, strict=True)
+for estimator in (  # whose compiled code reads only NumPy's arrays
+    cluster.KMeans(2, random_state=0),
+    ensemble.RandomForestClassifier(3, random_state=0),
+    neighbors.KNeighborsClassifier(),
+    model_selection.GridSearchCV(svm.SVC(), {"C": [1, 2]}, cv=2),
+    pipeline.make_pipeline(preprocessing.StandardScaler(), svm.SVC()),
+):
+    found = estimator.fit(x, y).predict(x)
+    numpy.testing.assert_array_equal(found, estimator.fit(host, labels).predict(host), strict=True)
 print("agreed")
 """
 
