@@ -73,6 +73,7 @@ PROGRAMS = [
     "x.flags.c_contiguous, x.T.flags['F_CONTIGUOUS'], x[:, 1].flags['C'], x.T.flags.owndata",
     "x.T.base is x, x.base is None, x.data.tolist()[1][1], x.ctypes.data % 8",
     "a = v + 1; a.resize(2, 4); a[1, 3] += 1; a",
+    "a = v + 1; b = a[::-1]; a.shape = (-1, 1); b.shape = 1, -1; a[0, 0] = 9; a + b",
     "np.ndarray((2, 3), np.int8).shape, np.ndarray(2).dtype",
     "np.ndarray((2,), float, v, 8)[:] = -1; 0",
 ]
@@ -214,6 +215,10 @@ def test_errors_come_at_the_call_and_leave_the_arrays_usable():
         x.view("S8")[0] = b"a"
     with raises(ValueError, "shares its memory"):
         x[:2].resize(5)
+    with pytest.raises(AttributeError, match="needs a copy"):
+        np.ones((2, 3)).T.shape = 6
+    with pytest.raises(ValueError, match="reshape"):
+        np.ones(6).shape = 4
     with raises(TypeError, "subclass"):
         x.view(type("Mine", (np.ndarray,), {}))
     with raises(IndexError, "index 3"):

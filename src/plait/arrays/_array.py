@@ -68,6 +68,9 @@ class NDArray(Methods, _core.Array):
             raise ArgumentError(f"an array of shape {self.shape} has no single truth value")
         return False
 
+    def _set_shape(self, shape: object) -> None:
+        raise AttributeError("an NDArray's shape cannot be set. Use reshape")
+
     def _check_index(self) -> None:
         if self._dtype.kind not in "iu" or self.size != 1:
             raise ArgumentTypeError(

@@ -50,6 +50,7 @@ def add_to_ndarray() -> None:
         **{name: _method(name) for name in _METHODS.split()},
         "__class_getitem__": classmethod(GenericAlias),
         "__new__": staticmethod(_new),
+        "_set_shape": _set_shape,
         "base": property(_base),
         "ctypes": property(_ctypes),
         "data": property(_data),
@@ -126,6 +127,17 @@ def _resize(self: ndarray, *shape: Any, refcheck: bool = True) -> None:
     values = self.asnumpy().copy()
     values.resize(*shape, refcheck=False)
     _core.exchange(self, asarray(values, device=self.context))
+
+
+def _set_shape(self: ndarray, shape: Any) -> None:
+    if isinstance(self, Scalar):
+        raise AttributeError("a scalar's shape cannot be set. Use reshape")
+    if is_tracked(self):
+        raise ArgumentError("the shape of an array that has a gradient cannot be set. Use reshape")
+    reshaped = op.reshape(self, shape)
+    if reshaped._storage != self._storage and self.size:
+        raise AttributeError(f"shape {reshaped.shape} needs a copy of this array. Use reshape")
+    _core.exchange(self, reshaped)
 
 
 def _base(self: ndarray) -> Array:

@@ -95,6 +95,12 @@ int set_detached(PyObject* self, PyObject* value, void*) {
   return 0;
 }
 
+// The array's class decides what that means.
+int set_shape(PyObject* self, PyObject* shape, void*) {
+  return nb::steal(PyObject_CallMethod(self, "_set_shape", "(O)", shape ? shape : Py_None)) ? 0
+                                                                                            : -1;
+}
+
 PyObject* mark_views_stale(PyObject* self, PyObject*) {
   ++array_of(self).recorded_writes;
   return Py_NewRef(Py_None);
@@ -104,7 +110,7 @@ PyMethodDef methods[] = {{"_mark_views_stale", mark_views_stale, METH_NOARGS, nu
 
 PyGetSetDef properties[] = {
     {"shape", [](PyObject* self, void*) { return Py_NewRef(layout_of(self).shape_tuple.ptr()); },
-     nullptr, "The size of each axis.", nullptr},
+     set_shape, "The size of each axis.", nullptr},
     {"ndim", [](PyObject* self, void*) { return PyLong_FromSize_t(layout_of(self).shape.size()); },
      nullptr, "The number of axes.", nullptr},
     {"size", [](PyObject* self, void*) { return PyLong_FromLongLong(layout_of(self).size); },
