@@ -74,6 +74,9 @@ PROGRAMS = [
     "x.T.base is x, x.base is None, x.data.tolist()[1][1], x.ctypes.data % 8",
     "a = v + 1; a.resize(2, 4); a[1, 3] += 1; a",
     "a = v + 1; b = a[::-1]; a.shape = (-1, 1); b.shape = 1, -1; a[0, 0] = 9; a + b",
+    "np.ascontiguousarray(x) is x, np.ascontiguousarray(x.T), len(repr(x.T.flags))",
+    "np.average(x.reshape(3, 2, 2), (1, 0), weights=v.reshape(2, 3))",
+    "np.add.ntypes, np.add.types[0] == '??->?'",
     "np.ndarray((2, 3), np.int8).shape, np.ndarray(2).dtype",
     "np.ndarray((2,), float, v, 8)[:] = -1; 0",
 ]
@@ -147,7 +150,7 @@ def test_nearly_all_of_numpy_resolves():
     attributes = [name for name in dir(numpy.ndarray) if not name.startswith("_")]
     attributes = [n for n in attributes if hasattr(numpy.ones((1, 1)), n)]  # some only refuse
     assert [name for name in numpy.__all__ if not hasattr(np, name)] == []
-    assert {n for n in attributes if not hasattr(np.ones((1, 1)), n)} <= {"setflags", "tostring"}
+    assert {n for n in attributes if not hasattr(np.ones((1, 1)), n)} <= {"tostring"}
     assert "polyfit" in dir(np)
     with pytest.raises(AttributeError, match=r"'plait.np' has no attribute 'polyfitt'$"):
         np.polyfitt  # noqa: B018
@@ -223,8 +226,12 @@ def test_errors_come_at_the_call_and_leave_the_arrays_usable():
         x.view(type("Mine", (np.ndarray,), {}))
     with raises(IndexError, "index 3"):
         x.flat[3]
-    with pytest.raises(AttributeError):
+    with pytest.raises(AttributeError, match="cannot be set"):
+        x.flags.c_contiguous = False
+    with pytest.warns(UserWarning, match="no read-only arrays"):
         x.flags.writeable = False
+    with pytest.warns(UserWarning, match="no read-only arrays"):
+        x.setflags(write=False)
     assert x.tolist() == [1, 1, 1]
 
 

@@ -7,6 +7,7 @@ import plait._stubs.np
 import plait.autograd._autograd
 import plait.np._attributes
 import plait.np._data_dependent
+import plait.np._flags
 import plait.np._libraries
 import plait.np._methods
 import plait.np._protocols
@@ -72,6 +73,7 @@ class Methods(Common):
     def __sub__(self, other: Any, /) -> ndarray: ...
     def __truediv__(self, other: Any, /) -> ndarray: ...
     def __xor__(self, other: Any, /) -> ndarray: ...
+    _set_shape = plait.np._attributes._set_shape
     all = plait._stubs.np.all
     any = plait._stubs.np.any
     argmax = plait._stubs.np.argmax
@@ -108,14 +110,15 @@ class Methods(Common):
     cumsum = plait._stubs.np.cumsum
     data: Any
     """A `memoryview` of `numpy.asarray(x, copy=False)`. Plait does not order its uses."""
+    @property
+    def device(self) -> ndarray:
+        """The device that holds the array."""
     diagonal = plait._stubs.np.diagonal
     dot = plait._stubs.np.dot
     def dump(self, *args: Any, **kwargs: Any) -> Any:
         """NumPy's own `ndarray.dump`. It waits for the array."""
     def dumps(self, *args: Any, **kwargs: Any) -> Any:
         """NumPy's own `ndarray.dumps`. It waits for the array."""
-    flags: Any
-    """How the array lies in memory."""
     flat: Any
     """An iterator over the elements, which can also be indexed and assigned to."""
     def flatten(self, order: Any = 'C') -> ndarray:
@@ -152,6 +155,7 @@ class Methods(Common):
     searchsorted = plait._stubs.np.searchsorted
     def setfield(self, *args: Any, **kwargs: Any) -> Any:
         """NumPy's own `ndarray.setfield`. It waits for the array."""
+    setflags = plait.np._flags.setflags
     sort = plait.np._methods._sort
     squeeze = plait._stubs.np.squeeze
     std = plait._stubs.np.std

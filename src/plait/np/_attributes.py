@@ -3,7 +3,6 @@
 import inspect
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
 from types import GenericAlias
 from typing import Any, Self
 
@@ -15,6 +14,7 @@ from plait.engine._errors import ArgumentError, BoundsError, UnsupportedError
 from plait.np._array import Array, ndarray
 from plait.np._conversion import asarray
 from plait.np._fallback.calling import Fallback
+from plait.np._flags import Flags, setflags
 from plait.np._operators import op
 from plait.np._scalars import (
     BoolScalar,
@@ -54,9 +54,10 @@ def add_to_ndarray() -> None:
         "base": property(_base),
         "ctypes": property(_ctypes),
         "data": property(_data),
-        "flags": property(_flags),
+        "flags": property(Flags),
         "flat": property(_flat, _fill_flat),
         "resize": _resize,
+        "setflags": setflags,
         "view": _view,
     }
     for name, member in members.items():
@@ -159,49 +160,6 @@ def _data(self: ndarray) -> Any:
 def _ctypes(self: ndarray) -> Any:
     """The `ctypes` of `numpy.asarray(x, copy=False)`. Plait does not order its uses."""
     return _shared(self, "ctypes").ctypes
-
-
-@dataclass(frozen=True)
-class Flags:
-    """NumPy's flags, by attribute or as in `flags["C_CONTIGUOUS"]`. They cannot be set."""
-
-    c_contiguous: bool
-    f_contiguous: bool
-    owndata: bool
-    writeable: bool
-    aligned: bool = True
-    writebackifcopy: bool = False
-
-    @property
-    def contiguous(self) -> bool:
-        return self.c_contiguous
-
-    @property
-    def fortran(self) -> bool:
-        return self.f_contiguous
-
-    @property
-    def forc(self) -> bool:
-        return self.f_contiguous or self.c_contiguous
-
-    @property
-    def fnc(self) -> bool:
-        return self.f_contiguous and not self.c_contiguous
-
-    def __getitem__(self, key: str) -> bool:
-        letters = {name[0].upper(): name for name in reversed(vars(self))}
-        found = getattr(self, letters.get(key, key.lower()), None)
-        if not isinstance(found, bool):
-            raise KeyError(f"there is no flag {key!r}")
-        return found
-
-
-def _flags(self: ndarray) -> Any:
-    """How the array lies in memory."""
-    spec = spec_of(self)
-    reverse = spec.view(spec.shape[::-1], spec.strides[::-1])
-    owns = _base(self) is None and not self._is_detached
-    return Flags(spec.is_contiguous, reverse.is_contiguous, owns, not spec.may_overlap_itself)
 
 
 def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[..., Any]:

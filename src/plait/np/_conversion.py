@@ -118,7 +118,7 @@ def array(
 def ascontiguousarray(a: ArrayLike, dtype: Any = None) -> Array:
     """`a` in row-major order with no gaps, and with at least one axis. It may be a copy."""
     result = array(a, dtype, copy=None, ndmin=1)
-    return result.ravel().reshape(result.shape)
+    return result if spec_of(result).is_contiguous else result.copy()
 
 
 def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> Array:

@@ -191,6 +191,8 @@ def _reshape_in_columns(function: Function, call: BoundArguments) -> Array:
 
 def _astype(function: Function, call: BoundArguments, order: Any, casting: Any) -> Array:
     (x,), dtype = as_arrays(call.arguments["x"]), dtype_of(call.arguments["dtype"])
+    if casting == "same_value":
+        raise UnsupportedError("np.astype: casting='same_value' depends on the values")
     if not ask_numpy("can_cast", x.dtype, dtype, casting):
         raise ArgumentTypeError(f"np.astype: casting={casting!r} forbids {x.dtype} to {dtype}")
     if order == "A":

@@ -35,7 +35,7 @@ from plait.ops.library.indexing import indexing, points
 _F = TypeVar("_F", bound=Callable[..., Any])
 
 _METHODS = "reduce", "accumulate", "reduceat", "outer", "at"
-_ATTRIBUTES = "nin", "nout", "nargs", "identity", "signature"
+_ATTRIBUTES = "nin", "nout", "nargs", "identity", "signature", "ntypes", "types", "resolve_dtypes"
 
 _TOTALS = {"add": "sum", "multiply": "prod"}
 _EXTREMES = {"maximum": "max", "minimum": "min"}

@@ -114,10 +114,7 @@ def imag(val: Spec) -> RuleResult:
 @declare(lambda: [*_one_array(), call(Data((99,)), nan=3, posinf=4.5, neginf=-7)], face=NP)
 def nan_to_num(x: Spec, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Composition:
     """A copy with `nan` for NaN, and by default the largest finite values for the infinities."""
-    if x.is_complex:
-        values = {"nan": nan, "posinf": posinf, "neginf": neginf}
-        return compose(by_parts(lambda F, part: F.nan_to_num(part, **values)), x)
-    if x.dtype.kind != "f":
+    if x.dtype.kind not in "fc":
         return compose(lambda F, x: F.copy(x), x)
     largest = np.finfo(x.dtype).max
     nan = float(attributes.real("nan", nan))
@@ -128,7 +125,7 @@ def nan_to_num(x: Spec, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = Non
         result = F.where(x == math.inf, posinf, F.where(F.isnan(x), nan, x))
         return F.where(x == -math.inf, neginf, result)
 
-    return compose(compute, x)
+    return compose(by_parts(compute) if x.is_complex else compute, x)
 
 
 def _isclose_samples() -> Iterator[Call]:

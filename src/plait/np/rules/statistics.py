@@ -185,7 +185,7 @@ def average(
         return compose(lambda F, a: F.mean(a, axes, keepdims=keepdims), a)
     is_vector = axis is not None and len(axes) == 1 and weights.shape == (a.shape[axes[0]],)
     if weights.shape != a.shape and not is_vector:
-        raise (ArgumentTypeError if axis is None else ArgumentError)(
+        raise (ArgumentTypeError if axis is None or len(axes) > 1 else ArgumentError)(
             f"weights of shape {weights.shape} do not fit shape {a.shape} along axis {axis}"
         )
     dtype = result_type(a, weights) if a.dtype.kind == "f" else float64
