@@ -9,6 +9,7 @@ from typing import Any
 import numpy
 
 from plait.np._numpy_generators import NumPyGenerator, RandomState, draw, wrapped
+from plait.np._trial.hooks import adapt_json
 
 
 def stand_in_for(name: str) -> Any:
@@ -21,6 +22,7 @@ def stand_in_for(name: str) -> Any:
 
 @cache
 def _numpy() -> Any:
+    adapt_json()
     module = _overlay(numpy, lambda name: getattr(sys.modules["plait.np"], name))
     module.random = _overlay(numpy.random, _from_random)
     return module

@@ -17,8 +17,10 @@ _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 
 
 def _is_redirected(name: str, importer: dict[str, Any]) -> bool:
-    if name != "numpy" and not name.startswith("numpy."):
-        return False
+    return name.partition(".")[0] == "numpy" and _is_own(importer)
+
+
+def _is_own(importer: dict[str, Any]) -> bool:
     package, file = str(importer.get("__name__")).partition(".")[0], importer.get("__file__")
     if package in ("__main__", "__mp_main__"):
         return True
@@ -35,8 +37,11 @@ def _import_statement(
     name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
 ) -> Any:
     module = _import(name, globals, locals, fromlist, level)
-    if level == 0 and _is_redirected(name, globals or sys._getframe(1).f_globals):
-        return _stand_in_for(name if fromlist else "numpy")
+    importer = globals or sys._getframe(1).f_globals
+    if level == 0 and _is_redirected(name, importer):
+        module = _stand_in_for(name if fromlist else "numpy")
+    if "pandas" in sys.modules and "plait.np._trial" in sys.modules and _is_own(importer):
+        _import_module("plait.np._trial.hooks").adapt_pandas()
     return module
 
 
