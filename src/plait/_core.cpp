@@ -40,8 +40,8 @@ NB_MODULE(_core, module) {
     bind(module);
   }
 
-  for (auto bind :
-       {bind_values, np::bind_scalars, np::bind_host_data, np::bind_adapters, np::bind_indexing}) {
+  for (auto bind : {bind_values, np::bind_scalars, np::bind_host_data, np::bind_adapters,
+                    np::bind_indexing, np::bind_masks, np::bind_slots}) {
     bind(module);
   }
 

@@ -1,6 +1,5 @@
 """The methods that mean the same for the arrays of `nd` and of `np`."""
 
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -9,7 +8,7 @@ from plait import _core
 from plait.arrays._exporting import Interchange
 from plait.arrays._multiprocessing import send_failures_of
 from plait.engine._context import Context, cpu
-from plait.engine._errors import ArgumentError, ArgumentTypeError
+from plait.engine._errors import ArgumentError
 
 HostArray = np.ndarray[Any, Any]
 
@@ -62,14 +61,6 @@ class Common(Interchange, _core.Readable, _Array):
     def tolist(self) -> Any:
         """The values as nested lists."""
         return self.asnumpy().tolist()
-
-    def __len__(self) -> int:
-        if not self.shape:
-            raise ArgumentTypeError("an array with no axes has no length")
-        return self.shape[0]
-
-    def __iter__(self) -> Iterator[Self]:
-        return map(self.__getitem__, range(len(self)))
 
     def __copy__(self) -> Self:
         duplicate: Self = self.copy()

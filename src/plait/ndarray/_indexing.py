@@ -1,6 +1,6 @@
 """Advanced indexing: keys that contain arrays, lists or masks. The core handles basic keys."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +9,6 @@ from plait.arrays._array import HostArray, NDArray
 from plait.arrays._host import as_numbers, copy_from_host
 from plait.engine._errors import ArgumentTypeError, BoundsError
 from plait.ops.core.dtypes import DType, bool_, float64, int64
-from plait.ops.core.specs import Shape
 from plait.ops.dispatch.binding import bind
 from plait.ops.library.indexing import indexing
 from plait.ops.library.shape import copies
@@ -17,16 +16,6 @@ from plait.ops.library.shape import copies
 _take_points = bind(indexing.take_points, NDArray)
 _put_points = bind(indexing.put_points, NDArray)
 _assign = bind(copies.assign, NDArray)
-
-
-class Selection(NamedTuple):
-    """The view that a key's basic parts select, and the points in it that its arrays select."""
-
-    view: NDArray
-    indices: list[NDArray]
-    axes: Shape
-    labels: Shape
-    position: int
 
 
 def _get(array: NDArray, key: object) -> Any:
@@ -50,39 +39,21 @@ get_item = _core.make_indexer("index", False, bind(copies.selection, NDArray), _
 set_item = _core.make_indexer("assign", True, _assign, assign)
 
 
-def select(array: NDArray, key: object) -> Selection:
+def select(array: NDArray, key: object) -> tuple[Any, ...]:
+    """The arguments of `take_points`. See `Points` in arrays/native/indexer.h."""
     items = [_normalise(item) for item in (key if isinstance(key, tuple) else (key,))]
     ellipsis_axes = array.ndim - sum(map(axes_consumed, items))
     if ellipsis_axes < 0:
         raise BoundsError(
             f"index: {array.ndim - ellipsis_axes} indices are too many for shape {array.shape}"
         )
-
-    basic: list[object] = []
-    indices: list[NDArray] = []
-    axes: list[int] = []
-    labels: list[int] = []
-    advanced: list[tuple[int, int]] = []  # each one's position in the key and in the view
-    axis = view_axis = 0
-    for place, item in enumerate(items):
-        consumed = ellipsis_axes if item is Ellipsis else axes_consumed(item)
+    parts: list[object] = []
+    axis = 0
+    for item in items:
         is_array = isinstance(item, NDArray | np.ndarray)
-        if is_array or isinstance(item, int):
-            advanced.append((place, view_axis))
-        if is_array:
-            basic += [slice(None)] * consumed
-            indices += _index_arrays(item, array, axis)
-            axes += range(view_axis, view_axis + consumed)
-            labels += range(axis, axis + consumed)
-        else:
-            basic.append(item)
-        axis += consumed
-        view_axis += 1 if item is None else 0 if isinstance(item, int) else consumed
-
-    # As in NumPy, the new axes go first unless the arrays and integers are adjacent.
-    adjacent = advanced and advanced[-1][0] - advanced[0][0] == len(advanced) - 1
-    view = _core.select(array, tuple(basic))
-    return Selection(view, indices, tuple(axes), tuple(labels), advanced[0][1] if adjacent else 0)
+        parts += _index_arrays(item, array, axis) if is_array else [item]
+        axis += ellipsis_axes if item is Ellipsis else axes_consumed(item)
+    return _core.select_points(array, tuple(parts))
 
 
 def _normalise(item: object) -> Any:

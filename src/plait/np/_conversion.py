@@ -188,10 +188,13 @@ def host_numbers(
 
 def true_positions(mask: Any, context: Context) -> Array:
     """`flatnonzero` of an array of bools, Plait's or NumPy's, on `context`. It waits for `mask`."""
+    is_there = isinstance(mask, Common) and mask.context is context
+    if is_there and (positions := _core.true_positions(mask)) is not None:
+        return positions
     snapshot = mask.asnumpy() if isinstance(mask, Common) else numpy.array(mask, order="C")
     if context.device_type == "gpu":
-        return asarray(_core.true_positions(snapshot, cpu()), device=context)
-    return _core.true_positions(snapshot, context)
+        return asarray(_core.positions_in_snapshot(snapshot, cpu()), device=context)
+    return _core.positions_in_snapshot(snapshot, context)
 
 
 def _check_not_masked(source: ArrayLike, what: str) -> None:

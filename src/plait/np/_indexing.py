@@ -6,7 +6,6 @@ import numpy
 
 from plait import _core
 from plait.arrays._array import NDArray
-from plait.engine._context import Context
 from plait.engine._errors import BoundsError, named
 from plait.ndarray import _indexing as nd_indexing
 from plait.np._array import Array, ndarray
@@ -14,7 +13,7 @@ from plait.np._conversion import arrays_in, asarray, host_numbers, is_number, tr
 from plait.np._operators import op
 from plait.np.rules import arranging, creation
 from plait.ops.core.complex_numbers import check_keeps_imaginary
-from plait.ops.core.dtypes import DType, bool_, int64
+from plait.ops.core.dtypes import bool_, int64
 from plait.ops.core.gradients import as_class, spec_of
 from plait.ops.core.specs import check_assignable
 from plait.ops.dispatch.binding import bind
@@ -44,8 +43,8 @@ def _set(array: ndarray, key: Any, value: Any) -> None:
         # Every selected position gets the same value, so there is no need to wait for the mask.
         with named("np.assign"):
             check_assignable(value.shape, array.shape[key.ndim :])
-        mask = _converted(key, bool_, array.context)[(..., *[None] * (array.ndim - key.ndim))]
-        value = _converted(value, array.dtype, array.context)
+        mask = asarray(key, bool_, device=array.context)[(..., *[None] * (array.ndim - key.ndim))]
+        value = asarray(value, array.dtype, device=array.context)
         op.where(mask, value.reshape(()) if value.size == 1 else value, array, array)
     elif is_mask and (key.ndim == 1 or spec_of(array).is_contiguous):  # so that `rows` is a view
         rows = array.reshape(key.size, *array.shape[key.ndim :])
@@ -58,14 +57,7 @@ def _set(array: ndarray, key: Any, value: Any) -> None:
 _writer = _core.make_indexer("np.assign", True, bind(creation.assign, ndarray), _set)
 
 get_item = _core.make_getter("np.index", _take_points, _get)
-set_item = _core.make_setter("np.assign", _writer)
-
-
-def _converted(source: Any, dtype: DType, context: Context) -> Array:
-    """`asarray`, without the microseconds that it takes to find that nothing needs doing."""
-    if type(source) is ndarray and source.dtype == dtype and source.context is context:
-        return source
-    return asarray(source, dtype, device=context)
+set_item = _core.make_setter("np.assign", _put_points, _writer)
 
 
 def _is_leading_mask(key: Any, array: ndarray) -> bool:

@@ -50,6 +50,7 @@ def add_to_ndarray(functions: Mapping[str, Callable[..., Any]]) -> None:
         setattr(ndarray, name, member)
         if name.startswith("__i") and (plain := members.get(f"__{name[3:]}")):
             setattr(Scalar, name, _core.make_augmented(plain._operator.name, plain, member))
+    _core.install_slots()
 
 
 def _sort(self: ndarray, axis: int = -1, kind: Any = None, *, stable: Any = None) -> None:

@@ -1,4 +1,10 @@
-"""The classes of the results that NumPy gives as scalars. See also native/scalars.h."""
+"""The classes of the results that NumPy gives as scalars. See also native/scalars.h.
+
+They cannot derive from `float` or from NumPy's scalar classes, since C code reads the value of those
+straight from the object, and a pending scalar has none. That includes the abstract classes: with
+`numpy.floating` as a base, `numpy.asarray(s)` has dtype object and `numpy.float32(2) * s` crashes.
+Instead `__class__` names NumPy's class, which `isinstance` believes and C's type checks do not.
+"""
 
 import math
 import numbers
@@ -10,6 +16,7 @@ import numpy
 from plait import _core
 from plait.autograd._graph import is_variable
 from plait.engine._context import cpu
+from plait.engine._errors import ArgumentTypeError
 from plait.np._array import ndarray
 from plait.np.rules import creation
 from plait.ops.core.dtypes import ALL_DTYPES, float64
@@ -22,6 +29,7 @@ class Scalar(ndarray):
     """One number, which may not be computed yet. `+=` gives a new one, as it does in NumPy."""
 
     __slots__ = ()
+    __class__ = property(_core.apparent_class)  # type: ignore[assignment]
     __iter__ = None  # type: ignore[assignment]
     item = _core.Readable.item  # it takes no position, and runs no Python
 
@@ -39,6 +47,13 @@ class Scalar(ndarray):
     def to_numpy(self) -> Any:
         """NumPy's scalar of the same value."""
         return self.asscalar()
+
+    def __conform__(self, protocol: object) -> Any:
+        """What `sqlite3` stores."""
+        return self.item() if getattr(protocol, "__module__", None) == "sqlite3" else None
+
+    def __dir__(self) -> list[str]:
+        return dir(type(self))
 
     def __getitem__(self, key: Any, /) -> Any:
         return as_array(self)[key]
@@ -101,6 +116,17 @@ class IntegerScalar(_Number):
 
 class FloatScalar(_Number):
     __slots__ = ()
+
+    def hex(self) -> str:
+        """As `float.hex`."""
+        return float(self).hex()
+
+    def _check_index(self) -> None:
+        """Functions such as `time.sleep` ask for an integer if they are not given a real float."""
+        raise ArgumentTypeError(
+            f"only one integer can be an index, not a {self._dtype} scalar. Where Python's own "
+            "float is needed, pass float(s)"
+        )
 
 
 class WeakFloat(FloatScalar):

@@ -133,6 +133,37 @@ nb::object select(nb::handle self, PyObject* const& key) {
   return view;
 }
 
+Points::Points(nb::handle array, Items items) {
+  const Layout& layout = *Array::from(array)->layout;
+  const size_t unnamed = layout.shape.size() - count_named_axes(items, layout);
+  static const nb::handle colon = PySlice_New(nullptr, nullptr, nullptr);
+  const nb::object basic = checked(PyTuple_New(std::ssize(items)));
+  size_t axis = 0, view_axis = 0, advanced = 0, first_place = 0, last_place = 0, first_axis = 0;
+  bool is_whole = true;
+  for (size_t place = 0; place < items.size(); ++place) {
+    PyObject* item = items[place];
+    const bool is_array = Array::from(item), is_single = !is_array && is_integer(item);
+    if (is_array || is_single) {
+      if (advanced++ == 0) first_place = place, first_axis = view_axis;
+      last_place = place;
+    }
+    if (is_array) {
+      indices.append(nb::handle(item));
+      axes.append(view_axis);
+      labels.append(axis);
+      item = colon.ptr();
+    }
+    PyTuple_SET_ITEM(basic.ptr(), place, Py_NewRef(item));
+    is_whole &= item == Py_Ellipsis || is_bare_colon(item);
+    axis += item == Py_Ellipsis ? unnamed : item != Py_None;
+    view_axis += item == Py_Ellipsis ? unnamed : !is_single;
+  }
+  view = is_whole ? nb::borrow(array) : select(array, basic.ptr());
+  if (!view.is_valid()) throw nb::value_error("not a key of basic parts and arrays");
+  // As in NumPy, the new axes go first unless the arrays and integers are adjacent.
+  position = nb::int_(last_place - first_place + 1 == advanced ? first_axis : 0);
+}
+
 namespace {
 
 // A value that needs no converting.
@@ -178,6 +209,11 @@ void bind_indexers(nb::module_& module) {
                                                                         std::move(otherwise)));
       });
   module.def("bad_index_message", bad_index_message);
+  module.def("select_points", [](nb::handle array, nb::tuple key) {
+    if (!Array::from(array)) throw nb::type_error("expected an array");
+    const Points points(array, {PySequence_Fast_ITEMS(key.ptr()), key.size()});
+    return nb::make_tuple(points.view, points.indices, points.axes, points.labels, points.position);
+  });
   module.def("select", [](nb::handle array, nb::tuple key) {
     nb::object view = select(array, key.ptr());
     if (!view.is_valid()) throw nb::value_error("not a basic key");

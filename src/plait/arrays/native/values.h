@@ -1,6 +1,7 @@
 // Reading one element on the caller's thread, with no task, when nothing queued can change it.
 #pragma once
 
+#include <array>
 #include <cstring>
 #include <optional>
 
@@ -12,6 +13,19 @@ namespace plait {
 
 inline bool is_real(DType dtype) { return dtype <= DType::float64; }
 inline bool is_integral(DType dtype) { return !is_real(dtype) && dtype < DType::boolean; }
+
+// As `dtype_from`, without the checks that a layout's dtype has passed.
+inline DType dtype_in(const Layout& layout) {
+  static constexpr auto kByNumber = [] {
+    constexpr int numbers[] = {NPY_FLOAT16, NPY_FLOAT32, NPY_FLOAT64,   NPY_INT8,      NPY_INT16,
+                               NPY_INT32,   NPY_INT64,   NPY_UINT8,     NPY_UINT16,    NPY_UINT32,
+                               NPY_UINT64,  NPY_BOOL,    NPY_COMPLEX64, NPY_COMPLEX128};
+    std::array<DType, NPY_NTYPES_LEGACY> dtypes{};
+    for (size_t i = 0; i < std::size(numbers); ++i) dtypes[numbers[i]] = DType(i);
+    return dtypes;
+  }();
+  return kByNumber[reinterpret_cast<PyArray_Descr*>(layout.dtype.ptr())->type_num];
+}
 
 // One value of any dtype but a complex one, widened without loss. A uint64 has its bits in
 // `integer`.

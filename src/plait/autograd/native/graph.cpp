@@ -250,6 +250,7 @@ nb::object make_origin(nb::handle node, size_t position) {
 
 void set_origin(Array& array, nb::object origin) {
   array.recorded_writes = array.base_or_self().recorded_writes;
+  if (!PyObject_GC_IsTracked(&array.ob_base)) PyObject_GC_Track(&array);  // a scalar may not be yet
   Py_XSETREF(array.origin, origin.release().ptr());
 }
 

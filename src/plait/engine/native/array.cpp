@@ -72,6 +72,7 @@ void dealloc(PyObject* self) {
 int set_origin(PyObject* self, PyObject* origin, void*) {
   Array& array = array_of(self);
   array.recorded_writes = array.base_or_self().recorded_writes;
+  if (!PyObject_GC_IsTracked(self)) PyObject_GC_Track(self);  // a scalar may not be yet
   Py_XSETREF(array.origin, origin == Py_None ? nullptr : Py_XNewRef(origin));
   return 0;
 }

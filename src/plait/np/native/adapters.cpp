@@ -224,7 +224,7 @@ class Adapter final : public Callable {
       set_class(result, lent.ndarray);
       return result;
     }
-    const DType dtype = dtype_from(layout.dtype);
+    const DType dtype = dtype_in(layout);
     const auto is_source = [&](PyObject* value) { return shares_storage(result.ptr(), value); };
     if (std::ranges::any_of(values, is_source)) result = copy_of(result.ptr());
     const auto is_weak = [](PyObject* each) {

@@ -48,7 +48,7 @@ bool apply_to_integers(Operation operation, DType dtype, int64_t& a, int64_t b) 
   const uint64_t x = a, y = b;
   const bool is_huge = dtype == DType::uint64 && a < 0;
   const bool is_logical = bitwise_and <= operation && operation <= bitwise_xor;
-  if (dtype == DType::boolean && !is_logical) return false;
+  if (dtype == DType::boolean && !is_logical && operation != invert) return false;
   switch (operation) {
     case add: a = x + y; break;
     case subtract: a = x - y; break;
@@ -57,6 +57,7 @@ bool apply_to_integers(Operation operation, DType dtype, int64_t& a, int64_t b) 
     case bitwise_or: a = x | y; break;
     case bitwise_xor: a = x ^ y; break;
     case negative: a = -x; break;
+    case invert: a = dtype == DType::boolean ? !x : ~x; break;
     case absolute: a = a < 0 && !is_huge ? -x : x; break;
     case left_shift:
     case right_shift:
@@ -75,8 +76,8 @@ bool apply_to_integers(Operation operation, DType dtype, int64_t& a, int64_t b) 
   return true;
 }
 
-// Leaves the result in `a`.
-bool apply(Operation operation, Element& a, Element b) {
+// Leaves the result in `a`. Copying an Element that was just filled in would stall on its stores.
+bool apply(Operation operation, Element& a, Element& b) {
   DType dtype = common_dtype(a, b);
   const bool are_integers = !is_real(a.dtype) && !is_real(b.dtype);
   if (are_integers && is_real(dtype)) return false;  // uint64 with a signed integer
@@ -110,7 +111,7 @@ Operation operation_named(std::string_view name) {
       PLAIT_ENTRY(left_shift),  PLAIT_ENTRY(right_shift),   PLAIT_ENTRY(equal),
       PLAIT_ENTRY(not_equal),   PLAIT_ENTRY(less),          PLAIT_ENTRY(less_equal),
       PLAIT_ENTRY(greater),     PLAIT_ENTRY(greater_equal), PLAIT_ENTRY(negative),
-      PLAIT_ENTRY(absolute),    PLAIT_ENTRY(sqrt)};
+      PLAIT_ENTRY(absolute),    PLAIT_ENTRY(invert),        PLAIT_ENTRY(sqrt)};
 #undef PLAIT_ENTRY
   const auto found = operations.find(name);
   return found == operations.end() ? none : found->second;

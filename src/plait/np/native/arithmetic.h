@@ -31,6 +31,7 @@ enum class Operation : uint8_t {
   // Of one.
   negative,
   absolute,
+  invert,
   sqrt,
 };
 

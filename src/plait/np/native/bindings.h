@@ -9,5 +9,7 @@ void bind_scalars(nb::module_& module);
 void bind_host_data(nb::module_& module);
 void bind_adapters(nb::module_& module);
 void bind_indexing(nb::module_& module);
+void bind_masks(nb::module_& module);
+void bind_slots(nb::module_& module);
 
 }  // namespace plait::np

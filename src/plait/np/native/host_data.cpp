@@ -1,7 +1,5 @@
 #include "np/native/host_data.h"
 
-#include <numeric>
-
 #include "engine/native/out_of_memory.h"
 #include "np/native/bindings.h"
 #include "ops/dispatch/native/function.h"
@@ -14,22 +12,6 @@ constexpr size_t kMostListed = 4096;
 constexpr int64_t kMostBytes = 1 << 20;
 
 bool is_list(PyObject* object) { return PyList_CheckExact(object) || PyTuple_CheckExact(object); }
-
-// It has no memory yet.
-nb::object fresh_array(const Dims& shape, DType dtype, nb::handle context) {
-  const nb::handle descriptor = numpy_dtype(dtype);
-  Dims strides(shape.size());
-  int64_t stride = PyDataType_ELSIZE(reinterpret_cast<PyArray_Descr*>(descriptor.ptr()));
-  for (size_t axis = shape.size(); axis-- > 0; stride *= shape[axis]) strides[axis] = stride;
-  const LayoutRef layout = Layout::get(shape, strides, descriptor, context);
-  wait_for_memory(Variable::pool_bytes_for(layout->bytes()));
-  return Array::fresh(reinterpret_cast<PyObject*>(lent.ndarray), *layout);
-}
-
-nb::object allocate(const Dims& shape, DType dtype, nb::handle context) {
-  nb::object array = fresh_array(shape, dtype, context);
-  return Array::from(array)->variable->try_allocate() ? array : nb::object();
-}
 
 nb::object from_numpy(PyArrayObject* source, std::optional<DType> wanted, nb::handle context) {
   const std::optional<DType> dtype = find_dtype(PyArray_DESCR(source));
@@ -129,13 +111,15 @@ nb::object from_lists(PyObject* source, std::optional<DType> dtype, nb::handle c
   return result;
 }
 
-// `np.array` or `np.asarray`, given a source and perhaps a dtype. Any other call goes to Python.
+// `np.array` or `np.asarray`, given a source and perhaps a dtype and a context. Any other call goes
+// to Python.
 class Creator final : public Callable {
  public:
   Creator(nb::object otherwise, bool copies) : otherwise_(std::move(otherwise)), copies_(copies) {}
 
   nb::object call(const RawCall& raw, const Modes& modes) const override {
-    nb::object result = raw.positional > 0 && raw.size() <= 2 ? create(raw, modes) : nb::object();
+    nb::object result =
+        raw.positional == 1 || raw.positional == 2 ? create(raw, modes) : nb::object();
     if (result.is_valid()) return result;
     return vectorcall(otherwise_, raw.args, raw.positional, raw.keywords);
   }
@@ -143,16 +127,22 @@ class Creator final : public Callable {
  private:
   nb::object create(const RawCall& raw, const Modes& modes) const {
     std::optional<DType> dtype;
-    if (raw.size() == 2) {
-      const bool is_dtype =
-          raw.positional == 2 || PLAIT_NAME(dtype).is(PyTuple_GET_ITEM(raw.keywords, 0));
-      if (!is_dtype || !(dtype = read_dtype(raw.args[1]))) return {};
+    nb::handle context;
+    for (size_t i = 1; i < raw.size(); ++i) {
+      PyObject* name = i < raw.positional ? PLAIT_NAME(dtype).ptr()
+                                          : PyTuple_GET_ITEM(raw.keywords, i - raw.positional);
+      if (PLAIT_NAME(device).is(name) && nb::isinstance<Device>(raw.args[i])) {
+        context = raw.args[i];
+      } else if (!PLAIT_NAME(dtype).is(name) || dtype || !(dtype = read_dtype(raw.args[i]))) {
+        return {};
+      }
     }
     PyObject* source = raw.args[0];
     const Array* array = Array::from(source);
-    if (!array) return from_host(source, dtype, {}, modes);
+    if (!array) return from_host(source, dtype, context, modes);
     const bool is_as_asked = !copies_ && Py_TYPE(source) == lent.ndarray &&
-                             (!dtype || array->layout->dtype.is(numpy_dtype(*dtype)));
+                             (!dtype || array->layout->dtype.is(numpy_dtype(*dtype))) &&
+                             (!context || context.is(array->layout->context));
     return is_as_asked ? nb::borrow(source) : nb::object();
   }
 
@@ -173,46 +163,22 @@ class Creator final : public Callable {
   bool copies_;
 };
 
-// Masks are often sparse or in long runs, which counting a block at a time finds quickly.
-void find_true(const uint8_t* mask, int64_t size, int64_t* positions, int64_t total) {
-  constexpr int64_t kBlock = 64;
-  const int64_t* const end = positions + total;
-  for (int64_t at = 0; at < size; at += kBlock) {
-    const int64_t length = std::min(kBlock, size - at);
-    uint8_t count = 0;
-    for (int64_t i = 0; i < length; ++i) count += mask[at + i] != 0;
-    if (count == length) {
-      std::iota(positions, positions + length, at);
-      positions += length;
-    } else if (count > 0) {
-      // A branch on each bool would be mispredicted. The last block stops at its last true one.
-      int64_t stop = at + length;
-      while (positions + count == end && !mask[stop - 1]) --stop;
-#pragma GCC unroll 8
-      for (int64_t i = at; i < stop; ++i) {
-        *positions = i;
-        positions += mask[i] != 0;
-      }
-    }
-  }
-}
-
-// `flatnonzero` of a contiguous NumPy array of bools, which no other thread may change.
-nb::object true_positions(nb::handle source, nb::handle host_context) {
-  auto* mask = reinterpret_cast<PyArrayObject*>(source.ptr());
-  if (!PyArray_Check(source.ptr()) || !PyArray_ISBOOL(mask) || !PyArray_IS_C_CONTIGUOUS(mask)) {
-    throw nb::type_error("expected a contiguous NumPy array of bools");
-  }
-  Dims shape;
-  shape.push_back(PyArray_CountNonzero(mask));
-  nb::object positions = fresh_array(shape, DType::int64, host_context);
-  allocate_or_refuse(*Array::from(positions)->variable);
-  find_true(static_cast<const uint8_t*>(PyArray_DATA(mask)), PyArray_SIZE(mask),
-            reinterpret_cast<int64_t*>(data_of(positions)), shape[0]);
-  return positions;
-}
-
 }  // namespace
+
+nb::object fresh_array(const Dims& shape, DType dtype, nb::handle context) {
+  const nb::handle descriptor = numpy_dtype(dtype);
+  Dims strides(shape.size());
+  int64_t stride = PyDataType_ELSIZE(reinterpret_cast<PyArray_Descr*>(descriptor.ptr()));
+  for (size_t axis = shape.size(); axis-- > 0; stride *= shape[axis]) strides[axis] = stride;
+  const LayoutRef layout = Layout::get(shape, strides, descriptor, context);
+  wait_for_memory(Variable::pool_bytes_for(layout->bytes()));
+  return Array::fresh(reinterpret_cast<PyObject*>(lent.ndarray), *layout);
+}
+
+nb::object allocate(const Dims& shape, DType dtype, nb::handle context) {
+  nb::object array = fresh_array(shape, dtype, context);
+  return Array::from(array)->variable->try_allocate() ? array : nb::object();
+}
 
 nb::object from_host(PyObject* source, std::optional<DType> dtype, nb::handle context,
                      const Modes& modes) {
@@ -224,7 +190,6 @@ nb::object from_host(PyObject* source, std::optional<DType> dtype, nb::handle co
 }
 
 void bind_host_data(nb::module_& module) {
-  module.def("true_positions", true_positions);
   module.def("make_creator", [](nb::str name, nb::object otherwise, bool copies) {
     return make_function(std::move(name), std::make_unique<Creator>(std::move(otherwise), copies));
   });

@@ -1,4 +1,5 @@
-// What `plait.np` adds to the indexer: scalars as results and in keys, and one array as the key.
+// What `plait.np` adds to the indexer: scalars as results and in keys, and the usual keys with
+// arrays in them. Python takes the other keys, and reports what is wrong with a bad one.
 //
 // An integer scalar in a key is an integer. A key that gives a view must wait for it. An element or
 // an assignment need not, so those go to the operators that take arrays of indices, unless all is
@@ -6,6 +7,7 @@
 #include "arrays/native/indexer.h"
 #include "np/native/bindings.h"
 #include "np/native/host_data.h"
+#include "np/native/masks.h"
 #include "ops/dispatch/native/function.h"
 #include "ops/dispatch/native/numbers.h"
 
@@ -63,16 +65,25 @@ bool names_one_element(Items items, size_t rank) {
          std::ranges::count(items, Py_None) == 0;
 }
 
+bool is_advanced(PyObject* item) { return !is_basic(item) || is_integer_scalar(item); }
+
+// How many axes are left for an ellipsis if each other part takes one. Nothing for a bad key.
+std::optional<size_t> count_unnamed_axes(const Layout& layout, Items items) {
+  const auto ellipses = std::ranges::count(items, Py_Ellipsis);
+  const size_t named = items.size() - ellipses - std::ranges::count(items, Py_None);
+  if (named > layout.shape.size() || ellipses > 1) return {};
+  return layout.shape.size() - named;
+}
+
 // Whether each integer scalar in a basic key is ready and in range.
 bool are_ready(const Layout& layout, Items items, const Modes& modes) {
-  const auto is_named = [](PyObject* item) { return item != Py_None && item != Py_Ellipsis; };
-  const size_t named = std::ranges::count_if(items, is_named);
-  if (named > layout.shape.size() || std::ranges::count(items, Py_Ellipsis) > 1) return false;
+  const std::optional<size_t> unnamed = count_unnamed_axes(layout, items);
+  if (!unnamed) return false;
   size_t axis = 0;
   for (PyObject* item : items) {
     if (is_integer_scalar(item) && ready_position(item, layout.shape[axis], modes) < 0)
       return false;
-    axis += item == Py_Ellipsis ? layout.shape.size() - named : is_named(item);
+    axis += item == Py_Ellipsis ? *unnamed : item != Py_None;
   }
   return true;
 }
@@ -88,6 +99,44 @@ nb::object with_integers(Items items) {
   return key;
 }
 
+// An array, a list or a NumPy array as an array of integers or bools on `context`, or null.
+nb::object as_key_array(PyObject* item, nb::handle context, const Modes& modes) {
+  nb::object result = nb::borrow(item);
+  if (PyList_CheckExact(item) || PyArray_CheckExact(item)) {
+    if (PyArray_CheckExact(item) && PyArray_ISUNSIGNED(reinterpret_cast<PyArrayObject*>(item))) {
+      return {};
+    }
+    result = from_host(item, {}, context, modes);
+  }
+  const Array* array = result.is_valid() ? Array::from(result) : nullptr;
+  const bool is_usable = array && array->layout->context.is(context) &&
+                         (is_integral(dtype_in(*array->layout)) || is_mask(array));
+  return is_usable ? result : nb::object();
+}
+
+// For a key of basic parts, arrays of integers, and masks of one axis, which it waits for.
+std::optional<Points> find_points(PyObject* self, Items items, const Modes& modes) {
+  const Layout& layout = *Array::from(self)->layout;
+  const std::optional<size_t> unnamed = count_unnamed_axes(layout, items);
+  if (!unnamed || std::ranges::none_of(items, is_advanced)) return {};
+  nb::list parts;
+  size_t axis = 0;
+  for (PyObject* item : items) {
+    nb::object part =
+        is_advanced(item) ? as_key_array(item, layout.context, modes) : nb::borrow(item);
+    if (const Array* mask = part.is_valid() ? Array::from(part) : nullptr; is_mask(mask)) {
+      const Dims& shape = mask->layout->shape;
+      if (shape.size() > 1 || shape[0] != layout.shape[axis]) return {};
+      part = true_positions(*mask, modes);
+    }
+    if (!part.is_valid()) return {};
+    parts.append(part);
+    axis += item == Py_Ellipsis ? *unnamed : item != Py_None;
+  }
+  return std::optional<Points>(std::in_place, self,
+                               Items(PySequence_Fast_ITEMS(parts.ptr()), parts.size()));
+}
+
 // `ndarray.__getitem__`.
 class Getter final : public Callable {
  public:
@@ -101,7 +150,7 @@ class Getter final : public Callable {
     const Items items = items_of(raw.args[1]);
     if (const char* address = find_element(*array, items, Mode::read, modes)) {
       // Making the scalar may let another thread write.
-      const DType dtype = dtype_from(layout.dtype);
+      const DType dtype = dtype_in(layout);
       const auto copy = [dtype](void* to, const void* from) {
         if (is_complex(dtype)) return void(std::memcpy(to, from, itemsize_of(dtype)));
         with_type(dtype, [&]<class T>() { std::memcpy(to, from, sizeof(T)); });
@@ -117,7 +166,7 @@ class Getter final : public Callable {
     nb::object result = read(*array, raw, items, modes);
     const bool has_axes = Array::from(result)->layout->shape.size() > 0;
     if (!has_axes && std::ranges::count(items, Py_Ellipsis) == 0) {
-      set_class(result, scalar_class(dtype_from(layout.dtype)));
+      set_class(result, scalar_class(dtype_in(layout)));
     }
     return result;
   }
@@ -134,39 +183,26 @@ class Getter final : public Callable {
                            (rank == 0 && std::ranges::count(items, Py_Ellipsis));
       return is_view ? view : copy_of(view.ptr());
     }
-    const nb::object indices =
-        rank > 0 ? as_indices(key, array.layout->context, modes) : nb::object();
-    if (!indices.is_valid()) return vectorcall(otherwise_, raw.args, 2, nullptr);
-    const nb::tuple listed = nb::make_tuple(indices);
-    PyObject* const args[] = {self, listed.ptr(), first_axis_.ptr(), first_axis_.ptr(),
-                              PyTuple_GET_ITEM(first_axis_.ptr(), 0)};
+    if (const Array* mask = Array::from(key); is_mask(mask)) {
+      if (nb::object result = read_masked(array, *mask, modes); result.is_valid()) return result;
+    }
+    const std::optional<Points> points = find_points(self, items, modes);
+    if (!points) return vectorcall(otherwise_, raw.args, 2, nullptr);
+    PyObject* const args[] = {points->view.ptr(), points->indices.ptr(), points->axes.ptr(),
+                              points->labels.ptr(), points->position.ptr()};
     return body_of(take_points_).call({args, std::size(args), nullptr}, modes);
   }
 
-  // The key as an array of integers on `context`, or null.
-  static nb::object as_indices(PyObject* key, nb::handle context, const Modes& modes) {
-    nb::object indices = nb::borrow(key);
-    if (PyList_CheckExact(key) || PyArray_CheckExact(key)) {
-      if (PyArray_CheckExact(key) && !PyArray_ISSIGNED(reinterpret_cast<PyArrayObject*>(key))) {
-        return {};
-      }
-      indices = from_host(key, {}, context, modes);
-    }
-    const Array* array = indices.is_valid() ? Array::from(indices) : nullptr;
-    const bool is_usable = array && array->layout->context.is(context) &&
-                           is_integral(dtype_from(array->layout->dtype));
-    return is_usable ? indices : nb::object();
-  }
-
   nb::object take_points_, otherwise_;
-  nb::tuple first_axis_ = nb::make_tuple(0);
 };
 
 // `ndarray.__setitem__`.
 class Setter final : public Callable {
  public:
-  explicit Setter(nb::object indexer)
-      : indexer_(std::move(indexer)), indexer_body_(body_of(indexer_)) {}
+  Setter(nb::object put_points, nb::object indexer)
+      : put_points_(std::move(put_points)),
+        indexer_(std::move(indexer)),
+        indexer_body_(body_of(indexer_)) {}
 
   nb::object call(const RawCall& raw, const Modes& modes) const override {
     const Array* array = raw.positional == 3 && !raw.keywords ? Array::from(raw.args[0]) : nullptr;
@@ -182,7 +218,7 @@ class Setter final : public Callable {
       // `x[...] = x` is no write, so an element of the same storage is left to the indexer.
       const Array* source = Array::from(value);
       if (!(source && source->variable == array->variable) &&
-          read_element(value, modes, context, element) && cast(element, dtype_from(layout.dtype))) {
+          read_element(value, modes, context, element) && cast(element, dtype_in(layout))) {
         element.store(address);
         array->variable->count_write("np.assign");
         ++callers.ran_inline;
@@ -192,18 +228,55 @@ class Setter final : public Callable {
 
     nb::object key = nb::borrow(raw.args[1]), converted = nb::borrow(value);
     if (PyList_CheckExact(value) || PyTuple_CheckExact(value) || PyArray_CheckExact(value)) {
-      nb::object made = from_host(value, dtype_from(layout.dtype), layout.context, modes);
+      nb::object made = from_host(value, dtype_in(layout), layout.context, modes);
       if (made.is_valid()) converted = std::move(made);
     }
     if (!repeats && has_integer_scalars(items) && are_ready(layout, items, modes) &&
         can_write_through_view(*array, Array::from(converted))) {
       key = with_integers(items);
+    } else if (put(*array, raw, converted.ptr(), modes)) {
+      return nb::none();
     }
     PyObject* const args[] = {raw.args[0], key.ptr(), converted.ptr()};
     return indexer_body_.call({args, 3, nullptr}, modes);
   }
 
  private:
+  // For a key with arrays in it. Returns false to decline.
+  bool put(const Array& array, const RawCall& raw, PyObject* value, const Modes& modes) const {
+    const Layout& layout = *array.layout;
+    PyObject* const key = raw.args[1];
+    const Items items = items_of(key);
+    if (std::ranges::none_of(items, is_advanced)) return false;
+    // A mask by itself is not always waited for, which Python decides.
+    if (const Array* mask = Array::from(key); is_mask(mask)) {
+      return write_masked(array, *mask, value, modes);
+    }
+    if (PyArray_Check(key) && PyArray_ISBOOL(reinterpret_cast<PyArrayObject*>(key))) return false;
+    // The gradient of `put_points` needs the arrays of `nd`.
+    if (modes.recording || layout.device->is_gpu) return false;
+
+    nb::object source = nb::borrow(value);
+    nb::handle context = layout.context;
+    if (const Array* given = Array::from(value)) {
+      const bool keeps_imaginary =
+          !is_complex(dtype_in(*given->layout)) || is_complex(dtype_in(layout));
+      if (!keeps_imaginary || !context.is(given->layout->context)) return false;
+    } else {
+      Element element;
+      if (!read_element(value, modes, context, element) || !cast(element, dtype_in(layout))) {
+        return false;
+      }
+      source = scalar_from(element, context);
+    }
+    const std::optional<Points> points = find_points(raw.args[0], items, modes);
+    if (!points) return false;
+    PyObject* const args[] = {points->view.ptr(), source.ptr(),         points->indices.ptr(),
+                              points->axes.ptr(), points->labels.ptr(), points->position.ptr()};
+    body_of(put_points_).call({args, std::size(args), nullptr}, modes);
+    return true;
+  }
+
   // A scatter that is skipped fails the whole array, and a write to a view only its part. So the
   // view is for a write that cannot be skipped, and for the end of `x[i] += y`.
   static bool can_write_through_view(const Array& array, const Array* value) {
@@ -211,7 +284,7 @@ class Setter final : public Callable {
     return ready_data(array, Mode::update) && (!value || ready_data(*value));
   }
 
-  nb::object indexer_;
+  nb::object put_points_, indexer_;
   const Callable& indexer_body_;
 };
 
@@ -222,8 +295,9 @@ void bind_indexing(nb::module_& module) {
     return make_function(std::move(name),
                          std::make_unique<Getter>(std::move(take_points), std::move(otherwise)));
   });
-  module.def("make_setter", [](nb::str name, nb::object indexer) {
-    return make_function(std::move(name), std::make_unique<Setter>(std::move(indexer)));
+  module.def("make_setter", [](nb::str name, nb::object put_points, nb::object indexer) {
+    return make_function(std::move(name),
+                         std::make_unique<Setter>(std::move(put_points), std::move(indexer)));
   });
 }
 

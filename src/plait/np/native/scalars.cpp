@@ -1,6 +1,6 @@
 #include "np/native/scalars.h"
 
-#include <vector>
+#include <string_view>
 
 #include "engine/native/out_of_memory.h"
 #include "np/native/bindings.h"
@@ -61,6 +61,23 @@ void lend_to_numpy(nb::handle ndarray, nb::tuple scalar_classes, nb::tuple dtype
   }
 }
 
+// Plait's own code must tell its scalars from numbers. So must the encoder of `json`, which would
+// pass a supposed float to `float.__repr__` and never to the user's `default`.
+bool caller_needs_real_class() {
+  PyObject* globals = PyEval_GetGlobals();
+  PyObject* name = globals ? PyDict_GetItem(globals, PLAIT_NAME(__name__).ptr()) : nullptr;
+  if (!name || !PyUnicode_Check(name) || !PyUnicode_IS_ASCII(name)) return false;
+  const std::string_view module = static_cast<const char*>(PyUnicode_DATA(name));
+  return module.starts_with("plait.") || module == "json.encoder";
+}
+
+// A scalar's `__class__`.
+nb::handle apparent_class(nb::handle scalar) {
+  if (!is_scalar(scalar.ptr()) || caller_needs_real_class()) return scalar.type();
+  if (is_weak_scalar(scalar.ptr())) return &PyFloat_Type;
+  return reinterpret_cast<PyArray_Descr*>(Array::from(scalar)->layout->dtype.ptr())->typeobj;
+}
+
 }  // namespace
 
 std::optional<DType> find_dtype(PyArray_Descr* descriptor) {
@@ -72,9 +89,10 @@ std::optional<DType> find_dtype(PyArray_Descr* descriptor) {
 
 void destroy_scalar(PyObject* self) {
   PyObject_GC_UnTrack(self);
-  PyObject_ClearWeakRefs(self);
+  char* weak_references = reinterpret_cast<char*>(self) + Py_TYPE(self)->tp_weaklistoffset;
+  if (*reinterpret_cast<PyObject**>(weak_references)) PyObject_ClearWeakRefs(self);
   auto* array = reinterpret_cast<Array*>(self);
-  Spares& spares = spares_of(dtype_from(array->layout->dtype));
+  Spares& spares = spares_of(dtype_in(*array->layout));
   if (spares.count == Spares::kMost || !is_as_new(*array)) return Array::type->tp_dealloc(self);
   spares.arrays[spares.count++] = array;
   Py_DECREF(Py_TYPE(self));
@@ -95,8 +113,8 @@ nb::object new_scalar(DType dtype, nb::handle context, bool is_weak) {
   if (array->layout != spares.layout) replace(array->layout, *spares.layout);
   array->recorded_writes = 0;
   array->is_detached = false;
-  PyObject_GC_Track(PyObject_Init(&array->ob_base, type));
-  return nb::steal(&array->ob_base);
+  // It refers to no object, so the collector need not track it unless it is given an origin.
+  return nb::steal(PyObject_Init(&array->ob_base, type));
 }
 
 void set_class(nb::handle array, PyTypeObject* array_class) {
@@ -148,6 +166,9 @@ bool convert_element(Element& element, DType dtype) {
   return true;
 }
 
-void bind_scalars(nb::module_& module) { module.def("lend_to_numpy", lend_to_numpy); }
+void bind_scalars(nb::module_& module) {
+  module.def("lend_to_numpy", lend_to_numpy);
+  module.def("apparent_class", apparent_class);
+}
 
 }  // namespace plait::np

@@ -83,12 +83,12 @@ inline bool read_element(PyObject* object, const Modes& modes, nb::handle& conte
     element = {is_bool ? DType::boolean : DType::int64, !is_bool, {.integer = value}};
     return !overflow;
   }
-  const Array* array = Array::from(object);
+  const Array* array = is_scalar(object) ? reinterpret_cast<Array*>(object) : Array::from(object);
   if (!array) return read_numpy_scalar(object, element);
   const Layout& layout = *array->layout;
   const char* data = layout.shape.size() == 0 ? shortcut_data(*array, modes) : nullptr;
   if (!data || (context && !context.is(layout.context))) return false;
-  const DType dtype = dtype_from(layout.dtype);
+  const DType dtype = dtype_in(layout);
   if (is_complex(dtype)) return false;
   context = layout.context;
   element = Element::load(dtype, data);
