@@ -1,9 +1,11 @@
 """A call on ready values skips its plan, and a small one runs no Python. Nothing can tell."""
 
 import contextlib
+import gc
 import itertools
 import operator
 import warnings
+import weakref
 
 import numpy
 import pytest
@@ -171,6 +173,60 @@ def test_a_key_with_a_scalar_assigns_alike_whether_or_not_it_is_ready(key, shape
         assert described(pending) == described(outcome(assign, 1, value))
 
 
+@pytest.mark.parametrize("dtype", ["bool", "int16", "float32", "float64", "complex128"])
+@pytest.mark.parametrize(("shape", "axes"), [((200,), 1), ((70, 3), 1), ((70, 3), 2), ((0, 2), 1)])
+def test_a_mask_reads_and_writes_alike_on_every_path(dtype, shape, axes, rng):
+    def program(np):
+        x, mask = np.array(host), np.array(bools)
+        y, z, picked = x.copy(), x.copy(), x[mask]
+        y[mask] = picked[::-1].copy()
+        z[mask] = 1
+        return [numpy.asarray(each) for each in (picked, y, z)]
+
+    host = rng.integers(3, size=shape).astype(dtype)
+    flips = rng.random(shape[:axes])
+    for bools in flips < 0.5, flips >= 0, (flips < 0.03).cumsum().reshape(flips.shape) % 2 == 0:
+        with queued():
+            slow = program(np)
+        for expected, *found in zip(program(numpy), program(np), slow, strict=True):
+            for each in found:
+                numpy.testing.assert_array_equal(each, expected, strict=True)
+
+
+def test_a_ready_mask_is_ordered_among_queued_work():
+    x, values, mask = np.zeros(3), np.ones(2), np.array([True, False, True])
+    with Gate(reads=[x], writes=[values]):
+        before = x + 0
+        values += 1
+        x[mask] = values
+        after = x[mask]
+    assert (before.tolist(), after.tolist()) == ([0, 0, 0], [2, 2])
+
+
+def test_a_write_by_a_mask_reads_its_own_storage_first():
+    x, flags = np.arange(4.0), np.array([True, True, False, True])
+    x[x > 0] = x[:3]
+    flags[1:][flags[:3]] = False
+    assert (x.tolist(), flags.tolist()) == ([0, 0, 1, 2], [True, False, False, True])
+
+
+def test_a_reused_scalar_in_a_cycle_is_collected():
+    class Keeping(autograd.Function):
+        def forward(self, x):
+            return x * 2
+
+    x = np.ones(1)
+    x.attach_grad()
+    _ = x[0] + 1  # which leaves a spare
+    s, function = x[0], Keeping()
+    with autograd.record():
+        s[...] = function(x)[0]
+    function.kept, reference = s, weakref.ref(s)
+    del s, function
+    gc.collect()
+    assert reference() is None
+
+
 @pytest.mark.parametrize("dtype", [None, *DTYPES])
 def test_a_list_becomes_the_array_that_python_would_make(dtype, rng):
     items = [*NUMBERS, *(rng.choice(values_of(each, rng)) for each in DTYPES)]
@@ -222,6 +278,11 @@ def test_small_calls_run_no_bytecode():
         m[i[2]] = [1, 2, 3, 4]
         _ = a[i[1] : i[5]], float(m[2, 3]), int(i[1]), bool(a[:1]), a.sum().item(), m[i[0]]
         _ = np.sqrt(2.0), np.exp(1), np.maximum(1, 2.5), np.array([1.0, 2, total]), np.asarray(a)
+        _ = len(a), [*a], np.array(a), np.array([a, a]), np.asarray(a[0]), np.zeros((i[2], 1))
+        mask = a > 0
+        a[mask] = a[mask]
+        a[mask] = a[i] = m[i[:2], [0, 1]] = 1
+        _ = m[i[:2], i[:2]], m[:, i[:2]], m[mask[:4], 0]
         return a[[1, 2]], a[i], a + host, m * [1, 2, 3, 4], np.dot(host, a)
 
     assert python_calls_when_warm(calls) == ["calls"]

@@ -36,9 +36,9 @@ _stack = bind(joining.stack, ndarray)
 
 
 def with_native_front(function: _F) -> _F:
-    """The core converts numbers, short lists and small NumPy arrays, and passes the rest on."""
+    """The core converts Plait's arrays, numbers, short lists and small NumPy arrays."""
     name = function.__name__
-    front = _core.make_creator(f"np.{name}", function, name == "array")
+    front = _core.make_creator(f"np.{name}", _astype, _stack, function, name == "array")
     front.__name__ = front.__qualname__ = name
     front.__module__ = ndarray.__module__  # pickles refer to it by its public name
     front.__doc__ = function.__doc__

@@ -46,7 +46,7 @@ _OPERAND_TYPES = (
 _EQUALITIES = {"ndarray.__eq__": True, "ndarray.__ne__": False}
 
 
-_TAKES = {ARRAY: _core.Takes.array, OPERAND: _core.Takes.operand}
+_TAKES = {ARRAY: _core.Takes.array, OPERAND: _core.Takes.operand, ATTRIBUTE: _core.Takes.attribute}
 
 # A result of no axes is a scalar, except from these.
 _GIVES = {

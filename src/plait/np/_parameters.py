@@ -39,13 +39,14 @@ def read_parameters(
     device, arrays = device or first_device([*given.values()]), []
     for name, (value, domain) in given.items():
         what = f"np.random.{function}: {name}"
-        # Without `device=`, the core converts a number, which is much faster.
-        array = asarray(value, float64, device=device) if device else asarray(value, float64)
+        array = asarray(value, float64, device=device)
         if domain and first_device(value) is not None:
             array = unless(domain.excludes(array), f"{what} {domain.rule}", array)
         elif domain and domain.excludes(host_numbers(value, what)).any():
             raise ArgumentError(f"{what} {domain.rule}, got {value}")
         arrays.append(array)
+    if size is None and not any(each.ndim for each in arrays):
+        return arrays, ()
     with named(f"np.random.{function}"):
         shape = broadcast_shapes([each.shape for each in arrays])
         if size is not None and broadcast_shapes([shape, shape_of(size)]) != shape_of(size):

@@ -16,10 +16,15 @@ from plait.np._array import ndarray
 from plait.np._conversion import arrays_in
 from plait.np._fallback.calling import Fallback
 from plait.np._libraries import is_pandas
+from plait.np._scalars import SCALAR_CLASSES
+from plait.ops.core.dtypes import ALL_DTYPES
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
 Function = Callable[..., Any]
+
+# Operands that need none of the checks below. `numpy.float64(2) * x` has only these.
+_SIMPLE = frozenset({ndarray, *SCALAR_CLASSES, int, float, *(each.type for each in ALL_DTYPES)})
 
 _IMPLEMENTATIONS: dict[Function, Function] = {}
 _namespace: ModuleType
@@ -54,6 +59,12 @@ def array_namespace(self: ndarray, /, *, api_version: str | None = None) -> Modu
 
 
 def array_ufunc(self: ndarray, ufunc: numpy.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+    is_simple = method == "__call__" and not kwargs and _SIMPLE.issuperset(map(type, inputs))
+    if is_simple and (ours := _IMPLEMENTATIONS.get(ufunc)):
+        try:
+            return ours(*inputs)
+        except UnsupportedError:
+            pass
     kinds = {type(each) for each in (*inputs, *kwargs.get("out", ()))}
     function = ufunc if method == "__call__" else getattr(ufunc, method)
     if numpy.ndarray in kinds and is_pandas(sys._getframe().f_back):

@@ -142,6 +142,8 @@ class ComplexScalar(Scalar):
     __slots__ = ()
 
 
+SCALAR_CLASSES = BoolScalar, IntegerScalar, FloatScalar, WeakFloat, ComplexScalar
+
 _CLASSES = {
     "b": BoolScalar,
     "i": IntegerScalar,
@@ -190,11 +192,4 @@ def cast_weak(together: slice, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
     return tuple(values)
 
 
-_core.lend_to_numpy(
-    ndarray,
-    (BoolScalar, IntegerScalar, FloatScalar, WeakFloat, ComplexScalar),
-    ALL_DTYPES,
-    cpu(),
-    _copy,
-    is_variable,
-)
+_core.lend_to_numpy(ndarray, SCALAR_CLASSES, ALL_DTYPES, cpu(), _copy, is_variable)

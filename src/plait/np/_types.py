@@ -1,5 +1,6 @@
 """Dtypes, constants, and queries that need no values."""
 
+import math
 from types import SimpleNamespace
 from typing import Any
 
@@ -81,6 +82,8 @@ def isscalar(element: object) -> bool:
 
 def shape(a: ArrayLike) -> Shape:
     """The size of each axis."""
+    if isinstance(a, _core.Array):
+        return a.shape
     found: Shape = numpy.shape(a) if next(arrays_in(a), None) is None else asarray(a).shape
     return found
 
@@ -92,6 +95,8 @@ def ndim(a: ArrayLike) -> int:
 
 def size(a: ArrayLike, axis: int | None = None) -> int:
     """The number of elements, in all or along `axis`."""
+    if axis is None:
+        return math.prod(shape(a))
     return int(numpy.size(numpy.broadcast_to(0, shape(a)), axis))
 
 

@@ -93,7 +93,7 @@ class Results:
         return self._adopt(value, root, context)
 
     def _copy(self, value: HostArray) -> Any:
-        return asarray(value, device=self.context or current_context())
+        return asarray(value, device=self.context)
 
     def _adopt(self, value: HostArray, root: HostArray, context: Context) -> Any:
         """The array that owns the memory is row-major, as autograd needs of a base."""

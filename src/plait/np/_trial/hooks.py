@@ -51,7 +51,10 @@ def adapt_json() -> None:
 
 
 def _converting_arguments(function: Function) -> Function:
-    return lambda *args, **kwargs: function(*map(_as_numpys, args), **kwargs)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return function(*map(_as_numpys, args), **{k: _as_numpys(v) for k, v in kwargs.items()})
+
+    return call
 
 
 def _converting_objects(function: Function) -> Function:
@@ -70,12 +73,16 @@ def _converting_results(function: Function) -> Function:
     return call
 
 
-# Where pandas reads keys, and where it infers a column's dtype.
+# Where pandas reads keys and fill values, and where it infers a column's dtype.
 _PANDAS = {
     "core.common.apply_if_callable": _converting_arguments,
     "core.indexing._ScalarAccessIndexer.__getitem__": _converting_arguments,
     "core.indexes.base.Index.__getitem__": _converting_arguments,
     "core.indexes.range.RangeIndex.__getitem__": _converting_arguments,
+    "core.generic.NDFrame.reindex": _converting_arguments,
+    "core.generic.NDFrame.rolling": _converting_arguments,
+    "core.generic.NDFrame.shift": _converting_arguments,
+    "core.frame.DataFrame.shift": _converting_arguments,
     "_libs.lib.maybe_convert_objects": _converting_objects,
     "_libs.lib.map_infer": _converting_results,
 }

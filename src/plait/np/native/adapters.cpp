@@ -13,7 +13,7 @@ namespace plait::np {
 namespace {
 
 // What a positional parameter needs.
-enum class Takes : uint8_t { other, array, operand };
+enum class Takes : uint8_t { other, array, operand, attribute };
 
 // What a result of no axes is.
 enum class Gives : uint8_t { scalar, array, like_input };
@@ -28,6 +28,11 @@ Values values_of(const RawCall& raw) { return {raw.args, raw.size()}; }
 
 bool is_python_number(PyObject* value) {
   return PyFloat_CheckExact(value) || PyLong_CheckExact(value) || PyBool_Check(value);
+}
+
+bool has_integer_scalar(PyObject* value) {
+  return PyTuple_CheckExact(value) ? std::ranges::any_of(items_of(value), is_integer_scalar)
+                                   : is_integer_scalar(value);
 }
 
 // A call in which some arguments are replaced.
@@ -71,7 +76,7 @@ class Adapter final : public Callable {
       nb::object result = compute(form_.operation, a, b, form_.is_infix, modes);
       if (result.is_valid()) return result;
     }
-    nb::object result = are_plain(raw) ? operator_.call(raw, modes) : convert_and_call(raw, modes);
+    nb::object result = are_plain(raw) ? call_plain(raw, modes) : convert_and_call(raw, modes);
     const Array* array = Array::from(result);
     if (array && array->layout->shape.size() > 0 && !array->base) return result;
     return finish(std::move(result), raw, modes);
@@ -89,12 +94,28 @@ class Adapter final : public Callable {
     return std::min(raw.positional, form_.takes.size());
   }
 
+  bool is_data(size_t at) const {
+    return form_.takes[at] == Takes::array || form_.takes[at] == Takes::operand;
+  }
+
+  // An integer scalar that is given as a size or an axis, or in a tuple of them, is waited for.
+  nb::object call_plain(const RawCall& raw, const Modes& modes) const {
+    for (size_t i = 0; i < described(raw); ++i) {
+      if (form_.takes[i] == Takes::attribute && has_integer_scalar(raw.args[i])) [[unlikely]] {
+        ChangedCall changed(raw);
+        changed.replace(i, with_integers(raw.args[i]));
+        return call_plain(changed.raw(), modes);
+      }
+    }
+    return operator_.call(raw, modes);
+  }
+
   // Whether the operator can take the arguments as they are.
   bool are_plain(const RawCall& raw) const {
     bool has_array = !form_.needs_an_array;
     for (size_t i = 0; i < described(raw); ++i) {
       PyObject* value = raw.args[i];
-      if (form_.takes[i] == Takes::other) continue;
+      if (!is_data(i)) continue;
       if (Array::from(value)) {
         if (is_weak_scalar(value)) return false;
         has_array = true;
@@ -109,7 +130,7 @@ class Adapter final : public Callable {
   [[gnu::noinline]] nb::object convert_and_call(const RawCall& raw, const Modes& modes) const {
     const Values values = values_of(raw);
     if (form_.is_infix && form_.operation == Operation::multiply && values.size() == 2 &&
-        Py_TYPE(values[0]) == lent.integer && is_sequence(values[1])) {
+        is_integer_scalar(values[0]) && is_sequence(values[1])) {
       return nb::borrow(Py_NotImplemented);  // so that Python repeats the sequence
     }
     ChangedCall changed(raw);
@@ -136,7 +157,7 @@ class Adapter final : public Callable {
     nb::handle context;
     for (size_t i = 0; i < raw.size(); ++i) {
       PyObject* value = raw.args[i];
-      const bool is_converted = i < described(raw) && form_.takes[i] != Takes::other;
+      const bool is_converted = i < described(raw) && is_data(i);
       if (const Array* array = Array::from(value)) {
         if (!context) context = array->layout->context;
       } else if (!is_converted && is_sequence(value) &&
@@ -147,7 +168,7 @@ class Adapter final : public Callable {
     bool has_array = false;
     for (size_t i = 0; i < described(raw); ++i) {
       PyObject* value = raw.args[i];
-      if (form_.takes[i] == Takes::other || value == Py_None) continue;
+      if (!is_data(i) || value == Py_None) continue;
       if (form_.takes[i] == Takes::operand && classify_number(value)) continue;
       has_array = true;
       if (Array::from(value)) continue;
@@ -214,9 +235,8 @@ class Adapter final : public Callable {
   }
 
   nb::object with_class(nb::object result, const RawCall& raw) const {
-    const bool is_ours = Py_TYPE(result.ptr()) == lent.ndarray || is_scalar(result.ptr());
     const Values values = values_of(raw);
-    if (!is_ours || is_argument(result.ptr(), values)) return result;
+    if (!is_ours(result.ptr()) || is_argument(result.ptr(), values)) return result;
     const Layout& layout = *Array::from(result)->layout;
     const bool follows_scalar = form_.gives == Gives::like_input && raw.positional > 0 &&
                                 (is_scalar(values[0]) || PyArray_IsScalar(values[0], Generic));
@@ -278,7 +298,8 @@ void bind_adapters(nb::module_& module) {
   nb::enum_<Takes>(module, "Takes")
       .value("other", Takes::other)
       .value("array", Takes::array)
-      .value("operand", Takes::operand);
+      .value("operand", Takes::operand)
+      .value("attribute", Takes::attribute);
   nb::enum_<Gives>(module, "Gives")
       .value("scalar", Gives::scalar)
       .value("array", Gives::array)

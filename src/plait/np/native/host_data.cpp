@@ -115,7 +115,11 @@ nb::object from_lists(PyObject* source, std::optional<DType> dtype, nb::handle c
 // to Python.
 class Creator final : public Callable {
  public:
-  Creator(nb::object otherwise, bool copies) : otherwise_(std::move(otherwise)), copies_(copies) {}
+  Creator(nb::object astype, nb::object stack, nb::object otherwise, bool copies)
+      : astype_(std::move(astype)),
+        stack_(std::move(stack)),
+        otherwise_(std::move(otherwise)),
+        copies_(copies) {}
 
   nb::object call(const RawCall& raw, const Modes& modes) const override {
     nb::object result =
@@ -131,19 +135,43 @@ class Creator final : public Callable {
     for (size_t i = 1; i < raw.size(); ++i) {
       PyObject* name = i < raw.positional ? PLAIT_NAME(dtype).ptr()
                                           : PyTuple_GET_ITEM(raw.keywords, i - raw.positional);
-      if (PLAIT_NAME(device).is(name) && nb::isinstance<Device>(raw.args[i])) {
+      if (PLAIT_NAME(device).is(name)) {
+        if (raw.args[i] == Py_None) continue;
+        if (!nb::isinstance<Device>(raw.args[i])) return {};
         context = raw.args[i];
       } else if (!PLAIT_NAME(dtype).is(name) || dtype || !(dtype = read_dtype(raw.args[i]))) {
         return {};
       }
     }
     PyObject* source = raw.args[0];
-    const Array* array = Array::from(source);
-    if (!array) return from_host(source, dtype, context, modes);
-    const bool is_as_asked = !copies_ && Py_TYPE(source) == lent.ndarray &&
-                             (!dtype || array->layout->dtype.is(numpy_dtype(*dtype))) &&
-                             (!context || context.is(array->layout->context));
-    return is_as_asked ? nb::borrow(source) : nb::object();
+    if (Array::from(source)) return from_array(source, dtype, context, modes);
+    nb::object result = from_host(source, dtype, context, modes);
+    if (result.is_valid() || dtype || !are_arrays_on(source, context)) return result;
+    return body_of(stack_).call({&source, 1, nullptr}, modes);
+  }
+
+  nb::object from_array(PyObject* source, std::optional<DType> dtype, nb::handle context,
+                        const Modes& modes) const {
+    const Array& array = *Array::from(source);
+    if (!is_ours(source) || (context && !context.is(array.layout->context))) return {};
+    // Python gives the copy of a scalar its place in autograd's graph.
+    if (is_scalar(source) && array.may_have_gradient()) return {};
+    const nb::handle wanted = dtype ? numpy_dtype(*dtype) : nb::handle(array.layout->dtype);
+    if (!copies_ && !is_scalar(source) && wanted.is(array.layout->dtype)) return nb::borrow(source);
+    PyObject* const args[] = {source, wanted.ptr()};
+    return body_of(astype_).call({args, 2, nullptr}, modes);
+  }
+
+  // Whether it is a list of arrays on one context, which is `context` unless that is null.
+  static bool are_arrays_on(PyObject* source, nb::handle context) {
+    if (!is_list(source) || PySequence_Fast_GET_SIZE(source) == 0) return false;
+    for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(source); ++i) {
+      PyObject* item = PySequence_Fast_GET_ITEM(source, i);
+      if (!is_ours(item)) return false;
+      if (!context) context = Array::from(item)->layout->context;
+      if (!context.is(Array::from(item)->layout->context)) return false;
+    }
+    return true;
   }
 
   static std::optional<DType> read_dtype(PyObject* given) {
@@ -159,7 +187,7 @@ class Creator final : public Callable {
     return find_dtype(descriptor);
   }
 
-  nb::object otherwise_;
+  nb::object astype_, stack_, otherwise_;
   bool copies_;
 };
 
@@ -190,8 +218,11 @@ nb::object from_host(PyObject* source, std::optional<DType> dtype, nb::handle co
 }
 
 void bind_host_data(nb::module_& module) {
-  module.def("make_creator", [](nb::str name, nb::object otherwise, bool copies) {
-    return make_function(std::move(name), std::make_unique<Creator>(std::move(otherwise), copies));
+  module.def("make_creator", [](nb::str name, nb::object astype, nb::object stack,
+                                nb::object otherwise, bool copies) {
+    return make_function(std::move(name),
+                         std::make_unique<Creator>(std::move(astype), std::move(stack),
+                                                   std::move(otherwise), copies));
   });
 }
 

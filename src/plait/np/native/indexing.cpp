@@ -21,8 +21,6 @@ Items items_of(PyObject* const& key) {
                             : Items(&key, 1);
 }
 
-bool is_integer_scalar(PyObject* item) { return Py_TYPE(item) == lent.integer; }
-
 bool is_integer(PyObject* item) {
   return (PyLong_Check(item) && !PyBool_Check(item)) || is_integer_scalar(item) ||
          (PyArray_IsScalar(item, Integer) && PyIndex_Check(item));
@@ -86,17 +84,6 @@ bool are_ready(const Layout& layout, Items items, const Modes& modes) {
     axis += item == Py_Ellipsis ? *unnamed : item != Py_None;
   }
   return true;
-}
-
-// The key with Python's integers for its scalars, which it waits for.
-nb::object with_integers(Items items) {
-  nb::object key = checked(PyTuple_New(std::ssize(items)));
-  for (size_t i = 0; i < items.size(); ++i) {
-    nb::object item =
-        is_integer_scalar(items[i]) ? checked(PyNumber_Index(items[i])) : nb::borrow(items[i]);
-    PyTuple_SET_ITEM(key.ptr(), i, item.release().ptr());
-  }
-  return key;
 }
 
 // An array, a list or a NumPy array as an array of integers or bools on `context`, or null.
@@ -176,7 +163,7 @@ class Getter final : public Callable {
     const size_t rank = array.layout->shape.size();
     PyObject *const self = raw.args[0], *const key = raw.args[1];
     if (has_integer_scalars(items) && !names_one_element(items, rank)) {
-      return select(self, with_integers(items).ptr());
+      return select(self, with_integers(key).ptr());
     }
     if (nb::object view = select(self, key); view.is_valid()) {
       const bool is_view = Array::from(view)->layout->shape.size() > 0 ||
@@ -233,7 +220,7 @@ class Setter final : public Callable {
     }
     if (!repeats && has_integer_scalars(items) && are_ready(layout, items, modes) &&
         can_write_through_view(*array, Array::from(converted))) {
-      key = with_integers(items);
+      key = with_integers(raw.args[1]);
     } else if (put(*array, raw, converted.ptr(), modes)) {
       return nb::none();
     }

@@ -33,6 +33,11 @@ uint64_t bits_of(const uint8_t* block) {
   return bits;
 }
 
+bool has_few_bits(uint64_t bits) {
+  for (int i = 0; i < 3; ++i) bits &= bits - 1;
+  return bits == 0;
+}
+
 // The bools of a mask, and how many are true.
 class Trues {
  public:
@@ -59,10 +64,13 @@ class Trues {
         std::memcpy(padded, bools_ + at, size - at);
         bits = bits_of(padded);
       }
-      if (bits == UINT64_MAX && total - number >= kBlock) {
-        visit(at, number, kBlock);
-        number += kBlock;
-        continue;
+      const bool has_long_runs = has_few_bits(bits & ~(bits << 1));
+      while (has_long_runs && bits) {
+        const int first = std::countr_zero(bits);
+        const int64_t length = std::min<int64_t>(std::countr_one(bits >> first), total - number);
+        visit(at + first, number, length);
+        number += length;
+        bits &= bits + (bits & -bits);
       }
       for (; bits && number < total; bits &= bits - 1) {
         visit(at + std::countr_zero(bits), number++, 1);

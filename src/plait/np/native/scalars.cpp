@@ -124,6 +124,18 @@ void set_class(nb::handle array, PyTypeObject* array_class) {
   Py_DECREF(old);
 }
 
+nb::object with_integers(PyObject* value) {
+  const auto read = [](PyObject* item) {
+    return is_integer_scalar(item) ? checked(PyNumber_Index(item)) : nb::borrow(item);
+  };
+  if (!PyTuple_Check(value)) return read(value);
+  nb::object result = checked(PyTuple_New(PyTuple_GET_SIZE(value)));
+  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(value); ++i) {
+    PyTuple_SET_ITEM(result.ptr(), i, read(PyTuple_GET_ITEM(value, i)).release().ptr());
+  }
+  return result;
+}
+
 nb::handle default_host_context(const Modes& modes) {
   if (!modes.context) return lent.host;
   return nb::cast<const Device&>(nb::handle(modes.context)).is_gpu ? nullptr : modes.context;

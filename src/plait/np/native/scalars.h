@@ -35,6 +35,11 @@ std::optional<DType> find_dtype(PyArray_Descr* descriptor);
 
 void destroy_scalar(PyObject* self);
 inline bool is_scalar(PyObject* object) { return Py_TYPE(object)->tp_dealloc == destroy_scalar; }
+// An array of a subclass, or of `nd`, is not.
+inline bool is_ours(PyObject* object) {
+  return Py_TYPE(object) == lent.ndarray || is_scalar(object);
+}
+inline bool is_integer_scalar(PyObject* object) { return Py_TYPE(object) == lent.integer; }
 inline bool is_weak_scalar(PyObject* object) { return Py_TYPE(object) == lent.weak_real; }
 
 inline PyTypeObject* scalar_class(DType dtype) {
@@ -46,6 +51,9 @@ inline nb::object copy_of(PyObject* array) { return vectorcall(lent.copy, &array
 
 // For a result of `plait.np` that its caller has not seen yet.
 void set_class(nb::handle array, PyTypeObject* array_class);
+
+// A value or a tuple of them, with Python's integers for the integer scalars, which it waits for.
+nb::object with_integers(PyObject* value);
 
 // A scalar on a host context. The caller stores its value before it lets go of the GIL.
 nb::object new_scalar(DType dtype, nb::handle context, bool is_weak = false);

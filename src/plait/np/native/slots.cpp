@@ -34,10 +34,6 @@ std::array<PyTypeObject*, 5> scalar_classes() {
   return {lent.boolean, lent.integer, lent.real, lent.weak_real, lent.complex};
 }
 
-bool has_our_slots(PyObject* object) {
-  return Py_TYPE(object) == lent.ndarray || is_scalar(object);
-}
-
 template <auto slot>
 void install(auto function) {
   lent.ndarray->tp_as_number->*slot = function;
@@ -57,7 +53,7 @@ void install_infix(const char* name) {
       of_array(lent.ndarray, "__i", name), of_scalar(lent.real, "__i", name);
   install<slot>([](PyObject* a, PyObject* b, auto... modulus) -> PyObject* {
     if (((modulus != Py_None) || ...)) Py_RETURN_NOTIMPLEMENTED;
-    return has_our_slots(a) ? forward(a, b) : reflected(b, a);
+    return is_ours(a) ? forward(a, b) : reflected(b, a);
   });
   install<in_place_slot>([](PyObject* a, PyObject* b, auto...) -> PyObject* {
     return is_scalar(a) ? of_scalar(a, b) : of_array(a, b);
