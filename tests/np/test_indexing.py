@@ -77,7 +77,8 @@ m[[m.argmax() // 3, 0]], m[m[0].argmin() :], m[np.array(1), np.array(2)]
 m.T[0] = 9; np.flip(m)[0, 0] = 8; m.squeeze()[1, 1] = 7; m.ravel()[1] = 6; m.flatten()[0] = 5; m
 np.split(m, 3, 1)[2][:] = 0; np.expand_dims(m, 0)[0, 0, 0] = 4; m
 m[:] = m[::-1, ::-1]; m
-t = m[None].repeat(2, 0); t[[0, 1], :, [2, 0]], t[0, ..., [1]], t[None, ..., [1], 0], t[:, [1], None, 0]
+t = m[None].repeat(2, 0); t[[0, 1], :, [2, 0]], t[0, ..., [1]]
+t = m[None].repeat(2, 0); t[None, ..., [1], 0], t[:, [1], None, 0]
 t = m[None].repeat(2, 0); t[1, :, m[0] > 0] = [[1, 2], [3, 4]]; t[..., [0], [1]] = m[0, 0]; t
 ! m[:, m[:, 0] > 0]
 ! m[..., [0], ...]

@@ -176,7 +176,7 @@ def test_a_key_with_a_scalar_assigns_alike_whether_or_not_it_is_ready(key, shape
 @pytest.mark.parametrize("dtype", ["bool", "int16", "float32", "float64", "complex128"])
 @pytest.mark.parametrize(("shape", "axes"), [((200,), 1), ((70, 3), 1), ((70, 3), 2), ((0, 2), 1)])
 def test_a_mask_reads_and_writes_alike_on_every_path(dtype, shape, axes, rng):
-    def program(np):
+    def program(np, bools):
         x, mask = np.array(host), np.array(bools)
         y, z, picked = x.copy(), x.copy(), x[mask]
         y[mask] = picked[::-1].copy()
@@ -187,8 +187,8 @@ def test_a_mask_reads_and_writes_alike_on_every_path(dtype, shape, axes, rng):
     flips = rng.random(shape[:axes])
     for bools in flips < 0.5, flips >= 0, (flips < 0.03).cumsum().reshape(flips.shape) % 2 == 0:
         with queued():
-            slow = program(np)
-        for expected, *found in zip(program(numpy), program(np), slow, strict=True):
+            slow = program(np, bools)
+        for expected, *found in zip(program(numpy, bools), program(np, bools), slow, strict=True):
             for each in found:
                 numpy.testing.assert_array_equal(each, expected, strict=True)
 

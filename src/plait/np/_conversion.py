@@ -151,6 +151,8 @@ def to_python(value: Any) -> Any:
 
 
 def first_device(values: object) -> Context | None:
+    if not isinstance(values, list | tuple):  # which spares most calls a generator
+        return values.context if isinstance(values, _core.Array) else None
     return next((each.context for each in arrays_in(values)), None)
 
 

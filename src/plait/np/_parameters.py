@@ -36,7 +36,7 @@ def read_parameters(
 
     Host data is checked at once. An array of Plait's is not waited for, so the draws fail later.
     """
-    device, arrays = device or first_device([*given.values()]), []
+    device, arrays = device or first_device([value for value, _ in given.values()]), []
     for name, (value, domain) in given.items():
         what = f"np.random.{function}: {name}"
         array = asarray(value, float64, device=device)

@@ -1,6 +1,6 @@
 """The classes of the results that NumPy gives as scalars. See also native/scalars.h.
 
-They cannot derive from `float` or from NumPy's scalar classes, since C code reads the value of those
+They cannot derive from `float` or from NumPy's scalar classes. C code reads the value of those
 straight from the object, and a pending scalar has none. That includes the abstract classes: with
 `numpy.floating` as a base, `numpy.asarray(s)` has dtype object and `numpy.float32(2) * s` crashes.
 Instead `__class__` names NumPy's class, which `isinstance` believes and C's type checks do not.
@@ -29,7 +29,7 @@ class Scalar(ndarray):
     """One number, which may not be computed yet. `+=` gives a new one, as it does in NumPy."""
 
     __slots__ = ()
-    __class__ = property(_core.apparent_class)  # type: ignore[assignment]
+    __class__ = property(_core.apparent_class)
     __iter__ = None  # type: ignore[assignment]
     item = _core.Readable.item  # it takes no position, and runs no Python
 

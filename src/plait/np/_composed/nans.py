@@ -5,17 +5,9 @@ from typing import Any
 
 from plait.engine._errors import ArgumentTypeError, UnsupportedError
 from plait.np._array import Array, ArrayLike
-from plait.np._composed.common import (
-    ask_numpy,
-    deliver,
-    miniature,
-    numpy_task,
-    prefers_numpy,
-    reduced,
-    target_of,
-)
+from plait.np._composed.common import ask_numpy, deliver, miniature, numpy_task, reduced, target_of
 from plait.np._composed.keywords import as_mask, masked_moment
-from plait.np._conversion import as_arrays, to_python
+from plait.np._conversion import as_arrays
 from plait.np._operators import op
 from plait.np.rules.promotion import dtype_of
 from plait.ops.core.dtypes import int64
@@ -31,9 +23,6 @@ __all__ = [
     "nanvar",
 ]
 
-# From this size, one pass of NumPy's `fmax` repays a task that runs Python. Ours takes five.
-_LARGE = 1 << 15
-
 
 def _replaced(a: ArrayLike, value: Any) -> Array:
     (a,) = as_arrays(a)
@@ -44,11 +33,6 @@ def _extreme(
     name: str, a: ArrayLike, axis: Any, out: Any, keepdims: bool, initial: Any, where: Any
 ) -> Array:
     (a,), function = as_arrays(a), getattr(op, name)
-    is_plain = initial is None and where is True and a.dtype.kind == "f"
-    if is_plain and a.size >= _LARGE and prefers_numpy(a):
-        outputs = [(reduced(f"nan{name}", a, axis, keepdims)[1], a.dtype)]
-        result = numpy_task(f"f{name}.reduce", outputs, a, to_python(axis), keepdims=bool(keepdims))
-        return deliver(f"nan{name}", result, out)
     options = {} if where is True else {"where": where}
     numbers = _replaced(a, -math.inf if name == "max" else math.inf)
     result = function(numbers, axis, None, keepdims, initial, **options)

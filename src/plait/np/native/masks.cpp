@@ -86,6 +86,7 @@ class Trues {
 };
 
 // Calls `body(bytes)`, with a constant for the usual sizes, so that each copy is one instruction.
+// Runs are copied by `memmove`, since GCC turns a short `memcpy` into the slow `rep movs`.
 void with_row_size(int64_t bytes, auto body) {
   switch (bytes) {
     case 1: return body(std::integral_constant<int64_t, 1>());
@@ -217,7 +218,7 @@ nb::object read_masked(const Array& array, const Array& mask, const Modes& modes
   char* target = data_of(result);
   with_row_size(bytes, [&](auto row) {
     trues.for_each([=](int64_t position, int64_t number, int64_t length) {
-      std::memcpy(target + number * row, source + position * row, length * row);
+      std::memmove(target + number * row, source + position * row, length * row);
     });
   });
   ++callers.ran_inline;

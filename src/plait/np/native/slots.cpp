@@ -52,7 +52,9 @@ void install_infix(const char* name) {
   static const Method forward(lent.ndarray, "__", name), reflected(lent.ndarray, "__r", name),
       of_array(lent.ndarray, "__i", name), of_scalar(lent.real, "__i", name);
   install<slot>([](PyObject* a, PyObject* b, auto... modulus) -> PyObject* {
-    if (((modulus != Py_None) || ...)) Py_RETURN_NOTIMPLEMENTED;
+    if (((modulus != Py_None) || ...)) {
+      return is_ours(a) ? forward(a, b, modulus...) : Py_NewRef(Py_NotImplemented);
+    }
     return is_ours(a) ? forward(a, b) : reflected(b, a);
   });
   install<in_place_slot>([](PyObject* a, PyObject* b, auto...) -> PyObject* {
