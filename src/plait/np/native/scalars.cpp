@@ -62,13 +62,14 @@ void lend_to_numpy(nb::handle ndarray, nb::tuple scalar_classes, nb::tuple dtype
 }
 
 // Plait's own code must tell its scalars from numbers. So must the encoder of `json`, which would
-// pass a supposed float to `float.__repr__` and never to the user's `default`.
+// pass a supposed float to `float.__repr__` and never to the user's `default`, and so must JAX,
+// which would not convert one with `__array__`.
 bool caller_needs_real_class() {
   PyObject* globals = PyEval_GetGlobals();
   PyObject* name = globals ? PyDict_GetItem(globals, PLAIT_NAME(__name__).ptr()) : nullptr;
   if (!name || !PyUnicode_Check(name) || !PyUnicode_IS_ASCII(name)) return false;
   const std::string_view module = static_cast<const char*>(PyUnicode_DATA(name));
-  return module.starts_with("plait.") || module == "json.encoder";
+  return module.starts_with("plait.") || module.starts_with("jax.") || module == "json.encoder";
 }
 
 // A scalar's `__class__`.
