@@ -36,9 +36,9 @@ _stack = bind(joining.stack, ndarray)
 
 
 def with_native_front(function: _F) -> _F:
-    """The core converts numbers, short lists and small NumPy arrays, and passes the rest on."""
+    """The core converts Plait's arrays, numbers, short lists and small NumPy arrays."""
     name = function.__name__
-    front = _core.make_creator(f"np.{name}", function, name == "array")
+    front = _core.make_creator(f"np.{name}", _astype, _stack, function, name == "array")
     front.__name__ = front.__qualname__ = name
     front.__module__ = ndarray.__module__  # pickles refer to it by its public name
     front.__doc__ = function.__doc__
@@ -151,6 +151,8 @@ def to_python(value: Any) -> Any:
 
 
 def first_device(values: object) -> Context | None:
+    if not isinstance(values, list | tuple):  # which spares most calls a generator
+        return values.context if isinstance(values, _core.Array) else None
     return next((each.context for each in arrays_in(values)), None)
 
 
@@ -188,10 +190,13 @@ def host_numbers(
 
 def true_positions(mask: Any, context: Context) -> Array:
     """`flatnonzero` of an array of bools, Plait's or NumPy's, on `context`. It waits for `mask`."""
+    is_there = isinstance(mask, Common) and mask.context is context
+    if is_there and (positions := _core.true_positions(mask)) is not None:
+        return positions
     snapshot = mask.asnumpy() if isinstance(mask, Common) else numpy.array(mask, order="C")
     if context.device_type == "gpu":
-        return asarray(_core.true_positions(snapshot, cpu()), device=context)
-    return _core.true_positions(snapshot, context)
+        return asarray(_core.positions_in_snapshot(snapshot, cpu()), device=context)
+    return _core.positions_in_snapshot(snapshot, context)
 
 
 def _check_not_masked(source: ArrayLike, what: str) -> None:

@@ -93,8 +93,6 @@ class Results:
         return self._adopt(value, root, context)
 
     def _copy(self, value: HostArray) -> Any:
-        if self.context is None or self.context is current_context():
-            return asarray(value)  # which runs no Python
         return asarray(value, device=self.context)
 
     def _adopt(self, value: HostArray, root: HostArray, context: Context) -> Any:
