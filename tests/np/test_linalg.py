@@ -1,18 +1,17 @@
 """`np.linalg` beside NumPy's."""
 
 import inspect
-import threading
 
 import numpy
 import pytest
-from beside_numpy import COMPLEX, assert_same, check_expression, random_array
+from beside_numpy import COMPLEX, assert_same, check_expression, evaluate, random_array
 from checks import raises
 from support import run_python
 
 import plait
 import plait.np.linalg
 from plait import engine, np
-from plait.ops.core import lapack
+from plait.ops.backends.cpu import panels
 
 DTYPES = ("float64", "float32", "int16", *COMPLEX)
 SHAPES = [(3, 3), (2, 1, 4, 4), (1, 1), (2, 5, 3), (2, 4), (0, 0), (0, 2, 2), (2, 0, 3), (3, 0)]
@@ -199,26 +198,94 @@ def test_debug_mode_accepts_the_kernels(rng):
         check_expression("inv(a)", a=numpy.array(SINGULAR))
 
 
-@pytest.fixture
-def three_threads(monkeypatch):
-    monkeypatch.setattr(lapack, "settings", lapack.settings._replace(threads=3))
+LARGE = """
+    inv(a); solve(a, b); solve(a, b[0, :, 0]); slogdet(a); det(a / 200); qr(b[0], "complete")
+    qr(b); qr(b.mT, "complete"); qr(b, "r"); qr(b.mT, "raw"); solve(b[0, :3, :3], wide)
+"""
 
 
-def test_a_batch_is_shared_among_threads_and_keeps_its_bits(three_threads, rng, monkeypatch):
-    a, eigh, meeting = rng.random((2, 800, 4, 4)), numpy.linalg.eigh, threading.Barrier(3)
+@pytest.mark.parametrize("expression", listed(LARGE))
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex128"])
+def test_a_large_matrix_is_shared_among_threads(expression, dtype, rng):
+    """No side is a multiple of a panel's width, and the rows are in an order that needs pivots."""
+    side = 2 * panels.MIN_COLUMNS + 77
+    a, b = (
+        (rng.random((2, side, columns, 2)).view(complex)[..., 0] - 0.5 - 0.5j)
+        + 200 * numpy.eye(side, columns)
+        for columns in (side, side - 41)
+    )
+    values = {"a": a[:, rng.permutation(side)], "b": b, "wide": rng.random((3, 2**14 + 5))}
+    values = {name: (x if dtype[0] == "c" else x.real).astype(dtype) for name, x in values.items()}
+    found, expected = (evaluate(expression, module, values) for module in (np, numpy))
+    if not isinstance(expected, tuple):
+        found, expected = [found], [expected]
+    for ours, theirs in zip(found, expected, strict=True):
+        assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
+        allowed = 16 * side * numpy.finfo(dtype).eps * abs(theirs).max()
+        numpy.testing.assert_allclose(ours, theirs, rtol=0, atol=allowed)
 
-    def after_meeting(*args, **kwargs):
-        meeting.wait(20)
-        return eigh(*args, **kwargs)
 
-    monkeypatch.setattr(numpy.linalg, "eigh", after_meeting)
-    assert_same(np.linalg.eigh(a), eigh(a), "eigh", epsilons=0)
+def test_the_first_large_matrix_that_is_singular_is_named():
+    a = np.tile(np.eye(panels.MIN_SIDE), (3, 1, 1))
+    a[1, -1] = a[2, 0] = 0
+    with raises(numpy.linalg.LinAlgError, "np.linalg.inv: matrix 1 is singular"):
+        np.linalg.inv(a)
+    assert np.linalg.det(a).tolist() == [1, 0, 0]
 
 
-def test_a_failure_in_another_threads_part_is_raised(three_threads):
+def test_no_factorisation_calls_numpys_lapack(rng, monkeypatch):
+    monkeypatch.setattr(numpy.linalg._linalg, "_umath_linalg", None)
+    calls = "solve(a, a), inv(a), det(a), cholesky(h), qr(a), eigh(a), eig(a), svd(a), lstsq(a, a)"
+    for dtype in ("float32", "complex128"):
+        results = evaluate(calls, np, matrices(rng, (4, 4), dtype))
+        engine.waitall()
+        assert np.allclose(results[0], np.eye(4), atol=1e-5)
+
+
+def test_the_bits_do_not_depend_on_the_number_of_threads(tmp_path, monkeypatch):
+    script = tmp_path / "script.py"
+    script.write_text("""
+import hashlib
+from plait import np
+a, la = np.random.default_rng(0).random((270, 270)), np.linalg
+results = [la.solve(a, a), *la.qr(a), *la.eigh(a), *la.svd(a), la.lstsq(a, a[0])[0]]
+print(hashlib.sha256(b"".join(each.tobytes() for each in results)).hexdigest())
+""")
+    digests = set()
+    for threads in "13":
+        monkeypatch.setenv("OPENBLAS_NUM_THREADS", threads)
+        monkeypatch.setenv("PLAIT_NUM_THREADS", threads)
+        digests.add(run_python(script).stdout)
+    assert len(digests) == 1
+
+
+@pytest.mark.parametrize("dtype", ["float64", "complex64"])
+def test_eigenvectors_of_general_matrices(dtype, rng):
+    a = (rng.random((3, 7, 7)) + numpy.roll(9 * numpy.eye(7), 1, 0)).astype(dtype)
+    values, vectors = np.linalg.eig(a)
+    assert values.dtype == vectors.dtype == numpy.promote_types(dtype, "complex64")
+    assert np.allclose(a @ vectors, vectors * values[:, None], atol=1e-4)
+    assert np.allclose(np.linalg.norm(vectors, axis=1), 1)
+    assert np.allclose(values.sum(-1), numpy.trace(a, 0, 1, 2), atol=1e-4)
+
+
+def test_a_determinant_whose_partial_products_are_out_of_range():
+    for scales in ([1e200, 1e200, 1e-300], [1e-160, 1e-160, 1e300]):
+        expected = scales[0] * (scales[1] * scales[2])
+        assert float(np.linalg.det(np.diag(scales))) == pytest.approx(expected, rel=1e-12, abs=0)
+
+
+def test_debug_mode_accepts_results_that_rounding_decides(rng):
+    a = numpy.outer(*rng.random((2, 40)))
+    with engine.debug():
+        u, s, vh = np.linalg.svd(a)
+    assert np.allclose((u * s) @ vh, a)
+
+
+def test_a_failure_in_another_threads_part_is_raised():
     a = np.tile(np.eye(2), (2000, 1, 1))
     a[-1] = 0
-    with raises(numpy.linalg.LinAlgError, "np.linalg.solve:", "Singular"):
+    with raises(numpy.linalg.LinAlgError, "np.linalg.solve: matrix 1999 is singular"):
         np.linalg.solve(a, [1, 2])
 
 

@@ -1,33 +1,41 @@
 """How the functions of `np.linalg` convert their arguments and call their operators."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any, TypeVar
 
 import numpy
 
-from plait.engine._errors import ArgumentError, ArgumentTypeError, LinAlgError, PlaitError
-from plait.np._array import Array, ArrayLike
+from plait.engine._errors import ArgumentTypeError, PlaitError
+from plait.np._array import Array, ArrayLike, ndarray
 from plait.np._conversion import as_arrays
 from plait.np._operators import op
-from plait.ops.core.dtypes import float16, float64
+from plait.ops.core.dtypes import COMPLEX, float16, float32, float64
 
 T = TypeVar("T")
+
+_LAPACK_DTYPES = frozenset({float32, float64, *COMPLEX})
 
 operators: Any = SimpleNamespace(
     **{name.removeprefix("linalg."): f for name, f in vars(op).items() if "linalg." in name}
 )
 
 
-def as_operands(*values: ArrayLike) -> list[Array]:
+def as_operands(*values: ArrayLike) -> Sequence[Array]:
     """`as_arrays`, for arguments that cannot be left out."""
-    if any(each is None for each in values):
-        raise ArgumentTypeError("np.linalg: an operand must be an array or numbers, not None")
-    return as_arrays(*values)
+    for each in values:
+        if type(each) is not ndarray:
+            if any(value is None for value in values):
+                raise ArgumentTypeError("np.linalg: an operand must be an array or numbers, not None")
+            return as_arrays(*values)
+    return values
 
 
-def as_inexact(name: str, *values: ArrayLike) -> list[Array]:
+def as_inexact(name: str, *values: ArrayLike) -> Sequence[Array]:
     """The arrays in one dtype that LAPACK has. Integers count as float64."""
+    first, last = values[0], values[-1]  # there are at most two
+    if type(first) is type(last) is ndarray and first._dtype is last._dtype in _LAPACK_DTYPES:
+        return values
     arrays = as_operands(*values)
     dtypes = {each.dtype if each.dtype.kind in "fc" else float64 for each in arrays}
     if float16 in dtypes:
@@ -44,17 +52,11 @@ def check(name: str, reader: Callable[..., T], *args: Any) -> T:
         raise type(error)(f"np.linalg.{name}: {error}") from None
 
 
-def call_and_wait(name: str, *arrays: Array) -> Array:
+def call_and_wait(operator: Callable[..., Array], *arrays: Array) -> Array:
     """Calls an operator that fails for some matrices, and raises its failure now.
 
     Programs test a matrix by catching LinAlgError around the call, and would miss a late one.
     """
-    try:
-        result = getattr(operators, name)(*arrays)
-        result.wait_to_read()
-    except ArgumentError as error:
-        # The native steps also serve `nd`, and so fail with a plain ArgumentError.
-        if type(error) is ArgumentError and str(error).startswith(f"np.linalg.{name}: matrix "):
-            raise LinAlgError(str(error)) from None
-        raise
+    result = operator(*arrays)
+    result.wait_to_read()
     return result

@@ -2,20 +2,16 @@
 
 from typing import Any, NamedTuple
 
-import numpy
-
 from plait import _core
 from plait.autograd._graph import is_tracked
-from plait.engine._errors import AutogradError, LinAlgError, UnsupportedError, named
+from plait.engine._context import cpu
+from plait.engine._errors import AutogradError, LinAlgError, UnsupportedError
 from plait.np._array import Array, ArrayLike
-from plait.np._conversion import asarray
 from plait.np._operators import op
 from plait.np.linalg._calling import as_inexact, call_and_wait, check, operators
 from plait.np.rules.linalg import square_side
 from plait.np.rules.linalg_gradients import adjoint
-from plait.np.rules.promotion import dtype_of
 from plait.ops.core import attributes
-from plait.ops.core.lapack import on_host
 
 
 class EigResult(NamedTuple):
@@ -47,9 +43,9 @@ def cholesky(a: ArrayLike, /, *, upper: bool = False) -> Array:
     """
     (a,) = as_inexact("cholesky", a)
     if not upper:
-        return call_and_wait("cholesky", a)
+        return call_and_wait(operators.cholesky, a)
     check("cholesky", square_side, a.shape)
-    return op.copy(call_and_wait("cholesky", a.mT).mT)
+    return op.copy(call_and_wait(operators.cholesky, a.mT).mT)
 
 
 def qr(a: ArrayLike, mode: str = "reduced") -> Any:
@@ -88,15 +84,15 @@ def eig(a: ArrayLike) -> EigResult:
 
     The values decide whether the results are complex, so it waits, and computes on the host.
     """
-    return EigResult(*_eigen("eig", a, numpy.linalg.eig))
+    return EigResult(*_eigen("eig", a, has_vectors=True))
 
 
 def eigvals(a: ArrayLike) -> Array:
     """The eigenvalues that `eig` gives."""
-    return _eigen("eigvals", a, lambda a: (numpy.linalg.eigvals(a),))[0]
+    return _eigen("eigvals", a, has_vectors=False)[0]
 
 
-def _eigen(name: str, a: ArrayLike, function: Any) -> list[Array]:
+def _eigen(name: str, a: ArrayLike, has_vectors: bool) -> list[Array]:
     (a,) = as_inexact(name, a)
     check(name, square_side, a.shape)
     if _core.is_recording() and is_tracked(a):
@@ -104,13 +100,13 @@ def _eigen(name: str, a: ArrayLike, function: Any) -> list[Array]:
             f"np.linalg.{name}: it has no gradient. Use eigh for a Hermitian matrix, "
             "or pass a.detach()"
         )
-    matrices = a.asnumpy()
-    with named(f"np.linalg.{name}"):
-        if not numpy.isfinite(matrices).all():
-            raise LinAlgError("the matrices must not hold infinity or NaN")
-        results = on_host(lambda _, part: function(part), [matrices], a.shape[:-2])
-        dtype = dtype_of(results[0].dtype)
-    return [asarray(each, dtype, device=a.device) for each in results]
+    try:
+        found = operators.eig(a.to_device(cpu()) if a.device.device_type == "gpu" else a, has_vectors)
+        results = found if has_vectors else [found]
+        is_real = not results[0].asnumpy().imag.any() and a.dtype.kind == "f"
+    except LinAlgError as error:  # one operator serves both functions
+        raise LinAlgError(str(error).replace("linalg.eig:", f"linalg.{name}:")) from None
+    return [(op.copy(each.real) if is_real else each).to_device(a.device) for each in results]
 
 
 def svd(

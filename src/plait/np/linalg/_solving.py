@@ -35,7 +35,7 @@ def slogdet(a: ArrayLike) -> SlogdetResult:
 
 def inv(a: ArrayLike) -> Array:
     """The inverse of each square matrix. It waits, and raises LinAlgError if one is singular."""
-    return call_and_wait("inv", *as_inexact("inv", a))
+    return call_and_wait(operators.inv, *as_inexact("inv", a))
 
 
 def solve(a: ArrayLike, b: ArrayLike) -> Array:
@@ -44,16 +44,11 @@ def solve(a: ArrayLike, b: ArrayLike) -> Array:
     It waits, and raises LinAlgError if a matrix of `a` is singular.
     """
     a, b = as_inexact("solve", a, b)
-    if b.ndim == 0:
-        check("solve", square_side, a.shape)
-        raise ArgumentError("np.linalg.solve: b needs an axis, but has shape ()")
-    if b.ndim == 1:
-        return call_and_wait("solve", a, b[:, None])[..., 0]
-    if a.ndim == 2 < b.ndim and b.size:  # as columns, all the systems share one factorisation
+    if b.ndim > 2 == a.ndim and b.size:  # as columns, all the systems share one factorisation
         columns = op.moveaxis(b, -2, 0)
-        x = call_and_wait("solve", a, columns.reshape(len(columns), -1))
+        x = call_and_wait(operators.solve, a, columns.reshape(len(columns), -1))
         return op.copy(op.moveaxis(x.reshape(columns.shape), 0, -2))
-    return call_and_wait("solve", a, b)
+    return call_and_wait(operators.solve, a, b)
 
 
 def tensorsolve(a: ArrayLike, b: ArrayLike, axes: Any = None) -> Array:

@@ -1,6 +1,7 @@
 """The operators behind `np.linalg`. Its functions first convert their arguments to inexact dtypes.
 
-Real inverses, determinants and Cholesky factors use the native steps. The rest call `xp.linalg`.
+On the CPU each is one step. On a GPU, real inverses, determinants and Cholesky factors use the steps
+of `nd.linalg`, and the rest call `cupy.linalg`.
 """
 
 import math
@@ -12,13 +13,14 @@ import numpy as np
 
 from plait.engine._errors import ArgumentError, LinAlgError
 from plait.np.rules import linalg_gradients as formulas
+from plait.np.rules.adapting import stand_in_for, with_output
 from plait.np.rules.face import NP
 from plait.np.rules.linalg_gradients import gradient
 from plait.np.rules.promotion import dtype_of
 from plait.np.rules.reductions import reduced_axes_and_shape
 from plait.ops.core import attributes
 from plait.ops.core.declaration import Operator, Rule, declare, plan_of
-from plait.ops.core.dtypes import DType, float32, float64, int32
+from plait.ops.core.dtypes import DType, complex64, float32, float64, int32
 from plait.ops.core.gradients import RESULT, Result, not_differentiable
 from plait.ops.core.lapack import lapack_plan
 from plait.ops.core.plans import Plan
@@ -56,11 +58,12 @@ def _real(dtype: DType) -> DType:
     return dtype_of(np.finfo(dtype).dtype)
 
 
-def _with_kernel(plan: Plan, a: Spec, kernel: Callable[..., None]) -> Plan:
-    """The steps take only real matrices that are not empty."""
+def _with_gpu_kernel(plan: Plan, a: Spec, kernel: Callable[..., None]) -> Plan:
+    """A GPU's steps take only real matrices that are not empty."""
     has_steps = a.dtype.kind == "f" and a.size and a.shape[-1] <= LONGEST_BLAS_SIDE
-    # With a kernel, the reference only checks it, which it does on the host.
-    return plan._replace(kernel=kernel, reference_needs_host=True) if has_steps else plan
+    if a.context.device_type != "gpu" or not has_steps:
+        return plan
+    return plan._replace(kernel=kernel, reference_needs_host=True)
 
 
 def _working_copy(steps: Steps, a: Spec) -> Spec:
@@ -88,7 +91,7 @@ def _rectangles(*options: Any) -> Iterator[Call]:
     yield from (call(_matrices(shape), *options) for shape in [(2, 3), (3, 3), (0, 2, 2)])
 
 
-# The steps are given each matrix transposed, which LAPACK reads as the matrix itself. So they
+# A GPU's steps are given each matrix transposed, which cuSOLVER reads as the matrix itself. So they
 # choose NumPy's pivots, and find the same matrices singular.
 
 
@@ -104,11 +107,12 @@ def inv(a: Spec) -> Plan:
         steps.copy(transposed_matrices(inverses.reshape(*out.shape)), out)
 
     outputs, by_a = [Output(a.shape, a.dtype)], gradient(a, formulas.of_inv, RESULT)
-    return _with_kernel(lapack_plan(lambda xp, a: xp.linalg.inv(a), [a], outputs, by_a), a, kernel)
+    plan = lapack_plan(("inv",), lambda xp, a: xp.linalg.inv(a), [a], outputs, by_a)
+    return _with_gpu_kernel(plan, a, kernel)
 
 
 def _with_determinant_kernel(plan: Plan, a: Spec, operator: Operator) -> Plan:
-    """For real matrices, `plan` with the kernel and gradient of that operator of `nd`."""
+    """For real matrices, `plan` with the GPU kernel and the gradient of that operator of `nd`."""
     if a.dtype.kind == "c":
         return plan
     real = plan_of(operator, a)
@@ -119,7 +123,7 @@ def _with_determinant_kernel(plan: Plan, a: Spec, operator: Operator) -> Plan:
         a = a if a.dtype == float64 else steps.copy_of(a, float64)
         real.kernel(steps, a, *(each.reshape(*real.outputs[0].shape) for each in outputs))
 
-    return _with_kernel(plan._replace(gradients=real.gradients), a, kernel)
+    return _with_gpu_kernel(plan._replace(gradients=real.gradients), a, kernel)
 
 
 @_declare(_squares)
@@ -128,7 +132,7 @@ def det(a: Spec) -> Plan:
     square_side(a.shape)
     outputs = [Output(a.shape[:-2], a.dtype)]
     by_a = gradient(a, formulas.of_complex_det, a, RESULT)
-    plan = lapack_plan(lambda xp, a: xp.linalg.det(a), [a], outputs, by_a)
+    plan = lapack_plan(("det",), lambda xp, a: xp.linalg.det(a), [a], outputs, by_a)
     return _with_determinant_kernel(plan, a, factorisations.det)
 
 
@@ -138,7 +142,7 @@ def slogdet(a: Spec) -> Plan:
     square_side(a.shape)
     outputs = [Output(a.shape[:-2], dtype) for dtype in (a.dtype, _real(a.dtype))]
     by_a = gradient(a, formulas.of_complex_slogdet, a, RESULT)
-    plan = lapack_plan(lambda xp, a: xp.linalg.slogdet(a), [a], outputs, by_a)
+    plan = lapack_plan(("slogdet",), lambda xp, a: xp.linalg.slogdet(a), [a], outputs, by_a)
     return _with_determinant_kernel(plan, a, factorisations.slogdet)
 
 
@@ -153,29 +157,34 @@ def cholesky(a: Spec) -> Plan:
         steps.copy(factors.reshape(*out.shape), out)
 
     outputs, by_a = [Output(a.shape, a.dtype)], gradient(a, formulas.of_cholesky, RESULT)
-    plan = lapack_plan(lambda xp, a: xp.linalg.cholesky(a), [a], outputs, by_a)
-    return _with_kernel(plan, a, kernel)
+    plan = lapack_plan(("cholesky",), lambda xp, a: xp.linalg.cholesky(a), [a], outputs, by_a)
+    return _with_gpu_kernel(plan, a, kernel)
 
 
 def _solve_samples() -> Iterator[Call]:
-    for a, b in [((3, 3), (3, 2)), ((2, 1, 3, 3), (2, 3, 1)), ((0, 2, 2), (2, 2))]:
-        yield call(_matrices(a), Data(b, tame=True))
+    pairs = [((3, 3), (3, 2)), ((2, 1, 3, 3), (2, 3, 1)), ((2, 3, 3), (3,)), ((0, 2, 2), (2, 2))]
+    yield from (call(_matrices(a), Data(b, tame=True)) for a, b in pairs)
 
 
 @_declare(_solve_samples)
 def solve(a: Spec, b: Spec) -> Plan:
-    """The `x` for which `a @ x` is `b`, for stacks of matrices of one dtype."""
+    """The `x` for which `a @ x` is `b`, which is a vector or a stack of matrices of `a`'s dtype."""
     side = square_side(a.shape)
-    if b.shape[-2] != side:
-        raise ArgumentError(f"a has {side} rows, but b has {b.shape[-2]}")
-    shape = broadcast_shapes([a.shape[:-2], b.shape[:-2]]) + b.shape[-2:]
-    return lapack_plan(
+    if b.ndim == 0:
+        raise ArgumentError("b needs an axis, but has shape ()")
+    sides = stand_in_for(b, shape=(*b.shape, 1)) if b.ndim == 1 else b
+    if sides.shape[-2] != side:
+        raise ArgumentError(f"a has {side} rows, but b has {sides.shape[-2]}")
+    shape = broadcast_shapes([a.shape[:-2], sides.shape[:-2]]) + sides.shape[-2:]
+    plan = lapack_plan(
+        ("solve",),
         _solve,
-        [a, b],
+        [a, sides],
         [Output(shape, attributes.common_dtype([a, b]))],
         gradient(a, formulas.of_solve_for_a, a, RESULT),
-        gradient(b, formulas.of_solve_for_b, a),
+        gradient(b, formulas.of_solve_for_vector if b.ndim == 1 else formulas.of_solve_for_b, a),
     )
+    return with_output(plan, shape[:-1]) if b.ndim == 1 else plan
 
 
 def _solve(xp: ModuleType, a: Any, b: Any) -> Any:
@@ -186,10 +195,14 @@ def _solve(xp: ModuleType, a: Any, b: Any) -> Any:
 
 @_declare(lambda: [call(_matrices((4, 2)), Data((4, 3), tame=True), None)], true_gradient=False)
 def lstsq(a: Spec, b: Spec, rcond: float | None) -> Plan:
-    """The solution, the residuals or else zeros, the rank and the singular values."""
+    """The solution, the residuals, the rank and the singular values.
+
+    The residuals mean nothing unless `a` is tall and of full rank.
+    """
     (rows, columns), (b_rows, count) = a.shape, b.shape
     if b_rows != rows:
         raise LinAlgError(f"a has {rows} rows, but b has {b_rows}")
+    rcond = float(np.finfo(float64).eps * max(rows, columns) if rcond is None else rcond)
 
     def routine(xp: ModuleType, a: Any, b: Any) -> tuple[Any, ...]:
         x, residuals, rank, values = xp.linalg.lstsq(a, b, rcond=rcond)
@@ -201,7 +214,7 @@ def lstsq(a: Spec, b: Spec, rcond: float | None) -> Plan:
         Output((), int32),
         Output((min(rows, columns),), _real(a.dtype)),
     ]
-    return lapack_plan(routine, [a, b], outputs, *not_differentiable(a, b))
+    return lapack_plan(("lstsq", rcond), routine, [a, b], outputs, *not_differentiable(a, b))
 
 
 @_declare(lambda: [*_squares("L"), *_squares("U")], true_gradient=False)
@@ -210,7 +223,7 @@ def eigh(a: Spec, triangle: str) -> Plan:
     square_side(a.shape)
     outputs = [Output(a.shape[:-1], _real(a.dtype)), Output(a.shape, a.dtype)]
     by_a = gradient(a, formulas.of_eigh, Result(0), Result(1))
-    return lapack_plan(lambda xp, a: xp.linalg.eigh(a, UPLO=triangle), [a], outputs, by_a)
+    return lapack_plan(("eigh", triangle), lambda xp, a: xp.linalg.eigh(a, UPLO=triangle), [a], outputs, by_a)
 
 
 @_declare(lambda: _squares("U"), true_gradient=False)
@@ -219,7 +232,21 @@ def eigvalsh(a: Spec, triangle: str) -> Plan:
     square_side(a.shape)
     outputs = [Output(a.shape[:-1], _real(a.dtype))]
     by_a = gradient(a, formulas.of_eigvalsh, a, triangle)
-    return lapack_plan(lambda xp, a: xp.linalg.eigvalsh(a, UPLO=triangle), [a], outputs, by_a)
+    return lapack_plan(("eigh", triangle), lambda xp, a: xp.linalg.eigvalsh(a, UPLO=triangle), [a], outputs, by_a)
+
+
+@_declare(lambda: [*_squares(False), *_squares(True)], true_gradient=False)
+def eig(a: Spec, has_vectors: bool) -> Plan:
+    """The complex eigenvalues of each matrix, and its complex eigenvectors if they are wanted."""
+    square_side(a.shape)
+    dtype = dtype_of(np.promote_types(a.dtype, complex64))
+    outputs = [Output(a.shape[:-1], dtype), *[Output(a.shape, dtype)] * has_vectors]
+
+    def routine(xp: ModuleType, a: Any) -> Any:
+        return (xp.linalg.eig if has_vectors else xp.linalg.eigvals)(a)
+
+    plan = lapack_plan(("eig",), routine, [a], outputs, *not_differentiable(a))
+    return plan._replace(reference_needs_host=True)
 
 
 @_declare(lambda: [*_rectangles(False), *_rectangles(True)])
@@ -233,7 +260,7 @@ def svd(a: Spec, is_full: bool) -> Plan:
         Output((*batch, columns if is_full else count, columns), a.dtype),
     ]
     by_a = gradient(a, formulas.of_svd, *map(Result, range(3)))
-    return lapack_plan(lambda xp, a: xp.linalg.svd(a, full_matrices=is_full), [a], outputs, by_a)
+    return lapack_plan(("svd", is_full), lambda xp, a: xp.linalg.svd(a, full_matrices=is_full), [a], outputs, by_a)
 
 
 @_declare(_rectangles)
@@ -241,7 +268,7 @@ def svdvals(a: Spec) -> Plan:
     """The singular values of each matrix."""
     outputs = [Output((*a.shape[:-2], min(matrix_shape(a.shape))), _real(a.dtype))]
     by_a = gradient(a, formulas.of_svdvals, a)
-    return lapack_plan(lambda xp, a: xp.linalg.svd(a, compute_uv=False), [a], outputs, by_a)
+    return lapack_plan(("svdvals",), lambda xp, a: xp.linalg.svd(a, compute_uv=False), [a], outputs, by_a)
 
 
 @_declare(lambda: (each for mode in ("reduced", "complete", "r") for each in _rectangles(mode)))
@@ -256,7 +283,7 @@ def qr(a: Spec, mode: str) -> Plan:
     elif mode == "raw":
         shapes, gradients = [(columns, rows), (count,)], not_differentiable(a)
     outputs = [Output(batch + shape, a.dtype) for shape in shapes]
-    return lapack_plan(lambda xp, a: xp.linalg.qr(a, mode=mode), [a], outputs, *gradients)
+    return lapack_plan(("qr", mode), lambda xp, a: xp.linalg.qr(a, mode=mode), [a], outputs, *gradients)
 
 
 @_declare(

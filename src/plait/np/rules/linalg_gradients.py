@@ -88,6 +88,10 @@ def of_solve_for_b(np: Any, head: Any, a: Any) -> Any:
     return np.solve(adjoint(a), head)
 
 
+def of_solve_for_vector(np: Any, head: Any, a: Any) -> Any:
+    return of_solve_for_b(np, head, a)[..., 0]
+
+
 def of_solve_for_a(np: Any, head: Any, a: Any, x: Any) -> Any:
     return -of_solve_for_b(np, head, a) @ adjoint(x)
 

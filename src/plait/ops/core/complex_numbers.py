@@ -38,7 +38,7 @@ _NP = """
     sort argsort matmul dot tensordot inner outer vdot vecdot trace fourier_transform
 
     einsum linalg.inv linalg.det linalg.slogdet linalg.cholesky linalg.solve linalg.lstsq linalg.qr
-    linalg.eigh linalg.eigvalsh linalg.svd linalg.svdvals numpy_call
+    linalg.eig linalg.eigh linalg.eigvalsh linalg.svd linalg.svdvals numpy_call
 """
 TAKES_COMPLEX = frozenset([*_ND.split(), "index assignment", *(f"np.{n}" for n in _NP.split())])
 

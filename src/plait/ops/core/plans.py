@@ -77,6 +77,9 @@ class Plan(NamedTuple):
     their new values, and the kernel is given them, after the outputs."""
     reference_blocks: bool = False
     """Whether the reference waits for the GPU that it runs on, as one that checks values must."""
+    is_sensitive: bool = False
+    """Whether rounding can change the results by any amount, as it can an eigenvector's sign. Debug
+    mode then does not compare them with the reference."""
 
 
 class View(NamedTuple):

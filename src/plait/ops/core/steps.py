@@ -226,6 +226,14 @@ class Steps(ABC):
         """
         raise NotImplementedError("only the CPU has this step")
 
+    def factorise(self, name: str, a: Spec, *args: Any) -> None:
+        """The function of `numpy.linalg` with that name, for a stack of matrices that is not empty.
+
+        `args` are its options, its other input and its outputs, which have the batch axes of `a`.
+        It computes in double precision. It can fail, so the outputs must be new arrays or scratch.
+        """
+        raise NotImplementedError("only the CPU has this step")
+
     def matmul_input_dtype(self, dtype: DType) -> DType:
         """The dtype that floats of `dtype` must be converted to for `matmul`."""
         return compute_dtype(dtype)

@@ -9,5 +9,5 @@ and the common random draws) do use fused multiply-adds, so their last bit may d
 machines. On one machine it does not depend on where an element lies.
 
 Matrix products run on tiles, in a private single-threaded OpenBLAS. Its LAPACK does the
-factorisations, one matrix to a thread.
+factorisations in `factorising.py`, one matrix or one block of columns to a thread.
 """

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -24,6 +24,10 @@ from plait.ops.core.dtypes import (
 )
 from plait.ops.core.specs import Spec
 from plait.ops.core.steps import REDUCTIONS, ScalarArguments, Steps, reduction_dtype
+
+if TYPE_CHECKING:
+    from plait.ops.backends.cpu.factorising import Factorising
+    from plait.ops.backends.cpu.lapack import Job
 
 # The ufuncs whose inner loops are used, with the nanoseconds that each takes for a byte of output.
 # None of them can raise. Integer `power` can, so no kernel uses it.
@@ -264,21 +268,24 @@ class CpuSteps(Steps):
         self.reduce("sum", products.reshape(batch, parts, m * n), out.reshape(batch, 1, m * n))
 
     def cholesky(self, matrices: Spec) -> None:
-        self._lapack(_core.cholesky_step, matrices)
+        self._factorising(matrices, matrices.dtype).cholesky(matrices)
 
     def solve_triangular(
         self, triangles: Spec, transpose: bool, on_right: bool, lower: bool, sides: Spec
     ) -> None:
-        self._lapack(_core.triangular_solve_step, triangles, transpose, on_right, lower, sides)
+        system = self._factorising(triangles, triangles.dtype)
+        system.solve_triangular(transpose, on_right, lower, sides)
+
+    # LAPACK is column-major, so these two copy faster if they work on the transposes.
 
     def invert(self, matrices: Spec, out: Spec) -> None:
-        self._lapack(_core.invert_step, matrices, self._pivots(matrices), out)
+        self._factorising(matrices.transpose(0, 2, 1), matrices.dtype).inv(out.transpose(0, 2, 1))
 
     def determinant_factors(self, matrices: Spec, factors: Spec) -> None:
-        self._lapack(_core.eliminate_step, matrices, self._pivots(matrices))
-        per_matrix, per_row, per_column = matrices.strides
-        diagonals = matrices.view(factors.shape, (per_matrix, per_row + per_column))
-        self.copy(diagonals, factors)
+        self._factorising(matrices.transpose(0, 2, 1), matrices.dtype).determinant_factors(factors)
+
+    def factorise(self, name: str, a: Spec, *args: Any) -> None:
+        getattr(self._factorising(a, np.promote_types(a.dtype, float64)), name)(*args)
 
     def fourier(self, kind: str, n: int, data: Spec, scale: Spec, out: Spec) -> None:
         name = f"rfft_n_{'odd' if n % 2 else 'even'}" if kind == "rfft" else kind
@@ -290,12 +297,17 @@ class CpuSteps(Steps):
         made = make(*args)
         self.emitted += made if isinstance(made, list) else [made]
 
-    def _lapack(self, make: MakeSteps, *args: Any) -> None:
-        _load_blas()
-        self._emit(make, *args)
+    def _factorising(self, a: Spec, dtype: DType) -> "Factorising":
+        from plait.ops.backends.cpu.factorising import Factorising  # to keep the import short
 
-    def _pivots(self, matrices: Spec) -> Spec:
-        return self.scratch((*matrices.shape[:2], 1), int32)
+        _load_blas()
+        return Factorising(self, self._lapack, a, dtype)
+
+    def _lapack(self, *jobs: "Job") -> None:
+        cost = sum(each.cost for each in jobs) // len(jobs)
+        workspace = max(each.workspace_bytes for each in jobs)
+        tokens = [token for each in jobs for token in each.tokens]
+        self._emit(_core.lapack_step, len(jobs[0].batch), cost, workspace, *tokens)
 
     def _reduce_bools(self, function: str, data: Spec, out: Spec) -> None:
         """Any byte but 0 is true, so it takes the extreme of the bytes and clips that to 1."""

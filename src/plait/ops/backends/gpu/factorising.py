@@ -10,7 +10,7 @@ import numpy as np
 
 from plait import _core
 from plait.engine._context import cpu
-from plait.engine._errors import ArgumentError
+from plait.engine._errors import LinAlgError
 from plait.ops.backends.cpu.steps import CpuSteps
 from plait.ops.backends.gpu import solvers
 from plait.ops.backends.gpu.commands import MAX_THREADS, CommandSteps, LibraryCall, blocks_for
@@ -92,7 +92,7 @@ def _stopped_at_nan(given: Any, info: Any, fault: str, part_read: Callable[[Any]
     """
     failed = np.flatnonzero(info.get())
     if failed.size and np.isfinite(part_read(given[int(failed[0])].get())).all():
-        raise ArgumentError(f"matrix {failed[0]} is {fault}")
+        raise LinAlgError(f"matrix {failed[0]} is {fault}")
     return failed.size > 0
 
 

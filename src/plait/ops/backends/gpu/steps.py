@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from plait.ops.backends.cpu.steps import CpuSteps, MakeSteps
+from plait.ops.backends.cpu.steps import CpuSteps
 from plait.ops.backends.gpu.commands import CommandSteps, Gemm
 from plait.ops.backends.gpu.complex_numbers import ComplexSteps
 from plait.ops.backends.gpu.factorising import FactorisingSteps
@@ -58,6 +58,6 @@ class SimulatedSteps(CpuSteps):
         super().index_offsets(*args, **kwargs)
         self.emitted.append(FaultCheck())
 
-    def _lapack(self, make: MakeSteps, *args: Any) -> None:
-        super()._lapack(make, *args)
+    def _lapack(self, *jobs: Any) -> None:
+        super()._lapack(*jobs)
         self.emitted.append(FaultCheck())

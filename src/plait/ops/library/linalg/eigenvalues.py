@@ -7,11 +7,14 @@ from typing import Any
 import numpy as np
 
 from plait.ops.core.declaration import declare
-from plait.ops.core.dtypes import FLOATS, float32
+from plait.ops.core.dtypes import FLOATS, float16, float32, float64, int64
 from plait.ops.core.gradients import Gradient, Result
+from plait.ops.core.lapack import lapack_plan
 from plait.ops.core.plans import Plan
 from plait.ops.core.samples import Call, Data, call
 from plait.ops.core.specs import Output, Spec
+from plait.ops.core.steps import Steps
+from plait.ops.library.linalg.kernels import transposed_matrices
 from plait.ops.library.linalg.matrices import float_square_size
 
 
@@ -21,6 +24,25 @@ def _decompose(xp: ModuleType, A: Any) -> tuple[Any, Any]:
     if rows.size:
         rows = rows * xp.sign(xp.take_along_axis(rows, xp.abs(rows).argmax(-1)[..., None], -1))
     return rows, values
+
+
+def _kernel(steps: Steps, A: Spec, U: Spec, L: Spec) -> None:
+    rows, values = steps.scratch(U.shape, float64), steps.scratch(L.shape, float64)
+    A = steps.copy_of(A, float32) if A.dtype == float16 else A
+    steps.factorise("eigh", A, "L", values, transposed_matrices(rows))
+
+    side, each_row = L.shape[-1], (L.size, 1, 1)
+    rows = rows.reshape(L.size, side, 1)
+    sizes, signs = steps.scratch(rows.shape, float64), steps.scratch(each_row, float64)
+    places, offsets = steps.scratch(each_row, int64), steps.scratch(each_row, int64)
+    steps.elementwise("absolute", (rows,), sizes)
+    steps.arg_extreme(sizes, True, places)
+    steps.clamped_offsets(places, False, side, float64.itemsize, offsets)
+    steps.gather(rows.narrow(1, 0, 1), offsets, signs)
+    steps.elementwise("sign", (signs,), signs)
+    steps.elementwise("multiply", (rows, signs), rows)
+    steps.copy(rows.reshape(*U.shape), U)
+    steps.copy(values, L)
 
 
 def _gradient(F: Any, heads: Any, U: Any, L: Any) -> Any:
@@ -46,8 +68,8 @@ def syevd(A: Spec) -> Plan:
     Only the lower triangle is read. Each row's element of largest magnitude is positive. The
     gradient is symmetric, and leaves out rotations among eigenvectors of one eigenvalue.
     """
-    from plait.ops.core.lapack import lapack_plan  # its thread pool would slow `import plait`
-
     float_square_size(A)
     outputs = [Output(A.shape, A.dtype), Output(A.shape[:-1], A.dtype)]
-    return lapack_plan(_decompose, [A], outputs, Gradient(A, _gradient, Result(0), Result(1)))
+    by_A = Gradient(A, _gradient, Result(0), Result(1))
+    plan = lapack_plan(("eigh", "L"), _decompose, [A], outputs, by_A)
+    return plan._replace(kernel=plan.kernel and _kernel)

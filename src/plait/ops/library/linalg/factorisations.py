@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from plait.engine._errors import ArgumentError
+from plait.engine._errors import LinAlgError
 from plait.ops.core import attributes
 from plait.ops.core.dtypes import FLOATS, compute_dtype, float32, float64
 from plait.ops.core.gradients import RESULT, Gradient, as_dtype
@@ -63,7 +63,7 @@ def _float64_copy(A: Any) -> Any:
 
 def _raise_if_any(is_bad: Any, what: str) -> None:
     if is_bad.any():
-        raise ArgumentError(f"matrix {is_bad.argmax()} is {what}")
+        raise LinAlgError(f"matrix {is_bad.argmax()} is {what}")
 
 
 def _transposed(F: Any, A: Any) -> Any:

@@ -27,6 +27,7 @@ constexpr int64_t kLoadingBytes = 3 * kBufferBytes;
 // Other threads may allocate between our check for room and the library's own allocation.
 constexpr int64_t kMarginBytes = 256 << 20;
 
+void* library = nullptr;
 int (*get_threads)() = nullptr;
 void (*set_threads)(int) = nullptr;
 bool is_overcommit_strict = false;
@@ -45,11 +46,11 @@ void* open_on_one_core(const std::string& path) {
   const bool is_narrowed = sched_getaffinity(0, sizeof allowed, allowed) == 0 &&
                            sched_setaffinity(0, sizeof one, one) == 0;
 #endif
-  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* opened = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
 #ifdef __linux__
   if (is_narrowed) sched_setaffinity(0, sizeof allowed, allowed);
 #endif
-  return library;
+  return opened;
 }
 
 // Opens the file itself, because importing its package would make its symbols global.
@@ -63,19 +64,14 @@ void load_blas(const std::string& path) {
   }
   if (set_threads) return;  // two threads may ask, and workers may be using it by now
 
-  void* library = open_on_one_core(path);
-  const auto find = [&]<class F>(F& function, const std::string& name) {
-    function = reinterpret_cast<F>(library ? dlsym(library, ("scipy_" + name).c_str()) : nullptr);
-    if (!function) refuse("PlaitError", std::string("cannot load OpenBLAS: ") + dlerror());
+  library = open_on_one_core(path);
+  const auto find = []<class F>(F& function, const std::string& name) {
+    function = reinterpret_cast<F>(find_in_blas(name));
   };
   const auto find_routines = [&]<class B>(B, const std::string& letter) {
     find(B::gemm, "cblas_" + letter + "gemm");
     find(B::gemv, "cblas_" + letter + "gemv");
     find(B::dot, "cblas_" + letter + "dot");
-    find(B::trsm, "cblas_" + letter + "trsm");
-    find(B::potrf, letter + "potrf_");
-    find(B::getrf, letter + "getrf_");
-    find(B::gesv, letter + "gesv_");
   };
   find_routines(Blas<float>{}, "s");
   find_routines(Blas<double>{}, "d");
@@ -89,10 +85,18 @@ void load_blas(const std::string& path) {
   const BlasCall call;
   float matrix = 1;
   int side = 1, info = 0;
-  Blas<float>::potrf("U", &side, &matrix, &side, &info, 1);
+  void (*potrf)(const char*, const int*, float*, const int*, int*, size_t);
+  find(potrf, "spotrf_");
+  potrf("U", &side, &matrix, &side, &info, 1);
 }
 
 }  // namespace
+
+void* find_in_blas(const std::string& name) {
+  void* routine = library ? dlsym(library, ("scipy_" + name).c_str()) : nullptr;
+  if (!routine) refuse("PlaitError", std::string("cannot load OpenBLAS: ") + dlerror());
+  return routine;
+}
 
 BlasCall::BlasCall() {
   for (int others = calls_running;;) {
