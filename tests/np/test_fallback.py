@@ -177,8 +177,8 @@ def test_a_modules_own_names_come_first(monkeypatch):
 
 
 @pytest.mark.parametrize("holds", ["reads", "writes"])
-def test_a_write_waits_for_earlier_tasks(holds):
-    x = np.ones(3)
+def test_a_write_that_is_not_queued_waits_for_earlier_tasks(holds):
+    x = np.ones(6)[::2]
     with Gate(**{holds: [x]}) as gate:
         before = x + 0
         call = in_thread(x.put, 0, 5)

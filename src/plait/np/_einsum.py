@@ -77,7 +77,8 @@ def _read_arguments(name: str, arguments: tuple[Any, ...]) -> tuple[str, tuple[A
     """The subscripts as text, and the operands."""
     if len(arguments) < 2:
         raise ArgumentError(f"np.{name}: it needs subscripts and at least one operand")
-    first = arguments[0]
+    if type(first := arguments[0]) is str:
+        return first, arguments[1:]
     if isinstance(first, str | bytes):
         return str(first) if isinstance(first, str) else first.decode("latin-1"), arguments[1:]
     with named(f"np.{name}"):

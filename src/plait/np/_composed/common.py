@@ -116,4 +116,5 @@ def numpy_task(
     shapes, dtypes = zip(*outputs, strict=True)
     if any(each.kind in "fc" for each in dtypes) and needs_gradient(arguments):
         raise AutogradError(f"np.{path} has no gradient for these arguments. Pass x.detach()")
-    return _numpy_call(path, arguments, tuple(kwargs), shapes, tuple(map(dtype_of, dtypes)))
+    roles = ("written",) * path.endswith(".at")  # the result is then a changed copy of the first
+    return _numpy_call(path, arguments, tuple(kwargs), shapes, tuple(map(dtype_of, dtypes)), roles)

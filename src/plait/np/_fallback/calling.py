@@ -1,8 +1,9 @@
 """Runs a function of NumPy's on Plait's arrays.
 
 The call waits for its arguments, since in general only their values decide the result's shape.
-Usually it then runs as a task on the calling thread, on views of the arrays' own memory. It runs
-on copies, which are written back if it changes them, when it cannot be such a task:
+`queuing` has the exceptions. Usually it then runs as a task on the calling thread, on views of the
+arrays' own memory. It runs on copies, which are written back if it changes them, when it cannot be
+such a task:
 
 - An array is on a GPU.
 - An argument is not plain data, or the function is from `frompyfunc`. It may then run the user's
@@ -29,6 +30,7 @@ from plait.arrays._common import HostArray
 from plait.autograd._graph import is_tracked
 from plait.engine._context import Context
 from plait.engine._errors import ArgumentError, AutogradError
+from plait.np._fallback import queuing
 from plait.np._fallback.results import Results, root_of
 from plait.np._foreign import has_own_arithmetic
 from plait.np._scalars import Scalar, WeakFloat
@@ -68,6 +70,7 @@ class Fallback:
         self.needs_gradient = not _NEEDS_NO_GRADIENT.fullmatch(path)
         self.converts = not _KEEPS_NUMPYS_ARRAYS.fullmatch(path)
         self.may_share = not (_NEEDS_WRITABLE_ARRAYS.fullmatch(path) or _calls_python(function))
+        self.is_foreseeable = queuing.gives_foreseeable_arrays(function, path)
 
     @classmethod
     def of_method(cls, name: str) -> "Fallback":
@@ -78,6 +81,10 @@ class Fallback:
 
         method.__wrapped__ = getattr(numpy.ndarray, name)  # type: ignore[attr-defined]
         return cls(method, f"ndarray.{name}")
+
+    @cached_property
+    def may_queue(self) -> bool:
+        return self.may_share and queuing.is_numpys(self.function, self.path)
 
     @cached_property
     def written(self) -> slice:
@@ -104,13 +111,13 @@ class Fallback:
         call.context = context or call.context
         annotations = sys.modules.get("plait.profiler._annotations")  # it is imported on first use
         if annotations is None or not annotations.is_profiling():
-            return call.convert(call.run())
+            return call.run()
         with annotations.fallback_span(self.name):
-            return call.convert(call.run())
+            return call.run()
 
 
 class _Call(Results):
-    __slots__ = ("args", "arrays", "fallback", "function", "holders", "kwargs", "stand_ins")
+    __slots__ = ("args", "arrays", "fallback", "function", "holders", "kwargs", "stand_ins", "targets")
 
     def __init__(
         self, fallback: Fallback, args: tuple[Any, ...], kwargs: dict[str, Any], is_from_numpy: bool
@@ -127,10 +134,35 @@ class _Call(Results):
         self._find_arrays(args, 0)
         if kwargs:
             self._find_arrays(kwargs.values(), 0)
+        targets = args[fallback.written] + ((kwargs["out"],) if "out" in kwargs else ())
+        self.targets = _unpacked(targets) if targets else targets
         if is_from_numpy and not self.arrays:  # they are out of sight, so NumPy would call again
             self.function = getattr(self.function, "_implementation", self.function)
 
     def run(self) -> Any:
+        fallback = self.fallback
+        if self.is_plain and self._would_wait() and fallback.may_queue:
+            assert self.context
+            result = queuing.queue(
+                fallback.path, self.args, self.kwargs, fallback.written, self.context
+            )
+            if result is not NotImplemented:
+                return result
+        return self.convert(self._run_now())
+
+    def _would_wait(self) -> bool:
+        """Whether it is a call that might be queued, and has an argument that is not ready."""
+        if not (self.targets or (self.converts and self.fallback.is_foreseeable)):
+            return False
+        if self.context is None or self.context.device_type == "gpu":
+            return False
+        arrays = (*self.arrays.values(),)
+        writes = [each for each in self.targets if id(each) in self.arrays]
+        if _core.wait_for(arrays, False, 0) and (not writes or _core.wait_for((*writes,), True, 0)):
+            return False
+        return not (_core.is_recording() and any(map(is_tracked, arrays)))
+
+    def _run_now(self) -> Any:
         fallback = self.fallback
         if not self.arrays:
             return self.function(*self.args, **self.kwargs)
@@ -181,10 +213,7 @@ class _Call(Results):
     def _sort_arrays(self) -> tuple[tuple[Any, ...], tuple[Any, ...], bool]:
         """The arrays to read, those to write, and whether NumPy may have their own memory."""
         fallback = self.fallback
-        targets = self.args[fallback.written]
-        if "out" in self.kwargs:
-            targets += (self.kwargs["out"],)
-        written = _identities(targets) if targets else ()
+        written = [*map(id, self.targets)]
         refuses_tracked = fallback.needs_gradient and _core.is_recording()
         reads, writes, may_share = [], [], self.is_plain and fallback.may_share
         for key, array in self.arrays.items():
@@ -267,9 +296,10 @@ def _calls_python(function: Function) -> bool:
     return isinstance(ufunc, numpy.ufunc) and all("O" in loop for loop in ufunc.types)
 
 
-def _identities(targets: tuple[Any, ...]) -> list[int]:
-    """`out` may be a tuple of arrays."""
-    return [id(x) for each in targets for x in (each if type(each) is tuple else (each,))]
+def _unpacked(targets: tuple[Any, ...]) -> tuple[Any, ...]:
+    """`out` may be a tuple of arrays, or None."""
+    groups = [each if type(each) is tuple else (each,) for each in targets]
+    return tuple([each for group in groups for each in group if each is not None])
 
 
 def _copy_with_layout(array: Any) -> HostArray:

@@ -1,7 +1,7 @@
 """One of NumPy's functions as a task, for a caller that knows the shapes of the results."""
 
-from collections.abc import Iterator
-from operator import attrgetter
+from collections.abc import Callable, Iterator
+from operator import attrgetter, itemgetter
 from types import ModuleType
 from typing import Any
 
@@ -14,6 +14,13 @@ from plait.ops.core.dtypes import DType, int8, int64
 from plait.ops.core.plans import Plan
 from plait.ops.core.samples import Call, Data, Indices, call
 from plait.ops.core.specs import Output, Shape, Spec
+
+_CONVERSIONS: dict[str, Callable[[Any], Any]] = {
+    "scalar": itemgetter(()),
+    "float": float,
+    "list": list,
+    "written": np.ndarray.copy,
+}
 
 
 def _specs_in(value: object) -> list[Spec]:
@@ -31,7 +38,8 @@ def _filled(value: Any, arrays: Iterator[Any]) -> Any:
 def _samples() -> Iterator[Call]:
     matrix = Data((3, 4), int8)
     yield call("maximum.accumulate", (matrix, 1), ("axis",), ((3, 4),), (int8,))
-    yield call("minimum.at", (matrix, (Indices((5,), 3, int64),), 1), (), ((3, 4),), (int8,))
+    arguments = matrix, (Indices((5,), 3, int64),), 1
+    yield call("minimum.at", arguments, (), ((3, 4),), (int8,), ("written",))
 
 
 @declare(_samples, face=NP, spellings="")
@@ -41,21 +49,23 @@ def numpy_call(
     keywords: tuple[str, ...],
     shapes: tuple[Shape, ...],
     dtypes: tuple[DType, ...],
+    roles: tuple[str, ...] = (),
 ) -> Plan:
     """Calls `numpy.<path>`. The last of `arguments` are given by `keywords`.
 
-    The method `at` of a ufunc changes a copy of its first argument, which is then the result.
+    `roles` says what NumPy gets for each of the first arguments: a "scalar", a "float", a "list", or
+    a copy that is "written". If there are such copies, they are the results.
     """
     function, count = attrgetter(path)(np), len(arguments) - len(keywords)
 
     def reference(xp: ModuleType, *arrays: Any) -> tuple[Any, ...]:
-        values = _filled(arguments, iter(arrays))
+        values = list(_filled(arguments, iter(arrays)))
+        for at, role in enumerate(roles):
+            values[at] = _CONVERSIONS[role](values[at]) if role in _CONVERSIONS else values[at]
         try:
-            if path.endswith(".at"):
-                function(results := values[0].copy(), *values[1:])
-            else:
-                named = dict(zip(keywords, values[count:], strict=True))
-                results = function(*values[:count], **named)
+            results = function(*values[:count], **dict(zip(keywords, values[count:], strict=True)))
+            if "written" in roles:
+                results = tuple(values[at] for at, role in enumerate(roles) if role == "written")
         except IndexError as error:
             raise BoundsError(f"np.{path}: {error}") from None
         except ValueError as error:

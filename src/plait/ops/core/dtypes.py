@@ -1,5 +1,6 @@
 """The element types."""
 
+from functools import cache
 from types import ModuleType
 from typing import Any
 
@@ -20,6 +21,7 @@ DTYPES: tuple[DType, ...] = (*NUMERIC, bool_)
 ALL_DTYPES: tuple[DType, ...] = (*DTYPES, *COMPLEX)
 
 
+@cache  # NumPy takes microseconds for each name, and a refused call may go on to fall back
 def dtype_names(dtypes: tuple[DType, ...]) -> str:
     return ", ".join(dtype.name for dtype in dtypes)
 
