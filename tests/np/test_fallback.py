@@ -223,6 +223,16 @@ def test_errors_come_at_the_call_and_leave_the_arrays_usable():
     assert x.tolist() == [1, 1, 1]
 
 
+def test_a_refusal_that_is_remembered_holds_only_for_the_same_call():
+    x, mask = np.ones(2), np.ones(2, bool)
+    for _ in range(2):
+        assert type(np.add(x, x, dtype="g")) is numpy.ndarray
+        assert type(np.add(x, x, dtype="f")) is np.ndarray
+        with raises(TypeError, "np.subtract"):
+            mask - mask
+        assert (x - mask).tolist() == [0, 0]
+
+
 def test_a_refused_call_keeps_no_array_alive():
     gc.disable()
     try:

@@ -35,6 +35,36 @@ def is_large(sample):
     return sum(sizes) > LARGE
 
 
+# For each operator, the result whose columns have arbitrary signs, and the one whose rows do.
+ARBITRARY_SIGNS = {"np.linalg.eigh": (1, None), "np.linalg.svd": (0, 2), "np.linalg.qr": (0, 1)}
+
+
+def with_signs_of(name, found, expected):
+    """The real results of a factorisation, with vectors negated to match the expected ones.
+
+    A row is negated together with its column, so that the product stays the same.
+    """
+    if name not in ARBITRARY_SIGNS:
+        return found
+    columns, rows = ARBITRARY_SIGNS[name] if found[1:] else (None, 0)
+    ours, theirs = ([each.asnumpy() for each in results] for results in (found, expected))
+
+    def signs_of(at, axis):
+        return np.where((ours[at] * theirs[at]).sum(axis) < 0, -1, 1).astype(ours[at].dtype)
+
+    signs = None if columns is None else signs_of(columns, -2)
+    if rows is not None:
+        of_rows = signs_of(rows, -1)
+        if signs is not None:
+            shared = min(signs.shape[-1], of_rows.shape[-1])
+            of_rows[..., :shared] = signs[..., :shared]
+        ours[rows] *= of_rows[..., None]
+    if signs is not None:
+        ours[columns] *= signs[..., None, :]
+    with mx.cpu():
+        return [contiguous(each) for each in ours]
+
+
 def check(operator, sample, rng, layouts=(contiguous, strided), use_reference=False):
     """Compares the sample on the default GPU with the operator's reference on the CPU, or oracle.
 
@@ -49,6 +79,7 @@ def check(operator, sample, rng, layouts=(contiguous, strided), use_reference=Fa
             moved = wanted.context != mx.cpu()
             assert array.context == (wanted.context if moved else mx.current_context())
         found = [a.as_in_context(e.context) for a, e in zip(found, expected, strict=True)]
+        found = with_signs_of(operator.name, found, expected)
         conformance.assert_agree(tolerant, found, expected, f"{operator.name}, {where}, {sample}")
 
     for layout in layouts:

@@ -3,6 +3,9 @@
 import numpy
 import pytest
 from beside_numpy import COMPLEX, check_expression, random_array
+from on_gpu.samples import with_signs_of
+
+from plait import np
 
 
 @pytest.mark.parametrize(
@@ -22,3 +25,15 @@ def test_results_and_errors_are_numpys(expression, rng):
     for dtype in ("float32", *COMPLEX[:1]):
         a = random_array(rng, (2, 3, 3), dtype) + numpy.diag([9, 18, 27]).astype(dtype)
         check_expression(expression, a=a)
+
+
+def test_the_comparison_ignores_signs_but_not_a_changed_product(rng):
+    u, s, vh = expected = np.linalg.svd(np.array(random_array(rng, (2, 2, 3))))
+    signs = np.array([-1.0, 1, -1])
+
+    def agrees(*found):
+        pairs = zip(with_signs_of("np.linalg.svd", found, expected), expected, strict=True)
+        return all(a.tolist() == b.tolist() for a, b in pairs)
+
+    assert agrees(u * signs[:2], s, vh * signs[:, None])
+    assert not agrees(u * signs[:2], s, vh)

@@ -40,7 +40,7 @@ EXCEPTIONS = [
     (["topk"], FIRST, "A sort works on a copy of each row"),
     (["topk_backward"], ALL, "It sorts again"),
     (["det", "slogdet", "trsm"], FIRST, "LAPACK works on a copy of the matrix"),
-    (["np.linalg.det", "np.linalg.slogdet"], FIRST, "So it does here"),
+    (["np.linalg.det", "np.linalg.slogdet", "np.linalg.solve"], FIRST, "So it does here"),
     (
         ["index assignment", "scatter_nd", "add_points", "read_points"],
         ALL,

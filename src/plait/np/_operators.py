@@ -31,7 +31,7 @@ from plait.np._array import ndarray
 from plait.np._conversion import asarray, first_device
 from plait.np._extensions import EXTENSIONS
 from plait.np._fallback.calling import Fallback
-from plait.np._fallback.refused import counterpart, hand_over
+from plait.np._fallback.refused import Refusals, counterpart, hand_over
 from plait.np._scalars import cast_weak
 from plait.np.rules.face import NP
 from plait.np.rules.promotion import dtype_of
@@ -128,7 +128,11 @@ class _Converter:
         )
 
     def _wrap_planner(self, planner: Planner) -> Planner:
+        refusals = Refusals()
+
         def plan(native: _core.Plan, counts: tuple[int, int], /, *args: Any, **kwargs: Any) -> Any:
+            if known := refusals.find(args, kwargs):
+                return partial(hand_over, self.numpy_path, [known])
             extension = EXTENSIONS.get(self.name)
             if extension and extension.takes(self.rule, args, kwargs):
                 return self._call_extended
@@ -138,6 +142,7 @@ class _Converter:
                 try:
                     return planner(native, counts, *args, **kwargs)
                 except ArgumentTypeError as refusal:
+                    refusals.add(args, kwargs, refusal)
                     return partial(hand_over, self.numpy_path, [refusal])
             return self._call_with_arrays
 

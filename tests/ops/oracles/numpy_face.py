@@ -32,6 +32,12 @@ def check(is_wrong):
     return is_wrong
 
 
+@oracle("np.linalg.eig")
+def eig(a, has_vectors):
+    dtype = np.promote_types(a.dtype, np.complex64)
+    return [each.astype(dtype) for each in np.linalg.eig(a)][: 1 + has_vectors]
+
+
 @oracle("np.numpy_call")
 def numpy_call(path, arguments):
     if path == "maximum.accumulate":

@@ -19,12 +19,16 @@ from plait.np._conversion import with_native_front
 from plait.np._fallback.calling import Fallback, Function
 from plait.np._foreign import leaves_to_numpy
 from plait.np.rules.options import context_of
+from plait.ops.core.sizes import Size
+from plait.ops.core.specs import Number, Spec
 
 # These take anything, and are called too often to pay for a wrapper.
 _NEVER_REFUSE = ("isscalar", "ndim", "shape", "size")
 
 # These are asked to convert, and so take a Series for its values.
 _CONVERTERS = ("array", "asarray", "ascontiguousarray", "asfortranarray", "from_dlpack")
+
+_SIMPLE = frozenset({bool, float, int, str, type, type(None)})
 
 _DEVICE_IS_ONLY_OURS = ("array", "identity", "ndarray.astype", "tri")
 
@@ -64,6 +68,46 @@ def hand_over(path: str | None, refusal: list[TypeError], /, *args: Any, **kwarg
             raise AutogradError(f"{refusal[0]}. {error}") from None
     finally:
         refusal.clear()
+
+
+class Refusals:
+    """The calls that one rule has lately refused. Asking it again would cost more than the call."""
+
+    LIMIT = 64
+
+    def __init__(self) -> None:
+        self._known: dict[object, tuple[type[TypeError], str]] = {}
+
+    def find(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> TypeError | None:
+        """The arguments are as the rule gets them."""
+        found = self._known.get(_key_of(args, kwargs)) if self._known else None
+        return found[0](found[1]) if found else None
+
+    def add(self, args: tuple[Any, ...], kwargs: dict[str, Any], error: TypeError) -> None:
+        if len(self._known) >= self.LIMIT:
+            self._known.clear()
+        if key := _key_of(args, kwargs):
+            self._known[key] = type(error), str(error)
+
+
+def _key_of(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...] | None:
+    """All that a rule can see of a call, or None if an argument is not of a simple kind."""
+    key: list[Any] = [_core.is_recording(), *kwargs]
+    for each in (*args, *kwargs.values()):
+        kind = type(each)
+        if kind is Spec and not (each.strides and type(each.strides[0]) is Size):
+            key.append((each.shape, each.strides, each.dtype, each.context, each.overlap))
+        elif kind is Number:
+            key.append((kind, each.type))
+        elif (
+            kind in _SIMPLE
+            or isinstance(each, numpy.dtype)
+            or (kind is tuple and all(type(item) is int for item in each))
+        ):
+            key.append((kind, each))
+        else:
+            return None
+    return tuple(key)
 
 
 def _try_without_values(fallback: Fallback, args: tuple[Any, ...]) -> None:

@@ -74,6 +74,8 @@ def fourier_transform(
         if kind == "irfft":  # NumPy ignores these imaginary parts, and cuFFT needs them to be 0
             a = a.copy()
             xp.moveaxis(a, axis, 0).imag[:: half if n % 2 else half - 1][: 2 - n % 2] = 0
+        elif kind == "rfft" and xp is not np:
+            a = a.copy()  # cuFFT needs reals to be aligned as complex numbers, and a view may not be
         result = getattr(xp.fft, kind)(a, n, axis, norm)
         if xp is not np:  # a cached plan would share its work area between tasks on any stream
             xp.fft.config.clear_plan_cache()
@@ -110,4 +112,5 @@ def fourier_transform(
         reference,
         kernel if a.context.device_type != "gpu" and _has_fourier_loops() else None,
         gradients=[np_gradient(data, gradient)],
+        reference_blocks=True,  # making and destroying a plan of cuFFT's can wait for the device
     )

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from plait.engine._errors import LinAlgError
-from plait.ops.core.dtypes import float64
+from plait.ops.core.dtypes import float16, float64
 from plait.ops.core.gradients import Gradient
 from plait.ops.core.plans import Plan
 from plait.ops.core.specs import Output, Spec, broadcast_shapes
@@ -73,7 +73,8 @@ def lapack_plan(
         fits = all(side < 2**31 for shape in shapes for side in shape)
     else:
         fits = all(math.prod(s) <= MAX_ELEMENTS and max(s, default=0) <= MAX_SIDE for s in shapes)
-    has_step = fits and not is_empty and inputs[0].context.device_type != "gpu"
+    is_on_cpu = inputs[0].context.device_type != "gpu"
+    has_step = is_on_cpu and fits and not is_empty and inputs[0].dtype != float16
     return Plan(
         inputs,
         outputs,

@@ -10,7 +10,7 @@ from plait.ops.core.declaration import declare
 from plait.ops.core.dtypes import FLOATS, float16, float32, float64, int64
 from plait.ops.core.gradients import Gradient, Result
 from plait.ops.core.lapack import lapack_plan
-from plait.ops.core.plans import Plan
+from plait.ops.core.plans import Composition, Plan, RuleResult
 from plait.ops.core.samples import Call, Data, call
 from plait.ops.core.specs import Output, Spec
 from plait.ops.core.steps import Steps
@@ -28,7 +28,6 @@ def _decompose(xp: ModuleType, A: Any) -> tuple[Any, Any]:
 
 def _kernel(steps: Steps, A: Spec, U: Spec, L: Spec) -> None:
     rows, values = steps.scratch(U.shape, float64), steps.scratch(L.shape, float64)
-    A = steps.copy_of(A, float32) if A.dtype == float16 else A
     steps.factorise("eigh", A, "L", values, transposed_matrices(rows))
 
     side, each_row = L.shape[-1], (L.size, 1, 1)
@@ -62,7 +61,7 @@ def _samples() -> Iterator[Call]:
 
 # The gradient is that for a symmetric matrix, although only one triangle is read.
 @declare(_samples, spellings="linalg.syevd", true_gradient=False, epsilons=32, cancels=True)
-def syevd(A: Spec) -> Plan:
+def syevd(A: Spec) -> RuleResult:
     """The eigenvectors `U`, as rows, and the rising eigenvalues `L` of each symmetric matrix.
 
     Only the lower triangle is read. Each row's element of largest magnitude is positive. The
@@ -70,6 +69,8 @@ def syevd(A: Spec) -> Plan:
     """
     float_square_size(A)
     outputs = [Output(A.shape, A.dtype), Output(A.shape[:-1], A.dtype)]
+    if A.dtype == float16:
+        return Composition([A], outputs, lambda F, A: F.syevd(A), widens=True)
     by_A = Gradient(A, _gradient, Result(0), Result(1))
     plan = lapack_plan(("eigh", "L"), _decompose, [A], outputs, by_A)
     return plan._replace(kernel=plan.kernel and _kernel)
