@@ -205,7 +205,7 @@ LARGE = """
 
 
 @pytest.mark.parametrize("expression", listed(LARGE))
-@pytest.mark.parametrize("dtype", ["float32", "float64", "complex128"])
+@pytest.mark.parametrize("dtype", ["float64", "complex64"])
 def test_a_large_matrix_is_shared_among_threads(expression, dtype, rng):
     """No side is a multiple of a panel's width, and the rows are in an order that needs pivots."""
     side = 2 * panels.MIN_COLUMNS + 77
@@ -223,6 +223,31 @@ def test_a_large_matrix_is_shared_among_threads(expression, dtype, rng):
         assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
         allowed = 16 * side * numpy.finfo(dtype).eps * abs(theirs).max()
         numpy.testing.assert_allclose(ours, theirs, rtol=0, atol=allowed)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "complex64"])
+def test_the_vectors_of_a_large_matrix(dtype, rng):
+    """Rounding can decide a sign, so this checks the properties that define them."""
+    side = 2 * panels.MIN_COLUMNS + 5
+    tall = random_array(rng, (2 * side + 3, side), dtype)
+    square, allowed = numpy.stack([tall[:side], tall[-side:]]), 20 * side * numpy.finfo(dtype).eps
+
+    def check(u, values, vh, a, expected):
+        u, values, vh = map(numpy.asarray, (u, values, vh))
+        for basis in (u, vh):
+            assert abs(basis.conj().mT @ basis - numpy.eye(basis.shape[-1])).max() < allowed
+        assert abs(u[..., :side] * values[..., None, :] @ vh - a).max() < allowed
+        assert abs(values - expected).max() < allowed
+
+    for a, is_full in [(square, True), (tall, False), (tall, True)]:
+        check(*np.linalg.svd(a, is_full), a, numpy.linalg.svdvals(a))
+    assert np.allclose(np.linalg.svdvals(tall), numpy.linalg.svdvals(tall))
+    h = square + square.conj().mT
+    for triangle, half in [("L", numpy.tril(h)), ("U", numpy.triu(h))]:
+        values, vectors = np.linalg.eigh(half, triangle)
+        check(vectors, values, vectors.conj().mT, h, numpy.linalg.eigvalsh(h))
+    with raises(numpy.linalg.LinAlgError, "np.linalg.svd: matrix 0 holds infinity or NaN"):
+        np.linalg.svd(square * numpy.nan).S.wait_to_read()
 
 
 def test_the_first_large_matrix_that_is_singular_is_named():

@@ -117,7 +117,16 @@ class Fallback:
 
 
 class _Call(Results):
-    __slots__ = ("args", "arrays", "fallback", "function", "holders", "kwargs", "stand_ins", "targets")
+    __slots__ = (
+        "args",
+        "arrays",
+        "fallback",
+        "function",
+        "holders",
+        "kwargs",
+        "stand_ins",
+        "targets",
+    )
 
     def __init__(
         self, fallback: Fallback, args: tuple[Any, ...], kwargs: dict[str, Any], is_from_numpy: bool

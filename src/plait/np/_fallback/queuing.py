@@ -1,7 +1,7 @@
 """Queues a call of NumPy's whose arguments are not ready, if its results can be foreseen.
 
 That is so for a ufunc and its methods, for a call that only writes to its arguments, and for a few
-other functions. The call is rehearsed on zeros, once for each form of its arguments, which gives the
+other functions. The call is rehearsed on zeros, once for each form of its arguments, to find the
 results' shapes and dtypes. If the rehearsal fails, the call waits, and NumPy raises its error then.
 
 The task is an operator's, so it changes nothing if it fails, and a forked child can run it. That
@@ -187,12 +187,16 @@ def _rehearse(
     return Forecast(roles, shapes, tuple(_OURS[each.dtype] for each in results), scalars, None)
 
 
-def _count_loop_axes(function: Any, forms: list[Form], keywords: tuple[str, ...]) -> list[int] | None:
+def _count_loop_axes(
+    function: Any, forms: list[Form], keywords: tuple[str, ...]
+) -> list[int] | None:
     """How many axes of each argument broadcast, if it is a plain call of a ufunc."""
     if not isinstance(function, numpy.ufunc) or not {"out", "where", "dtype"}.issuperset(keywords):
         return None
     inputs, signature = forms[: function.nin], function.signature or ""
-    is_sequence = (each.role in ("list", "constant") and type(each.value[0]) is tuple for each in forms)
+    is_sequence = (
+        each.role in ("list", "constant") and type(each.value[0]) is tuple for each in forms
+    )
     if "?" in signature or any(is_sequence) or not any(x.role in _ROLES_OF_DATA for x in inputs):
         return None
     cores = [len(re.findall(r"\w+", each)) for each in re.findall(r"\((.*?)\)", signature)]
@@ -233,5 +237,7 @@ def _zeros(form: Form, first_axes: Shape) -> Any:
 
 
 def _is_new_and_ours(result: Any) -> bool:
-    is_array = type(result) is numpy.ndarray or isinstance(result, numpy.generic)
-    return is_array and result.dtype in _OURS and result.flags.c_contiguous
+    """A view of an argument would be read-only."""
+    is_new = type(result) is numpy.ndarray and result.flags.writeable
+    is_new |= isinstance(result, numpy.generic)
+    return is_new and result.dtype in _OURS and result.flags.c_contiguous

@@ -26,7 +26,9 @@ def as_operands(*values: ArrayLike) -> Sequence[Array]:
     for each in values:
         if type(each) is not ndarray:
             if any(value is None for value in values):
-                raise ArgumentTypeError("np.linalg: an operand must be an array or numbers, not None")
+                raise ArgumentTypeError(
+                    "np.linalg: an operand must be an array or numbers, not None"
+                )
             return as_arrays(*values)
     return values
 

@@ -101,7 +101,9 @@ def _eigen(name: str, a: ArrayLike, has_vectors: bool) -> list[Array]:
             "or pass a.detach()"
         )
     try:
-        found = operators.eig(a.to_device(cpu()) if a.device.device_type == "gpu" else a, has_vectors)
+        found = operators.eig(
+            a.to_device(cpu()) if a.device.device_type == "gpu" else a, has_vectors
+        )
         results = found if has_vectors else [found]
         is_real = not results[0].asnumpy().imag.any() and a.dtype.kind == "f"
     except LinAlgError as error:  # one operator serves both functions

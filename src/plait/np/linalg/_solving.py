@@ -11,7 +11,7 @@ from plait.np._conversion import asarray, to_python
 from plait.np._operators import op
 from plait.np.linalg._calling import as_inexact, call_and_wait, check, operators
 from plait.np.linalg._decompositions import svd
-from plait.np.rules.linalg import matrix_shape, square_side
+from plait.np.rules.linalg import matrix_shape
 from plait.np.rules.linalg_gradients import adjoint
 from plait.ops.core import attributes
 

@@ -75,7 +75,9 @@ def fourier_transform(
             a = a.copy()
             xp.moveaxis(a, axis, 0).imag[:: half if n % 2 else half - 1][: 2 - n % 2] = 0
         elif kind == "rfft" and xp is not np:
-            a = a.copy()  # cuFFT needs reals to be aligned as complex numbers, and a view may not be
+            a = (
+                a.copy()
+            )  # cuFFT needs reals to be aligned as complex numbers, and a view may not be
         result = getattr(xp.fft, kind)(a, n, axis, norm)
         if xp is not np:  # a cached plan would share its work area between tasks on any stream
             xp.fft.config.clear_plan_cache()

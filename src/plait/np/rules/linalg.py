@@ -1,7 +1,7 @@
 """The operators behind `np.linalg`. Its functions first convert their arguments to inexact dtypes.
 
-On the CPU each is one step. On a GPU, real inverses, determinants and Cholesky factors use the steps
-of `nd.linalg`, and the rest call `cupy.linalg`.
+On the CPU each is one step. On a GPU, real inverses, determinants and Cholesky factors use the
+steps of `nd.linalg`, and the rest call `cupy.linalg`.
 """
 
 import math
@@ -223,7 +223,9 @@ def eigh(a: Spec, triangle: str) -> Plan:
     square_side(a.shape)
     outputs = [Output(a.shape[:-1], _real(a.dtype)), Output(a.shape, a.dtype)]
     by_a = gradient(a, formulas.of_eigh, Result(0), Result(1))
-    return lapack_plan(("eigh", triangle), lambda xp, a: xp.linalg.eigh(a, UPLO=triangle), [a], outputs, by_a)
+    return lapack_plan(
+        ("eigh", triangle), lambda xp, a: xp.linalg.eigh(a, UPLO=triangle), [a], outputs, by_a
+    )
 
 
 @_declare(lambda: _squares("U"), true_gradient=False)
@@ -232,7 +234,9 @@ def eigvalsh(a: Spec, triangle: str) -> Plan:
     square_side(a.shape)
     outputs = [Output(a.shape[:-1], _real(a.dtype))]
     by_a = gradient(a, formulas.of_eigvalsh, a, triangle)
-    return lapack_plan(("eigh", triangle), lambda xp, a: xp.linalg.eigvalsh(a, UPLO=triangle), [a], outputs, by_a)
+    return lapack_plan(
+        ("eigh", triangle), lambda xp, a: xp.linalg.eigvalsh(a, UPLO=triangle), [a], outputs, by_a
+    )
 
 
 @_declare(lambda: [*_squares(False), *_squares(True)], true_gradient=False)
@@ -260,7 +264,9 @@ def svd(a: Spec, is_full: bool) -> Plan:
         Output((*batch, columns if is_full else count, columns), a.dtype),
     ]
     by_a = gradient(a, formulas.of_svd, *map(Result, range(3)))
-    return lapack_plan(("svd", is_full), lambda xp, a: xp.linalg.svd(a, full_matrices=is_full), [a], outputs, by_a)
+    return lapack_plan(
+        ("svd", is_full), lambda xp, a: xp.linalg.svd(a, full_matrices=is_full), [a], outputs, by_a
+    )
 
 
 @_declare(_rectangles)
@@ -268,7 +274,9 @@ def svdvals(a: Spec) -> Plan:
     """The singular values of each matrix."""
     outputs = [Output((*a.shape[:-2], min(matrix_shape(a.shape))), _real(a.dtype))]
     by_a = gradient(a, formulas.of_svdvals, a)
-    return lapack_plan(("svdvals",), lambda xp, a: xp.linalg.svd(a, compute_uv=False), [a], outputs, by_a)
+    return lapack_plan(
+        ("svdvals",), lambda xp, a: xp.linalg.svd(a, compute_uv=False), [a], outputs, by_a
+    )
 
 
 @_declare(lambda: (each for mode in ("reduced", "complete", "r") for each in _rectangles(mode)))
@@ -283,7 +291,9 @@ def qr(a: Spec, mode: str) -> Plan:
     elif mode == "raw":
         shapes, gradients = [(columns, rows), (count,)], not_differentiable(a)
     outputs = [Output(batch + shape, a.dtype) for shape in shapes]
-    return lapack_plan(("qr", mode), lambda xp, a: xp.linalg.qr(a, mode=mode), [a], outputs, *gradients)
+    return lapack_plan(
+        ("qr", mode), lambda xp, a: xp.linalg.qr(a, mode=mode), [a], outputs, *gradients
+    )
 
 
 @_declare(

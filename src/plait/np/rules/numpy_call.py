@@ -53,8 +53,8 @@ def numpy_call(
 ) -> Plan:
     """Calls `numpy.<path>`. The last of `arguments` are given by `keywords`.
 
-    `roles` says what NumPy gets for each of the first arguments: a "scalar", a "float", a "list", or
-    a copy that is "written". If there are such copies, they are the results.
+    `roles` says what NumPy gets for each of the first arguments: a "scalar", a "float", a "list",
+    or a copy that is "written". If there are such copies, they are the results.
     """
     function, count = attrgetter(path)(np), len(arguments) - len(keywords)
 

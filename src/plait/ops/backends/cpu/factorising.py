@@ -1,13 +1,14 @@
-"""The factorisations on the CPU. They call the routines that NumPy does, and so choose its signs."""
+"""The factorisations on the CPU. They use the methods that NumPy does, and so get its signs."""
 
-from plait.ops.backends.cpu import panels
+from plait.ops.backends.cpu import panels, spectra
 from plait.ops.backends.cpu.lapack import Job, Work, block, diagonal, transposed
+from plait.ops.backends.cpu.spectra import DIVERGES
 from plait.ops.core.complex_numbers import pairs_of, parts_of
 from plait.ops.core.dtypes import DType, complex128, float64, int32
 from plait.ops.core.specs import Spec
 from plait.ops.core.steps import Steps
 
-_SINGULAR, _DIVERGES = "is singular", "has a decomposition that does not converge"
+_SINGULAR = "is singular"
 
 
 class Factorising:
@@ -16,15 +17,14 @@ class Factorising:
     def __init__(self, steps: Steps, run: panels.Run, a: Spec, dtype: DType) -> None:
         self.steps, self.run, self.a, self.dtype = steps, run, a, dtype
         self.batch, (self.rows, self.columns) = a.shape[:-2], a.shape[-2:]
-        self.is_complex = dtype.kind == "c"
+        self.is_complex, self.is_shared = dtype.kind == "c", panels.is_worth_sharing(a)
 
     def solve(self, b: Spec | None, out: Spec) -> None:
         """Without `b`, it inverts."""
         side, count = out.shape[-2:]
-        is_shared = panels.is_worth_sharing(self.a)
-        lu = panels.LU(self.steps, self.run, self.a, self.dtype) if is_shared else None
+        lu = panels.LU(self.steps, self.run, self.a, self.dtype) if self.is_shared else None
         jobs = []
-        for start, width in self._blocks_of_sides(count, is_shared):
+        for start, width in self._blocks_of_sides(count):
             jobs.append(job := Job(self.batch))
             if b is None:
                 sides = self._identity(job, start, width)
@@ -73,7 +73,7 @@ class Factorising:
         self.run(job)
 
     def qr(self, mode: str, *outputs: Spec) -> None:
-        if panels.is_worth_sharing(self.a):
+        if self.is_shared:
             self._shared_qr(mode, *outputs)
             return
         job, rows, rank = Job(self.batch), self.rows, min(self.rows, self.columns)
@@ -94,10 +94,13 @@ class Factorising:
         self.run(job)
 
     def eigh(self, triangle: str, values: Spec, vectors: Spec | None = None) -> None:
+        if vectors and self.is_shared:
+            spectra.eigh(self.steps, self.run, self.a, self.dtype, triangle, values, vectors)
+            return
         job, side = Job(self.batch), self.rows
         a, found = job.load(self.a, self.dtype), job.array(float64, side)
         work = [Work(self.dtype), *[Work(float64)] * self.is_complex, Work(int32)]
-        job.call("syevd", "V" if vectors else "N", triangle, side, a, found, *work, fault=_DIVERGES)
+        job.call("syevd", "V" if vectors else "N", triangle, side, a, found, *work, fault=DIVERGES)
         _store(job, (found, values), (a, vectors))
         self.run(job)
 
@@ -108,9 +111,11 @@ class Factorising:
         job.own("check_finite", a)
         found = [job.array(self.dtype, side) for _ in range(1 if self.is_complex else 2)]
         left, right = job.array(self.dtype, 1, 1), job.array(self.dtype, size, size)
-        work = [Work(self.dtype), *[job.array(float64, 2 * side)] * self.is_complex]
+        work: list[Work | Spec] = [Work(self.dtype)]
+        if self.is_complex:
+            work.append(job.array(float64, 2 * side))
         wanted = "V" if vectors else "N"
-        job.call("geev", "N", wanted, side, a, *found, left, right, *work, fault=_DIVERGES)
+        job.call("geev", "N", wanted, side, a, *found, left, right, *work, fault=DIVERGES)
         if vectors and not self.is_complex:
             packed, right = right, job.array(complex128, side, side)
             job.own("pair_vectors", found[1], packed, right)
@@ -122,6 +127,12 @@ class Factorising:
         self.svd(False, None, values, None)
 
     def svd(self, is_full: bool, u: Spec | None, values: Spec, vh: Spec | None) -> None:
+        if self.is_shared and self.rows >= 2 * self.columns:
+            self._tall_svd(u, values, vh)
+            return
+        if self.is_shared and self.rows == self.columns and u and vh:
+            spectra.svd(self.steps, self.run, self.a, self.dtype, u, values, vh)
+            return
         job, sides = Job(self.batch), (self.rows, self.columns)
         a, found = job.load(self.a, self.dtype), job.array(float64, min(sides))
         left, right = (job.array(self.dtype, *(v.shape[-2:] if v else (1, 1))) for v in (u, vh))
@@ -132,7 +143,7 @@ class Factorising:
             work.append(job.array(float64, short * (for_vectors if u else 7)))
         work.append(job.array(int32, 8 * min(sides)))
         wanted = "N" if u is None else "A" if is_full else "S"
-        job.call("gesdd", wanted, *sides, a, found, left, right, *work, fault=_DIVERGES)
+        job.call("gesdd", wanted, *sides, a, found, left, right, *work, fault=DIVERGES)
         _store(job, (left, u), (found, values), (right, vh))
         self.run(job)
 
@@ -149,7 +160,7 @@ class Factorising:
         work = [Work(self.dtype), *[Work(float64, False)] * self.is_complex, Work(int32, False)]
         sizes = rows, columns, count
         # For complex matrices the routine reads only the real part of `rcond`.
-        job.call("gelsd", *sizes, a, sides, found, rcond, rank, *work, fault=_DIVERGES)
+        job.call("gelsd", *sizes, a, sides, found, rcond, rank, *work, fault=DIVERGES)
         _store(job, (block(sides, 0, 0, columns), x), (found, values))
         if rows <= columns:
             self.run(job)
@@ -160,11 +171,13 @@ class Factorising:
         self.run(job)
         terms = pairs_of(terms) if self.is_complex else terms
         with self.steps.staged(residuals.reshape(count, 1, 1), float64) as totals:
-            self.steps.reduce("sum_of_squares", terms.reshape(count, terms.size // count, 1), totals)
+            self.steps.reduce(
+                "sum_of_squares", terms.reshape(count, terms.size // count, 1), totals
+            )
 
-    def _blocks_of_sides(self, count: int, is_shared: bool) -> list[tuple[int, int]]:
+    def _blocks_of_sides(self, count: int) -> list[tuple[int, int]]:
         """Unless the factorisation is shared, each block repeats it, which many columns repay."""
-        if is_shared or count >= max(panels.MAX_JOBS * 16 * self.rows, 2**14):
+        if self.is_shared or count >= max(panels.MAX_JOBS * 16 * self.rows, 2**14):
             return panels.column_blocks(0, count)
         return [(0, count)]
 
@@ -177,7 +190,7 @@ class Factorising:
 
     def _signed_diagonal(self, job: Job) -> Spec:
         """Numbers whose product is the determinant."""
-        if panels.is_worth_sharing(self.a):
+        if self.is_shared:
             return panels.LU(self.steps, self.run, self.a, self.dtype).signed_diagonal(job)
         a, pivots = job.load(self.a, self.dtype), job.array(int32, self.rows)
         job.call("getrf", self.rows, self.rows, a, pivots, job.info())
@@ -199,11 +212,35 @@ class Factorising:
         else:
             _store_r(jobs[0], qr.factors, outputs[-1])
         if mode in ("reduced", "complete"):
-            for start, count in panels.column_blocks(0, outputs[0].shape[-1]):
-                jobs.append(job := Job(self.batch))
-                columns = self._identity(job, start, count)
-                qr.multiply_identity(job, columns, start)
-                job.copy(columns, block(outputs[0], 0, start, columns=count))
+            jobs += self._columns_of_q(qr, 0, outputs[0])
+        self.run(*jobs)
+
+    def _columns_of_q(self, qr: panels.QR, first: int, out: Spec) -> list[Job]:
+        jobs = []
+        for start, count in panels.column_blocks(first, out.shape[-1]):
+            jobs.append(job := Job(self.batch))
+            columns = self._identity(job, start, count)
+            qr.multiply(job, columns, start)
+            job.copy(columns, block(out, 0, start, columns=count))
+        return jobs
+
+    def _tall_svd(self, u: Spec | None, values: Spec, vh: Spec | None) -> None:
+        """As `gesdd` would, it decomposes the R of a QR factorisation."""
+        qr, side = panels.QR(self.steps, self.run, self.a, self.dtype), self.columns
+        r, u_of_r = (self.steps.scratch((*self.batch, side, side), self.dtype) for _ in range(2))
+        _store_r(job := Job(self.batch), qr.factors, r)
+        self.run(job)
+        Factorising(self.steps, self.run, r, self.dtype).svd(False, u and u_of_r, values, vh)
+        if u is None:
+            return
+        jobs = self._columns_of_q(qr, side, u)
+        for start, count in panels.column_blocks(0, side):
+            jobs.append(job := Job(self.batch))
+            columns = job.array(self.dtype, self.rows, count)
+            job.copy(block(u_of_r, 0, start, columns=count), block(columns, 0, 0, side))
+            job.clear(block(columns, side, 0))
+            qr.multiply(job, columns, side)
+            job.copy(columns, block(u, 0, start, columns=count))
         self.run(*jobs)
 
 

@@ -17,11 +17,12 @@ from plait.ops.core.specs import Shape, Spec, contiguous_strides
 from plait.ops.core.steps import SCRATCH_ALIGNMENT
 
 _LETTERS = {float32: "s", float64: "d", complex64: "c", complex128: "z", int32: "i"}
-_COMPLEX_NAMES = {"syevd": "heevd", "orgqr": "ungqr"}
+_COMPLEX_NAMES = {"syevd": "heevd", "sytrd": "hetrd"}
+_COMPLEX_NAMES |= {"orgqr": "ungqr", "orgtr": "ungtr", "orgbr": "ungbr"}
 
 # Nanoseconds for each element of the largest matrix, while it is small. The others take about 1.
 _COSTS = {"getrf": 3, "gesv": 4, "geqrf": 6, "orgqr": 6, "syevd": 30, "gelsd": 60, "gesdd": 60}
-_COSTS |= {"geev": 100}
+_COSTS |= {"geev": 100, "sytrd": 6, "gebrd": 12, "stedc": 10, "bdsdc": 20}
 _CALL_COST = 30
 _SMALL_SIDE = 100  # from here on, the cost of an element grows with the side
 
@@ -75,8 +76,8 @@ class Job:
     def call(self, name: str, *args: Spec | Work | int | float | str, fault: str = "") -> None:
         """Calls a routine, for the dtype of its first array.
 
-        Each matrix is passed with its leading dimension, and each float in that dtype. With `fault`,
-        it adds the last argument, `info`, and fails with those words unless that is 0.
+        Each matrix is passed with its leading dimension, and each float in that dtype. With
+        `fault`, it adds the last argument, `info`, and fails with those words unless that is 0.
         """
         dtype = next(each.dtype for each in args if isinstance(each, Spec))
         routine = _LETTERS[dtype] + (_COMPLEX_NAMES.get(name, name) if dtype.kind == "c" else name)

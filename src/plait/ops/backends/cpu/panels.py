@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 from plait.ops.backends.cpu.lapack import Job, block, diagonal, part, transposed
 from plait.ops.core.dtypes import DType, int32
-from plait.ops.core.specs import Spec
+from plait.ops.core.specs import Shape, Spec
 from plait.ops.core.steps import Steps
 
 Run = Callable[..., None]
@@ -34,12 +34,17 @@ def column_blocks(start: int, stop: int) -> list[tuple[int, int]]:
     return [(at, min(width, stop - at)) for at in range(start, stop, width)]
 
 
+def column_major(steps: Steps, shape: Shape, dtype: DType) -> Spec:
+    """Matrices in scratch, which all jobs can see."""
+    return transposed(steps.scratch((*shape[:-2], shape[-1], shape[-2]), dtype))
+
+
 class Panels(ABC):
     """A factorisation in scratch. A panel is named by its first column."""
 
     def __init__(self, steps: Steps, a: Spec, dtype: DType) -> None:
         self.batch, (self.rows, self.columns) = a.shape[:-2], a.shape[-2:]
-        self.factors = transposed(steps.scratch(transposed(a).shape, dtype))
+        self.factors = column_major(steps, a.shape, dtype)
         self.rank = min(self.rows, self.columns)
         self.width = 32 if self.rank < 768 else 64 if self.rank < 2048 else 128
         self.panels = range(0, self.rank, self.width)
@@ -123,7 +128,7 @@ class QR(Panels):
 
     def __init__(self, steps: Steps, run: Run, a: Spec, dtype: DType) -> None:
         super().__init__(steps, a, dtype)
-        self.triangles = transposed(steps.scratch((*self.batch, self.rank, self.width), dtype))
+        self.triangles = column_major(steps, (*self.batch, self.width, self.rank), dtype)
         self.factorise(run, a)
 
     def factorise_panel(self, job: Job, at: int) -> None:
@@ -133,8 +138,8 @@ class QR(Panels):
     def apply(self, job: Job, at: int, columns: Spec) -> None:
         self._reflect(job, at, columns, "C" if columns.is_complex else "T")
 
-    def multiply_identity(self, job: Job, columns: Spec, start: int) -> None:
-        """Turns the identity's columns from `start` on into those of Q."""
+    def multiply(self, job: Job, columns: Spec, start: int) -> None:
+        """Multiplies columns by Q, on their left. Column `j` has zeros below row `start + j`."""
         for at in reversed(self.panels):
             if at < start + columns.shape[-1]:
                 self._reflect(job, at, block(columns, 0, max(at - start, 0)), "N")

@@ -10,7 +10,7 @@ from plait.ops.core.declaration import declare
 from plait.ops.core.dtypes import FLOATS, float16, float32, float64, int64
 from plait.ops.core.gradients import Gradient, Result
 from plait.ops.core.lapack import lapack_plan
-from plait.ops.core.plans import Composition, Plan, RuleResult
+from plait.ops.core.plans import Composition, RuleResult
 from plait.ops.core.samples import Call, Data, call
 from plait.ops.core.specs import Output, Spec
 from plait.ops.core.steps import Steps

@@ -198,7 +198,8 @@ class Call {
   }
 
   void add(Argument argument) {
-    if (arguments_.size() == Given().addresses.size()) throw std::length_error("too many arguments");
+    if (arguments_.size() == Given().addresses.size())
+      throw std::length_error("too many arguments");
     arguments_.push_back(std::move(argument));
   }
 
