@@ -278,6 +278,7 @@ def call_blocking(reason: str, function: Callable[..., _T], /, *args: Any) -> _T
 
 SCALAR_SLOT: int
 SCRATCH_SLOT: int
+WORKSPACE_SLOT: int
 FIRST_ARRAY_SLOT: int
 PLAN_CACHE_CAPACITY: int
 
@@ -393,12 +394,13 @@ def arg_extreme_step(
     instruction_set: str, data: Spec, largest: bool, positions: Spec, /
 ) -> Step: ...
 def cumsum_step(data: Spec, backwards: bool, sums: Spec, /) -> Step: ...
-def cholesky_step(matrices: Spec, /) -> Step: ...
-def triangular_solve_step(
-    triangles: Spec, transpose: bool, on_right: bool, lower: bool, sides: Spec, /
+def lapack_step(
+    batch_axes: int,
+    item_cost: float,
+    workspace_bytes: int,
+    /,
+    *tokens: Spec | int | bytes | str | None,
 ) -> Step: ...
-def invert_step(matrices: Spec, work: Spec, inverses: Spec, /) -> Step: ...
-def eliminate_step(matrices: Spec, work: Spec, /) -> Step: ...
 def instruction_sets() -> list[str]: ...
 def vector_loop(instruction_set: str, name: str, dtype: _DType, /) -> Loop: ...
 def softmax_steps(

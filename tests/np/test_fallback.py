@@ -181,8 +181,8 @@ def test_a_modules_own_names_come_first(monkeypatch):
 
 
 @pytest.mark.parametrize("holds", ["reads", "writes"])
-def test_a_write_waits_for_earlier_tasks(holds):
-    x = np.ones(3)
+def test_a_write_that_is_not_queued_waits_for_earlier_tasks(holds):
+    x = np.ones(6)[::2]
     with Gate(**{holds: [x]}) as gate:
         before = x + 0
         call = in_thread(x.put, 0, 5)
@@ -233,6 +233,16 @@ def test_errors_come_at_the_call_and_leave_the_arrays_usable():
     with pytest.warns(UserWarning, match="no read-only arrays"):
         x.setflags(write=False)
     assert x.tolist() == [1, 1, 1]
+
+
+def test_a_refusal_that_is_remembered_holds_only_for_the_same_call():
+    x, mask = np.ones(2), np.ones(2, bool)
+    for _ in range(2):
+        assert type(np.add(x, x, dtype="g")) is numpy.ndarray
+        assert type(np.add(x, x, dtype="f")) is np.ndarray
+        with raises(TypeError, "np.subtract"):
+            mask - mask
+        assert (x - mask).tolist() == [0, 0]
 
 
 def test_a_refused_call_keeps_no_array_alive():
