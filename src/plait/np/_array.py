@@ -1,6 +1,7 @@
 """ndarray: an array with NumPy's meaning."""
 
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+import sys
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, cast
 
 from plait import _core
 from plait.arrays._array import NDArray
@@ -8,6 +9,7 @@ from plait.arrays._common import Common
 from plait.arrays._printing import array_repr, array_str
 from plait.engine._context import Context
 from plait.engine._errors import ArgumentError, ArgumentTypeError, as_integer
+from plait.np._scikit_learn import numpy_for_estimator
 from plait.ops.core.dtypes import DType
 from plait.ops.core.gradients import as_class
 from plait.ops.core.specs import Shape
@@ -43,7 +45,7 @@ class ndarray(Methods, _core.Array):
     @property
     def device(self) -> Context:
         """The device that holds the array."""
-        return self.context
+        return cast(Context, "cpu") if numpy_for_estimator(sys._getframe().f_back) else self.context
 
     @property
     def itemsize(self) -> int:

@@ -15,8 +15,9 @@ from plait.engine._errors import ArgumentError, UnsupportedError
 from plait.np._array import ndarray
 from plait.np._conversion import arrays_in
 from plait.np._fallback.calling import Fallback
-from plait.np._libraries import is_pandas, numpy_for_scikit_learn
+from plait.np._libraries import is_pandas
 from plait.np._scalars import SCALAR_CLASSES
+from plait.np._scikit_learn import numpy_for_estimator
 from plait.ops.core.dtypes import ALL_DTYPES
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
@@ -55,7 +56,7 @@ def array_namespace(self: ndarray, /, *, api_version: str | None = None) -> Modu
         raise ArgumentError(
             f"api_version must be one of {', '.join(API_VERSIONS)}, not {api_version!r}"
         )
-    return numpy_for_scikit_learn(sys._getframe().f_back) or _namespace
+    return numpy_for_estimator(sys._getframe().f_back) or _namespace
 
 
 def array_ufunc(self: ndarray, ufunc: numpy.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
