@@ -23,7 +23,7 @@ SECTIONS = {
     "Copies": "copies",
     "Linear algebra": "products matrices factorisations eigenvalues",
     "Activations and losses": "activations dropout softmax cross_entropy ctc losses",
-    "Layers": "dense convolution pooling normalisation recurrent",
+    "Layers": "dense convolution pooling normalisation recurrent attention",
     "Vision": "images resizing regions boxes anchors",
     "Optimisers": "optimisers",
 }

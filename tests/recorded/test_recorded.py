@@ -79,7 +79,8 @@ def test_parameters_are_mxnets_in_its_order(family):
         ours = inspect.signature(attrgetter(spelling)(nd)).parameters
         assert set(theirs) <= set(ours), spelling
         positional = [name for name in theirs if name not in ("out", "name")]
-        assert [name for name in ours if name != "out"][: len(positional)] == positional, spelling
+        own = [name for name in ours if name not in ("out", "name")]
+        assert own[: len(positional)] == positional, spelling
 
 
 def test_sliding_windows_refuse_what_mxnet_refuses_and_agree_otherwise():

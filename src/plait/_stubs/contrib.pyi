@@ -85,6 +85,10 @@ def box_nms(data: NDArray, overlap_thresh: Any = 0.5, valid_thresh: Any = 0, top
 box_non_maximum_suppression = box_nms
 def div_sqrt_dim(data: NDArray, *, out: NDArray | None = None, name: Any = None) -> NDArray:
     """`data / sqrt(data.shape[-1])`, as attention scales its queries."""
+def interleaved_matmul_selfatt_qk(queries_keys_values: NDArray, heads: Any, *, out: NDArray | None = None, name: Any = None) -> NDArray:
+    """Each query times each key, over the root of their width: a matrix for each head."""
+def interleaved_matmul_selfatt_valatt(queries_keys_values: NDArray, attention: NDArray, heads: Any, *, out: NDArray | None = None, name: Any = None) -> NDArray:
+    """The values weighted by each head's `attention`, with the axes time, batch and feature."""
 def isfinite(data: NDArray, *, out: NDArray | None = None, name: Any = None) -> NDArray:
     """1 where an element is neither infinite nor NaN, else 0."""
 def isinf(data: NDArray, *, out: NDArray | None = None, name: Any = None) -> NDArray:

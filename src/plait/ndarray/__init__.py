@@ -23,6 +23,7 @@ from plait.ndarray._composite import LogisticRegressionOutput as LogisticRegress
 from plait.ndarray._composite import MAERegressionOutput as MAERegressionOutput
 from plait.ndarray._composite import amp_cast as amp_cast
 from plait.ndarray._composite import amp_multicast as amp_multicast
+from plait.ndarray._composite import multi_sum_sq as multi_sum_sq
 from plait.serialization._files import load as load
 from plait.serialization._files import load_frombuffer as load_frombuffer
 from plait.serialization._files import save as save

@@ -119,3 +119,10 @@ def MAERegressionOutput(
 ) -> Any:
     """`data`, with the gradient of the absolute error, whatever the head gradient."""
     return _Regression(F.copy, F.sign, grad_scale)(data, label)
+
+
+def multi_sum_sq(*data: NDArray, num_arrays: int | None = None, name: Any = None) -> Any:
+    """The sum of the squares of each array, as one vector of float32."""
+    if not data or num_arrays not in (None, len(data)):
+        raise ArgumentError(f"multi_sum_sq: num_arrays is {num_arrays}, but there are {len(data)}")
+    return F.concat(*(F.sum(F.square(each.astype("float32", copy=False))) for each in data), dim=0)

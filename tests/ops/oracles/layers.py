@@ -89,6 +89,23 @@ def l2_normalization(data, eps, mode):
     return (data / np.sqrt(np.square(wide(data)).sum(axes, keepdims=True) + eps)).astype(data.dtype)
 
 
+@oracle("interleaved_matmul_selfatt_qk", epsilons=8, cancels=True)
+def attention_scores(queries_keys_values, heads):
+    queries, keys, _ = projections(queries_keys_values, heads)
+    scores = np.einsum("thc,shc->hts", queries, keys) / math.sqrt(keys.shape[-1])
+    return scores.astype(queries_keys_values.dtype)
+
+
+@oracle("interleaved_matmul_selfatt_valatt", epsilons=8, cancels=True)
+def attended_values(queries_keys_values, attention, heads):
+    values = np.einsum("hts,shc->thc", wide(attention), projections(queries_keys_values, heads)[2])
+    return values.reshape(*queries_keys_values.shape[:2], -1).astype(attention.dtype)
+
+
+def projections(data, heads):
+    return np.moveaxis(wide(data).reshape(len(data), data.shape[1] * heads, 3, -1), 2, 0)
+
+
 @oracle("div_sqrt_dim", epsilons=1)
 def div_sqrt_dim(data):
     return (wide(data) / math.sqrt(data.shape[-1])).astype(data.dtype)

@@ -35,6 +35,7 @@ NOT_SWEPT = {
     """,
     "It is linear, and complex: tests/np/test_complex.py checks it": "real_part fourier_transform",
     "It is composed of operators that are swept": "RNN CTCLoss moments",
+    "It is batch_dot of views": "interleaved_matmul_selfatt_qk interleaved_matmul_selfatt_valatt",
     "It writes in place, with the gradient of a copy": "assign",
     "It divides by 255, and gives float32 whatever the dtype of the samples": "to_tensor",
 }
