@@ -8,6 +8,7 @@ from operator import attrgetter
 from types import ModuleType
 
 import mxnet
+import mxnet.contrib.amp
 
 NAMESPACES = [
     "mxnet",
@@ -15,6 +16,9 @@ NAMESPACES = [
     "mxnet.autograd",
     "mxnet.callback",
     "mxnet.context",
+    "mxnet.contrib",
+    "mxnet.contrib.amp",
+    "mxnet.contrib.text",
     "mxnet.executor",
     "mxnet.gluon",
     "mxnet.gluon.contrib",
@@ -31,12 +35,16 @@ NAMESPACES = [
     "mxnet.ndarray.random",
     "mxnet.operator",
     "mxnet.random",
+    "mxnet.recordio",
+    "mxnet.registry",
+    "mxnet.rnn",
     "mxnet.symbol",
     "mxnet.symbol.contrib",
     "mxnet.symbol.image",
     "mxnet.symbol.linalg",
     "mxnet.symbol.random",
     "mxnet.test_utils",
+    "mxnet.visualization",
 ]
 
 

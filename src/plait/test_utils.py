@@ -3,6 +3,9 @@
 The random ones draw from NumPy's global generator, as MXNet's do, so `numpy.random.seed` applies.
 """
 
+import importlib as _importlib
+import typing as _typing
+
 from plait import _mxnet
 from plait._testing.arrays import (
     almost_equal,
@@ -70,6 +73,9 @@ from plait._testing.statistics import (
 )
 from plait.engine._context import set_default_context
 
+if _typing.TYPE_CHECKING:
+    from plait._upper._local_data import download, get_mnist
+
 __all__ = [
     "DummyIter",
     "almost_equal",
@@ -97,6 +103,7 @@ __all__ = [
     "default_numeric_eps",
     "default_rtols",
     "discard_stderr",
+    "download",
     "effective_dtype",
     "environment",
     "gen_buckets_probs_with_ppf",
@@ -104,6 +111,7 @@ __all__ = [
     "get_etol",
     "get_identity_mat",
     "get_identity_mat_batch",
+    "get_mnist",
     "get_rtol",
     "get_tols",
     "list_gpus",
@@ -133,4 +141,8 @@ __all__ = [
     "verify_generator",
 ]
 
-__getattr__ = _mxnet.module_getattr(__name__)
+
+def __getattr__(name: str) -> _typing.Any:
+    if name in ("download", "get_mnist"):  # they load Gluon
+        return getattr(_importlib.import_module("plait._upper._local_data"), name)
+    return _mxnet.module_getattr(__name__)(name)

@@ -16,12 +16,14 @@ from plait import engine, nd
     "name",
     [
         "onnx",
-        "viz",
+        "monitor",
         "ndarray.sparse",
         "ndarray.ftml_update",
         "ndarray.NDArray.handle",
-        "test_utils.get_mnist",
-        "io.ImageRecordIter",
+        "test_utils.get_cifar10",
+        "io.LibSVMIter",
+        "contrib.amp.init",
+        "rnn.FusedRNNCell",
         "gluon.contrib.estimator",
         "symbol.Correlation",
         "symbol.contrib.Proposal",
@@ -73,6 +75,20 @@ def test_a_package_is_also_its_submodule_of_the_same_name(name):
     assert getattr(package, name) is importlib.import_module(f"plait.{name}.{name}") is package
 
 
+def test_contrib_has_the_contributed_operators_under_every_name():
+    code = """if True:
+        import plait; plait.compat.install()
+        import mxnet as mx, mxnet.contrib.symbol
+        from mxnet.contrib.amp import amp
+        from mxnet.contrib.ndarray import MultiBoxPrior
+        from mxnet.module.base_module import BaseModule
+        from mxnet.optimizer.optimizer import Optimizer
+        assert mx.contrib.nd is mx.nd.contrib and MultiBoxPrior is mx.nd.contrib.MultiBoxPrior
+        assert mx.contrib.sym is mx.contrib.symbol is mx.sym.contrib and mx.sym.op is mx.sym
+    """
+    run_python("-c", code)
+
+
 def test_importing_plait_leaves_the_rest_for_later():
     code = """if True:
         import sys, plait
@@ -117,3 +133,20 @@ def test_assigning_default_ctx_sets_the_default_context():
         mx.Context.default_ctx = mx.cpu(2)
         assert mx.nd.ones(1).context is mx.Context.default_ctx is mx.cpu(2)
     assert mx.current_context() is mx.cpu(0)
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "gluon.block._flatten",
+        "gluon.data.dataloader.ForkingPickler",
+        "gluon.data.dataloader._as_in_context",
+        "gluon.model_zoo.model_store._model_sha1",
+        "gluon.utils._get_repo_file_url",
+        "gluon.utils.replace_file",
+        "image.image._get_interp_method",
+        "metric.ndarray",
+    ],
+)
+def test_a_private_name_that_gluons_toolkits_import_is_there(path):
+    assert attrgetter(path)(mx) is not None

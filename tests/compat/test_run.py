@@ -123,7 +123,7 @@ def test_imports_of_what_plait_lacks_say_so(write):
             "from mxnet.onnx.mx2onnx import export_model": "onnx",
             "from mxnet.nd import sparse": "ndarray.sparse",
             "import mxnet.nd.sparse": "ndarray.sparse",
-            "from mxnet.test_utils import download": "test_utils.download",
+            "from mxnet.test_utils import get_cifar10": "test_utils.get_cifar10",
         }.items():
             with pytest.raises(ImportError, match=f"^MXNet has mxnet.{name}, but Plait does not"):
                 exec(statement)
@@ -132,5 +132,16 @@ def test_imports_of_what_plait_lacks_say_so(write):
         with pytest.raises(ImportError, match="^cannot import name 'glooon'"):
             from mxnet import glooon
         """,
+    )
+    plait_run(script)
+
+
+def test_only_importing_mxnet_restores_numpys_removed_names(tmp_path):
+    script = tmp_path / "job.py"
+    script.write_text(
+        "import numpy as np, plait\n"
+        "assert not hasattr(np, 'Inf')\n"
+        "import mxnet\n"
+        "assert np.array([1.5]).astype(np.int).tolist() == [1] and np.NINF == -np.Inf == -np.inf\n"
     )
     plait_run(script)

@@ -20,6 +20,8 @@ MODULES = """
     plait.gluon.model_zoo.vision plait.gluon.nn plait.gluon.rnn plait.gluon.utils plait.image
     plait.initializer plait.io plait.kvstore plait.lr_scheduler plait.metric plait.model
     plait.module plait.name plait.operator plait.optimizer plait.symbol plait.util
+    plait.contrib.text.utils plait.contrib.text.vocab plait.recordio plait.registry plait.rnn
+    plait.visualization
 """.split()  # noqa: SIM905
 COMMANDS = ["", "doctor", "run", "stress"]
 

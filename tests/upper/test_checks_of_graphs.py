@@ -120,3 +120,7 @@ def test_surroundings(capfd):
     flaky()
     batches = tu.DummyIter(mx.io.NDArrayIter(X, batch_size=1))
     assert next(batches) is batches.next()
+
+
+def test_complex_values_are_compared_whole():
+    assert not mx.test_utils.almost_equal([1 + 1j], [1 + 2j], atol=0.1)

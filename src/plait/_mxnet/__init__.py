@@ -14,8 +14,8 @@ VERSION = "1.9.1"
 
 _UPPER = "plait._upper"
 _UPPER_MODULES = """
-    attribute callback executor gluon image initializer io kvstore lr_scheduler metric model module
-    name operator optimizer symbol util
+    attribute callback contrib executor gluon image initializer io kvstore lr_scheduler metric model
+    module name operator optimizer recordio registry rnn symbol util visualization
 """.split()  # noqa: SIM905
 _SHORT_NAMES = {
     "img": "image",
@@ -23,13 +23,20 @@ _SHORT_NAMES = {
     "kv": "kvstore",
     "mod": "module",
     "sym": "symbol",
+    "viz": "visualization",
 }
-_NESTED_IN_THEMSELVES = ("image", "io", "module", "symbol")
+# MXNet's submodules whose names Plait has in their package.
+_FLATTENED = """
+    contrib.amp.amp image.image io.io module.base_module module.bucketing_module module.module
+    optimizer.optimizer rnn.io rnn.rnn rnn.rnn_cell symbol.op symbol.symbol
+""".split()  # noqa: SIM905
 
 _ALIASES = {
     **{f"plait.{name}": f"{_UPPER}.{name}" for name in _UPPER_MODULES},
     **{f"plait.{short}": f"{_UPPER}.{name}" for short, name in _SHORT_NAMES.items()},
-    **{f"{_UPPER}.{name}.{name}": f"{_UPPER}.{name}" for name in _NESTED_IN_THEMSELVES},
+    **{f"{_UPPER}.{name}": f"{_UPPER}.{name.rpartition('.')[0]}" for name in _FLATTENED},
+    **{f"{_UPPER}.contrib.{name}": "plait.ndarray.contrib" for name in ("nd", "ndarray")},
+    **{f"{_UPPER}.contrib.{name}": f"{_UPPER}.symbol.contrib" for name in ("sym", "symbol")},
     "plait.nd": "plait.ndarray",
     "plait.ndarray.ndarray": "plait.ndarray",
     "plait.ndarray.op": "plait.ndarray",

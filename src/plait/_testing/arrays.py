@@ -286,4 +286,5 @@ def _tolerances(
 def _close(a: HostArray, b: HostArray, rtol: float, atol: float, equal_nan: bool) -> HostArray:
     if rtol == atol == 0:  # `isclose` would round large integers
         return np.asarray((a == b) | (equal_nan & np.isnan(a) & np.isnan(b)))
-    return np.asarray(np.isclose(a.astype(float64), b.astype(float64), rtol, atol, equal_nan))
+    wide = np.result_type(a, b, float64)
+    return np.asarray(np.isclose(a.astype(wide), b.astype(wide), rtol, atol, equal_nan))

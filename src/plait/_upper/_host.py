@@ -1,5 +1,8 @@
-"""Takes arrays of `nd`, `np` or NumPy wherever data comes in."""
+"""Takes arrays of `nd`, `np` or NumPy wherever data comes in, and finds local data."""
 
+import json
+import os
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -40,3 +43,14 @@ def like(original: Any, result: Any) -> Any:
 def as_current(array: Any) -> Any:
     """An NDArray as an array of `np`, if `npx.set_np` has asked for those."""
     return array.as_np_ndarray() if npx.is_np_array() else array
+
+
+def dumps(instance: object, settings: dict[str, Any]) -> str:
+    """JSON with the name of its class and its settings, in which arrays are lists."""
+    description = [type(instance).__name__.lower(), settings]
+    return json.dumps(description, default=lambda array: as_numpy(array).tolist())
+
+
+def mxnet_home() -> Path:
+    """The folder in which MXNet kept what it had downloaded."""
+    return Path(os.environ.get("MXNET_HOME", "~/.mxnet")).expanduser()

@@ -10,11 +10,15 @@ from plait.engine._errors import ArgumentError, ArgumentTypeError
 T = TypeVar("T")
 C = TypeVar("C", bound=type)
 
+_SUBCLASSES: dict[type, dict[str, Any]] = {}
+
 
 class Registry(Generic[T]):
+    """The registered subclasses of `base`, which all its registries share."""
+
     def __init__(self, base: type[T], kind: str) -> None:
         self.base, self.kind = base, kind
-        self.classes: dict[str, Any] = {}
+        self.classes = _SUBCLASSES.setdefault(base, {})
 
     def register(self, klass: C, name: str | None = None) -> C:
         """Makes a class known to `create`, under its own name unless another is given."""

@@ -1,6 +1,5 @@
 """`mx.init`: the first values of parameters."""
 
-import json
 import logging
 import math
 import os
@@ -11,9 +10,10 @@ from typing import Any, Self
 import numpy as np
 
 from plait import ndarray as nd
-from plait._upper._host import as_nd, as_numpy
+from plait._upper._host import as_nd, as_numpy, dumps
 from plait._upper._registry import Registry
 from plait.engine._errors import ArgumentError
+from plait.ops.core.attributes import choice
 
 __all__ = [
     "Bilinear",
@@ -82,8 +82,7 @@ class Initializer:
 
     def dumps(self) -> str:
         """JSON that `create` turns into an equal initializer."""
-        description = [type(self).__name__.lower(), self._kwargs]
-        return json.dumps(description, default=lambda array: as_numpy(array).tolist())
+        return dumps(self, self._kwargs)
 
     def __call__(self, desc: str, arr: Any) -> None:
         if isinstance(desc, InitDesc) and desc.global_init is None:
@@ -130,12 +129,6 @@ def _draw(arr: Any, sampler: Callable[..., Any], *parameters: float) -> None:
     arr = as_nd(arr)
     dtype = arr.dtype if np.dtype(arr.dtype).kind == "f" else "float32"
     _fill(arr, sampler(*parameters, shape=arr.shape, dtype=dtype, ctx=arr.context))
-
-
-def _check_choice(name: str, value: str, *choices: str) -> str:
-    if value not in choices:
-        raise ArgumentError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
-    return value
 
 
 @alias("zero", "zeros")
@@ -201,7 +194,7 @@ class Orthogonal(Initializer):
     def __init__(self, scale: float = 1.414, rand_type: str = "uniform") -> None:
         super().__init__(scale=scale, rand_type=rand_type)
         self.scale = scale
-        self.rand_type = _check_choice("rand_type", rand_type, "uniform", "normal")
+        self.rand_type = choice("rand_type", rand_type, ("uniform", "normal"))
 
     def _init_weight(self, name: str, arr: Any) -> None:
         shape = arr.shape[0], math.prod(arr.shape[1:])
@@ -219,8 +212,8 @@ class Xavier(Initializer):
         self, rnd_type: str = "uniform", factor_type: str = "avg", magnitude: float = 3
     ) -> None:
         super().__init__(rnd_type=rnd_type, factor_type=factor_type, magnitude=magnitude)
-        self.rnd_type = _check_choice("rnd_type", rnd_type, "uniform", "gaussian")
-        self.factor_type = _check_choice("factor_type", factor_type, "avg", "in", "out")
+        self.rnd_type = choice("rnd_type", rnd_type, ("uniform", "gaussian"))
+        self.factor_type = choice("factor_type", factor_type, ("avg", "in", "out"))
         self.magnitude = float(magnitude)
 
     def _init_weight(self, name: str, arr: Any) -> None:

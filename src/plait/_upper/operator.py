@@ -3,7 +3,10 @@
 `nd.Custom(..., op_type=name)` and `sym.Custom` then call them. They run in the calling thread.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -103,6 +106,34 @@ def _custom(*arrays: NDArray, name: str | None = None, out: Any = None, **keywor
     return results[0] if len(results) == 1 else results
 
 
+class _Kept:
+    """An executor's operators, which can keep state from one pass to the next, as in MXNet.
+
+    Every pass calls them in the same order. A call outside an executor gets a new operator.
+    """
+
+    def __init__(self) -> None:
+        self._operators: list[CustomOp] = []
+        self._calls = 0
+
+    @contextmanager
+    def one_pass(self) -> Iterator[None]:
+        self._calls, token = 0, _KEPT.set(self)
+        try:
+            yield
+        finally:
+            _KEPT.reset(token)
+
+    def next_operator(self, create: Callable[[], CustomOp]) -> CustomOp:
+        if self._calls == len(self._operators):
+            self._operators.append(create())
+        self._calls += 1
+        return self._operators[self._calls - 1]
+
+
+_KEPT: ContextVar[_Kept | None] = ContextVar("kept operators", default=None)
+
+
 class _Call(autograd.Function):
     def __init__(self, prop: CustomOpProp, states: list[NDArray]) -> None:
         self.prop, self.states = prop, states
@@ -114,8 +145,10 @@ class _Call(autograd.Function):
             self.prop.infer_shape(shapes)[1], self.prop.infer_type(dtypes)[1], strict=True
         )
         outputs = [nd.zeros(tuple(shape), self.context, dtype) for shape, dtype in layouts]
-        with self.context:
-            self.operator = self.prop.create_operator(self.context, shapes, dtypes)
+        create = partial(self.prop.create_operator, self.context, shapes, dtypes)
+        kept = _KEPT.get() or _Kept()
+        with self.context, _Kept().one_pass():  # the operators that it calls are not the executor's
+            self.operator = kept.next_operator(create)
             self.operator.forward(
                 is_train=autograd.is_training(),
                 req=["write"] * len(outputs),

@@ -336,3 +336,11 @@ def test_download_only_finds_a_file_that_is_there(tmp_path):
     (tmp_path / "empty").touch()
     sha1 = "da39a3ee5e6b4b0d3255bfef95601890afd80709"
     assert utils.download("data/empty", str(tmp_path), sha1_hash=sha1) == str(tmp_path / "empty")
+
+
+@pytest.mark.parametrize("loss", [gluon.loss.L1Loss, gluon.loss.SigmoidBCELoss])
+def test_np_labels_and_weights_of_a_loss_may_be_bool(loss):
+    x = nd.array([[1, -2], [3, 4]]).as_np_ndarray()
+    masks = x > 0, x < 4
+    wanted = loss()(x, *(mask.astype("float32") for mask in masks))
+    assert loss()(x, *masks).tolist() == wanted.tolist()

@@ -195,3 +195,17 @@ def test_a_compiled_graph_finds_each_batch_size_and_needs_no_label():
     run = sym._compile(sym.SoftmaxOutput(x + sym.zeros((0, 2))), ["x"])
     for batch in (1, 3, 2):
         assert run([nd.ones((batch, 2))])[0].tolist() == [[0.5, 0.5]] * batch
+
+
+def test_a_summary_counts_each_parameter_once_and_a_plot_hides_them(capsys):
+    shared = mx.sym.var("shared")
+    first = mx.sym.FullyConnected(mx.sym.var("data"), shared, num_hidden=6, name="a")
+    second = mx.sym.FullyConnected(first, shared, num_hidden=6, name="b")
+    mx.viz.print_summary(second, {"data": (1, 2, 3)})
+    assert "Total params: 48\n" in capsys.readouterr().out
+    mx.viz.print_summary(second)
+    assert "Total params: ?\n" in capsys.readouterr().out
+    source = mx.viz.plot_network(second, shape={"data": (1, 2, 3)}).source
+    edges = [line.strip() for line in source.splitlines() if "->" in line]
+    assert edges == ['0 -> 1 [label="2x3"]', "1 -> 2 [label=6]"]
+    assert "shared" in mx.viz.plot_network(second, hide_weights=False).source

@@ -114,7 +114,7 @@ def test_callbacks_log_and_save(tmp_path, caplog):
         (lambda: bound(DATA, LABELS).forward_backward(Batch([nd.ones((8, 3))])), "softmax_label"),
         (lambda: bound(DATA, for_training=False).backward(), "for_training=False"),
         (lambda: bound(DATA, LABELS).update(), "call init_optimizer first"),
-        (lambda: bound(DATA, LABELS).init_optimizer("dist_sync"), "one process"),
+        (lambda: bound(DATA, LABELS).init_optimizer("nowhere"), "no kvstore is named"),
     ],
 )
 def test_a_mistake_is_explained(mistake, message):

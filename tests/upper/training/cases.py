@@ -1,8 +1,13 @@
 """Programs that run in both MXNet and Plait. Each takes `mx`, and gives nested lists of values."""
 
 import random
+import struct
+import zlib
+from contextlib import redirect_stdout
 from functools import partial
+from io import StringIO
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -375,3 +380,206 @@ def resuming_from_mxnet(mx, devices):
     trainer = adam(mx, net)
     trainer.load_states(str(RECORDED / "adam.states"))
     return train(mx, net, trainer, range(3))
+
+
+def png(pixels):
+    def chunk(data):
+        return struct.pack(">I", len(data) - 4) + data + struct.pack(">I", zlib.crc32(data))
+
+    header = b"IHDR" + struct.pack(">IIBBBBB", pixels.shape[1], len(pixels), 8, 2, 0, 0, 0)
+    rows = b"IDAT" + zlib.compress(b"".join(b"\0" + row.tobytes() for row in pixels))
+    return b"\x89PNG\r\n\x1a\n" + chunk(header) + chunk(rows) + chunk(b"IEND")
+
+
+def write_pictures(mx, folder):
+    """Five PNG images of different sizes. The last is smaller than the crops."""
+    paths = f"{folder}/a.idx", f"{folder}/a.rec"
+    writer = mx.recordio.MXIndexedRecordIO(*paths, "w")
+    for i, size in enumerate([(4, 5), (5, 4), (6, 6), (4, 7), (1, 2)]):
+        pixels = np.random.RandomState(i).randint(0, 256, (*size, 3)).astype("uint8")
+        writer.write_idx(10 + i, mx.recordio.pack(mx.recordio.IRHeader(0, i, i, 0), png(pixels)))
+    writer.close()
+    return paths
+
+
+@case()
+def record_files(mx):
+    magic = struct.pack("<I", 0xCED7230A)
+    header = mx.recordio.IRHeader(0, [1.5, 2], 3, 4)
+    given = [
+        b"odd",
+        magic,
+        b"a" + magic,
+        b"four" + 2 * magic + b"x",
+        mx.recordio.pack(header, b"!"),
+    ]
+    with TemporaryDirectory() as folder:
+        paths = f"{folder}/a.idx", f"{folder}/a.rec"
+        writer = mx.recordio.MXIndexedRecordIO(*paths, "w", key_type=str)
+        for key, record in zip("edcba", given, strict=True):
+            writer.write_idx(key, record)
+        writer.close()
+        reader = mx.recordio.MXIndexedRecordIO(*paths, "r", key_type=str)
+        found = [reader.read_idx("c"), reader.read(), *iter(reader.read, None)]
+        reader.reset()
+        found += [reader.read(), *(Path(path).read_bytes() for path in paths)]
+    header, rest = mx.recordio.unpack(given[-1])
+    return reader.keys, [each.hex() for each in (*found, rest)], header
+
+
+@case(-1, 0, 1)
+def unpacking_an_image(mx, iscolor):
+    greys = np.arange(6, dtype="uint8").reshape(2, 3, 1).repeat(3, 2)
+    pixels = greys if iscolor == 0 else picture(mx, "uint8").asnumpy()[:2, :3]
+    header, encoded = mx.recordio.unpack(mx.recordio.pack((0, 7, 0, 0), png(pixels)))
+    if mx.__name__ == "mxnet":  # its `unpack_img` needs OpenCV's package, and this is the same call
+        return header, mx.image.imdecode(encoded, abs(iscolor), False).asnumpy().squeeze()
+    return mx.recordio.unpack_img(mx.recordio.pack(header, encoded), iscolor)
+
+
+@case(
+    {},
+    {"resize": 3, "mirror": True, "data_name": "x"},
+    {"pad": 1, "fill_value": 9, "data_shape": (3, 5, 6)},
+    {"mean_r": 10, "mean_g": 20, "mean_b": 30, "std_r": 2, "std_b": 4, "scale": 0.5},
+    {"mean_img": True, "mirror": True},
+    {"dtype": "uint8", "num_parts": 5, "part_index": 3, "batch_size": 1},
+)
+def record_iterator(mx, options):
+    with TemporaryDirectory() as folder:
+        index, path = write_pictures(mx, folder)
+        options = {"data_shape": (3, 2, 3), "batch_size": 3, "inter_method": 0, **options}
+        if "mean_img" in options:
+            options["mean_img"] = f"{folder}/mean.bin"
+            mx.nd.save(options["mean_img"], {"mean_img": mx.nd.array(values(0, 3, 2, 3) * 99)})
+        batches = mx.io.ImageRecordIter(path_imgrec=path, path_imgidx=index, verbose=0, **options)
+        found = [plain([each.data, each.label, each.pad]) for each in batches]
+        for _ in range(2):
+            batches.reset()
+            found += [plain([each.label, each.pad]) for each in batches]
+    return str(batches.provide_data), str(batches.provide_label), found
+
+
+def fitted(mx, module, batches):
+    class Fixed(mx.init.Initializer):
+        def _init_weight(self, name, array):
+            array[:] = values(array.size, *array.shape)
+
+    rates = {"learning_rate": 0.5}
+    module.fit(
+        batches, None, mx.metric.Loss(), optimizer_params=rates, initializer=Fixed(), num_epoch=1
+    )
+    return {**module.get_params()[0], **module.get_params()[1]}
+
+
+def joined(arrays):
+    names = sorted(arrays)
+    return names, np.concatenate([arrays[name].asnumpy() for name in names], axis=None)
+
+
+@case("NT", "TN")
+def older_cells_with_buckets(mx, layout):
+    words = [line.split() for line in ("a b", "b c a", "c", "a d d b", "d a c", "b b", "e a b c")]
+    sentences, vocab = mx.rnn.encode_sentences(words, invalid_label=0, start_label=0)
+    batches = mx.rnn.BucketSentenceIter(sentences, 2, [2, 4], invalid_label=0, layout=layout)
+    stack = mx.rnn.SequentialRNNCell()
+    stack.add(mx.rnn.BidirectionalCell(mx.rnn.LSTMCell(1, "l_"), mx.rnn.GRUCell(1, "r_")))
+    stack.add(mx.rnn.DropoutCell(0))
+    stack.add(mx.rnn.ResidualCell(mx.rnn.RNNCell(2)))
+
+    def graph(length):
+        vectors = mx.sym.Embedding(mx.sym.var("data"), input_dim=6, output_dim=2, name="words")
+        stack.reset()
+        outputs, _ = stack.unroll(length, vectors, layout=layout, merge_outputs=True)
+        scores = mx.sym.FullyConnected(outputs.reshape((-1, 2)), num_hidden=6, name="scores")
+        loss = mx.sym.SoftmaxOutput(scores, mx.sym.var("softmax_label").reshape(-1), name="softmax")
+        return loss, ["data"], ["softmax_label"]
+
+    weights = fitted(mx, mx.mod.BucketingModule(graph, batches.default_bucket_key), batches)
+    with TemporaryDirectory() as folder:
+        mx.rnn.do_rnn_checkpoint(stack, f"{folder}/a")(0, graph(2)[0], weights, {})
+        saved = mx.nd.load(f"{folder}/a-0001.params")
+        loaded = mx.rnn.load_rnn_checkpoint(stack, f"{folder}/a", 1)[1]
+    return sentences, [*vocab.items()], joined(saved), joined(loaded)
+
+
+@case()
+def gluon_layers_in_a_module(mx):
+    nn = mx.gluon.nn
+    net = nn.HybridSequential(prefix="")
+    net.add(nn.Dense(3, bias_initializer="ones", prefix="a_"), nn.PReLU(prefix="b_"))
+    net.add(nn.BatchNorm(gamma_initializer=mx.init.Constant(0.5), prefix="c_"))
+    module = mx.mod.Module(mx.sym.SoftmaxOutput(net(mx.sym.var("data")), name="softmax"))
+    weights = fitted(mx, module, mx.io.NDArrayIter(values(0, 4, 2), np.arange(4) % 3, 4))
+    del weights["b_alpha"]  # MXNet's executor has a wrong gradient for it
+    group = module._exec_group
+    return joined(weights), group.param_names, group.grad_arrays[-1], group.param_arrays[0]
+
+
+@case()
+def custom_operator_with_state(mx):
+    class Counting(mx.operator.CustomOp):
+        calls = 0
+
+        def forward(self, is_train, req, in_data, out_data, aux):
+            self.calls += 1
+            self.assign(out_data[0], req[0], in_data[0] + self.calls)
+
+    @mx.operator.register("counting")
+    class Description(mx.operator.CustomOpProp):
+        def create_operator(self, *layouts):
+            return Counting()
+
+    twice = mx.sym.Custom(mx.sym.Custom(mx.sym.var("x"), op_type="counting"), op_type="counting")
+    first, second = (twice.simple_bind(mx.cpu(), x=(1,)) for _ in range(2))
+    found = [each.forward(x=mx.nd.zeros(1))[0].asscalar() for each in (first, first, second, first)]
+    return found, [mx.nd.Custom(mx.nd.zeros(1), op_type="counting").asscalar() for _ in range(2)]
+
+
+@case()
+def summary_of_a_symbol(mx):
+    x = mx.sym.Convolution(mx.sym.var("data"), kernel=(3, 3), num_filter=2, name="conv")
+    x = mx.sym.elemwise_add(mx.sym.BatchNorm(x, name="norm"), x, name="sum")
+    x = mx.sym.Flatten(x, name="flat")  # MXNet miscounts the weights of a layer that flattens
+    x = mx.sym.SoftmaxOutput(mx.sym.FullyConnected(x, num_hidden=3, name="dense"), name="softmax")
+    with redirect_stdout(StringIO()) as text:
+        mx.viz.print_summary(x, {"data": (4, 1, 5, 6)}, line_length=72)
+    return text.getvalue().splitlines()
+
+
+@case("write", "add")
+def a_zeroed_gradient_is_stale(mx, grad_req):
+    net = mx.gluon.nn.Dense(1, use_bias=False, in_units=1)
+    net.initialize("ones")
+    net.weight.grad_req = grad_req
+    trainer = mx.gluon.Trainer(net.collect_params(), "sgd", {"learning_rate": 0.1, "wd": 1})
+    with mx.autograd.record():
+        loss = net(mx.nd.ones((1, 1)))
+    loss.backward()
+    trainer.step(1)
+    net.collect_params().zero_grad()
+    trainer.step(1, ignore_stale_grad=True)
+    return net.weight.data(), net.weight.grad()
+
+
+@case()
+def vocabulary(mx):
+    text = mx.contrib.text
+    counts = text.utils.count_tokens_from_str("c B a\nb  <pad> a d\nc c <pad> e e", to_lower=True)
+    vocab = text.vocab.Vocabulary(counts, 3, 2, reserved_tokens=["<pad>"])
+    return vocab.idx_to_token, vocab.to_indices(["b", "d"]), vocab.to_tokens(2), len(vocab)
+
+
+@case()
+def registry(mx):
+    class Animal:
+        def __init__(self, legs=4):
+            self.legs = legs
+
+    @mx.registry.get_alias_func(Animal, "animal")("bird")
+    @mx.registry.get_register_func(Animal, "animal")
+    class Hen(Animal):
+        pass
+
+    hen = mx.registry.get_create_func(Animal, "animal")("Bird", legs=2)
+    return type(hen) is Hen, hen.legs, sorted(mx.registry.get_registry(Animal))

@@ -4,7 +4,7 @@ import os
 import threading
 
 import numpy as np
-from cases import adam, network, train
+from cases import adam, network, train, values
 
 import plait as mx
 from plait import autograd, engine, nd
@@ -28,6 +28,21 @@ found = train(mx, net, trainer, range(4), rows=slice(store.rank, None, 2))
 for copies, [wanted] in zip(found, train(mx, alone, adam(mx, alone), range(4)), strict=True):
     for each in copies:
         np.testing.assert_allclose(each.asnumpy(), wanted.asnumpy(), rtol=0, atol=1e-5)
+
+
+def fit(rows, kvstore, start):
+    graph = mx.sym.LinearRegressionOutput(mx.sym.FullyConnected(num_hidden=1, name="a"), name="b")
+    data, labels = values(0, 4, 3)[rows], values(1, 4)[rows]
+    batches = mx.io.NDArrayIter({"a_data": data}, {"b_label": labels}, len(data))
+    module = mx.mod.Module(graph, ["a_data"], ["b_label"])
+    module.fit(
+        batches, None, "mse", kvstore=kvstore, initializer=mx.init.Constant(start), num_epoch=3
+    )
+    return module.get_params()[0]["a_weight"].asnumpy()
+
+
+shared = fit(slice(store.rank, None, 2), "dist_sync", start=1 + store.rank)
+np.testing.assert_allclose(shared, fit(slice(None), "local", start=1), rtol=1e-6)
 
 
 class Held(autograd.Function):

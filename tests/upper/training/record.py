@@ -2,21 +2,11 @@
 
 import json
 import struct
-import zlib
 
 import cases
 import mxnet as mx
 import numpy as np
-from cases import CASES, RECORDED
-
-
-def png(pixels):
-    def chunk(data):
-        return struct.pack(">I", len(data) - 4) + data + struct.pack(">I", zlib.crc32(data))
-
-    header = b"IHDR" + struct.pack(">IIBBBBB", pixels.shape[1], len(pixels), 8, 2, 0, 0, 0)
-    rows = b"IDAT" + zlib.compress(b"".join(b"\0" + row.tobytes() for row in pixels))
-    return b"\x89PNG\r\n\x1a\n" + chunk(header) + chunk(rows) + chunk(b"IEND")
+from cases import CASES, RECORDED, png
 
 
 def write_inputs():

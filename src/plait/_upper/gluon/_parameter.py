@@ -9,6 +9,7 @@ import numpy as np
 from plait import _core, autograd, npx
 from plait import ndarray as nd
 from plait._upper import initializer, symbol
+from plait._upper._host import as_current, as_nd, dumps
 from plait.context import Context, cpu, current_context
 from plait.engine._errors import ArgumentError, ArgumentTypeError, PlaitError, UnsupportedError
 
@@ -25,6 +26,8 @@ class Parameter:
     A size of 0 or -1 in `shape` is unknown. With `allow_deferred_init`, `initialize` then takes
     effect at the first forward pass. A sparse `grad_stype` gives a dense gradient.
     """
+
+    _var_layout: tuple[Any, ...] = ()  # the name, shape and dtype that `_var` was made with
 
     def __init__(
         self,
@@ -152,7 +155,7 @@ class Parameter:
         init, default_init, values = self._deferred_init
         if values is None:
             with autograd.pause():
-                values = _in_current_class(nd.zeros(self._shape, cpu(), self._dtype))
+                values = as_current(nd.zeros(self._shape, cpu(), self._dtype))
                 default = (
                     default_init if callable(default_init) else initializer.create(default_init)
                 )
@@ -168,7 +171,7 @@ class Parameter:
         """Makes new arrays, so that `values` is never shared with the caller."""
         with autograd.pause():
             values = values.as_nd_ndarray().astype(self._dtype, copy=False)
-            self._hold([_in_current_class(values.copyto(ctx)) for ctx in self._ctx_list])
+            self._hold([as_current(values.copyto(ctx)) for ctx in self._ctx_list])
         self._deferred_init = ()
 
     def _hold(self, arrays: list[Any]) -> None:
@@ -287,19 +290,21 @@ class Parameter:
     def zero_grad(self) -> None:
         """Set the gradient to zero on every device."""
         with autograd.pause():
-            for gradient in self._grad or ():
-                gradient[...] = 0
+            for gradient in map(as_nd, self._grad or ()):
+                # `Trainer` would take an assignment for the work of a backward pass.
+                nd.zeros(gradient.shape, gradient.context, gradient.dtype, out=gradient)
 
     def var(self) -> Any:
         """The symbol that stands for it in a graph."""
-        if "_var" not in vars(self) or self._var_for != (self.name, self._shape, self._dtype):
-            self._var_for: tuple[Any, ...] = (self.name, self._shape, self._dtype)
+        if self._var_layout != (layout := (self.name, self._shape, self._dtype)):
+            self._var_layout = layout
             self._var = symbol.var(
                 self.name,
                 shape=self._shape,
                 dtype=self._dtype,
                 lr_mult=self.lr_mult,
                 wd_mult=self.wd_mult,
+                init=_init_attribute(self.init),
             )
         return self._var
 
@@ -325,7 +330,7 @@ class Constant(Parameter):
     """A parameter that is initialised to `value`, and has no gradient."""
 
     def __init__(self, name: str, value: Any) -> None:
-        values: Any = value if isinstance(value, _core.Array) else nd.array(value)
+        values: Any = value if isinstance(value, _core.Array) else as_current(nd.array(value))
         self.value = values
         super().__init__(
             name,
@@ -351,5 +356,9 @@ def _as_contexts(ctx: Contexts) -> list[Context]:
     return list(dict.fromkeys(contexts))
 
 
-def _in_current_class(array: Any) -> Any:
-    return array.as_np_ndarray() if npx.is_np_array() else array
+def _init_attribute(init: Any) -> str | None:
+    """How a variable names its initializer, for `Module`. Arrays are too large for a graph."""
+    if init is None or isinstance(init, str):
+        return init
+    settings = getattr(init, "_kwargs", {})
+    return dumps(init, {key: value for key, value in settings.items() if np.isscalar(value)})

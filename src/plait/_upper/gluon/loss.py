@@ -7,8 +7,10 @@ import math
 from numbers import Real
 from typing import Any
 
+from plait import np
 from plait._upper.gluon.block import HybridBlock
 from plait.engine._errors import ArgumentError, ArgumentTypeError
+from plait.ops.core.attributes import choice
 
 __all__ = [
     "CTCLoss",
@@ -50,11 +52,6 @@ def _softplus(F: Any, x: Any) -> Any:
     return F.Activation(x, act_type="softrelu")
 
 
-def _check_choice(name: str, value: str, *choices: str) -> None:
-    if value not in choices:
-        raise ArgumentError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}")
-
-
 class Loss(HybridBlock):
     """The base of losses."""
 
@@ -70,7 +67,18 @@ class Loss(HybridBlock):
         return F.mean(weighted, axis=self._batch_axis, exclude=True)
 
 
-class _Elementwise(Loss):
+class _Promoting(Loss):
+    """Arrays of `np` promote, so with them its labels and weights may be bool or integers."""
+
+    def forward(self, x: Any, *args: Any) -> Any:
+        def promoted(other: Any) -> Any:
+            is_exact = isinstance(other, np.ndarray) and other.dtype.kind != "f"
+            return other.astype(x.dtype) if is_exact else other
+
+        return super().forward(x, *map(promoted, args))
+
+
+class _Elementwise(_Promoting):
     """Compares each prediction with one label."""
 
     def _compare(self, F: Any, pred: Any, label: Any) -> Any:
@@ -145,7 +153,7 @@ class LogisticLoss(_Elementwise):
         label_format: str = "signed",
         **kwargs: Any,
     ) -> None:
-        _check_choice("label_format", label_format, "signed", "binary")
+        choice("label_format", label_format, ("signed", "binary"))
         super().__init__(weight, batch_axis, **kwargs)
         self._label_format = label_format
 
@@ -154,7 +162,7 @@ class LogisticLoss(_Elementwise):
         return positive * _softplus(F, -pred) + (1 - positive) * _softplus(F, pred)
 
 
-class SigmoidBinaryCrossEntropyLoss(Loss):
+class SigmoidBinaryCrossEntropyLoss(_Promoting):
     """Cross-entropy of logits, or of probabilities with `from_sigmoid`, for labels from 0 to 1.
 
     `pos_weight` scales the term of the positive class.
@@ -245,8 +253,8 @@ class CTCLoss(Loss):
         weight: float | None = None,
         **kwargs: Any,
     ) -> None:
-        _check_choice("layout", layout, "NTC", "TNC")
-        _check_choice("label_layout", label_layout, "NT", "TN")
+        choice("layout", layout, ("NTC", "TNC"))
+        choice("label_layout", label_layout, ("NT", "TN"))
         super().__init__(weight, label_layout.index("N"), **kwargs)
         self._layout, self._label_layout = layout, label_layout
 

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from plait import _core, npx
 from plait import ndarray as nd
+from plait._upper._host import as_current, like
 from plait.context import Context
 from plait.engine._errors import ArgumentError, PlaitError
 
@@ -39,7 +40,7 @@ def split_data(
     bounds = [part * each + min(part, extra) for part in range(num_slice + 1)]
     whole = data.as_nd_ndarray()
     parts = [nd.slice_axis(whole, batch_axis, begin, end) for begin, end in pairwise(bounds)]
-    return parts if isinstance(data, nd.NDArray) else [part.as_np_ndarray() for part in parts]
+    return [like(data, part) for part in parts]
 
 
 def split_and_load(
@@ -47,8 +48,7 @@ def split_and_load(
 ) -> list[Any]:
     """One part of `data` on each of the devices."""
     if not isinstance(data, _core.Array):
-        data = nd.array(data, ctx_list[0])
-        data = data.as_np_ndarray() if npx.is_np_array() else data
+        data = as_current(nd.array(data, ctx_list[0]))
     count = len(ctx_list)
     parts = [data] if count == 1 else split_data(data, count, batch_axis, even_split)
     return [part.as_in_context(ctx) for part, ctx in zip(parts, ctx_list, strict=True)]
@@ -99,6 +99,18 @@ def download(
     if overwrite or not os.path.exists(path) or (sha1_hash and not check_sha1(path, sha1_hash)):
         raise PlaitError(f"Plait downloads nothing. Save {url} as {path}, and don't pass overwrite")
     return path
+
+
+# GluonNLP imports these three. The address only tells the user where to get a file.
+replace_file = os.replace
+
+
+def _get_repo_url() -> str:
+    return "https://apache-mxnet.s3-accelerate.dualstack.amazonaws.com/"
+
+
+def _get_repo_file_url(namespace: str, filename: str) -> str:
+    return f"{_get_repo_url()}{namespace}/{filename}"
 
 
 def shape_is_known(shape: Sequence[int] | None) -> bool:

@@ -34,6 +34,7 @@ from plait._upper.image._cropping import (
 )
 from plait._upper.image._decoding import imdecode, imread
 from plait._upper.image._iterator import ImageIter
+from plait._upper.image._resampling import choose_interpolation as _choose_interpolation
 from plait._upper.image._resampling import imresize, imrotate, random_rotate
 
 __all__ = [
@@ -71,5 +72,7 @@ __all__ = [
     "resize_short",
     "scale_down",
 ]
+
+_get_interp_method = _choose_interpolation  # GluonCV imports it by this name
 
 __getattr__ = _module_getattr(__name__)

@@ -1,6 +1,5 @@
 """Augmenters: functions of an image that can describe themselves. None changes its input."""
 
-import json
 import math
 import random
 from collections.abc import Sequence
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from plait import ndarray as nd
-from plait._upper._host import as_nd, as_numpy, is_array, like
+from plait._upper._host import as_nd, as_numpy, dumps, is_array, like
 from plait._upper.image import _colours, _cropping
 from plait._upper.image._cropping import Size
 from plait._upper.image._resampling import imresize
@@ -27,8 +26,7 @@ class Augmenter:
 
     def dumps(self) -> Any:
         """The name and the settings, as JSON."""
-        description = [type(self).__name__.lower(), self._kwargs]
-        return json.dumps(description, default=lambda array: as_numpy(array).tolist())
+        return dumps(self, self._kwargs)
 
     def __call__(self, src: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} must define __call__")

@@ -41,31 +41,41 @@ def imdecode(buf: Any, flag: int = 1, to_rgb: bool = True, out: Any = None) -> A
     return _decode(bytes(buf), "the buffer", flag, to_rgb, out)
 
 
-def _pillow() -> Any:
+def import_pillow() -> Any:
     try:
         return importlib.import_module("PIL.Image")
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError("reading images needs Pillow: pip install pillow") from error
 
 
-def _decode(data: bytes, source: str, flag: int, to_rgb: bool, out: Any) -> Any:
-    if flag not in (0, 1):
-        raise ArgumentError(f"flag must be 0 for grey or 1 for colour, not {flag!r}")
-    pillow = _pillow()
+def open_image(data: bytes, source: str) -> Any:
+    """Pillow's image, of which only the header has been read."""
+    pillow = import_pillow()
     try:
-        image = pillow.open(io.BytesIO(data), formats=_FORMATS)
+        return pillow.open(io.BytesIO(data), formats=_FORMATS)
     except (OSError, ValueError, pillow.DecompressionBombError) as error:
         raise FormatError(f"{source} is not an image that can be read: {error}") from error
 
+
+def pixels_of(image: Any, mode: str, source: str) -> Any:
+    """A NumPy array of uint8, whose last axis has the channels of Pillow's `mode`."""
+    try:
+        if image.mode.startswith("I"):  # Pillow would clip 16 bits, not scale them
+            image = import_pillow().fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        if mode != "RGBA":
+            image.info.pop("transparency", None)
+        return np.atleast_3d(np.asarray(image.convert(mode)))
+    except (OSError, ValueError, SyntaxError) as error:
+        raise FormatError(f"{source} is a damaged image: {error}") from error
+
+
+def _decode(data: bytes, source: str, flag: int, to_rgb: bool, out: Any) -> Any:
+    if flag not in (0, 1):
+        raise ArgumentError(f"flag must be 0 for grey or 1 for colour, not {flag!r}")
+    image = open_image(data, source)
+
     def decode(pixels: Any) -> None:
-        try:
-            narrow = image
-            if image.mode.startswith("I"):  # Pillow would clip 16 bits, not scale them
-                narrow = pillow.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-            narrow.info.pop("transparency", None)
-            values = np.atleast_3d(np.asarray(narrow.convert("RGB" if flag else "L")))
-        except (OSError, ValueError, SyntaxError) as error:
-            raise FormatError(f"{source} is a damaged image: {error}") from error
+        values = pixels_of(image, "RGB" if flag else "L", source)
         pixels[...] = values if to_rgb else values[..., ::-1]
 
     result = nd.empty((image.height, image.width, 3 if flag else 1), cpu(), "uint8")

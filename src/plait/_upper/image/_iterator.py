@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from plait import ndarray as nd
-from plait._upper._formats import Records, unpack_image
 from plait._upper._host import as_current, as_nd
+from plait._upper._records import Records, unpack
 from plait._upper.image._augmenters import CreateAugmenter
 from plait._upper.image._decoding import imdecode
 from plait._upper.io import DataBatch, DataDesc, DataIter
-from plait._upper.io._arrays import Epochs
-from plait.engine._errors import ArgumentError
+from plait._upper.io._arrays import Epochs, part_of
+from plait.engine._errors import ArgumentError, FormatError
 
 
 class ImageIter(DataIter):
@@ -47,8 +47,6 @@ class ImageIter(DataIter):
         super().__init__(batch_size)
         if len(data_shape) != 3 or data_shape[0] not in (1, 3):
             raise ArgumentError(f"data_shape must be 1 or 3, a height and a width: {data_shape}")
-        if not 0 <= part_index < num_parts:
-            raise ArgumentError(f"part_index {part_index} is not one of {num_parts} parts")
         if aug_list is not None and kwargs:
             raise ArgumentError(f"aug_list leaves no use for {', '.join(kwargs)}")
         self.data_shape, self.label_width, self.dtype = tuple(data_shape), label_width, dtype
@@ -56,13 +54,16 @@ class ImageIter(DataIter):
         self.path_root = path_root
         self._records = Records(path_imgrec, path_imgidx) if path_imgrec else None
         self._listed = _read_list(path_imglist, imglist)
+        if path_imglist and not self._listed:
+            raise FormatError(f"{path_imglist} lists no images")
         if self._records is None and not self._listed:
             raise ArgumentError("ImageIter needs path_imgrec, path_imglist or imglist")
         if self._records is not None and self._listed and not path_imgidx:
             raise ArgumentError("a list beside path_imgrec needs path_imgidx")
         keys = list(self._listed or self._records.keys)  # type: ignore[union-attr]
-        self.num_image = len(keys) // num_parts
-        self._keys = keys[part_index * self.num_image :][: self.num_image]
+        used = len(keys) - len(keys) % max(num_parts, 1)  # so that the parts are equally long
+        self._keys = [keys[at] for at in part_of(used, part_index, num_parts)]
+        self.num_image = len(self._keys)
         self._epochs = Epochs(self.num_image, batch_size, shuffle, last_batch_handle)
         label_shape = (batch_size, label_width) if label_width > 1 else (batch_size,)
         self.provide_data = [DataDesc(data_name, (batch_size, *data_shape))]
@@ -105,8 +106,8 @@ class ImageIter(DataIter):
         if self._records is None:
             encoded = self.read_image(name)
         else:
-            own_label, encoded = unpack_image(self._records.by_key(key))
-            label = own_label if label is None else label
+            header, encoded = unpack(self._records.by_key(key))
+            label = header.label if label is None else label
         if np.size(label) != self.label_width:
             raise ArgumentError(f"image {key} has {np.size(label)} labels, not {self.label_width}")
         image = self.postprocess_data(self.augmentation_transform(self.imdecode(encoded)))
@@ -118,10 +119,9 @@ class ImageIter(DataIter):
 def _read_list(path: Any, entries: Any) -> dict[int, tuple[Any, str]]:
     if not path:
         return {key: (np.ravel(each[:-1]), each[-1]) for key, each in enumerate(entries or (), 1)}
-    rows = [
-        line.strip().split("\t") for line in Path(path).read_text().splitlines() if line.strip()
-    ]
     try:
+        lines = filter(None, map(str.strip, Path(path).read_text("utf-8-sig").splitlines()))
+        rows = (line.split("\t") for line in lines)
         return {int(key): (np.array(labels, float), name) for key, *labels, name in rows}
     except ValueError as error:
-        raise ArgumentError(f"{path} must have a key, labels and a name a line: {error}") from error
+        raise FormatError(f"{path} must have a key, labels and a name a line: {error}") from error

@@ -49,14 +49,7 @@ def imresize(src: Any, w: int, h: int, interp: int = 1, out: Any = None) -> Any:
     width, height = size_of(src)
     if w < 1 or h < 1:
         raise ArgumentError(f"an image cannot be resized to {w} by {h}")
-    if interp == _AUTO:
-        grows, shrinks = w > width and h > height, w < width and h < height
-        interp = _CUBIC if grows else _AREA if shrinks else _LINEAR
-    elif interp == _RANDOM:
-        interp = random.randint(_NEAREST, _LANCZOS)
-    elif interp not in range(5):
-        raise ArgumentError(f"interp must be from 0 to 4, or 9 or 10, not {interp!r}")
-
+    interp = choose_interpolation(interp, (height, width, h, w))
     shape = *src.shape[:-3], h, w, src.shape[-1]
 
     def resize(pixels: Any) -> Any:
@@ -74,6 +67,21 @@ def imresize(src: Any, w: int, h: int, interp: int = 1, out: Any = None) -> Any:
 
     result = on_host("imresize", resize, src, shape)
     return result if out is None else result.copyto(out)
+
+
+def choose_interpolation(interp: int, sizes: tuple[int, ...] = ()) -> int:
+    """One of the five methods. `sizes` are the old height and width, and then the new ones."""
+    if interp == _AUTO:
+        if not sizes:
+            return _CUBIC
+        height, width, h, w = sizes
+        grows, shrinks = w > width and h > height, w < width and h < height
+        return _CUBIC if grows else _AREA if shrinks else _LINEAR
+    if interp == _RANDOM:
+        return random.randint(_NEAREST, _LANCZOS)
+    if interp not in range(5):
+        raise ArgumentError(f"interp must be from 0 to 4, or 9 or 10, not {interp!r}")
+    return interp
 
 
 def _blend(values: Any, axis: int, sources: Any, weights: Any) -> Any:

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from plait import ndarray as nd
-from plait._upper._formats import read_idx
 from plait._upper._host import as_list, as_nd, is_array
+from plait._upper._idx import read_idx
 from plait._upper.io._base import DataDesc, DataIter
-from plait.engine._errors import ArgumentError
+from plait.engine._errors import ArgumentError, FormatError
 
 
 def _named_arrays(arrays: Any, name: str) -> list[tuple[str, Any]]:
@@ -21,40 +21,68 @@ def _named_arrays(arrays: Any, name: str) -> list[tuple[str, Any]]:
     return [(key, as_nd(x) if is_array(x) else nd.array(x)) for key, x in arrays.items()]
 
 
-class Epochs:
-    """Cuts the examples' indices into batches, epoch by epoch."""
+def part_of(count: int, part_index: int, num_parts: int) -> range:
+    """The indices in one of `num_parts` runs of about equal length."""
+    if not 0 <= part_index < num_parts:
+        raise ArgumentError(f"part_index {part_index} is not one of {num_parts} parts")
+    return range(count * part_index // num_parts, count * (part_index + 1) // num_parts)
 
-    def __init__(self, count: int, batch_size: int, shuffle: bool, last_batch_handle: str) -> None:
+
+class Epochs:
+    """Cuts the examples' indices into batches, epoch by epoch.
+
+    With `round_batch`, the padding is the start of the next epoch, which goes on from there.
+    """
+
+    def __init__(
+        self,
+        count: int,
+        batch_size: int,
+        shuffle: bool,
+        last_batch_handle: str,
+        round_batch: bool = False,
+        generator: np.random.Generator | None = None,
+    ) -> None:
         if last_batch_handle not in ("pad", "discard", "roll_over"):
             raise ArgumentError(
                 f"last_batch_handle must be pad, discard or roll_over, not {last_batch_handle!r}"
             )
         if batch_size < 1:
             raise ArgumentError(f"batch_size must be at least 1, not {batch_size}")
-        self.batch_size, self.shuffle, self.ending = batch_size, shuffle, last_batch_handle
-        self.order, self.permutation = np.arange(count), np.arange(count)
+        self.batch_size, self.ending, self.round_batch = batch_size, last_batch_handle, round_batch
+        self._shuffles, self._generator = shuffle, generator
+        self._order, self._permutation = np.arange(count), np.arange(count)
+        self._borrowed = 0  # how many of the next epoch's examples have been padding
         self.restart(forget=True)
 
     def restart(self, forget: bool = False) -> None:
-        rolls = not forget and self.ending == "roll_over" and len(self.rest) < self.batch_size
-        carried = self.rest.copy() if rolls else self.order[:0]
-        if self.shuffle:
-            # Scripts seed NumPy's global generator, and these two steps give MXNet's order for it.
-            np.random.shuffle(self.permutation)  # noqa: NPY002
-            self.order = self.order[self.permutation]
-        self.rest: Any = np.concatenate([carried, self.order])
-        self.carried = len(carried)
+        rolls = not forget and self.ending == "roll_over" and len(self._rest) < self.batch_size
+        carried = self._rest if rolls else self._order[:0]
+        if not self._borrowed:
+            self._reorder()
+        skipped = self._borrowed % len(self._order) if self._borrowed and not forget else 0
+        self._rest: Any = np.concatenate([carried, self._order[skipped:]])
+        self._carried, self._borrowed = len(carried), 0
 
     def advance(self) -> tuple[Any, int] | None:
         """The next batch's indices, and how many of them are padding or were rolled over."""
-        missing = max(self.batch_size - len(self.rest), 0)
-        if not len(self.rest) or (missing and self.ending != "pad"):
+        missing = max(self.batch_size - len(self._rest), 0)
+        if not len(self._rest) or (missing and self.ending != "pad"):
             return None
-        indices, self.rest = self.rest[: self.batch_size], self.rest[self.batch_size :]
+        indices, self._rest = self._rest[: self.batch_size], self._rest[self.batch_size :]
+        if missing and self.round_batch:
+            self._reorder()
+            self._borrowed = missing
         if missing:
-            indices = np.concatenate([indices, np.resize(self.order, missing)])
-        pad, self.carried = missing or self.carried, 0
+            indices = np.concatenate([indices, np.resize(self._order, missing)])
+        pad, self._carried = missing or self._carried, 0
         return indices, pad
+
+    def _reorder(self) -> None:
+        if self._shuffles:
+            # Scripts seed NumPy's global generator, and these two steps give MXNet's order for it.
+            (self._generator or np.random).shuffle(self._permutation)
+            self._order = self._order[self._permutation]
 
 
 class NDArrayIter(DataIter):
@@ -130,7 +158,10 @@ class NDArrayIter(DataIter):
 
 
 def _read_csv(path: str, shape: Any, dtype: Any) -> Any:
-    rows = np.loadtxt(path, delimiter=",", ndmin=2, dtype=dtype)
+    try:
+        rows = np.loadtxt(path, delimiter=",", ndmin=2, dtype=dtype, encoding="utf-8-sig")
+    except ValueError as error:
+        raise FormatError(f"{path} must have only numbers between commas: {error}") from error
     if rows.shape[1] != np.prod(shape):
         raise ArgumentError(f"{path} has {rows.shape[1]} columns, which is not the shape {shape}")
     return nd.array(rows.reshape(-1, *as_list(shape)), dtype=dtype)
@@ -162,17 +193,7 @@ class CSVIter(NDArrayIter):
             label = _read_csv(label_csv, label_shape, dtype)
             label = label.reshape(-1) if label.shape[1:] == (1,) else label
         super().__init__(data, label, batch_size, data_name=data_name, label_name=label_name)
-        self._round_batch, self._wrapped = round_batch, 0
-
-    def iter_next(self) -> bool:
-        if has_next := super().iter_next():
-            self._wrapped = self.getpad() if self._round_batch else 0
-        return has_next
-
-    def reset(self) -> None:
-        super().reset()
-        self._epochs.rest = self._epochs.rest[self._wrapped % self.num_data :]
-        self._wrapped = 0
+        self._epochs.round_batch = round_batch
 
 
 class MNISTIter(NDArrayIter):
@@ -196,9 +217,7 @@ class MNISTIter(NDArrayIter):
         images, labels = read_idx(image, 3), read_idx(label, 1)
         if len(images) != len(labels):
             raise ArgumentError(f"there are {len(images)} images, but {len(labels)} labels")
-        if not 0 <= part_index < num_parts:
-            raise ArgumentError(f"part_index {part_index} is not one of {num_parts} parts")
-        part = np.arange(*(len(images) * i // num_parts for i in (part_index, part_index + 1)))
+        part = np.array(part_of(len(images), part_index, num_parts), int)
         if shuffle:
             np.random.default_rng(seed).shuffle(part)
         images = images[part].reshape(len(part), -1) if flat else images[part, None]

@@ -1,5 +1,6 @@
 """`mx.metric`: running scores of predictions. `update` queues its work, and only `get` waits."""
 
+from plait import ndarray as ndarray  # GluonTS imports it from here
 from plait._upper.metric._base import (
     CompositeEvalMetric,
     CustomMetric,

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from plait import ndarray as nd
+from plait._upper._host import as_list
 from plait._upper.initializer import Uniform
 from plait._upper.io import DataBatch
 from plait._upper.metric import EvalMetric, create
@@ -21,7 +22,7 @@ DEFAULT_OPTIMIZER_PARAMS = (("learning_rate", 0.01),)
 
 
 def _notify(callbacks: Any, *args: Any) -> None:
-    for callback in callbacks if isinstance(callbacks, list | tuple) else filter(None, [callbacks]):
+    for callback in () if callbacks is None else as_list(callbacks):
         callback(*args)
 
 

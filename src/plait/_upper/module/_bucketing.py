@@ -73,10 +73,8 @@ class BucketingModule(BaseModule):
     ) -> None:
         self._default._require(params=True)
         if bucket_key not in self._buckets:
-            module, modes = (
-                self._make_module(bucket_key),
-                (self.for_training, self.inputs_need_grad),
-            )
+            module = self._make_module(bucket_key)
+            modes = self.for_training, self.inputs_need_grad
             module.bind(data_shapes, label_shapes, *modes, False, self._default, self._grad_req)
             self._buckets[bucket_key] = module
         self._current = self._buckets[bucket_key]

@@ -4,6 +4,7 @@ import logging
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from plait import autograd
@@ -13,6 +14,7 @@ from plait._upper import model
 from plait._upper import optimizer as optimizers
 from plait._upper.initializer import InitDesc
 from plait._upper.io import DataDesc
+from plait._upper.kvstore import KVStore
 from plait._upper.module._base import DEFAULT_INITIALIZER, DEFAULT_OPTIMIZER_PARAMS, BaseModule
 from plait._upper.module._replicas import Replicas, Store, join, total
 from plait._upper.symbol import Symbol, _compile, _label_names
@@ -243,18 +245,20 @@ class Module(BaseModule):
         optimizer_params: Any = DEFAULT_OPTIMIZER_PARAMS,
         force_init: bool = False,
     ) -> None:
-        """An optimizer that is given by name divides gradients by the batch size, by default."""
+        """An optimizer that is given by name divides gradients by the batch size, by default.
+
+        With "dist_sync" that counts every rank's examples, and all start from rank 0's weights.
+        """
         self._require(params=True)
         if self.optimizer_initialized and not force_init:
             self.logger.warning("There is already an optimizer. Pass force_init=True to replace it")
             return
-        kind = getattr(kvstore, "type", kvstore)
-        if kind and not kind.startswith(("local", "device", "nccl")):
-            raise ArgumentError(
-                f"Module trains in one process, so kvstore cannot be {kind!r}. "
-                "Across processes, use gluon.SymbolBlock with a Trainer"
-            )
-        names, scale = dict(enumerate(self._param_names)), 1 / self._replicas.batch_size
+        kvstore = KVStore(kvstore or "local") if isinstance(kvstore, str | None) else kvstore
+        self._kvstore, names = kvstore, dict(enumerate(self._param_names))
+        with autograd.pause():
+            for name in self._param_names:
+                kvstore._replicate(self._store.values[name])
+        scale = 1 / (self._replicas.batch_size * kvstore.num_workers)
         if isinstance(optimizer, str):
             options = {"rescale_grad": scale, **dict(optimizer_params)}
             optimizer = optimizers.create(
@@ -275,10 +279,24 @@ class Module(BaseModule):
     def _optimizer(self) -> Any:
         return self._updater.optimizer
 
+    @property
+    def _exec_group(self) -> SimpleNamespace:
+        """MXNet's examples use this to reach the executors and, by device, the parameters."""
+        self._require()
+        store, names, missing = self._store, self._param_names, [None] * len(self._context)
+        return SimpleNamespace(
+            execs=self._replicas.executors,
+            param_names=names,
+            param_arrays=[store.values[name] for name in names],
+            grad_arrays=[store.grads.get(name, missing) for name in names],
+            aux_names=self._aux_names,
+            aux_arrays=[store.values[name] for name in self._aux_names],
+        )
+
     def borrow_optimizer(self, shared_module: "Module") -> None:
         shared_module._require(optimizer=True)
         self._updater, self._indices = shared_module._updater, shared_module._indices
-        self.optimizer_initialized = True
+        self._kvstore, self.optimizer_initialized = shared_module._kvstore, True
 
     def save_optimizer_states(self, fname: str) -> None:
         self._require(optimizer=True)
@@ -326,12 +344,16 @@ class Module(BaseModule):
             executor.backward([self._replicas.part_of(each, axis, device) for each, axis in axes])
 
     def update(self) -> None:
-        """Gives the optimizer the sums of the devices' gradients."""
+        """Gives the optimizer the sums of the gradients of all devices and ranks."""
         self._require(params=True, optimizer=True)
         names = [name for name in self._param_names if self._requests.get(name, "null") != "null"]
         values = [self._store.values[name] for name in names]
         with autograd.pause():
             grads = [total(self._store.grads[name]) for name in names]
+            if self._kvstore.num_workers > 1:
+                grads = [each.copy() for each in grads]
+                for each in reversed(grads):  # the order in which the backward pass finishes them
+                    self._kvstore._sum_into(each, [])
             self._updater([self._indices[n] for n in names], grads, [each[0] for each in values])
             for first, *others in values:
                 for each in others:

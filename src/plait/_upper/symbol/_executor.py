@@ -6,6 +6,7 @@ from typing import Any
 
 from plait import autograd
 from plait import ndarray as nd
+from plait._upper.operator import _Kept
 from plait._upper.symbol._evaluation import Program
 from plait._upper.symbol._graph import Entry, nodes_of, output_name, variables_of
 from plait._upper.symbol._shapes import Inference
@@ -87,6 +88,7 @@ class Executor:
             autograd.mark_variables(self._leaves, targets, [*self._requests.values()])
         self._recorded: list[NDArray] | None = None
         self._has_run = False
+        self._custom_operators = _Kept()
 
         shapes = {name: each.shape for name, each in inputs.items()}
         found = Inference(
@@ -127,7 +129,8 @@ class Executor:
         return self.outputs
 
     def _run(self, records: bool, is_train: bool) -> list[NDArray]:
-        with self._context, autograd.record(is_train) if records else autograd.pause(is_train):
+        mode = autograd.record(is_train) if records else autograd.pause(is_train)
+        with self._context, mode, self._custom_operators.one_pass():
             results = self._program(self._inputs)
         self._recorded = results if records else None
         return results

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from itertools import islice
+from multiprocessing.reduction import ForkingPickler as ForkingPickler  # for GluonNLP
 from typing import Any
 
 import numpy as np
@@ -103,7 +104,7 @@ class DataLoader:
             batch = arrays if len(arrays) > 1 else arrays[0]
         else:
             batch = self._batchify_fn([self._dataset[index] for index in indices])
-        return batch if self._pinned is None else _moved(batch, self._pinned)
+        return batch if self._pinned is None else _as_in_context(batch, self._pinned)
 
     def _can_gather(self) -> bool:
         """Whether one call for each array gives the batch, instead of one for each example."""
@@ -142,7 +143,8 @@ def _call_now(function: Callable[[Any], Any], argument: Any) -> Future[Any]:
     return future
 
 
-def _moved(batch: Any, context: Any) -> Any:
+def _as_in_context(batch: Any, context: Any) -> Any:
+    """GluonNLP imports it by this name."""
     if isinstance(batch, list | tuple):
-        return [_moved(each, context) for each in batch]
+        return [_as_in_context(each, context) for each in batch]
     return like(batch, as_nd(batch).as_in_context(context)) if is_array(batch) else batch

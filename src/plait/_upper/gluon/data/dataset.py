@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from plait import ndarray as nd
-from plait._upper._formats import Records
+from plait._upper._records import Records
 from plait._upper.gluon.data.sampler import FilterSampler
 from plait.engine._errors import ArgumentError
 

@@ -4,9 +4,12 @@ import errno
 import os
 from pathlib import Path
 
+from plait._upper._host import mxnet_home
 from plait.engine._errors import ArgumentError, MissingFileError
 
 __all__ = ["get_model_file"]
+
+_model_sha1: dict[str, str] = {}  # GluonNLP adds its models' hashes as it is imported
 
 
 def get_model_file(name: str, root: str | os.PathLike[str] | None = None) -> str:
@@ -14,7 +17,7 @@ def get_model_file(name: str, root: str | os.PathLike[str] | None = None) -> str
 
     `root` is by default the folder `models` in `$MXNET_HOME`, or in `~/.mxnet`.
     """
-    folder = Path(root or Path(os.environ.get("MXNET_HOME", "~/.mxnet"), "models")).expanduser()
+    folder = Path(root).expanduser() if root else mxnet_home() / "models"
     plain = folder / f"{name}.params"
     found = [plain] if plain.exists() else sorted(folder.glob(f"{name}-{'[0-9a-f]' * 8}.params"))
     if not found:

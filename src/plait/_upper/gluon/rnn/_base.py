@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from plait import ndarray as nd
-from plait import npx
+from plait._upper._host import as_current
 from plait._upper.gluon.block import Block, HybridBlock
 from plait._upper.gluon.parameter import ParameterDict
 from plait._upper.gluon.rnn._timeline import Timeline
@@ -18,7 +18,7 @@ def new_state(func: Creator, name: str, info: dict[str, Any] | None, options: An
     """Calls `func` with a state's name and shape. In np mode, an array gets the class of `np`."""
     described = {key: value for key, value in (info or {}).items() if key != "__layout__"}
     state = func(name=name, **(described | options))
-    return state.as_np_ndarray() if npx.is_np_array() and isinstance(state, nd.NDArray) else state
+    return as_current(state) if isinstance(state, nd.NDArray) else state
 
 
 class RecurrentCell(Block):

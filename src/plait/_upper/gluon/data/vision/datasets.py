@@ -15,8 +15,9 @@ import numpy as np
 
 from plait import ndarray as nd
 from plait._upper import image
-from plait._upper._formats import read_idx, unpack_image
-from plait._upper._host import as_current
+from plait._upper._host import as_current, mxnet_home
+from plait._upper._idx import read_idx
+from plait._upper._records import unpack
 from plait._upper.gluon.data.dataset import Dataset, RecordFileDataset
 from plait.context import cpu
 from plait.engine._errors import FormatError, MissingFileError
@@ -44,11 +45,9 @@ class _InMemory(Dataset):
     def __init__(
         self, root: _Path | None = None, train: bool = True, transform: _Transform = None
     ) -> None:
-        default = Path(os.environ.get("MXNET_HOME", "~/.mxnet"), "datasets", self._folder)
-        self._root, self._transform = (
-            Path(default if root is None else root).expanduser(),
-            transform,
-        )
+        default = mxnet_home() / "datasets" / self._folder
+        self._root = default if root is None else Path(root).expanduser()
+        self._transform = transform
         images, labels = self._read(train)
         if len(images) != len(labels):
             raise FormatError(f"{self._root} has {len(images)} images, but {len(labels)} labels")
@@ -141,8 +140,8 @@ class ImageRecordDataset(RecordFileDataset):
         self._flag, self._transform = flag, transform
 
     def __getitem__(self, idx: Any) -> Any:
-        label, encoded = unpack_image(super().__getitem__(idx))
-        return _example(self._transform, image.imdecode(encoded, self._flag), label)
+        header, encoded = unpack(super().__getitem__(idx))
+        return _example(self._transform, image.imdecode(encoded, self._flag), header.label)
 
 
 class ImageFolderDataset(Dataset):
