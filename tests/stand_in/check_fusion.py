@@ -26,14 +26,57 @@ def dropped(x, y):
     return ()
 
 
-@pytest.mark.parametrize(("function", "count"), [(contiguous, 8), (stencil, 3), (dropped, 1)])
+def mean(x, y):
+    """Its sum is cut into segments, and followed by a division. It skips the special values."""
+    return (np.mean((x[6:] * 2 - y[6:]) ** 2),)
+
+
+def mean_over_two_axes(x, y):
+    """The first of its two sums has a result in scratch, and it also stores an array."""
+    y[6:] *= 2
+    return (np.mean((x[6:] + y[6:]).reshape(2, 65, 132), axis=(0, 2)),)
+
+
+def count_by_columns(x, y):
+    return ((x > y).sum(axis=0),)
+
+
+def position_of_the_least(x, y):
+    return ((x * y).argmin(axis=1),)
+
+
+def sum_of_no_array(x, y):
+    x[0, 0] = 1  # the rest waits for this
+    return ((np.broadcast_to(x[0, 0], x.shape) * 0.1).sum(),)
+
+
+def complex_arithmetic(x, y):
+    z = x[6:] + 1j * y[6:]
+    wide = np.where(abs(z) > 1, z**2, z).astype(complex) / (2 - 0.1j)
+    return wide, (abs(wide) < 1).sum()
+
+
+COUNTS = {
+    contiguous: 8,
+    stencil: 3,
+    dropped: 1,
+    mean: 3,
+    mean_over_two_axes: 3,
+    count_by_columns: 1,
+    position_of_the_least: 1,
+    sum_of_no_array: 1,
+    complex_arithmetic: 10,
+}
+
+
+@pytest.mark.parametrize(("function", "count"), COUNTS.items())
 def test_a_pass_is_fused_once_it_has_been_seen_twice_and_keeps_its_bits(function, count, rng):
     def run(host):
         """A gate on the GPU would need CuPy, so the calls wait for a copy instead."""
         both = host.as_in_context(mx.gpu())
         return *function(both[0], both[1]), both
 
-    values = rng.normal(size=(2, 68, 132)).astype("float32")
+    values = rng.normal(size=(2, 136, 132)).astype("float32")
     values[:, 5, :4] = -0.0, numpy.inf, 1e-40, 1e30
     host = np.array(values)
     with engine.sync():

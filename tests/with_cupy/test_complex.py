@@ -1,4 +1,4 @@
-"""Complex arrays, which our CUDA kernels move by parts and CuPy computes with."""
+"""Complex arrays, in our CUDA kernels and, for the rarer functions, in CuPy."""
 
 import numpy
 import pytest

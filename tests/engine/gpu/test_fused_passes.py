@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 import numpy
 import pytest
-from fused_expressions import ON_GPUS, SHAPE, assert_same_bits_as_sync_mode, run_together
+from fused_expressions import EXPRESSIONS, SHAPE, assert_same_bits_as_sync_mode, run_together
 from gpus import driver_calls
 from support import DEADLINE, all_queued, failing, in_thread, run_script, until
 
@@ -38,8 +38,8 @@ def queued_ones():
 
 def test_expressions_are_fused_and_keep_their_bits(gpu, rng):
     hosts = rng.normal(size=(2, *SHAPE)).astype("float32")
-    fused = {name: assert_same_bits_as_sync_mode(f, hosts) for name, (f, _) in ON_GPUS.items()}
-    assert fused == {name: count for name, (_, count) in ON_GPUS.items()}
+    fused = {name: assert_same_bits_as_sync_mode(f, hosts) for name, (f, _) in EXPRESSIONS.items()}
+    assert fused == {name: count for name, (_, count) in EXPRESSIONS.items()}
 
 
 def test_the_backward_pass_is_fused_too(gpu, rng):
@@ -61,6 +61,23 @@ def test_a_pass_is_one_launch_and_allocates_only_its_result(gpu):
     assert (fused, allocated(gpu) - before) == (6, 4 * MB)
     assert len(streams["cuLaunchKernel"]) == 1
     assert (result.asnumpy() == numpy.float32(-1.2)).all()
+
+
+def test_a_pass_that_closes_with_a_reduction_allocates_no_large_array(gpu):
+    x = np.ones(4 * MB, "float32")
+    (x.mean() * 1).item()  # small arrays now have their slab
+    before = allocated(gpu)
+    result, fused = run_together(lambda x: np.mean((x * 5 - x) ** 2), x)
+    assert (result.item(), fused, allocated(gpu) - before) == (16, 3, 0)
+
+
+def test_a_reduction_that_was_launched_at_once_joins_no_older_pass(gpu):
+    x, y = ready_ones(), ready_ones()
+    with stalled(), queued_ones() as ones:
+        result = ones * x * 2
+        engine.push(lambda: None).result()  # it ends the holding, and has retired before the sum
+        total = y.sum()
+    assert (result[-1, -1].item(), total.item()) == (2, y.size)
 
 
 def test_a_long_expression_takes_several_passes(gpu):
@@ -176,6 +193,28 @@ def test_a_launch_that_fails_changes_no_array(gpu):
     with pytest.raises(mx.PlaitError, match=r"add.*cuLaunchKernel failed"):
         nd.waitall()
     assert (y.asnumpy() == 1).all()
+
+
+def test_if_a_later_launch_of_the_reduction_fails_the_rest_of_the_pass_stands(gpu):
+    x = ready_ones()
+    with all_queued(x):
+        x += 1
+        mean = (x * 2).mean()
+        _core.simulator.fail("cuLaunchKernel", INVALID_VALUE, after_calls=1)
+    with pytest.raises(mx.PlaitError, match=r"mean.*cuLaunchKernel failed"):
+        mean.wait_to_read()
+    assert (x.asnumpy() == 2).all()
+
+
+def test_a_reduction_that_closes_a_pass_inherits_an_unread_check(gpu):
+    before = engine.stats()["fused"]
+    with stalled():
+        bad = failing(7)
+        with queued_ones() as x:
+            mean = (x * 2 + bad).mean()
+        until(lambda: engine.stats()["fused"] == before + 2)
+    with pytest.raises(IndexError, match="gather_nd: index 7"):
+        mean.asnumpy()
 
 
 def test_a_device_fault_fails_the_results_of_members(gpu):

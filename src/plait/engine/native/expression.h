@@ -49,6 +49,7 @@ class Reduction {
   Elements input;  // without strides
   int64_t segments = 0;
   double element_cost = 0;
+  const gpu::Device* gpu = nullptr;  // null on the CPU
 
  protected:
   ~Reduction() = default;

@@ -50,8 +50,9 @@ bool waits_only_for_pass(const Task& task, const Task& leader) {
 bool has_failed(const Access& access) { return access.variable->taint != nullptr; }
 
 bool may_join(const Task& task, const Task& leader) {
-  return task.may_fuse && !task.is_held && !task.is_dormant && !task.timeline == !leader.timeline &&
-         can_follow(*leader.program, *task.program) &&
+  // A GPU's reduction that was ready at once has been started by its submitter.
+  return task.may_fuse && task.state != Task::State::running && !task.is_held && !task.is_dormant &&
+         !task.timeline == !leader.timeline && can_follow(*leader.program, *task.program) &&
          std::ranges::none_of(task.accesses, has_failed) && waits_only_for_pass(task, leader);
 }
 
@@ -215,6 +216,7 @@ void Scheduler::release_members(Task& leader, bool are_computed) {
 void Scheduler::disband(Task& leader) {
   const Lock held = lock();
   release_members(leader, /*are_computed=*/false);
+  retire_listed();  // a task that was deferred for this pass may have been computed by another
   settle();
 }
 
@@ -239,7 +241,8 @@ std::vector<Task*> Scheduler::form_gpu_passes() {
   std::ranges::sort(offered_to_gpus_, {}, &Task::sequence);
   for (Task* task : offered_to_gpus_) {
     if (task->leader) continue;
-    if (std::ranges::none_of(task->accesses, has_failed) && !begin_pass(*task)) continue;
+    const bool may_lead = task->may_lead() && std::ranges::none_of(task->accesses, has_failed);
+    if (may_lead && !begin_pass(*task)) continue;
     task->may_fuse = false;
     task->state = Task::State::running;
     starting.push_back(task);

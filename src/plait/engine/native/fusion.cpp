@@ -33,8 +33,13 @@ bool have_same_pattern(const Elements& a, const Elements& b) {
 const Dims& shape_of(const Program& program) { return program.steps[0]->instruction()->shape; }
 
 const gpu::Device* gpu_of(const Program& program) {
-  const Instruction* first = program.steps[0]->instruction();
-  return first ? first->gpu : nullptr;
+  const Kernel& first = *program.steps[0];
+  return first.instruction() ? first.instruction()->gpu : first.reduction()->gpu;
+}
+
+int64_t count_reduced(const Program& program) {
+  const Reduction& reduction = *program.steps[0]->reduction();
+  return reduction.start_of(reduction.segments);
 }
 
 int64_t start_of(const Access& access, const Elements& elements) {
@@ -79,7 +84,7 @@ void classify_for_fusion(Program& program) {
                               std::ranges::all_of(program.steps, has_long_rows);
   } else if (is_reduction(program)) {
     program.fuses_as = Program::Fuses::reduction;
-    program.is_worth_fusing = true;
+    program.is_worth_fusing = count_reduced(program) >= kFewestElements;
   }
 }
 
@@ -88,8 +93,7 @@ bool can_follow(const Program& first, const Program& next) {
   if (next.fuses_as == Program::Fuses::elementwise) {
     return std::ranges::equal(shape_of(first), shape_of(next));
   }
-  const Reduction& reduction = *next.steps[0]->reduction();
-  return reduction.start_of(reduction.segments) == count_elements(shape_of(first));
+  return count_reduced(next) == count_elements(shape_of(first));
 }
 
 bool Fusion::add(Task& task) {

@@ -1,6 +1,6 @@
 """The plans that rules use for complex operands.
 
-On the CPU, element-wise functions run NumPy's loops, and so fuse. On a GPU, they run in CuPy.
+On the CPU, element-wise functions run NumPy's loops. On a GPU, the rarer ones run in CuPy.
 """
 
 import math
@@ -16,7 +16,7 @@ from plait.np._array import ndarray
 from plait.np.rules.face import NP
 from plait.ops.core import attributes
 from plait.ops.core.axes import AxisOf
-from plait.ops.core.complex_numbers import pairs_of, parts_of
+from plait.ops.core.complex_numbers import UFUNCS_ON_GPUS, pairs_of, parts_of
 from plait.ops.core.dtypes import DType, int64
 from plait.ops.core.gradients import (
     RESULT,
@@ -143,7 +143,7 @@ def ufunc_plan(name: str, *operands: Any) -> Plan:
         [attributes.operand("an operand", each, dtype) for each in operands],
         [Output(broadcast_shapes([each.shape for each in arrays]), result)],
         lambda xp, *values: getattr(xp, name)(*values),
-        None if arrays[0].context.device_type == "gpu" else kernel,
+        kernel if name in UFUNCS_ON_GPUS or arrays[0].context.device_type != "gpu" else None,
         Writes.ELEMENTWISE,
         gradients=_ufunc_gradients(name, *operands),
     )

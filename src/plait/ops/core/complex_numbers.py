@@ -42,6 +42,13 @@ _NP = """
 """
 TAKES_COMPLEX = frozenset([*_ND.split(), "index assignment", *(f"np.{n}" for n in _NP.split())])
 
+UFUNCS_ON_GPUS = (
+    *("add", "subtract", "multiply", "divide", "power", "square", "reciprocal", "sqrt", "exp", "log"),
+    *("negative", "positive", "conjugate", "absolute"),
+    *("equal", "not_equal", "isnan", "isinf", "isfinite"),
+)
+"""Those that a GPU's `Steps.ufunc` has for complex dtypes. The others run in CuPy there."""
+
 
 def refuse_complex(arguments: Iterable[object], dtype: object = None) -> None:
     """Raises if there is a complex array or number among a call's arguments, or such a `dtype`."""

@@ -269,7 +269,7 @@ class Steps(ABC):
         """NumPy's own function of that name, which must have a loop for exactly these dtypes.
 
         It broadcasts the inputs, and allows any strides. NumPy must not raise for the values.
-        Only the CPU takes complex dtypes.
+        For complex dtypes, a GPU has only `UFUNCS_ON_GPUS`.
         """
 
     @abstractmethod

@@ -5,10 +5,14 @@ from functools import cache
 import plait
 from plait import _core
 from plait.ops.backends.gpu.commands import KernelLaunch
-from plait.ops.backends.gpu.functions import FUNCTIONS
+from plait.ops.backends.gpu.expressions import Expression, Load, Operation, Store
+from plait.ops.backends.gpu.functions import COMPLEX_FUNCTIONS, FUNCTIONS
+from plait.ops.backends.gpu.reducing import Reduction
 from plait.ops.backends.gpu.sampling import DISTRIBUTIONS
 from plait.ops.backends.gpu.steps import GpuSteps
+from plait.ops.backends.gpu.tiling import tiling_of
 from plait.ops.core.dtypes import (
+    COMPLEX,
     DTYPES,
     FLOATS,
     INTEGERS,
@@ -23,8 +27,8 @@ from plait.ops.core.dtypes import (
 )
 from plait.ops.core.steps import OPTIMISERS, REDUCTIONS, SOFTMAXES, ScalarArguments, reduction_dtype
 
-TILED = [*zip(UNSIGNED, UNSIGNED, strict=True), (float64, float16), (bool_, int64)]
-"""The dtypes of the source and the output of some tiled copies: each width, and two casts."""
+TILED = [*zip(UNSIGNED, UNSIGNED, strict=True), (float64, float16), (bool_, int64), COMPLEX]
+"""The dtypes of the source and the output of some tiled copies: each width, and three casts."""
 
 
 def emit_functions(steps, length):
@@ -33,6 +37,15 @@ def emit_functions(steps, length):
             data = steps.scratch((length,), dtype)
             if name != "cast":
                 steps.elementwise(name, (data,) * function.arity, data)
+
+
+def emit_complex_functions(steps, length):
+    for dtype in COMPLEX:
+        data, real = steps.scratch((length,), dtype), steps.scratch((length,), float16)
+        for name, function in COMPLEX_FUNCTIONS.items():
+            steps.elementwise(name, (data,) * function.arity, data)
+        steps.copy(real, data)
+        steps.copy(data, steps.scratch((length,), bool_))
 
 
 def emit_copies(steps, length):
@@ -85,6 +98,24 @@ def emit_reductions(steps, length):
             steps.cumsum(data, False, data)
 
 
+def emit_sum_of_products(steps, x, y, updated, out):
+    """A pass that sums `x * y` along the middle axis, and adds `x` to `updated`."""
+    dtype = x.dtype
+    loads = [Load(array, dtype) for array in (1, 2, 3)]
+    operations = Operation("multiply", (0, 1), dtype), Operation("add", (2, 0), dtype)
+    expression = Expression((*loads, *operations), (Store(3, 0), Store(4, 3)))
+    products = steps.scratch(x.shape, dtype)
+    partials = steps.scratch((out.size, tiling_of(x.shape).segments), out.dtype)
+    reduction = Reduction("Sum", products, partials, out)
+    steps.reduce_mapped(reduction, expression, [products, x, y, updated], [])
+
+
+def emit_fused_reductions(steps, length):
+    for dtype in bool_, *FLOATS:
+        x = steps.scratch((1, length, 1), dtype)
+        emit_sum_of_products(steps, x, x, x, steps.scratch((1, 1, 1), reduction_dtype("sum", dtype)))
+
+
 def emit_softmaxes(steps, length):
     for dtype in FLOATS:
         data = steps.scratch((1, length, 1), dtype)
@@ -124,6 +155,7 @@ def emit_factorisations(steps, length):
 
 MAPS = [
     emit_functions,
+    emit_complex_functions,
     emit_copies,
     emit_tiled_copies,
     emit_updates,
@@ -133,6 +165,7 @@ MAPS = [
 FAMILIES = [
     *MAPS,
     emit_reductions,
+    emit_fused_reductions,
     emit_softmaxes,
     emit_rankings,
     emit_lookups,

@@ -90,6 +90,49 @@ def test_a_warm_pass_is_one_launch_with_no_python_and_a_new_size_compiles_nothin
     assert lines == ["4 _plan compile_program", "1", "1", "4", "4 _plan", "1", "1"]
 
 
+def test_a_closing_reduction_of_a_new_size_compiles_nothing(cache):
+    script = """
+        from fused_expressions import run_together
+        from plait.ops.backends.gpu import nvrtc
+
+        def expression(host):
+            x = host.as_in_context(mx.gpu())
+            return ((x * 2 - x) ** 2).mean()
+
+        compiled, real = [], nvrtc.compile_program
+        nvrtc.compile_program = lambda *given: compiled.extend(given[1]) or real(*given)
+        for size in 5000, 300_001:
+            host = nd.ones(size)
+            compiled.clear()
+            for _ in range(3):
+                launches = driver.calls_during(lambda: run_together(expression, host))["launches"]
+                until(lambda: mx._core.gpu.count_wanted_passes() == 0)
+            print(launches, bool(compiled))
+    """
+    assert run(script, cache).splitlines() == ["2 True", "2 False"]
+
+
+def test_a_bug_in_planning_one_pass_is_shown_and_does_not_stop_the_others(cache):
+    script = """
+        from fused_expressions import run_together
+        from plait.ops.backends.gpu import fusing
+
+        def break_once(key):
+            fusing._plan = real
+            raise KeyError("planted")
+
+        real, fusing._plan, sys.stderr = fusing._plan, break_once, sys.stdout
+        for size in 5000, 6001:
+            for _ in range(3):
+                _, fused = run_together(lambda x: x.as_in_context(mx.gpu()) * 2 - 1, nd.ones(size))
+                until(lambda: mx._core.gpu.count_wanted_passes() == 0)
+            print(fused)
+    """
+    *_, error, note, first, second = run(script, cache).splitlines()
+    assert (error, first, second) == ("KeyError: 'planted'", "0", "1")
+    assert "one by one" in note
+
+
 def test_the_benchmarks_run_on_it(cache):
     script = """
         from bare_launch import BareLaunch

@@ -38,9 +38,25 @@ void mark(const Unchecked& unchecked) {
   }
 }
 
+// The pass's kernel, and what its reduction does after that. Null if the kernel is not ready.
+std::shared_ptr<const StagedProgram> whole_program(const Pass& pass) {
+  const auto kernel = Pass::find_program(pass);
+  if (!kernel || !pass.reducing) return kernel;
+  auto whole = std::make_shared<StagedProgram>(pass.reducing->gpu_run->program);
+  whole->slots = pass.slots;
+  whole->stages.front() = kernel->stages.front();
+  return whole;
+}
+
 }  // namespace
 
-Pass::Pass(const Fusion& fusion) : fusion(fusion) {
+Pass::Pass(const Fusion& fusion)
+    : fusion(fusion), reducing(fusion.reduction ? fusion.tasks.back() : nullptr) {
+  if (reducing) {
+    slots = reducing->program->slots;
+    scalars = reducing->scalars;
+    bytes_allocated = scratch_bytes = reducing->gpu_run->program.locations[0].scratch_bytes;
+  }
   const auto is_register = [&](const Variable* variable) {
     return std::ranges::any_of(fusion.values, [&](const Fusion::Value& value) {
       return value.is_register && value.access && value.access->variable == variable;
@@ -51,9 +67,9 @@ Pass::Pass(const Fusion& fusion) : fusion(fusion) {
     SmallVector<size_t, 8> slot_of(task->program->slots);
     for (const Access& access : task->accesses) {
       if (is_register(access.variable)) continue;
-      slot_of[access.slot] = slots();
+      const size_t slot = slot_of[access.slot] = task == reducing ? access.slot : slots++;
       accesses.push_back(
-          make_access(access.variable, access.offset, access.range, slots(), access.mode));
+          make_access(access.variable, access.offset, access.range, slot, access.mode));
       if (access.mode == Mode::create) bytes_allocated += capped(access.variable->bytes());
     }
     const int64_t first_scalar = static_cast<int64_t>(scalars.size() * sizeof(uint64_t));
@@ -72,7 +88,7 @@ Pass::Pass(const Fusion& fusion) : fusion(fusion) {
 Async OperatorRun::launch_pass() {
   const Pass pass(*task_.fusion);
   const std::optional<Unchecked> unchecked = find_unchecked(pass.fusion.tasks);
-  if (const auto fused = unchecked ? Pass::find_program(pass) : nullptr) {
+  if (const auto fused = unchecked ? whole_program(pass) : nullptr) {
     Task whole(Lane::gpu, fused, pass.accesses);
     whole.scalars = pass.scalars;
     whole.timeline = task_.timeline;
@@ -80,14 +96,21 @@ Async OperatorRun::launch_pass() {
     try {
       if (run.take_memory_of(pass.fusion.tasks)) {
         run.find_addresses();
-        co_await fused->stages.front()->execute(run);
-        device_task.take_over(run.device_task);
-        is_writing_ = true;
+        for (const auto& stage : fused->stages) {
+          co_await stage->execute(run);
+          is_writing_ = true;
+        }
       }
-    } catch (const Fault& fault) {  // the tasks no longer have the memory to run by themselves
-      const std::lock_guard held(memory_mutex);
-      for (Task* task : pass.fusion.tasks) task->gpu_run->request_.fault = fault;
+    } catch (const Fault& fault) {
+      if (!is_writing_) {  // the tasks no longer have the memory to run by themselves
+        const std::lock_guard held(memory_mutex);
+        for (Task* task : pass.fusion.tasks) task->gpu_run->request_.fault = fault;
+      } else if (!run.stream(0).device.has_failed()) {  // only the reduction is left unfinished
+        scheduler.fail(*pass.reducing, fault, /*half_written=*/false);
+      }
     }
+    run.release_scratch();
+    if (is_writing_) device_task.take_over(run.device_task);
   }
   if (!is_writing_) co_return scheduler.disband(task_);
 
@@ -108,7 +131,9 @@ bool OperatorRun::take_memory_of(std::span<Task* const> tasks) {
   for (Task* task : tasks) {
     if (task->gpu_run->needs_memory_) requests.push_back(&task->gpu_run->request_);
   }
-  return allocation_queue.try_substitute(request_, requests, stream(0));
+  if (!allocation_queue.try_substitute(request_, requests, stream(0))) return false;
+  if (Block* scratch = scratch_[0]) device_task.scratch.push_back(scratch);
+  return true;
 }
 
 }  // namespace plait::gpu

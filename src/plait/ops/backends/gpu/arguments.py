@@ -8,6 +8,7 @@ from plait import _core
 from plait.ops.backends.gpu.commands import Address, Argument, Value
 from plait.ops.core.dtypes import DType, int32, int64
 from plait.ops.core.specs import Shape, Spec
+from plait.ops.core.steps import SCALAR_BYTES
 
 RANKS = (1, 4, 8, 64)
 """A kernel is compiled for the smallest of these ranks that holds the merged axes."""
@@ -28,9 +29,11 @@ class Geometry(NamedTuple):
 def input_of(spec: Spec) -> Argument:
     """An array by its address, or one of the call's scalars by value."""
     if spec.slot != _core.SCALAR_SLOT:
-        return [Address(spec), bytes(8)]
+        return [Address(spec), bytes(2 * SCALAR_BYTES)]
     assert spec.size == 1 or not any(spec.strides), "only one scalar fits"
-    return [bytes(8), Value(spec.view((), ()))]
+    is_wide = spec.dtype.itemsize > SCALAR_BYTES
+    second = Value(spec.view((), (), SCALAR_BYTES)) if is_wide else bytes(SCALAR_BYTES)
+    return [bytes(8), Value(spec.view((), ())), second]
 
 
 def geometry(*specs: Spec) -> Geometry:

@@ -10,12 +10,15 @@ from functools import cache
 from typing import ClassVar, NamedTuple
 
 from plait.ops.backends.gpu import sources
-from plait.ops.backends.gpu.functions import FUNCTIONS, HEADERS
+from plait.ops.backends.gpu.functions import COMPLEX_FUNCTIONS, FUNCTIONS, HEADERS, Function
 from plait.ops.backends.gpu.sources import type_name
 from plait.ops.core.dtypes import DType, int64
 
 PACK_BYTES = 16
 """The most that a thread can move with one instruction."""
+
+QUAD = 4
+"""The neighbouring elements that a thread of a reduction takes: `teams::kQuad`."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ class ElementIndex:
 @dataclass(frozen=True)
 class Operation:
     function: str
-    """One of FUNCTIONS."""
+    """One of FUNCTIONS, or for complex arguments, of COMPLEX_FUNCTIONS."""
     registers: tuple[int, ...]
     dtype: DType
 
@@ -70,6 +73,8 @@ class Expression(NamedTuple):
     instructions: tuple[Instruction, ...]
     stores: tuple[Store, ...]
     """The stores happen after all the loads."""
+    is_reduced: bool = False
+    """Whether array 0 is returned to a reduction, instead of being stored."""
 
 
 class GeneratedCode(NamedTuple):
@@ -100,25 +105,30 @@ def call_expression(function: str, arity: int, dtype: DType, result: DType) -> E
 
 @cache
 def generate_code(expression: Expression) -> GeneratedCode:
-    instructions, stores = expression
+    instructions, stores, is_reduced = expression
     loaded = {each.array: each.dtype for each in instructions if isinstance(each, Load)}
     stored = {array: instructions[register].dtype for register, array in stores}
     arrays = len(loaded | stored)
     parameters = len({each.index for each in instructions if isinstance(each, Parameter)})
     values = [_value(each, instructions[:i], arrays) for i, each in enumerate(instructions)]
 
-    width = PACK_BYTES // max(dtype.itemsize for dtype in (loaded | stored).values())
-    if any(
-        FUNCTIONS[i.function].is_compute_bound for i in instructions if isinstance(i, Operation)
-    ):
+    widest = max(dtype.itemsize for dtype in (loaded | stored).values())
+    width = QUAD if is_reduced else PACK_BYTES // widest
+    operations = (each for each in instructions if isinstance(each, Operation))
+    if any(_function_of(each, instructions).is_compute_bound for each in operations):
         width = 1
+    endings = {i: f"elementwise::store(operands[{i}], at[{i}], out{i});" for i in stored}
+    if is_reduced:
+        del endings[0]
+        endings[0] = "return out0;"
 
     lines = [
         "struct Expression {",
         f"  static constexpr int kOperands = {arrays + parameters}, kWidth = {width};",
         "  template <int kCount, class Index>",
-        "  __device__ __forceinline__ static void run(",
-        "      const elementwise::Operand* operands, const Index* at,",
+        "  __device__ __forceinline__ static auto run(",
+        "      [[maybe_unused]] const elementwise::Operand* operands,",
+        "      [[maybe_unused]] const Index* at,",
         "      [[maybe_unused]] int64 position) {",
         *(
             f"    const auto in{i} = "
@@ -134,7 +144,7 @@ def generate_code(expression: Expression) -> GeneratedCode:
         ),
         *(f"      out{array}.elements[lane] = r{register};" for register, array in stores),
         "    }",
-        *(f"    elementwise::store(operands[{i}], at[{i}], out{i});" for i in stored),
+        *(f"    {statement}" for statement in endings.values()),
         "  }",
         "};",
     ]
@@ -155,19 +165,21 @@ def _value(instruction: Instruction, earlier: tuple[Instruction, ...], arrays: i
             return "position + lane"
         case Reinterpret(register):
             return f"from_bytes<{result}>(r{register})"
-        case Operation(name, registers):
-            dtypes = [earlier[register].dtype for register in registers]
-            _check(name, dtypes)
-            given = type_name(dtypes[0])
+        case Operation(_, registers):
+            given = type_name(earlier[registers[0]].dtype)
             arguments = [f"value_of(r{register})" for register in registers]
-            code = FUNCTIONS[name].code.format(*arguments, T=given, V=f"Arithmetic<{given}>")
+            function = _function_of(instruction, earlier)
+            code = function.code.format(*arguments, T=given, V=f"Arithmetic<{given}>")
             return f"convert<{result}>({code})"
 
 
-def _check(name: str, dtypes: list[DType]) -> None:
-    function = FUNCTIONS.get(name)
+def _function_of(operation: Operation, instructions: tuple[Instruction, ...]) -> Function:
+    name = operation.function
+    dtypes = [instructions[register].dtype for register in operation.registers]
+    function = (COMPLEX_FUNCTIONS if dtypes[0].kind == "c" else FUNCTIONS).get(name)
     if not function or not any(dtypes == [dtype] * function.arity for dtype in function.dtypes):
         raise ValueError(
             f"a GPU has no function {name}({', '.join(map(str, dtypes))}) in FUNCTIONS of "
             "ops/backends/gpu/functions.py"
         )
+    return function

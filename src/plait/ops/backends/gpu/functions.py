@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from plait.ops.core.dtypes import DTYPES, FLOATS, INTEGERS, NUMERIC, DType, bool_
+from plait.ops.core.dtypes import COMPLEX, DTYPES, FLOATS, INTEGERS, NUMERIC, DType, bool_
 from plait.ops.core.steps import ACTIVATIONS
 
 
@@ -114,12 +114,37 @@ FUNCTIONS = {
     },
 }
 
+COMPLEX_FUNCTIONS = {
+    **{
+        name: Function(f"complexes::{name}({{0}}, {{1}})", COMPLEX)
+        for name in ("add", "subtract", "multiply", "divide", "power", "equal")
+    },
+    **{
+        name: Function(f"complexes::{name}({{0}})", COMPLEX)
+        for name in ("negative", "conjugate", "reciprocal")
+    },
+    "cast": Function("{0}", COMPLEX),
+    "positive": Function("{0}", COMPLEX),
+    "square": Function("complexes::multiply({0}, {0})", COMPLEX),
+    "absolute": Function("hypot({0}.real, {0}.imag)", COMPLEX),
+    "exp": Function("complexes::exponential({0})", COMPLEX, is_compute_bound=True),
+    "log": Function("complexes::logarithm({0})", COMPLEX, is_compute_bound=True),
+    "sqrt": Function("complexes::square_root({0})", COMPLEX, is_compute_bound=True),
+    "not_equal": Function("!complexes::equal({0}, {1})", COMPLEX),
+    "isnan": Function("complexes::is_nan({0})", COMPLEX),
+    "isinf": Function("complexes::is_infinite({0})", COMPLEX),
+    "isfinite": Function("!complexes::is_nan({0}) && !complexes::is_infinite({0})", COMPLEX),
+    "where": Function("is_nonzero({0}) ? {1} : {2}", COMPLEX),
+}
+"""`UFUNCS_ON_GPUS`, and what copies and `where` need."""
+
 NUMPY_MEANINGS = {"sign": "sign_or_nan", "rint": "round_to_even"}
 """The ufuncs that differ from Plait's function of the same name."""
 
 HEADERS = {
     "arithmetic": "arithmetic.cuh",
     "activations": "activations.cuh",
+    "complexes": "complexes.cuh",
     "exact": "exact.cuh",
     "formulas": "../../formulas.cuh",
 }

@@ -8,6 +8,8 @@ import _thread
 import atexit
 import os
 import threading
+import traceback
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from itertools import count, islice
@@ -17,7 +19,7 @@ from plait import _core
 from plait.engine._context import Context
 from plait.engine._errors import PlaitError
 from plait.engine.gpu.device import Device
-from plait.ops.backends.gpu.commands import KernelLaunch
+from plait.ops.backends.gpu.commands import Address, Command, KernelLaunch
 from plait.ops.backends.gpu.expressions import (
     Expression,
     Instruction,
@@ -30,17 +32,18 @@ from plait.ops.backends.gpu.expressions import (
 )
 from plait.ops.backends.gpu.loading import MAX_PARAMETER_BYTES, parameter_bytes
 from plait.ops.backends.gpu.programs import ProgramBuilder
+from plait.ops.backends.gpu.reducing import Reduction
 from plait.ops.backends.gpu.steps import GpuSteps
 from plait.ops.core.dtypes import DType
 from plait.ops.core.specs import Shape, Spec
 from plait.ops.core.steps import ScalarArguments
 
-MAX_EXPRESSIONS = 1024
+MAX_KINDS = 1024
 """A kernel is never unloaded, so beyond this many, new kinds of pass stay unfused."""
 
 _numbers = count()
 _functions: dict[int, tuple[Device, Signature]] = {}
-_expressions: set[Expression] = set()
+_kinds: set[tuple[Expression, str | None]] = set()
 _has_planner, _planning = threading.Lock(), threading.RLock()
 
 
@@ -59,26 +62,61 @@ class Line(NamedTuple):
     out: Value
 
 
-def describe(builder: ProgramBuilder, device: Device) -> None:
-    """Lets the program be fused, if all its steps are element-wise. Call it before the flush."""
+class Closing(NamedTuple):
+    """A reduction that closes a pass, and the register that it reduces."""
+
+    reduction: Reduction
+    value: Value
+
+
+def describe(builder: ProgramBuilder, device: Device, in_place: bool) -> None:
+    """Lets the program be fused, if it is element-wise or a reduction. Call it before the flush."""
     program = builder.program
     steps: Any = builder.steps[0]
-    if device.simulated:
-        if all(isinstance(step, _core.Step) for step in steps.emitted):
-            _core.gpu.describe_steps(program, device.native, steps.emitted)
-    elif len(steps.calls) == len(steps.emitted):
+    if not device.simulated and len(steps.calls) == len(steps.emitted):
         calls = [(_number_of(device, signature), operands) for signature, operands in steps.calls]
         if _core.gpu.describe_steps(program, device.native, calls):
             _start_planner()
+    elif not in_place and _describe_reduction(program, device, steps):
+        builder.split_off_first(0)
+    elif _runs_cpu_kernels(device, steps):
+        _core.gpu.describe_steps(program, device.native, steps.emitted)
+
+
+def _runs_cpu_kernels(device: Device, steps: Any) -> bool:
+    return device.simulated and all(isinstance(step, _core.Step) for step in steps.emitted)
+
+
+def _describe_reduction(program: _core.gpu.Program, device: Device, steps: Any) -> bool:
+    if device.simulated:
+        return _runs_cpu_kernels(device, steps) and _core.gpu.describe_simulated_reduction(
+            program, device.native, steps.emitted
+        )
+    if steps.opening_reduction is None:
+        return False
+    struct, data, partials, out = steps.opening_reduction
+    if any(_may_use(command, data.slot) for command in steps.emitted[1:]):
+        return False
+    number = _number_of(device, Signature(struct, 1, data.dtype, out.dtype))
+    words = [number, partials.offset if partials else 0, out.slot, out.offset, *data.shape]
+    return _core.gpu.describe_reduction(program, device.native, data, words)
+
+
+def _may_use(command: Command, slot: int) -> bool:
+    if not isinstance(command, KernelLaunch):
+        return True
+    fields = (field for argument in command.arguments for field in argument)
+    return any(isinstance(field, Address) and field.array.slot == slot for field in fields)
 
 
 def fuse(
-    lines: list[Line], shape: Shape, context: Context
+    lines: list[Line], closing: Closing | None, shape: Shape, context: Context
 ) -> tuple[Expression, list[Spec], list[Spec]]:
-    """The arguments of `MappingSteps.map` that do the work of all the lines."""
+    """The arguments of `map`, or of `reduce_mapped`, that do the work of all the lines."""
     instructions: list[Instruction] = []
     registers: dict[Value, int] = {}
-    stored = {out: sign.result for sign, _, out in lines if out.slot != _core.SCRATCH_SLOT}
+    stored = {closing.value: closing.reduction.data.dtype} if closing else {}
+    stored |= {out: sign.result for sign, _, out in lines if out.slot != _core.SCRATCH_SLOT}
     arrays = dict(stored)
     parameters: list[Spec] = []
 
@@ -101,7 +139,7 @@ def fuse(
     for (function, _, dtype, result), inputs, out in lines:
         arguments = tuple(read(value, dtype) for value in inputs)
         registers[out] = emit(Operation(function, arguments, result))
-    stores = tuple(Store(registers[value], array) for array, value in enumerate(stored))
+    stores = tuple(Store(read(*each), array) for array, each in enumerate(stored.items()))
     specs = [
         Spec(shape, v.strides, dtype, context, v.slot, v.offset) for v, dtype in arrays.items()
     ]
@@ -109,18 +147,22 @@ def fuse(
 
 
 def _plan(key: list[int]) -> _core.gpu.Program | None:
-    device, shape, lines = _read_key(key)
-    expression, arrays, parameters = fuse(lines, shape, device.context)
-    if len(_expressions) == MAX_EXPRESSIONS and expression not in _expressions:
+    device, shape, lines, closing = _read_key(key)
+    expression, arrays, parameters = fuse(lines, closing, shape, device.context)
+    kind = expression, closing.reduction.struct if closing else None
+    if len(_kinds) == MAX_KINDS and kind not in _kinds:
         return None
-    _expressions.add(expression)
+    _kinds.add(kind)
 
     cells = ScalarArguments(_core.Plan(), device.context)
     builder = ProgramBuilder(cells, (device, _core.gpu.StreamKind.compute))
     (steps,) = builder.steps
     if expression.stores:  # or else every result has been dropped
         assert isinstance(steps, GpuSteps)
-        steps.map(expression, arrays, parameters)
+        if closing:
+            steps.reduce_mapped(closing.reduction, expression, arrays, parameters)
+        else:
+            steps.map(expression, arrays, parameters)
         (launch,) = steps.emitted
         assert isinstance(launch, KernelLaunch)
         if parameter_bytes(launch) > MAX_PARAMETER_BYTES:
@@ -129,7 +171,7 @@ def _plan(key: list[int]) -> _core.gpu.Program | None:
     return builder.finish(0)
 
 
-def _read_key(key: list[int]) -> tuple[Device, Shape, list[Line]]:
+def _read_key(key: list[int]) -> tuple[Device, Shape, list[Line], Closing | None]:
     """Reads what `key_of` in native/fused.cpp wrote."""
     words = iter(key)
     _, rank, value_count = islice(words, 3)
@@ -138,12 +180,23 @@ def _read_key(key: list[int]) -> tuple[Device, Shape, list[Line]]:
         Value(number, next(words), next(words), tuple(islice(words, rank)))
         for number in range(value_count)
     ]
+    reduced = next(words)
+    closing = Closing(_read_reduction(words), values[reduced]) if reduced >= 0 else None
     lines = []
     for number in words:
         device, signature = _functions[number]
         *inputs, out = (values[i] for i in islice(words, signature.arity + 1))
         lines.append(Line(signature, inputs, out))
-    return device, shape, lines
+    return device, shape, lines, closing
+
+
+def _read_reduction(words: Iterator[int]) -> Reduction:
+    """Reads what `_describe_reduction` wrote. Of the partials and results, only the start counts."""
+    number, partials_offset, out_slot, out_offset, *shape = islice(words, 7)
+    device, (struct, _, dtype, result) = _functions[number]
+    data = Spec(tuple(shape), (0, 0, 0), dtype, device.context, _core.SCRATCH_SLOT)
+    partials = Spec((), (), result, device.context, _core.SCRATCH_SLOT, partials_offset)
+    return Reduction(struct, data, partials, Spec((), (), result, device.context, out_slot, out_offset))
 
 
 @cache
@@ -157,9 +210,13 @@ def _serve() -> None:
         return
     while True:
         key, program = _core.gpu.await_wanted_pass(), None
-        # If a kernel cannot be compiled or loaded, its tasks go on running one by one.
-        with _planning, suppress(PlaitError, MemoryError, OSError):
-            program = _plan(key)
+        try:
+            # If a kernel cannot be compiled or loaded, its tasks go on running one by one.
+            with _planning, suppress(PlaitError, MemoryError, OSError):
+                program = _plan(key)
+        except Exception as error:  # it is a bug, but other passes still need this thread
+            error.add_note("Plait could not fuse a GPU pass, and runs its operators one by one")
+            traceback.print_exception(error)
         _core.gpu.answer_wanted_pass(program)
 
 

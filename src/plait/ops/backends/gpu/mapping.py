@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from functools import cache
 
 from plait.ops.backends.gpu import sources
-from plait.ops.backends.gpu.arguments import Axes, geometry_of, index_dtype, input_of, merged_axes
+from plait.ops.backends.gpu.arguments import Axes, Geometry, geometry_of, index_dtype, input_of, merged_axes
 from plait.ops.backends.gpu.commands import (
     MAX_THREADS,
     Address,
+    Argument,
     CommandSteps,
     CudaKernel,
     Memset,
@@ -32,6 +33,7 @@ from plait.ops.backends.gpu.expressions import (
 )
 from plait.ops.backends.gpu.functions import FUNCTIONS, NUMPY_MEANINGS
 from plait.ops.backends.gpu.sources import struct_name, type_name
+from plait.ops.core.complex_numbers import check_keeps_imaginary
 from plait.ops.core.dtypes import UNSIGNED, DType, int64
 from plait.ops.core.specs import Spec
 from plait.ops.core.steps import ScalarArguments
@@ -63,10 +65,11 @@ class MappingSteps(CommandSteps):
         self._launch_map(generate_code(expression), arrays, parameters)
 
     def copy(self, source: Spec, out: Spec) -> None:
+        check_keeps_imaginary(source.dtype, out.dtype)
         if out.size == 0:
             return
         dtypes = source.dtype, out.dtype
-        if source.dtype == out.dtype:  # every bit is kept, even of a NaN or a bool
+        if source.dtype == out.dtype and not out.is_complex:  # every bit is kept, even of a NaN or a bool
             dtypes = _WORDS[out.dtype.itemsize], _WORDS[out.dtype.itemsize]
         ordered_out, ordered_source = _in_memory_order(out, source.broadcast_to(out.shape))
         axes = merged_axes(ordered_source, ordered_out)
@@ -129,26 +132,19 @@ class MappingSteps(CommandSteps):
     def _launch_map(
         self, expression: GeneratedCode, arrays: Sequence[Spec], parameters: Sequence[Spec]
     ) -> None:
-        axes, size, width = merged_axes(*arrays), arrays[0].size, expression.width
-        geometry = geometry_of(axes, index_dtype(*arrays))
-        is_packable = _allows_packs(axes, [array.dtype.itemsize for array in arrays], width)
-        strides = (*axes[-1][1], *[0] * len(parameters))
-        operands: list[bytes | Address | Value] = []
-        for operand, stride in zip([*arrays, *parameters], strides, strict=True):
-            misalignment = stride * width - 1 if is_packable and stride else 0
-            operands += [*input_of(operand), struct.pack("<Q", misalignment)]
+        geometry, operands, packable = map_arguments(arrays, parameters, expression.width)
         name = f"elementwise::map<{expression.struct}, {geometry.type_name}>"
         self.launch(
             CudaKernel(expression.source, name),
-            blocks_for(size, MAX_THREADS * (width if is_packable else 1)),
+            blocks_for(arrays[0].size, MAX_THREADS * (expression.width if packable else 1)),
             MAX_THREADS,
-            *(geometry.argument, operands, size if is_packable else 0),
+            *(geometry.argument, operands, packable),
         )
 
     def _copy_by_tiles(
         self, source: Spec, out: Spec, axes: Axes, rows: int, dtypes: tuple[DType, DType]
     ) -> None:
-        side = 32 if max(dtype.itemsize for dtype in dtypes) == 8 else 64
+        side = 32 if max(dtype.itemsize for dtype in dtypes) >= 8 else 64
         tiled: Axes = [(size, (*strides, 0, 0)) for size, strides in axes]
         for axis, starts in (rows, (side, 0)), (-1, (0, side)):
             size, strides = axes[axis]
@@ -163,6 +159,20 @@ class MappingSteps(CommandSteps):
             *([struct.pack("<3q", size, *strides)] for size, strides in (axes[rows], axes[-1])),
             *(source, out),
         )
+
+
+def map_arguments(
+    arrays: Sequence[Spec], parameters: Sequence[Spec], width: int
+) -> tuple[Geometry, Argument, int]:
+    """The geometry, the operands, and how many elements may be moved in packs of `width`."""
+    axes = merged_axes(*arrays)
+    is_packable = _allows_packs(axes, [array.dtype.itemsize for array in arrays], width)
+    strides = (*axes[-1][1], *[0] * len(parameters))
+    operands: list[bytes | Address | Value] = []
+    for operand, stride in zip([*arrays, *parameters], strides, strict=True):
+        misalignment = stride * width - 1 if is_packable and stride else 0
+        operands += [*input_of(operand), struct.pack("<Q", misalignment)]
+    return geometry_of(axes, index_dtype(*arrays)), operands, arrays[0].size if is_packable else 0
 
 
 def _in_memory_order(*arrays: Spec) -> list[Spec]:

@@ -47,7 +47,7 @@ def plan_program(
             if isinstance(steps, GpuSteps):
                 steps.outputs_are_new = not in_place
             steps.emit(kernel, writes, inputs, outputs)
-            fusing.describe(builder, device)
+            fusing.describe(builder, device, in_place)
             builder.flush(0, speculative=not in_place)
         else:
             _plan_debug_checks(builder, operator, plan, kernel, inputs, outputs)

@@ -55,6 +55,12 @@ class ProgramBuilder:
             self._enqueue_with_checks(location, emitted[start:])
         emitted.clear()
 
+    def split_off_first(self, location: int) -> None:
+        """If several commands have been emitted, gives the first a stage of its own."""
+        emitted: list[Any] = self.steps[location].emitted
+        if len(emitted) > 1:
+            self._enqueue(location, [emitted.pop(0)])
+
     def steps_at(self, location: int) -> Steps:
         return self.host_steps if location == HOST else self.steps[location]
 

@@ -1,7 +1,12 @@
 """Reductions and running sums. `kernels/reducing.cu` and `scanning.cu` explain the kernels."""
 
-from plait.ops.backends.gpu.commands import COUNTER_BYTES, COUNTER_SLOT, CommandSteps
-from plait.ops.backends.gpu.sources import kernel, struct_name, type_name
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from plait.ops.backends.gpu.commands import COUNTER_BYTES, COUNTER_SLOT, Argument, CommandSteps, CudaKernel
+from plait.ops.backends.gpu.expressions import Expression, generate_code
+from plait.ops.backends.gpu.mapping import map_arguments
+from plait.ops.backends.gpu.sources import joined, kernel, struct_name, type_name
 from plait.ops.backends.gpu.tiling import tiling_of
 from plait.ops.core.dtypes import int64, uint8, uint32, uint64
 from plait.ops.core.specs import Spec
@@ -10,7 +15,26 @@ from plait.ops.core.steps import REDUCTIONS
 CANDIDATE_BYTES = 16  # `FirstBest::Total`
 
 
+class Reduction(NamedTuple):
+    """One launch that reduces."""
+
+    struct: str
+    """Its name in `reducing.cu`."""
+    data: Spec
+    partials: Spec | None
+    """None if no line is cut into segments."""
+    out: Spec
+
+    @property
+    def template_arguments(self) -> str:
+        element = type_name(self.data.dtype)
+        return f"reducing::{self.struct}<{element}>, {element}"
+
+
 class ReducingSteps(CommandSteps):
+    opening_reduction: Reduction | None = None
+    """For fusion: the first command, if that is a reduction."""
+
     def reduce(self, function: str, data: Spec, out: Spec) -> None:
         if data.size:
             self._launch_reduction(struct_name(function), data, out.dtype.itemsize, out)
@@ -19,6 +43,25 @@ class ReducingSteps(CommandSteps):
 
     def arg_extreme(self, data: Spec, largest: bool, positions: Spec) -> None:
         self._launch_reduction("Argmax" if largest else "Argmin", data, CANDIDATE_BYTES, positions)
+
+    def reduce_mapped(
+        self,
+        reduction: Reduction,
+        expression: Expression,
+        arrays: Sequence[Spec],
+        parameters: Sequence[Spec],
+    ) -> None:
+        """Reduces what the expression gives for the first array, which is never accessed.
+
+        That has the elements of `reduction.data` in the same order. All the arrays have one shape.
+        """
+        code = generate_code(expression._replace(is_reduced=True))
+        geometry, *rest = map_arguments(arrays, parameters, code.width)
+        fold = kernel(
+            f"fusing::reduce<{reduction.template_arguments}, {code.struct}, {geometry.type_name}>"
+        )
+        fold = fold._replace(source=joined([fold, CudaKernel(code.source, code.struct)]))
+        self._launch_fold(fold, reduction, geometry.argument, *rest)
 
     def cumsum(self, data: Spec, backwards: bool, out: Spec) -> None:
         outer, _, inner = data.shape
@@ -31,14 +74,24 @@ class ReducingSteps(CommandSteps):
             self.launch(*common, totals, 0)
         self.launch(*common, totals, out)
 
-    def _launch_reduction(self, reduction: str, data: Spec, total_bytes: int, out: Spec) -> None:
-        tiling, element = tiling_of(data.shape), type_name(data.dtype)
-        partials: Spec | int = 0
-        arrivals: Spec | int = 0
+    def _launch_reduction(self, struct: str, data: Spec, total_bytes: int, out: Spec) -> None:
+        segments = tiling_of(data.shape).segments
+        partials = self.scratch((out.size, segments, total_bytes), uint8) if segments > 1 else None
+        reduction = Reduction(struct, data, partials, out)
+        if not self.emitted:
+            self.opening_reduction = reduction
+        fold = kernel(f"reducing::reduce<{reduction.template_arguments}>")
+        self._launch_fold(fold, reduction, data)
+
+    def _launch_fold(
+        self, fold: CudaKernel, reduction: Reduction, *source: Argument | Spec | int
+    ) -> None:
+        _, data, partials, out = reduction
+        tiling = tiling_of(data.shape)
+        joining: tuple[Spec | int, ...] = 0, 0
         if tiling.segments > 1:
-            partials = self.scratch((out.size, tiling.segments, total_bytes), uint8)
             arrivals = Spec((tiling.groups,), (uint32.itemsize,), uint32, out.context, COUNTER_SLOT)
+            assert partials is not None
             assert arrivals.bytes <= COUNTER_BYTES
-        fold = kernel(f"reducing::reduce<reducing::{reduction}<{element}>, {element}>")
-        arguments = tiling.argument, data, partials, arrivals, out
-        self.launch(fold, tiling.blocks, tiling.threads, *arguments)
+            joining = partials, arrivals
+        self.launch(fold, tiling.blocks, tiling.threads, tiling.argument, *source, *joining, out)

@@ -2,7 +2,7 @@
 // `expressions.py`, with these members:
 //
 //   kOperands    how many arrays and parameters there are; the arrays come first
-//   kWidth       how many elements make a pack, which is at most 16 bytes of any array
+//   kWidth       how many elements make a pack, which in a map is at most 16 bytes of any array
 //   run<kCount>  loads, computes and stores that many neighbouring elements
 //
 // An output may be the same array as an input, so `run` makes all its loads before any store.
@@ -18,6 +18,16 @@ struct Operand {
 template <int kCount>
 struct Operands {
   Operand each[kCount];
+
+  template <int kArrays>
+  __device__ bool are_aligned() const {
+    uint64 stray_bits = 0;
+#pragma unroll
+    for (int i = 0; i < kArrays; ++i) {
+      stray_bits |= reinterpret_cast<uint64>(each[i].input.address) & each[i].misalignment;
+    }
+    return stray_bits == 0;
+  }
 };
 
 // A pack as raw bytes, because the compiler would move narrow elements in several instructions.
@@ -61,13 +71,9 @@ KERNEL map(IN_PLACE G geometry, IN_PLACE Operands<Expression::kOperands> operand
   constexpr int kWidth = Expression::kWidth;
   Index packs = 0;
   if constexpr (kWidth > 1) {
-    uint64 stray_bits = 0;
-#pragma unroll
-    for (int i = 0; i < G::kArrays; ++i) {
-      const Operand& operand = operands.each[i];
-      stray_bits |= reinterpret_cast<uint64>(operand.input.address) & operand.misalignment;
+    if (operands.template are_aligned<G::kArrays>()) {
+      packs = static_cast<Index>(static_cast<uint64>(packable) / kWidth);
     }
-    if (stray_bits == 0) packs = static_cast<Index>(static_cast<uint64>(packable) / kWidth);
 #pragma unroll 1
     for (Index i = first_item<Index>(); i < packs; i += item_step<Index>()) {
       Expression::template run<kWidth>(operands.each, geometry.places(i * kWidth).in, i * kWidth);

@@ -34,7 +34,9 @@ __device__ void store(char* array, int64 offset, T element) {
 // An array, or if the address is null, a scalar that is broadcast to every element.
 struct Input {
   const char* address;
-  uint64 scalar;
+  struct {
+    uint64 cells[2];  // only a complex128 fills both
+  } scalar;
 
   template <class T>
   __device__ T load(int64 offset = 0) const {

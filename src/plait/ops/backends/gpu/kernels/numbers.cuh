@@ -74,6 +74,21 @@ struct boolean {
   uint8 byte;
 };
 
+// As in NumPy, it is aligned only as its parts are.
+template <class V>
+struct Complex {
+  V real, imag;
+};
+using complex64 = Complex<float>;
+using complex128 = Complex<double>;
+
+template <class V>
+__device__ bool is_nonzero(Complex<V> z) {
+  return z.real != 0 || z.imag != 0;
+}
+
+template <class T>
+constexpr bool kIsComplex = kIsSame<T, complex64> || kIsSame<T, complex128>;
 template <class T>
 constexpr bool kIsFloat = kIsSame<T, float16> || kIsSame<T, float32> || kIsSame<T, float64>;
 template <class T>
@@ -99,7 +114,16 @@ __device__ Arithmetic<T> value_of(T element) {
 template <class To, class From>
 __device__ To convert(From element) {
   const auto value = value_of(element);
-  if constexpr (kIsSame<To, boolean>) {
+  if constexpr (kIsComplex<To>) {
+    using Part = decltype(To::real);
+    if constexpr (kIsComplex<From>) {
+      return {static_cast<Part>(value.real), static_cast<Part>(value.imag)};
+    } else {
+      return {static_cast<Part>(value), 0};
+    }
+  } else if constexpr (kIsComplex<From>) {
+    return boolean{is_nonzero(value)};  // no other cast may lose the imaginary part
+  } else if constexpr (kIsSame<To, boolean>) {
     return {value != 0};
   } else if constexpr (kIsSame<To, float16>) {
     // An integer that a float cannot hold exactly is infinite as a float16 anyway.

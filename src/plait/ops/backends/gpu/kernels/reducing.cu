@@ -134,10 +134,10 @@ struct RunningFold {
   __device__ typename R::Total value() const { return total; }
 };
 
-// `partials` and `arrivals` are used only if there are several segments.
-template <class R, class T>
-LINE_KERNEL(T, 4)
-reduce(Tiling tiling, const T* __restrict__ data, typename R::Total* partials, uint32* arrivals,
+// `load(line, slots)` gives a Batch. `partials` and `arrivals` are used only if there are several
+// segments.
+template <class R, class Load>
+__device__ __forceinline__ void fold_lines(const Tiling& tiling, Load load, typename R::Total* partials, uint32* arrivals,
        typename R::Result* out) {
   using Total = typename R::Total;
   using Running = Conditional<R::kIsSum, RunningSum<Total>, RunningFold<R>>;
@@ -148,7 +148,7 @@ reduce(Tiling tiling, const T* __restrict__ data, typename R::Total* partials, u
     Running own(R::identity());
     share.each_batch([&](const Slots& slots) {
       if (slots.room == 0) return;
-      const Batch<T> batch = line.load(data, slots);
+      const auto batch = load(line, slots);
       const auto term = [&](int slot) -> Total {
         return slots.has(slot) ? R::term(batch[slot], slots.position(slot)) : R::identity();
       };
@@ -165,6 +165,14 @@ reduce(Tiling tiling, const T* __restrict__ data, typename R::Total* partials, u
     }
     if (share.leads()) out[share.line(1).start] = R::result(total);
   });
+}
+
+template <class R, class T>
+LINE_KERNEL(T, 4)
+reduce(Tiling tiling, const T* __restrict__ data, typename R::Total* partials, uint32* arrivals,
+       typename R::Result* out) {
+  const auto load = [=](const Line& line, const Slots& slots) { return line.load(data, slots); };
+  fold_lines<R>(tiling, load, partials, arrivals, out);
 }
 
 }  // namespace reducing

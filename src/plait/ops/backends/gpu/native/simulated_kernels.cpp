@@ -67,7 +67,11 @@ class SimulatedKernels final : public Command {
 // It outlives the tasks of its pass, and makes the CPU's kernel once the addresses are known.
 class PassKernel final : public Kernel {
  public:
-  explicit PassKernel(const Pass& pass) : fusion_(pass.fusion), places_(pass.places) {
+  explicit PassKernel(const Pass& pass)
+      : fusion_(pass.fusion),
+        places_(pass.places),
+        slots_(pass.slots),
+        scratch_bytes_(pass.scratch_bytes) {
     for (const Task* task : pass.fusion.tasks) programs_.push_back(task->program);
   }
 
@@ -75,15 +79,21 @@ class PassKernel final : public Kernel {
     Fusion fusion = fusion_;
     for (size_t i = 0; i < places_.size(); ++i)
       fusion.values[i].address = slots[places_[i].slot] + places_[i].offset;
-    int64_t bytes = 0;
+    int64_t bytes = scratch_bytes_;
     const HostKernels kernel(Fusion::make_kernel(fusion, /*threads=*/1, bytes));
-    std::vector<char> registers(bytes);
-    kernel.run({nullptr, registers.data()});
+    // The kernel keeps its registers after the reduction's scratch, where the device has no room.
+    std::vector<char> scratch(bytes, static_cast<char>(kPoison));
+    HostKernels::Slots own(slots, slots + slots_);
+    own[kScratchSlot] = scratch.data();
+    kernel.run(own);
+    std::copy_n(scratch.data(), scratch_bytes_, slots[kScratchSlot]);
   }
 
  private:
   Fusion fusion_;
   std::vector<Pass::Place> places_;
+  size_t slots_;
+  int64_t scratch_bytes_;
   std::vector<std::shared_ptr<const Program>> programs_;
 };
 
@@ -114,7 +124,7 @@ std::shared_ptr<const StagedProgram> simulate_pass(const Pass& pass) {
   const StagedProgram& first = pass.fusion.tasks[0]->gpu_run->program;
   auto program = std::make_shared<StagedProgram>();
   program->name = first.name;
-  program->slots = pass.slots();
+  program->slots = pass.slots;
   program->locations = {{first.locations[0].device, StreamKind::compute, 0}};
   program->stages = {std::make_shared<EnqueuePass>(pass)};
   return program;
