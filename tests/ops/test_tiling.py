@@ -15,16 +15,16 @@ from plait.ops.core.declaration import OPERATORS
 from plait.ops.core.dtypes import bool_, float16, float32, int8, uint8
 from plait.ops.core.samples import Data, call
 from plait.ops.core.tiles import split_into_tiles
+from plait.ops.core.windows import Window, extents_of
 from plait.ops.dispatch.binding import bind
-from plait.ops.library.nn.windows import Window, extents_of
 
 
 @pytest.fixture(params=[1, 7, 40, 300])
 def small_tiles(request, monkeypatch):
     monkeypatch.setattr(CpuSteps, "min_tile_size", request.param)
     monkeypatch.setattr("plait.ops.library.reduce.kernels.MIN_COLUMNS", 2)
-    monkeypatch.setattr("plait.ops.library.nn.convolution.LARGE_TILE", 1)
-    monkeypatch.setattr("plait.ops.library.nn.windows.MAX_FOLD_STEPS", 24)
+    monkeypatch.setattr("plait.ops.core.convolving.LARGE_TILE", 1)
+    monkeypatch.setattr("plait.ops.core.windows.MAX_FOLD_STEPS", 24)
     monkeypatch.setattr("plait.ops.library.linalg.kernels.LARGE_COPY", 1)
     monkeypatch.setattr("plait.ops.library.linalg.kernels.MIN_DEPTH", 4)
     _core.forget_plans()

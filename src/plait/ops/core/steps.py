@@ -25,6 +25,7 @@ from plait.ops.core.specs import (
     contiguous_strides,
 )
 from plait.ops.core.tiles import Tile, split_into_tiles
+from plait.ops.core.windows import Convolution, Epilogue
 
 SCALAR_BYTES = 8
 SCRATCH_ALIGNMENT = 64
@@ -139,7 +140,7 @@ class Steps(ABC):
 
     def tile_size(self, elements: int, max_tiles: int = MAX_TILES) -> int:
         """How many elements to process at a time, out of `elements` in all."""
-        return max(self.min_tile_size, elements // max_tiles)
+        return max(self.min_tile_size, elements // min(max_tiles, MAX_TILES))
 
     def tiles(self, shape: Shape, max_size: int) -> Iterator[Tile]:
         """Yields the tiles of `split_into_tiles`, each within a `scratch_scope` of its own."""
@@ -374,6 +375,28 @@ class Steps(ABC):
 
         The output is contiguous. So is each input, as it is or with its last two axes swapped.
         """
+
+    # The arrays of these three have the shapes that `layer` gives, which may be empty, and one
+    # floating dtype. The inputs have any strides, and `out` is contiguous and overlaps none of
+    # them. Sums of float16 are made in float32. `convolving.py` has default bodies to inherit.
+
+    @abstractmethod
+    def convolve(
+        self, layer: Convolution, data: Spec, weight: Spec, epilogue: Epilogue, out: Spec
+    ) -> None:
+        """Slides the filters over `data`, which is padded with zeros, and applies `epilogue`."""
+
+    @abstractmethod
+    def convolve_backward_data(
+        self, layer: Convolution, head: Spec, weight: Spec, bias: Spec | None, out: Spec
+    ) -> None:
+        """The gradient of the data. `Deconvolution` adds a `bias` to each of its channels."""
+
+    @abstractmethod
+    def convolve_backward_weight(
+        self, layer: Convolution, data: Spec, head: Spec, out: Spec
+    ) -> None:
+        """The gradient of the weight."""
 
     # The matrices of these four are contiguous (count, rows, columns), with no size 0, and are all
     # float32 or all float64. A failure names the first matrix that is at fault.

@@ -11,6 +11,7 @@ import numpy as np
 
 from plait import _core
 from plait.engine._errors import PlaitError
+from plait.ops.core.convolving import UnfoldingSteps
 from plait.ops.core.dtypes import (
     DType,
     bool_,
@@ -23,7 +24,7 @@ from plait.ops.core.dtypes import (
     uint8,
 )
 from plait.ops.core.specs import Spec
-from plait.ops.core.steps import REDUCTIONS, ScalarArguments, Steps, reduction_dtype
+from plait.ops.core.steps import REDUCTIONS, ScalarArguments, reduction_dtype
 
 # The ufuncs whose inner loops are used, with the nanoseconds that each takes for a byte of output.
 # None of them can raise. Integer `power` can, so no kernel uses it.
@@ -71,7 +72,7 @@ SOFTMAX_MIN_SEGMENT = 2**15
 MakeSteps = Callable[..., _core.Step | list[_core.Step]]
 
 
-class CpuSteps(Steps):
+class CpuSteps(UnfoldingSteps):
     instruction_set = _core.instruction_sets()[0]
     min_tile_size = 2**19  # small enough to stay in the cache
 
