@@ -201,9 +201,17 @@ void BackwardPass::step(const Visit& visit) {
         call_with(PLAIT_ATTRIBUTE(function, backward), arrays_in(visit.totals), needed);
     for (size_t at = 0; at < visit.edges.size(); ++at) gradients_.push_back(returned[at]);
   } else {
+    nb::object joint;
     for (const Edge& edge : visit.edges) {
       check_not_released(node);
-      gradients_.push_back(apply_vjp(visit.object, node.sources[edge.source], head, is_recorded_));
+      const Source& source = node.sources[edge.source];
+      if (!source.vjp || field(source.vjp, Vjp::part).is_none()) {
+        gradients_.push_back(apply_vjp(visit.object, source, head, is_recorded_));
+        continue;
+      }
+      const size_t part = index_at(source.vjp, Vjp::part);
+      if (!joint) joint = apply_vjp(visit.object, source, head, is_recorded_);
+      gradients_.push_back(joint[part]);
     }
   }
   check_not_released(node);

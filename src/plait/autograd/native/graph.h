@@ -22,7 +22,7 @@ inline size_t index_at(nb::handle tuple, size_t at) {
 
 // The fields of a Vjp, in ops/core/gradients.py.
 struct Vjp {
-  enum : size_t { position, compute, needs };
+  enum : size_t { position, compute, needs, part };
 };
 
 // A value that a gradient needs. An array is saved as an alias, since the array itself may refer to

@@ -43,10 +43,11 @@ class Gradient:
     argument: it sums over the axes that were broadcast, or else reshapes, then converts and moves.
     """
 
-    __slots__ = ("compute", "needs", "of")
+    __slots__ = ("compute", "needs", "of", "part")
 
     def __init__(self, of: object, compute: Callable[..., Any] | None, *needs: object) -> None:
         self.of, self.compute, self.needs = of, compute, needs
+        self.part: int | None = None
 
 
 class InPlaceGradient(Gradient):
@@ -57,6 +58,16 @@ class InPlaceGradient(Gradient):
     """
 
     __slots__ = ()
+
+
+def joint_gradients(
+    of: Sequence[object], compute: Callable[..., Sequence[Any]], *needs: object
+) -> list[Gradient]:
+    """Gradients that share their work. `compute` runs once, and returns one for each of `of`."""
+    parts = [Gradient(each, compute, *needs) for each in of]
+    for at, part in enumerate(parts):
+        part.part = at
+    return parts
 
 
 class SparseGradient(NamedTuple):
@@ -114,6 +125,8 @@ class Vjp(NamedTuple):
     position: int
     compute: Callable[..., Any] | None
     needs: tuple[int, ...]
+    part: int | None = None
+    """If `compute` returns all of a call's `joint_gradients`, which of them this is."""
 
 
 class Derivative(NamedTuple):
@@ -158,7 +171,7 @@ def make_derivative(
         return arrays + numbers + len(results) + len(constants) - 1
 
     vjps = tuple(
-        Vjp(position(each.of), each.compute, tuple(map(position, each.needs)))
+        Vjp(position(each.of), each.compute, tuple(map(position, each.needs)), each.part)
         for each in gradients
         if isinstance(each.of, Spec)
     )

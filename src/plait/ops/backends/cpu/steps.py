@@ -11,7 +11,6 @@ import numpy as np
 
 from plait import _core
 from plait.engine._errors import PlaitError
-from plait.ops.core.convolving import UnfoldingSteps
 from plait.ops.core.dtypes import (
     DType,
     bool_,
@@ -23,6 +22,7 @@ from plait.ops.core.dtypes import (
     part_dtype,
     uint8,
 )
+from plait.ops.core.layers import LayerSteps
 from plait.ops.core.specs import Spec
 from plait.ops.core.steps import REDUCTIONS, ScalarArguments, reduction_dtype
 
@@ -72,7 +72,7 @@ SOFTMAX_MIN_SEGMENT = 2**15
 MakeSteps = Callable[..., _core.Step | list[_core.Step]]
 
 
-class CpuSteps(UnfoldingSteps):
+class CpuSteps(LayerSteps):
     instruction_set = _core.instruction_sets()[0]
     min_tile_size = 2**19  # small enough to stay in the cache
 

@@ -12,14 +12,14 @@ from plait.ops.backends.gpu.ranking import RankingSteps
 from plait.ops.backends.gpu.reducing import ReducingSteps
 from plait.ops.backends.gpu.sampling import SamplingSteps
 from plait.ops.backends.gpu.softmax import SoftmaxSteps
-from plait.ops.core.convolving import UnfoldingSteps
 from plait.ops.core.dtypes import DType
+from plait.ops.core.layers import LayerSteps
 from plait.ops.core.specs import Spec
 
 MAX_MATRICES = 2**31 - 1  # cuBLAS counts them in an int
 
 
-class ProductSteps(CommandSteps, UnfoldingSteps):
+class ProductSteps(CommandSteps, LayerSteps):
     def matmul_input_dtype(self, dtype: DType) -> DType:
         """Tensor cores take float16 without conversion."""
         return dtype

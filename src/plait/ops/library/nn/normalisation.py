@@ -11,19 +11,16 @@ from plait.ops.core import attributes
 from plait.ops.core.declaration import declare
 from plait.ops.core.dtypes import FLOATS, compute_dtype, float16, float32, float64
 from plait.ops.core.gradients import RESULT, Gradient
+from plait.ops.core.normalising import invert_norm, subtract_mean
 from plait.ops.core.plans import Composition, Plan
 from plait.ops.core.samples import Call, Data, call
-from plait.ops.core.specs import Output, Shape, Spec, Target, collapse_axes, remove_at, replace_at
+from plait.ops.core.specs import Output, Shape, Spec, Target, collapse_axes, remove_at
 from plait.ops.core.steps import Steps
-from plait.ops.core.tiles import Tile
 from plait.ops.library.nn.layer_checks import check_shape, float_dtype
 from plait.ops.library.reduce.kernels import reduce_axes
 
 # The error of a mean is relative to the data, and is then divided by their smaller spread.
 TOLERANCE: dict[str, Any] = {"epsilons": 64, "cancels": True}
-
-
-NEARLY_EQUAL = 2**-10  # relative; far more than the rounding error of a sum
 
 
 def _moment_samples(*options: Any) -> Iterator[Call]:
@@ -35,11 +32,7 @@ def _moment_samples(*options: Any) -> Iterator[Call]:
 
 @declare(_moment_samples, spellings="", **TOLERANCE)
 def centre(data: Spec, axes: Shape) -> Plan:
-    """`data` less its mean over `axes`, and that mean.
-
-    A rounded mean can be off by more than the data's whole spread. So this subtracts an estimate of
-    the mean, and then the mean of what is left. Constant data of any size gives exactly 0.
-    """
+    """`data` less its mean over `axes`, and that mean. Constant data gives exactly 0."""
     dtype, wide, kept = data.dtype, compute_dtype(data.dtype), collapse_axes(data.shape, axes)
     count = math.prod(data.shape[axis] for axis in axes)
 
@@ -50,31 +43,17 @@ def centre(data: Spec, axes: Shape) -> Plan:
         return (shifted - mean).astype(dtype), (first + mean).astype(dtype)
 
     def kernel(steps: Steps, data: Spec, centred: Spec, mean: Spec) -> None:
-        with steps.staged(centred, wide) as centred, steps.staged(mean, wide) as mean:
-            subtract_mean(
-                steps, data if dtype == wide else steps.copy_of(data, wide), centred, mean
-            )
-
-    def subtract_mean(steps: Steps, data: Spec, centred: Spec, mean: Spec) -> None:
-        def find_mean(values: Spec, out: Spec) -> None:
+        def add_up(values: Spec, out: Spec) -> None:
             reduce_axes(steps, "sum", values, axes, out)
-            steps.elementwise("divide", (out, steps.constant(count, wide)), out)
 
-        find_mean(data, mean)
         if data.size == 0:
+            steps.copy(steps.constant(math.nan, dtype), mean)
             return
-        # The estimate is the first element if that is near the mean, or if the sum overflowed.
-        first, estimate = Tile.whole(kept).of(data), steps.scratch(kept, wide)
-        steps.elementwise("subtract", (first, mean), estimate)
-        steps.elementwise("divide", (estimate, mean), estimate)
-        steps.elementwise("absolute", (estimate,), estimate)
-        steps.elementwise("greater", (estimate, steps.constant(NEARLY_EQUAL, wide)), estimate)
-        steps.elementwise("where", (estimate, mean, first), estimate)
-
-        steps.elementwise("subtract", (data, estimate), centred)
-        find_mean(centred, mean)
-        steps.elementwise("subtract", (centred, mean), centred)
-        steps.elementwise("add", (estimate, mean), mean)
+        with steps.staged(centred, wide) as centred, steps.staged(mean, wide) as mean:
+            estimate = steps.scratch(kept, wide)
+            data = data if dtype == wide else steps.copy_of(data, wide)
+            subtract_mean(steps, data, add_up, centred, estimate, mean)
+            steps.elementwise("add", (estimate, mean), mean)
 
     def gradient(F: Any, heads: Any) -> Any:
         of_centred, of_mean = heads
@@ -100,12 +79,7 @@ def inverse_norm(data: Spec, axes: Shape, divisor: int, eps: float) -> Plan:
     def kernel(steps: Steps, data: Spec, inverse: Spec, squares: Spec) -> None:
         wide = steps.scratch(output.shape, float64)
         reduce_axes(steps, "sum_of_squares", data, axes, wide)
-        steps.elementwise("divide", (wide, steps.constant(divisor, float64)), wide)
-        steps.copy(wide, squares)
-        steps.elementwise("add", (wide, steps.constant(eps, float64)), wide)
-        steps.elementwise("sqrt", (wide,), wide)
-        steps.elementwise("reciprocal", (wide,), wide)
-        steps.copy(wide, inverse)
+        invert_norm(steps, wide, divisor, eps, inverse, squares)
 
     def gradient(F: Any, heads: Any, data: Any, inverse: Any) -> Any:
         """The factors are in an order that keeps each product in range."""
@@ -117,11 +91,9 @@ def inverse_norm(data: Spec, axes: Shape, divisor: int, eps: float) -> Plan:
     return Plan([data], [output, output], reference, kernel, gradients=gradients)
 
 
-def _check_vectors(data: Spec, axis: int, **vectors: Spec) -> Shape:
-    """Checks vectors that run along an axis of `data`. Returns the shape that broadcasts them."""
+def _check_vectors(data: Spec, axis: int, **vectors: Spec) -> None:
     for name, vector in vectors.items():
         check_shape(name, vector, (data.shape[axis],), data)
-    return replace_at((1,) * data.ndim, axis, data.shape[axis])
 
 
 def _samples(vectors: int, channel: int, **options: Any) -> Iterator[Call]:
@@ -170,7 +142,7 @@ def batch_norm(
     is_mixed = data.dtype == float16 and gamma.dtype == float32
     dtype = float_dtype(*[data] * (not is_mixed), *vectors.values())
     channel = attributes.axis_of(data.shape, axis)
-    shape = _check_vectors(data, channel, **vectors)
+    _check_vectors(data, channel, **vectors)
     others = remove_at(tuple(range(data.ndim)), channel)
     eps, momentum = attributes.real("eps", eps), attributes.real("momentum", momentum)
     is_fixed = attributes.flag("fix_gamma", fix_gamma)
@@ -180,38 +152,41 @@ def batch_norm(
     if attributes.flag("output_mean_var", output_mean_var):
         outputs += [Output(gamma.shape, dtype)] * 2
 
-    def compute(F: Any, data: Any, *vectors: Any) -> list[Any]:
-        gamma, beta, mean, var = (F.view(vector, shape) for vector in vectors)
-        moved = []
-        if uses_batch:
-            moving = mean, var
-            centred, mean = F.centre(data, others)
-            inverse, var = F.inverse_norm(centred, others, data.size // gamma.size, eps)
-            for old, new in zip(moving, (mean, var), strict=True):
-                moved.append(F.view(old * momentum + new * (1 - momentum), vectors[0].shape))
-        else:
-            centred, inverse = data - mean, F.rsqrt(var + eps)
+    def compute(F: Any, data: Any, gamma: Any, beta: Any, mean: Any, var: Any) -> list[Any]:
         # A fixed gamma stays in the graph, so that its gradient is zero and not stale.
-        scale = inverse * (F.ones_like(gamma) if is_fixed else gamma)
-        return [centred * scale + beta, mean, inverse][: len(outputs)] + moved
+        gamma = F.ones_like(gamma) if is_fixed else gamma
+        if not uses_batch:
+            inverse = F.rsqrt(var + eps)
+            result = F.rescale(data, mean, inverse * gamma, beta, channel)
+            return [result, mean, inverse][: len(outputs)]
+        result, statistics = F.normalise(data, gamma, beta, channel, (0, 2), eps)
+        extras = _statistics(F, data, others, eps) if outputs[1:] else ()
+        return [result, *extras, *F.move_averages(statistics, mean, var, momentum)]
 
     updates = [moving_mean, moving_var] if uses_batch else []
     return Composition([data, *vectors.values()], outputs, compute, widens=True, updates=updates)
+
+
+def _statistics(F: Any, data: Any, axes: Shape, eps: float) -> tuple[Any, Any]:
+    """The mean and `1 / sqrt(var + eps)`. Unlike those from `normalise`, they have gradients."""
+    centred, mean = F.centre(data, axes)
+    return mean, F.inverse_norm(centred, axes, math.prod(data.shape[a] for a in axes), eps)[0]
 
 
 def _standardise(
     data: Spec, gamma: Spec, beta: Spec, channel: int, axes: Shape, eps: Any, statistics: bool
 ) -> Composition:
     dtype, eps = float_dtype(data, gamma, beta), attributes.real("eps", eps)
-    shape = _check_vectors(data, channel, gamma=gamma, beta=beta)
-    reduced, count = collapse_axes(data.shape, axes), math.prod(data.shape[a] for a in axes)
+    _check_vectors(data, channel, gamma=gamma, beta=beta)
+    reduced, merged_axes = collapse_axes(data.shape, axes), (1,) if channel in axes else (2,)
     outputs = [Output(data.shape, dtype), *[Output(reduced, dtype)] * (2 * statistics)]
 
     def compute(F: Any, data: Any, gamma: Any, beta: Any) -> list[Any]:
-        centred, mean = F.centre(data, axes)
-        inverse, _ = F.inverse_norm(centred, axes, count, eps)
-        result = centred * inverse * F.view(gamma, shape) + F.view(beta, shape)
-        return [result, mean, F.reciprocal(inverse)] if statistics else [result]
+        result, _ = F.normalise(data, gamma, beta, channel, merged_axes, eps)
+        if not statistics:
+            return [result]
+        mean, inverse = _statistics(F, data, axes, eps)
+        return [result, mean, F.reciprocal(inverse)]
 
     return Composition([data, gamma, beta], outputs, compute, widens=True)
 

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 from plait.engine._errors import ArgumentError
 from plait.ops.core import attributes
+from plait.ops.core.cells import GATES, MAX_TIMES
 from plait.ops.core.declaration import declare
 from plait.ops.core.dtypes import FLOATS, NUMERIC, float32, int64
 from plait.ops.core.plans import Composition
 from plait.ops.core.samples import Call, Data, Indices, call
 from plait.ops.core.specs import Output, Shape, Spec
 from plait.ops.library.nn.layer_checks import check_shape, float_dtype
-
-GATES = {"rnn_relu": 1, "rnn_tanh": 1, "lstm": 4, "gru": 3}
+from plait.ops.library.nn.recurrence import equations_on, split_gates
 
 
 class Stack(NamedTuple):
@@ -58,28 +58,46 @@ class Stack(NamedTuple):
 
     def step(self, F: Any, fed: Any, states: list[Any], weights: list[Any]) -> list[Any]:
         """The next states, given the input's share of the gates."""
-        n = self.size
-        own = F.FullyConnected(states[0], weights[1], weights[-1], fed.shape[1])
-        if self.mode == "gru":
-            gates = F.sigmoid(fed[:, : 2 * n] + own[:, : 2 * n])
-            candidate = F.tanh(fed[:, 2 * n :] + gates[:, :n] * own[:, 2 * n :])
-            return [candidate + gates[:, n:] * (states[0] - candidate)]
-        total = fed + own
-        if self.mode != "lstm":
-            return [F.relu(total) if self.mode == "rnn_relu" else F.tanh(total)]
-        gates, candidate = F.sigmoid(total), F.tanh(total[:, 2 * n : 3 * n])
-        cell = gates[:, n : 2 * n] * states[1] + gates[:, :n] * candidate
-        if self.limits:
+
+        def limit_cell(cell: Any) -> Any:
+            if not self.limits:
+                return cell
             cell = F.where(cell != cell, self.limits[0], cell) if self.clips_nan else cell
-            cell = F.clip(cell, *self.limits)
-        output = gates[:, 3 * n :] * F.tanh(cell)
-        return [F.dot(output, weights[2], transpose_b=True) if self.projection else output, cell]
+            return F.clip(cell, *self.limits)
+
+        own = F.FullyConnected(states[0], weights[1], weights[-1], fed.shape[1])
+        equations = equations_on(F, self.mode)._replace(limit_cell=limit_cell)
+        shares = split_gates(fed, self.mode), split_gates(own, self.mode)
+        output, kept = equations.advance(*shares, states[0], states[-1])
+        if self.mode != "lstm":
+            return [output]
+        return [
+            F.dot(output, weights[2], transpose_b=True) if self.projection else output,
+            kept[-1],
+        ]
 
     def run_pass(
         self, F: Any, data: Any, states: list[Any], weights: list[Any], live: Any, backwards: int
     ) -> tuple[Any, list[Any]]:
         """The outputs and the last states. A state stays as it is wherever `live` is false."""
-        fed = F.FullyConnected(data, weights[0], weights[-2], len(weights[0]), flatten=False)
+        if live is not None or self.projection or self.limits:
+            return self.run_steps(F, data, states, weights, live, backwards)
+        data, parts = F.flip(data, 0) if backwards else data, []
+        for start in range(0, len(data), MAX_TIMES):
+            times = data[start : start + MAX_TIMES] if len(data) > MAX_TIMES else data
+            part, _, *cells = F.recur(
+                self.mode, _feed(F, times, weights), weights[1], weights[-1], *states
+            )
+            states = [part[-1], *cells]
+            parts.append(part)
+        outputs = F.concat(*parts, dim=0) if parts[1:] else parts[0]
+        return F.flip(outputs, 0) if backwards else outputs, states
+
+    def run_steps(
+        self, F: Any, data: Any, states: list[Any], weights: list[Any], live: Any, backwards: int
+    ) -> tuple[Any, list[Any]]:
+        """`run_pass` with calls for each time, for the options that `recur` lacks."""
+        fed = _feed(F, data, weights)
         order, outputs = -1 if backwards else 1, []
         for time in range(len(data))[::order]:
             new = self.step(F, fed[time], states, weights)
@@ -89,6 +107,11 @@ class Stack(NamedTuple):
             outputs.append(states[0])
         joined = F.stack(*outputs[::order])
         return joined if live is None else F.where(live, joined, 0), states
+
+
+def _feed(F: Any, data: Any, weights: list[Any]) -> Any:
+    """The input's share of the gates, at all times."""
+    return F.FullyConnected(data, weights[0], weights[-2], len(weights[0]), flatten=False)
 
 
 def _read_limits(lowest: Any, highest: Any) -> tuple[float, float] | None:
