@@ -86,6 +86,6 @@ EXPRESSIONS = {
     "count": (lambda x, y: [(x > y).sum()], 1),
     "mean over two axes": (lambda x, y: [(x[:96] * 2).reshape(4, 24, -1).mean(axis=(0, 2))], 1),
     "sum beside a kept array": (lambda x, y: [kept := x * y, (kept + 1).sum(initial=3)], 2),
-    "complex": (lambda x, y: [np.where(abs(z := x + 1j * y) > 1, z**2 + 2j, z.conj())], 8),
+    "complex": (lambda x, y: [np.where(abs(z := x + 1j * y) > 1, z**2 + 2j, z.conj())], 7),
     "sum of a kept array": (lambda x, y: [product := x * y, product.sum()], 0),
 }

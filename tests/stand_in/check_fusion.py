@@ -61,7 +61,7 @@ COUNTS = {
     stencil: 3,
     dropped: 1,
     mean: 3,
-    mean_over_two_axes: 3,
+    mean_over_two_axes: 2,
     count_by_columns: 1,
     position_of_the_least: 1,
     sum_of_no_array: 1,

@@ -5,6 +5,7 @@ are large enough for several blocks, and their sizes are not multiples of a bloc
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -80,6 +81,41 @@ def _product(dtype: str) -> Any:
     return nd.dot(values(72, 40, dtype=dtype), values(56, 40, dtype=dtype), transpose_b=True)
 
 
+def _with_gradients(layer: Callable[..., Any], *arrays: Any) -> Any:
+    for array in arrays:
+        array.attach_grad()
+    with plait.autograd.record():
+        result = layer(*arrays)
+    result.backward(values(*result.shape))
+    return [result, *(array.grad for array in arrays)]
+
+
+def _far_from_zero(arrays: list[Any]) -> Any:
+    """The tolerance is relative, which a sum that cancels would not meet."""
+    return [array + 100 for array in arrays]
+
+
+def _depthwise() -> Any:
+    window = {"kernel": (3, 3), "stride": (2, 1), "pad": (1, 1)}
+    layer = partial(nd.Convolution, num_filter=5, num_group=5, no_bias=True, **window)
+    return _with_gradients(layer, values(3, 5, 33, 21), values(5, 1, 3, 3))
+
+
+def _pooling() -> Any:
+    layer = partial(nd.Pooling, kernel=(3, 3), stride=(2, 2), pool_type="max")
+    return _with_gradients(layer, values(3, 5, 33, 21))
+
+
+def _normalisation() -> Any:
+    return _far_from_zero(_with_gradients(nd.LayerNorm, values(33, 301), values(301), values(301)))
+
+
+def _recurrence() -> Any:
+    layer = partial(nd.RNN, state_size=9, num_layers=1, mode="gru")
+    arrays = values(3, 33, 5), values(432) / 8, values(1, 33, 9)
+    return _far_from_zero(_with_gradients(layer, *arrays))
+
+
 def _cholesky() -> Any:
     root = np.tril(np.ones((9, 9))) + 3 * np.eye(9)
     return nd.linalg.potrf(nd.array(root @ root.T, dtype="float64"))
@@ -105,8 +141,13 @@ CASES = {
     "bad index": Case(_bad_index),
     "scatter": Case(lambda: nd.scatter_nd(values(5000), indices(300, 1, 5000), shape=(300,))),
     "scatter-add": Case(_scatter_add),
+    "complex": Case(lambda: abs(plait.np.array(values(5003)) * (1 + 2j)), ROUNDING),
+    "depthwise": Case(_depthwise),
+    "pooling": Case(_pooling),
+    "normalisation": Case(_normalisation, ROUNDING),
     "product": Case(lambda: _product("float32"), library=probe.cublas_path),
     "half product": Case(lambda: _product("float16"), library=probe.cublas_path),
+    "recurrence": Case(_recurrence, ROUNDING, library=probe.cublas_path),
     "closure": Case(_closure, library=libraries.cupy),
     "factorisation": Case(_cholesky, ROUNDING, library=libraries.cupy),
 }

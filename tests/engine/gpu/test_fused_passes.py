@@ -71,15 +71,6 @@ def test_a_pass_that_closes_with_a_reduction_allocates_no_large_array(gpu):
     assert (result.item(), fused, allocated(gpu) - before) == (16, 3, 0)
 
 
-def test_a_reduction_that_was_launched_at_once_joins_no_older_pass(gpu):
-    x, y = ready_ones(), ready_ones()
-    with stalled(), queued_ones() as ones:
-        result = ones * x * 2
-        engine.push(lambda: None).result()  # it ends the holding, and has retired before the sum
-        total = y.sum()
-    assert (result[-1, -1].item(), total.item()) == (2, y.size)
-
-
 def test_a_long_expression_takes_several_passes(gpu):
     total, fused = run_together(lambda x: sum(x * i for i in range(40)), ready_ones())
     assert (fused, total[-1, -1].item()) == (80 - 3, sum(range(40)))

@@ -43,7 +43,18 @@ _NP = """
 TAKES_COMPLEX = frozenset([*_ND.split(), "index assignment", *(f"np.{n}" for n in _NP.split())])
 
 UFUNCS_ON_GPUS = (
-    *("add", "subtract", "multiply", "divide", "power", "square", "reciprocal", "sqrt", "exp", "log"),
+    *(
+        "add",
+        "subtract",
+        "multiply",
+        "divide",
+        "power",
+        "square",
+        "reciprocal",
+        "sqrt",
+        "exp",
+        "log",
+    ),
     *("negative", "positive", "conjugate", "absolute"),
     *("equal", "not_equal", "isnan", "isinf", "isfinite"),
 )

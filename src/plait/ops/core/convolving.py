@@ -1,7 +1,7 @@
 """The default steps of convolution, which unfold a tile of the images and multiply matrices."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from plait.ops.core.dtypes import accumulation_dtype
 from plait.ops.core.specs import Spec
@@ -70,11 +70,22 @@ class UnfoldingSteps(Steps):
                 else:
                     self.elementwise("add", (total, tiling.product(rows, columns)), total)
 
+    def apply_in_turn(
+        self, sums: Spec, calls: Sequence[tuple[str, Sequence[Spec]]], out: Spec
+    ) -> None:
+        """Applies each function to the last result and its operands. It may overwrite `sums`."""
+        for count, (function, operands) in enumerate(calls, 1):
+            result = out if count == len(calls) and out.dtype == sums.dtype else sums
+            self.elementwise(function, (sums, *operands), result)
+            sums = result
+        if sums is not out:
+            self.copy(sums, out)
+
 
 class _Tiling:
     """Cuts one convolution into tiles, and emits the steps for a tile."""
 
-    def __init__(self, steps: Steps, layer: Convolution) -> None:
+    def __init__(self, steps: UnfoldingSteps, layer: Convolution) -> None:
         self.steps, self.layer = steps, layer
         unfolded = layer.channels * layer.window.elements_per_output
         self.elements_per_output = max(unfolded, layer.filters, 1)
@@ -159,12 +170,7 @@ class _Tiling:
             calls.append(("add", [part]))
         if bounds:
             calls.append(("clip", [steps.constant(each, sums.dtype) for each in bounds]))
-        for count, (function, operands) in enumerate(calls, 1):
-            result = out if count == len(calls) and out.dtype == sums.dtype else sums
-            steps.elementwise(function, (sums, *operands), result)
-            sums = result
-        if sums is not out:
-            steps.copy(sums, out)
+        steps.apply_in_turn(sums, calls, out)
 
 
 def _groups_of(planes: Tile, array: Spec) -> Spec:

@@ -11,6 +11,7 @@ from plait.ops.backends.gpu.reducing import Reduction
 from plait.ops.backends.gpu.sampling import DISTRIBUTIONS
 from plait.ops.backends.gpu.steps import GpuSteps
 from plait.ops.backends.gpu.tiling import tiling_of
+from plait.ops.core.cells import GATES, KEPT, Recurrence, RecurrenceGradients
 from plait.ops.core.dtypes import (
     COMPLEX,
     DTYPES,
@@ -25,7 +26,9 @@ from plait.ops.core.dtypes import (
     float64,
     int64,
 )
+from plait.ops.core.specs import collapse_axes
 from plait.ops.core.steps import OPTIMISERS, REDUCTIONS, SOFTMAXES, ScalarArguments, reduction_dtype
+from plait.ops.core.windows import Convolution, Epilogue, Window
 
 TILED = [*zip(UNSIGNED, UNSIGNED, strict=True), (float64, float16), (bool_, int64), COMPLEX]
 """The dtypes of the source and the output of some tiled copies: each width, and three casts."""
@@ -113,7 +116,9 @@ def emit_sum_of_products(steps, x, y, updated, out):
 def emit_fused_reductions(steps, length):
     for dtype in bool_, *FLOATS:
         x = steps.scratch((1, length, 1), dtype)
-        emit_sum_of_products(steps, x, x, x, steps.scratch((1, 1, 1), reduction_dtype("sum", dtype)))
+        emit_sum_of_products(
+            steps, x, x, x, steps.scratch((1, 1, 1), reduction_dtype("sum", dtype))
+        )
 
 
 def emit_softmaxes(steps, length):
@@ -153,6 +158,42 @@ def emit_factorisations(steps, length):
         steps.determinant_factors(matrices, steps.scratch((length, 2), float64))
 
 
+def emit_windows(steps, length, dtypes=FLOATS):
+    size = min(length, 1000)  # very large images are unfolded instead
+    window = Window((size,), (3,), (1,), (1,), (1,), (size,))
+    layer = Convolution(window, 2, 1, 2, 2)
+    for dtype in dtypes:
+        data, weight = (steps.scratch(s, dtype) for s in (layer.input_shape, layer.weight_shape))
+        steps.max_pool(window, data, data)
+        steps.pool(window, "max", data, data, data)
+        steps.unpool(window, "avg", data, None, data)
+        steps.convolve(layer, data, weight, Epilogue(), data)
+        steps.convolve_backward_data(layer, data, weight, None, data)
+        steps.convolve_backward_weight(layer, data, data, weight)
+
+
+def emit_normalisations(steps, length, dtypes=(float32, float64)):
+    for dtype in dtypes:
+        data, vector = steps.scratch((2, 3, length), dtype), steps.scratch((3,), dtype)
+        for axes in (0, 2), (1,):
+            statistics = steps.scratch((4, *collapse_axes(data.shape, axes)), dtype)
+            steps.normalise(data, axes, 1e-3, vector, vector, data, statistics)
+            steps.normalise_backward(data, data, axes, vector, statistics, data, vector, vector)
+
+
+def emit_cells(steps, length, dtypes=(float32, float64)):
+    for dtype in dtypes:
+        for mode, gates in GATES.items():
+            states, shares = (steps.scratch((1, 2, count * length), dtype) for count in (1, gates))
+            state, kept = states.row(0), steps.scratch((1, KEPT[mode], 2, length), dtype)
+            cell = state if mode == "lstm" else None
+            run = Recurrence(mode, None, state, cell, states, kept)
+            steps.recurrent_cell(run, shares, shares, shares.row(0).row(0))
+            steps.recurrent_cell_backward(
+                run, RecurrenceGradients(states, shares, shares, state, cell)
+            )
+
+
 MAPS = [
     emit_functions,
     emit_complex_functions,
@@ -170,6 +211,9 @@ FAMILIES = [
     emit_rankings,
     emit_lookups,
     emit_factorisations,
+    emit_windows,
+    emit_normalisations,
+    emit_cells,
 ]
 """Functions of (steps, length). Together they emit every step, on arrays of about that length."""
 

@@ -103,8 +103,9 @@ def test_casts_scalars_and_transposes(device, rng):
     z = from_parts(*rng.integers(-1, 2, (2, 40 * 33)) / 3, complex128).reshape(40, 33)
     cases = [(z.T, complex128), (z, complex64), (z, bool_), (z[0, 0] + 2j, complex128)]
     cases += [(z.real.astype(float16), complex64), ((z.real * 3).astype(int64), complex128)]
-    for source, dtype in cases:
-        out = device.empty(source.shape or (5,), dtype)
+    outs = [device.empty(source.shape or (5,), dtype) for source, dtype in cases]
+    for (source, _), out in zip(cases, outs, strict=True):
         device.steps.copy(device.put(source) if source.ndim else device.scalar(source), out)
-        device.run()
+    device.run()
+    for (source, dtype), out in zip(cases, outs, strict=True):
         assert_same(device.get(out), np.broadcast_to(source, out.shape).astype(dtype))

@@ -196,7 +196,9 @@ def _read_reduction(words: Iterator[int]) -> Reduction:
     device, (struct, _, dtype, result) = _functions[number]
     data = Spec(tuple(shape), (0, 0, 0), dtype, device.context, _core.SCRATCH_SLOT)
     partials = Spec((), (), result, device.context, _core.SCRATCH_SLOT, partials_offset)
-    return Reduction(struct, data, partials, Spec((), (), result, device.context, out_slot, out_offset))
+    return Reduction(
+        struct, data, partials, Spec((), (), result, device.context, out_slot, out_offset)
+    )
 
 
 @cache

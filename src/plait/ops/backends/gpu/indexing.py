@@ -32,7 +32,7 @@ BAD_OFFSET = -(2**63)
 """The offset of a bad index. A gather gives zero there, and a scatter does nothing."""
 
 MAX_LOOKUPS = 8  # in one launch: `indexing::kMaxLookups`
-LOOKUP_BYTES = 48
+LOOKUP_BYTES = 56
 PACK_BYTES = 16
 SLOTS_PER_WRITER = 2  # a hash table that is half empty has short probes
 

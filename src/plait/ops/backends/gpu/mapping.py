@@ -6,7 +6,14 @@ from collections.abc import Sequence
 from functools import cache
 
 from plait.ops.backends.gpu import sources
-from plait.ops.backends.gpu.arguments import Axes, Geometry, geometry_of, index_dtype, input_of, merged_axes
+from plait.ops.backends.gpu.arguments import (
+    Axes,
+    Geometry,
+    geometry_of,
+    index_dtype,
+    input_of,
+    merged_axes,
+)
 from plait.ops.backends.gpu.commands import (
     MAX_THREADS,
     Address,
@@ -69,7 +76,9 @@ class MappingSteps(CommandSteps):
         if out.size == 0:
             return
         dtypes = source.dtype, out.dtype
-        if source.dtype == out.dtype and not out.is_complex:  # every bit is kept, even of a NaN or a bool
+        if (
+            source.dtype == out.dtype and not out.is_complex
+        ):  # every bit is kept, even of a NaN or a bool
             dtypes = _WORDS[out.dtype.itemsize], _WORDS[out.dtype.itemsize]
         ordered_out, ordered_source = _in_memory_order(out, source.broadcast_to(out.shape))
         axes = merged_axes(ordered_source, ordered_out)

@@ -3,13 +3,19 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from plait.ops.backends.gpu.commands import COUNTER_BYTES, COUNTER_SLOT, Argument, CommandSteps, CudaKernel
+from plait.ops.backends.gpu.commands import (
+    COUNTER_BYTES,
+    COUNTER_SLOT,
+    Argument,
+    CommandSteps,
+    CudaKernel,
+)
 from plait.ops.backends.gpu.expressions import Expression, generate_code
 from plait.ops.backends.gpu.mapping import map_arguments
 from plait.ops.backends.gpu.sources import joined, kernel, struct_name, type_name
 from plait.ops.backends.gpu.tiling import tiling_of
 from plait.ops.core.dtypes import int64, uint8, uint32, uint64
-from plait.ops.core.specs import Spec
+from plait.ops.core.specs import Shape, Spec
 from plait.ops.core.steps import REDUCTIONS
 
 CANDIDATE_BYTES = 16  # `FirstBest::Total`
@@ -56,12 +62,13 @@ class ReducingSteps(CommandSteps):
         That has the elements of `reduction.data` in the same order. All the arrays have one shape.
         """
         code = generate_code(expression._replace(is_reduced=True))
-        geometry, *rest = map_arguments(arrays, parameters, code.width)
+        geometry, (_, *operands), packable = map_arguments(arrays, parameters, code.width)
         fold = kernel(
             f"fusing::reduce<{reduction.template_arguments}, {code.struct}, {geometry.type_name}>"
         )
         fold = fold._replace(source=joined([fold, CudaKernel(code.source, code.struct)]))
-        self._launch_fold(fold, reduction, geometry.argument, *rest)
+        source = geometry.argument, [bytes(8), *operands], packable  # the first has no address
+        self.launch_fold(fold, reduction.data.shape, reduction.partials, reduction.out, *source)
 
     def cumsum(self, data: Spec, backwards: bool, out: Spec) -> None:
         outer, _, inner = data.shape
@@ -74,20 +81,21 @@ class ReducingSteps(CommandSteps):
             self.launch(*common, totals, 0)
         self.launch(*common, totals, out)
 
-    def _launch_reduction(self, struct: str, data: Spec, total_bytes: int, out: Spec) -> None:
-        segments = tiling_of(data.shape).segments
-        partials = self.scratch((out.size, segments, total_bytes), uint8) if segments > 1 else None
-        reduction = Reduction(struct, data, partials, out)
-        if not self.emitted:
-            self.opening_reduction = reduction
-        fold = kernel(f"reducing::reduce<{reduction.template_arguments}>")
-        self._launch_fold(fold, reduction, data)
+    def partials_for(self, lines: Shape, total_bytes: int) -> Spec | None:
+        """The scratch for reducing the middle axis of `lines`, if that is cut into segments."""
+        (outer, _, inner), segments = lines, tiling_of(lines).segments
+        return self.scratch((outer * inner, segments, total_bytes), uint8) if segments > 1 else None
 
-    def _launch_fold(
-        self, fold: CudaKernel, reduction: Reduction, *source: Argument | Spec | int
+    def launch_fold(
+        self,
+        fold: CudaKernel,
+        lines: Shape,
+        partials: Spec | None,
+        out: Spec,
+        *source: Argument | Spec | int,
     ) -> None:
-        _, data, partials, out = reduction
-        tiling = tiling_of(data.shape)
+        """Launches a kernel that calls `reducing::fold_lines`, and gets its elements from `source`."""
+        tiling = tiling_of(lines)
         joining: tuple[Spec | int, ...] = 0, 0
         if tiling.segments > 1:
             arrivals = Spec((tiling.groups,), (uint32.itemsize,), uint32, out.context, COUNTER_SLOT)
@@ -95,3 +103,10 @@ class ReducingSteps(CommandSteps):
             assert arrivals.bytes <= COUNTER_BYTES
             joining = partials, arrivals
         self.launch(fold, tiling.blocks, tiling.threads, tiling.argument, *source, *joining, out)
+
+    def _launch_reduction(self, struct: str, data: Spec, total_bytes: int, out: Spec) -> None:
+        reduction = Reduction(struct, data, self.partials_for(data.shape, total_bytes), out)
+        if not self.emitted:
+            self.opening_reduction = reduction
+        fold = kernel(f"reducing::reduce<{reduction.template_arguments}>")
+        self.launch_fold(fold, data.shape, reduction.partials, out, data)

@@ -5,10 +5,14 @@ from typing import Any
 from plait.ops.backends.cpu.steps import CpuSteps, MakeSteps
 from plait.ops.backends.gpu.commands import CommandSteps, Gemm
 from plait.ops.backends.gpu.complex_numbers import ComplexSteps
+from plait.ops.backends.gpu.convolving import ConvolvingSteps
 from plait.ops.backends.gpu.factorising import FactorisingSteps
 from plait.ops.backends.gpu.indexing import IndexingSteps
 from plait.ops.backends.gpu.mapping import MappingSteps
+from plait.ops.backends.gpu.normalising import StandardisingSteps
+from plait.ops.backends.gpu.pooling import DirectPoolingSteps
 from plait.ops.backends.gpu.ranking import RankingSteps
+from plait.ops.backends.gpu.recurring import CellSteps
 from plait.ops.backends.gpu.reducing import ReducingSteps
 from plait.ops.backends.gpu.sampling import SamplingSteps
 from plait.ops.backends.gpu.softmax import SoftmaxSteps
@@ -19,7 +23,7 @@ from plait.ops.core.specs import Spec
 MAX_MATRICES = 2**31 - 1  # cuBLAS counts them in an int
 
 
-class ProductSteps(CommandSteps, LayerSteps):
+class ProductSteps(CommandSteps):
     def matmul_input_dtype(self, dtype: DType) -> DType:
         """Tensor cores take float16 without conversion."""
         return dtype
@@ -32,15 +36,20 @@ class ProductSteps(CommandSteps, LayerSteps):
 
 
 class GpuSteps(
+    CellSteps,
+    ConvolvingSteps,
+    StandardisingSteps,
+    DirectPoolingSteps,
     ComplexSteps,
     FactorisingSteps,
+    ReducingSteps,
     MappingSteps,
     SamplingSteps,
     IndexingSteps,
-    ProductSteps,
     RankingSteps,
-    ReducingSteps,
     SoftmaxSteps,
+    ProductSteps,
+    LayerSteps,
 ):
     """Emits the commands that run each step on a real GPU."""
 

@@ -74,7 +74,8 @@ template <class V>
 __device__ Complex<V> exponential(Complex<V> z) {
   const V x = z.real, y = z.imag;
   if (y == 0) return {exp(x), y};
-  if (isinf(x) && y - y != 0) return x < 0 ? Complex<V>{0, copysign(V(0), y)} : Complex<V>{x, y - y};
+  if (isinf(x) && y - y != 0)
+    return x < 0 ? Complex<V>{0, copysign(V(0), y)} : Complex<V>{x, y - y};
   // A part of the result may be finite although e^x is not.
   const bool is_large = x > 80;
   const V size = exp(is_large ? x / 2 : x), rest = is_large ? size : V(1);

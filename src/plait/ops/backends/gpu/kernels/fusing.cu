@@ -1,7 +1,7 @@
 // A reduction that computes its elements, with an expression as in `elementwise.cuh`.
 //
-// Each thread computes the positions that it would load in `reducing::reduce`, and folds them by the
-// same code. So the result has the same bits, and each element is computed exactly once.
+// Each thread computes the positions that it would load in `reducing::reduce`, and folds them by
+// the same code. So the result has the same bits, and each element is computed exactly once.
 #include "elementwise.cuh"
 #include "reducing.cu"
 

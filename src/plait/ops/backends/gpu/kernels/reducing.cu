@@ -58,6 +58,23 @@ struct SumOfSquares : Sum<double> {
   }
 };
 
+// The sum of the elements, and that of their squares.
+template <class T>
+struct Moments {
+  struct Total {
+    T sum, squares;
+  };
+  using Result = Total;
+  static constexpr bool kIsSum = false;
+
+  __device__ static Total identity() { return {0, 0}; }
+  __device__ static Total term(T element, int64) { return {element, element * element}; }
+  __device__ static Total combine(Total a, Total b) {
+    return {a.sum + b.sum, a.squares + b.squares};
+  }
+  __device__ static Result result(Total total) { return total; }
+};
+
 // NaN beats every number, for the smallest as for the largest.
 template <class T, bool kLargest>
 struct Extreme : Plain<Conditional<kIsSame<T, boolean>, uint8, Arithmetic<T>>> {
@@ -137,8 +154,9 @@ struct RunningFold {
 // `load(line, slots)` gives a Batch. `partials` and `arrivals` are used only if there are several
 // segments.
 template <class R, class Load>
-__device__ __forceinline__ void fold_lines(const Tiling& tiling, Load load, typename R::Total* partials, uint32* arrivals,
-       typename R::Result* out) {
+__device__ __forceinline__ void fold_lines(const Tiling& tiling, Load load,
+                                           typename R::Total* partials, uint32* arrivals,
+                                           typename R::Result* out) {
   using Total = typename R::Total;
   using Running = Conditional<R::kIsSum, RunningSum<Total>, RunningFold<R>>;
   const auto combine = [](Total a, Total b) { return R::combine(a, b); };
