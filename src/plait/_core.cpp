@@ -17,6 +17,7 @@
 #include "np/native/bindings.h"
 #include "ops/backends/cpu/native/fourier.h"
 #include "ops/backends/cpu/native/kernels.h"
+#include "ops/backends/cpu/native/layers.h"
 #include "ops/backends/gpu/native/commands.h"
 #include "ops/backends/gpu/native/stages.h"
 #include "ops/core/native/axes.h"
@@ -36,7 +37,7 @@ NB_MODULE(_core, module) {
                     bind_lapack,        bind_topk,          bind_activations,  bind_blas,
                     bind_gemm,          bind_indexers,      bind_dlpack,       bind_axes,
                     bind_fused,         bind_operands,      bind_templates,    bind_complex_loops,
-                    bind_fourier}) {
+                    bind_fourier,       bind_layers}) {
     bind(module);
   }
 

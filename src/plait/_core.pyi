@@ -410,6 +410,22 @@ def softmax_steps(
     out: Spec,
     /,
 ) -> list[Step]: ...
+
+WIDEST_POOLED_ROW: int
+PANEL_WIDTH: int
+
+def pooling_step(
+    instruction_set: str, kind: int, data: Spec, head: Spec | None, out: Spec, /, *window: int
+) -> Step: ...
+def normalising_step(
+    instruction_set: str,
+    is_along_channels: bool,
+    per_item: int,
+    eps: float,
+    /,
+    *arrays: Spec | None,
+) -> Step: ...
+def recurrence_step(instruction_set: str, mode: int, /, *arrays: Spec | None) -> Step: ...
 def topk_step(
     data: Spec,
     labels: Spec | None,

@@ -49,6 +49,7 @@ EXCEPTIONS = [
     (["softmax_cross_entropy"], ALL, "It keeps an offset for each label, and a whole row"),
     (["fold_borders"], FIRST, "It adds up the borders in a copy of the padded gradient"),
     (["Convolution", "Deconvolution"], LATER, "The weights are prepared once for all tiles"),
+    (["recur", "recur_backward"], ALL, "So is any operand that is not contiguous, for all times"),
     (["np.fourier_transform"], FIRST, "An input that is real or has gaps is converted whole"),
     (["np.matmul"], ALL, "An operand that is promoted to another dtype is converted whole"),
 ]

@@ -15,6 +15,9 @@ from plait.ops.core.tiles import Tile
 from plait.ops.core.unfolding import Fold, unfold
 from plait.ops.core.windows import Window
 
+KINDS = ("max", "sum", "avg", "avg_inside")
+"""The last is an average that does not count the padding."""
+
 MAX_POOLING_TILES = MAX_TILES // 2  # since each has many steps
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from plait import _core
 from plait.engine._errors import PlaitError
+from plait.ops.backends.cpu.layers import CpuLayerSteps
 from plait.ops.core.dtypes import (
     DType,
     bool_,
@@ -22,7 +23,6 @@ from plait.ops.core.dtypes import (
     part_dtype,
     uint8,
 )
-from plait.ops.core.layers import LayerSteps
 from plait.ops.core.specs import Spec
 from plait.ops.core.steps import REDUCTIONS, ScalarArguments, reduction_dtype
 
@@ -72,7 +72,7 @@ SOFTMAX_MIN_SEGMENT = 2**15
 MakeSteps = Callable[..., _core.Step | list[_core.Step]]
 
 
-class CpuSteps(LayerSteps):
+class CpuSteps(CpuLayerSteps):
     instruction_set = _core.instruction_sets()[0]
     min_tile_size = 2**19  # small enough to stay in the cache
 

@@ -19,7 +19,7 @@ from plait.ops.core.dtypes import (
 )
 from plait.ops.core.gradients import Gradient
 from plait.ops.core.plans import Composition, Plan, RuleResult
-from plait.ops.core.pooling import Pooler, lowest_finite
+from plait.ops.core.pooling import KINDS, Pooler, lowest_finite
 from plait.ops.core.samples import Call, Data, call
 from plait.ops.core.specs import Output, Shape, Spec
 from plait.ops.core.steps import Steps
@@ -28,9 +28,6 @@ from plait.ops.library.nn import windows
 from plait.ops.library.nn.layer_checks import float_dtype
 from plait.ops.library.nn.windows import per_axis
 from plait.ops.library.reduce.kernels import reduce_axes
-
-KINDS = ("max", "sum", "avg", "avg_inside")
-"""The last is an average that does not count the padding."""
 
 
 class _Pool(Pooler):

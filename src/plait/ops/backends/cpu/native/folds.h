@@ -68,6 +68,13 @@ struct Extreme {
   static bool beats(T x, T best) { return !(kLargest ? x <= best : x >= best) & (best == best); }
 };
 
+// It leaves out NaN. A total is never NaN, so `combine` is one instruction.
+template <class T>
+struct LargestNumber : Extreme<T, true> {
+  static T term(T x) { return combine(Extreme<T, true>::identity, x); }
+  static T combine(T a, T b) { return b > a ? b : a; }
+};
+
 // The lanes stay in registers only if their loop is unrolled in full once it is vectorised. But a
 // loop that is unrolled in full before that is not vectorised.
 template <int kWidth>

@@ -154,7 +154,7 @@ Step reduce_step(const std::string& name, nb::handle data, nb::handle totals, in
       if (name == "min") return make(Extreme<T, false>{});
     }
     if constexpr (std::is_floating_point_v<T>) {
-      if (name == "nanmax") return make(SkippingNaN<Extreme<T, true>>{});
+      if (name == "nanmax") return make(LargestNumber<T>{});
       if (name == "nansum") return make(SkippingNaN<Sum<T>>{});
       if (name == "nanprod") return make(SkippingNaN<Product<T>>{});
       if (name == "sum_of_abs") return make(SumOfAbs<T>{});

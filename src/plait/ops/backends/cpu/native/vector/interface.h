@@ -63,6 +63,7 @@ struct Routines {
 };
 
 struct InstructionSet {
+  const struct LayerRoutines* layers;  // in `layer_work.h`
   Routines<float> float32;
   Routines<double> float64;
   VariateRoutine coarse_uniform, fine_uniform, exponential, normal;

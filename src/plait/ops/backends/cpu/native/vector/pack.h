@@ -235,13 +235,19 @@ struct Partial {
   }
 };
 
-// Calls `visit` with cursors that cover the elements from `begin` to `end`.
+// Calls `visit` with cursors of one register each, which cover the elements from `begin` to `end`.
+template <class T>
+void for_each_register(int64_t begin, int64_t end, auto visit) {
+  for (; begin + Pack<T>::kLanes <= end; begin += Pack<T>::kLanes) visit(Whole<T, 1>{begin});
+  if (begin < end) visit(Partial<T>{begin, static_cast<int>(end - begin)});
+}
+
+// The same, with full packs while they fit.
 template <class T>
 void for_each_pack(int64_t begin, int64_t end, auto visit) {
-  constexpr int wide = Pack<T, kInterleaved>::kLanes, narrow = Pack<T>::kLanes;
+  constexpr int wide = Pack<T, kInterleaved>::kLanes;
   for (; begin + wide <= end; begin += wide) visit(Whole<T, kInterleaved>{begin});
-  for (; begin + narrow <= end; begin += narrow) visit(Whole<T, 1>{begin});
-  if (begin < end) visit(Partial<T>{begin, static_cast<int>(end - begin)});
+  for_each_register<T>(begin, end, visit);
 }
 
 }  // namespace

@@ -2,6 +2,9 @@
 #pragma once
 
 #include "ops/backends/cpu/native/vector/normal.h"
+#include "ops/backends/cpu/native/vector/normalising.h"
+#include "ops/backends/cpu/native/vector/pooling.h"
+#include "ops/backends/cpu/native/vector/recurrence.h"
 #include "ops/backends/cpu/native/vector/search.h"
 #include "ops/backends/cpu/native/vector/softmax.h"
 #include "ops/backends/cpu/native/vector/variates.h"
@@ -48,7 +51,16 @@ constexpr Routines<T> kRoutines = {
     search<T, true>,
 };
 
-constexpr InstructionSet kCompiled = {kRoutines<float>,
+constexpr LayerRoutines kLayers = {pool,
+                                   unpool_maxima,
+                                   for_groups<kNormalise>,
+                                   for_groups<kNormaliseBackward>,
+                                   for_groups<kRescale>,
+                                   recur,
+                                   recur_backward};
+
+constexpr InstructionSet kCompiled = {&kLayers,
+                                      kRoutines<float>,
                                       kRoutines<double>,
                                       variates<CoarseUniform>,
                                       variates<FineUniform>,
