@@ -1,6 +1,7 @@
 """Applies an optimizer to parameters, after summing their gradients over devices and ranks."""
 
 import os
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -204,20 +205,25 @@ class Trainer:
                 slot.is_replicated = True
 
     def _apply(self, slots: list[_Slot]) -> None:
-        self._add_updaters(max((len(slot.grads) for slot in slots), default=0))
+        updates: defaultdict[int, list[Any]] = defaultdict(list)  # for each device
+        copies = []
         for slot in slots:
             weights, due = slot.param.list_data(), slot.fresh
             if slot.is_summed:  # whether another rank's gradient was fresh is not known here
                 due = [self._is_distributed or any(due)] * len(due)
-            is_copied = self._updates_once and slot.is_summed
             for device, weight in enumerate(weights):
-                if due[device] and device and is_copied:
-                    as_nd(weights[0]).copyto(as_nd(weight))
+                if due[device] and device and self._updates_once and slot.is_summed:
+                    copies.append((weights[0], weight))
                 elif due[device]:
-                    self._optimizer._set_current_context(device)
                     grad = slot.grads[device] if slot.total is None else slot.total
-                    self._updaters[device]._update(slot.index, grad, weight)
+                    updates[device].append((slot.index, grad, weight))
             slot.retire()
+        self._add_updaters(max(updates, default=0) + 1)
+        for device, each in updates.items():
+            # One task for many parameters would wait for the last of their sums over the ranks.
+            self._updaters[device]._update(device, each, together=not self._is_distributed)
+        for first, other in copies:
+            as_nd(first).copyto(as_nd(other))
 
     def _add_updaters(self, devices: int) -> None:
         """A further device starts from the first one's states, which may have been loaded."""

@@ -1,6 +1,7 @@
 """Optimizers that scale each element's step by the history of its gradient."""
 
 import math
+from collections.abc import Hashable
 from typing import Any
 
 from plait import ndarray as nd
@@ -13,6 +14,7 @@ from plait._upper.optimizer._base import (
     register,
     zeros,
 )
+from plait._upper.optimizer._scripts import ops
 
 
 class _Moments(Optimizer):
@@ -54,7 +56,7 @@ class Adam(_Moments):
         lr *= math.sqrt(1 - self.beta2**t) / (1 - self.beta1**t)
         mean, variance = state
         settings = self.beta1, self.beta2, self.epsilon, wd, self.rescale_grad, self._clip_limit()
-        nd.adam_update(weight, grad, mean, variance, lr, *settings, out=weight)
+        ops.adam_update(weight, grad, mean, variance, lr, *settings, out=weight)
 
 
 @register
@@ -71,9 +73,9 @@ class Adamax(_Moments):
         grad = self._gradient(grad, weight, wd)
         mean, peak = state
         average_into(mean, grad, self.beta1)
-        peak[...] = nd.maximum(self.beta2 * peak, nd.abs(grad))
+        peak[...] = ops.maximum(self.beta2 * peak, ops.abs(grad))
         # An element whose gradient has always been 0 stays, where 0 / 0 would make it NaN.
-        weight -= lr / (1 - self.beta1**t) * mean / (peak + (peak == 0))
+        weight -= lr / (1 - self.beta1**t) * mean / (peak + ops.equal(peak, 0))
 
 
 @register
@@ -93,6 +95,9 @@ class Nadam(_Moments):
         self.epsilon, self.schedule_decay = epsilon, schedule_decay
         self.m_schedule = 1.0  # as in MXNet, one product for all parameters
 
+    def _settings_key(self, index: Any) -> Hashable:
+        return object()  # each update changes `m_schedule`
+
     def update(self, index: Any, weight: Any, grad: Any, state: Any) -> None:
         lr, wd, t = self._begin_update(index)
         grad = self._gradient(grad, weight, wd)
@@ -101,7 +106,7 @@ class Nadam(_Moments):
         self.m_schedule *= now
         blend = (1 - now) / (1 - self.m_schedule) * grad
         blend += soon / (1 - self.m_schedule * soon) * mean
-        weight -= lr * blend / (nd.sqrt(variance / (1 - self.beta2**t)) + self.epsilon)
+        weight -= lr * blend / (ops.sqrt(variance / (1 - self.beta2**t)) + self.epsilon)
 
 
 @register
@@ -128,10 +133,10 @@ class LAMB(_Moments):
         mean, variance = self._average(state, self._gradient(grad))
         if self.bias_correction:
             mean, variance = mean / (1 - self.beta1**t), variance / (1 - self.beta2**t)
-        step = mean / (nd.sqrt(variance) + self.epsilon) + wd * weight
-        size = nd.clip(norm(weight), self.lower_bound or 0, self.upper_bound or math.inf)
+        step = mean / (ops.sqrt(variance) + self.epsilon) + wd * weight
+        size = ops.clip(norm(weight), self.lower_bound or 0, self.upper_bound or math.inf)
         length = norm(step)
-        trust = ratio_or_one(size, length, size * length > 0)
+        trust = ratio_or_one(size, length, size * length)
         weight -= (lr * trust).astype(step.dtype, copy=False) * step
 
 
@@ -155,11 +160,13 @@ class FTML(_Moments):
         grad = self._gradient(grad, weight, wd)
         divisor, variance, leader = state
         average_into(variance, grad * grad, self.beta2)
-        latest = (1 - self.beta1**t) / lr * (nd.sqrt(variance / (1 - self.beta2**t)) + self.epsilon)
+        latest = (
+            (1 - self.beta1**t) / lr * (ops.sqrt(variance / (1 - self.beta2**t)) + self.epsilon)
+        )
         average_into(leader, grad, self.beta1)
         leader -= (latest - self.beta1 * divisor) * weight
         divisor[...] = latest
-        nd.divide(-leader, latest, out=weight)
+        ops.divide(-leader, latest, out=weight)
 
 
 @register
@@ -177,7 +184,7 @@ class AdaGrad(Optimizer):
         lr, wd, _ = self._begin_update(index)
         grad = self._gradient(grad)
         state += grad * grad
-        nd.sgd_update(weight, grad / nd.sqrt(state + self.float_stable_eps), lr, wd, out=weight)
+        ops.sgd_update(weight, grad / ops.sqrt(state + self.float_stable_eps), lr, wd, out=weight)
 
 
 @register
@@ -196,9 +203,9 @@ class AdaDelta(Optimizer):
         grad = self._gradient(grad)
         gradients, steps = state
         average_into(gradients, grad * grad, self.rho)
-        step = nd.sqrt(steps + self.epsilon) / nd.sqrt(gradients + self.epsilon) * grad
+        step = ops.sqrt(steps + self.epsilon) / ops.sqrt(gradients + self.epsilon) * grad
         average_into(steps, step * step, self.rho)
-        nd.sgd_update(weight, step, 1, wd, out=weight)
+        ops.sgd_update(weight, step, 1, wd, out=weight)
 
 
 @register
@@ -232,12 +239,12 @@ class RMSProp(Optimizer):
         if self.centered:
             square, mean, velocity = state
             average_into(mean, grad, self.gamma1)
-            step = grad / nd.sqrt(square - mean * mean + self.epsilon)
-            nd.sgd_mom_update(weight, step, velocity, lr, self.gamma2, out=weight)
+            step = grad / ops.sqrt(square - mean * mean + self.epsilon)
+            ops.sgd_mom_update(weight, step, velocity, lr, self.gamma2, out=weight)
         else:
-            nd.sgd_update(weight, grad / nd.sqrt(state[0] + self.epsilon), lr, out=weight)
+            ops.sgd_update(weight, grad / ops.sqrt(state[0] + self.epsilon), lr, out=weight)
         if self.clip_weights and self.clip_weights > 0:
-            nd.clip(weight, -self.clip_weights, self.clip_weights, out=weight)
+            ops.clip(weight, -self.clip_weights, self.clip_weights, out=weight)
 
 
 @register
@@ -259,9 +266,9 @@ class Ftrl(Optimizer):
             return
         grad = self._gradient(grad)
         leader, squares = state
-        before = nd.sqrt(squares)
+        before = ops.sqrt(squares)
         squares += grad * grad
-        after = nd.sqrt(squares)
+        after = ops.sqrt(squares)
         leader += grad - (after - before) * weight / lr
-        shrunk = nd.clip(leader, -self.lamda1, self.lamda1) - leader
-        nd.divide(shrunk, (self.beta + after) / lr + wd, out=weight)
+        shrunk = ops.clip(leader, -self.lamda1, self.lamda1) - leader
+        ops.divide(shrunk, (self.beta + after) / lr + wd, out=weight)

@@ -12,6 +12,7 @@ import numpy as np
 
 from plait import ndarray as nd
 from plait._upper._registry import Registry
+from plait._upper.optimizer._scripts import ops
 from plait.engine._errors import ArgumentError
 
 C = TypeVar("C", bound=type)
@@ -25,6 +26,8 @@ class Optimizer:
     """
 
     opt_registry: ClassVar[dict[str, Any]]
+    _can_be_traced: ClassVar[bool] = True
+    """Whether `update` can take placeholders: it keeps no array, and draws no random numbers."""
     _decayed: ClassVar[tuple[str, ...]] = ("_weight", "_gamma")
 
     def __init__(
@@ -159,6 +162,12 @@ class Optimizer:
         self._update_count(index)
         return self._get_lr(index), self._get_wd(index), self._index_update_count[index]
 
+    def _settings_key(self, index: Any) -> Hashable:
+        """Within a step, the updates of parameters with equal keys have the same numbers."""
+        count = self._index_update_count.get(index, self.begin_num_update) + 1
+        multipliers = self._multiplier(index, "lr_mult"), self._multiplier(index, "wd_mult")
+        return count, max(count, self.num_update), multipliers
+
     def _clip_limit(self) -> float:
         """`clip_gradient` as the update operators take it."""
         return self.clip_gradient or -1
@@ -169,7 +178,7 @@ class Optimizer:
         if wd:
             grad = grad + wd * weight
         limit = self._clip_limit()
-        return nd.clip(grad, -limit, limit) if limit > 0 else grad
+        return ops.clip(grad, -limit, limit) if limit > 0 else grad
 
 
 _registry = Registry(Optimizer, "optimizer")
@@ -183,18 +192,19 @@ def zeros(weight: Any, count: int) -> tuple[Any, ...]:
 
 def average_into(mean: Any, value: Any, decay: float) -> None:
     """Moves an exponential average toward `value`."""
-    nd.add(decay * mean, (1 - decay) * value, out=mean)
+    ops.add(decay * mean, (1 - decay) * value, out=mean)
 
 
 def norm(array: Any) -> Any:
     """The norm, in at least float32, with a shape that broadcasts against the array."""
     wide = array.astype("float32") if array.dtype == np.float16 else array
-    return nd.norm(wide).reshape((1,) * array.ndim)
+    found = ops.norm(wide, keepdims=True)  # which has an axis even if the array has none
+    return found.reshape(()) if isinstance(array, nd.NDArray) and not array.shape else found
 
 
-def ratio_or_one(above: Any, below: Any, is_defined: Any) -> Any:
+def ratio_or_one(above: Any, below: Any, if_positive: Any) -> Any:
     """Chooses on the device, so that nothing waits for the norms."""
-    return nd.where(is_defined, above / below, nd.ones_like(above))
+    return ops.where(ops.greater(if_positive, 0), above / below, 1)
 
 
 def check_decays(**decays: float) -> None:

@@ -1,10 +1,12 @@
 """Gradient descent, and its variants that scale no element by its own history."""
 
 import math
+from collections.abc import Hashable
 from typing import Any
 
 from plait import ndarray as nd
 from plait._upper.optimizer._base import Optimizer, average_into, norm, ratio_or_one, register
+from plait._upper.optimizer._scripts import ops
 from plait.engine._errors import ArgumentError
 
 
@@ -20,9 +22,9 @@ class _Momentum(Optimizer):
 def _descend(weight: Any, grad: Any, state: Any, momentum: float, lr: float, *rest: float) -> None:
     """`rest` is the weight decay, the gradient's scale and its limit."""
     if state is None:
-        nd.sgd_update(weight, grad, lr, *rest, out=weight)
+        ops.sgd_update(weight, grad, lr, *rest, out=weight)
     else:
-        nd.sgd_mom_update(weight, grad, state, lr, momentum, *rest, out=weight)
+        ops.sgd_mom_update(weight, grad, state, lr, momentum, *rest, out=weight)
 
 
 class _MasterLast(_Momentum):
@@ -57,9 +59,9 @@ class SGD(_MasterLast):
         velocity, master = state
         rest = wd, self.rescale_grad, self._clip_limit()
         if velocity is None:
-            nd.mp_sgd_update(weight, grad, master, lr, *rest, out=weight)
+            ops.mp_sgd_update(weight, grad, master, lr, *rest, out=weight)
         else:
-            nd.mp_sgd_mom_update(
+            ops.mp_sgd_mom_update(
                 weight, grad, velocity, master, lr, self.momentum, *rest, out=weight
             )
 
@@ -97,15 +99,17 @@ class Signum(_Momentum):
     def update(self, index: Any, weight: Any, grad: Any, state: Any) -> None:
         lr, wd, _ = self._begin_update(index)
         if state is None:
-            nd.sgd_update(weight, nd.sign(self._gradient(grad)), lr, wd + self.wd_lh, out=weight)
+            ops.sgd_update(weight, ops.sign(self._gradient(grad)), lr, wd + self.wd_lh, out=weight)
         else:
             average_into(state, -wd * weight - self._gradient(grad), self.momentum)
-            nd.sgd_update(weight, nd.sign(state), lr, self.wd_lh, -1, out=weight)
+            ops.sgd_update(weight, ops.sign(state), lr, self.wd_lh, -1, out=weight)
 
 
 @register
 class SGLD(Optimizer):
     """Langevin dynamics: half a step of descent, plus noise whose variance is the rate."""
+
+    _can_be_traced = False
 
     def update(self, index: Any, weight: Any, grad: Any, state: Any) -> None:
         lr, wd, _ = self._begin_update(index)
@@ -157,6 +161,9 @@ class LARS(_MasterLast):
         self.momentum_correction = momentum_correction
         self.cur_lr: float | None = None
 
+    def _settings_key(self, index: Any) -> Hashable:
+        return object()  # each update depends on the name, and on the rate of the one before
+
     def update(self, index: Any, weight: Any, grad: Any, state: Any) -> None:
         lr, wd, _ = self._begin_update(index)
         last_lr, self.cur_lr = self.cur_lr, self.learning_rate
@@ -166,7 +173,7 @@ class LARS(_MasterLast):
         step = self._gradient(grad) + wd * weight
         if not self.idx2name.get(index, str(index)).endswith(("gamma", "beta", "bias")):
             size, slope = norm(weight), norm(grad) * abs(self.rescale_grad)
-            trust = ratio_or_one(self.eta * size, slope + wd * size + self.eps, size * slope > 0)
+            trust = ratio_or_one(self.eta * size, slope + wd * size + self.eps, size * slope)
             step = step * trust.astype(step.dtype, copy=False)
         _descend(weight, step, state, momentum, lr)
 
@@ -178,6 +185,8 @@ class LBSGD(_MasterLast):
     The rate grows to `batch_scale` times its own over `warmup_epochs`, as `warmup_strategy` says:
     "linear", "power2" or "sqrt". With "lars" it follows each layer's norms instead.
     """
+
+    _can_be_traced = False
 
     def __init__(
         self,
@@ -217,7 +226,7 @@ class LBSGD(_MasterLast):
         step = self._gradient(grad) + wd * weight
         if self.warmup_strategy == "lars":
             size, slope = norm(weight) ** 2, norm(grad) ** 2
-            trust = nd.clip(nd.sqrt(size / (slope + wd * size + 1e-18)), 0.01, 100)
+            trust = ops.clip(ops.sqrt(size / (slope + wd * size + 1e-18)), 0.01, 100)
             step = step * trust.astype(step.dtype, copy=False)
         else:
             lr *= self._warmup_factor(held["num_cums"])

@@ -2,12 +2,15 @@
 
 import io
 import pickle
+from collections.abc import Iterable
+from itertools import groupby
 from typing import Any
 
 from plait import autograd
 from plait import ndarray as nd
 from plait._upper._host import as_list, as_nd
 from plait._upper.optimizer._base import Optimizer
+from plait._upper.optimizer._batches import Batch
 from plait.engine._errors import ArgumentError
 
 _MODULES = {
@@ -38,19 +41,30 @@ class Updater:
         if autograd.is_recording():
             with autograd.pause():
                 return self(index, grad, weight)
-        for each in zip(as_list(index), as_list(grad), as_list(weight), strict=True):
-            self.optimizer._set_current_context(as_nd(each[2]).context.device_id)
-            self._update(*each)
+        updates = zip(as_list(index), as_list(grad), as_list(weight), strict=True)
+        for device, group in groupby(updates, lambda each: as_nd(each[2]).context.device_id):
+            self._update(device, group)
         return None
 
-    def _update(self, index: Any, grad: Any, weight: Any) -> None:
-        weight = as_nd(weight)
-        if index not in self.states:
-            self.states[index] = self.optimizer.create_state_multi_precision(index, weight)
-        elif not self.states_synced.get(index):
-            self.states[index] = self.sync_state_context(self.states[index], weight.context)
-        self.states_synced[index] = True
-        self.optimizer.update_multi_precision(index, weight, as_nd(grad), self.states[index])
+    def _update(
+        self, device: int, updates: Iterable[tuple[Any, Any, Any]], together: bool = True
+    ) -> None:
+        """Takes an index, a gradient and a weight for each. `device` selects the update counts."""
+        optimizer, states, synced = self.optimizer, self.states, self.states_synced
+        optimizer._set_current_context(device)
+        batch = Batch(optimizer, together)
+        try:
+            for index, grad, weight in updates:
+                if type(weight) is not nd.NDArray or type(grad) is not nd.NDArray:
+                    weight, grad = as_nd(weight), as_nd(grad)
+                if index not in states:
+                    states[index] = optimizer.create_state_multi_precision(index, weight)
+                elif not synced.get(index):
+                    states[index] = self.sync_state_context(states[index], weight.context)
+                synced[index] = True
+                batch.add(index, weight, grad, states[index])
+        finally:
+            batch.flush()
 
     def sync_state_context(self, state: Any, context: Any) -> Any:
         """The state, with its arrays on `context`."""

@@ -4,6 +4,7 @@ from typing import Any
 
 from plait import ndarray as nd
 from plait._upper.optimizer._base import Optimizer, register
+from plait._upper.optimizer._scripts import ops
 from plait.engine._errors import ArgumentError
 
 __all__ = ["GroupAdaGrad"]
@@ -27,5 +28,5 @@ class GroupAdaGrad(Optimizer):
         if wd:
             raise ArgumentError(f"GroupAdaGrad has no weight decay, but wd is {wd}")
         grad = self._gradient(grad)
-        state += nd.mean(grad * grad, axis=1, keepdims=True)
-        weight -= lr * grad / nd.sqrt(state + self.float_stable_eps)
+        state += ops.mean(grad * grad, axis=1, keepdims=True)
+        weight -= lr * grad / ops.sqrt(state + self.float_stable_eps)

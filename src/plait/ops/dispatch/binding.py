@@ -111,12 +111,12 @@ class _Planner:
         )
         self.adds_out = self.operator.takes_out and "out" not in own
         named = [p for p in self._parameters() if p.kind != p.VAR_POSITIONAL]
-        takes_sizes = "shape" in own and own["shape"].kind == Parameter.VAR_POSITIONAL
+        variadic = [_role_of(p) for p in own.values() if p.kind == p.VAR_POSITIONAL]
         self.keywords = frozenset(p.name for p in self._parameters())
         return (
             {p.name: _role_of(p) for p in named},
             sum(p.kind <= p.POSITIONAL_OR_KEYWORD for p in named),
-            _core.Role.shape if takes_sizes else _core.Role.attribute,
+            variadic[0] if variadic else _core.Role.attribute,
         )
 
     def make_signature(self) -> inspect.Signature:
