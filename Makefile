@@ -81,6 +81,7 @@ bench: build $(VENV)/.group-bench $(MXNET)/.created
 	$(BIN)/python benchmarks/programs.py
 	$(BIN)/python benchmarks/expressions.py
 	$(BIN)/python benchmarks/linalg.py
+	$(BIN)/python benchmarks/training.py --mxnet $(MXNET)/bin/python
 	$(BIN)/python benchmarks/small_calls.py
 	$(BIN)/python benchmarks/locks.py
 	$(BIN)/python benchmarks/sweep.py
