@@ -50,14 +50,21 @@ class Graph:
             if parameter.name in found:
                 parameter.shape = found[parameter.name]
 
-    def __call__(self, inputs: list[Any]) -> Any:
-        if any(parameter._data is None for parameter in self.parameters):
-            self.deduce_shapes(inputs)
-            for parameter in self.parameters:
-                parameter._finish_deferred_init()
-        ctx = inputs[0].context
-        values = [parameter.data(ctx).as_nd_ndarray() for parameter in self.parameters]
-        return refilled(self._layout, iter(self._program(inputs + values)))
+    def __call__(self, inputs: Sequence[Any]) -> Any:
+        ctx, values = inputs[0].context, [*inputs]
+        only_here = [ctx]
+        for parameter in self.parameters:
+            if parameter._data is None:
+                self._initialise(inputs)
+            arrays = parameter._data if parameter._ctx_list == only_here else None
+            values.append((arrays[0] if arrays else parameter.data(ctx)).as_nd_ndarray())
+        outputs = self._program(values)
+        return outputs[0] if self._layout is True else refilled(self._layout, iter(outputs))
+
+    def _initialise(self, inputs: Sequence[Any]) -> None:
+        self.deduce_shapes(inputs)
+        for parameter in self.parameters:
+            parameter._finish_deferred_init()
 
     def save(self, symbol_file: _Path, param_file: _Path, remove_amp_cast: bool) -> None:
         states = set(self.symbol.list_auxiliary_states())

@@ -90,12 +90,15 @@ class HybridBlock(Block):
     def _on_arrays(self, args: tuple[Any, ...], first: Any) -> Any:
         if not self._active:
             return self._call_directly(nd, args, first)
-        key = repr(mapped(self._kind_of, args)), autograd.is_training(), autograd.is_recording()
+        is_plain = _PLAIN.issuperset(map(type, args))  # the usual call, with nothing to take apart
+        kinds = len(args) if is_plain else repr(mapped(self._kind_of, args))
+        key = kinds, autograd.is_training(), autograd.is_recording()
         if key not in self._graphs:
             self._graphs[key] = self._trace(args)
         if key != self._last_key:
             self._last_key = key
-        return self._graphs[key]([a.as_nd_ndarray() for a in leaves(args) if a is not None])
+        arrays = args if is_plain else [a.as_nd_ndarray() for a in leaves(args) if a is not None]
+        return self._graphs[key](arrays)
 
     def _kind_of(self, argument: Any) -> bool:
         if argument is not None and not isinstance(argument, _core.Array):
@@ -157,6 +160,7 @@ class _WithNumPy:
         return getattr(nd, name)
 
 
+_PLAIN = frozenset([nd.NDArray])
 _TENSORS = (_core.Array, symbol.Symbol)
 
 

@@ -30,25 +30,28 @@ class _Slot:
         self.is_summed = False
         self.total: Any = None  # the sum, if it has not replaced `grads`
 
-    def inspect(self) -> None:
+    def inspect(self, grad_req: str) -> None:
         """Finds out which gradients a backward pass has written since the last update.
 
         Autograd keeps no such flag, so this goes by the count of writes. One write by another
         operator, as in clipping, leaves a gradient stale. Several are taken to include a pass.
         """
-        grads = self.param.list_grad()
-        if list(map(id, grads)) != list(map(id, self.grads)):
-            self.grads, self.versions, self.is_summed = grads, [0] * len(grads), False
+        if (
+            self.param._grad is not self.grads
+        ):  # a parameter replaces the list, and never changes it
+            count = len(self.param.list_grad())
+            self.grads, self.is_summed = self.param._grad or [], False
+            self.versions, self.fresh = [0] * count, [False] * count
         if not self.is_summed:
-            writer = _BACKWARD_WRITES[self.param.grad_req]
-            self.fresh = [
-                grad._version - version > (grad._last_writer != writer)
-                for grad, version in zip(grads, self.versions, strict=True)
-            ]
+            writer = _BACKWARD_WRITES[grad_req]
+            for device, grad in enumerate(self.grads):
+                writes = grad._version - self.versions[device]
+                self.fresh[device] = writes > (grad._last_writer != writer)
 
     def retire(self) -> None:
-        self.versions, self.is_summed = [grad._version for grad in self.grads], False
-        self.total = None
+        for device, grad in enumerate(self.grads):
+            self.versions[device] = grad._version
+        self.is_summed, self.total = False, None
 
 
 class Trainer:
@@ -159,9 +162,11 @@ class Trainer:
         optimizer.param_dict = dict(enumerate(self._params))
 
     def _trained(self) -> list[_Slot]:
-        slots = [slot for slot in self._slots if slot.param.grad_req != "null"]
-        for slot in slots:
-            slot.inspect()
+        slots = []
+        for slot in self._slots:
+            if (grad_req := slot.param.grad_req) != "null":
+                slot.inspect(grad_req)
+                slots.append(slot)
         return slots
 
     def _prepare_update(self, batch_size: float, ignore_stale_grad: bool) -> list[_Slot]:
@@ -170,7 +175,7 @@ class Trainer:
             raise ArgumentError(f"batch_size must be above 0, not {batch_size}")
         slots = self._trained()
         for slot in slots:
-            if not ignore_stale_grad and not all(slot.fresh):
+            if False in slot.fresh and not ignore_stale_grad:
                 raise UserWarning(
                     f"no backward pass has written the gradient of {slot.param.name!r} on "
                     f"{slot.grads[slot.fresh.index(False)].context} since the last step. If the "
@@ -208,7 +213,7 @@ class Trainer:
         updates: defaultdict[int, list[Any]] = defaultdict(list)  # for each device
         copies = []
         for slot in slots:
-            weights, due = slot.param.list_data(), slot.fresh
+            weights, due = slot.param._data or (), slot.fresh
             if slot.is_summed:  # whether another rank's gradient was fresh is not known here
                 due = [self._is_distributed or any(due)] * len(due)
             for device, weight in enumerate(weights):

@@ -165,8 +165,10 @@ class Optimizer:
     def _settings_key(self, index: Any) -> Hashable:
         """Within a step, the updates of parameters with equal keys have the same numbers."""
         count = self._index_update_count.get(index, self.begin_num_update) + 1
-        multipliers = self._multiplier(index, "lr_mult"), self._multiplier(index, "wd_mult")
-        return count, max(count, self.num_update), multipliers
+        latest = count if count > self.num_update else self.num_update
+        if (param := self.param_dict.get(index)) is not None:
+            return count, latest, param.lr_mult, param.wd_mult
+        return count, latest, self._multiplier(index, "lr_mult"), self._multiplier(index, "wd_mult")
 
     def _clip_limit(self) -> float:
         """`clip_gradient` as the update operators take it."""
