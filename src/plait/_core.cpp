@@ -36,7 +36,7 @@ NB_MODULE(_core, module) {
                     bind_lapack,        bind_topk,          bind_activations,  bind_blas,
                     bind_gemm,          bind_indexers,      bind_dlpack,       bind_axes,
                     bind_fused,         bind_operands,      bind_templates,    bind_complex_loops,
-                    bind_fourier}) {
+                    bind_fourier,       bind_convolution}) {
     bind(module);
   }
 

@@ -423,6 +423,28 @@ def topk_step(
 def load_blas(path: str, /) -> None: ...
 def gemm_step(a: Spec, b: Spec, out: Spec, /) -> Step: ...
 
+MOST_TAPS: int
+
+def convolution_step(
+    instruction_set: str,
+    data: Spec,
+    weight: Spec,
+    scale: Spec | None,
+    bias: Spec | None,
+    residual: Spec | None,
+    lowest: float,
+    highest: float,
+    out: Spec,
+    /,
+    *window: int,
+) -> Step: ...
+def convolution_backward_data_step(
+    instruction_set: str, head: Spec, weight: Spec, bias: Spec | None, out: Spec, /, *window: int
+) -> Step: ...
+def convolution_backward_weight_step(
+    instruction_set: str, data: Spec, head: Spec, weight: Spec, parts: int, /, *window: int
+) -> Step: ...
+
 # autograd/native. The class stands for a submodule.
 
 class autograd:

@@ -11,7 +11,7 @@ import numpy as np
 
 from plait import _core
 from plait.engine._errors import PlaitError
-from plait.ops.core.convolving import UnfoldingSteps
+from plait.ops.backends.cpu.convolving import ConvolvingSteps
 from plait.ops.core.dtypes import (
     DType,
     bool_,
@@ -72,7 +72,7 @@ SOFTMAX_MIN_SEGMENT = 2**15
 MakeSteps = Callable[..., _core.Step | list[_core.Step]]
 
 
-class CpuSteps(UnfoldingSteps):
+class CpuSteps(ConvolvingSteps):
     instruction_set = _core.instruction_sets()[0]
     min_tile_size = 2**19  # small enough to stay in the cache
 

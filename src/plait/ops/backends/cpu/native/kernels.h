@@ -81,5 +81,6 @@ void bind_topk(nb::module_& module);
 void bind_activations(nb::module_& module);
 void bind_blas(nb::module_& module);
 void bind_gemm(nb::module_& module);
+void bind_convolution(nb::module_& module);
 
 }  // namespace plait

@@ -62,10 +62,13 @@ struct Routines {
   SearchRoutine<T> smallest, largest;
 };
 
+struct ConvolutionRoutines;  // in `convolution_work.h`
+
 struct InstructionSet {
   Routines<float> float32;
   Routines<double> float64;
   VariateRoutine coarse_uniform, fine_uniform, exponential, normal;
+  const ConvolutionRoutines *dense, *depthwise;
 };
 
 extern const InstructionSet kBaseline, kAvx2, kAvx512;

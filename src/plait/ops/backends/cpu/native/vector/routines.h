@@ -1,6 +1,8 @@
 // All the routines, for whichever instruction set the including file is compiled for.
 #pragma once
 
+#include "ops/backends/cpu/native/vector/convolution_gradients.h"
+#include "ops/backends/cpu/native/vector/depthwise.h"
 #include "ops/backends/cpu/native/vector/normal.h"
 #include "ops/backends/cpu/native/vector/search.h"
 #include "ops/backends/cpu/native/vector/softmax.h"
@@ -53,7 +55,9 @@ constexpr InstructionSet kCompiled = {kRoutines<float>,
                                       variates<CoarseUniform>,
                                       variates<FineUniform>,
                                       variates<StandardExponential>,
-                                      variates<StandardNormal>};
+                                      variates<StandardNormal>,
+                                      &kDense,
+                                      &kDepthwise};
 
 }  // namespace
 }  // namespace plait::vector

@@ -1,0 +1,89 @@
+"""Chooses between the CPU's own convolution kernels and the default steps.
+
+The kernels are ours and not oneDNN's, whose builds on PyPI are large, for x86 only, and run on
+threads of their own (OpenMP or TBB), with sums that may depend on how many there are (P5). Ours
+run on our workers, and come near the processor's peak without reordering the data or the weights.
+"""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+from plait import _core
+from plait.ops.core.convolving import LARGE_TILE, UnfoldingSteps
+from plait.ops.core.dtypes import float32
+from plait.ops.core.specs import Spec
+from plait.ops.core.windows import Convolution, Epilogue
+
+MAX_REACH = 2**16  # of a stride, dilation or padding, so that no offset overflows
+MIN_POSITIONS = 12  # fewer leave most lanes idle, and BLAS can multiply across the batch instead
+MIN_FOLDED_TERMS = 128  # in all planes; fewer cannot be shared by threads, and BLAS's tiles can
+
+WEIGHT_PARTS = 16  # the most partial sums of a weight's gradient, which threads can share
+WEIGHT_PART_PRODUCTS = 2**21  # the least work that is worth a partial sum
+
+
+class ConvolvingSteps(UnfoldingSteps):
+    instruction_set: str
+
+    def convolve(
+        self, layer: Convolution, data: Spec, weight: Spec, epilogue: Epilogue, out: Spec
+    ) -> None:
+        scale, bias, residual, bounds = epilogue
+        if not self._has_kernels(layer, data, residual or data):
+            super().convolve(layer, data, weight, epilogue, out)
+            return
+        operands = self._plain(data, weight, scale, bias, residual)
+        bounds = bounds or (-math.inf, math.inf)
+        self._emit_for(layer, _core.convolution_step, *operands, *bounds, out)
+
+    def convolve_backward_data(
+        self, layer: Convolution, head: Spec, weight: Spec, bias: Spec | None, out: Spec
+    ) -> None:
+        is_serial = layer.batch * layer.groups * layer.depth < MIN_FOLDED_TERMS
+        if not self._has_kernels(layer, head) or (is_serial and head.size > self.min_tile_size):
+            super().convolve_backward_data(layer, head, weight, bias, out)
+            return
+        operands = self._plain(head, weight, bias)
+        self._emit_for(layer, _core.convolution_backward_data_step, *operands, out)
+
+    def convolve_backward_weight(
+        self, layer: Convolution, data: Spec, head: Spec, out: Spec
+    ) -> None:
+        if not self._has_kernels(layer, data, head):
+            super().convolve_backward_weight(layer, data, head, out)
+            return
+        # A product of a layer with few filters costs more, since its terms are used less often.
+        products = layer.batch * layer.positions * layer.groups * layer.depth * (layer.filters + 8)
+        parts = min(WEIGHT_PARTS, products // WEIGHT_PART_PRODUCTS, WEIGHT_PARTS * 8192 // out.size)
+        parts = max(parts, 1)
+        sums = self.scratch((1, parts, out.size), float32) if parts > 1 else out
+        operands = *self._plain(data, head), sums.view(out.shape, out.strides), parts
+        self._emit_for(layer, _core.convolution_backward_weight_step, *operands)
+        if parts > 1:
+            self.reduce("sum", sums, out.reshape(1, 1, out.size))
+
+    @abstractmethod
+    def _emit(self, make: Callable[..., _core.Step | list[_core.Step]], *args: Any) -> None:
+        """Adds the steps that `make(*args)` returns."""
+
+    def _emit_for(self, layer: Convolution, make: Callable[..., _core.Step], *args: Any) -> None:
+        window = layer.window
+        self._emit(make, self.instruction_set, *args, *window.stride, *window.dilate, *window.pad)
+
+    def _has_kernels(self, layer: Convolution, *images: Spec) -> bool:
+        """Without AVX2, BLAS multiplies faster than they do. They copy only small images."""
+        window, is_depthwise = layer.window, layer.channels == layer.filters == 1
+        return (
+            all(each.dtype == float32 for each in images)
+            and all(each.is_contiguous or each.size <= LARGE_TILE for each in images)
+            and min(*layer.input_shape, *layer.output_shape) > 0
+            and window.taps <= _core.MOST_TAPS
+            and max(*window.stride, *window.dilate, *window.pad) <= MAX_REACH
+            and (is_depthwise or self.instruction_set != "baseline")
+            and (is_depthwise or layer.positions >= MIN_POSITIONS or layer.batch == 1)
+        )
+
+    def _plain(self, *operands: Spec | None) -> list[Spec | None]:
+        return [each and self.contiguous(each, float32) for each in operands]
