@@ -15,6 +15,7 @@ NOT_THE_DERIVATIVE = {
     "as for potrf, so tests/np/test_linalg_gradients.py checks it": [
         *["np.linalg.cholesky", "np.linalg.eigh", "np.linalg.eigvalsh"],
     ],
+    "graphs call it only when nothing is recorded": ["folded_convolution"],
     "backward refuses it by name": ["np.linalg.lstsq"],
     "its gradient is zero in MXNet": [
         *["box_iou", "box_decode", "MultiBoxPrior", "MultiBoxTarget", "MultiBoxDetection"],

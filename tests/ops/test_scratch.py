@@ -23,7 +23,7 @@ from plait.ops.core.plans import Plan, Scalar
 from plait.ops.core.samples import Data, Indices, call
 from plait.ops.core.specs import Number, Output, Spec
 from plait.ops.core.steps import ScalarArguments
-from plait.ops.library.nn.windows import Window
+from plait.ops.core.windows import Window
 
 # The limits that docs/limits.md states.
 TILE = CpuSteps.min_tile_size

@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from plait import autograd
+from plait._upper.symbol._folding import Chain, find_chains
 from plait._upper.symbol._graph import Entry, Node, blaming, labels_of, nodes_of
 from plait._upper.symbol._legacy import WITHOUT_LABEL
 from plait._upper.symbol._shapes import Inference, has_open_size, with_batch
@@ -53,7 +54,8 @@ class Program:
         if len(inputs) != len(self._names):
             raise ArgumentError(f"the graph has {len(self._names)} inputs, not {len(inputs)}")
         batch = self._batch_for(*((a.shape, a._dtype) for a in inputs)) if self._open else 0
-        steps, results = self._for_batch(batch)
+        is_inference = not (autograd.is_training() or autograd.is_recording())
+        steps, results = self._for_batch(batch, is_inference)
         values = dict(enumerate(inputs))
         if self._creates:
             with inputs[0].context if inputs else current_context():
@@ -74,7 +76,7 @@ class Program:
             )
         return batch
 
-    def _build(self, batch: int) -> tuple[list[_Step], list[int]]:
+    def _build(self, batch: int, is_inference: bool) -> tuple[list[_Step], list[int]]:
         places = {name: slot for slot, name in enumerate(self._names)}
         slots = {(n, 0): places[n.name] for n in self._nodes if not n.operator and n.name in places}
         steps, count = [], len(self._names)
@@ -84,8 +86,24 @@ class Program:
                 outputs = range(count, count := count + len(node.outputs))
                 slots.update({(node, at): slot for at, slot in enumerate(outputs)})
                 steps.append(_Step(_function_of(node, len(inputs), batch), inputs, outputs, node))
+        if is_inference:
+            steps = _with_chains(steps, find_chains(self._nodes, self._heads), slots)
         results = [slots[entry] for entry in self._heads]
         return _with_drops(_in_segments(steps, results), results), results
+
+
+def _with_chains(
+    steps: Sequence[_Step], chains: Sequence[Chain], slots: dict[Entry, int]
+) -> list[_Step]:
+    """Each chain becomes one step, in the place of its last node."""
+    by_node = {step.node: step for step in steps}
+    for chain in chains:
+        *others, last = chain.nodes
+        parts = [*map(by_node.pop, others), by_node[last]]
+        inputs, outputs = [slots[entry] for entry in chain.inputs], parts[-1].outputs
+        separately = _computing(parts, inputs, outputs)
+        by_node[last] = _Step(chain.function(separately), inputs, outputs)
+    return [*by_node.values()]
 
 
 def _function_of(node: Node, count: int, batch: int) -> Callable[..., Any]:
@@ -155,7 +173,8 @@ def _in_segments(steps: Sequence[_Step], results: Sequence[int]) -> list[_Step]:
 def _captured_values(step: _Step) -> int:
     """At least as many as the step adds to a capture, counting its outputs as the capture's too."""
     node = step.node
-    assert node
+    if node is None:  # a chain
+        return len(step.inputs) + 3
     assert node.operator
     is_native = node.operator.declaration or node.kind.endswith("_scalar")
     if not is_native or len(step.inputs) < len(node.inputs):
@@ -164,16 +183,25 @@ def _captured_values(step: _Step) -> int:
     return len(step.inputs) + options + 2 * len(step.outputs) + 1
 
 
-def _join(steps: Sequence[_Step], needed: set[int]) -> _Step:
-    made = [slot for step in steps for slot in step.outputs]
-    inputs = sorted({slot for step in steps for slot in step.inputs}.difference(made))
-    outputs = [slot for slot in made if slot in needed]
+def _computing(
+    steps: Sequence[_Step], inputs: Sequence[int], outputs: Sequence[int]
+) -> Callable[..., Any]:
+    """The `compute` of a Composition that runs the steps."""
     steps = _with_drops(steps, outputs)
 
     def compute(F: Any, *arrays: NDArray) -> list[NDArray]:
         values = dict(zip(inputs, arrays, strict=True))
         _run(steps, values)
         return [values[slot] for slot in outputs]
+
+    return compute
+
+
+def _join(steps: Sequence[_Step], needed: set[int]) -> _Step:
+    made = [slot for step in steps for slot in step.outputs]
+    inputs = sorted({slot for step in steps for slot in step.inputs}.difference(made))
+    outputs = [slot for slot in made if slot in needed]
+    compute = _computing(steps, inputs, outputs)
 
     def rule(*arrays: Any) -> Composition:
         return Composition(arrays, None, compute)

@@ -6,9 +6,9 @@ import pytest
 from plait.ops.backends.gpu.commands import Gemm
 from plait.ops.core.declaration import plan_of
 from plait.ops.core.dtypes import float16, float32
+from plait.ops.core.windows import Window
 from plait.ops.library.linalg import products
 from plait.ops.library.nn import convolution
-from plait.ops.library.nn.windows import Window
 
 from .host_device import HostDevice
 from .values import assert_same

@@ -11,7 +11,7 @@ from typing import Any
 from plait.engine._errors import ArgumentError
 from plait.ops.core import attributes
 from plait.ops.core.declaration import declare
-from plait.ops.core.dtypes import FLOATS, float32, float64
+from plait.ops.core.dtypes import FLOATS, DType, float32, float64
 from plait.ops.core.gradients import Gradient
 from plait.ops.core.plans import Plan
 from plait.ops.core.samples import Call, Data, call
@@ -55,7 +55,9 @@ class _Layer(Convolution):
         """A third input is the bias. `reference` neither adds it, reshapes nor rounds."""
         dtype = float_dtype(*inputs)
 
-        def full_reference(xp: ModuleType, first: Any, second: Any, *bias: Any) -> Any:
+        def full_reference(
+            xp: ModuleType, first: Any, second: Any, *bias: Any, dtype: DType = dtype
+        ) -> Any:
             result = reference(xp, first, second).reshape(shape)
             columns = (each.reshape(shape[1], *[1] * (len(shape) - 2)) for each in bias)
             return sum(columns, result).astype(dtype)
@@ -205,6 +207,29 @@ def _read_counts(data: Spec, num_filter: Any, num_group: Any) -> tuple[int, int]
     return count, groups
 
 
+def read_layer(
+    data: Spec,
+    weight: Spec,
+    kernel: Any = None,
+    stride: Any = None,
+    dilate: Any = None,
+    pad: Any = None,
+    num_filter: Any = None,
+    num_group: Any = 1,
+    layout: Any = None,
+    **unused: Any,
+) -> _Layer:
+    """Checks the arguments of `Convolution`, other than the bias."""
+    kernel, stride, dilate, pad = _read_window(data, layout, kernel, stride, dilate, pad)
+    filters, groups = _read_counts(data, num_filter, num_group)
+    ranges = windows.sliding_range(data.shape[2:], extents_of(kernel, dilate), pad)
+    output_size = tuple(length // step + 1 for length, step in zip(ranges, stride, strict=True))
+    window = Window(data.shape[2:], kernel, stride, dilate, pad, output_size)
+    layer = _Layer(window, groups, data.shape[0], data.shape[1], filters)
+    check_shape("weight", weight, layer.weight_shape, data)
+    return layer
+
+
 @declare(lambda: _layer_samples("input_shape", "output_shape"), name="Convolution", epsilons=16)
 def convolution(
     data: Spec,
@@ -227,14 +252,8 @@ def convolution(
     `weight` is (num_filter, channels / num_group, *kernel), and each group of filters sees its own
     group of channels. `pad` puts zeros on both sides, and `dilate` spaces the kernel's taps.
     """
-    kernel, stride, dilate, pad = _read_window(data, layout, kernel, stride, dilate, pad)
-    filters, groups = _read_counts(data, num_filter, num_group)
-    ranges = windows.sliding_range(data.shape[2:], extents_of(kernel, dilate), pad)
-    output_size = tuple(length // step + 1 for length, step in zip(ranges, stride, strict=True))
-    window = Window(data.shape[2:], kernel, stride, dilate, pad, output_size)
-    layer = _Layer(window, groups, data.shape[0], data.shape[1], filters)
-    check_shape("weight", weight, layer.weight_shape, data)
-    return _forward(layer, data, weight, *biases(bias, no_bias, filters, data))
+    layer = read_layer(data, weight, kernel, stride, dilate, pad, num_filter, num_group, layout)
+    return _forward(layer, data, weight, *biases(bias, no_bias, weight.shape[0], data))
 
 
 def _deconvolution_size(

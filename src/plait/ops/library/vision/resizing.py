@@ -17,10 +17,10 @@ from plait.ops.core.dtypes import FLOATS, float64, int64
 from plait.ops.core.plans import Composition, Plan, RuleResult
 from plait.ops.core.samples import Call, Data, call
 from plait.ops.core.specs import Output, Shape, Spec
+from plait.ops.core.windows import Window
 from plait.ops.library.nn.convolution import deconvolution
 from plait.ops.library.nn.layer_checks import float_dtype
 from plait.ops.library.nn.pooling import pooling
-from plait.ops.library.nn.windows import Window
 
 TAP_KINDS = ("corners", "centres", "average")
 
