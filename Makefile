@@ -78,6 +78,7 @@ sanitize: build $(VENV)/.group-test
 bench: build $(VENV)/.group-bench $(MXNET)/.created
 	$(BIN)/python benchmarks/compare.py --mxnet $(MXNET)/bin/python --chart build/performance.svg
 	$(BIN)/python benchmarks/scaling.py --mxnet $(MXNET)/bin/python
+	$(BIN)/python benchmarks/networks.py --mxnet $(MXNET)/bin/python
 	$(BIN)/python benchmarks/programs.py
 	$(BIN)/python benchmarks/expressions.py
 	$(BIN)/python benchmarks/linalg.py
