@@ -1,6 +1,8 @@
 // All the routines, for whichever instruction set the including file is compiled for.
 #pragma once
 
+#include "ops/backends/cpu/native/vector/convolution_gradients.h"
+#include "ops/backends/cpu/native/vector/depthwise.h"
 #include "ops/backends/cpu/native/vector/normal.h"
 #include "ops/backends/cpu/native/vector/normalising.h"
 #include "ops/backends/cpu/native/vector/pooling.h"
@@ -65,7 +67,9 @@ constexpr InstructionSet kCompiled = {&kLayers,
                                       variates<CoarseUniform>,
                                       variates<FineUniform>,
                                       variates<StandardExponential>,
-                                      variates<StandardNormal>};
+                                      variates<StandardNormal>,
+                                      &kDense,
+                                      &kDepthwise};
 
 }  // namespace
 }  // namespace plait::vector
