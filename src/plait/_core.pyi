@@ -15,6 +15,7 @@ from plait.autograd._function import BackwardStep
 from plait.engine._context import Context
 from plait.ops.core.declaration import Operator
 from plait.ops.core.gradients import Derivative, Vjp
+from plait.ops.core.sizes import Deferred, Size
 from plait.ops.core.specs import Spec
 
 _A = TypeVar("_A", bound=Array)
@@ -163,6 +164,7 @@ def lend(
     Number: Callable[[int, bool, type], object] = ...,
     Size: type = ...,
     Trace: Callable[[Template], object] = ...,
+    recipe_for: Callable[[object], object] = ...,
     refuse_number: Callable[[str, float, _DType], NoReturn] = ...,
     warn_of_lost_fraction: Callable[[str, float, _DType], None] = ...,
     refuse_by_guard: Callable[[str, str, Sequence[float]], NoReturn] = ...,
@@ -175,7 +177,6 @@ def lend(
     begin_write: Callable[
         [Derivative, Sequence[Array], Sequence[float]], Callable[[bool], None] | None
     ] = ...,
-    record_basic_index: Callable[[Array, object, Array], None] = ...,
     origin_from_base: Callable[[Array], object] = ...,
 ) -> None:
     """Gives the core the Python objects that it uses. `callbacks.h` has a field for each."""
@@ -293,6 +294,7 @@ class Role(enum.Enum):
     operand = 1
     target = 2
     shape = 3
+    label = 4
 
 class Plan:
     reference: Callable[[list[Any], bytes], list[Any]] | None
@@ -323,7 +325,7 @@ class Opcode(enum.Enum):
     at_most = 7
 
 class Template(Plan):
-    """Any integer may be a Size. Each step is a function and its arguments."""
+    """Any integer may be a Size. Each step, or a GPU's program, is a Deferred."""
 
     def add_new_array(self, spec: Spec, /) -> None: ...
     def add_view(self, slot: int, description: Spec, /) -> None: ...
@@ -332,8 +334,24 @@ class Template(Plan):
     def add_input(self) -> int: ...
     def add_constant(self, value: int, /) -> int: ...
     def add_instruction(self, opcode: Opcode, a: int, b: int, /) -> int: ...
+    def add_computation(self, call: Deferred, /) -> int: ...
 
 class NativeSpec: ...
+
+@final
+class Recipe:
+    """Each method adds an item, and returns its position."""
+
+    result: int
+    def __init__(self) -> None: ...
+    def add_constant(self, value: object, /) -> int: ...
+    def add_number(self, size: Size, /) -> int: ...
+    def add_spec(self, spec: Spec, /) -> int: ...
+    def add_tuple(self, items: list[int], /) -> int: ...
+    def add_list(self, items: list[int], /) -> int:
+        """If an item is a call that returns a list, that list's items take its place."""
+
+    def add_call(self, function: Callable[..., object], args: list[int], /) -> int: ...
 
 def make_operator(
     name: str,
@@ -417,9 +435,19 @@ def topk_step(
     positions: Spec | None,
     k: int,
     ascending: bool,
-    make_scratch: Callable[[int, int], Spec],
+    workspace: Spec,
     /,
 ) -> Step: ...
+def topk_workspace_bytes(
+    dtype: _DType,
+    outer: int,
+    length: int,
+    inner: int,
+    segments: int,
+    k: int,
+    has_positions: bool,
+    /,
+) -> int: ...
 def load_blas(path: str, /) -> None: ...
 def gemm_step(a: Spec, b: Spec, out: Spec, /) -> Step: ...
 
@@ -577,6 +605,10 @@ class gpu:
         scalars: list[tuple[int, Spec]],
         /,
     ) -> gpu.Command: ...
+    @staticmethod
+    def pack_words(width: int, /, *words: int) -> bytes: ...
+    @staticmethod
+    def pack_divisor(width: int, value: int, /) -> bytes: ...
     @staticmethod
     def memset(out: Spec, size: int, byte: int, /) -> gpu.Command: ...
     @staticmethod

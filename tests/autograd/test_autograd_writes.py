@@ -11,7 +11,7 @@ from autograd.test_autograd import variable
 from checks import assert_holds, raises
 from support import DEADLINE, failing, in_thread
 
-from plait import autograd, engine, nd, np
+from plait import _core, autograd, engine, nd, np
 from plait.autograd import _graph, _writes
 
 WRITES = {
@@ -287,6 +287,7 @@ def write_on_another_thread(array):
 @pytest.mark.parametrize("call", range(4))
 def test_a_write_from_another_thread_during_backward_is_detected(written, call, monkeypatch):
     """The write comes just before one of the multiplications that the pass makes."""
+    _core.forget_plans()  # a capture of the gradient would not call `__mul__`
     x, arrays = variable([1]), {"scale": nd.array([2]), "head": nd.array([1])}
     with autograd.record():
         y = x

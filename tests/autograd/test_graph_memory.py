@@ -100,6 +100,7 @@ def test_a_million_nodes_are_freed_on_a_small_stack():
 
 
 def test_a_graph_that_is_released_in_the_middle_of_a_step_is_refused(monkeypatch):
+    _core.forget_plans()  # a capture of the gradient would not call `__mul__`
     a, b = variable([2]), variable([3])
     with autograd.record():
         y = a * b

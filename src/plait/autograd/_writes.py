@@ -37,7 +37,7 @@ def _begin_write(
     Returns None if there is nothing to record. Otherwise the core submits the call, and then tells
     the returned function whether that succeeded.
     """
-    name, count = derivative.name, len(derivative.results)
+    name, count = derivative.name, derivative.result_count
     written = [arrays[at] for at in derivative.targets]
     old_versions = [array._version for array in written]
     if not any(map(is_tracked, arrays)):  # also through a view that was taken while not recording

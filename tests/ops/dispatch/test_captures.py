@@ -1,4 +1,4 @@
-"""From its third run, a composition's calls are replayed, and nothing but speed shows it."""
+"""From its third run, a composition or a gradient is replayed, and nothing but speed shows it."""
 
 import math
 
@@ -6,7 +6,7 @@ import numpy
 import pytest
 from materialise import contiguous, with_values
 from ops.dispatch.test_dispatch import python_calls
-from ops.dispatch.test_templates import outcome, shapes_in
+from ops.dispatch.test_templates import outcome, small_samples, with_gradients
 from ops.test_conformance import each
 from plait.nd import NDArray
 from support import all_queued
@@ -23,15 +23,15 @@ RUNS = 4
 
 @each(OPERATORS.values())
 def test_a_replay_gives_what_the_first_run_would(operator, rng):
-    samples = [s for s in operator.samples() if sum(map(math.prod, shapes_in(s))) < 5000]
-    for at in rng.permutation(len(samples))[:2]:
-        warm = bind(operator, NDArray)
-        for _ in range(2):
-            outcome(warm, with_values(samples[at], rng), contiguous)
-        values = with_values(samples[at], rng)
-        replayed = outcome(warm, values, contiguous)
-        _core.forget_plans()
-        assert replayed == outcome(warm, values, contiguous), samples[at]
+    function = bind(operator, NDArray)
+    for warm in function, with_gradients(function):
+        for sample in small_samples(operator, rng, 2):
+            for _ in range(2):
+                outcome(warm, with_values(sample, rng), contiguous)
+            values = with_values(sample, rng)
+            replayed = outcome(warm, values, contiguous)
+            _core.forget_plans()
+            assert replayed == outcome(warm, values, contiguous), sample
 
 
 def composed(compute):
@@ -136,3 +136,40 @@ def test_a_replay_drops_its_temporaries():
         assert total.item() == 30_000
         nd.waitall()
         assert engine.stats()["fused"] == before + 3  # the sum joins only if its input is dropped
+
+
+def test_a_warm_backward_pass_calls_no_gradient_function():
+    x, weight = nd.ones((3, 4)), nd.ones((4, 6))
+    weight.attach_grad()
+    _core.forget_plans()
+    for _ in range(RUNS):
+        with autograd.record():
+            y = nd.dot(x, weight)
+            a, b = nd.split(nd.tanh(y[:, :4]), 2)
+            loss = (2 * a + 3 * b * nd.softmax(y)[:, 4:]).mean()
+        ran = python_calls(lambda head: head.backward(), loss)
+    assert ran == ["backward_from"]
+
+
+def test_a_gradient_follows_its_numbers_and_the_layout_of_its_head():
+    x, rows = nd.array([[1, 2], [4, 8]]), numpy.array([[1, 2], [3, 4]], "float32")
+    x.attach_grad()
+    heads = [nd.array(rows), _core.select(nd.array(rows[::-1]), (slice(None, None, -1),))]
+    for step, exponent in enumerate([2, 2, 2, 2, 0, 3, 1, 4, 5, 2, 0, 3, 6]):
+        with autograd.record():
+            y = x**exponent
+        y.backward(heads[step % 3 == 0])
+        expected = rows * exponent * x.asnumpy() ** (exponent - 1)
+        numpy.testing.assert_array_equal(x.grad.asnumpy(), expected)
+
+
+def test_a_captured_gradient_can_still_be_differentiated():
+    x = nd.array([1, 2])
+    x.attach_grad()
+    for create_graph in [False] * RUNS + [True] * RUNS:
+        with autograd.record():
+            (slope,) = autograd.grad(x * x * x, x, create_graph=create_graph)
+        assert slope.tolist() == [3, 12]
+        if create_graph:
+            slope.backward()
+            assert x.grad.tolist() == [6, 12]

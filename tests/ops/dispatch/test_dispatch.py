@@ -210,11 +210,19 @@ def test_large_plans_are_bounded_in_bytes(call):
     assert _core.plans_made() > made
 
 
+def test_calls_that_differ_in_their_names_share_a_plan():
+    x = grid()
+    nd.relu(x, name="t0")
+    before = _core.plans_made(), _core.plans_resized()
+    y = nd.relu(x, name="t1_of_a_longer_name")
+    assert (_core.plans_made(), _core.plans_resized()) == before
+    assert y.tolist() == x.tolist()
+
+
 def test_the_cache_is_bounded():
-    nothing = nd.empty((0, 1))
     before, count = _core.plans_made(), 2 * _core.PLAN_CACHE_CAPACITY
-    for size in range(1, count + 1):
-        assert nd.tile(nothing, (1, size)).shape == (0, size)
+    for step in range(1, count + 1):  # which is no size, so no template serves it
+        assert nd.arange(0, 1, step).shape == (1,)
     assert _core.plans_made() - before == count
     assert _core.PLAN_CACHE_CAPACITY // 2 < _core.plans_cached() <= _core.PLAN_CACHE_CAPACITY
     assert (grid() + 1).sum().item() == 78

@@ -1,16 +1,20 @@
 """A plan that a template makes for new sizes is the plan that the rule would have made."""
 
+import ast
 import gc
+import inspect
 import math
 import operator as python_operator
 import warnings
 from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import product
+from types import MethodType
 
 import numpy
 import pytest
 from materialise import contiguous, mapped, strided, transposed, with_values
-from ops.test_conformance import each, run
+from ops.test_conformance import as_list, each, run
 from plait.nd import NDArray
 
 import plait
@@ -18,9 +22,9 @@ from plait import _core, autograd, nd, np
 from plait.ops.core.declaration import OPERATORS, Operator
 from plait.ops.core.dtypes import int64
 from plait.ops.core.plans import Composition, Scalar
-from plait.ops.core.samples import Data, Indices
-from plait.ops.core.sizes import Trace
-from plait.ops.core.specs import Spec
+from plait.ops.core.samples import Call, Data, Indices
+from plait.ops.core.sizes import Trace, computed
+from plait.ops.core.specs import Spec, Target
 from plait.ops.dispatch.binding import bind
 from plait.ops.library.shape.copies import copy_plan
 
@@ -77,15 +81,25 @@ def resized(sample, rng, mistakes):
 
 
 # Internal operators trust their arguments. They are reached through the public ones.
-@each([operator for operator in OPERATORS.values() if operator.spellings or operator.methods])
-def test_templates_agree_with_the_rule(operator, rng):
-    function, cases = bind(operator, NDArray), []
-    samples = [s for s in operator.samples() if sum(map(math.prod, shapes_in(s))) < 5000]
-    for at in rng.permutation(len(samples))[:4]:
-        layout = (contiguous, contiguous, strided, transposed)[rng.integers(4)]
-        variants = [resized(samples[at], rng, mistakes) for mistakes in (0, 0, 0, 0.3)]
-        cases += [(each, with_values(each, rng), layout) for each in (samples[at], *variants)]
+PUBLIC = [operator for operator in OPERATORS.values() if operator.spellings or operator.methods]
 
+
+def small_samples(operator, rng, count):
+    samples = [s for s in operator.samples() if sum(map(math.prod, shapes_in(s))) < 5000]
+    return [samples[at] for at in rng.permutation(len(samples))[:count]]
+
+
+def cases_of(operator, rng, count, layouts=(contiguous, contiguous, strided, transposed)):
+    """Some of its samples, each followed by the same call at other sizes."""
+    cases = []
+    for sample in small_samples(operator, rng, count):
+        layout = layouts[rng.integers(len(layouts))]
+        variants = [resized(sample, rng, mistakes) for mistakes in (0, 0, 0, 0.3)]
+        cases += [(each, with_values(each, rng), layout) for each in (sample, *variants)]
+    return cases
+
+
+def check_against_the_rule(function, cases):
     _core.forget_plans()
     with first_traced(NEVER):
         expected = [outcome(function, values, layout) for _, values, layout in cases]
@@ -93,6 +107,85 @@ def test_templates_agree_with_the_rule(operator, rng):
     with first_traced(1):
         for (sample, values, layout), wanted in zip(cases, expected, strict=True):
             assert outcome(function, values, layout) == wanted, sample
+
+
+def with_gradients(function):
+    """Records the call. Returns its results, and then the gradient of each array of floats."""
+
+    def run(*args, **kwargs):
+        variables = []
+
+        def track(array):
+            if array._dtype.kind not in "fc":
+                return array
+            variables.append(array.detach())
+            variables[-1].attach_grad()
+            with autograd.record():  # a variable itself cannot be written
+                return variables[-1].copy() if writes else variables[-1]
+
+        args, kwargs = mapped(Call(args, kwargs), NDArray, track)
+        with autograd.record():
+            results = as_list(function(*args, **kwargs))
+        heads = [result for result in results if result._origin]
+        if heads:
+            weights = [numpy.arange(1, each.size + 1).reshape(each.shape) % 7 for each in heads]
+            pairs = zip(weights, heads, strict=True)
+            autograd.backward(heads, [contiguous(numpy.array(w, h._dtype)) for w, h in pairs])
+        return [*results, *(variable.grad for variable in variables)]
+
+    parameters = inspect.signature(function._operator.rule).parameters.values()
+    writes = any(parameter.annotation is Target for parameter in parameters)
+    return run
+
+
+@each(PUBLIC)
+def test_templates_agree_with_the_rule(operator, rng):
+    check_against_the_rule(bind(operator, NDArray), cases_of(operator, rng, 4))
+
+
+@each(PUBLIC)
+def test_templates_give_the_rules_gradients(operator, rng):
+    check_against_the_rule(with_gradients(bind(operator, NDArray)), cases_of(operator, rng, 2))
+
+
+SIZED_CALLS = [
+    "xp.arange(a), xp.arange(a, b), xp.arange(a, b, -3), xp.arange(a, b, 2.5)",
+    "xp.arange(a, 9 * b, dtype='int8')",
+    "xp.arange(a, b, dtype='uint64'), xp.arange(0.5, a), xp.arange(a, b, dtype='float32')",
+    "xp.linspace(-1, 2, a), xp.linspace(9, 0, b, False, dtype='int32')",
+    "xp.eye(7, 9, a), xp.eye(a), xp.eye(a, b, c)",
+    "xp.diag(A, a), xp.diag(A[0], a), xp.tile(A, (a, b)), xp.repeat(A, a, 1)",
+    "np.tril(A, a), np.triu(A, b), np.roll(A, a), np.roll(A, (a, b), (0, 1)), np.tri(a, b, c)",
+    "*np.split(A, (a, b)), *np.array_split(A, a)",
+    "nd.slice(A, (a, None), (b, c), (1, -2)), nd.slice(A, a, b, -1), nd.slice_axis(A, 1, a, b)",
+    "nd.topk(A, 0, a, 'value'), nd.one_hot(A[0], a), *nd.split_v2(A, (a, b))",
+]
+
+
+@pytest.mark.parametrize("calls", SIZED_CALLS)
+def test_an_argument_that_is_a_size_may_have_any_value(calls, rng):
+    values = Call((rng.integers(0, 9, (11, 13)).astype("float32"),), {})
+    triples = rng.integers(-16, 17, (60, 3)).tolist() + rng.integers(2, 12, (20, 3)).tolist()
+    for call in ast.parse(f"{calls},").body[0].value.elts:
+        source = f"lambda a, b, c, A: {ast.unparse(getattr(call, 'value', call))}"
+        for xp in (np, nd) if "xp" in source else (None,):
+            function = eval(source, {"xp": xp, "np": np, "nd": nd})
+            found = []
+            for runs in NEVER, 1:
+                _core.forget_plans()
+                with first_traced(runs):
+                    found.append(
+                        [outcome(partial(function, *t), values, contiguous) for t in triples]
+                    )
+            assert found[0] == found[1], source
+
+
+def test_a_slice_of_a_spec_is_that_of_a_range():
+    bounds = None, *range(-7, 8)
+    for size, start, stop, step in product((0, 1, 5), bounds, bounds, (None, 2, -1, -3)):
+        spec, part = Spec((size,), (8,), int64, plait.cpu(), 0), slice(start, stop, step)
+        a, b = spec.sliced(0, part), spec.along(0, range(size)[part])
+        assert (a.shape, a.strides, a.offset) == (b.shape, b.strides, b.offset)
 
 
 def assign_to_part(xp, x, A):
@@ -114,6 +207,11 @@ EVERYDAY_CALLS = {
     "assignments": assign_to_part,
     "joining": lambda xp, x, A: xp.concatenate([x, x[1:]]),
     "compositions": lambda xp, x, A: xp.outer(x, x).clip(2, 20),
+    "sorts": lambda xp, x, A: xp.sort(A, 0)[:, xp.argsort(x, stable=True)],
+    "ranges": lambda xp, x, A: xp.arange(len(x)) + xp.eye(len(x)) + xp.arange(2.0, len(x) + 2),
+    "repeats": lambda xp, x, A: xp.tile(x, len(x)) + xp.repeat(x, len(x)),
+    "closures": lambda xp, x, A: xp.tril(A) + xp.roll(x, len(x) // 2),
+    "references": lambda xp, x, A: xp.searchsorted(xp.sort(x), A),
     "indices": lambda xp, x, A: xp.arange(10.0)[x.astype("int64")],
 }
 
@@ -164,15 +262,28 @@ def test_errors_stay_with_the_rule():
             np.zeros(shape)
 
 
-def test_recorded_calls_have_their_gradients_at_every_size():
-    for size in range(2, 40):
-        x = np.ones(size)
-        (x * x).mean()
-        x.attach_grad()
+def test_training_at_new_sizes_runs_no_rule(rng):
+    table, weight = (nd.array(rng.random(shape), dtype="float64") for shape in [(9, 4), (4, 3)])
+    table.attach_grad(), weight.attach_grad()
+
+    def check(size):
+        tokens = rng.integers(0, 9, size)
         with autograd.record():
-            loss = (x * x).mean()
+            rows = nd.Embedding(nd.array(tokens), table)
+            loss = nd.dot(nd.concat(rows, rows[1:], dim=0), weight).reshape((-1,)).mean()
         loss.backward()
-        numpy.testing.assert_allclose(x.grad, numpy.full(size, 2 / size), rtol=1e-15)
+        counts = numpy.bincount([*tokens, *tokens[1:]], minlength=9) / (6 * size - 3)
+        expected = numpy.outer(counts, weight.asnumpy().sum(1)), (counts @ table.asnumpy())[:, None]
+        numpy.testing.assert_allclose(table.grad.asnumpy(), expected[0], rtol=1e-13)
+        numpy.testing.assert_allclose(weight.grad.asnumpy(), expected[1].repeat(3, 1), rtol=1e-13)
+
+    _core.forget_plans()
+    for size in range(5, 40):
+        check(size)
+    made = _core.plans_made()
+    for size in range(40, 60):
+        check(size)
+    assert _core.plans_made() == made
 
 
 def test_a_size_that_comes_again_is_cached():
@@ -209,10 +320,50 @@ def test_the_collector_may_use_a_template_that_is_in_use():
         assert total.tolist() == [2.0] * len(x)
 
 
-def test_a_trace_that_gives_no_template_is_freed():
+class Box:
+    """Not Plait's, so no recipe can rebuild it."""
+
+    def __init__(self, content):
+        self.content = content
+
+
+def in_a_cycle(size):
+    def count(steps):
+        return count(steps - 1) if steps else size
+
+    return lambda: count(2)
+
+
+HIDING_PLACES = {
+    "closure": (True, lambda size: lambda: size),
+    "default": (True, lambda size: lambda held=size: held),
+    "containers": (True, lambda size: partial(lambda c: c["at"][0].stop, {"at": [slice(size)]})),
+    "named tuple": (True, lambda size: partial(lambda s: s.source, Scalar(size, int64))),
+    "method": (
+        True,
+        lambda size: MethodType(lambda s: s.size, Spec((size,), (8,), int64, None, 0)),
+    ),
+    "foreign object": (False, lambda size: partial(lambda box: box.content, Box(size))),
+    "keyword": (False, lambda size: lambda *, held=size: held),
+    "cycle": (False, in_a_cycle),
+}
+
+
+@pytest.mark.parametrize("place", HIDING_PLACES)
+def test_a_size_is_replaced_wherever_it_is_kept_or_else_the_trace_is_freed(place):
+    is_rebuilt, hide = HIDING_PLACES[place]
+
+    def rule(data: Spec):
+        find = hide(data.size)
+        return Composition([], None, lambda F: find())
+
+    function = bind(Operator("hiding", rule, list, ""), NDArray)
+    arrays = [_core.select(nd.empty(9), (slice(size),)) for size in range(2, 9)]
+    before = _core.plans_made()
     with first_traced(1):
-        _core.forget_plans()
-        nd.LayerNorm(nd.ones((3, 5)), nd.ones(5), nd.ones(5))
+        found = list(map(function, arrays))
+    assert [(type(size), size) for size in found] == [(int, size) for size in range(2, 9)]
+    assert _core.plans_made() - before == (1 if is_rebuilt else len(arrays))
     gc.collect()
     assert not any(type(each) is Trace for each in gc.get_objects())
 
@@ -237,6 +388,7 @@ FORMULAS = [
     lambda m, n: abs(m - n) + min(m, n) * max(m, 4) + (m - 3 or 50),
     lambda m, n: int(10 * m / n) + int(m * 0.5) + int(7 / n) + (m < 3.5),
     lambda m, n: len([0] * m) + len(range(n)) + math.isqrt(m) + len(f"{m * n}"),
+    lambda m, n: (1 << m) + (m * n).bit_length() + computed(math.gcd, m, n) + isinstance(m, int),
     lambda m, n: {2: 7}.get(m, 0) + n,
     lambda m, n: (m * 2**62 * n) // 2**63,
     lambda m, n: int(numpy.int64(3) * m) + (n in (3, 5)) + (m == "m"),

@@ -7,7 +7,6 @@
 
 #include <array>
 
-#include "engine/native/callbacks.h"
 #include "ops/core/native/bad_index.h"
 #include "ops/dispatch/native/function.h"
 #include "ops/dispatch/native/numbers.h"
@@ -81,7 +80,7 @@ void keep_for_a_while(const Layout& layout) {
 }  // namespace
 
 nb::object select(nb::handle self, PyObject* const& key) {
-  const Array* array = Array::from(self);
+  Array* array = Array::from(self);
   if (!array) refuse("ArgumentTypeError", "index: only an array can be indexed");
   if (is_bare_colon(key)) return nb::borrow(self);
   const Items items = PyTuple_Check(key) ? Items(PySequence_Fast_ITEMS(key), PyTuple_GET_SIZE(key))
@@ -128,7 +127,7 @@ nb::object select(nb::handle self, PyObject* const& key) {
   nb::object view =
       array->view(self.type(), *selected, array->offset + (selected->size > 0 ? offset : 0));
   if (array->may_have_gradient() && current_modes().recording) {
-    call(python.record_basic_index, self, nb::handle(key), view);
+    record_basic_index(*array, items, *Array::from(view));
   }
   return view;
 }

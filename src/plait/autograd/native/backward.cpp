@@ -1,7 +1,5 @@
 #include "autograd/native/backward.h"
 
-#include "engine/native/modes.h"
-
 namespace plait::autograd {
 namespace {
 
@@ -38,18 +36,41 @@ nb::object with_origin(nb::handle node, const Saved& saved) {
   return array;
 }
 
+// Calls the vjp's function with `arguments`, which start with F, or else replays a capture of it.
+nb::object compute_gradient(const Source& source, std::span<PyObject* const> arguments,
+                            const Modes& modes) {
+  const auto run = [&] {
+    return vectorcall(field(source.vjp, Vjp::compute), arguments.data(), arguments.size(), nullptr);
+  };
+  if (!source.captures || modes.recording) return run();
+  SmallVector<Array*, 8> arrays;
+  SmallVector<PyObject*, 4> numbers;
+  PyObject* const head = arguments[1];
+  if (PyList_Check(head)) {
+    for (nb::handle each : nb::borrow<nb::list>(head)) arrays.push_back(&array_of(each));
+  } else {
+    arrays.push_back(&array_of(head));
+  }
+  for (PyObject* value : arguments.subspan(2)) {
+    Array* const array = Array::from(value);
+    array ? arrays.push_back(array) : numbers.push_back(value);
+  }
+  return source.captures->replay_or({arrays, numbers, modes}, run);
+}
+
 // `source` is a copy, which outlives a release of the node.
-nb::object apply_vjp(nb::handle node, Source source, nb::handle head, bool is_recorded) {
+nb::object apply_vjp(nb::handle node, Source source, nb::handle head, const Modes& modes) {
   if (!source.vjp) return nb::none();
   SmallVector<PyObject*, 8> arguments;
   arguments.push_back(python.F.ptr());
   arguments.push_back(head.ptr());
   for (Saved& saved : source.saved) {
-    if (is_recorded && saved.role != Saved::Role::constant) saved.value = with_origin(node, saved);
+    if (modes.recording && saved.role != Saved::Role::constant) {
+      saved.value = with_origin(node, saved);
+    }
     arguments.push_back(saved.value.ptr());
   }
-  nb::object gradient =
-      vectorcall(field(source.vjp, Vjp::compute), arguments.data(), arguments.size(), nullptr);
+  nb::object gradient = compute_gradient(source, arguments, modes);
   // Another thread may have written since `check`. If the versions are still right now that our
   // reads are queued, then any later write is queued after them.
   check_versions(node_in(node), source);
@@ -149,7 +170,7 @@ void BackwardPass::check() const {
 }
 
 void BackwardPass::run(nb::list head_grads) {
-  is_recorded_ = current_modes().recording;
+  modes_ = current_modes();
   std::vector<std::pair<const Variable*, uint64_t>> versions;
   for (nb::handle given : head_grads) {
     if (given.is_none()) continue;
@@ -194,6 +215,10 @@ void BackwardPass::step(const Visit& visit) {
   }
   if (visit.edges.empty()) return;
 
+  if (const nb::object index = node.index) {
+    check_not_released(node);
+    return visit.edges[0].total->add_sparse(field(index, 0), head, field(index, 1));
+  }
   if (const nb::object function = node.function) {
     nb::list needed;
     for (const Edge& edge : visit.edges) needed.append(edge.source);
@@ -203,7 +228,7 @@ void BackwardPass::step(const Visit& visit) {
   } else {
     for (const Edge& edge : visit.edges) {
       check_not_released(node);
-      gradients_.push_back(apply_vjp(visit.object, node.sources[edge.source], head, is_recorded_));
+      gradients_.push_back(apply_vjp(visit.object, node.sources[edge.source], head, modes_));
     }
   }
   check_not_released(node);

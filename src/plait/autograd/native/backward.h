@@ -6,6 +6,7 @@
 
 #include "autograd/native/graph.h"
 #include "autograd/native/total.h"
+#include "engine/native/modes.h"
 
 namespace plait::autograd {
 
@@ -49,7 +50,7 @@ class BackwardPass {
   std::vector<Edge> edges_;
   std::vector<Total*> head_totals_;
   std::vector<nb::object> gradients_;  // of one step
-  bool is_recorded_ = false;
+  Modes modes_;
 };
 
 }  // namespace plait::autograd

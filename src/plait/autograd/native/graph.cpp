@@ -4,6 +4,7 @@
 
 #include <nanobind/stl/string_view.h>
 
+#include "arrays/native/indexer.h"
 #include "autograd/native/bindings.h"
 #include "engine/native/numpy.h"
 #include "ops/dispatch/native/recording.h"
@@ -13,7 +14,7 @@ namespace {
 
 // The fields of a Derivative, in ops/core/gradients.py.
 struct Derivative {
-  enum : size_t { name, vjps, zero_gradients, targets, results, constants, is_view };
+  enum : size_t { name, vjps, zero_gradients, targets, result_count, constants, is_view };
 };
 
 PyTypeObject* node_type = nullptr;
@@ -68,12 +69,16 @@ std::vector<Source> sources_of(const RecordedCall& call) {
   const auto* dtype = reinterpret_cast<PyArray_Descr*>(layout_of(call.results[0]).dtype.ptr());
   std::vector<Source> sources;
   sources.reserve(call.arrays.size());
-  for (nb::handle vjp : items(field(call.derivative, Derivative::vjps))) {
+  const auto vjps = items(field(call.derivative, Derivative::vjps));
+  if (call.captures && !*call.captures) call.captures->reset(new Captures[vjps.size()]);
+  for (size_t number = 0; number < vjps.size(); ++number) {
+    const nb::handle vjp = vjps[number];
     nb::object origin = origin_of(*call.arrays[index_at(vjp, Vjp::position)]);
     if (!origin) continue;
     Source& source = sources.emplace_back(Source{std::move(origin)});
     if (dtype->type_num == NPY_BOOL) continue;
     source.vjp = nb::borrow(vjp);
+    if (call.captures) source.captures = {*call.captures, &(*call.captures)[number]};
     source.saved.reserve(items(field(vjp, Vjp::needs)).size());
     for (PyObject* at : items(field(vjp, Vjp::needs))) {
       source.saved.push_back(save(call, PyLong_AsSize_t(at)));
@@ -119,7 +124,30 @@ void record(const RecordedCall& call) {
   }
 }
 
-// For Python, which records writes, basic indexing and Functions.
+// A slice's bounds may be arrays, which could change before the backward pass.
+nb::object with_integer_bounds(nb::handle item) {
+  if (!PySlice_Check(item.ptr())) return nb::borrow(item);
+  const auto integer = [](PyObject* bound) {
+    return bound == Py_None ? nb::none() : checked(PyNumber_Index(bound));
+  };
+  const auto& slice = *reinterpret_cast<PySliceObject*>(item.ptr());
+  return checked(PySlice_New(integer(slice.start).ptr(), integer(slice.stop).ptr(),
+                             integer(slice.step).ptr()));
+}
+
+void record_index(Array& array, std::span<PyObject* const> given, Array& view) {
+  const nb::object source = origin_of(array);
+  if (!source) return;
+  nb::list key;
+  for (nb::handle item : given) key.append(with_integer_bounds(item));
+  nb::object index = nb::make_tuple(array.layout->shape_tuple, nb::tuple(key));
+  nb::object origin =
+      view_origin(PLAIT_NAME(index), source, &view.ob_base, view.offset - array.offset, {});
+  node_of(origin).index = std::move(index);
+  set_origin(view, std::move(origin));
+}
+
+// For Python, which records writes and Functions.
 
 void record_for_python(nb::tuple derivative, nb::tuple given, nb::tuple given_versions,
                        nb::tuple numbers, nb::tuple results) {
@@ -258,6 +286,7 @@ void bind_graph(nb::module_& module) {
   module.attr("Node") = type;
   node_type = reinterpret_cast<PyTypeObject*>(type.release().ptr());
   record_call = record;
+  record_basic_index = record_index;
 
   module.def("record_call", record_for_python);
   module.def("make_node", node_for_python, nb::arg(), nb::arg(), nb::arg(), nb::arg(),

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "autograd/native/arrays.h"
+#include "ops/dispatch/native/capture.h"
 
 namespace plait::autograd {
 
@@ -41,6 +42,7 @@ struct Source {
   nb::object origin;
   nb::object vjp = {};  // null if the gradient is zero, or if the node's `function` computes it
   std::vector<Saved> saved = {};
+  std::shared_ptr<Captures> captures = {};  // of the vjp, or null
 };
 
 struct Node {
@@ -67,9 +69,11 @@ struct Node {
   std::vector<LayoutRef> results;
   std::vector<Source> sources;
 
-  nb::object function;              // of a Function's call: has `check` and `backward`
-  nb::object grad;                  // of a leaf
-  nb::object root;                  // of a view: the origin at the start of its chain of views
+  nb::object function;  // of a Function's call: has `check` and `backward`
+  nb::object grad;      // of a leaf
+  nb::object root;      // of a view: the origin at the start of its chain of views
+  nb::object
+      index;  // of a view by basic indexing, which has no vjp: the source's shape, and the key
   std::optional<LayoutRef> target;  // of a write to a part: the view that was written
   int64_t offset = 0;               // in bytes: of the view in its root, or the target in the array
 };

@@ -1,5 +1,7 @@
 #include "autograd/native/total.h"
 
+#include "arrays/native/indexer.h"
+
 namespace plait::autograd {
 namespace {
 
@@ -32,7 +34,10 @@ nb::object conform(nb::object gradient, const Layout& layout) {
 }  // namespace
 
 void Total::add(nb::object gradient) {
-  if (gradient.type().is(python.SparseGradient)) return add_sparse(gradient);
+  if (gradient.type().is(python.SparseGradient)) {
+    PyObject* const* fields = PySequence_Fast_ITEMS(gradient.ptr());
+    return add_sparse(fields[0], nb::borrow(fields[1]), fields[2]);
+  }
   gradient = conform(std::move(gradient), layout);
   if (!array) {
     array = as_dtype(std::move(gradient), layout.dtype);
@@ -52,8 +57,7 @@ void Total::add_buffer(nb::object buffer) {
   if (nb::object so_far = std::exchange(array, std::move(buffer))) add(std::move(so_far));
 }
 
-void Total::add_sparse(nb::handle gradient) {
-  const nb::object shape = gradient[0], values = gradient[1], add_to = gradient[2];
+void Total::add_sparse(nb::handle shape, nb::object values, nb::handle add_to) {
   const bool has_own_shape = shape.equal(layout.shape_tuple);
   nb::object total;
   if (has_own_shape && is_part_of_root()) {
@@ -61,7 +65,12 @@ void Total::add_sparse(nb::handle gradient) {
   } else {
     total = has_own_shape ? as_buffer() : PLAIT_F(view, as_buffer(), shape);
   }
-  call_with(add_to, total, as_dtype(values, layout_of(total).dtype));
+  values = as_dtype(std::move(values), layout_of(total).dtype);
+  if (PyTuple_Check(add_to.ptr())) {
+    add_in_place(select(total, add_to.ptr()), values);
+  } else {
+    call_with(add_to, total, values);
+  }
 }
 
 // Whether each of the view's elements has a place of its own in its root's buffer.
@@ -81,7 +90,9 @@ bool Total::is_part_of_root() const {
 
 nb::object Total::as_buffer() {
   if (!is_buffer) {
-    const nb::object dtype = call_with(python.accumulation_dtype, layout.dtype);
+    const bool is_wide = PyDataType_ISFLOAT(layout.dtype.ptr()) && layout.itemsize > 2;
+    const nb::object dtype =
+        is_wide ? layout.dtype : call_with(python.accumulation_dtype, layout.dtype);
     array = array ? PLAIT_F(cast, array, dtype)
                   : PLAIT_F(zeros, layout.shape_tuple, layout.context, dtype);
     is_buffer = true;

@@ -12,6 +12,8 @@ namespace plait::autograd {
 struct Total {
   // Adds an array, which it makes match the layout, or a SparseGradient.
   void add(nb::object gradient);
+  // Adds the parts of a SparseGradient. `add_to` may also be a basic key, as a tuple.
+  void add_sparse(nb::handle shape, nb::object values, nb::handle add_to);
   // Adds a buffer that nothing else refers to, by taking it over.
   void add_buffer(nb::object buffer);
 
@@ -27,7 +29,6 @@ struct Total {
   int64_t offset = 0;
 
  private:
-  void add_sparse(nb::handle gradient);
   bool is_part_of_root() const;
 };
 

@@ -20,6 +20,7 @@
   X(Number)                     \
   X(Size)                       \
   X(Trace)                      \
+  X(recipe_for)                 \
   X(refuse_number)              \
   X(warn_of_lost_fraction)      \
   X(refuse_by_guard)            \
@@ -31,7 +32,6 @@
   X(compute_dtype)              \
   X(accumulation_dtype)         \
   X(refuse_overwritten)         \
-  X(record_basic_index)         \
   X(origin_from_base)
 
 namespace plait {

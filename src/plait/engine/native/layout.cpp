@@ -1,13 +1,65 @@
 #include "engine/native/layout.h"
 
-#include <unordered_map>
+#include <vector>
 
 #include "engine/native/numpy.h"
 
 namespace plait {
 namespace {
 
-auto& interned = *new std::unordered_multimap<uint64_t, const Layout*>;
+// The layouts that exist, by linear probing. New sizes add and remove one in nearly every call,
+// and a table of nodes would allocate each time.
+class LayoutTable {
+ public:
+  const Layout* find(uint64_t hash, auto matches) const {
+    for (size_t at = wrapped(hash); slots_[at].layout; at = wrapped(at + 1)) {
+      if (slots_[at].hash == hash && matches(*slots_[at].layout)) return slots_[at].layout;
+    }
+    return nullptr;
+  }
+
+  void insert(uint64_t hash, const Layout* layout) {
+    if (2 * ++size_ > slots_.size()) {
+      for (const Slot& slot : std::exchange(slots_, std::vector<Slot>(2 * slots_.size()))) {
+        if (slot.layout) place(slot);
+      }
+    }
+    place({hash, layout});
+  }
+
+  // A later slot moves into the gap if a search for it would otherwise stop there.
+  void erase(uint64_t hash, const Layout* layout) {
+    size_t gap = wrapped(hash);
+    for (; slots_[gap].layout != layout; gap = wrapped(gap + 1)) {
+      if (!slots_[gap].layout) return;  // making it has failed
+    }
+    for (size_t at = wrapped(gap + 1); slots_[at].layout; at = wrapped(at + 1)) {
+      if (wrapped(at - slots_[at].hash) < wrapped(at - gap)) continue;
+      slots_[std::exchange(gap, at)] = slots_[at];
+    }
+    slots_[gap] = {};
+    --size_;
+  }
+
+ private:
+  struct Slot {
+    uint64_t hash = 0;
+    const Layout* layout = nullptr;
+  };
+
+  size_t wrapped(uint64_t position) const { return position & (slots_.size() - 1); }
+
+  void place(Slot slot) {
+    size_t at = wrapped(slot.hash);
+    while (slots_[at].layout) at = wrapped(at + 1);
+    slots_[at] = slot;
+  }
+
+  std::vector<Slot> slots_ = std::vector<Slot>(1024);
+  size_t size_ = 0;
+};
+
+auto& interned = *new LayoutTable;
 
 // A stride that is never stepped along gets the value that it has in a contiguous array. Then two
 // layouts of the same elements are equal, and contiguity can be tested by comparing strides.
@@ -59,13 +111,11 @@ LayoutRef Layout::get(const Dims& shape, Dims strides, nb::handle dtype, nb::han
   for (const int64_t stride : strides) words.push_back(stride);
   const uint64_t hash = hash_words(words);
 
-  for (auto [entry, end] = interned.equal_range(hash); entry != end; ++entry) {
-    const Layout& known = *entry->second;
-    if (known.dtype.is(dtype) && known.context.is(context) &&
-        std::ranges::equal(known.shape, shape) && std::ranges::equal(known.strides, strides)) {
-      return &known;
-    }
-  }
+  const auto matches = [&](const Layout& known) {
+    return known.dtype.is(dtype) && known.context.is(context) &&
+           std::ranges::equal(known.shape, shape) && std::ranges::equal(known.strides, strides);
+  };
+  if (const Layout* known = interned.find(hash, matches)) return known;
 
   auto* layout = new Layout;
   LayoutRef result = layout;
@@ -80,7 +130,7 @@ LayoutRef Layout::get(const Dims& shape, Dims strides, nb::handle dtype, nb::han
   for (const int64_t size : shape) layout->size *= size;
   layout->span = byte_span(shape, strides, itemsize);
   layout->shape_tuple = tuple_from(shape);
-  interned.emplace(hash, layout);
+  interned.insert(hash, layout);
   return result;
 }
 
@@ -97,12 +147,6 @@ void bind_layouts(nb::module_& module) {
   });
 }
 
-Layout::~Layout() {
-  for (auto [entry, end] = interned.equal_range(hash_); entry != end; ++entry) {
-    if (entry->second != this) continue;
-    interned.erase(entry);
-    return;
-  }
-}
+Layout::~Layout() { interned.erase(hash_, this); }
 
 }  // namespace plait

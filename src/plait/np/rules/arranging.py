@@ -11,7 +11,7 @@ from plait.ops.core.declaration import declare, plan_of
 from plait.ops.core.dtypes import float32, int32, int64
 from plait.ops.core.plans import Plan, RuleResult
 from plait.ops.core.samples import Call, Data, Indices, call
-from plait.ops.core.specs import OptionalTarget, Shape, Spec, broadcast_shapes, replace_at
+from plait.ops.core.specs import OptionalTarget, Shape, Sizes, Spec, broadcast_shapes, replace_at
 from plait.ops.library.indexing.indexing import advanced_index_points
 from plait.ops.library.indexing.points import Points, along_axis, gather_plan
 from plait.ops.library.shape import arranging
@@ -20,13 +20,13 @@ _MATRIX = Data((2, 3))
 
 
 @declare(lambda: [call(_MATRIX, 2), call(Data(()), (2, 1))], face=NP)
-def tile(A: Spec, reps: Any) -> Plan:
+def tile(A: Spec, reps: Sizes) -> Plan:
     """Repeat the whole array `reps` times along each axis. The shorter of the two is padded."""
     return plan_of(arranging.tile, A, reps)
 
 
 @declare(lambda: [call(_MATRIX, 2), call(_MATRIX, 3, 0)], face=NP, spellings="")
-def repeat(a: Spec, repeats: Any, axis: Any = None) -> Plan:
+def repeat(a: Spec, repeats: Sizes, axis: Any = None) -> Plan:
     """Repeat each element the same number of times."""
     return plan_of(arranging.repeat, a, repeats, axis)
 

@@ -13,6 +13,7 @@ from plait.engine._context import Context
 from plait.ops.core.declaration import plan_of
 from plait.ops.core.dtypes import DType, compute_dtype, float64
 from plait.ops.core.plans import Plan, Scalar
+from plait.ops.core.sizes import as_integer
 from plait.ops.core.specs import Output, Spec
 from plait.ops.core.steps import Steps
 from plait.ops.library.shape import ranges
@@ -23,7 +24,7 @@ def arange_plan(start: float, stop: float, step: float, dtype: DType, context: C
     (((count,), _),) = plan_of(ranges.arange, start, stop, step, ctx=context, dtype=float64).outputs
     if dtype.kind == "f":
         return _float_plan(start, start + step, Output((count,), dtype), context)
-    first, delta = int(start), int(start + step) - int(start)
+    first, delta = as_integer(start), as_integer(start + step) - as_integer(start)
     if delta == 0:
         return copy_plan(Scalar(first, dtype), (count,), dtype, context)
     return plan_of(ranges.arange, first, first + count * delta, delta, ctx=context, dtype=dtype)

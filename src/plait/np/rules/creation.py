@@ -27,7 +27,7 @@ from plait.ops.core.dtypes import (
 )
 from plait.ops.core.plans import Guard, Plan, RuleResult, Scalar, View
 from plait.ops.core.samples import Data, call
-from plait.ops.core.specs import Number, Operand, Shape, Spec, Target, check_assignable
+from plait.ops.core.specs import Number, Operand, Shape, Sizes, Spec, Target, check_assignable
 from plait.ops.library.shape import creation
 from plait.ops.library.shape.copies import copy_plan
 
@@ -133,7 +133,7 @@ def assign(target: Target, value: Operand) -> Plan:
 
 @declare(lambda: [call(4), call(5, 0, -1.5), call(1, 9, 3, float32)], face=NP)
 def arange(
-    start: Any = None, stop: Any = None, step: Any = 1, dtype: Any = None, *, device: Any = None
+    start: Sizes = None, stop: Sizes = None, step: Any = 1, dtype: Any = None, *, device: Any = None
 ) -> Plan:
     """Values from `start` up to, and not including, `stop`. With one bound, from 0 to it.
 
@@ -148,7 +148,7 @@ def arange(
 
 
 @declare(lambda: [call(3), call(2, 4, 1, bool), call(3, k=-5), call(0)], face=NP)
-def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = None, *, device: Any = None) -> Plan:
+def eye(N: Sizes, M: Sizes = None, k: Sizes = 0, dtype: Any = None, *, device: Any = None) -> Plan:
     """An `N` by `M` matrix of zeros, with ones on the diagonal that is `k` above the main one."""
     rows, columns = attributes.integers("the shape", (N, N if M is None else M), lowest=0)
     dtype, context = dtype_of(dtype), context_of(device)
@@ -158,7 +158,7 @@ def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = None, *, device: Any = N
 
 
 @declare(lambda: [call(3), call(2, bool)], face=NP)
-def identity(n: Any, dtype: Any = None, *, device: Any = None) -> Plan:
+def identity(n: Sizes, dtype: Any = None, *, device: Any = None) -> Plan:
     """The identity matrix of size `n`."""
     return plan_of(eye, n, dtype=dtype, device=device)
 

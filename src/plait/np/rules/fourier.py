@@ -1,5 +1,6 @@
 """The Fourier transform along one axis, of which the functions of `np.fft` are made."""
 
+import operator
 import re
 from collections.abc import Iterator
 from functools import cache
@@ -18,7 +19,8 @@ from plait.ops.core.declaration import declare
 from plait.ops.core.dtypes import COMPLEX, complex64, complex128, float64, int8, part_dtype
 from plait.ops.core.plans import Plan
 from plait.ops.core.samples import Call, Data, call
-from plait.ops.core.specs import Output, Spec, merge_around_axis, replace_at
+from plait.ops.core.sizes import computed
+from plait.ops.core.specs import Output, Sizes, Spec, merge_around_axis, replace_at
 from plait.ops.core.steps import Steps
 
 OPPOSITE_NORM = {"backward": "forward", "ortho": "ortho", "forward": "backward"}
@@ -47,7 +49,7 @@ def _samples() -> Iterator[Call]:
 
 @declare(_samples, face=NP, spellings="", epsilons=16, cancels=True)
 def fourier_transform(
-    a: Spec, kind: Any, n: Any = None, axis: Any = -1, norm: Any = "backward"
+    a: Spec, kind: Any, n: Sizes = None, axis: Any = -1, norm: Any = "backward"
 ) -> Plan:
     """NumPy's `fft`, `ifft`, `rfft` or `irfft`, as `kind` says."""
     kind = attributes.choice("kind", kind, _KINDS)
@@ -84,7 +86,9 @@ def fourier_transform(
             steps.clear(out)
             return
         is_scaled = norm == ("backward" if kind.startswith("i") else "forward")
-        scale = 1 / np.sqrt(real.type(n)) if norm == "ortho" else 1 / n if is_scaled else 1
+        scale = computed(operator.truediv, 1, n) if is_scaled else 1
+        if norm == "ortho":
+            scale = 1 / np.sqrt(real.type(int(n)))
         lines = steps.contiguous(a).reshape(*merge_around_axis(a.shape, axis))
         results = out.reshape(*merge_around_axis(shape, axis))
         steps.fourier(kind, n, lines, steps.constant(scale, real), results)

@@ -17,7 +17,7 @@ from plait.ops.core.declaration import Operator, declare
 from plait.ops.core.dtypes import bool_, compute_dtype, float16, float32, int8, int64, part_dtype
 from plait.ops.core.plans import Composition, RuleResult
 from plait.ops.core.samples import Call, Data, call
-from plait.ops.core.specs import Operand, Spec
+from plait.ops.core.specs import Operand, Sizes, Spec
 from plait.ops.library.elementwise.functions import EPSILONS
 from plait.ops.library.shape import slicing
 
@@ -33,7 +33,7 @@ def _linspace_samples() -> Iterator[Call]:
 def linspace(
     start: Operand,
     stop: Operand,
-    num: Any = 50,
+    num: Sizes = 50,
     endpoint: Any = True,
     retstep: Any = False,
     dtype: Any = None,
@@ -75,7 +75,7 @@ def linspace(
 def logspace(
     start: Operand,
     stop: Operand,
-    num: Any = 50,
+    num: Sizes = 50,
     endpoint: Any = True,
     base: Operand = 10.0,
     dtype: Any = None,
@@ -120,7 +120,9 @@ def meshgrid(*xi: Spec, copy: Any = True, sparse: Any = False, indexing: Any = "
 
 
 @declare(lambda: [call(3), call(2, 4, 1, bool), call(4, 2, -1, int8), call(0)], face=NP)
-def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = None, *, device: Any = None) -> Composition:
+def tri(
+    N: Sizes, M: Sizes = None, k: Sizes = 0, dtype: Any = None, *, device: Any = None
+) -> Composition:
     """An `N` by `M` matrix with ones up to the diagonal that is `k` above the main one."""
     k, dtype = attributes.integer("k", k), dtype_of(dtype)
 
@@ -132,7 +134,7 @@ def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = None, *, device: Any = N
 
 
 def _declare_triangle(name: str, zeroed: str) -> Operator:
-    def rule(m: Spec, k: Any = 0) -> Composition:
+    def rule(m: Spec, k: Sizes = 0) -> Composition:
         if m.ndim == 0:
             raise ArgumentError("an array with no axes has no triangle")
         last_lower = attributes.integer("k", k) - (zeroed == "below")

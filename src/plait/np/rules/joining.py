@@ -14,7 +14,7 @@ from plait.ops.core.declaration import declare, plan_of
 from plait.ops.core.dtypes import int8
 from plait.ops.core.plans import Composition, Plan
 from plait.ops.core.samples import Call, Data, call
-from plait.ops.core.specs import OptionalTarget, Shape, Spec, broadcast_shapes
+from plait.ops.core.specs import OptionalTarget, Shape, Sizes, Spec, broadcast_shapes
 from plait.ops.library.shape import joining
 
 _VECTOR, _MATRIX = Data((3,)), Data((2, 3))
@@ -118,25 +118,25 @@ def _split_samples() -> Iterator[Call]:
 
 
 @declare(lambda: [*_split_samples(), call(Data((2, 7)), 3, -1)], face=NP)
-def array_split(ary: Spec, indices_or_sections: Any, axis: Any = 0) -> Composition:
+def array_split(ary: Spec, indices_or_sections: Sizes, axis: Any = 0) -> Composition:
     """Views of the parts between some positions, or of a number of nearly equal parts."""
     return _split(ary, indices_or_sections, axis, must_be_equal=False)
 
 
 @declare(lambda: [*_split_samples(), call(_MATRIX, 3, -1)], face=NP)
-def split(ary: Spec, indices_or_sections: Any, axis: Any = 0) -> Composition:
+def split(ary: Spec, indices_or_sections: Sizes, axis: Any = 0) -> Composition:
     """Views of the parts between some positions, or of a number of equal parts."""
     return _split(ary, indices_or_sections, axis, must_be_equal=True)
 
 
 @declare(lambda: [*_split_samples(), call(_VECTOR, 3)], face=NP)
-def hsplit(ary: Spec, indices_or_sections: Any) -> Composition:
+def hsplit(ary: Spec, indices_or_sections: Sizes) -> Composition:
     """`split` along the second axis, or for a vector the first."""
     return _split(ary, indices_or_sections, int(ary.ndim > 1), must_be_equal=True)
 
 
 @declare(_split_samples, face=NP)
-def vsplit(ary: Spec, indices_or_sections: Any) -> Composition:
+def vsplit(ary: Spec, indices_or_sections: Sizes) -> Composition:
     """`split` along the first axis."""
     return _split(ary, indices_or_sections, 0, must_be_equal=True)
 
@@ -156,7 +156,7 @@ def _roll_samples() -> Iterator[Call]:
 
 
 @declare(_roll_samples, face=NP)
-def roll(a: Spec, shift: Any, axis: Any = None) -> Composition:
+def roll(a: Spec, shift: Sizes, axis: Any = None) -> Composition:
     """A copy with the elements shifted by `shift` along each `axis`, or in the flat array.
 
     Those that go past the end come back at the start.

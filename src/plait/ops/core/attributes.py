@@ -16,7 +16,7 @@ from plait.engine._context import Context, current_context
 from plait.engine._errors import ArgumentError, ArgumentTypeError, AxisError, RangeError
 from plait.ops.core.dtypes import ALL_DTYPES, DTYPES, DType, dtype_names, float32
 from plait.ops.core.plans import Scalar
-from plait.ops.core.sizes import Size
+from plait.ops.core.sizes import as_integer
 from plait.ops.core.specs import Number, Shape, Spec
 
 _CANONICAL = {dtype: dtype for dtype in ALL_DTYPES}
@@ -75,7 +75,7 @@ def integer(name: str, value: object, lowest: int | None = None) -> int:
         value = literal(value)
         if not isinstance(value, numbers.Integral):
             raise wrong_type(name, "an integer", value)
-        value = int(value)
+        value = as_integer(value)
     if lowest is not None and value < lowest:
         raise ArgumentError(f"{name} must be at least {lowest}, not {value}")
     return value
@@ -86,9 +86,7 @@ def integers(name: str, value: object, lowest: int | None = None) -> Shape:
     given = items(value)
     if not all(type(item) is int or isinstance(item, numbers.Integral) for item in given):
         raise wrong_type(name, "an integer or a tuple of integers", value)
-    result: tuple[Any, ...] = tuple(
-        [item if isinstance(item, Size) else int(item) for item in given]
-    )
+    result = tuple(map(as_integer, given))
     if lowest is not None and any(item < lowest for item in result):
         raise ArgumentError(f"{name} cannot hold a number below {lowest}, got {result}")
     return result
@@ -105,9 +103,10 @@ def real(name: str, value: object) -> float:
         raise wrong_type(name, "a number", value)
     if not isinstance(value, numbers.Integral):
         return float(value)
-    if abs(int(value)) > sys.float_info.max:
+    whole = as_integer(value)
+    if not -(2**63) <= whole <= 2**63 - 1 and abs(whole) > sys.float_info.max:
         raise RangeError(f"{name} is outside the range of float64")
-    return int(value)
+    return whole
 
 
 def flag(name: str, value: object) -> bool:

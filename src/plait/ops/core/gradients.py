@@ -128,7 +128,7 @@ class Derivative(NamedTuple):
     """The positions of the array arguments that have no Vjp and are not written."""
     targets: tuple[int, ...]
     """The positions of the arrays that are written: first the results, then any state."""
-    results: tuple[Spec, ...]
+    result_count: int
     constants: tuple[object, ...]
     is_view: bool
     """Whether the result is a view of the argument."""
@@ -169,7 +169,7 @@ def make_derivative(
         vjps,
         tuple(at for at in range(arrays) if at not in covered),
         written,
-        tuple(results),
+        len(results),
         tuple(constants),
         is_view=not targets and position(results[0]) < arrays,
         is_scatter=any(isinstance(each, InPlaceGradient) for each in gradients),

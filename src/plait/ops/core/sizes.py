@@ -6,16 +6,16 @@ instruction to the trace. A comparison adds a guard that it comes out the same w
 guards, the rule would take the same path, and the instructions give the numbers in its plan.
 """
 
-import numbers
 import operator
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn, TypeVar, cast
 
 from plait import _core
 from plait.engine._errors import PlaitError
 
 Opcode = _core.Opcode
+T = TypeVar("T")
 
 _ARITHMETIC = {
     Opcode.add: operator.add,
@@ -49,9 +49,15 @@ class Trace:
     def inputs(self, values: Sequence[int]) -> list["Size"]:
         return [Size(self, self._template.add_input(), value) for value in values]
 
-    def is_remembered(self) -> bool:
-        """Whether anything still holds one of its Sizes."""
-        return any(size() is not None for size in self.sizes)
+    def finish(self) -> bool:
+        """Returns whether all its Sizes are gone. Any that is left can no longer be used."""
+        del self._template
+        self._emitted.clear()
+        return all(size() is None for size in self.sizes)
+
+    def compute(self, call: "Deferred") -> int:
+        """Returns the register of the call's result."""
+        return self._template.add_computation(call)
 
     def emit(self, opcode: Opcode, a: "Size | int", b: "Size | int") -> int:
         """Returns the register of the result."""
@@ -64,12 +70,54 @@ class Trace:
         if isinstance(number, Size):
             return number.register
         if number not in self._constants:
-            self._constants[number] = self._template.add_constant(number)
+            self._constants[number] = self._template.add_constant(int(number))
         return self._constants[number]
 
 
+class Deferred:
+    """A call of a native function, which a template makes for each new size.
+
+    Its arguments may hold Sizes, Specs and the results of other Deferreds.
+    """
+
+    __slots__ = ("args", "function", "value")
+
+    value: Any
+    """Its result for the traced sizes, if it comes from `computed`."""
+
+    def __init__(self, function: Callable[..., Any], *args: Any) -> None:
+        self.function = function
+        self.args = [list(each) if type(each) is list else each for each in args]
+
+    def _refuse(self, *_: object) -> NoReturn:
+        raise TypeError("a rule cannot look at a deferred result")
+
+    __bool__ = __eq__ = __repr__ = _refuse
+
+
+def computed(function: Callable[..., T], *args: Any) -> T:
+    """`function(*args)`, where the result depends on nothing else, without pinning any Size.
+
+    In a trace, an integer result is a Size, and any other is a Deferred.
+    """
+    if Size not in map(type, args):
+        return function(*args)
+    call: Any = Deferred(function, *args)
+    call.value = function(*map(_value, args))
+    if type(call.value) is int:
+        trace = next(each.trace for each in args if type(each) is Size)
+        call = Size(trace, trace.compute(call), call.value)
+    return cast(T, call)
+
+
+def as_integer(number: Any) -> int:
+    """`int(number)`, but a Size is not pinned."""
+    return cast(int, number) if type(number) is Size else int(number)
+
+
 def _is_traced(number: object) -> bool:
-    return type(number) is Size or (type(number) is int and -(2**63) <= number < 2**63)
+    kind = type(number)
+    return kind is Size or (kind in (int, bool) and -(2**63) <= cast(int, number) < 2**63)
 
 
 def _value(number: "Size | int") -> int:
@@ -96,9 +144,9 @@ def _arithmetic(opcode: Opcode, neutral: int) -> Callable[[Any, Any], Any]:
     def method(a: Any, b: Any) -> Any:
         if not (_is_traced(a) and _is_traced(b)):
             return _pinning(function)(a, b)
-        if commutes and type(a) is int:
+        if commutes and type(a) is not Size:
             a, b = b, a
-        if type(b) is int and b == neutral:
+        if type(b) is not Size and b == neutral:
             return a
         trace, value = _trace_of(a, b), function(_value(a), _value(b))
         return Size(trace, trace.emit(opcode, a, b), value)
@@ -156,6 +204,17 @@ class Size:
     # A cache that took it as a key would give this trace's Sizes to other calls.
     __hash__ = None  # type: ignore[assignment]
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type[int]:  # type: ignore[override]
+        """So that `isinstance` sends a rule down the same path as an integer does."""
+        return int
+
+    def bit_length(self) -> int:
+        return computed(int.bit_length, self)
+
+    def __rlshift__(self, other: int) -> Any:
+        return computed(operator.lshift, other, self)
+
     def __neg__(self) -> Any:
         return 0 - self
 
@@ -170,6 +229,3 @@ class Size:
         return self.value
 
     __repr__, __format__ = _pinning(repr), _pinning(format)
-
-
-numbers.Integral.register(Size)

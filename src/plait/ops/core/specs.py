@@ -127,9 +127,26 @@ class Spec:
 
     def along(self, axis: int, positions: range) -> "Spec":
         """A view of those positions of an axis, which must all be in range."""
-        count, stride = len(positions), self.strides[axis]
-        strides = replace_at(self.strides, axis, stride * positions.step if count > 1 else stride)
-        offset = positions.start * stride if count else 0
+        return self._stepped(axis, positions.start, len(positions), positions.step)
+
+    def sliced(self, axis: int, part: slice) -> "Spec":
+        """As `along(axis, range(size)[part])`, by arithmetic that a template can follow."""
+        size, step = self.shape[axis], part.step or 1
+        first, last = (0, size) if step > 0 else (size - 1, -1)
+
+        def position(bound: int | None, default: int) -> int:
+            if bound is None:
+                return default
+            low, high = (first, last) if step > 0 else (last, first)
+            return min(max(bound + size if bound < 0 else bound, low), high)
+
+        start, stop = position(part.start, first), position(part.stop, last)
+        return self._stepped(axis, start, max(-((start - stop) // step), 0), step)
+
+    def _stepped(self, axis: int, start: int, count: int, step: int) -> "Spec":
+        stride = self.strides[axis]
+        strides = replace_at(self.strides, axis, stride * step if count > 1 else stride)
+        offset = start * stride if count else 0
         return self.view(replace_at(self.shape, axis, count), strides, offset)
 
     def flip(self, axes: Iterable[int]) -> "Spec":
@@ -171,6 +188,9 @@ OptionalOperand = Annotated[Spec | Number | None, _core.Role.operand]
 OptionalNumber = Annotated[Number | None, _core.Role.operand]
 Target = Annotated[Spec, _core.Role.target]
 OptionalTarget = Annotated[Spec | None, _core.Role.target]
+# An attribute whose integers change from call to call as sizes do, so that a template takes them as
+# inputs. A parameter named `shape` or `size` is one without saying so.
+Sizes = Annotated[Any, _core.Role.shape]
 
 
 class Output(NamedTuple):

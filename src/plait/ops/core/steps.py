@@ -3,10 +3,11 @@
 A step is emitted once, when a plan is made, and runs each time that the plan is launched.
 """
 
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 from plait import _core
 from plait.engine._context import Context
@@ -14,7 +15,7 @@ from plait.engine._errors import RangeError
 from plait.ops.core.complex_numbers import check_keeps_imaginary, parts_of
 from plait.ops.core.dtypes import DType, bool_, compute_dtype, float64, int64, uint8, widest_integer
 from plait.ops.core.plans import Scalar, Writes
-from plait.ops.core.sizes import Size
+from plait.ops.core.sizes import Deferred, Size
 from plait.ops.core.specs import (
     DISJOINT,
     IDENTICAL,
@@ -63,6 +64,9 @@ class ScalarArguments:
 
     def __init__(self, plan: _core.Plan, context: Context) -> None:
         self.context = context
+        self.is_traced = isinstance(plan, _core.Template)
+        self.make: Callable[..., Any] = Deferred if self.is_traced else operator.call
+        """`make(function, *args)` calls a native function. In a trace, the template will."""
         self._plan = plan
         self._count = 0
 
@@ -148,6 +152,8 @@ class Steps(ABC):
                 yield tile
 
     def constant(self, value: Any, dtype: DType) -> Spec:
+        if type(value) is Deferred:
+            return self._cells.spec(Scalar(cast(float, value), dtype))
         # Unlike a value, its text tells 0 from -0 and matches NaN.
         key = value.register if isinstance(value, Size) else repr(value), dtype
         if key not in self._constants:

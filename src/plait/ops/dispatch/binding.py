@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any, NoReturn
+from typing import Annotated, Any, NoReturn
 
 from plait import _core
 from plait.engine._errors import ArgumentError, ArgumentTypeError, PlaitError, RangeError
@@ -14,8 +14,10 @@ from plait.ops.core.dtypes import DType
 from plait.ops.core.sizes import Size, Trace
 from plait.ops.core.specs import Number, Spec, Target
 from plait.ops.dispatch.compiler import compile_plan
+from plait.ops.dispatch.recipes import recipe_for
 
 Parameter = inspect.Parameter
+_Label = Annotated[Any, _core.Role.label]  # Gluon's cells give each time step a name of its own
 Planner = Callable[..., _core.Plan | Callable[..., Any]]
 
 
@@ -111,12 +113,12 @@ class _Planner:
         )
         self.adds_out = self.operator.takes_out and "out" not in own
         named = [p for p in self._parameters() if p.kind != p.VAR_POSITIONAL]
-        takes_sizes = "shape" in own and own["shape"].kind == Parameter.VAR_POSITIONAL
+        variadic = [_role_of(p) for p in own.values() if p.kind == p.VAR_POSITIONAL]
         self.keywords = frozenset(p.name for p in self._parameters())
         return (
             {p.name: _role_of(p) for p in named},
             sum(p.kind <= p.POSITIONAL_OR_KEYWORD for p in named),
-            _core.Role.shape if takes_sizes else _core.Role.attribute,
+            _core.Role.shape if _core.Role.shape in variadic else _core.Role.attribute,
         )
 
     def make_signature(self) -> inspect.Signature:
@@ -125,7 +127,7 @@ class _Planner:
     def _parameters(self) -> list[Parameter]:
         own = inspect.signature(self.operator.rule).parameters
         out = Parameter("out", Parameter.KEYWORD_ONLY, default=None, annotation=Target)
-        label = Parameter("name", Parameter.KEYWORD_ONLY, default=None)
+        label = Parameter("name", Parameter.KEYWORD_ONLY, default=None, annotation=_Label)
         return [*own.values(), *[out] * (self.operator.takes_out and "out" not in own), label]
 
     def __call__(
@@ -185,6 +187,7 @@ _core.lend(
     Number=Number,
     Size=Size,
     Trace=Trace,
+    recipe_for=recipe_for,
     refuse_number=_refuse_number,
     warn_of_lost_fraction=warn_of_lost_fraction,
     refuse_by_guard=_refuse_by_guard,

@@ -7,7 +7,7 @@ from plait import _core
 from plait.engine._context import Context
 from plait.engine._errors import ArgumentError, ArgumentTypeError
 from plait.engine.gpu.device import open_device
-from plait.ops.backends.cpu.steps import CpuSteps, TracedSteps
+from plait.ops.backends.cpu.steps import CpuSteps
 from plait.ops.backends.debug import checked_on_host
 from plait.ops.core.attributes import array
 from plait.ops.core.declaration import Operator
@@ -121,7 +121,7 @@ def _compile_task(
         program = planning.plan_program(operator, plan, scalars, inputs, outputs, bool(written))
         native.set_gpu_program(operator.name, program, slots)
         return
-    steps = TracedSteps(scalars) if isinstance(native, _core.Template) else CpuSteps(scalars)
+    steps = CpuSteps(scalars)
     if _core.checks() != _core.Checks.none:
         native.reference = checked_on_host(operator, plan, CpuSteps(scalars), inputs, outputs)
     elif plan.kernel is None:

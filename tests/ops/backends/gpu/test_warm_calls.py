@@ -101,3 +101,14 @@ def test_the_benchmarks_run_on_it(cache):
             host_cost.measure(driver)
     """
     assert "In 30 adds: 30 launches" in run(script, cache)
+
+
+def test_templates_make_the_commands_of_the_rules(cache, rng):
+    script = f"""
+        from ops.backends.gpu import traced_commands
+
+        traced_commands.main({rng.integers(2**32)})
+    """
+    lines = run(script, cache).splitlines()
+    assert len(lines) == 12
+    assert [line for line in lines if not line.endswith("True")] == []

@@ -22,6 +22,7 @@ from plait.ops.core.dtypes import (
     part_dtype,
     uint8,
 )
+from plait.ops.core.sizes import computed
 from plait.ops.core.specs import Spec
 from plait.ops.core.steps import REDUCTIONS, ScalarArguments, Steps, reduction_dtype
 
@@ -238,9 +239,10 @@ class CpuSteps(Steps):
         (outer, length, inner), k = data.shape, values.shape[1]
 
         def rank(data: Spec, labels: Spec | None, values: Spec, positions: Spec | None) -> None:
-            self._emit(
-                _core.topk_step, data, labels, values, positions, k, ascending, self._workspace
-            )
+            sizes = *data.shape, values.shape[1] // k, k, positions is not None
+            needed = computed(_core.topk_workspace_bytes, data.dtype, *sizes)
+            workspace = self.scratch((needed,), uint8)
+            self._emit(_core.topk_step, data, labels, values, positions, k, ascending, workspace)
 
         labels = None
         segments = min(length // max(TOPK_MIN_SEGMENT, 64 * k), TOPK_PIECES // (outer * inner))
@@ -287,7 +289,7 @@ class CpuSteps(Steps):
         self._emit(_core.fourier_step, loop, data.transpose(*axes), scale, out.transpose(*axes))
 
     def _emit(self, make: MakeSteps, *args: Any) -> None:
-        made = make(*args)
+        made = self._cells.make(make, *args)
         self.emitted += made if isinstance(made, list) else [made]
 
     def _lapack(self, make: MakeSteps, *args: Any) -> None:
@@ -305,16 +307,6 @@ class CpuSteps(Steps):
 
     def _map(self, loop: _core.Loop, inputs: tuple[Spec, ...], out: Spec) -> None:
         self._emit(_core.map_step, loop, *[i.broadcast_to(out.shape) for i in inputs], out)
-
-    def _workspace(self, *sizes: int) -> Spec:
-        return self.scratch((math.prod(sizes),), uint8)
-
-
-class TracedSteps(CpuSteps):
-    """Emits the calls that would make the steps, which a template then makes for each new size."""
-
-    def _emit(self, make: MakeSteps, *args: Any) -> None:
-        self.emitted.append((make, args))
 
 
 _cast_loop = cache(_core.cast_loop)

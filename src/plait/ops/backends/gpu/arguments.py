@@ -1,12 +1,12 @@
 """Kernel arguments, laid out as the structs `Input`, `Divisor` and `Geometry` in `launch.cuh`."""
 
-import struct
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from plait import _core
-from plait.ops.backends.gpu.commands import Address, Argument, Value
+from plait.ops.backends.gpu.commands import Address, Argument, Value, words
 from plait.ops.core.dtypes import DType, int32, int64
+from plait.ops.core.sizes import computed
 from plait.ops.core.specs import Shape, Spec
 
 RANKS = (1, 4, 8, 64)
@@ -41,28 +41,29 @@ def geometry(*specs: Spec) -> Geometry:
 def geometry_of(axes: Axes, index: DType) -> Geometry:
     rank = next(rank for rank in RANKS if rank >= len(axes))
     count, total = len(axes[0][1]), 1
-    words: list[int] = []
+    fields: list[bytes] = []
     rewind: Sequence[int] = (0,) * count
     for size, strides in reversed(axes):
-        words += [stride - back for stride, back in zip(strides, rewind, strict=True)]
-        words += _reciprocal(size, index)
+        steps = [stride - back for stride, back in zip(strides, rewind, strict=True)]
+        fields += [words(*steps, dtype=index), divisor(size, index)]
         rewind = [size * stride for stride in strides]
         total *= size
     unused = bytes((rank - len(axes)) * (count + 2) * index.itemsize)
-    packed = _packed([total, len(axes), *words], index) + unused
-    return Geometry(f"Geometry<{count}, {rank}, {index.name}>", [packed])
+    argument = [words(total, len(axes), dtype=index), *fields, unused]
+    return Geometry(f"Geometry<{count}, {rank}, {index.name}>", argument)
 
 
 def divisor(value: int, index: DType) -> bytes:
     """A `Divisor<int32>` or a `Divisor<int64>`."""
-    return _packed(_reciprocal(value, index), index)
+    return computed(_core.gpu.pack_divisor, index.itemsize, value)
 
 
 def index_dtype(*specs: Spec) -> DType:
     """int32 if it can hold every array's element count and byte offsets, and otherwise int64."""
     for spec in specs:
-        start, end = spec.span
-        if spec.size > MAX_INT32_ITEMS or end - start > 2**31:
+        axes = zip(spec.shape, spec.strides, strict=True)  # `span` would pin their Sizes
+        span = spec.dtype.itemsize + sum((size - 1) * abs(stride) for size, stride in axes)
+        if spec.size > MAX_INT32_ITEMS or (spec.size and span > 2**31):
             return int64
     return int32
 
@@ -70,17 +71,3 @@ def index_dtype(*specs: Spec) -> DType:
 def merged_axes(*specs: Spec) -> Axes:
     """The fewest axes that keep the row-major order, since each costs a division per element."""
     return _core.merged_axes(*specs) or [(1, (0,) * len(specs))]
-
-
-def _reciprocal(value: int, index: DType) -> tuple[int, int]:
-    """The multiplier, without its leading 1, and the shift that divide by `value`."""
-    bits, shift = 8 * index.itemsize, (value - 1).bit_length()
-    assert value > 0
-    assert shift < bits
-    return (((1 << shift) - value) << bits) // value + 1, shift
-
-
-def _packed(words: Sequence[int], index: DType) -> bytes:
-    """Each word is reduced modulo the width of the index."""
-    code, mask = ("I", 2**32 - 1) if index == int32 else ("Q", 2**64 - 1)
-    return struct.pack(f"<{len(words)}{code}", *[word & mask for word in words])

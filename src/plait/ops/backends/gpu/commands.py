@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from plait import _core
-from plait.ops.core.dtypes import DType
+from plait.ops.core.dtypes import DType, int64
+from plait.ops.core.sizes import computed
 from plait.ops.core.specs import Spec
 from plait.ops.core.steps import ScalarArguments, Steps
 
@@ -43,7 +44,8 @@ class Value(NamedTuple):
 
 
 Argument = Sequence[bytes | Address | Value]
-"""The fields of one kernel parameter, with no padding between them."""
+"""The fields of one kernel parameter, with no padding between them. In a trace, bytes that depend
+on sizes are a Deferred, so they come from `words` or `divisor` and are never joined."""
 
 
 class KernelLaunch(NamedTuple):
@@ -123,10 +125,15 @@ def blocks_for(items: int, per_block: int = MAX_THREADS) -> int:
     return min(-(-items // per_block), MAX_BLOCKS)
 
 
+def words(*numbers: int, dtype: DType = int64) -> bytes:
+    """The integers as fields of that width. Each is reduced modulo the width."""
+    return computed(_core.gpu.pack_words, dtype.itemsize, *numbers)
+
+
 def _fields(argument: Argument | Spec | int) -> Argument:
     if isinstance(argument, Spec):
         assert argument.slot != _core.SCALAR_SLOT, "a scalar has no address on the device"
         return [Address(argument)]
     if isinstance(argument, int):
-        return [argument.to_bytes(8, "little", signed=True)]
+        return [words(argument)]
     return argument

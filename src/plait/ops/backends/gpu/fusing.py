@@ -29,7 +29,7 @@ from plait.ops.backends.gpu.expressions import (
     Store,
 )
 from plait.ops.backends.gpu.loading import MAX_PARAMETER_BYTES, parameter_bytes
-from plait.ops.backends.gpu.programs import ProgramBuilder
+from plait.ops.backends.gpu.programs import ProgramBuilder, is_host_kernel
 from plait.ops.backends.gpu.steps import GpuSteps
 from plait.ops.core.dtypes import DType
 from plait.ops.core.specs import Shape, Spec
@@ -61,14 +61,14 @@ class Line(NamedTuple):
 
 def describe(builder: ProgramBuilder, device: Device) -> None:
     """Lets the program be fused, if all its steps are element-wise. Call it before the flush."""
-    program = builder.program
     steps: Any = builder.steps[0]
     if device.simulated:
-        if all(isinstance(step, _core.Step) for step in steps.emitted):
-            _core.gpu.describe_steps(program, device.native, steps.emitted)
+        if all(map(is_host_kernel, steps.emitted)):
+            builder.apply(_core.gpu.describe_steps, device.native, steps.emitted)
     elif len(steps.calls) == len(steps.emitted):
         calls = [(_number_of(device, signature), operands) for signature, operands in steps.calls]
-        if _core.gpu.describe_steps(program, device.native, calls):
+        # A trace may serve larger sizes, which are worth fusing.
+        if builder.apply(_core.gpu.describe_steps, device.native, calls) is not False:
             _start_planner()
 
 
@@ -126,7 +126,8 @@ def _plan(key: list[int]) -> _core.gpu.Program | None:
         if parameter_bytes(launch) > MAX_PARAMETER_BYTES:
             return None
     builder.flush(0)
-    return builder.finish(0)
+    program: _core.gpu.Program = builder.finish(0)
+    return program
 
 
 def _read_key(key: list[int]) -> tuple[Device, Shape, list[Line]]:

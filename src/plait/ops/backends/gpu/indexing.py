@@ -1,6 +1,5 @@
 """Gather and scatter. `kernels/indexing.cu` and `scattering.cu` explain the kernels."""
 
-import struct
 from typing import NamedTuple
 
 from plait.ops.backends.gpu.arguments import (
@@ -22,6 +21,7 @@ from plait.ops.backends.gpu.commands import (
     IndexCheck,
     Memset,
     blocks_for,
+    words,
 )
 from plait.ops.backends.gpu.sources import kernel, type_name, word_name
 from plait.ops.backends.gpu.tiling import BUSY_BLOCKS, ceil_div
@@ -47,7 +47,7 @@ class Lookup(NamedTuple):
 
     @property
     def fields(self) -> Argument:
-        numbers = struct.pack("<3q", self.lowest, self.check.size, self.stride)
+        numbers = words(self.lowest, self.check.size, self.stride)
         return [*input_of(self.indices), numbers, Address(self.check.report)]
 
 
@@ -172,7 +172,7 @@ class IndexingSteps(CommandSteps):
         indices = lookups[0].indices
         layout = geometry(*map(_squeezed, (indices, *gathered)))
         table = [
-            struct.pack("<2q", len(lookups), adds),
+            words(len(lookups), adds),
             *(field for lookup in lookups for field in lookup.fields),
             bytes(LOOKUP_BYTES * (MAX_LOOKUPS - len(lookups))),
         ]
@@ -199,12 +199,12 @@ class IndexingSteps(CommandSteps):
         writers, slots = out.size, SLOTS_PER_WRITER * out.size
 
         # One allocation, so that one memset clears it all.
-        words = self.scratch((1 + slots + ceil_div(writers, int64.itemsize),), int64)
-        is_refused, table = words.narrow(0, 0, 1), words.narrow(0, 1, slots)
-        flags = words.row(1 + slots)
+        cleared = self.scratch((1 + slots + ceil_div(writers, int64.itemsize),), int64)
+        is_refused, table = cleared.narrow(0, 0, 1), cleared.narrow(0, 1, slots)
+        flags = cleared.row(1 + slots)
         is_overwritten = Spec((writers,), (1,), uint8, flags.context, flags.slot, flags.offset)
 
-        self.emitted.append(Memset(words, 0))
+        self.emitted.append(Memset(cleared, 0))
         layout = geometry(offsets, out)
         arguments = layout.argument, input_of(offsets), table, slots, is_overwritten, is_refused
         self._launch_over(writers, f"scattering::find_overwritten<{layout.type_name}>", *arguments)

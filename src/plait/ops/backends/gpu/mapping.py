@@ -1,7 +1,6 @@
 """Element-wise steps. All of them launch the kernel `elementwise::map`, except tiled copies."""
 
 import math
-import struct
 from collections.abc import Sequence
 from functools import cache
 
@@ -15,6 +14,7 @@ from plait.ops.backends.gpu.commands import (
     Memset,
     Value,
     blocks_for,
+    words,
 )
 from plait.ops.backends.gpu.expressions import (
     PACK_BYTES,
@@ -136,7 +136,7 @@ class MappingSteps(CommandSteps):
         operands: list[bytes | Address | Value] = []
         for operand, stride in zip([*arrays, *parameters], strides, strict=True):
             misalignment = stride * width - 1 if is_packable and stride else 0
-            operands += [*input_of(operand), struct.pack("<Q", misalignment)]
+            operands += [*input_of(operand), words(misalignment)]
         name = f"elementwise::map<{expression.struct}, {geometry.type_name}>"
         self.launch(
             CudaKernel(expression.source, name),
@@ -160,7 +160,7 @@ class MappingSteps(CommandSteps):
             blocks_for(math.prod(size for size, _ in tiled), 1),
             MAX_THREADS,
             tiles.argument,
-            *([struct.pack("<3q", size, *strides)] for size, strides in (axes[rows], axes[-1])),
+            *([words(size, *strides)] for size, strides in (axes[rows], axes[-1])),
             *(source, out),
         )
 

@@ -31,7 +31,7 @@ def plan_program(
     inputs: list[Spec],
     outputs: list[Spec],
     in_place: bool,
-) -> _core.gpu.Program:
+) -> Any:
     device = open_device(outputs[0].context)
     origin = open_device(inputs[0].context) if plan.crosses_devices else device
     if device is None or origin is not device:

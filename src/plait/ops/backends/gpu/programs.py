@@ -1,5 +1,6 @@
 """Builds the staged program of one plan, from the steps emitted for its GPUs and the host."""
 
+import operator
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from itertools import groupby
@@ -16,8 +17,11 @@ from plait.ops.backends.gpu.commands import IndexCheck, LibraryCall
 from plait.ops.backends.gpu.loading import load_command
 from plait.ops.backends.gpu.steps import FaultCheck, GpuSteps, SimulatedSteps
 from plait.ops.core.references import HostArray, read_scalars
+from plait.ops.core.sizes import Deferred
 from plait.ops.core.specs import Spec
 from plait.ops.core.steps import ScalarArguments, Steps
+
+Program = _core.gpu.Program
 
 HOST = _core.gpu.ON_HOST
 """The host as a location. Any other location is the index of one of the program's GPUs."""
@@ -33,9 +37,17 @@ class ProgramBuilder:
         self.host_steps = CpuSteps(cells)
         self.steps = [(SimulatedSteps if d.simulated else GpuSteps)(cells) for d, _ in locations]
         self._locations = locations
-        self.program = _core.gpu.Program()
+        self._cells = cells
+        self._program = cells.make(Program)
+        self._changes: list[object] = []
+        self._is_speculative = False
         self._is_first = True
         """Whether nothing has written on a GPU yet. A simulated one then poisons new memory."""
+
+    def apply(self, function: Callable[..., object], *args: object) -> object:
+        """Calls `function(program, *args)`. In a trace, it returns a Deferred."""
+        self._changes.append(self._cells.make(function, self._program, *args))
+        return self._changes[-1]
 
     def flush(self, location: int, *, speculative: bool = False) -> None:
         """Adds stages for the steps emitted at a GPU location since the last flush.
@@ -45,7 +57,7 @@ class ProgramBuilder:
         """
         emitted: list[Any] = self.steps[location].emitted
         calls = [at for at, command in enumerate(emitted) if isinstance(command, LibraryCall)]
-        self.program.is_speculative = speculative and not calls
+        self._is_speculative = speculative and not calls
         start = 0
         for at in calls:
             self._enqueue_with_checks(location, emitted[start:at])
@@ -63,7 +75,7 @@ class ProgramBuilder:
         if location != HOST:
             self.flush(location)
         elif self.host_steps.emitted:
-            self.program.run_on_host(self.host_steps.emitted, size > LARGE_HOST_WORK)
+            self.apply(Program.run_on_host, self.host_steps.emitted, size > LARGE_HOST_WORK)
             self.host_steps.emitted = []
 
     def call_on_host(
@@ -74,52 +86,54 @@ class ProgramBuilder:
         def call(slots: list[int], scalars: bytes, _: None) -> None:
             function([array_at(*_layout(a, slots), None) for a in arrays], scalars)
 
-        self.program.call_python(HOST, call)
+        self.apply(Program.call_python, HOST, call)
 
     def copy(self, from_location: int, source: Spec, to_location: int, out: Spec) -> None:
         """Both arrays are contiguous, and have the same size."""
         self._is_first &= to_location == HOST
         if out.size:
-            self.program.copy(from_location, source, to_location, out, out.bytes)
+            self.apply(Program.copy, from_location, source, to_location, out, out.bytes)
 
     def synchronize(self) -> None:
-        self.program.synchronize()
+        self.apply(Program.synchronize)
 
-    def finish(self, new_bytes: int) -> _core.gpu.Program:
-        program = self.program
+    def finish(self, new_bytes: int) -> Any:
+        """The Program, or in a trace a Deferred that makes it."""
         for (device, stream), steps in zip(self._locations, self.steps, strict=True):
-            program.add_location(device.native, stream, steps.scratch_bytes)
-        program.host_scratch_bytes = self.host_steps.scratch_bytes
+            self.apply(Program.add_location, device.native, stream, steps.scratch_bytes)
         scratch = sum(steps.scratch_bytes for steps in (*self.steps, self.host_steps))
-        program.bytes_allocated = min(new_bytes + scratch, 2**62)
-        return program
+        self.apply(setattr, "is_speculative", self._is_speculative)
+        self.apply(setattr, "host_scratch_bytes", self.host_steps.scratch_bytes)
+        self.apply(setattr, "bytes_allocated", min(new_bytes + scratch, 2**62))
+        return self._cells.make(operator.getitem, (self._program, *self._changes), 0)
 
     def _enqueue_with_checks(self, location: int, commands: list[Any]) -> None:
         checks = [at for at, r in enumerate(commands) if isinstance(r, IndexCheck | FaultCheck)]
-        if checks and not self.program.is_speculative:
+        if checks and not self._is_speculative:
             self._enqueue(location, commands[: checks[-1] + 1])
             self.synchronize()
             commands = commands[checks[-1] + 1 :]
         self._enqueue(location, commands)
 
     def _enqueue(self, location: int, commands: list[Any]) -> None:
-        device, native = self._locations[location][0], []
+        device, native, make = self._locations[location][0], [], self._cells.make
         for check in commands:
             if isinstance(check, IndexCheck):
-                self.program.add_check(_core.gpu.index_check(check.report.offset, *check[1:]))
+                made = make(_core.gpu.index_check, check.report.offset, *check[1:])
+                self.apply(Program.add_check, made)
             elif isinstance(check, FaultCheck):
-                self.program.add_check(_core.gpu.fault_check())
+                self.apply(Program.add_check, make(_core.gpu.fault_check))
         work = [r for r in commands if not isinstance(r, IndexCheck | FaultCheck)]
         if device.simulated and self._is_first and not work:
-            native.append(_core.gpu.simulated_kernels([], True))
-        for are_host_kernels, run in groupby(work, lambda r: isinstance(r, _core.Step)):
+            native.append(make(_core.gpu.simulated_kernels, [], True))
+        for are_host_kernels, run in groupby(work, is_host_kernel):
             if are_host_kernels:
-                native.append(_core.gpu.simulated_kernels(list(run), self._is_first))
+                native.append(make(_core.gpu.simulated_kernels, list(run), self._is_first))
                 self._is_first = False
             else:
-                native += [load_command(command, device) for command in run]
+                native += [load_command(command, device, make) for command in run]
         self._is_first = False
-        self.program.enqueue(location, native)
+        self.apply(Program.enqueue, location, native)
 
     def _call_library(self, location: int, command: LibraryCall) -> None:
         device = self._locations[location][0]
@@ -144,7 +158,11 @@ class ProgramBuilder:
 
         if command.blocks or device.simulated:  # so that the call blocks its thread only briefly
             self.synchronize()
-        self.program.call_python(location, call)
+        self.apply(Program.call_python, location, call)
+
+
+def is_host_kernel(emitted: object) -> bool:
+    return isinstance(emitted, _core.Step | Deferred)
 
 
 def _layout(spec: Spec, slots: list[int]) -> tuple[int, tuple[int, ...], tuple[int, ...], Any]:

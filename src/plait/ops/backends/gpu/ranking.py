@@ -1,9 +1,15 @@
 """Top-k and sorting. `kernels/ranking.cu` explains the kernels."""
 
-import struct
 from typing import NamedTuple
 
-from plait.ops.backends.gpu.commands import MAX_THREADS, Address, Argument, CommandSteps, blocks_for
+from plait.ops.backends.gpu.commands import (
+    MAX_THREADS,
+    Address,
+    Argument,
+    CommandSteps,
+    blocks_for,
+    words,
+)
 from plait.ops.backends.gpu.sources import kernel, type_name
 from plait.ops.backends.gpu.tiling import BUSY_BLOCKS, WARP, ceil_div, next_power_of_two
 from plait.ops.core.dtypes import float32, int32, int64, uint32
@@ -38,7 +44,7 @@ class Rows(NamedTuple):
     def argument(self) -> Argument:
         positions = Address(self.positions) if self.positions else bytes(8)
         kind = POSITION_TYPES.index(self.positions.dtype) if self.positions else 0
-        sizes = struct.pack("<4q", kind, self.lines, *self.values.shape[1:])
+        sizes = words(kind, self.lines, *self.values.shape[1:])
         return [Address(self.values), positions, sizes]
 
 

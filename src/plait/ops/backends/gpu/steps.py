@@ -24,10 +24,11 @@ class ProductSteps(CommandSteps):
         return dtype
 
     def matmul(self, a: Spec, b: Spec, out: Spec) -> None:
-        batch = out.shape[0]
-        for start in range(0, batch, MAX_MATRICES):
+        start, batch = 0, out.shape[0]
+        while start < batch:
             count = min(MAX_MATRICES, batch - start)
             self.emitted.append(Gemm(*(each.narrow(0, start, count) for each in (a, b, out))))
+            start += count
 
 
 class GpuSteps(

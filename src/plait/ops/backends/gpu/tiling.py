@@ -3,11 +3,10 @@
 The choice depends on the shape alone, never on the card, so all cards give the same bits.
 """
 
-import struct
 from typing import NamedTuple
 
 from plait.ops.backends.gpu.arguments import divisor
-from plait.ops.backends.gpu.commands import MAX_THREADS, Argument, blocks_for
+from plait.ops.backends.gpu.commands import MAX_THREADS, Argument, blocks_for, words
 from plait.ops.core.dtypes import int32, int64
 from plait.ops.core.specs import Shape
 
@@ -43,12 +42,12 @@ def tiling_of(shape: Shape) -> Tiling:
 
     tiles = groups * segments
     fields = [
-        struct.pack("<10q", *shape, depth, span, width, segments, strips, tiles, team),
+        words(*shape, depth, span, width, segments, strips, tiles, team),
         *(divisor(each, int64) for each in (segments, strips)),
         *(divisor(each, int32) for each in (team, width)),
     ]
     threads = ceil_div(depth * team * width, WARP) * WARP
-    return Tiling(blocks_for(tiles, 1), threads, segments, groups, [b"".join(fields)])
+    return Tiling(blocks_for(tiles, 1), threads, segments, groups, fields)
 
 
 def _team_and_width(length: int, inner: int) -> tuple[int, int]:

@@ -25,7 +25,8 @@ enum class Tag : uint64_t {
   text,
   identity,
   sequence,
-  keyword
+  keyword,
+  label
 };
 
 uint64_t tagged(Tag tag, uint64_t detail = 0) { return static_cast<uint64_t>(tag) | detail << 8; }
@@ -97,6 +98,9 @@ void compare_with_many(std::span<Array* const> arrays, std::span<const uint32_t>
 
 // Rules branch on sizes of 0 and 1 at every turn, so those are part of a family's key.
 bool is_symbolic(int64_t size) { return size > 1; }
+
+// So are the codes of `reshape`, from -1 to -4. A shift or a bound may be further below zero.
+bool is_symbolic_argument(int64_t integer) { return is_symbolic(integer) || integer < -4; }
 
 bool is_integer(PyObject* value) {
   return PyLong_CheckExact(value) || PyArray_IsScalar(value, Integer);
@@ -194,7 +198,7 @@ void Arguments::add_attribute(PyObject* value, Role role, int depth) {
       PyErr_Clear();
       is_cacheable = false;
     }
-    if (sizes_ && role == Role::shape && is_symbolic(integer)) {
+    if (sizes_ && role == Role::shape && is_symbolic_argument(integer)) {
       sizes_->push_back(integer);
       return key.push_back(tagged(Tag::size));
     }
@@ -203,6 +207,8 @@ void Arguments::add_attribute(PyObject* value, Role role, int depth) {
   } else if (is_sequence(value) && depth < kDeepest) {
     key.push_back(tagged(Tag::sequence, items(value).size()));
     for (PyObject* item : items(value)) add(item, role, depth + 1);
+  } else if (role == Role::label && PyUnicode_Check(value)) {
+    key.push_back(tagged(Tag::label));
   } else if (PyUnicode_CheckExact(value) && PyUnicode_IS_COMPACT_ASCII(value)) {
     const auto length = static_cast<size_t>(PyUnicode_GET_LENGTH(value));
     key.push_back(tagged(Tag::text, length));
@@ -242,7 +248,7 @@ struct Arguments::Describer {
   nb::object describe(PyObject* value, Role role, int depth) {
     if (const Array* array = Array::from(value)) return describe(*array->layout);
     if (symbols && role == Role::shape && is_integer(value) &&
-        is_symbolic(PyLong_AsLongLong(value))) {
+        is_symbolic_argument(PyLong_AsLongLong(value))) {
       return symbols[next_symbol++];
     }
     if (!is_sequence(value) || depth == kDeepest) return nb::borrow(value);

@@ -14,6 +14,7 @@ enum class Role : uint8_t {
   operand,    // a number here is read at run time, and only its type shapes the plan
   target,     // an array here is written
   shape,      // an attribute whose integers are sizes
+  label,      // text here means nothing to the plan
 };
 
 struct alignas(16) Signature {

@@ -1,5 +1,7 @@
 #include "ops/dispatch/native/capture.h"
 
+#include "engine/native/calls.h"
+#include "engine/native/float_mode.h"
 #include "ops/dispatch/native/numbers.h"
 
 namespace plait {
@@ -45,32 +47,35 @@ class Capture::Recorder {
     Recorder* const outer;
   };
 
-  Recorder(const Arguments& arguments, const Modes& modes) : modes_(modes) {
-    for (Array* array : arguments.arrays) {
+  explicit Recorder(const Inputs& inputs) {
+    capture_.modes_ = inputs.modes;
+    for (Array* array : inputs.arrays) {
       if (const auto twin = find(&array->ob_base))
         capture_.twins_.emplace_back(*twin, arrays_.size());
       capture_.classes_.push_back(nb::borrow(nb::handle(&array->ob_base).type()));
+      capture_.layouts_.emplace_back(array->layout);
       add_array(&array->ob_base);
     }
-    for (PyObject* number : arguments.numbers) capture_.numbers_.push_back(nb::borrow(number));
+    for (PyObject* number : inputs.numbers) capture_.numbers_.push_back(nb::borrow(number));
   }
 
   nb::object call(nb::handle function, const RawCall& raw, const Modes& modes) {
     const Scope inside(nullptr);
-    is_sound_ &= modes == modes_ && !is_interrupted() && capture_.calls_.size() < kMostCalls;
-    Call call{nb::borrow(function), nb::borrow(raw.keywords), raw.positional};
+    is_sound_ &=
+        modes == capture_.modes_ && !is_interrupted() && capture_.calls_.size() < kMostCalls;
+    Call call{nb::borrow(function), nb::borrow(raw.keywords), &body_of(function), raw.positional};
     for (size_t i = 0; i < raw.size(); ++i) {
       call.args.push_back(describe(raw.args[i], capture_.calls_.size()));
     }
     const bool was_sound = std::exchange(is_sound_, false);  // in case the call raises
-    nb::object result = body_of(function).call(raw, modes);
+    nb::object result = call.body->call(raw, modes);
     is_sound_ = was_sound;
     call.result = describe(result, std::nullopt);
     if (is_sound_) capture_.calls_.push_back(std::move(call));
     return result;
   }
 
-  std::shared_ptr<const Capture> finish(nb::handle result) {
+  std::unique_ptr<const Capture> finish(nb::handle result) {
     capture_.result_ = describe(result, kKept);
     if (!is_sound_) return nullptr;
     capture_.array_count_ = arrays_.size();
@@ -78,7 +83,7 @@ class Capture::Recorder {
       const size_t last_use = arrays_[i].last_use;
       if (last_use < capture_.calls_.size()) capture_.calls_[last_use].last_uses.push_back(i);
     }
-    return std::make_shared<const Capture>(std::move(capture_));
+    return std::make_unique<const Capture>(std::move(capture_));
   }
 
  private:
@@ -123,23 +128,24 @@ class Capture::Recorder {
     if (is_list || PyTuple_CheckExact(object.ptr())) {
       Value sequence{is_list ? Value::Kind::list : Value::Kind::tuple};
       for (nb::handle item : nb::tuple(object)) sequence.items.push_back(describe(item, user));
-      return sequence;
+      const auto is_constant = [](const Value& item) { return item.kind == Value::Kind::constant; };
+      if (is_list || !std::ranges::all_of(sequence.items, is_constant)) return sequence;
+      return {Value::Kind::constant, nb::borrow(object)};
     }
     is_sound_ &= is_immutable(object.ptr());
     return {Value::Kind::constant, nb::borrow(object)};
   }
 
   Capture capture_;
-  Modes modes_;
   PyFrameObject* const base_ = PyEval_GetFrame();
   std::vector<Known> arrays_;
   size_t values_ = 0;
   bool is_sound_ = true;
 };
 
-nb::object Capture::record(const std::function<nb::object()>& run, const Arguments& arguments,
-                           const Modes& modes, std::shared_ptr<const Capture>& capture) {
-  Recorder recorder(arguments, modes);
+nb::object Capture::record(const std::function<nb::object()>& run, const Inputs& inputs,
+                           std::unique_ptr<const Capture>& capture) {
+  Recorder recorder(inputs);
   nb::object result;
   {
     const Recorder::Scope recording(&recorder);
@@ -154,16 +160,18 @@ nb::object Capture::intercept(nb::handle function, const RawCall& call, const Mo
   return recorder ? recorder->call(function, call, modes) : body_of(function).call(call, modes);
 }
 
-bool Capture::fits(const Arguments& arguments) const {
-  const auto is_class_of = [](nb::handle type, const Array* array) {
-    return type.is(reinterpret_cast<PyObject*>(array->ob_base.ob_type));
-  };
+bool Capture::fits(const Inputs& inputs) const {
+  if (inputs.arrays.size() != classes_.size() || !(inputs.modes == modes_)) return false;
+  for (size_t i = 0; i < classes_.size(); ++i) {
+    const Array& array = *inputs.arrays[i];
+    const auto* type = reinterpret_cast<PyObject*>(array.ob_base.ob_type);
+    if (classes_[i].ptr() != type || &*layouts_[i] != array.layout) return false;
+  }
   const auto are_one = [&](const auto& twins) {
-    return arguments.arrays[twins.first] == arguments.arrays[twins.second];
+    return inputs.arrays[twins.first] == inputs.arrays[twins.second];
   };
-  return std::ranges::equal(classes_, arguments.arrays, is_class_of) &&
-         std::ranges::all_of(twins_, are_one) &&
-         std::ranges::equal(numbers_, arguments.numbers, is_same_number);
+  return std::ranges::all_of(twins_, are_one) &&
+         std::ranges::equal(numbers_, inputs.numbers, is_same_number);
 }
 
 nb::object Capture::build(const Value& value, const std::vector<nb::object>& arrays) {
@@ -181,18 +189,27 @@ void Capture::take_apart(nb::handle result, const Value& value, std::vector<nb::
   }
 }
 
-nb::object Capture::replay(const Arguments& arguments, const Modes& modes) const {
-  std::vector<nb::object> arrays(array_count_), args;
-  for (size_t i = 0; i < arguments.arrays.size(); ++i) {
-    arrays[i] = nb::borrow(&arguments.arrays[i]->ob_base);
+nb::object Capture::replay(const Inputs& inputs) const {
+  if (calls_.empty() && result_.kind == Value::Kind::array) {
+    return nb::borrow(&inputs.arrays[result_.array]->ob_base);
+  }
+  const DefaultFloatMode float_mode;
+  if (!calls_.empty()) begin_call(this_thread, name_of(calls_[0].function));
+  std::vector<nb::object> arrays(array_count_), sequences;
+  for (size_t i = 0; i < inputs.arrays.size(); ++i) {
+    arrays[i] = nb::borrow(&inputs.arrays[i]->ob_base);
   }
   for (const Call& call : calls_) {
-    SmallVector<PyObject*, 8> pointers;
-    for (const Value& arg : call.args)
-      pointers.push_back(args.emplace_back(build(arg, arrays)).ptr());
-    const RawCall raw{pointers.data(), call.positional, call.keywords.ptr()};
-    take_apart(body_of(call.function).call(raw, modes), call.result, arrays);
-    args.clear();
+    SmallVector<PyObject*, 8> args;
+    for (const Value& arg : call.args) {
+      args.push_back(arg.kind == Value::Kind::constant ? arg.constant.ptr()
+                     : arg.kind == Value::Kind::array
+                         ? arrays[arg.array].ptr()
+                         : sequences.emplace_back(build(arg, arrays)).ptr());
+    }
+    const RawCall raw{args.data(), call.positional, call.keywords.ptr()};
+    take_apart(call.body->call(raw, inputs.modes), call.result, arrays);
+    sequences.clear();
     for (const size_t dropped : call.last_uses) arrays[dropped].reset();
   }
   return build(result_, arrays);

@@ -101,6 +101,10 @@ const Callable& body_of(nb::handle function) {
   return *reinterpret_cast<Function*>(function.ptr())->body;
 }
 
+nb::handle name_of(nb::handle function) {
+  return reinterpret_cast<Function*>(function.ptr())->name;
+}
+
 void bind_functions(nb::module_& module) {
   nb::object type = checked(PyType_FromSpec(&spec));
   module.attr("Function") = type;

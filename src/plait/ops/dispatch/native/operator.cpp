@@ -15,16 +15,16 @@ namespace {
 constexpr int64_t kBytesPerKeyWord = 64;
 
 // A family's templates are in the cache, under its key followed by their number.
-constexpr uint64_t kMostTemplates = 8;
-constexpr size_t kMostSizes = 128;
+constexpr uint64_t kMostTemplates = 16;
+constexpr size_t kMostSizes = 2048;
 
 PlanCache& plans = *new PlanCache;
 int64_t plans_made = 0, plans_resized = 0;
 uint64_t first_traced = 8;
-auto& rule_runs = *new std::unordered_map<uint64_t, uint64_t>;  // by the hash of a family's key
+auto& rule_runs = *new std::unordered_map<uint64_t, uint64_t>;  // by the hash of a template's key
 
 // A trace costs several runs of the rule, and may serve no later call. So it follows the
-// `first_traced`th run for a family, and then each doubling of that count.
+// `first_traced`th run for a family since its last template, and then each doubling of that count.
 bool is_worth_tracing(const Key& family) {
   if (rule_runs.size() > PlanCache::kSets * PlanCache::kWays) rule_runs.clear();
   const uint64_t runs = ++rule_runs[hash_words(family)];
@@ -38,10 +38,8 @@ bool was_seen_lately(const Key& key) {
   return std::exchange(hashes[hash % hashes.size()], hash) == hash;
 }
 
-// A derivative, a reference and a GPU's commands keep sizes where a template cannot replace them.
-bool may_use_templates(const Modes& modes) {
-  return !modes.recording && checks_of(modes) == Checks::none;
-}
+// Debug mode compares the rule's own kernel with its reference.
+bool may_use_templates(const Modes& modes) { return checks_of(modes) == Checks::none; }
 
 class Operator final : public Callable {
  public:
@@ -121,7 +119,7 @@ class Operator final : public Callable {
 
     if (arguments.is_cacheable) {
       remember(arguments, plan_object, plan.footprint());
-      if (may_use_templates(modes) && !plan.on_gpu && plan.reference.is_none()) trace(raw, modes);
+      if (may_use_templates(modes)) trace(raw, arguments, modes);
     }
     return run(plan, arguments, modes);
   }
@@ -138,32 +136,35 @@ class Operator final : public Callable {
     return vectorcall(planner_, args.data(), raw.positional + 2, raw.keywords);
   }
 
-  void trace(const RawCall& raw, const Modes& modes) const {
+  void trace(const RawCall& raw, const Arguments& arguments, const Modes& modes) const {
     Sizes sizes;
     Arguments family(*signature_, raw, modes, &sizes);
-    if (sizes.size() == 0 || sizes.size() > kMostSizes || !is_worth_tracing(family.key)) return;
+    if (sizes.size() == 0 || sizes.size() > kMostSizes) return;
+    family.key.push_back(0);
+    uint64_t& number = *(family.key.end() - 1);
+    while (plans.find(family.key)) ++number;
+    if (number == kMostTemplates || !is_worth_tracing(family.key)) return;
 
     const nb::object traced = nb::cast(Template{}), trace = plait::call(python.Trace, traced);
     nb::list values;
     for (const int64_t size : sizes) values.append(size);
-    try {
-      const nb::object symbols = plait::call(trace.attr("inputs"), values);
-      if (!run_planner(traced, raw, family, symbols).is(traced)) return;
-    } catch (const nb::python_error& error) {
-      if (error.matches(trace.attr("needs_real_integers"))) return;
-      throw;
-    }
-    // A composition is Python code, which serves other sizes only if it has kept none of these.
     Template& result = nb::cast<Template&>(traced);
-    if (result.composition.is_valid() && plait::call(trace.attr("is_remembered")).is(Py_True)) {
-      return result.composition
-          .reset();  // its Sizes refer to the template, unseen by the collector
+    bool is_planned = false;
+    try {
+      is_planned =
+          run_planner(traced, raw, arguments, plait::call(trace.attr("inputs"), values)).is(traced);
+      if (is_planned) result.write_recipes();
+    } catch (const nb::python_error& error) {
+      is_planned = false;
+      if (!error.matches(trace.attr("needs_real_integers"))) {
+        plait::call(trace.attr("finish"));
+        throw;
+      }
     }
+    // A Size that is still alive may be in a place where no recipe replaces it.
+    if (!plait::call(trace.attr("finish")).is(Py_True) || !is_planned) return;
 
-    family.key.push_back(0);
-    uint64_t& number = *(family.key.end() - 1);
-    while (plans.find(family.key)) ++number;
-    if (number < kMostTemplates) remember(family, traced, result.footprint());
+    if (!plans.find(family.key)) remember(family, traced, result.footprint());
   }
 
   void remember(const Arguments& arguments, nb::handle plan_object, int64_t bytes) const {
@@ -198,7 +199,8 @@ void bind_operators(nb::module_& module) {
       .value("attribute", Role::attribute)
       .value("operand", Role::operand)
       .value("target", Role::target)
-      .value("shape", Role::shape);
+      .value("shape", Role::shape)
+      .value("label", Role::label);
   module.def("make_operator", make_operator);
   module.attr("PLAN_CACHE_CAPACITY") = PlanCache::kSets * PlanCache::kWays;
   module.def("forget_plans", [] {

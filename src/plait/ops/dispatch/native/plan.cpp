@@ -22,7 +22,7 @@ constexpr int64_t kLaunchBytes = 4096;
 
 // Estimates of what a plan takes: in all, for each array that it names, and for each step.
 constexpr int64_t kPlanBytes = 1024, kBytesPerArray = 512, kBytesPerStep = 1024;
-constexpr int64_t kCaptureBytes = 16 << 10;
+constexpr int64_t kCompositionBytes = 16 << 10, kDerivativeBytes = 2 << 10;  // with captures
 
 // A queued task keeps its program alive after the cache has dropped it. That matters only for a
 // long program, since a short one is nearly always shared with many other tasks.
@@ -54,22 +54,6 @@ bool holds(const Plan::Guard& guard, const Scalars& scalars) {
   return guard.strict ? lower < upper : lower <= upper;
 }
 
-void set_gpu_program(Plan& plan, const std::string& name, const gpu::StagedProgram& program,
-                     size_t slots) {
-  plan.on_gpu = true;
-  plan.set_name(name);
-  plan.set_program(std::make_shared<gpu::StagedProgram>(program), slots);
-}
-
-void set_steps(Plan& plan, const std::string& name, nb::list steps, size_t slots,
-               int64_t scratch_bytes) {
-  auto program = std::make_shared<Program>();
-  program->scratch_bytes = scratch_bytes;
-  add_steps(*program, steps);
-  plan.set_name(name);
-  plan.set_cpu_program(std::move(program), slots);
-}
-
 // The results are new arrays unless they are targets. Each list is of Specs.
 void set_uses(Plan& plan, nb::list reads, nb::list results, bool are_targets, nb::handle updates) {
   const auto index_of = [](nb::handle spec) { return Place(spec).slot - kFirstArraySlot; };
@@ -82,17 +66,6 @@ void set_uses(Plan& plan, nb::list reads, nb::list results, bool are_targets, nb
 }
 
 }  // namespace
-
-void add_steps(Program& program, nb::handle steps) {
-  if (PyList_Check(steps.ptr())) {
-    for (nb::handle step : steps) add_steps(program, step);
-    return;
-  }
-  const auto& kernel = nb::cast<const Step&>(steps).kernel;
-  if (kernel->chunks == 0) return;
-  program.steps.push_back(kernel);
-  program.cost += kernel->cost;
-}
 
 void Plan::add_new_array(const LayoutRef& layout) {
   new_arrays.push_back(layout);
@@ -129,9 +102,27 @@ void Plan::set_program(std::shared_ptr<Program> given, size_t slots) {
   program = std::move(given);
 }
 
-void Plan::set_cpu_program(std::shared_ptr<Program> given, size_t slots) {
-  classify_for_fusion(*given);
-  set_program(std::move(given), slots);
+void Plan::set_cpu_program(nb::handle steps, size_t slots, int64_t scratch_bytes) {
+  auto made = std::make_shared<Program>();
+  made->scratch_bytes = scratch_bytes;
+  for (nb::handle step : nb::borrow<nb::list>(steps)) {
+    const auto& kernel = nb::cast<const Step&>(step).kernel;
+    if (kernel->chunks == 0) continue;
+    made->steps.push_back(kernel);
+    made->cost += kernel->cost;
+  }
+  classify_for_fusion(*made);
+  set_program(std::move(made), slots);
+}
+
+void Plan::set_gpu_program(nb::handle given, size_t slots) {
+  on_gpu = true;
+  set_program(std::make_shared<gpu::StagedProgram>(nb::cast<const gpu::StagedProgram&>(given)),
+              slots);
+}
+
+void Plan::expect_temporaries(double bytes) {
+  bytes_to_allocate += capped(static_cast<int64_t>(std::min<double>(bytes, kLargestBlock)));
 }
 
 int64_t Plan::footprint() const {
@@ -139,7 +130,8 @@ int64_t Plan::footprint() const {
   // A GPU program does not list its commands here, but has about one for each array.
   const auto steps = on_gpu ? arrays : program ? std::ssize(program->steps) : 0;
   return kPlanBytes + arrays * kBytesPerArray + steps * kBytesPerStep +
-         std::ssize(cells) * int64_t{sizeof(Cell)} + (composition.is_valid() ? kCaptureBytes : 0);
+         std::ssize(cells) * int64_t{sizeof(Cell)} + (composition ? kCompositionBytes : 0) +
+         (derivative ? kDerivativeBytes : 0);
 }
 
 void Plan::pack_scalars(const Arguments& arguments, Scalars& scalars) const {
@@ -241,7 +233,11 @@ void bind_plans(nb::module_& module) {
 
   nb::class_<Plan>(module, "Plan")
       .def(nb::init<>())
-      .def("set_program", set_steps)
+      .def("set_program",
+           [](Plan& plan, const std::string& name, nb::list steps, size_t slots, int64_t scratch) {
+             plan.set_name(name);
+             plan.set_cpu_program(steps, slots, scratch);
+           })
       .def("add_cell", &Plan::add_cell)
       .def("set_uses", set_uses)
       .def("add_new_array",
@@ -257,13 +253,13 @@ void bind_plans(nb::module_& module) {
              const LayoutRef view = Layout::of(spec);
              plan.add_view(slot, view, view->size ? Place(spec).offset : 0);
            })
-      .def("expect_temporaries",
-           [](Plan& plan, double bytes) {
-             plan.bytes_to_allocate +=
-                 capped(static_cast<int64_t>(std::min<double>(bytes, kLargestBlock)));
-           })
+      .def("expect_temporaries", &Plan::expect_temporaries)
       .def("draw_on", [](Plan& plan, Device& device) { plan.draws_on = &device; })
-      .def("set_gpu_program", set_gpu_program)
+      .def("set_gpu_program",
+           [](Plan& plan, const std::string& name, nb::handle program, size_t slots) {
+             plan.set_name(name);
+             plan.set_gpu_program(program, slots);
+           })
       .def_rw("derivative", &Plan::derivative)
       .def_rw("composition", &Plan::composition)
       .def_rw("reference", &Plan::reference);

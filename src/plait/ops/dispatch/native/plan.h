@@ -10,7 +10,7 @@
 
 namespace plait {
 
-class Capture;
+class Captures;
 
 // Arrays are numbered as slots are: first the call's own, then the new ones.
 struct Plan {
@@ -48,9 +48,10 @@ struct Plan {
   void add_view(size_t slot, const LayoutRef& layout, int64_t offset);
   void add_cell(int number, nb::handle dtype, nb::handle constant);
   void set_name(const std::string& name);
-  // These two need the name.
-  void set_program(std::shared_ptr<Program> program, size_t slots);
-  void set_cpu_program(std::shared_ptr<Program> program, size_t slots);
+  void expect_temporaries(double bytes);
+  // These two need the name. They take a list of Steps, or a gpu::StagedProgram.
+  void set_cpu_program(nb::handle steps, size_t slots, int64_t scratch_bytes);
+  void set_gpu_program(nb::handle program, size_t slots);
 
   // An estimate of the memory that it keeps alive, here and in Python.
   int64_t footprint() const;
@@ -69,10 +70,12 @@ struct Plan {
   const char* writer = "";  // the operator's name, which unlike the program's lasts for ever
   nb::object derivative;    // for autograd; null if it is not recorded
   nb::object composition;   // if not null, a function that makes other calls in place of all this
-  mutable std::shared_ptr<const Capture> capture;  // of those calls
-  mutable uint64_t runs = 0;                       // of that function
+  // Of that function, or of each gradient. A plan that is used only once has none.
+  mutable std::shared_ptr<Captures[]> captures;
+  mutable bool has_run = false;
 
  private:
+  void set_program(std::shared_ptr<Program> program, size_t slots);
   Lane lane() const {
     return on_gpu ? Lane::gpu : reference.is_none() ? Lane::kernel : Lane::reference;
   }
@@ -80,9 +83,6 @@ struct Plan {
   void enqueue(std::span<Array* const> arrays, const Accesses& accesses, const Scalars& scalars,
                bool is_recorded_write) const;
 };
-
-// `steps` is a Step or a list of them.
-void add_steps(Program& program, nb::handle steps);
 
 void bind_plans(nb::module_& module);
 

@@ -40,21 +40,21 @@ nb::object launch_recorded(const Plan& plan, const Arguments& arguments, nb::han
   PyObject* const only = result.ptr();
   const size_t count = plan.results.size();
   const std::span results(count == 1 ? &only : PySequence_Fast_ITEMS(only), count);
-  record_call({plan.derivative, arguments.arrays, versions, arguments.numbers, results});
+  auto* const captures = std::exchange(plan.has_run, true) ? &plan.captures : nullptr;
+  record_call({plan.derivative, arguments.arrays, versions, arguments.numbers, results, captures});
   return result;
 }
 
 nb::object run_composition(const Plan& plan, const Arguments& arguments, const Modes& modes) {
-  if (const auto capture = plan.capture; capture && capture->fits(arguments)) {
-    return capture->replay(arguments, modes);
-  }
   const auto run = [&] {
     return call(plan.composition, tuple_of(arguments.arrays), tuple_of(arguments.numbers));
   };
   // What a recorded write must copy first depends on which arguments share a storage.
-  const bool may_capture = ++plan.runs == 2 && !(modes.recording && arguments.has_targets()) &&
-                           arguments.arrays.size() <= Capture::kMostArguments;
-  return may_capture ? Capture::record(run, arguments, modes, plan.capture) : run();
+  if (!std::exchange(plan.has_run, true) || (modes.recording && arguments.has_targets())) {
+    return run();
+  }
+  if (!plan.captures) plan.captures.reset(new Captures[1]);
+  return plan.captures[0].replay_or({arguments.arrays, arguments.numbers, modes}, run);
 }
 
 }  // namespace plait

@@ -17,6 +17,8 @@ struct RecordedCall {
   // The arrays' versions before the call, so that a write from another thread since is detected.
   std::span<const uint64_t> versions;
   std::span<PyObject* const> numbers, results;
+  // Where the plan keeps the captures of its gradients, or null if they are not worth making.
+  std::shared_ptr<Captures[]>* captures = nullptr;
 };
 
 // Gives the results their origins. Autograd, which is a layer above, sets it.

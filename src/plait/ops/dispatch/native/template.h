@@ -4,8 +4,8 @@
 // alone decides what is an error.
 #pragma once
 
-#include "ops/backends/cpu/native/operand.h"
 #include "ops/dispatch/native/plan.h"
+#include "ops/dispatch/native/recipe.h"
 
 namespace plait {
 
@@ -17,13 +17,17 @@ enum class Opcode : uint8_t {
   equal,
   unequal,
   less,
-  at_most
+  at_most,
+  compute  // `a` is the position of a recipe that makes an integer
 };
 
 // As a Plan, it has the parts that are the same for all sizes. Guarded by the GIL.
 class Template : public Plan {
  public:
   using Register = uint32_t;
+
+  // Replaces each Python object that holds a Size with a Recipe. It follows the rule's run.
+  void write_recipes();
 
   // Nothing if a guard fails.
   std::optional<Plan> instantiate(std::span<const int64_t> sizes) const;
@@ -33,52 +37,35 @@ class Template : public Plan {
   // The inputs come first.
   Register add_register(int64_t value);
   Register add_instruction(Opcode opcode, Register a, Register b);
+  Register add_computation(nb::handle deferred);
 
-  // As Plan's, but any number may be a Size.
+  // As Plan's, but any number may be a Size, and a step or a GPU's program is a Deferred.
   void trace_new_array(nb::handle spec);
   void trace_view(size_t slot, nb::handle spec);
   void trace_cell(int number, nb::handle dtype, nb::handle constant);
+  void trace_temporaries(nb::handle bytes);
   void trace_program(std::string name, nb::list steps, size_t slots, nb::handle scratch_bytes);
+  void trace_gpu_program(std::string name, nb::object program, size_t slots);
 
  private:
-  using Registers = SmallVector<Register, 6>;
-
   struct Instruction {
     Opcode opcode;
     Register a, b, result;
   };
 
-  struct TracedSpec {
-    Registers shape, strides;
-    Register offset;
-    size_t slot;
-    nb::object dtype, context;
-  };
-
-  // A call of the function that makes a step. Its NativeSpecs are rewritten for each use.
-  struct TracedStep {
-    nb::object function;
-    std::vector<nb::object> args;
-    std::vector<std::pair<NativeSpec*, TracedSpec>> specs;
-    std::vector<std::pair<size_t, Register>> numbers;  // by position in `args`
-  };
-
-  Register register_of(nb::handle number);
-  TracedSpec trace_spec(nb::handle spec);
-
   bool evaluate(std::span<const int64_t> sizes) const;
-  Dims values_of(const Registers& registers) const;
-  LayoutRef layout_of(const TracedSpec& spec) const;
-  nb::object make_steps(const TracedStep& step) const;
+  bool execute(const Instruction& instruction) const;
+  void add_program(Plan& plan) const;
 
   mutable std::vector<int64_t> registers_;
   mutable bool is_in_use_ = false;
   std::vector<Instruction> instructions_;
+  std::vector<nb::object> computations_;
   std::vector<TracedSpec> new_arrays_;
   std::optional<TracedSpec> view_;
-  std::vector<std::pair<size_t, Register>> constants_;  // by position in `cells`
-  std::vector<TracedStep> steps_;
-  std::optional<Register> scratch_bytes_;  // if there is a program
+  std::vector<std::pair<size_t, nb::object>> constants_;  // recipes, by position in `cells`
+  nb::object program_;  // null if there is none. On the CPU it makes a list of steps.
+  Term scratch_bytes_{}, temporary_bytes_{};
   size_t slots_ = 0;
 };
 

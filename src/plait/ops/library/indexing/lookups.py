@@ -10,7 +10,7 @@ from plait.ops.core.declaration import declare, plan_of
 from plait.ops.core.dtypes import DTYPES, NUMERIC, float16, float64, int32, int64
 from plait.ops.core.plans import Plan
 from plait.ops.core.samples import Call, Data, Indices, call, small_arrays
-from plait.ops.core.specs import Operand, Output, Spec, remove_at, replace_at
+from plait.ops.core.specs import Operand, Output, Sizes, Spec, remove_at, replace_at
 from plait.ops.core.steps import Steps
 from plait.ops.library.indexing.points import UNCHECKED_MODES, Points, along_axis, gather_plan
 
@@ -114,7 +114,7 @@ def _one_hot_samples() -> Iterator[Call]:
 
 @declare(_one_hot_samples, methods="one_hot")
 def one_hot(
-    indices: Spec, depth: Any, on_value: Operand = 1, off_value: Operand = 0, dtype: Any = None
+    indices: Spec, depth: Sizes, on_value: Operand = 1, off_value: Operand = 0, dtype: Any = None
 ) -> Plan:
     """A new last axis of size `depth`, with `on_value` at each index and `off_value` elsewhere.
 

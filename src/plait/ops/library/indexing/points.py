@@ -13,7 +13,7 @@ from plait.ops.core.dtypes import DTYPES, accumulation_dtype, convert, float64, 
 from plait.ops.core.gradients import Gradient, InPlaceGradient, SparseGradient, identity_gradient
 from plait.ops.core.plans import Plan, Writes
 from plait.ops.core.samples import Call, Data, Indices, call
-from plait.ops.core.specs import Output, Shape, Spec, Target, replace_at
+from plait.ops.core.specs import Output, Shape, Sizes, Spec, Target, replace_at
 from plait.ops.core.steps import Steps
 
 # A reference raises for a bad index, so it needs the values on the host. A GPU runs the kernel.
@@ -178,7 +178,7 @@ def _cases() -> Iterator[tuple[tuple[Any, ...], Points]]:
 
 
 @declare(lambda: (call(Data(p.shape), at, tuple(p)) for at, p in _cases()), spellings="")
-def read_points(data: Spec, indices: Sequence[Spec], points: tuple[Any, ...]) -> Plan:
+def read_points(data: Spec, indices: Sequence[Spec], points: Sizes) -> Plan:
     """The elements of `data` at `Points`, which are given as a plain tuple."""
     return gather_plan(data, indices, Points(*points))
 
@@ -195,9 +195,7 @@ def _add_points_samples() -> Iterator[Call]:
 
 
 @declare(_add_points_samples, spellings="", takes_out=False)
-def add_points(
-    target: Target, values: Spec, indices: Sequence[Spec], points: tuple[Any, ...]
-) -> Plan:
+def add_points(target: Target, values: Spec, indices: Sequence[Spec], points: Sizes) -> Plan:
     """Adds `values` to `target` at `Points`, in place. It is the gradient of every lookup.
 
     Repeats add up in row-major order, with the same bits on every device, and float16 in float32.

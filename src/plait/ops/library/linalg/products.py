@@ -100,7 +100,7 @@ def matmul_plan(
         [a.data, b.data, *scales, *biases],
         [Output(shape, dtype)],
         reference,
-        kernel if dtype.kind == "f" and max(m, n, k) <= LONGEST_BLAS_SIDE else None,
+        kernel if dtype.kind == "f" and all(s <= LONGEST_BLAS_SIDE for s in (m, n, k)) else None,
         gradients=[
             Gradient(a.data, lhs_gradient, b.data, *numbers),
             Gradient(b.data, rhs_gradient, a.data, *numbers),

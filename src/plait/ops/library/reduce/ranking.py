@@ -16,7 +16,7 @@ from plait.ops.core.dtypes import DTYPES, NUMERIC, float32, int32, int64
 from plait.ops.core.gradients import Gradient
 from plait.ops.core.plans import Plan
 from plait.ops.core.samples import Call, Data, arrays, call
-from plait.ops.core.specs import Output, Spec, replace_at
+from plait.ops.core.specs import Output, Sizes, Spec, replace_at
 from plait.ops.core.steps import Steps
 
 RESULTS = {
@@ -54,7 +54,7 @@ def _samples() -> Iterator[Call]:
 def topk(
     data: Spec,
     axis: Any = -1,
-    k: Any = 1,
+    k: Sizes = 1,
     ret_typ: Any = "indices",
     is_ascend: Any = False,
     dtype: Any = "float32",

@@ -13,7 +13,7 @@ from plait.ops.core.dtypes import DTYPES
 from plait.ops.core.gradients import Gradient
 from plait.ops.core.plans import Plan
 from plait.ops.core.samples import Call, Data, arrays, call, small_arrays
-from plait.ops.core.specs import Output, Shape, Spec, pad_rank, replace_at
+from plait.ops.core.specs import Output, Shape, Sizes, Spec, pad_rank, replace_at
 from plait.ops.core.steps import Steps
 
 
@@ -24,7 +24,7 @@ def _repeat_samples() -> Iterator[Call]:
 
 
 @declare(_repeat_samples, methods="repeat")
-def repeat(data: Spec, repeats: Any, axis: Any = None) -> Plan:
+def repeat(data: Spec, repeats: Sizes, axis: Any = None) -> Plan:
     """Repeat each element `repeats` times along `axis`, or along the flattened array."""
     count = attributes.integer("repeats", repeats, lowest=0)
     shape: Shape
@@ -54,7 +54,7 @@ def _tile_samples() -> Iterator[Call]:
 
 
 @declare(_tile_samples, methods="tile")
-def tile(data: Spec, reps: Any) -> Plan:
+def tile(data: Spec, reps: Sizes) -> Plan:
     """Repeat the whole array `reps` times along each axis. The shorter of the two is padded."""
     given = attributes.integers("reps", reps, lowest=0)
     rank = max(data.ndim, len(given))

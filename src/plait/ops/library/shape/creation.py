@@ -13,7 +13,15 @@ from plait.ops.core.declaration import declare
 from plait.ops.core.dtypes import ALL_DTYPES, DTYPES, DType, float32, int64
 from plait.ops.core.plans import Plan, Scalar
 from plait.ops.core.samples import Call, Data, arrays, call, small_arrays
-from plait.ops.core.specs import Operand, OptionalTarget, Output, Shape, Spec, check_assignable
+from plait.ops.core.specs import (
+    Operand,
+    OptionalTarget,
+    Output,
+    Shape,
+    Sizes,
+    Spec,
+    check_assignable,
+)
 from plait.ops.core.steps import Steps
 from plait.ops.library.shape.copies import copy_plan
 from plait.ops.library.shape.slicing import diagonal
@@ -114,9 +122,9 @@ def _eye_samples() -> Iterator[Call]:
 
 @declare(_eye_samples)
 def eye(
-    N: Any,
-    M: Any = 0,
-    k: Any = 0,
+    N: Sizes,
+    M: Sizes = 0,
+    k: Sizes = 0,
     ctx: Any = None,
     dtype: Any = None,
     *,

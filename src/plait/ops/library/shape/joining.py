@@ -11,7 +11,7 @@ from plait.ops.core.declaration import declare
 from plait.ops.core.gradients import Gradient
 from plait.ops.core.plans import Plan, View
 from plait.ops.core.samples import Call, Data, arrays, call, small_arrays
-from plait.ops.core.specs import Output, Shape, Spec, insert_at, remove_at, replace_at
+from plait.ops.core.specs import Output, Shape, Sizes, Spec, insert_at, remove_at, replace_at
 from plait.ops.core.steps import Steps
 
 MAX_EMPTY_PARTS = 2**16  # any number divides an empty axis, and each part takes memory to plan
@@ -159,7 +159,9 @@ def split(data: Spec, num_outputs: Any, axis: Any = 1, squeeze_axis: Any = False
 @declare(
     lambda: (call(Data((6, 2)), cuts) for cuts in [2, (), (1, 4), (0, 2, 2, 6)]), methods="split_v2"
 )
-def split_v2(ary: Spec, indices_or_sections: Any, axis: Any = 0, squeeze_axis: Any = False) -> Plan:
+def split_v2(
+    ary: Spec, indices_or_sections: Sizes, axis: Any = 0, squeeze_axis: Any = False
+) -> Plan:
     """As `split`, into a number of equal parts or at a tuple of rising positions."""
     axis, name = attributes.axis_of(ary.shape, axis), "indices_or_sections"
     if not isinstance(attributes.literal(indices_or_sections), Sequence):

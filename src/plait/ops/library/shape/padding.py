@@ -11,7 +11,7 @@ from plait.ops.core.dtypes import DTYPES, FLOATS, accumulation_dtype, int32
 from plait.ops.core.gradients import Gradient
 from plait.ops.core.plans import Plan
 from plait.ops.core.samples import Call, Data, call
-from plait.ops.core.specs import Operand, Output, Shape, Spec, merge_around_axis, replace_at
+from plait.ops.core.specs import Operand, Output, Shape, Sizes, Spec, merge_around_axis, replace_at
 from plait.ops.core.steps import Steps
 
 
@@ -37,10 +37,13 @@ class Margin(NamedTuple):
             (0, self.before, first, first + self.before),
             (last + 1, self.after, last, last - 1),
         ]:
-            mirror = range(nearest, nearest - width, -1)
-            source = array.along(self.axis, mirror if mode == "reflect" else range(edge, edge + 1))
-            if width:
-                yield array.narrow(self.axis, start, width), source
+            if not width:
+                continue
+            if mode == "reflect":
+                source = array.narrow(self.axis, nearest - width + 1, width).flip([self.axis])
+            else:
+                source = array.narrow(self.axis, edge, 1)
+            yield array.narrow(self.axis, start, width), source
 
     def sources(self, xp: ModuleType, mode: str) -> Any:
         """For references: the position in the data that each padded position repeats."""
@@ -100,7 +103,7 @@ def _samples() -> Iterator[Call]:
 
 
 @declare(_samples, spellings="pad Pad", methods="pad")
-def pad(data: Spec, mode: Any, pad_width: Any, constant_value: Operand = 0) -> Plan:
+def pad(data: Spec, mode: Any, pad_width: Sizes, constant_value: Operand = 0) -> Plan:
     """An array of 4 or 5 axes, with a border around all but the first two.
 
     `pad_width` has the widths before and after each axis in turn. The mode "constant" fills the
@@ -154,7 +157,7 @@ def _fold_samples() -> Iterator[Call]:
 
 # The few terms of each sum are added in another order than the reference's.
 @declare(_fold_samples, spellings="", epsilons=4)
-def fold_borders(data: Spec, mode: str, widths: Shape, shape: Shape) -> Plan:
+def fold_borders(data: Spec, mode: str, widths: Sizes, shape: Shape) -> Plan:
     """The gradient of `pad`: each element of a border is added to the one that it repeats."""
     margins, wide = _margins(shape, widths), accumulation_dtype(data.dtype)
 

@@ -1,6 +1,7 @@
 """Evenly spaced values."""
 
 import math
+import operator
 from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
@@ -14,7 +15,8 @@ from plait.ops.core.declaration import declare
 from plait.ops.core.dtypes import FLOATS, NUMERIC, DType, convert, float64, int64
 from plait.ops.core.plans import Plan, Scalar
 from plait.ops.core.samples import Call, Data, call
-from plait.ops.core.specs import Operand, Output, Spec
+from plait.ops.core.sizes import as_integer, computed
+from plait.ops.core.specs import Operand, Output, Sizes, Spec
 from plait.ops.core.steps import Steps
 
 
@@ -28,8 +30,8 @@ def _arange_samples() -> Iterator[Call]:
 
 @declare(_arange_samples)
 def arange(
-    start: Any,
-    stop: Any = None,
+    start: Sizes,
+    stop: Sizes = None,
     step: Any = 1.0,
     repeat: Any = 1,
     infer_range: Any = None,
@@ -50,11 +52,12 @@ def arange(
 
     wide: DType = float64
     if dtype.kind != "f":
-        wide, start, step = int64, int(start), int(step)
+        wide, start, step = int64, as_integer(start), as_integer(step)
         limits, last = np.iinfo(dtype), start + (count - 1) * step
         if count and not limits.min <= min(start, last) <= max(start, last) <= limits.max:
             raise RangeError(f"the values from {start} to {last} do not fit {dtype}")
-        start = (start + 2**63) % 2**64 - 2**63  # a large uint64 wraps to int64, and back later
+        if not -(2**63) <= start <= 2**63 - 1:  # a large uint64 wraps to int64, and back later
+            start = (start + 2**63) % 2**64 - 2**63
     bounds = Scalar(start, wide), Scalar(step, wide)
     return _arange_plan(
         *bounds, repeat, Output((count * repeat,), dtype), attributes.context_of(ctx)
@@ -89,8 +92,9 @@ def _arange_length(start: float, stop: float, step: float) -> int:
     if step == 0:
         raise ArgumentError("step cannot be 0")
     try:
-        if (start, stop, step) == (int(start), int(stop), int(step)):
-            return max(-((int(start) - int(stop)) // int(step)), 0)
+        first, last, stride = map(as_integer, (start, stop, step))
+        if (start, stop, step) == (first, last, stride):
+            return max(-((first - last) // stride), 0)
         return max(math.ceil((stop - start) / step), 0)
     except (OverflowError, ValueError):
         raise ArgumentError(f"cannot count from {start} to {stop} in steps of {step}") from None
@@ -136,7 +140,7 @@ def _linspace_samples() -> Iterator[Call]:
 
 @declare(_linspace_samples)
 def linspace(
-    start: Any, stop: Any, num: Any, endpoint: Any = True, ctx: Any = None, dtype: Any = None
+    start: Any, stop: Any, num: Sizes, endpoint: Any = True, ctx: Any = None, dtype: Any = None
 ) -> Plan:
     """`num` evenly spaced values from `start` to `stop`, or without `endpoint`, to just before it.
 
@@ -148,9 +152,10 @@ def linspace(
     limits = np.finfo(float64) if dtype.kind == "f" else np.iinfo(dtype)
     if not all(float(limits.min) <= bound <= float(limits.max) for bound in (start, stop)):
         raise RangeError(f"the values from {start} to {stop} do not fit {dtype}")
-    step = (float(stop) - start) / max(count - is_closed, 1)
-    if math.isinf(step):
+    distance = float(stop) - start
+    if math.isinf(distance):
         raise RangeError(f"the distance from {start} to {stop} does not fit float64")
+    step = computed(operator.truediv, distance, max(count - is_closed, 1))
 
     def reference(xp: ModuleType, start: Any, step: Any, stop: Any) -> Any:
         at = xp.arange(count, dtype=float64)

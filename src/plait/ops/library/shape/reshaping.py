@@ -11,7 +11,7 @@ from plait.ops.core.declaration import Operator, Rule, declare
 from plait.ops.core.gradients import Gradient, identity_gradient
 from plait.ops.core.plans import Plan, RuleResult, View
 from plait.ops.core.samples import Call, Data, arrays, call, small_arrays
-from plait.ops.core.specs import Output, Shape, Spec, insert_at
+from plait.ops.core.specs import Output, Shape, Sizes, Spec, insert_at
 from plait.ops.core.steps import Steps
 
 KEEP, INFER, KEEP_REST, MERGE, SPLIT = 0, -1, -2, -3, -4
@@ -128,7 +128,7 @@ def reshape(
 
 
 @declare(_samples, name="NDArray.reshape", spellings="", methods="reshape", takes_out=False)
-def reshape_view(data: Spec, *sizes: Any, shape: Any = None, reverse: Any = False) -> RuleResult:
+def reshape_view(data: Spec, *sizes: Sizes, shape: Any = None, reverse: Any = False) -> RuleResult:
     """A view with the same elements in another shape. It takes the codes of `nd.reshape`."""
     if bool(sizes) == (shape is not None):
         raise ArgumentError("give the new shape once, as in x.reshape(2, 3) or x.reshape((2, 3))")

@@ -10,7 +10,7 @@ from plait.ops.core.declaration import declare
 from plait.ops.core.gradients import Gradient, strided_gradient
 from plait.ops.core.plans import Plan
 from plait.ops.core.samples import Call, Data, call, small_arrays
-from plait.ops.core.specs import Output, Spec
+from plait.ops.core.specs import Output, Sizes, Spec
 from plait.ops.core.steps import Steps
 
 Select = Callable[[Spec], Spec]
@@ -30,7 +30,7 @@ def _select_plan(data: Spec, select: Select, reference: Callable[..., Any]) -> P
 def _slice_plan(data: Spec, slices: Mapping[int, slice]) -> Plan:
     def select(array: Spec) -> Spec:
         for axis, each in slices.items():
-            array = array.along(axis, range(data.shape[axis])[each])
+            array = array.sliced(axis, each)
         return array
 
     def reference(xp: ModuleType, data: Any) -> Any:
@@ -56,7 +56,7 @@ def _slice_samples() -> Iterator[Call]:
 
 
 @declare(_slice_samples, name="slice", spellings="slice crop", methods="slice")
-def slice_(data: Spec, begin: Any, end: Any, step: Any = None) -> Plan:
+def slice_(data: Spec, begin: Sizes, end: Sizes, step: Any = None) -> Plan:
     """A copy of `data[begin[0]:end[0]:step[0], ...]`. As there, bounds may be None or too large."""
     starts, stops = _bounds("begin", begin), _bounds("end", end)
     steps = ([] if attributes.is_none(step) else _bounds("step", step)) or [None] * len(starts)
@@ -76,7 +76,7 @@ def _slice_axis_samples() -> Iterator[Call]:
 
 
 @declare(_slice_axis_samples, methods="slice_axis")
-def slice_axis(data: Spec, axis: Any, begin: Any, end: Any) -> Plan:
+def slice_axis(data: Spec, axis: Any, begin: Sizes, end: Sizes) -> Plan:
     """A copy of the part of `axis` from `begin` up to `end`, or if that is None, to its end.
 
     Negative bounds count from the end. Unlike a slice's, they must be within the axis.
@@ -138,7 +138,7 @@ def _diag_samples() -> Iterator[Call]:
 
 
 @declare(_diag_samples, methods="diag")
-def diag(data: Spec, k: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Plan:
+def diag(data: Spec, k: Sizes = 0, axis1: Any = 0, axis2: Any = 1) -> Plan:
     """The diagonal of `axis1` and `axis2`, as the last axis, or for a vector, its diagonal matrix.
 
     The diagonal is `k` places above the main one, or below if `k` is negative.

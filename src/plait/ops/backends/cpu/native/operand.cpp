@@ -41,7 +41,13 @@ int64_t size_of(nb::handle spec) {
 }
 
 void bind_operands(nb::module_& module) {
-  native_class = nb::class_<NativeSpec>(module, "NativeSpec", nb::is_final());
+  native_class =
+      nb::class_<NativeSpec>(module, "NativeSpec", nb::is_final())
+          .def_prop_ro("shape", [](const NativeSpec& self) { return tuple_from(self.shape); })
+          .def_prop_ro("strides", [](const NativeSpec& self) { return tuple_from(self.strides); })
+          .def_prop_ro("slot",
+                       [](const NativeSpec& self) { return static_cast<int64_t>(self.slot); })
+          .def_ro("offset", &NativeSpec::offset);
 }
 
 }  // namespace plait

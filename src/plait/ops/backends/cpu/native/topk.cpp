@@ -207,23 +207,33 @@ struct Filter {
   double sorted;  // the expected number of elements to sort
 };
 
+// `outer * inner` rows of `length`, each ranked in `segments` parts.
+struct Ranking {
+  int64_t outer, length, inner, segments, k;
+  bool has_positions;
+};
+
 template <class T>
 class TopK final : public RangeKernel {
  public:
-  TopK(nb::handle data, nb::handle labels, nb::handle values, nb::handle positions, int64_t k,
-       bool ascending, nb::handle make_scratch)
-      : data_(data),
-        values_(values),
-        k_(k),
-        flip_(ascending ? -1 : 0),
-        length_(shape_of(data)[1]),
-        inner_(shape_of(data)[2]),
-        segments_(shape_of(values)[1] / k),
-        segment_(length_ / segments_),
-        filter_(segment_, k) {
+  TopK(const Ranking& ranking, nb::handle data, nb::handle labels, nb::handle values,
+       nb::handle positions, nb::handle workspace, bool ascending)
+      : TopK(ranking) {
+    data_ = Place(data), values_ = Place(values), workspace_ = Place(workspace);
     if (!labels.is_none()) labels_.emplace(labels);
     if (!positions.is_none()) positions_.emplace(positions);
-    by_value_ = kSortsValues && !positions_ && length_ > kMaxPairwiseLength;
+    flip_ = ascending ? -1 : 0;
+  }
+
+  // With no operands, it can only say how much workspace it needs.
+  explicit TopK(const Ranking& ranking)
+      : k_(ranking.k),
+        length_(ranking.length),
+        inner_(ranking.inner),
+        segments_(ranking.segments),
+        segment_(length_ / segments_),
+        filter_(segment_, k_) {
+    by_value_ = kSortsValues && !ranking.has_positions && length_ > kMaxPairwiseLength;
     const int64_t longest = segment_ + length_ % segments_;  // the last segment takes the remainder
     capacity_ =
         filter_.is_worthwhile ? std::max(filter_.enough + kProbe, filter_.samples) : longest;
@@ -236,10 +246,11 @@ class TopK final : public RangeKernel {
     const double scan_cost =
         (inner_ == 1 ? 0.05 * sizeof(Rank<T>) : 1) * static_cast<double>(segment_);
     const double level_cost = by_value_ ? 0.1 * sizeof(T) : 1;
-    cut(shape_of(data)[0] * inner_ * segments_,
+    cut(ranking.outer * inner_ * segments_,
         kRowCost + scan_cost + level_cost * filter_.sorted * std::log2(filter_.sorted));
-    workspace_ = Place(call(make_scratch, chunks, workspace_bytes_));
   }
+
+  int64_t all_workspace_bytes() const { return chunks * workspace_bytes_; }
 
  private:
   static constexpr bool kSortsValues = std::is_arithmetic_v<T> && sizeof(T) >= 4;
@@ -330,7 +341,7 @@ class TopK final : public RangeKernel {
   Place data_, values_, workspace_;
   std::optional<Place> labels_, positions_;
   int64_t k_;
-  Rank<T> flip_;
+  Rank<T> flip_ = 0;
   int64_t length_, inner_, segments_, segment_, capacity_, workspace_bytes_;
   Filter filter_;
   bool by_value_;
@@ -339,16 +350,27 @@ class TopK final : public RangeKernel {
   NumpySort<std::conditional_t<kSortsValues, T, Rank<T>>> sort_values_;
 };
 
+int64_t topk_workspace_bytes(nb::handle dtype, int64_t outer, int64_t length, int64_t inner,
+                             int64_t segments, int64_t k, bool has_positions) {
+  return with_type(dtype_from(dtype), [&]<class T>() {
+    return TopK<T>({outer, length, inner, segments, k, has_positions}).all_workspace_bytes();
+  });
+}
+
 Step topk_step(nb::handle data, nb::handle labels, nb::handle values, nb::handle positions,
-               int64_t k, bool ascending, nb::handle make_scratch) {
+               int64_t k, bool ascending, nb::handle workspace) {
+  const Dims shape = shape_of(data);
+  const Ranking ranking{
+      shape[0], shape[1], shape[2], shape_of(values)[1] / k, k, !positions.is_none()};
   return with_type(dtype_of(data), [&]<class T>() {
-    return make_step<TopK<T>>(data, labels, values, positions, k, ascending, make_scratch);
+    return make_step<TopK<T>>(ranking, data, labels, values, positions, workspace, ascending);
   });
 }
 
 }  // namespace
 
 void bind_topk(nb::module_& module) {
+  module.def("topk_workspace_bytes", topk_workspace_bytes);
   module.def("topk_step", topk_step, nb::arg(), nb::arg().none(), nb::arg(), nb::arg().none(),
              nb::arg(), nb::arg(), nb::arg());
 }

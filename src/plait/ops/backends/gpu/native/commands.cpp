@@ -1,6 +1,8 @@
 // Kernel launches, memsets and index checks.
 #include "ops/backends/gpu/native/commands.h"
 
+#include <array>
+#include <bit>
 #include <cstring>
 
 #include "ops/core/native/bad_index.h"
@@ -104,6 +106,30 @@ class IndexCheck final : public Check {
   int64_t axis_, size_;
 };
 
+// Each word is reduced modulo its width, which is 4 or 8 bytes.
+template <class Words>
+nb::bytes packed(const Words& words, size_t width) {
+  static_assert(std::endian::native == std::endian::little);
+  std::string bytes;
+  for (const uint64_t word : words) bytes.append(reinterpret_cast<const char*>(&word), width);
+  return nb::bytes(bytes.data(), bytes.size());
+}
+
+nb::bytes pack_words(size_t width, nb::args words) {
+  SmallVector<uint64_t, 16> values;
+  for (nb::handle word : words) values.push_back(PyLong_AsUnsignedLongLongMask(word.ptr()));
+  if (PyErr_Occurred()) throw nb::python_error();
+  return packed(values, width);
+}
+
+// The multiplier, without its leading 1, and the shift that divide by `value`.
+nb::bytes pack_divisor(size_t width, uint64_t value) {
+  const uint64_t bits = 8 * width, shift = std::bit_width(value - 1);
+  if (value == 0 || shift >= bits) throw std::logic_error("a divisor is out of range");
+  const auto excess = static_cast<unsigned __int128>((uint64_t{1} << shift) - value);
+  return packed(std::array{static_cast<uint64_t>((excess << bits) / value + 1), shift}, width);
+}
+
 }  // namespace
 
 void bind_commands(nb::module_& module) {
@@ -116,6 +142,8 @@ void bind_commands(nb::module_& module) {
   nb::class_<CheckHandle>(module, "Check");
   module.def("kernel_launch", make_command<KernelLaunch, uintptr_t, unsigned, unsigned, nb::bytes,
                                            nb::list, nb::list, nb::list>);
+  module.def("pack_words", pack_words);
+  module.def("pack_divisor", pack_divisor);
   module.def("memset", make_command<Memset, nb::handle, size_t, uint8_t>);
   module.def("index_check", [](int64_t offset, nb::handle dtype, int64_t axis, int64_t size) {
     return CheckHandle{std::make_shared<IndexCheck>(offset, dtype_from(dtype), axis, size)};
