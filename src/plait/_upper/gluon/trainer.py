@@ -1,6 +1,7 @@
 """Applies an optimizer to parameters, after summing their gradients over devices and ranks."""
 
 import os
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -29,25 +30,28 @@ class _Slot:
         self.is_summed = False
         self.total: Any = None  # the sum, if it has not replaced `grads`
 
-    def inspect(self) -> None:
+    def inspect(self, grad_req: str) -> None:
         """Finds out which gradients a backward pass has written since the last update.
 
         Autograd keeps no such flag, so this goes by the count of writes. One write by another
         operator, as in clipping, leaves a gradient stale. Several are taken to include a pass.
         """
-        grads = self.param.list_grad()
-        if list(map(id, grads)) != list(map(id, self.grads)):
-            self.grads, self.versions, self.is_summed = grads, [0] * len(grads), False
+        if (
+            self.param._grad is not self.grads
+        ):  # a parameter replaces the list, and never changes it
+            count = len(self.param.list_grad())
+            self.grads, self.is_summed = self.param._grad or [], False
+            self.versions, self.fresh = [0] * count, [False] * count
         if not self.is_summed:
-            writer = _BACKWARD_WRITES[self.param.grad_req]
-            self.fresh = [
-                grad._version - version > (grad._last_writer != writer)
-                for grad, version in zip(grads, self.versions, strict=True)
-            ]
+            writer = _BACKWARD_WRITES[grad_req]
+            for device, grad in enumerate(self.grads):
+                writes = grad._version - self.versions[device]
+                self.fresh[device] = writes > (grad._last_writer != writer)
 
     def retire(self) -> None:
-        self.versions, self.is_summed = [grad._version for grad in self.grads], False
-        self.total = None
+        for device, grad in enumerate(self.grads):
+            self.versions[device] = grad._version
+        self.is_summed, self.total = False, None
 
 
 class Trainer:
@@ -158,9 +162,11 @@ class Trainer:
         optimizer.param_dict = dict(enumerate(self._params))
 
     def _trained(self) -> list[_Slot]:
-        slots = [slot for slot in self._slots if slot.param.grad_req != "null"]
-        for slot in slots:
-            slot.inspect()
+        slots = []
+        for slot in self._slots:
+            if (grad_req := slot.param.grad_req) != "null":
+                slot.inspect(grad_req)
+                slots.append(slot)
         return slots
 
     def _prepare_update(self, batch_size: float, ignore_stale_grad: bool) -> list[_Slot]:
@@ -169,7 +175,7 @@ class Trainer:
             raise ArgumentError(f"batch_size must be above 0, not {batch_size}")
         slots = self._trained()
         for slot in slots:
-            if not ignore_stale_grad and not all(slot.fresh):
+            if False in slot.fresh and not ignore_stale_grad:
                 raise UserWarning(
                     f"no backward pass has written the gradient of {slot.param.name!r} on "
                     f"{slot.grads[slot.fresh.index(False)].context} since the last step. If the "
@@ -204,20 +210,25 @@ class Trainer:
                 slot.is_replicated = True
 
     def _apply(self, slots: list[_Slot]) -> None:
-        self._add_updaters(max((len(slot.grads) for slot in slots), default=0))
+        updates: defaultdict[int, list[Any]] = defaultdict(list)  # for each device
+        copies = []
         for slot in slots:
-            weights, due = slot.param.list_data(), slot.fresh
+            weights, due = slot.param._data or (), slot.fresh
             if slot.is_summed:  # whether another rank's gradient was fresh is not known here
                 due = [self._is_distributed or any(due)] * len(due)
-            is_copied = self._updates_once and slot.is_summed
             for device, weight in enumerate(weights):
-                if due[device] and device and is_copied:
-                    as_nd(weights[0]).copyto(as_nd(weight))
+                if due[device] and device and self._updates_once and slot.is_summed:
+                    copies.append((weights[0], weight))
                 elif due[device]:
-                    self._optimizer._set_current_context(device)
                     grad = slot.grads[device] if slot.total is None else slot.total
-                    self._updaters[device]._update(slot.index, grad, weight)
+                    updates[device].append((slot.index, grad, weight))
             slot.retire()
+        self._add_updaters(max(updates, default=0) + 1)
+        for device, each in updates.items():
+            # One task for many parameters would wait for the last of their sums over the ranks.
+            self._updaters[device]._update(device, each, together=not self._is_distributed)
+        for first, other in copies:
+            as_nd(first).copyto(as_nd(other))
 
     def _add_updaters(self, devices: int) -> None:
         """A further device starts from the first one's states, which may have been loaded."""

@@ -44,7 +44,8 @@ def each_function(device, a, b):
 def assert_close(found, expected, epsilons=EPSILONS):
     """A finite number may be off by a share of its magnitude. Any other has the same parts."""
     if found.dtype == bool_:
-        return assert_same(found, expected)
+        assert_same(found, expected)
+        return
     limits = np.finfo(found.dtype)
     is_finite = np.isfinite(expected)
     size = np.where(is_finite, np.maximum(abs(expected.real), abs(expected.imag)), 0)

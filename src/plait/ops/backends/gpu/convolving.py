@@ -107,4 +107,4 @@ def _is_depthwise(layer: Convolution, *arrays: Spec) -> bool:
 
 
 def _layer_arguments(layer: Convolution) -> tuple[Argument, Argument]:
-    return window_of(layer.window), [size_of(layer.filters)]
+    return window_of(layer.window), size_of(layer.filters)

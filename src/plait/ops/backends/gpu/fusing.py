@@ -71,35 +71,32 @@ class Closing(NamedTuple):
 
 def describe(builder: ProgramBuilder, device: Device, in_place: bool) -> None:
     """Lets the program be fused, if it is element-wise or a reduction. Call it before the flush."""
-    program = builder.program
     steps: Any = builder.steps[0]
-    if not device.simulated and len(steps.calls) == len(steps.emitted):
+    if not device.simulated:
+        _describe_commands(builder, device, steps, in_place)
+    elif all(map(is_host_kernel, steps.emitted)):
+        if steps.opens_with_reduction and not in_place:
+            builder.apply(_core.gpu.describe_simulated_reduction, device.native, steps.emitted)
+            builder.split_off_first(0)
+        else:
+            builder.apply(_core.gpu.describe_steps, device.native, steps.emitted)
+
+
+def _describe_commands(
+    builder: ProgramBuilder, device: Device, steps: GpuSteps, in_place: bool
+) -> None:
+    if len(steps.calls) == len(steps.emitted):
         calls = [(_number_of(device, signature), operands) for signature, operands in steps.calls]
-        if _core.gpu.describe_steps(program, device.native, calls):
+        # A trace may serve larger sizes, which are worth fusing.
+        if builder.apply(_core.gpu.describe_steps, device.native, calls) is not False:
             _start_planner()
-    elif not in_place and _describe_reduction(program, device, steps):
-        builder.split_off_first(0)
-    elif _runs_cpu_kernels(device, steps):
-        _core.gpu.describe_steps(program, device.native, steps.emitted)
-
-
-def _runs_cpu_kernels(device: Device, steps: Any) -> bool:
-    return device.simulated and all(isinstance(step, _core.Step) for step in steps.emitted)
-
-
-def _describe_reduction(program: _core.gpu.Program, device: Device, steps: Any) -> bool:
-    if device.simulated:
-        return _runs_cpu_kernels(device, steps) and _core.gpu.describe_simulated_reduction(
-            program, device.native, steps.emitted
-        )
-    if steps.opening_reduction is None:
-        return False
-    struct, data, partials, out = steps.opening_reduction
-    if any(_may_use(command, data.slot) for command in steps.emitted[1:]):
-        return False
-    number = _number_of(device, Signature(struct, 1, data.dtype, out.dtype))
-    words = [number, partials.offset if partials else 0, out.slot, out.offset, *data.shape]
-    return _core.gpu.describe_reduction(program, device.native, data, words)
+    elif steps.opening_reduction and not in_place:
+        struct, data, partials, out = steps.opening_reduction
+        if not any(_may_use(command, data.slot) for command in steps.emitted[1:]):
+            number = _number_of(device, Signature(struct, 1, data.dtype, out.dtype))
+            words = [number, partials.offset if partials else 0, out.slot, out.offset, *data.shape]
+            builder.apply(_core.gpu.describe_reduction, device.native, data, words)
+            builder.split_off_first(0)
 
 
 def _may_use(command: Command, slot: int) -> bool:
@@ -168,7 +165,8 @@ def _plan(key: list[int]) -> _core.gpu.Program | None:
         if parameter_bytes(launch) > MAX_PARAMETER_BYTES:
             return None
     builder.flush(0)
-    return builder.finish(0)
+    program: _core.gpu.Program = builder.finish(0)
+    return program
 
 
 def _read_key(key: list[int]) -> tuple[Device, Shape, list[Line], Closing | None]:
@@ -191,7 +189,7 @@ def _read_key(key: list[int]) -> tuple[Device, Shape, list[Line], Closing | None
 
 
 def _read_reduction(words: Iterator[int]) -> Reduction:
-    """Reads what `_describe_reduction` wrote. Of the partials and results, only the start counts."""
+    """Reads what `_describe_commands` wrote. Of the partials and results, it needs the start."""
     number, partials_offset, out_slot, out_offset, *shape = islice(words, 7)
     device, (struct, _, dtype, result) = _functions[number]
     data = Spec(tuple(shape), (0, 0, 0), dtype, device.context, _core.SCRATCH_SLOT)

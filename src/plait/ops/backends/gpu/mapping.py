@@ -1,7 +1,6 @@
 """Element-wise steps. All of them launch the kernel `elementwise::map`, except tiled copies."""
 
 import math
-import struct
 from collections.abc import Sequence
 from functools import cache
 
@@ -23,6 +22,7 @@ from plait.ops.backends.gpu.commands import (
     Memset,
     Value,
     blocks_for,
+    words,
 )
 from plait.ops.backends.gpu.expressions import (
     PACK_BYTES,
@@ -165,7 +165,7 @@ class MappingSteps(CommandSteps):
             blocks_for(math.prod(size for size, _ in tiled), 1),
             MAX_THREADS,
             tiles.argument,
-            *([struct.pack("<3q", size, *strides)] for size, strides in (axes[rows], axes[-1])),
+            *([words(size, *strides)] for size, strides in (axes[rows], axes[-1])),
             *(source, out),
         )
 
@@ -180,7 +180,7 @@ def map_arguments(
     operands: list[bytes | Address | Value] = []
     for operand, stride in zip([*arrays, *parameters], strides, strict=True):
         misalignment = stride * width - 1 if is_packable and stride else 0
-        operands += [*input_of(operand), struct.pack("<Q", misalignment)]
+        operands += [*input_of(operand), words(misalignment)]
     return geometry_of(axes, index_dtype(*arrays)), operands, arrays[0].size if is_packable else 0
 
 

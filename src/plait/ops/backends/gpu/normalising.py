@@ -1,4 +1,4 @@
-"""Normalisation, as reductions that compute their elements, and one map. Nothing large is stored."""
+"""Normalisation, as reductions that compute their elements and a map. It needs little scratch."""
 
 from plait import _core
 from plait.ops.backends.gpu.reducing import ReducingSteps, Reduction

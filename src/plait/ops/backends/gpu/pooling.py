@@ -41,7 +41,7 @@ class DirectPoolingSteps(CommandSteps, PoolingSteps):
         self, name: str, window: Window, kind: str, terms: Spec, maxima_of: Spec | None, out: Spec
     ) -> None:
         counted = {"avg": windows.spatial(window.pad, 0), "avg_inside": (0,) * windows.AXES}
-        margins = struct.pack("<3i4x", *counted.get(kind, (-1,) * windows.AXES))
+        margins = windows.ints(*counted.get(kind, (-1,) * windows.AXES), 0)  # with padding
         if maxima_of is None:
             self._launch_pooling(name, window, terms, out, [*images_of(None), margins])
             return
@@ -61,5 +61,6 @@ class DirectPoolingSteps(CommandSteps, PoolingSteps):
             blocks_for(out.size),
             MAX_THREADS,
             *(windows.window_of(window), windows.extent_of(out.shape), images_of(source)),
-            *(*settings, out),
+            *settings,
+            out,
         )

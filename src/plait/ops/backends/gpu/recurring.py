@@ -42,7 +42,7 @@ def _kept(run: Recurrence) -> list[Spec]:
 
 
 def _previous(run: Recurrence) -> tuple[Term, Term | None]:
-    return Term.of(run.state), run.cell and Term.of(run.cell)
+    return Term.of(run.state), Term.of(run.cell) if run.cell else None
 
 
 def _equations(run: Recurrence) -> Equations:

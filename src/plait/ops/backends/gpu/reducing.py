@@ -94,7 +94,7 @@ class ReducingSteps(CommandSteps):
         out: Spec,
         *source: Argument | Spec | int,
     ) -> None:
-        """Launches a kernel that calls `reducing::fold_lines`, and gets its elements from `source`."""
+        """Launches a kernel that calls `reducing::fold_lines` with elements from `source`."""
         tiling = tiling_of(lines)
         joining: tuple[Spec | int, ...] = 0, 0
         if tiling.segments > 1:

@@ -29,10 +29,11 @@ class ProductSteps(CommandSteps):
         return dtype
 
     def matmul(self, a: Spec, b: Spec, out: Spec) -> None:
-        batch = out.shape[0]
-        for start in range(0, batch, MAX_MATRICES):
+        start, batch = 0, out.shape[0]
+        while start < batch:
             count = min(MAX_MATRICES, batch - start)
             self.emitted.append(Gemm(*(each.narrow(0, start, count) for each in (a, b, out))))
+            start += count
 
 
 class GpuSteps(
@@ -63,6 +64,11 @@ class SimulatedSteps(CpuSteps):
 
     emitted: list[Any]
     """CPU kernels, mixed with commands."""
+    opens_with_reduction = False
+
+    def reduce(self, function: str, data: Spec, out: Spec) -> None:
+        self.opens_with_reduction |= not self.emitted
+        super().reduce(function, data, out)
 
     def index_offsets(self, *args: Any, **kwargs: Any) -> None:
         super().index_offsets(*args, **kwargs)

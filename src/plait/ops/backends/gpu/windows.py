@@ -1,10 +1,9 @@
 """Kernel arguments for sliding windows, laid out as the structs in `kernels/windows.cuh`."""
 
 import math
-import struct
 
 from plait.ops.backends.gpu.arguments import MAX_INT32_ITEMS, divisor, index_dtype
-from plait.ops.backends.gpu.commands import Address, Argument
+from plait.ops.backends.gpu.commands import Address, Argument, words
 from plait.ops.core.dtypes import int32
 from plait.ops.core.specs import Shape, Spec
 from plait.ops.core.windows import Window
@@ -31,21 +30,26 @@ def spatial(numbers: Shape, missing: int) -> Shape:
     return (*[missing] * (AXES - len(numbers)), *numbers)
 
 
+def ints(*numbers: int) -> bytes:
+    return words(*numbers, dtype=int32)
+
+
 def window_of(window: Window) -> Argument:
     fields = (spatial(field, int(name != "pad")) for name, field in window._asdict().items())
-    return [
-        struct.pack("<6i", inputs, taps, stride, dilation, pad, outputs) + divisor(stride, int32)
-        for inputs, taps, stride, dilation, pad, outputs in zip(*fields, strict=True)
-    ]
+    packed = []
+    for inputs, taps, stride, *rest in zip(*fields, strict=True):
+        packed += [ints(inputs, taps, stride, *rest), divisor(stride, int32)]
+    return packed
 
 
-def size_of(size: int) -> bytes:
+def size_of(size: int) -> Argument:
     """An int, and the Divisor for it."""
-    return struct.pack("<i", size) + divisor(size, int32)
+    return [ints(size), divisor(size, int32)]
 
 
 def extent_of(shape: Shape) -> Argument:
-    return [struct.pack("<i", math.prod(shape)), *map(size_of, (shape[1], *spatial(shape[2:], 1)))]
+    sizes = shape[1], *spatial(shape[2:], 1)
+    return [ints(math.prod(shape)), *(field for size in sizes for field in size_of(size))]
 
 
 def images_of(array: Spec | None) -> Argument:
@@ -54,4 +58,4 @@ def images_of(array: Spec | None) -> Argument:
     # The stride of an axis of size 1 may be anything.
     axes = zip(array.strides, array.shape, strict=True)
     strides = tuple(stride if size > 1 else 0 for stride, size in axes)
-    return [Address(array), struct.pack("<5i4x", *strides[:2], *spatial(strides[2:], 0))]
+    return [Address(array), ints(*strides[:2], *spatial(strides[2:], 0)), bytes(4)]

@@ -61,7 +61,8 @@ class CudaReduction final : public Description, public Reduction {
       : words(std::move(words)) {
     const Place place(data);
     input = {place.slot, place.offset, itemsize_of(dtype_of(data))};
-    segments = nb::cast<int64_t>(data.attr("size"));
+    segments = 1;
+    for (const int64_t size : shape_of(data)) segments *= size;
     gpu = &device;
   }
 
@@ -110,21 +111,18 @@ bool describe_steps(StagedProgram& program, const Device& device, nb::list steps
   return program.is_worth_fusing;
 }
 
-// These two return whether the program can close a pass.
-bool describe_simulated_reduction(StagedProgram& program, const Device& device, nb::list steps) {
-  if (steps.size() == 0 || !nb::cast<const Step&>(steps[0]).kernel->reduction()) return false;
+void describe_simulated_reduction(StagedProgram& program, const Device& device, nb::list steps) {
+  if (steps.size() == 0 || !nb::cast<const Step&>(steps[0]).kernel->reduction()) return;
   for (nb::handle step : steps) program.steps.push_back(nb::cast<const Step&>(step).kernel);
   program.steps[0] = std::make_shared<SimulatedReduction>(device, program.steps[0]);
   classify_for_fusion(program);
-  return program.fuses_as == Program::Fuses::reduction;
 }
 
 // Only the program's first command may use `data`.
-bool describe_reduction(StagedProgram& program, const Device& device, nb::handle data,
+void describe_reduction(StagedProgram& program, const Device& device, nb::handle data,
                         std::vector<int64_t> words) {
   program.steps = {std::make_shared<CudaReduction>(device, data, std::move(words))};
   classify_for_fusion(program);
-  return program.fuses_as == Program::Fuses::reduction;
 }
 
 // All that the program of a pass depends on. `_read_key` in fusing.py reads it.
