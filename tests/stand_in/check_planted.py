@@ -17,10 +17,10 @@ def subtract_with(monkeypatch, rng):
     """Checks a subtraction, each of whose launches is first put through the given functions."""
 
     def check(*changes):
-        def load_changed(command, device):
+        def load_changed(command, *rest):
             for change in changes if isinstance(command, KernelLaunch) else ():
                 command = change(command)
-            return load(command, device)
+            return load(command, *rest)
 
         monkeypatch.setattr(programs, "load_command", load_changed)
         data = Data((10_000,), np.dtype("float32"), tame=True)

@@ -3,6 +3,7 @@
 They are collected by making every call over the driver that does nothing, in another process.
 """
 
+import operator
 import pickle
 import sys
 from contextlib import contextmanager, suppress
@@ -76,22 +77,22 @@ def compile_for_the_host():
 def collect_into():
     launches, busy, needing_cupy, load = {}, set(), {}, programs.load_command
 
-    def note(command, device):
-        if isinstance(command, commands.KernelLaunch):
+    def note(command, device, make):
+        if isinstance(command, commands.KernelLaunch) and make is operator.call:  # not in a trace
             arguments = [[bytes(size)] for size in host_compiler.argument_bytes(command)]
             launches[command.kernel, command.threads] = command._replace(arguments=arguments)
             if samples.is_large(sample):
                 busy.add(command.kernel)
         is_product = isinstance(command, commands.Gemm)  # that driver has no cuBLAS
-        return load(commands.Memset(command.out, 0) if is_product else command, device)
+        return load(commands.Memset(command.out, 0) if is_product else command, device, make)
 
     programs.load_command = note
     host_compiler.check_arguments = lambda launch: None  # it would compile the kernel
     compiling.compile_kernel = lambda kernel, capability: (b"", "")
     with mx.gpu(), mx.autograd.train_mode(), without_cupy():
-        for name, operator in samples.ALL.items():
-            function = bind(operator, nd.NDArray)
-            for sample in operator.samples():
+        for name, declared in samples.ALL.items():
+            function = bind(declared, nd.NDArray)
+            for sample in declared.samples():
                 args, kwargs = mapped(sample, Data | Indices, _empty)
                 try:
                     function(*args, **kwargs)

@@ -1,5 +1,6 @@
 """Python imports this as it starts. It changes a few modules of Plait, once they are imported."""
 
+import operator
 import os
 import sys
 import threading
@@ -20,10 +21,11 @@ def check_argument_sizes(loading):
 
     load = loading.load_command
 
-    def load_checked(command, device):
-        if isinstance(command, loading.KernelLaunch):
+    def load_checked(command, device, make=operator.call):
+        # A trace repeats a call whose launches have just been checked.
+        if isinstance(command, loading.KernelLaunch) and make is operator.call:
             host_compiler.check_arguments(command)
-        return load(command, device)
+        return load(command, device, make)
 
     loading.load_command = load_checked
 

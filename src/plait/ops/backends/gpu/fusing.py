@@ -31,7 +31,7 @@ from plait.ops.backends.gpu.expressions import (
     Store,
 )
 from plait.ops.backends.gpu.loading import MAX_PARAMETER_BYTES, parameter_bytes
-from plait.ops.backends.gpu.programs import ProgramBuilder
+from plait.ops.backends.gpu.programs import ProgramBuilder, is_host_kernel
 from plait.ops.backends.gpu.reducing import Reduction
 from plait.ops.backends.gpu.steps import GpuSteps
 from plait.ops.core.dtypes import DType
