@@ -16,6 +16,7 @@ NOT_THE_DERIVATIVE = {
         *["np.linalg.cholesky", "np.linalg.eigh", "np.linalg.eigvalsh"],
     ],
     "backward refuses it by name": ["np.linalg.eig", "np.linalg.lstsq"],
+    "graphs call it only when nothing is recorded": ["folded_convolution"],
     "its gradient is zero in MXNet": [
         *["box_iou", "box_decode", "MultiBoxPrior", "MultiBoxTarget", "MultiBoxDetection"],
     ],

@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "engine/native/python.h"
+#include "engine/native/array.h"
 
 namespace plait {
 
@@ -18,6 +18,10 @@ struct Points {
   nb::list indices, axes, labels;
   nb::object position;
 };
+
+// Gives such a view its origin. Autograd, which is a layer above, sets it.
+inline void (*record_basic_index)(Array& array, std::span<PyObject* const> key,
+                                  Array& view) = nullptr;
 
 void bind_indexers(nb::module_& module);
 

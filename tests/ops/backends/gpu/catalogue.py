@@ -5,10 +5,15 @@ from functools import cache
 import plait
 from plait import _core
 from plait.ops.backends.gpu.commands import KernelLaunch
-from plait.ops.backends.gpu.functions import FUNCTIONS
+from plait.ops.backends.gpu.expressions import Expression, Load, Operation, Store
+from plait.ops.backends.gpu.functions import COMPLEX_FUNCTIONS, FUNCTIONS
+from plait.ops.backends.gpu.reducing import Reduction
 from plait.ops.backends.gpu.sampling import DISTRIBUTIONS
 from plait.ops.backends.gpu.steps import GpuSteps
+from plait.ops.backends.gpu.tiling import tiling_of
+from plait.ops.core.cells import GATES, KEPT, Recurrence, RecurrenceGradients
 from plait.ops.core.dtypes import (
+    COMPLEX,
     DTYPES,
     FLOATS,
     INTEGERS,
@@ -21,10 +26,12 @@ from plait.ops.core.dtypes import (
     float64,
     int64,
 )
+from plait.ops.core.specs import collapse_axes
 from plait.ops.core.steps import OPTIMISERS, REDUCTIONS, SOFTMAXES, ScalarArguments, reduction_dtype
+from plait.ops.core.windows import Convolution, Epilogue, Window
 
-TILED = [*zip(UNSIGNED, UNSIGNED, strict=True), (float64, float16), (bool_, int64)]
-"""The dtypes of the source and the output of some tiled copies: each width, and two casts."""
+TILED = [*zip(UNSIGNED, UNSIGNED, strict=True), (float64, float16), (bool_, int64), COMPLEX]
+"""The dtypes of the source and the output of some tiled copies: each width, and three casts."""
 
 
 def emit_functions(steps, length):
@@ -33,6 +40,15 @@ def emit_functions(steps, length):
             data = steps.scratch((length,), dtype)
             if name != "cast":
                 steps.elementwise(name, (data,) * function.arity, data)
+
+
+def emit_complex_functions(steps, length):
+    for dtype in COMPLEX:
+        data, real = steps.scratch((length,), dtype), steps.scratch((length,), float16)
+        for name, function in COMPLEX_FUNCTIONS.items():
+            steps.elementwise(name, (data,) * function.arity, data)
+        steps.copy(real, data)
+        steps.copy(data, steps.scratch((length,), bool_))
 
 
 def emit_copies(steps, length):
@@ -85,6 +101,26 @@ def emit_reductions(steps, length):
             steps.cumsum(data, False, data)
 
 
+def emit_sum_of_products(steps, x, y, updated, out):
+    """A pass that sums `x * y` along the middle axis, and adds `x` to `updated`."""
+    dtype = x.dtype
+    loads = [Load(array, dtype) for array in (1, 2, 3)]
+    operations = Operation("multiply", (0, 1), dtype), Operation("add", (2, 0), dtype)
+    expression = Expression((*loads, *operations), (Store(3, 0), Store(4, 3)))
+    products = steps.scratch(x.shape, dtype)
+    partials = steps.scratch((out.size, tiling_of(x.shape).segments), out.dtype)
+    reduction = Reduction("Sum", products, partials, out)
+    steps.reduce_mapped(reduction, expression, [products, x, y, updated], [])
+
+
+def emit_fused_reductions(steps, length):
+    for dtype in bool_, *FLOATS:
+        x = steps.scratch((1, length, 1), dtype)
+        emit_sum_of_products(
+            steps, x, x, x, steps.scratch((1, 1, 1), reduction_dtype("sum", dtype))
+        )
+
+
 def emit_softmaxes(steps, length):
     for dtype in FLOATS:
         data = steps.scratch((1, length, 1), dtype)
@@ -122,8 +158,45 @@ def emit_factorisations(steps, length):
         steps.determinant_factors(matrices, steps.scratch((length, 2), float64))
 
 
+def emit_windows(steps, length, dtypes=FLOATS):
+    size = min(length, 1000)  # very large images are unfolded instead
+    window = Window((size,), (3,), (1,), (1,), (1,), (size,))
+    layer = Convolution(window, 2, 1, 2, 2)
+    for dtype in dtypes:
+        data, weight = (steps.scratch(s, dtype) for s in (layer.input_shape, layer.weight_shape))
+        steps.max_pool(window, data, data)
+        steps.pool(window, "max", data, data, data)
+        steps.unpool(window, "avg", data, None, data)
+        steps.convolve(layer, data, weight, Epilogue(), data)
+        steps.convolve_backward_data(layer, data, weight, None, data)
+        steps.convolve_backward_weight(layer, data, data, weight)
+
+
+def emit_normalisations(steps, length, dtypes=(float32, float64)):
+    for dtype in dtypes:
+        data, vector = steps.scratch((2, 3, length), dtype), steps.scratch((3,), dtype)
+        for axes in (0, 2), (1,):
+            statistics = steps.scratch((4, *collapse_axes(data.shape, axes)), dtype)
+            steps.normalise(data, axes, 1e-3, vector, vector, data, statistics)
+            steps.normalise_backward(data, data, axes, vector, statistics, data, vector, vector)
+
+
+def emit_cells(steps, length, dtypes=(float32, float64)):
+    for dtype in dtypes:
+        for mode, gates in GATES.items():
+            states, shares = (steps.scratch((1, 2, count * length), dtype) for count in (1, gates))
+            state, kept = states.row(0), steps.scratch((1, KEPT[mode], 2, length), dtype)
+            cell = state if mode == "lstm" else None
+            run = Recurrence(mode, None, state, cell, states, kept)
+            steps.recurrent_cell(run, shares, shares, shares.row(0).row(0))
+            steps.recurrent_cell_backward(
+                run, RecurrenceGradients(states, shares, shares, state, cell)
+            )
+
+
 MAPS = [
     emit_functions,
+    emit_complex_functions,
     emit_copies,
     emit_tiled_copies,
     emit_updates,
@@ -133,10 +206,14 @@ MAPS = [
 FAMILIES = [
     *MAPS,
     emit_reductions,
+    emit_fused_reductions,
     emit_softmaxes,
     emit_rankings,
     emit_lookups,
     emit_factorisations,
+    emit_windows,
+    emit_normalisations,
+    emit_cells,
 ]
 """Functions of (steps, length). Together they emit every step, on arrays of about that length."""
 

@@ -11,6 +11,8 @@ import numpy as np
 
 from plait import _core
 from plait.engine._errors import PlaitError
+from plait.ops.backends.cpu.convolving import ConvolvingSteps
+from plait.ops.backends.cpu.layers import CpuLayerSteps
 from plait.ops.core.dtypes import (
     DType,
     bool_,
@@ -22,8 +24,9 @@ from plait.ops.core.dtypes import (
     part_dtype,
     uint8,
 )
+from plait.ops.core.sizes import computed
 from plait.ops.core.specs import Spec
-from plait.ops.core.steps import REDUCTIONS, ScalarArguments, Steps, reduction_dtype
+from plait.ops.core.steps import REDUCTIONS, ScalarArguments, reduction_dtype
 
 if TYPE_CHECKING:
     from plait.ops.backends.cpu.factorising import Factorising
@@ -75,7 +78,7 @@ SOFTMAX_MIN_SEGMENT = 2**15
 MakeSteps = Callable[..., _core.Step | list[_core.Step]]
 
 
-class CpuSteps(Steps):
+class CpuSteps(ConvolvingSteps, CpuLayerSteps):
     instruction_set = _core.instruction_sets()[0]
     min_tile_size = 2**19  # small enough to stay in the cache
 
@@ -242,9 +245,10 @@ class CpuSteps(Steps):
         (outer, length, inner), k = data.shape, values.shape[1]
 
         def rank(data: Spec, labels: Spec | None, values: Spec, positions: Spec | None) -> None:
-            self._emit(
-                _core.topk_step, data, labels, values, positions, k, ascending, self._workspace
-            )
+            sizes = *data.shape, values.shape[1] // k, k, positions is not None
+            needed = computed(_core.topk_workspace_bytes, data.dtype, *sizes)
+            workspace = self.scratch((needed,), uint8)
+            self._emit(_core.topk_step, data, labels, values, positions, k, ascending, workspace)
 
         labels = None
         segments = min(length // max(TOPK_MIN_SEGMENT, 64 * k), TOPK_PIECES // (outer * inner))
@@ -294,7 +298,7 @@ class CpuSteps(Steps):
         self._emit(_core.fourier_step, loop, data.transpose(*axes), scale, out.transpose(*axes))
 
     def _emit(self, make: MakeSteps, *args: Any) -> None:
-        made = make(*args)
+        made = self._cells.make(make, *args)
         self.emitted += made if isinstance(made, list) else [made]
 
     def _factorising(self, a: Spec, dtype: DType) -> "Factorising":
@@ -317,16 +321,6 @@ class CpuSteps(Steps):
 
     def _map(self, loop: _core.Loop, inputs: tuple[Spec, ...], out: Spec) -> None:
         self._emit(_core.map_step, loop, *[i.broadcast_to(out.shape) for i in inputs], out)
-
-    def _workspace(self, *sizes: int) -> Spec:
-        return self.scratch((math.prod(sizes),), uint8)
-
-
-class TracedSteps(CpuSteps):
-    """Emits the calls that would make the steps, which a template then makes for each new size."""
-
-    def _emit(self, make: MakeSteps, *args: Any) -> None:
-        self.emitted.append((make, args))
 
 
 _cast_loop = cache(_core.cast_loop)

@@ -5,14 +5,19 @@ from typing import Any
 from plait.ops.backends.cpu.steps import CpuSteps
 from plait.ops.backends.gpu.commands import CommandSteps, Gemm
 from plait.ops.backends.gpu.complex_numbers import ComplexSteps
+from plait.ops.backends.gpu.convolving import ConvolvingSteps
 from plait.ops.backends.gpu.factorising import FactorisingSteps
 from plait.ops.backends.gpu.indexing import IndexingSteps
 from plait.ops.backends.gpu.mapping import MappingSteps
+from plait.ops.backends.gpu.normalising import StandardisingSteps
+from plait.ops.backends.gpu.pooling import DirectPoolingSteps
 from plait.ops.backends.gpu.ranking import RankingSteps
+from plait.ops.backends.gpu.recurring import CellSteps
 from plait.ops.backends.gpu.reducing import ReducingSteps
 from plait.ops.backends.gpu.sampling import SamplingSteps
 from plait.ops.backends.gpu.softmax import SoftmaxSteps
 from plait.ops.core.dtypes import DType
+from plait.ops.core.layers import LayerSteps
 from plait.ops.core.specs import Spec
 
 MAX_MATRICES = 2**31 - 1  # cuBLAS counts them in an int
@@ -24,22 +29,28 @@ class ProductSteps(CommandSteps):
         return dtype
 
     def matmul(self, a: Spec, b: Spec, out: Spec) -> None:
-        batch = out.shape[0]
-        for start in range(0, batch, MAX_MATRICES):
+        start, batch = 0, out.shape[0]
+        while start < batch:
             count = min(MAX_MATRICES, batch - start)
             self.emitted.append(Gemm(*(each.narrow(0, start, count) for each in (a, b, out))))
+            start += count
 
 
 class GpuSteps(
+    CellSteps,
+    ConvolvingSteps,
+    StandardisingSteps,
+    DirectPoolingSteps,
     ComplexSteps,
     FactorisingSteps,
+    ReducingSteps,
     MappingSteps,
     SamplingSteps,
     IndexingSteps,
-    ProductSteps,
     RankingSteps,
-    ReducingSteps,
     SoftmaxSteps,
+    ProductSteps,
+    LayerSteps,
 ):
     """Emits the commands that run each step on a real GPU."""
 
@@ -53,6 +64,11 @@ class SimulatedSteps(CpuSteps):
 
     emitted: list[Any]
     """CPU kernels, mixed with commands."""
+    opens_with_reduction = False
+
+    def reduce(self, function: str, data: Spec, out: Spec) -> None:
+        self.opens_with_reduction |= not self.emitted
+        super().reduce(function, data, out)
 
     def index_offsets(self, *args: Any, **kwargs: Any) -> None:
         super().index_offsets(*args, **kwargs)
