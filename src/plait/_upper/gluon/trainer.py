@@ -213,7 +213,7 @@ class Trainer:
         updates: defaultdict[int, list[Any]] = defaultdict(list)  # for each device
         copies = []
         for slot in slots:
-            weights, due = slot.param._data or (), slot.fresh
+            weights, due = slot.param._data or [], slot.fresh
             if slot.is_summed:  # whether another rank's gradient was fresh is not known here
                 due = [self._is_distributed or any(due)] * len(due)
             for device, weight in enumerate(weights):

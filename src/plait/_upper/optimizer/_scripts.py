@@ -26,7 +26,7 @@ _Targets = Annotated[Sequence[Spec], _core.Role.target]
 
 
 class _Call(NamedTuple):
-    """Arrays are numbered in order: the gradient, the weight, the states, and each call's result."""
+    """Arrays are numbered: the gradient, the weight, the states, and then each call's result."""
 
     name: str
     args: tuple[int, ...]

@@ -117,5 +117,5 @@ class RecurrenceGradients(NamedTuple):
     """Likewise for an LSTM's cell."""
 
     def during(self, start: int, length: int) -> "RecurrenceGradients":
-        head, fed, own = (each.narrow(0, start, length) for each in self[:3])  # type: ignore[union-attr]
+        head, fed, own = (each.narrow(0, start, length) for each in self[:3])
         return self._replace(head=head, fed=fed, own=own)

@@ -31,8 +31,8 @@ class RecurringSteps(Steps):
 
     def recurrent_cell(self, run: Recurrence, fed: Spec, own: Spec, bias: Spec) -> None:
         self.elementwise("add", (own, bias), own)
-        shares = ([_Term(self, gate) for gate in _gates(run, each)] for each in (fed, own))
-        state, kept = _equations(self, run.mode).advance(*shares, *_previous(self, run))
+        given, added = ([_Term(self, gate) for gate in _gates(run, each)] for each in (fed, own))
+        state, kept = _equations(self, run.mode).advance(given, added, *_previous(self, run))
         self.copy(state.spec, run.states)
         for at, value in enumerate(kept):
             self.copy(value.spec, run.kept.row(0).row(at))
@@ -90,7 +90,7 @@ class _Term:
 
 
 def _previous(steps: Steps, run: Recurrence) -> tuple[_Term, _Term | None]:
-    return _Term(steps, run.state), run.cell and _Term(steps, run.cell)
+    return _Term(steps, run.state), _Term(steps, run.cell) if run.cell else None
 
 
 def _equations(steps: Steps, mode: str) -> Equations:

@@ -1,4 +1,4 @@
-"""The kernels for pooling, normalisation and recurrences, and the default bodies that they replace."""
+"""The kernels for pooling, normalisation and recurrences, and their steps' default bodies."""
 
 from itertools import cycle
 

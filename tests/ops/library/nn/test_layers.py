@@ -159,6 +159,27 @@ def normalisations(dtype):
     }
 
 
+@pytest.mark.parametrize("name", [*normalisations("float32"), "RNN"])
+def test_the_data_and_the_result_may_be_written_before_the_backward_pass(name, rng):
+    def recurrent(x):
+        return nd.RNN(
+            x + 0, ones(40) / 9, ones(1, 3, 4), state_size=4, num_layers=1, mode="rnn_tanh"
+        )
+
+    def in_place(x):
+        x = x + 0
+        result = layer(x)
+        result *= 2
+        x += result
+        return x * x
+
+    layer = recurrent if name == "RNN" else normalisations("float32")[name][0]
+    values = rng.normal(size=(2, 3, 4))
+    _, found = with_gradients(in_place, nd.array(values))
+    _, expected = with_gradients(lambda x: (x + layer(x) * 2) ** 2, nd.array(values))
+    np.testing.assert_allclose(found.asnumpy(), expected.asnumpy(), rtol=1e-4, atol=1e-4)
+
+
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("name", normalisations("float32"))
 def test_a_constant_of_any_size_is_standardised_to_zero(name, dtype):

@@ -10,7 +10,7 @@ from plait._upper.gluon.rnn._timeline import batch_of_zeros, is_merged
 from plait._upper.symbol import _internal
 from plait.engine._errors import ArgumentError
 from plait.ops.core.attributes import choice, integer
-from plait.ops.library.nn.recurrent import GATES
+from plait.ops.core.cells import GATES
 
 __all__ = ["GRU", "LSTM", "RNN"]
 

@@ -157,14 +157,19 @@ def batch_norm(
         gamma = F.ones_like(gamma) if is_fixed else gamma
         if not uses_batch:
             inverse = F.rsqrt(var + eps)
-            result = F.rescale(data, mean, inverse * gamma, beta, channel)
+            result = F.rescale(_kept(F, data), mean, inverse * gamma, beta, channel)
             return [result, mean, inverse][: len(outputs)]
-        result, statistics = F.normalise(data, gamma, beta, channel, (0, 2), eps)
+        result, statistics = F.normalise(_kept(F, data), gamma, beta, channel, (0, 2), eps)
         extras = _statistics(F, data, others, eps) if outputs[1:] else ()
         return [result, *extras, *F.move_averages(statistics, mean, var, momentum)]
 
     updates = [moving_mean, moving_var] if uses_batch else []
     return Composition([data, *vectors.values()], outputs, compute, widens=True, updates=updates)
+
+
+def _kept(F: Any, data: Any) -> Any:
+    """The gradient keeps a copy of the data, which allows `x += f(LayerNorm(x))` in place."""
+    return F.copy(data) if _core.is_recording() else data
 
 
 def _statistics(F: Any, data: Any, axes: Shape, eps: float) -> tuple[Any, Any]:
@@ -182,7 +187,7 @@ def _standardise(
     outputs = [Output(data.shape, dtype), *[Output(reduced, dtype)] * (2 * statistics)]
 
     def compute(F: Any, data: Any, gamma: Any, beta: Any) -> list[Any]:
-        result, _ = F.normalise(data, gamma, beta, channel, merged_axes, eps)
+        result, _ = F.normalise(_kept(F, data), gamma, beta, channel, merged_axes, eps)
         if not statistics:
             return [result]
         mean, inverse = _statistics(F, data, axes, eps)

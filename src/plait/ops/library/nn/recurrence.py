@@ -10,7 +10,7 @@ from typing import Any
 from plait import _core
 from plait.ops.core.cells import GATES, KEPT, MAX_TIMES, Equations, Recurrence, RecurrenceGradients
 from plait.ops.core.declaration import declare
-from plait.ops.core.dtypes import float32, float64
+from plait.ops.core.dtypes import DType, float32, float64
 from plait.ops.core.gradients import Result, joint_gradients, not_differentiable
 from plait.ops.core.plans import Plan
 from plait.ops.core.samples import Call, Data, call
@@ -84,9 +84,14 @@ def _run_backward(
 
 
 def _samples(backward: bool) -> Iterator[Call]:
-    cases = [((3, 19, 23), float32), ((2, 1, 70), float32), ((2, 3, 5), float64)]
+    cases: list[tuple[Shape, DType]] = [
+        ((3, 19, 23), float32),
+        ((2, 1, 70), float32),
+        ((2, 3, 5), float64),
+        ((2, 0, 3), float32),
+    ]
     for mode in GATES:
-        for (time, batch, size), dtype in (*cases, ((2, 0, 3), float32)):
+        for (time, batch, size), dtype in cases:
             width, states, state = GATES[mode] * size, (time, batch, size), (batch, size)
             shapes: list[Shape] = [(time, batch, width), (width, size), (width,), state]
             if backward:

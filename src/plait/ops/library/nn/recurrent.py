@@ -219,7 +219,8 @@ def rnn(
                 output, end = stack.run_pass(F, data, begin, weights[at], live, direction)
                 halves.append(output)
                 last.append(end)
-            data = F.concat(*halves, dim=2) if halves[1:] else halves[0]
+            # One half is copied too. Its gradient needs it, and the caller may write to the result.
+            data = F.concat(*halves, dim=2)
         if not gives_states:
             return data
         return [data, *(F.stack(*each) for each in zip(*last, strict=True))]

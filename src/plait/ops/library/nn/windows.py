@@ -8,8 +8,6 @@ from typing import Any
 from plait.engine._errors import ArgumentError
 from plait.ops.core import attributes
 from plait.ops.core.specs import Shape, Spec
-from plait.ops.core.unfolding import Fold as Fold
-from plait.ops.core.unfolding import unfold as unfold
 from plait.ops.core.windows import Window as Window
 
 LAYOUTS = {1: ("NCW", "NWC"), 2: ("NCHW", "NHWC"), 3: ("NCDHW", "NDHWC")}
