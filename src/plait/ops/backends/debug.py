@@ -38,7 +38,7 @@ class CheckedKernel:
         self._operator, self._inputs = operator, inputs
         self._has_values = bool(inputs)  # only `empty` has no input, and its values are arbitrary
         self._reference = host_reference(plan.reference, inputs, outputs)
-        self._compares = kernel is plan.kernel and self._has_values
+        self._compares = kernel is plan.kernel and self._has_values and not operator.may_diverge
         self._finds_nan = _core.checks() == _core.Checks.nan and self._has_values
 
         self._copies = [steps.copy_of(item) for item in inputs if item.slot != _core.SCALAR_SLOT]

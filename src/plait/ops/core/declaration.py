@@ -46,6 +46,8 @@ class Operator(NamedTuple):
     of the dtype's epsilon. With 0 they must be equal bit for bit."""
     cancels: bool = False
     """Whether terms of both signs are added, so that errors are relative to the largest element."""
+    may_diverge: bool = False
+    """Whether some data make rounding errors grow without bound. Debug mode compares no values."""
     true_gradient: bool = True
     """False if its gradient deliberately differs from its derivative."""
     takes_out: bool = True

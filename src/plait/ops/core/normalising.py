@@ -58,8 +58,12 @@ class NormalisingSteps(Steps):
         out: Spec,
         statistics: Spec,
     ) -> None:
-        estimate, correction, inverse, variance = map(statistics.row, range(4))
+        mean, correction, inverse, variance = map(statistics.row, range(4))
+        estimate = self.scratch(mean.shape, mean.dtype)
         subtract_mean(self, data, partial(_reduce, self, "sum", axes), out, estimate, correction)
+        self.elementwise("add", (estimate, correction), mean)
+        self.elementwise("subtract", (estimate, mean), estimate)
+        self.elementwise("add", (estimate, correction), correction)
         sums = self.scratch(variance.shape, float64)
         _reduce(self, "sum_of_squares", axes, out, sums)
         invert_norm(self, sums, data.size // sums.size, eps, inverse, variance)

@@ -339,9 +339,9 @@ class Steps(ABC):
     ) -> None:
         """`(data - mean) / sqrt(var + eps) * gamma + beta`, over the `axes` (0, 2), (1,) or (2,).
 
-        `statistics` is four arrays with those axes collapsed: an estimate of the mean, the mean of
-        `data - estimate`, `1 / sqrt(var + eps)` and `var`. Constant data gives exactly `beta`, and
-        squares are added up in float64.
+        `statistics` is four arrays with those axes collapsed: the mean, the mean of `data - mean`,
+        which makes up for its rounding, `1 / sqrt(var + eps)` and `var`. Constant data gives
+        exactly `beta`, and squares are added up in float64.
         """
 
     @abstractmethod

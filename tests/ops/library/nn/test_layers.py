@@ -249,6 +249,16 @@ def test_a_float16_statistic_that_fits_is_not_lost_on_the_way(statistic):
     np.testing.assert_allclose(result, 6e4, rtol=1e-3)
 
 
+def test_debug_mode_accepts_a_large_mean_and_a_chaotic_recurrence(rng):
+    data = nd.array(1e4 + rng.normal(size=(3, 9)), dtype="float64")
+    weights, state = nd.array(rng.normal(size=50 * 53)), ones(1, 1, 50)
+    with engine.debug():
+        rows = nd.LayerNorm(data, data[0] * 0 + 1, data[0] * 0)
+        states = nd.RNN(ones(99, 1, 1), weights, state, None, None, 50, 1, mode="rnn_tanh")
+    np.testing.assert_allclose(rows.asnumpy().mean(1), 0, atol=1e-14)
+    assert np.abs(states.asnumpy()).max() <= 1
+
+
 def test_dropout_drops_its_share_and_passes_the_gradient_where_it_kept():
     mx.random.seed(1)
     result, gradient = with_gradients(lambda x: nd.Dropout(x, 0.75), ones(40_000))

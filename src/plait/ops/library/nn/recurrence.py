@@ -31,7 +31,7 @@ def _reference_equations(xp: ModuleType, mode: str) -> Equations:
         lambda x: 1 / (1 + xp.exp(-x)),
         xp.tanh,
         lambda x: xp.maximum(x, 0),
-        lambda head, y: xp.where(y > 0, head, y),
+        lambda head, y: xp.where(y > 0, head, xp.maximum(y, 0)),
     )
 
 
@@ -100,7 +100,7 @@ def _samples(backward: bool) -> Iterator[Call]:
             yield call(mode, *(Data(shape, dtype, tame=True) for shape in shapes))
 
 
-@declare(lambda: _samples(backward=False), epsilons=32, **INTERNAL)
+@declare(lambda: _samples(backward=False), epsilons=32, may_diverge=True, **INTERNAL)
 def recur(mode: str, fed: Spec, weight: Spec, bias: Spec, *first: Spec) -> Plan:
     """The states, the kept values, which have no gradient, and an LSTM's last cell."""
     (length, batch, width), dtype, size = fed.shape, fed.dtype, weight.shape[1]
