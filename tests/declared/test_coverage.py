@@ -17,6 +17,9 @@ NOT_THE_DERIVATIVE = {
     ],
     "graphs call it only when nothing is recorded": ["folded_convolution"],
     "backward refuses it by name": ["np.linalg.lstsq"],
+    "some results are only kept for the gradient, so the layers that use it are checked": [
+        *["normalise", "normalise_backward", "move_averages", "recur", "recur_backward"],
+    ],
     "its gradient is zero in MXNet": [
         *["box_iou", "box_decode", "MultiBoxPrior", "MultiBoxTarget", "MultiBoxDetection"],
     ],
