@@ -159,6 +159,27 @@ def normalisations(dtype):
     }
 
 
+@pytest.mark.parametrize("name", [*normalisations("float32"), "RNN"])
+def test_the_data_and_the_result_may_be_written_before_the_backward_pass(name, rng):
+    def recurrent(x):
+        return nd.RNN(
+            x + 0, ones(40) / 9, ones(1, 3, 4), state_size=4, num_layers=1, mode="rnn_tanh"
+        )
+
+    def in_place(x):
+        x = x + 0
+        result = layer(x)
+        result *= 2
+        x += result
+        return x * x
+
+    layer = recurrent if name == "RNN" else normalisations("float32")[name][0]
+    values = rng.normal(size=(2, 3, 4))
+    _, found = with_gradients(in_place, nd.array(values))
+    _, expected = with_gradients(lambda x: (x + layer(x) * 2) ** 2, nd.array(values))
+    np.testing.assert_allclose(found.asnumpy(), expected.asnumpy(), rtol=1e-4, atol=1e-4)
+
+
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("name", normalisations("float32"))
 def test_a_constant_of_any_size_is_standardised_to_zero(name, dtype):
@@ -226,6 +247,16 @@ def test_sums_of_squares_neither_overflow_nor_vanish(dtype, value):
 def test_a_float16_statistic_that_fits_is_not_lost_on_the_way(statistic):
     result = statistic(nd.full((1, 1, 64, 64), 6e4, dtype="float16")).asnumpy()
     np.testing.assert_allclose(result, 6e4, rtol=1e-3)
+
+
+def test_debug_mode_accepts_a_large_mean_and_a_chaotic_recurrence(rng):
+    data = nd.array(1e4 + rng.normal(size=(3, 9)), dtype="float64")
+    weights, state = nd.array(rng.normal(size=50 * 53)), ones(1, 1, 50)
+    with engine.debug():
+        rows = nd.LayerNorm(data, data[0] * 0 + 1, data[0] * 0)
+        states = nd.RNN(ones(99, 1, 1), weights, state, None, None, 50, 1, mode="rnn_tanh")
+    np.testing.assert_allclose(rows.asnumpy().mean(1), 0, atol=1e-14)
+    assert np.abs(states.asnumpy()).max() <= 1
 
 
 def test_dropout_drops_its_share_and_passes_the_gradient_where_it_kept():

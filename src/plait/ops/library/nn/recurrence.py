@@ -10,7 +10,7 @@ from typing import Any
 from plait import _core
 from plait.ops.core.cells import GATES, KEPT, MAX_TIMES, Equations, Recurrence, RecurrenceGradients
 from plait.ops.core.declaration import declare
-from plait.ops.core.dtypes import float32, float64
+from plait.ops.core.dtypes import DType, float32, float64
 from plait.ops.core.gradients import Result, joint_gradients, not_differentiable
 from plait.ops.core.plans import Plan
 from plait.ops.core.samples import Call, Data, call
@@ -31,7 +31,7 @@ def _reference_equations(xp: ModuleType, mode: str) -> Equations:
         lambda x: 1 / (1 + xp.exp(-x)),
         xp.tanh,
         lambda x: xp.maximum(x, 0),
-        lambda head, y: xp.where(y > 0, head, y),
+        lambda head, y: xp.where(y > 0, head, xp.maximum(y, 0)),
     )
 
 
@@ -84,9 +84,14 @@ def _run_backward(
 
 
 def _samples(backward: bool) -> Iterator[Call]:
-    cases = [((3, 19, 23), float32), ((2, 1, 70), float32), ((2, 3, 5), float64)]
+    cases: list[tuple[Shape, DType]] = [
+        ((3, 19, 23), float32),
+        ((2, 1, 70), float32),
+        ((2, 3, 5), float64),
+        ((2, 0, 3), float32),
+    ]
     for mode in GATES:
-        for (time, batch, size), dtype in (*cases, ((2, 0, 3), float32)):
+        for (time, batch, size), dtype in cases:
             width, states, state = GATES[mode] * size, (time, batch, size), (batch, size)
             shapes: list[Shape] = [(time, batch, width), (width, size), (width,), state]
             if backward:
@@ -146,7 +151,8 @@ def recur(mode: str, fed: Spec, weight: Spec, bias: Spec, *first: Spec) -> Plan:
 
     inputs, outputs = [fed, weight, bias, *first], [Output(shape, dtype) for shape in shapes]
     joint = joint_gradients(inputs, gradients, Result(0), Result(1), *inputs)
-    return Plan(inputs, outputs, reference, kernel, gradients=joint)
+    # Some weights make rounding errors grow without bound.
+    return Plan(inputs, outputs, reference, kernel, gradients=joint, is_sensitive=True)
 
 
 @declare(lambda: _samples(backward=True), epsilons=32, **INTERNAL)
