@@ -139,14 +139,14 @@ def test_a_replay_drops_its_temporaries():
 
 
 def test_a_warm_backward_pass_calls_no_gradient_function():
-    x, weight = nd.ones((3, 4)), nd.ones((4, 6))
-    weight.attach_grad()
+    tokens, table, weight = nd.arange(3), nd.ones((5, 4)), nd.ones((4, 6))
+    table.attach_grad(), weight.attach_grad()
     _core.forget_plans()
     for _ in range(RUNS):
         with autograd.record():
-            y = nd.dot(x, weight)
+            y = nd.dot(nd.Embedding(tokens, table), weight).reshape((3, 6))
             a, b = nd.split(nd.tanh(y[:, :4]), 2)
-            loss = (2 * a + 3 * b * nd.softmax(y)[:, 4:]).mean()
+            loss = (2 * a + 3 * b * nd.slice_axis(nd.softmax(y), 1, 4, 6)).mean()
         ran = python_calls(lambda head: head.backward(), loss)
     assert ran == ["backward_from"]
 

@@ -65,12 +65,19 @@ Saved save(const RecordedCall& call, size_t at) {
   return {nb::borrow(field(field(call.derivative, Derivative::constants), at)), constant};
 }
 
+// Those of the derivative's vjp with that number, or null.
+std::shared_ptr<Captures> captures_of(const RecordedCall& call, size_t number) {
+  if (!call.captures) return nullptr;
+  auto& all = *call.captures;
+  if (!all) all.reset(new Captures[items(field(call.derivative, Derivative::vjps)).size()]);
+  return {all, &all[number]};
+}
+
 std::vector<Source> sources_of(const RecordedCall& call) {
   const auto* dtype = reinterpret_cast<PyArray_Descr*>(layout_of(call.results[0]).dtype.ptr());
   std::vector<Source> sources;
   sources.reserve(call.arrays.size());
   const auto vjps = items(field(call.derivative, Derivative::vjps));
-  if (call.captures && !*call.captures) call.captures->reset(new Captures[vjps.size()]);
   for (size_t number = 0; number < vjps.size(); ++number) {
     const nb::handle vjp = vjps[number];
     nb::object origin = origin_of(*call.arrays[index_at(vjp, Vjp::position)]);
@@ -78,7 +85,7 @@ std::vector<Source> sources_of(const RecordedCall& call) {
     Source& source = sources.emplace_back(Source{std::move(origin)});
     if (dtype->type_num == NPY_BOOL) continue;
     source.vjp = nb::borrow(vjp);
-    if (call.captures) source.captures = {*call.captures, &(*call.captures)[number]};
+    source.captures = captures_of(call, number);
     source.saved.reserve(items(field(vjp, Vjp::needs)).size());
     for (PyObject* at : items(field(vjp, Vjp::needs))) {
       source.saved.push_back(save(call, PyLong_AsSize_t(at)));
@@ -114,7 +121,9 @@ void record(const RecordedCall& call) {
     Array &parent = *call.arrays[index_at(vjp, Vjp::position)], &view = array_of(call.results[0]);
     if (const nb::object source = origin_of(parent)) {
       const int64_t shift = view.offset - parent.offset;
-      set_origin(view, view_origin(name, source, call.results[0], shift, vjp));
+      nb::object origin = view_origin(name, source, call.results[0], shift, vjp);
+      node_of(origin).sources[0].captures = captures_of(call, 0);
+      set_origin(view, std::move(origin));
     }
   } else if (std::vector<Source> sources = sources_of(call); !sources.empty()) {
     const nb::object node = make_node(name, call.results, std::move(sources));

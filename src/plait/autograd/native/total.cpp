@@ -36,7 +36,7 @@ nb::object conform(nb::object gradient, const Layout& layout) {
 void Total::add(nb::object gradient) {
   if (gradient.type().is(python.SparseGradient)) {
     PyObject* const* fields = PySequence_Fast_ITEMS(gradient.ptr());
-    return add_sparse(fields[0], nb::borrow(fields[1]), fields[2]);
+    return add_sparse(fields[0], nb::borrow(fields[1]), fields[2], fields[3]);
   }
   gradient = conform(std::move(gradient), layout);
   if (!array) {
@@ -57,7 +57,7 @@ void Total::add_buffer(nb::object buffer) {
   if (nb::object so_far = std::exchange(array, std::move(buffer))) add(std::move(so_far));
 }
 
-void Total::add_sparse(nb::handle shape, nb::object values, nb::handle add_to) {
+void Total::add_sparse(nb::handle shape, nb::object values, nb::handle add_to, nb::handle args) {
   const bool has_own_shape = shape.equal(layout.shape_tuple);
   nb::object total;
   if (has_own_shape && is_part_of_root()) {
@@ -66,11 +66,11 @@ void Total::add_sparse(nb::handle shape, nb::object values, nb::handle add_to) {
     total = has_own_shape ? as_buffer() : PLAIT_F(view, as_buffer(), shape);
   }
   values = as_dtype(std::move(values), layout_of(total).dtype);
-  if (PyTuple_Check(add_to.ptr())) {
-    add_in_place(select(total, add_to.ptr()), values);
-  } else {
-    call_with(add_to, total, values);
-  }
+  if (PyTuple_Check(add_to.ptr())) return add_in_place(select(total, add_to.ptr()), values);
+  SmallVector<PyObject*, 8> arguments;
+  for (nb::handle each : {total, values}) arguments.push_back(each.ptr());
+  for (nb::handle each : nb::borrow<nb::tuple>(args)) arguments.push_back(each.ptr());
+  vectorcall(add_to, arguments.data(), arguments.size(), nullptr);
 }
 
 // Whether each of the view's elements has a place of its own in its root's buffer.

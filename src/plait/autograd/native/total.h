@@ -12,8 +12,8 @@ namespace plait::autograd {
 struct Total {
   // Adds an array, which it makes match the layout, or a SparseGradient.
   void add(nb::object gradient);
-  // Adds the parts of a SparseGradient. `add_to` may also be a basic key, as a tuple.
-  void add_sparse(nb::handle shape, nb::object values, nb::handle add_to);
+  // Takes the fields of a SparseGradient.
+  void add_sparse(nb::handle shape, nb::object values, nb::handle add_to, nb::handle args = {});
   // Adds a buffer that nothing else refers to, by taking it over.
   void add_buffer(nb::object buffer);
 

@@ -68,8 +68,11 @@ class SparseGradient(NamedTuple):
     shape: Shape
     """The shape of the whole gradient."""
     values: Any
-    add_to: Callable[[Any, Any], object]
-    """`add_to(total, values)`. `total` has that shape, any strides, and the dtype of `values`."""
+    add_to: Callable[..., object] | tuple[object, ...]
+    """`add_to(total, values, *args)`, or else the basic key of the part that `values` are added to.
+    `total` has that shape, any strides, and the dtype of `values`. A capture can hold an operator
+    or a key here, but not a Python function."""
+    args: tuple[object, ...] = ()
 
 
 def strided_gradient(

@@ -5,7 +5,7 @@ parts that hold a Size are rebuilt, and all the plans share the rest. An object 
 not known here is never rebuilt. If it holds a Size, that outlives the trace, which is discarded.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from types import CellType, FunctionType, MethodType
@@ -44,7 +44,8 @@ class _Writer:
         return self._positions[key]
 
     def _write_new(self, value: Any, is_argument: bool) -> int | None:
-        kind, recipe = type(value), self.recipe
+        kind: Any = type(value)
+        recipe = self.recipe
         if kind is Size:
             return recipe.add_number(value)
         if kind is Deferred:
@@ -87,10 +88,10 @@ class _Writer:
 
 def _construction_of(value: Any) -> Sequence[Any] | None:
     """A native function and its arguments, which make an equal object."""
-    kind = type(value)
+    kind: Any = type(value)
     if kind is FunctionType and not (value.__kwdefaults__ or vars(value)):
         # Its globals are bound here, so that they are not searched for Sizes.
-        make: Callable[..., Any] = partial(kind, value.__code__, value.__globals__, value.__name__)
+        make = partial(kind, value.__code__, value.__globals__, value.__name__)
         return make, value.__defaults__, value.__closure__
     if kind is CellType:
         with suppress(ValueError):  # it is empty

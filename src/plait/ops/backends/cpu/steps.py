@@ -171,14 +171,13 @@ class CpuSteps(Steps):
         negatives: bool = True,
     ) -> None:
         settings = indices.dtype, axis, size, stride, not add, negatives
-        indices = indices.broadcast_to(offsets.shape)
-        self._emit(_offsets_step, indices, offsets, False, *settings)
+        self._map(self._cells.make(_core.index_offsets_loop, *settings), (indices,), offsets)
 
     def clamped_offsets(
         self, indices: Spec, wraps: bool, size: int, stride: int, offsets: Spec
     ) -> None:
         settings = indices.dtype, wraps, size, stride
-        self._emit(_offsets_step, indices.broadcast_to(offsets.shape), offsets, True, *settings)
+        self._map(self._cells.make(_core.clamped_offsets_loop, *settings), (indices,), offsets)
 
     def gather(self, source: Spec, offsets: Spec, out: Spec) -> None:
         self._map(_core.gather_loop(out.dtype, _is_one_per_row(offsets)), (source, offsets), out)
@@ -313,12 +312,6 @@ _cast_loop = cache(_core.cast_loop)
 _complex_cast_loop = cache(_core.complex_cast_loop)
 _select_loop = cache(_core.select_loop)
 _vector_loop = cache(_core.vector_loop)
-
-
-def _offsets_step(indices: Spec, offsets: Spec, clamps: bool, *settings: Any) -> _core.Step:
-    """The loop depends on sizes, so it is made together with its step."""
-    make_loop = _core.clamped_offsets_loop if clamps else _core.index_offsets_loop
-    return _core.map_step(make_loop(*settings), indices, offsets)
 
 
 def _is_one_per_row(offsets: Spec) -> bool:

@@ -17,7 +17,14 @@ bool is_immutable(PyObject* value) {
   }
   return value == Py_None || value == Py_Ellipsis || classify_number(value) ||
          PyUnicode_Check(value) || PyRange_Check(value) || PyType_Check(value) ||
-         PyArray_DescrCheck(value) || nb::isinstance<Device>(value);
+         PyArray_DescrCheck(value) || nb::isinstance<Device>(value) || is_function(value);
+}
+
+// A tuple or a NamedTuple, which has nothing but its items.
+bool is_plain_tuple(PyObject* value) {
+  return PyTuple_Check(value) && Py_TYPE(value)->tp_dictoffset == 0 &&
+         Py_TYPE(value)->tp_basicsize == PyTuple_Type.tp_basicsize &&
+         (PyTuple_CheckExact(value) || PyObject_HasAttr(value, PLAIT_NAME(_fields).ptr()));
 }
 
 // They have one type. 0 is not -0, and a NaN or a complex number is only itself.
@@ -125,8 +132,8 @@ class Capture::Recorder {
       return {.kind = Value::Kind::array, .array = *number};
     }
     const bool is_list = PyList_CheckExact(object.ptr());
-    if (is_list || PyTuple_CheckExact(object.ptr())) {
-      Value sequence{is_list ? Value::Kind::list : Value::Kind::tuple};
+    if (is_list || is_plain_tuple(object.ptr())) {
+      Value sequence{is_list ? Value::Kind::list : Value::Kind::tuple, nb::borrow(object.type())};
       for (nb::handle item : nb::tuple(object)) sequence.items.push_back(describe(item, user));
       const auto is_constant = [](const Value& item) { return item.kind == Value::Kind::constant; };
       if (is_list || !std::ranges::all_of(sequence.items, is_constant)) return sequence;
@@ -179,7 +186,10 @@ nb::object Capture::build(const Value& value, const std::vector<nb::object>& arr
   if (value.kind == Value::Kind::array) return arrays[value.array];
   nb::list items;
   for (const Value& item : value.items) items.append(build(item, arrays));
-  return value.kind == Value::Kind::list ? nb::object(items) : nb::tuple(items);
+  if (value.kind == Value::Kind::list) return items;
+  auto* const type = reinterpret_cast<PyTypeObject*>(value.constant.ptr());
+  if (type == &PyTuple_Type) return nb::tuple(items);
+  return checked(PyTuple_Type.tp_new(type, nb::make_tuple(items).ptr(), nullptr));
 }
 
 void Capture::take_apart(nb::handle result, const Value& value, std::vector<nb::object>& arrays) {

@@ -41,7 +41,7 @@ class Capture {
   // An argument or a result: a constant, an array by its number, or a sequence of more.
   struct Value {
     enum class Kind : uint8_t { constant, array, tuple, list } kind;
-    nb::object constant;
+    nb::object constant;  // or the class of a tuple
     size_t array = 0;
     std::vector<Value> items;
   };

@@ -97,9 +97,11 @@ nb::object make_function(nb::str name, std::unique_ptr<const Callable> body) {
 }
 
 const Callable& body_of(nb::handle function) {
-  if (Py_TYPE(function.ptr()) != function_type) throw nb::type_error("expected a Function");
+  if (!is_function(function)) throw nb::type_error("expected a Function");
   return *reinterpret_cast<Function*>(function.ptr())->body;
 }
+
+bool is_function(nb::handle object) { return Py_IS_TYPE(object.ptr(), function_type); }
 
 nb::handle name_of(nb::handle function) {
   return reinterpret_cast<Function*>(function.ptr())->name;

@@ -18,6 +18,7 @@ nb::object make_function(nb::str name, std::unique_ptr<const Callable> body);
 
 // What a Function runs. It lasts as long as the Function does.
 const Callable& body_of(nb::handle function);
+bool is_function(nb::handle object);
 nb::handle name_of(nb::handle function);
 
 void bind_functions(nb::module_& module);

@@ -159,9 +159,7 @@ def gather_plan(
         steps.gather(*points.locate(steps, data, indices), out.reshape(*points.selected))
 
     def gradient(F: Any, head: Any, *indices: Any) -> SparseGradient:
-        return SparseGradient(
-            points.shape, head, lambda total, values: F.add_points(total, values, indices, fields)
-        )
+        return SparseGradient(points.shape, head, F.add_points, (indices, fields))
 
     fields = tuple(points)
     outputs, gradients = [Output(result, data.dtype)], [Gradient(data, gradient, *indices)]

@@ -1,13 +1,12 @@
 """Slices and diagonals: copies of a strided part of an array."""
 
 from collections.abc import Callable, Iterator, Mapping
-from types import ModuleType
 from typing import Any
 
 from plait.engine._errors import ArgumentError, BoundsError
 from plait.ops.core import attributes
 from plait.ops.core.declaration import declare
-from plait.ops.core.gradients import Gradient, strided_gradient
+from plait.ops.core.gradients import Gradient, SparseGradient, strided_gradient
 from plait.ops.core.plans import Plan
 from plait.ops.core.samples import Call, Data, call, small_arrays
 from plait.ops.core.specs import Output, Sizes, Spec
@@ -33,10 +32,9 @@ def _slice_plan(data: Spec, slices: Mapping[int, slice]) -> Plan:
             array = array.sliced(axis, each)
         return array
 
-    def reference(xp: ModuleType, data: Any) -> Any:
-        return data[(*(slices.get(axis, slice(None)) for axis in range(data.ndim)), ...)]
-
-    return _select_plan(data, select, reference)
+    key, shape = (*(slices.get(axis, slice(None)) for axis in range(data.ndim)), ...), data.shape
+    gradient = Gradient(data, lambda F, head: SparseGradient(shape, head, key))
+    return _select_plan(data, select, lambda xp, data: data[key])._replace(gradients=[gradient])
 
 
 def _bound(name: str, value: object) -> int | None:
