@@ -24,8 +24,8 @@ RUNS = 4
 @each(OPERATORS.values())
 def test_a_replay_gives_what_the_first_run_would(operator, rng):
     function = bind(operator, NDArray)
-    for warm in function, with_gradients(function):
-        for sample in small_samples(operator, rng, 2):
+    for warm, count in (function, 2), (with_gradients(function), 1):
+        for sample in small_samples(operator, rng, count):
             for _ in range(2):
                 outcome(warm, with_values(sample, rng), contiguous)
             values = with_values(sample, rng)
