@@ -296,6 +296,13 @@ def test_a_size_that_comes_again_is_cached():
     assert (_core.plans_resized(), _core.plans_made()) == before
 
 
+def test_a_template_that_its_own_plans_evict_soon_comes_back():
+    before = _core.plans_made()
+    for size in range(2, 12 * _core.PLAN_CACHE_CAPACITY):
+        np.empty((0, size)), np.empty((0, size))
+    assert 8 < _core.plans_made() - before < 500  # eight for each of about twelve evictions
+
+
 def test_the_collector_may_use_a_template_that_is_in_use():
     vectors = [np.full(size, 1.0) for size in range(2, 400)]
     inner = iter(vectors[:150])

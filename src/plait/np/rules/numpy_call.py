@@ -13,7 +13,7 @@ from plait.ops.core.declaration import declare
 from plait.ops.core.dtypes import DType, int8, int64
 from plait.ops.core.plans import Plan
 from plait.ops.core.samples import Call, Data, Indices, call
-from plait.ops.core.specs import Output, Shape, Spec
+from plait.ops.core.specs import Output, Sizes, Spec
 
 
 def _specs_in(value: object) -> list[Spec]:
@@ -39,7 +39,7 @@ def numpy_call(
     path: str,
     arguments: tuple[Any, ...],
     keywords: tuple[str, ...],
-    shapes: tuple[Shape, ...],
+    shapes: Sizes,
     dtypes: tuple[DType, ...],
 ) -> Plan:
     """Calls `numpy.<path>`. The last of `arguments` are given by `keywords`.

@@ -164,6 +164,7 @@ class Operator final : public Callable {
     // A Size that is still alive may be in a place where no recipe replaces it.
     if (!plait::call(trace.attr("finish")).is(Py_True) || !is_planned) return;
 
+    rule_runs.erase(hash_words(family.key));  // so that it soon comes back if it is evicted
     if (!plans.find(family.key)) remember(family, traced, result.footprint());
   }
 
