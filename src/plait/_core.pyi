@@ -441,7 +441,7 @@ def gemm_step(a: Spec, b: Spec, out: Spec, /) -> Step: ...
 
 MOST_TAPS: int
 
-def convolution_step(
+def convolution_steps(
     instruction_set: str,
     data: Spec,
     weight: Spec,
@@ -450,10 +450,11 @@ def convolution_step(
     residual: Spec | None,
     lowest: float,
     highest: float,
+    transformed: Spec | None,
     out: Spec,
     /,
     *window: int,
-) -> Step: ...
+) -> list[Step]: ...
 def convolution_backward_data_step(
     instruction_set: str, head: Spec, weight: Spec, bias: Spec | None, out: Spec, /, *window: int
 ) -> Step: ...

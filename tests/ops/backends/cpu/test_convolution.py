@@ -39,6 +39,10 @@ LAYERS = {
     "too many taps": layer_of(1, 2, 2, (150,), 129),
     "parts of the batch": layer_of(37, 6, 21, (12, 12), 5, groups=2),
     "parts of the positions": layer_of(1, 8, 24, (61, 63), 3),
+    "Winograd, with odd sizes": layer_of(1, 16, 35, (23, 25), 3, pad=1),
+    "Winograd, in blocks of channels": layer_of(3, 80, 32, (14, 14), 3, pad=1),
+    "Winograd, in parts of the filters": layer_of(1, 16, 131, (8, 68), 3, pad=(1, 0)),
+    "Winograd, in one column": layer_of(1, 16, 32, (257, 1), 3, pad=(3, 1)),
     "depthwise, in parts": layer_of(3, 1, 1, (7, 7), 3, pad=1, groups=75),
     "depthwise, in several lists": layer_of(1, 1, 1, (150, 75), 5, stride=2, pad=2, groups=9),
     "depthwise, in parts of the positions": layer_of(1, 1, 1, (90, 70), 3, groups=11),
@@ -103,6 +107,18 @@ def test_a_special_value_reaches_only_its_windows(value, channels, stride, instr
             for F in (KERNELS, REFERENCES)
         )
         np.testing.assert_array_equal(found, expected, name)
+
+
+def test_winograd_keeps_a_nan_in_its_windows_and_rounds_little(instruction_set, rng):
+    layer = layer_of(1, 32, 32, (23, 24), 3, pad=1)
+    shapes = layer.input_shape, layer.weight_shape
+    data, weight = (nd.array(rng.uniform(0.01, 0.1, shape)) for shape in shapes)
+    data[0, 3, 10, 11] = data[0, 20, 5, -1] = data[0, 0, 0, 0] = math.nan
+    found, expected = (
+        F.convolution_forward(data, weight, layer.window, 1).asnumpy()
+        for F in (KERNELS, REFERENCES)
+    )
+    np.testing.assert_allclose(found, expected, 16 * np.finfo("float32").eps, equal_nan=True)
 
 
 def test_the_bits_do_not_depend_on_the_number_of_threads():

@@ -23,6 +23,9 @@ MIN_FOLDED_TERMS = 128  # in all planes; fewer cannot be shared by threads, and 
 WEIGHT_PARTS = 16  # the most partial sums of a weight's gradient, which threads can share
 WEIGHT_PART_PRODUCTS = 2**21  # the least work that is worth a partial sum
 
+# Winograd's method is the faster from about these sizes. A block is 2 x 2 outputs.
+MIN_BLOCKS_PER_IMAGE, MIN_BLOCKS, MIN_FILTERS = 40, 128, 32
+
 
 class ConvolvingSteps(UnfoldingSteps):
     instruction_set: str
@@ -36,7 +39,10 @@ class ConvolvingSteps(UnfoldingSteps):
             return
         operands = self._plain(data, weight, scale, bias, residual)
         bounds = bounds or (-math.inf, math.inf)
-        self._emit_for(layer, _core.convolution_step, *operands, *bounds, out)
+        transformed = None
+        if _suits_winograd(layer):
+            transformed = self.scratch((-(-layer.filters // 8), 16, 8, layer.channels), float32)
+        self._emit_for(layer, _core.convolution_steps, *operands, *bounds, transformed, out)
 
     def convolve_backward_data(
         self, layer: Convolution, head: Spec, weight: Spec, bias: Spec | None, out: Spec
@@ -68,7 +74,7 @@ class ConvolvingSteps(UnfoldingSteps):
     def _emit(self, make: Callable[..., _core.Step | list[_core.Step]], *args: Any) -> None:
         """Adds the steps that `make(*args)` returns."""
 
-    def _emit_for(self, layer: Convolution, make: Callable[..., _core.Step], *args: Any) -> None:
+    def _emit_for(self, layer: Convolution, make: Callable[..., Any], *args: Any) -> None:
         window = layer.window
         self._emit(make, self.instruction_set, *args, *window.stride, *window.dilate, *window.pad)
 
@@ -87,3 +93,17 @@ class ConvolvingSteps(UnfoldingSteps):
 
     def _plain(self, *operands: Spec | None) -> list[Spec | None]:
         return [each and self.contiguous(each, float32) for each in operands]
+
+
+def _suits_winograd(layer: Convolution) -> bool:
+    window = layer.window
+    blocks = math.prod((size + 1) // 2 for size in window.output_size)
+    return (
+        (window.kernel, window.stride, window.dilate) == ((3, 3), (1, 1), (1, 1))
+        and layer.groups == 1
+        and layer.channels % 16 == 0
+        and layer.filters >= MIN_FILTERS
+        and 16 * layer.filters * layer.channels <= LARGE_TILE
+        and blocks >= MIN_BLOCKS_PER_IMAGE
+        and layer.batch * blocks >= MIN_BLOCKS
+    )

@@ -17,6 +17,9 @@ constexpr double kProductCost = 0.011, kUnfoldCost = 0.1, kStoreCost = 0.1;
 // A step with fewer items is divided further, although each part then repeats some unfolding.
 constexpr int64_t kEnoughItems = 8;
 
+// Filters are divided at multiples of this, which are whole tiles.
+constexpr int64_t kFilterUnit = 8;
+
 // Depthwise channels that share one list of pieces.
 constexpr int64_t kSharingChannels = 32;
 
@@ -108,11 +111,12 @@ struct Layer {
   const vector::ConvolutionRoutines* routines;
 };
 
-// An item is a panel of positions, for a part of the filters of one group of one image.
+// An item is a panel of positions or of blocks, for a part of the filters of one group of one
+// image.
 class Forward final : public RangeKernel {
  public:
-  Forward(const Layer& layer, nb::handle data, nb::handle weight, nb::handle scale, nb::handle bias,
-          nb::handle residual, float lowest, float highest, nb::handle out)
+  Forward(const Layer& layer, bool by_blocks, nb::handle data, nb::handle weight, nb::handle scale,
+          nb::handle bias, nb::handle residual, float lowest, float highest, nb::handle out)
       : layer_(layer),
         data_(data),
         weight_(weight),
@@ -122,8 +126,14 @@ class Forward final : public RangeKernel {
         residual_(residual),
         lowest_(lowest),
         highest_(highest) {
-    const int64_t planes = layer.batch * layer.groups, positions = layer.window.positions;
-    panels_ = ceil_div(std::max<int64_t>(positions - vector::kMostLeftOver, 1), kPanel);
+    const vector::WindowShape& window = layer.window;
+    const int64_t planes = layer.batch * layer.groups;
+    if (by_blocks) {
+      routine_ = layer.routines->forward_by_blocks;
+      panel_ = layer.routines->block_panel;
+      length_ = ceil_div(window.height.output, 2) * ceil_div(window.width.output, 2);
+    }
+    panels_ = ceil_div(std::max<int64_t>(length_ - vector::kMostLeftOver, 1), panel_);
     parts_ = layer.is_depthwise ? std::max<int64_t>(layer.filters / kSharingChannels, 1)
                                 : layer.parts_for(planes * panels_, layer.filters / kFewestFilters);
     cut(planes * parts_ * panels_, layer.cost() / static_cast<double>(parts_ * panels_));
@@ -150,8 +160,8 @@ class Forward final : public RangeKernel {
           lowest_,
           highest_,
           out_.in<float>(slots) + written};
-      const Range positions{first * kPanel, last == panels_ ? window.positions : last * kPanel};
-      layer_.routines->forward(work, part_of(layer_.filters, parts_, part, 8), positions);
+      const Range positions{first * panel_, last == panels_ ? length_ : last * panel_};
+      routine_(work, part_of(layer_.filters, parts_, part, kFilterUnit), positions);
       begin += last - first;
     }
   }
@@ -160,8 +170,41 @@ class Forward final : public RangeKernel {
   Place data_, weight_, out_;
   Optional scale_, bias_, residual_;
   float lowest_, highest_;
-  int64_t panels_, parts_;
+  decltype(vector::ConvolutionRoutines::forward) routine_ = layer_.routines->forward;
+  int64_t length_ = layer_.window.positions, panel_ = kPanel, panels_, parts_;
 };
+
+// Prepares the weights of a layer of one group for `Forward` by blocks. An item is a filter.
+class TransformWeights final : public RangeKernel {
+ public:
+  TransformWeights(const Layer& layer, nb::handle weight, nb::handle out)
+      : layer_(layer), weight_(weight), out_(out) {
+    cut(layer.filters, 2 * static_cast<double>(layer.depth) * kStoreCost, kFilterUnit);
+  }
+
+ private:
+  void run_range(char* const* slots, int64_t begin, int64_t end) const override {
+    layer_.routines->transform_weights(weight_.in<float>(slots), layer_.channels, {begin, end},
+                                       out_.in<float>(slots));
+  }
+
+  Layer layer_;
+  Place weight_, out_;
+};
+
+// With scratch for `transformed` weights, it uses Winograd's method.
+nb::list convolution_steps(std::string_view set, nb::handle data, nb::handle weight,
+                           nb::handle scale, nb::handle bias, nb::handle residual, float lowest,
+                           float highest, nb::handle transformed, nb::handle out,
+                           const nb::args& window) {
+  const Layer layer(set, data, weight, out, window);
+  const bool by_blocks = !transformed.is_none();
+  nb::list steps;
+  if (by_blocks) steps.append(make_step<TransformWeights>(layer, weight, transformed));
+  steps.append(make_step<Forward>(layer, by_blocks, data, by_blocks ? transformed : weight, scale,
+                                  bias, residual, lowest, highest, out));
+  return steps;
+}
 
 // Windows overlap, so an item is whole planes: a part of the channels of one group of one image.
 class BackwardData final : public RangeKernel {
@@ -260,14 +303,8 @@ class BackwardWeight final : public RangeKernel {
 void bind_convolution(nb::module_& module) {
   using nb::arg, nb::handle;
   module.attr("MOST_TAPS") = vector::kMostTaps;
-  module.def(
-      "convolution_step",
-      [](std::string_view set, handle data, handle weight, handle scale, handle bias,
-         handle residual, float lowest, float highest, handle out, const nb::args& window) {
-        return make_step<Forward>(Layer(set, data, weight, out, window), data, weight, scale, bias,
-                                  residual, lowest, highest, out);
-      },
-      arg(), arg(), arg(), arg().none(), arg().none(), arg().none(), arg(), arg(), arg(), arg());
+  module.def("convolution_steps", convolution_steps, arg(), arg(), arg(), arg().none(),
+             arg().none(), arg().none(), arg(), arg(), arg().none(), arg(), arg());
   module.def(
       "convolution_backward_data_step",
       [](std::string_view set, handle head, handle weight, handle bias, handle out,

@@ -112,39 +112,58 @@ inline void multiply_column(const TileRows& rows, const float* column, int64_t d
   for (int row = 0; row < kTileRows; ++row) out[row][0][lane] = total_of(sums[row]);
 }
 
+// A copy of its part of the work, which stores to the output then cannot force to be read again.
+class Epilogue {
+ public:
+  explicit Epilogue(const ConvolutionWork& work)
+      : lowest_(Floats::filled(work.lowest)),
+        highest_(Floats::filled(work.highest)),
+        scale_(work.scale),
+        bias_(work.bias),
+        residual_(work.residual) {}
+
+  // A function of a filter's sums, and of `load`, which reads their place in an array.
+  auto of(int64_t filter) const {
+    const Values scale = Floats::filled(scale_ ? scale_[filter] : 1);
+    const Values bias = Floats::filled(bias_ ? bias_[filter] : 0);
+    return [=, this](Values sum, auto load) {
+      sum = Floats::multiply_add(sum, scale, bias);
+      if (residual_) sum += load(residual_);
+      return Floats::lesser(highest_, Floats::greater(lowest_, sum));
+    };
+  }
+
+ private:
+  Values lowest_, highest_;
+  const float *scale_, *bias_, *residual_;
+};
+
 // Writes a tile's sums. They may be one of several parts, of which the last gets the epilogue.
 [[gnu::always_inline]] inline void store_tile(const ConvolutionWork& work, const TileSums& sums,
                                               Range filters, int64_t position, int64_t count,
                                               bool is_first, bool is_last) {
-  const Values lowest = Floats::filled(work.lowest), highest = Floats::filled(work.highest);
-  const float *const scales = work.scale, *const biases = work.bias;
-  const float* const residual = work.residual;
+  const Epilogue epilogue(work);
   float* const out = work.out;
   const int64_t pitch = work.window.positions;
   for (int64_t filter = filters.begin; filter < filters.end; ++filter) {
-    const Values scale = Floats::filled(scales ? scales[filter] : 1);
-    const Values bias = Floats::filled(biases ? biases[filter] : 0);
+    const auto finish = epilogue.of(filter);
 #pragma GCC unroll 3
     for (int i = 0; i < kTileRegisters; ++i) {
       const int64_t at = filter * pitch + position + i * kLanes, left = count - i * kLanes;
       if (left <= 0) break;
+      const auto load = [=](const float* array) { return load_some(array + at, left); };
       Values sum = sums[filter - filters.begin][i];
-      if (!is_first) sum += load_some(out + at, left);
-      if (is_last) {
-        sum = Floats::multiply_add(sum, scale, bias);
-        if (residual) sum += load_some(residual + at, left);
-        sum = Floats::lesser(highest, Floats::greater(lowest, sum));
-      }
-      store_some(out + at, left, sum);
+      if (!is_first) sum += load(out);
+      store_some(out + at, left, is_last ? finish(sum, load) : sum);
     }
   }
 }
 
-// Unfolds one register, given its pieces. Its terms are in the weights' order, `pitch` apart.
+// Unfolds one register, given its pieces. The last two are the distances between its terms.
 void unfold(auto taps, const WindowShape& window, const Piece* next, const float* data,
-            int64_t channels, Values* terms, int64_t pitch) {
-  const int64_t plane = window.plane, per_channel = window.taps * pitch;
-  for (const Values* const end = terms + per_channel; terms != end; terms += pitch) {
+            int64_t channels, Values* terms, int64_t per_tap, int64_t per_channel) {
+  const int64_t plane = window.plane;
+  for (const Values* const end = terms + window.taps * per_tap; terms != end; terms += per_tap) {
     Piece piece = *next++;
     for (int64_t channel = 0; channel < channels; ++channel) {
       terms[channel * per_channel] = taps.read(data + channel * plane, piece);
@@ -168,7 +187,7 @@ void unfold(auto taps, const WindowShape& window, const Piece* next, const float
     for (int64_t channel = 0; channel < channels; ++channel) {
       __builtin_prefetch(ahead + channel * window.plane, 0, 2);
     }
-    unfold(taps, window, pieces, data, channels, terms, 1);
+    unfold(taps, window, pieces, data, channels, terms, 1, window.taps);
   });
 }
 

@@ -61,10 +61,8 @@ void backward_data(const GradientWork& work, Range channels) {
 }
 
 // The totals of neighbouring lanes of `a`, and then of `b`.
-template <std::size_t... lane>
-Values pair_totals(Values a, Values b, std::index_sequence<lane...>) {
-  return __builtin_shufflevector(a, b, (2 * lane)...) +
-         __builtin_shufflevector(a, b, (2 * lane + 1)...);
+inline Values pair_totals(Values a, Values b) {
+  return every_second<0>(a, b, kEachLane) + every_second<1>(a, b, kEachLane);
 }
 
 // The weight's gradient sums over positions, and so over lanes. It collects registers of positions
@@ -81,7 +79,7 @@ class WeightSums {
   void add(auto taps, const Piece* pieces, int64_t image, int64_t position) {
     const WindowShape& window = work_.window;
     const float* const data = work_.other + image * work_.per_image + channel_ * window.plane;
-    unfold(taps, window, pieces, data, channels_, &terms_[0][count_], kPitch);
+    unfold(taps, window, pieces, data, channels_, &terms_[0][count_], kPitch, window.taps * kPitch);
     heads_[count_] = work_.head + image * work_.per_head + position;
     lengths_[count_] = window.positions - position;
     if (++count_ == kSpan) flush();
@@ -127,8 +125,7 @@ class WeightSums {
 #pragma GCC unroll 4
     for (int count = kLanes / 2; count > 0; count /= 2) {
 #pragma GCC unroll 8
-      for (int i = 0; i < count; ++i)
-        sums[i] = pair_totals(sums[2 * i], sums[2 * i + 1], kEachLane);
+      for (int i = 0; i < count; ++i) sums[i] = pair_totals(sums[2 * i], sums[2 * i + 1]);
     }
     return sums[0];
   }
@@ -172,8 +169,6 @@ void backward_weight(const GradientWork& work, Range channels, Range positions) 
   });
   sums.flush();
 }
-
-constexpr ConvolutionRoutines kDense = {convolve, backward_data, backward_weight};
 
 }  // namespace
 }  // namespace plait::vector

@@ -53,6 +53,11 @@ struct ConvolutionRoutines {
   void (*forward)(const ConvolutionWork& work, Range filters, Range positions);
   void (*backward_data)(const GradientWork& work, Range channels);
   void (*backward_weight)(const GradientWork& work, Range channels, Range positions);
+
+  // `forward` by `winograd.h`, and how many blocks of 2 x 2 positions it takes at a time.
+  void (*forward_by_blocks)(const ConvolutionWork& work, Range filters, Range blocks);
+  int64_t block_panel;
+  void (*transform_weights)(const float* weight, int64_t channels, Range filters, float* out);
 };
 
 }  // namespace plait::vector

@@ -132,8 +132,5 @@ void depthwise_backward_weight(const GradientWork& work, Range channels, Range p
   for_each_strip(window, channels, positions, visit);
 }
 
-constexpr ConvolutionRoutines kDepthwise = {depthwise, depthwise_backward_data,
-                                            depthwise_backward_weight};
-
 }  // namespace
 }  // namespace plait::vector

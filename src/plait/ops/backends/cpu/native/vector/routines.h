@@ -10,6 +10,7 @@
 #include "ops/backends/cpu/native/vector/search.h"
 #include "ops/backends/cpu/native/vector/softmax.h"
 #include "ops/backends/cpu/native/vector/variates.h"
+#include "ops/backends/cpu/native/vector/winograd.h"
 
 namespace plait::vector {
 namespace {
@@ -60,6 +61,12 @@ constexpr LayerRoutines kLayers = {pool,
                                    for_groups<kRescale>,
                                    recur,
                                    recur_backward};
+
+constexpr ConvolutionRoutines kDense = {
+    convolve,         backward_data, backward_weight, convolve_blocks, kBlockRegisters * kLanes,
+    transform_weights};
+constexpr ConvolutionRoutines kDepthwise = {depthwise, depthwise_backward_data,
+                                            depthwise_backward_weight};
 
 constexpr InstructionSet kCompiled = {&kLayers,
                                       kRoutines<float>,

@@ -40,17 +40,20 @@ inline Values load_where(const float* from, uint32_t bits) {
 }
 
 // Touches only the elements whose bits are set.
-inline void add_where(float* to, uint32_t bits, Values values) {
-  const Values sums = load_where(to, bits) + values;
+inline void store_where(float* to, uint32_t bits, Values values) {
 #if PLAIT_REGISTER_BYTES == 64
-  _mm512_mask_storeu_ps(to, static_cast<__mmask16>(bits), sums);
+  _mm512_mask_storeu_ps(to, static_cast<__mmask16>(bits), values);
 #elif PLAIT_REGISTER_BYTES == 32
-  _mm256_maskstore_ps(to, mask_of(bits), sums);
+  _mm256_maskstore_ps(to, mask_of(bits), values);
 #else
   for (int lane = 0; lane < kLanes; ++lane) {
-    if (bits >> lane & 1) to[lane] = sums[lane];
+    if (bits >> lane & 1) to[lane] = values[lane];
   }
 #endif
+}
+
+inline void add_where(float* to, uint32_t bits, Values values) {
+  store_where(to, bits, load_where(to, bits) + values);
 }
 
 // Each lane of one half of `values`, twice.
@@ -59,9 +62,10 @@ Values doubled_lanes(Values values, std::index_sequence<lane...>) {
   return __builtin_shufflevector(values, values, ((kHalf * kLanes + lane) / 2)...);
 }
 
-template <std::size_t... lane>
-Values even_lanes(Values low, Values high, std::index_sequence<lane...>) {
-  return __builtin_shufflevector(low, high, (2 * lane)...);
+// The even lanes of two registers, or with `kFirst` 1 the odd ones.
+template <int kFirst, std::size_t... lane>
+Values every_second(Values low, Values high, std::index_sequence<lane...>) {
+  return __builtin_shufflevector(low, high, (2 * lane + kFirst)...);
 }
 
 // Of two registers in which no lane is set twice.
@@ -87,8 +91,8 @@ class Taps {
     if constexpr (kStride == 1) {
       return load_where(from, piece.bits);
     } else if constexpr (kStride == 2) {
-      return even_lanes(load_where(from, piece.bits),
-                        load_where(from + kLanes, piece.bits >> kLanes), kEachLane);
+      return every_second<0>(load_where(from, piece.bits),
+                             load_where(from + kLanes, piece.bits >> kLanes), kEachLane);
     } else {
       Values result{};
       for (uint32_t bits = piece.bits; bits; bits &= bits - 1) {
