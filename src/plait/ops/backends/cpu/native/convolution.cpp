@@ -1,6 +1,7 @@
 // Convolution of float32 and its gradients: how they are divided into chunks. The arithmetic is in
 // `vector/`, where the order of each sum depends only on shapes (P5).
 #include <optional>
+#include <tuple>
 
 #include "ops/backends/cpu/native/instruction_sets.h"
 #include "ops/backends/cpu/native/vector/convolution_work.h"
@@ -16,6 +17,7 @@ constexpr double kProductCost = 0.011, kUnfoldCost = 0.1, kStoreCost = 0.1;
 
 // A step with fewer items is divided further, although each part then repeats some unfolding.
 constexpr int64_t kEnoughItems = 8;
+constexpr double kShortestChunk = 6'000;
 
 // Filters are divided at multiples of this, which are whole tiles.
 constexpr int64_t kFilterUnit = 8;
@@ -61,16 +63,16 @@ struct Layer {
                              number(1),    number(2),     output[2 + i]};
     }
     window.taps = window.plane = window.positions = 1;
-    bool is_pointwise = true;
+    window.is_pointwise = true;
     for (const vector::WindowAxis* axis : axes) {
       window.taps *= axis->kernel;
       window.plane *= axis->input;
       window.positions *= axis->output;
-      is_pointwise &=
+      window.is_pointwise &=
           axis->kernel == 1 && axis->stride == 1 && axis->pad == 0 && axis->input == axis->output;
     }
     if (window.taps > vector::kMostTaps) throw std::invalid_argument("the kernel is too large");
-    if (is_pointwise) {  // then an image is one long row
+    if (window.is_pointwise) {  // then an image is one long row
       window.depth = window.height = {};
       window.width = {.input = window.plane, .output = window.plane};
     }
@@ -99,7 +101,7 @@ struct Layer {
     const double total = cost() * static_cast<double>(batch * groups);
     int64_t parts = 1;
     while (items * parts < kEnoughItems && 2 * parts <= most &&
-           total > kChunkCost / 2 * static_cast<double>(items * parts)) {
+           total > 3 * kShortestChunk * static_cast<double>(items * parts)) {
       parts *= 2;
     }
     return parts;
@@ -111,7 +113,7 @@ struct Layer {
   const vector::ConvolutionRoutines* routines;
 };
 
-// An item is a panel of positions or of blocks, for a part of the filters of one group of one
+// An item is a panel of positions, blocks or rows, for a part of the filters of one group of one
 // image.
 class Forward final : public RangeKernel {
  public:
@@ -128,19 +130,44 @@ class Forward final : public RangeKernel {
         highest_(highest) {
     const vector::WindowShape& window = layer.window;
     const int64_t planes = layer.batch * layer.groups;
+    int64_t sharing = kSharingChannels, left_over = vector::kMostLeftOver;
     if (by_blocks) {
-      routine_ = layer.routines->forward_by_blocks;
+      routine_ = layer.routines->forward_3x3;
       panel_ = layer.routines->block_panel;
       length_ = ceil_div(window.height.output, 2) * ceil_div(window.width.output, 2);
+      left_over = 0;
+    } else if (layer.is_depthwise && goes_by_rows(window)) {
+      routine_ = layer.routines->forward_3x3;
+      panel_ = vector::kBand;
+      length_ = window.height.output;
+      sharing = ceil_div(kFewestOutputs, window.positions);
     }
-    panels_ = ceil_div(std::max<int64_t>(length_ - vector::kMostLeftOver, 1), panel_);
-    parts_ = layer.is_depthwise ? std::max<int64_t>(layer.filters / kSharingChannels, 1)
+    panels_ = ceil_div(std::max<int64_t>(length_ - left_over, 1), panel_);
+    parts_ = layer.is_depthwise ? std::max<int64_t>(layer.filters / sharing, 1)
                                 : layer.parts_for(planes * panels_, layer.filters / kFewestFilters);
-    cut(planes * parts_ * panels_, layer.cost() / static_cast<double>(parts_ * panels_));
+    cut_finely(planes * parts_ * panels_, layer.cost() / static_cast<double>(parts_ * panels_));
   }
 
  private:
   static constexpr int64_t kFewestFilters = 64;  // for which unfolding is a tenth of the work
+  static constexpr int64_t kFewestOutputs = 1024;
+
+  // Narrower rows than 7 would leave most lanes idle.
+  static bool goes_by_rows(const vector::WindowShape& window) {
+    const auto& [depth, height, width] = std::tie(window.depth, window.height, window.width);
+    return depth.input == 1 && depth.output == 1 && depth.pad == 0 && window.taps == 9 &&
+           height.kernel == 3 && width.kernel == 3 && height.dilate == 1 && width.dilate == 1 &&
+           height.stride == width.stride && width.stride <= 2 && width.output >= 7;
+  }
+
+  // In inference each layer waits for the one before, and many take less than one usual chunk. So a
+  // small layer has shorter chunks, or it would leave the other threads idle.
+  void cut_finely(int64_t items, double item_cost) {
+    const double total = static_cast<double>(items) * item_cost;
+    const double chunk_cost = std::clamp(total / (2 * kEnoughItems), kShortestChunk, kChunkCost);
+    cut(items, item_cost * kChunkCost / chunk_cost);
+    cost = kStepCost + total;
+  }
 
   void run_range(char* const* slots, int64_t begin, int64_t end) const override {
     const vector::WindowShape& window = layer_.window;
@@ -161,7 +188,8 @@ class Forward final : public RangeKernel {
           highest_,
           out_.in<float>(slots) + written};
       const Range positions{first * panel_, last == panels_ ? length_ : last * panel_};
-      routine_(work, part_of(layer_.filters, parts_, part, kFilterUnit), positions);
+      const int64_t unit = layer_.filters < parts_ * kFilterUnit ? 1 : kFilterUnit;
+      routine_(work, part_of(layer_.filters, parts_, part, unit), positions);
       begin += last - first;
     }
   }

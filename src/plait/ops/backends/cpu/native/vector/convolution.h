@@ -191,6 +191,20 @@ void unfold(auto taps, const WindowShape& window, const Piece* next, const float
   });
 }
 
+// `unfold` for each register of `positions`, if the window is a single element of the same place.
+inline void copy_columns(const float* data, int64_t plane, int64_t channels, Range positions,
+                         Values* columns) {
+  const int64_t count = positions.end - positions.begin;
+  for (int64_t channel = 0; channel < channels; ++channel) {
+    const float* const row = data + channel * plane + positions.begin;
+    Values* term = columns + channel;
+    for (int64_t at = 0; at < count; at += kLanes, term += channels) {
+      *term = load_some(row + at, count - at);
+      __builtin_prefetch(row + count + at, 0, 2);
+    }
+  }
+}
+
 // Unfolds a few registers of positions at a time, and multiplies them by all the `filters`.
 void convolve(const ConvolutionWork& work, Range filters, Range positions) {
   const WindowShape& window = work.window;
@@ -219,7 +233,8 @@ void convolve(const ConvolutionWork& work, Range filters, Range positions) {
       for (int lane = 0; lane < single_count; ++lane) {
         for (int64_t k = 0; k < depth; ++k) singles[lane][k] = columns[k][lane];
       }
-      for (int64_t at = start; at < stop; at += kLanes) {
+      if (window.is_pointwise) copy_columns(data, window.plane, channels, {start, stop}, columns);
+      for (int64_t at = start; at < stop && !window.is_pointwise; at += kLanes) {
         unfold(window, at, data, channels, columns + (at - start) / kLanes * depth);
       }
       for (int64_t filter = filters.begin; filter < filters.end; filter += kTileRows) {
@@ -229,8 +244,8 @@ void convolve(const ConvolutionWork& work, Range filters, Range positions) {
         for (int64_t at = start; at < stop; at += kTile) {
           multiply_tile<false>(rows, all_depth, columns + (at - start) / kLanes * depth, depth,
                                stop - at, sums);
-          if (stop - at >= kTile) {
-            store_tile(work, sums, some, at, kTile, is_first, is_last);
+          if (stop - at >= kTile && is_first && is_last) {  // the usual case has fewer branches
+            store_tile(work, sums, some, at, kTile, true, true);
           } else {
             store_tile(work, sums, some, at, stop - at, is_first, is_last);
           }

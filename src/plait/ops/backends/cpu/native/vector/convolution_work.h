@@ -13,6 +13,9 @@ inline constexpr int64_t kPanel = 48;
 // The weight's gradient unfolds up to this many terms at a time, or one channel's if that is more.
 inline constexpr int64_t kWeightTerms = 108;
 
+// Rows of the output that a 3 x 3 depthwise layer takes at a time, so that they stay in the cache.
+inline constexpr int64_t kBand = 16;
+
 // So few positions after the last whole register are not worth one of their own.
 inline constexpr int64_t kMostLeftOver = 4;
 
@@ -24,6 +27,7 @@ struct WindowAxis {
 struct WindowShape {
   WindowAxis depth, height, width;
   int64_t taps, plane, positions;  // the products of the kernel's, input's and output's sizes
+  bool is_pointwise;               // each output reads the input at its own position, and no other
 };
 
 // Contiguous arrays of one group of one image. A depthwise layer counts as a single group.
@@ -54,8 +58,9 @@ struct ConvolutionRoutines {
   void (*backward_data)(const GradientWork& work, Range channels);
   void (*backward_weight)(const GradientWork& work, Range channels, Range positions);
 
-  // `forward` by `winograd.h`, and how many blocks of 2 x 2 positions it takes at a time.
-  void (*forward_by_blocks)(const ConvolutionWork& work, Range filters, Range blocks);
+  // `forward` for 3 x 3 windows. A depthwise layer's range is of rows. A dense one's is of the
+  // blocks of `winograd.h`, of which it takes `block_panel` at a time, with transformed weights.
+  void (*forward_3x3)(const ConvolutionWork& work, Range filters, Range range);
   int64_t block_panel;
   void (*transform_weights)(const float* weight, int64_t channels, Range filters, float* out);
 };

@@ -78,6 +78,61 @@ void depthwise(const ConvolutionWork& work, Range channels, Range positions) {
   for_each_strip(window, channels, positions, visit);
 }
 
+// The usual window, 3 x 3 with one stride and no dilation. It walks down a band of one channel with
+// the weights and the shared rows in registers, and so needs a third of the loads.
+template <int kStride>
+void depthwise_bands(const ConvolutionWork& work, Range channels, Range rows) {
+  const WindowShape window = work.window;
+  const Taps<kStride> taps(window);
+  const Epilogue epilogue(work);
+  const int64_t height = window.height.input, width = window.width.input;
+  const int64_t columns = window.width.output;
+  float* const out = work.out;
+  for (int64_t channel = channels.begin; channel < channels.end; ++channel) {
+    const float* const plane = work.data + channel * window.plane;
+    const auto finish = epilogue.of(channel);
+    Values weights[9];
+#pragma GCC unroll 9
+    for (int i = 0; i < 9; ++i) weights[i] = Floats::filled(work.weight[9 * channel + i]);
+    for (int64_t top = rows.begin; top < rows.end; top += kBand) {
+      const int64_t bottom = smaller(top + kBand, rows.end);
+      const float* ahead = plane + (top + kBand) * kStride * width;
+      for (int64_t first = 0; first < columns; first += kLanes) {
+        const int64_t count = smaller(kLanes, columns - first);
+        const Piece pieces[] = {taps.in_row(0, first, count), taps.in_row(1, first, count),
+                                taps.in_row(2, first, count)};
+        int64_t y = top * kStride - window.height.pad;
+        Values terms[9] = {};
+        const auto move_down = [&]() __attribute__((always_inline)) {
+#pragma GCC unroll 6
+          for (int i = 0; i < 6; ++i) terms[i] = terms[i + 3];
+          const bool is_inside = y >= 0 && y < height;
+#pragma GCC unroll 3
+          for (int k = 0; k < 3; ++k) {
+            terms[6 + k] = is_inside ? taps.read(plane + y * width, pieces[k]) : Values{};
+          }
+          ++y;
+        };
+        for (int i = kStride; i < 3; ++i) move_down();
+        for (int64_t row = top; row < bottom; ++row) {
+          for (int i = 0; i < kStride; ++i) move_down();
+          for (int i = 0; i < kStride * kStride; ++i, ahead += kLanes) __builtin_prefetch(ahead);
+          Values sum = weights[0] * terms[0];
+#pragma GCC unroll 8
+          for (int i = 1; i < 9; ++i) sum = Floats::multiply_add(weights[i], terms[i], sum);
+          const int64_t at = channel * window.positions + row * columns + first;
+          const auto load = [=](const float* array) { return load_some(array + at, count); };
+          store_some(out + at, count, finish(sum, load));
+        }
+      }
+    }
+  }
+}
+
+void depthwise_by_rows(const ConvolutionWork& work, Range channels, Range rows) {
+  (work.window.width.stride == 1 ? depthwise_bands<1> : depthwise_bands<2>)(work, channels, rows);
+}
+
 void depthwise_backward_data(const GradientWork& work, Range channels) {
   const WindowShape& window = work.window;
   const auto visit = [&](auto taps, const Piece* next, Range some, Range run) {

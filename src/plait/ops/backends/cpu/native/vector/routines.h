@@ -66,7 +66,7 @@ constexpr ConvolutionRoutines kDense = {
     convolve,         backward_data, backward_weight, convolve_blocks, kBlockRegisters * kLanes,
     transform_weights};
 constexpr ConvolutionRoutines kDepthwise = {depthwise, depthwise_backward_data,
-                                            depthwise_backward_weight};
+                                            depthwise_backward_weight, depthwise_by_rows};
 
 constexpr InstructionSet kCompiled = {&kLayers,
                                       kRoutines<float>,

@@ -117,6 +117,13 @@ class Taps {
     }
   }
 
+  // The piece of tap `k` within one row, for `count` outputs from column `first` on.
+  Piece in_row(int64_t k, int64_t first, int64_t count) const {
+    const WindowAxis& width = window_.width;
+    const int64_t x = first * stride() - width.pad + k * width.dilate;
+    return {x, bits_inside({.length = count}, x), true};
+  }
+
   // Lists the pieces of each tap in turn, for the register at `position`. Returns their end.
   Piece* list(int64_t position, Piece* pieces) const {
     const WindowAxis depth = window_.depth, height = window_.height, width = window_.width;
@@ -126,8 +133,7 @@ class Taps {
     for (const Run* run = runs; run != last; ++run) {
       uint32_t inside[kMostTaps];
       for (int64_t k = 0, x = run->x; k < width.kernel; ++k, x += width.dilate) {
-        inside[k] = bits_between(run->lane + lanes_before(-x, *run),
-                                 run->lane + lanes_before(width.input - x, *run));
+        inside[k] = bits_inside(*run, x);
       }
       const bool is_new = run == runs || run[-1].piece != run->piece;
       const bool ends_tap = run->piece == count - 1;
@@ -181,7 +187,10 @@ class Taps {
     return distance <= 0 ? 0 : smaller((distance - 1) / stride() + 1, run.length);
   }
 
-  static uint32_t bits_between(int64_t begin, int64_t end) {
+  // The run's lanes that are inside the row, if its first one reads column `x`.
+  uint32_t bits_inside(const Run& run, int64_t x) const {
+    const int64_t begin = run.lane + lanes_before(-x, run);
+    const int64_t end = run.lane + lanes_before(window_.width.input - x, run);
     constexpr int kSpread = kStride == 2 ? 2 : 1;
     const uint64_t bits = (uint64_t{1} << end * kSpread) - (uint64_t{1} << begin * kSpread);
     return static_cast<uint32_t>(kStride == 2 ? bits & 0x55555555 : bits);
