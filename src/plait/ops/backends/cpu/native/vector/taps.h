@@ -40,17 +40,20 @@ inline Values load_where(const float* from, uint32_t bits) {
 }
 
 // Touches only the elements whose bits are set.
-inline void add_where(float* to, uint32_t bits, Values values) {
-  const Values sums = load_where(to, bits) + values;
+inline void store_where(float* to, uint32_t bits, Values values) {
 #if PLAIT_REGISTER_BYTES == 64
-  _mm512_mask_storeu_ps(to, static_cast<__mmask16>(bits), sums);
+  _mm512_mask_storeu_ps(to, static_cast<__mmask16>(bits), values);
 #elif PLAIT_REGISTER_BYTES == 32
-  _mm256_maskstore_ps(to, mask_of(bits), sums);
+  _mm256_maskstore_ps(to, mask_of(bits), values);
 #else
   for (int lane = 0; lane < kLanes; ++lane) {
-    if (bits >> lane & 1) to[lane] = sums[lane];
+    if (bits >> lane & 1) to[lane] = values[lane];
   }
 #endif
+}
+
+inline void add_where(float* to, uint32_t bits, Values values) {
+  store_where(to, bits, load_where(to, bits) + values);
 }
 
 // Each lane of one half of `values`, twice.
@@ -59,9 +62,10 @@ Values doubled_lanes(Values values, std::index_sequence<lane...>) {
   return __builtin_shufflevector(values, values, ((kHalf * kLanes + lane) / 2)...);
 }
 
-template <std::size_t... lane>
-Values even_lanes(Values low, Values high, std::index_sequence<lane...>) {
-  return __builtin_shufflevector(low, high, (2 * lane)...);
+// The even lanes of two registers, or with `kFirst` 1 the odd ones.
+template <int kFirst, std::size_t... lane>
+Values every_second(Values low, Values high, std::index_sequence<lane...>) {
+  return __builtin_shufflevector(low, high, (2 * lane + kFirst)...);
 }
 
 // Of two registers in which no lane is set twice.
@@ -87,8 +91,8 @@ class Taps {
     if constexpr (kStride == 1) {
       return load_where(from, piece.bits);
     } else if constexpr (kStride == 2) {
-      return even_lanes(load_where(from, piece.bits),
-                        load_where(from + kLanes, piece.bits >> kLanes), kEachLane);
+      return every_second<0>(load_where(from, piece.bits),
+                             load_where(from + kLanes, piece.bits >> kLanes), kEachLane);
     } else {
       Values result{};
       for (uint32_t bits = piece.bits; bits; bits &= bits - 1) {
@@ -113,6 +117,13 @@ class Taps {
     }
   }
 
+  // The piece of tap `k` within one row, for `count` outputs from column `first` on.
+  Piece in_row(int64_t k, int64_t first, int64_t count) const {
+    const WindowAxis& width = window_.width;
+    const int64_t x = first * stride() - width.pad + k * width.dilate;
+    return {x, bits_inside({.length = count}, x), true};
+  }
+
   // Lists the pieces of each tap in turn, for the register at `position`. Returns their end.
   Piece* list(int64_t position, Piece* pieces) const {
     const WindowAxis depth = window_.depth, height = window_.height, width = window_.width;
@@ -122,8 +133,7 @@ class Taps {
     for (const Run* run = runs; run != last; ++run) {
       uint32_t inside[kMostTaps];
       for (int64_t k = 0, x = run->x; k < width.kernel; ++k, x += width.dilate) {
-        inside[k] = bits_between(run->lane + lanes_before(-x, *run),
-                                 run->lane + lanes_before(width.input - x, *run));
+        inside[k] = bits_inside(*run, x);
       }
       const bool is_new = run == runs || run[-1].piece != run->piece;
       const bool ends_tap = run->piece == count - 1;
@@ -177,7 +187,10 @@ class Taps {
     return distance <= 0 ? 0 : smaller((distance - 1) / stride() + 1, run.length);
   }
 
-  static uint32_t bits_between(int64_t begin, int64_t end) {
+  // The run's lanes that are inside the row, if its first one reads column `x`.
+  uint32_t bits_inside(const Run& run, int64_t x) const {
+    const int64_t begin = run.lane + lanes_before(-x, run);
+    const int64_t end = run.lane + lanes_before(window_.width.input - x, run);
     constexpr int kSpread = kStride == 2 ? 2 : 1;
     const uint64_t bits = (uint64_t{1} << end * kSpread) - (uint64_t{1} << begin * kSpread);
     return static_cast<uint32_t>(kStride == 2 ? bits & 0x55555555 : bits);
