@@ -239,3 +239,46 @@ def test_an_array_is_wholly_free_as_soon_as_its_write_is_seen_to_be_over():
             assert _core.expose(y)[0] == 2  # as `asnumpy` does, and only a free array allows it
     finally:
         _core.swap_inline_limit(inline_limit)
+
+
+def test_ready_kernels_start_oldest_first_in_whatever_order_they_became_ready(rng):
+    run_script(
+        f"""
+        from plait.engine._trace import tracing
+        mx._core.swap_inline_limit(-1)
+        arrays = [nd.ones(1) for _ in range(60)]
+        nd.waitall()
+        with tracing() as trace:
+            with Gate(writes=[arrays[i] for i in {rng.permutation(60).tolist()}]):
+                results = [each + 1 for each in arrays]
+            until(lambda: engine.stats()["pending"] == 0)
+        started = [task.started for task in trace.tasks()[1:]]
+        assert len(started) == 60 and started == sorted(started)
+        """,
+        PLAIT_NUM_THREADS="1",
+    )
+
+
+def test_short_tasks_that_are_taken_together_succeed_or_fail_separately(rng):
+    data, places = nd.arange(3), rng.integers(5, size=200).tolist()
+    indices = [nd.array([[place]]) for place in places]
+    with Gate(writes=[data]):
+        results = [nd.gather_nd(data, index) + 1 for index in indices]
+    for place, result in zip(places, results, strict=True):
+        if place < 3:
+            assert result.item() == place + 1
+        else:
+            with pytest.raises(IndexError, match=f"index {place} "):
+                result.item()
+
+
+def test_dropped_arrays_and_scratch_are_back_in_the_pool_when_a_wait_ends():
+    x = nd.ones((300, 300))
+    nd.waitall()
+    before = engine.stats()["bytes_in_use"]
+    for _ in range(200):
+        with Gate(writes=[x]):
+            for rows in 2, 20, 300:
+                nd.sort(x[:rows].T)
+        nd.waitall()
+        assert engine.stats()["bytes_in_use"] <= before

@@ -18,9 +18,17 @@ void wait_for(Claim* earlier, Task& task) {
 
 // The first segment that ends after `position`.
 Claims::Segments::iterator Claims::first_after(int64_t position) {
+  // Rows are usually claimed in order, and then there is nothing to search.
+  if (segments_.empty() || segments_.rbegin()->second.end <= position) return segments_.end();
   const auto next = segments_.upper_bound(position);
   const bool is_inside = next != segments_.begin() && std::prev(next)->second.end > position;
   return is_inside ? std::prev(next) : next;
+}
+
+// Rows usually finish in order too.
+Claims::Segments::iterator Claims::find(int64_t begin) {
+  const bool is_first = !segments_.empty() && segments_.begin()->first == begin;
+  return is_first ? segments_.begin() : segments_.find(begin);
 }
 
 bool Claims::is_crowded(Range range, bool writes) {
@@ -48,8 +56,8 @@ Claim* Claims::add(Range range, bool writes, Task& task) {
   split_at(range.begin);
   split_at(range.end);
 
-  auto at = segments_.lower_bound(range.begin);
-  for (int64_t position = range.begin; position < range.end; position = at++->second.end) {
+  auto at = first_after(range.begin);
+  for (int64_t position = range.begin;; position = at++->second.end) {
     if (at == segments_.end() || at->first > position) {
       const int64_t gap_end = at == segments_.end() ? range.end : std::min(at->first, range.end);
       at = segments_.emplace_hint(at, position, Segment{gap_end});
@@ -63,8 +71,8 @@ Claim* Claims::add(Range range, bool writes, Task& task) {
       segment.readers.push_back(claim);
     }
     claim->segments.push_back(position);
+    if (segment.end == range.end) return claim;  // a step past the last segment climbs the tree
   }
-  return claim;
 }
 
 void Claims::find_users(Range range, bool readers_too, std::vector<Task*>& found) {
@@ -78,7 +86,7 @@ void Claims::find_users(Range range, bool readers_too, std::vector<Task*>& found
 
 std::unique_ptr<Claim> Claims::remove(Claim* claim) {
   for (const int64_t begin : claim->segments) {
-    const auto at = segments_.find(begin);
+    const auto at = find(begin);
     if (at == segments_.end()) continue;
     Segment& segment = at->second;
     std::erase(segment.readers, claim);

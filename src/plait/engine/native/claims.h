@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "engine/native/access.h"
+#include "engine/native/small_vector.h"
 
 namespace plait {
 
@@ -17,7 +18,7 @@ struct Claim {
   std::vector<Task*> waiting = {};  // each counts this claim among its obstacles
   // The beginnings of the segments that have named it. Later claims may have put any number of
   // others between those.
-  std::vector<int64_t> segments = {};
+  SmallVector<int64_t, 2> segments = {};
 };
 
 // The storage in segments, each with its last writer and the readers since.
@@ -44,6 +45,7 @@ class Claims {
   using Segments = std::map<int64_t, Segment>;  // by their beginnings
 
   Segments::iterator first_after(int64_t position);
+  Segments::iterator find(int64_t begin);
   bool is_crowded(Range range, bool writes);
   void split_at(int64_t position);
 

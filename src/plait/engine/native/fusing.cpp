@@ -156,7 +156,7 @@ void Scheduler::release_deferred() {
 void Scheduler::withdraw(Task& task) {
   gpu_operators_ -= std::exchange(task.is_admitted_to_gpu, false);
   if (task.state == Task::State::offered && task.lane == Lane::kernel) {
-    kernels_.erase(&task);
+    kernels_.erase(task);
     --open_pieces_;
   }
   task.state = Task::State::waiting;

@@ -200,7 +200,7 @@ void Fusion::find_registers() {
   }
 }
 
-std::unique_ptr<Progress> Fusion::prepare(int threads) {
+std::unique_ptr<Frame> Fusion::prepare(int threads) {
   for (Value& value : values) {
     if (!value.access || value.is_register) continue;
     Variable& variable = *value.access->variable;
@@ -222,7 +222,7 @@ std::unique_ptr<Progress> Fusion::prepare(int threads) {
   }
   program.steps[0] = make_kernel(*this, threads, program.scratch_bytes);
   program.cost += program.steps[0]->cost;
-  return std::make_unique<Progress>(program, results, last.scalars);
+  return std::make_unique<Frame>(program, results, last.scalars.data());
 }
 
 }  // namespace plait

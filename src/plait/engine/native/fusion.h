@@ -59,7 +59,7 @@ class Fusion {
   void find_registers();
 
   // Allocates the arrays and builds `program`, or throws a Fault.
-  std::unique_ptr<Progress> prepare(int threads);
+  std::unique_ptr<Frame> prepare(int threads);
 
   std::span<Task* const> members() const { return std::span(tasks).subspan(1); }
 

@@ -1,11 +1,12 @@
 #include "engine/native/kept.h"
 
 #include "engine/native/python.h"
+#include "engine/native/spinning.h"
 
 namespace plait {
 
 void Graveyard::bury(PyObject* object) {
-  std::lock_guard lock(mutex_);
+  const auto held = lock_spinning(mutex_);
   objects_.push_back(object);
   occupied_.store(true, std::memory_order_relaxed);
 }
@@ -13,7 +14,7 @@ void Graveyard::bury(PyObject* object) {
 void Graveyard::drop_all() {
   std::vector<PyObject*> objects;
   {
-    std::lock_guard lock(mutex_);
+    const auto held = lock_spinning(mutex_);
     objects.swap(objects_);
     occupied_.store(false, std::memory_order_relaxed);
   }

@@ -14,6 +14,8 @@
 #include <malloc.h>
 #endif
 
+#include "engine/native/spinning.h"
+
 namespace plait {
 namespace {
 
@@ -105,7 +107,7 @@ char* HostPool::allocate(int64_t bytes) {
   if (bytes > kLargestBlock) return nullptr;
   const SizeClass size = classify(bytes);
   {
-    const std::lock_guard held(mutex_);
+    const auto held = lock_spinning(mutex_);
     if (Bin& bin = bins_[size.index]; bin.newest) {
       in_use_ += size.bytes;
       return pop(bin);
@@ -113,14 +115,14 @@ char* HostPool::allocate(int64_t bytes) {
   }
   char* data = allocate_from_system(size.bytes);
   while (!data && empty_cache()) data = allocate_from_system(size.bytes);
-  const std::lock_guard held(mutex_);
+  const auto held = lock_spinning(mutex_);
   if (data) in_use_ += size.bytes;
   return data;
 }
 
 void HostPool::release(char* data, int64_t bytes) {
   const SizeClass size = classify(bytes);
-  const std::lock_guard held(mutex_);
+  const auto held = lock_spinning(mutex_);
   Bin& bin = bins_[size.index];
   // A block that is larger than the whole cache is freed first, so that it evicts no others.
   bin = {new (data) FreeBlock{bin.newest}, size.bytes, size.bytes > cache_limit_ ? 0 : ++clock_};
@@ -129,13 +131,14 @@ void HostPool::release(char* data, int64_t bytes) {
 }
 
 HostPool::Usage HostPool::usage() {
-  const std::lock_guard held(mutex_);
+  const auto held = lock_spinning(mutex_);
   return {in_use_, cached_};
 }
 
 char* HostPool::pop(Bin& bin) {
   FreeBlock* block = bin.newest;
   bin.newest = block->next;
+  __builtin_prefetch(bin.newest);  // or the next pop would wait for memory while it holds the lock
   cached_.store(cached_ - bin.block_bytes, std::memory_order_relaxed);
   return reinterpret_cast<char*>(block);
 }

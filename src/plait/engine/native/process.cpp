@@ -25,7 +25,7 @@ void Scheduler::pause() {
   waiters_.push_back(&waiter);
   while (!quiet()) {
     waiter.woken = false;
-    waiter.wake.wait(held);
+    waiter.wake.wait(held.for_sleep());
   }
   std::erase(waiters_, &waiter);
   release_deferred();  // in a child, the pass that they wait for may never be needed
@@ -42,7 +42,7 @@ void Scheduler::before_fork() {
 void Scheduler::after_fork_in_parent() {
   graveyard.mutex().unlock();
   host_pool.mutex().unlock();
-  const Lock held(mutex_, std::adopt_lock);
+  const Lock held(*this, {mutex_, std::adopt_lock});
   --pauses_;
   settle();
 }
@@ -50,7 +50,7 @@ void Scheduler::after_fork_in_parent() {
 void Scheduler::after_fork_in_child() {
   graveyard.mutex().unlock();
   host_pool.mutex().unlock();
-  const Lock held(mutex_, std::adopt_lock);
+  const Lock held(*this, {mutex_, std::adopt_lock});
   renew(wake_worker_);
   for (PythonLane& lane : python_lanes_) {
     renew(lane.wake);
@@ -71,7 +71,7 @@ std::vector<std::pair<Kept, FailurePtr>> Scheduler::inherit_tasks() {
   std::vector<std::pair<Kept, FailurePtr>> disowned;
   std::vector<Task*> holding_variables;
   for (PythonLane& lane : python_lanes_) lane.offered.clear();
-  kernels_.clear();
+  kernels_ = {};
   open_pieces_ = 0;
   first_own_ = next_sequence_;
   search_budget_ = kSearchBudget;

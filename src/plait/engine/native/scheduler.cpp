@@ -6,9 +6,6 @@
 namespace plait {
 namespace {
 
-// The lock is held for much less time than it takes to sleep and be woken.
-constexpr int kLockSpins = 400;
-
 // Closures often sleep or do I/O, so more of them may run than there are cores.
 constexpr int kFewestClosureThreads = 16;
 
@@ -21,18 +18,24 @@ void Scheduler::configure(int threads, int64_t backlog_limit) {
   backlog_limit_ = backlog_limit;
 }
 
-Scheduler::Lock Scheduler::lock() {
-  Lock held(mutex_, std::defer_lock);
-  relock(held);
-  return held;
+Scheduler::Lock Scheduler::lock() { return {*this, lock_spinning(mutex_)}; }
+
+void Scheduler::Lock::unlock() {
+  if (!owner_.chores_) return held_.unlock();
+  const Chores chores = std::exchange(owner_.chores_, {});
+  held_.unlock();
+  owner_.carry_out(chores);
 }
 
-void Scheduler::relock(Lock& held) {
-  for (int i = 0; i < kLockSpins; ++i) {
-    if (held.try_lock()) return;
-    relax_cpu();
-  }
-  held.lock();
+std::unique_lock<std::mutex>& Scheduler::Lock::for_sleep() {
+  owner_.carry_out(std::exchange(owner_.chores_, {}));
+  return held_;
+}
+
+void Scheduler::carry_out(Chores chores) {
+  wake_workers(chores.wake_ups);
+  while (chores.retired) delete std::exchange(chores.retired, chores.retired->older);
+  while (chores.headers) operator delete(std::exchange(chores.headers, chores.headers->next));
 }
 
 void Scheduler::settle() {
@@ -116,7 +119,7 @@ void Scheduler::enqueue(Task& task) {
     return;
   }
   open_pieces_ += task.pieces - task.pieces_taken;
-  kernels_.insert(&task);
+  kernels_.insert(task);
 }
 
 // The tasks that ran beside this one may have freed memory by now, so even the oldest tries again.
@@ -156,7 +159,7 @@ void Scheduler::leave_variables(Task& leaving, Task*& successor) {
       add_to_backlog(-variable.footprint());
     }
     variable.leave(access, on_cleared);
-    if (dies) variable.destroy();  // I5
+    if (dies) chores_.headers = new (variable.dismantle()) Chores::Header{chores_.headers};  // I5
   }
   leaving.accesses.resize(0);
 }
@@ -171,7 +174,7 @@ Task* Scheduler::retire(Task& task) {
 Task* Scheduler::retire_listed() {
   Task* successor = nullptr;
   while (!retiring_.empty()) {
-    const std::unique_ptr<Task> task(retiring_.back());
+    std::unique_ptr<Task> task(retiring_.back());
     retiring_.pop_back();
     leave_variables(*task, successor);
     (task->older ? task->older->newer : oldest_) = task->newer;
@@ -189,6 +192,11 @@ Task* Scheduler::retire_listed() {
       timeline->retired = instant_now();
       if (!task->failures.empty()) timeline->failure = task->failures.front();
     }
+    // Whoever sees that it has retired may count on its scratch and its Python objects being gone.
+    if (task->lane != Lane::kernel || !task->failures.empty()) continue;
+    task->frame.reset();
+    task->older = chores_.retired;
+    chores_.retired = task.release();
   }
   if (oldest_ && oldest_->state == Task::State::postponed) offer(*oldest_);
   return successor;

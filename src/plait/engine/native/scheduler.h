@@ -16,15 +16,17 @@
 //
 // One lock guards all of it. It is taken after the GIL, and its holder never waits for the GIL. The
 // locks of the graveyard, the GPU launcher and the pool are taken after it. The pool's is last,
-// since a failed `new` takes it.
+// since a failed `new` takes it. Waking workers and freeing what has retired wait until the lock is
+// free again: see `Chores`.
 #pragma once
 
 #include <chrono>
 #include <condition_variable>
 #include <functional>
 #include <mutex>
-#include <set>
 
+#include "engine/native/ready_queue.h"
+#include "engine/native/spinning.h"
 #include "engine/native/task.h"
 
 namespace plait {
@@ -159,14 +161,39 @@ class Scheduler {
   void wake_all_dormant();
 
  private:
-  using Lock = std::unique_lock<std::mutex>;
+  // Slow work that the lock's holder puts off until it has let go. There is none while the lock is
+  // free, and no other thread can tell whether it has been done, except by being woken.
+  struct Chores {
+    struct Header {
+      Header* next;
+    };
 
-  struct Urgency {
-    bool operator()(const Task* a, const Task* b) const {
-      return a->priority != b->priority ? a->priority > b->priority : a->sequence < b->sequence;
-    }
+    int wake_ups = 0;           // of workers
+    Task* retired = nullptr;    // to delete, linked by `older`
+    Header* headers = nullptr;  // of dismantled variables, to free
+
+    explicit operator bool() const { return wake_ups > 0 || retired || headers; }
   };
-  using Queue = std::set<Task*, Urgency>;
+
+  class Lock {
+   public:
+    Lock(Scheduler& owner, std::unique_lock<std::mutex> held)
+        : owner_(owner), held_(std::move(held)) {}
+    ~Lock() {
+      if (held_) unlock();
+    }
+
+    void unlock();
+    void relock() { held_ = lock_spinning(owner_.mutex_); }
+    // For a condition variable, which lets go of the lock by itself. So the chores are done first.
+    std::unique_lock<std::mutex>& for_sleep();
+
+   private:
+    Scheduler& owner_;
+    std::unique_lock<std::mutex> held_;
+  };
+
+  struct Piece;
 
   struct Waiter {
     const Condition* done;
@@ -176,13 +203,13 @@ class Scheduler {
   };
 
   struct PythonLane {
-    Queue offered;
+    TasksByUrgency offered;
     std::condition_variable wake;
     bool summoned = false;  // a thread is on its way, and will summon the next if need be
   };
 
   Lock lock();
-  void relock(Lock& held);
+  void carry_out(Chores chores);
   void settle();
 
   bool admit(Task& task, bool by_submitter = false);
@@ -216,8 +243,11 @@ class Scheduler {
   bool can_work() const { return open_pieces_ > 0 && busy_ < threads_ && pauses_ == 0; }
   Task* task_for_waiter(Task* awaited, bool help);
   Task* work_on(Task& task, Lock& held, bool as_worker);
+  void take_piece(Task& task, Piece& piece, bool as_worker);
+  Task* finish_piece(Piece& piece);
   bool needs_timer() const { return !held_.empty() && !has_timer_ && busy_ < threads_; }
   void recruit();
+  void wake_workers(int count);
   void sleep_as_worker(Lock& held);
   void spin_until(const std::atomic<bool>& flag, Lock& held);
   [[noreturn]] void serve_kernels();
@@ -231,7 +261,8 @@ class Scheduler {
   int closure_limit_ = 1;
   int64_t backlog_limit_ = 0;
 
-  std::mutex mutex_;
+  alignas(kAlignment) std::mutex mutex_;  // on its own cache line, which spinning threads write
+  alignas(kAlignment) Chores chores_;
   Sequence next_sequence_ = 0;
   Sequence first_own_ = 0;     // earlier tasks come from a parent process
   int64_t search_budget_ = 0;  // for `wake_dormant`
@@ -250,7 +281,7 @@ class Scheduler {
   std::vector<Task*> deferred_;         // until that has finished
   std::vector<Task*> offered_to_gpus_;  // they may be fused, and `settle` starts them
 
-  Queue kernels_;
+  ReadyQueue kernels_;
   int64_t open_pieces_ = 0;
   int64_t gpu_operators_ = 0;  // that have their variables, or had them, and are not finished
   int busy_ = 0;               // threads in a kernel, waiters included
@@ -269,13 +300,5 @@ class Scheduler {
 };
 
 inline Scheduler& scheduler = *new Scheduler;
-
-inline void relax_cpu() {
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#elif defined(__aarch64__)
-  asm volatile("yield");
-#endif
-}
 
 }  // namespace plait

@@ -12,6 +12,13 @@ constexpr double kBriefPieceCost = 20e6;  // nanoseconds
 
 constinit Recycler task_memory;
 
+template <class T>
+void prefetch(const T& object) {
+  for (size_t offset = 0; offset < sizeof(T); offset += kAlignment) {
+    __builtin_prefetch(reinterpret_cast<const char*>(&object) + offset);
+  }
+}
+
 }  // namespace
 
 void* Task::operator new(size_t bytes) { return task_memory.allocate(bytes); }
@@ -102,35 +109,52 @@ void Task::mark_outputs() {
 
 const Program& Task::work() const { return fusion ? fusion->program : *program; }
 
-int64_t Task::count_pieces() const { return progress ? work().steps[progress->step]->chunks : 1; }
+int64_t Task::count_pieces() const { return has_memory ? work().steps[step]->chunks : 1; }
 
 bool Task::is_next_piece_brief() const {
   if (work().cost <= kBriefPieceCost) return true;
-  const auto rest = std::span(work().steps).subspan(progress ? progress->step : 0);
+  const auto rest = std::span(work().steps).subspan(step);
   if (pieces > 1) return rest[0]->cost / static_cast<double>(pieces) <= kBriefPieceCost;
   double cost = 0;
   for (size_t i = 0; i < rest.size() && rest[i]->chunks == 1; ++i) cost += rest[i]->cost;
   return cost <= kBriefPieceCost;
 }
 
-std::optional<Fault> Task::run_piece(int64_t piece, int threads) try {
+void Task::prefetch_for_retiring() const {
+  prefetch(*this);
+  for (const Access& access : accesses) {
+    prefetch(*access.variable);
+    if (access.claim) prefetch(*access.claim);
+    __builtin_prefetch(access.variable->data());  // where the pool links a free block
+  }
+}
+
+void Task::run_undivided_steps(const Frame& memory) {
+  has_memory = true;
   const auto& steps = work().steps;
+  for (; step < steps.size() && steps[step]->chunks == 1; ++step)
+    steps[step]->run(memory.slots(), 0);
+}
+
+std::optional<Fault> Task::run_piece(int64_t piece, int threads) try {
+  const auto is_undivided = [](const auto& kernel) { return kernel->chunks == 1; };
   if (pieces > 1) {
-    steps[progress->step]->run(progress->frame.slots(), piece);
-    return {};
-  }
-  if (!progress) {
-    progress =
-        fusion ? fusion->prepare(threads) : std::make_unique<Progress>(*program, accesses, scalars);
-  }
-  for (size_t& step = progress->step; step < steps.size() && steps[step]->chunks == 1; ++step) {
-    steps[step]->run(progress->frame.slots(), 0);
+    work().steps[step]->run(frame->slots(), piece);
+  } else if (!fusion && std::ranges::all_of(program->steps, is_undivided)) {
+    run_undivided_steps(Frame(*program, accesses, scalars.data()));
+  } else {
+    if (!frame) {
+      frame = fusion ? fusion->prepare(threads)
+                     : std::make_unique<Frame>(*program, accesses, scalars.data());
+    }
+    run_undivided_steps(*frame);
+    if (is_computed()) frame.reset();  // here, so that it is not done under the scheduler's lock
   }
   return {};
 } catch (Fault& fault) {
   return std::move(fault);
 } catch (const std::bad_alloc&) {
-  return out_of_memory(sizeof(Progress));
+  return out_of_memory(sizeof(Frame));
 }
 
 }  // namespace plait

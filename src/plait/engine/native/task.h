@@ -35,15 +35,6 @@ struct Ticket {
   FailurePtr failure;
 };
 
-// The state of a kernel task that has started.
-struct Progress {
-  Progress(const Program& program, const Accesses& accesses, Scalars& scalars)
-      : frame(program, accesses, scalars.data()) {}
-
-  Frame frame;
-  size_t step = 0;
-};
-
 struct Task {
   enum class State : uint8_t { waiting, reserved, offered, running, postponed };
 
@@ -72,7 +63,9 @@ struct Task {
   // Whether a thread that waits may run the next piece, and still answer Ctrl-C promptly.
   bool is_next_piece_brief() const;
   bool may_lead() const { return may_fuse && program->fuses_as == Program::Fuses::elementwise; }
-  bool is_computed() const { return progress && progress->step == work().steps.size(); }
+  bool is_computed() const { return has_memory && step == work().steps.size(); }
+  // Starts loading what retiring it will touch, which a long kernel has pushed out of the cache.
+  void prefetch_for_retiring() const;
 
   // Fixed at submission, except that a GPU operator visits the reference lane to call Python.
   Lane lane;
@@ -94,7 +87,10 @@ struct Task {
   Sequence sequence = 0;
   Task* older = nullptr;
   Task* newer = nullptr;
+  Task* more_urgent = nullptr;  // in the ready queue's list
+  Task* less_urgent = nullptr;
   State state = State::waiting;
+  bool is_in_ready_list = false;
   bool is_admitted_to_gpu = false;
   bool is_launched = false;
   bool ran_on_worker = false;
@@ -114,11 +110,14 @@ struct Task {
   std::vector<FailurePtr> failures;  // oldest first
 
   // Changed only by a thread that has the task to itself.
-  std::unique_ptr<Progress> progress;
+  bool has_memory = false;            // a kernel task has allocated its outputs and scratch
+  uint32_t step = 0;                  // the next one to run
+  std::unique_ptr<Frame> frame;       // kept from one piece to the next
   std::coroutine_handle<> suspended;  // where a GPU operator goes on when its lane takes it
 
  private:
   const Program& work() const;
+  void run_undivided_steps(const Frame& memory);
   Range span_of(const Access& access) const;
   bool invalidates(const Access& access) const;
 };

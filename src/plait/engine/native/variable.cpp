@@ -51,12 +51,12 @@ void Variable::return_memory(Variable& other) {
   other.kind_ = Kind::pooled;
 }
 
-void Variable::destroy() {
+void* Variable::dismantle() {
   if (owner.get()) forget_shared(*this);
   if (kind_ == Kind::pooled && data_) host_pool.release(data_, bytes_);
   if (block) gpu::release(*block);
   this->~Variable();
-  operator delete(this);
+  return this;
 }
 
 void Variable::join(Access& access, Range range) {

@@ -29,7 +29,9 @@ class Variable {
   // Storage that `owner`, an object of another library, keeps alive.
   static Variable* for_foreign_array(char* data, int64_t bytes, Kept owner);
   static Variable* bare();
-  void destroy();
+  void destroy() { operator delete(dismantle()); }
+  // Destroys it and its data, and returns the memory of its header for the caller to free.
+  void* dismantle();
 
   bool is_array() const { return kind_ != Kind::bare; }
   bool is_on_gpu() const { return kind_ == Kind::on_gpu; }

@@ -81,7 +81,7 @@ bool Scheduler::wait(const Condition& done, Clock::time_point deadline, bool hel
     waiters_.push_back(&waiter);
     settle();
     if (busy_ > 0 && busy_ < threads_) spin_until(waiter.woken, held);  // a core is spare for it
-    waiter.wake.wait_until(held, deadline, [&] { return waiter.woken.load(); });
+    waiter.wake.wait_until(held.for_sleep(), deadline, [&] { return waiter.woken.load(); });
     std::erase(waiters_, &waiter);
   }
   --counters_.waiting_threads;
@@ -154,7 +154,7 @@ Condition Scheduler::closure_threads_idle() {
 
 // The oldest unfinished task is let past the limit, whatever its priority (P1).
 Task* Scheduler::next_on(Lane lane) {
-  const Queue& offered = python_lane(lane).offered;
+  const TasksByUrgency& offered = python_lane(lane).offered;
   if (offered.empty()) return nullptr;
   if (lane == Lane::reference || running_closures_ < closure_limit_) return *offered.begin();
   return oldest_->lane == lane && oldest_->state == Task::State::offered ? oldest_ : nullptr;
@@ -170,7 +170,7 @@ Task* Scheduler::next_brief_reference() {
 
 void Scheduler::await_work(Lane lane) {
   Lock held = lock();
-  python_lane(lane).wake.wait(held, [&] { return next_on(lane) != nullptr; });
+  python_lane(lane).wake.wait(held.for_sleep(), [&] { return next_on(lane) != nullptr; });
 }
 
 bool Scheduler::has_work(Lane lane) {

@@ -2,7 +2,8 @@
 //
 // Why no wake-up is lost (I4): a worker counts in `searching_` from when it is started, woken or
 // runs dry until it has looked for work under the lock, and it sleeps only if that look found none.
-// So `recruit` may rely on each searcher to see whatever has been offered by now.
+// So `recruit` may rely on each searcher to see whatever has been offered by now. A sleeper
+// is counted as woken under the lock, and is notified as soon as the lock is let go.
 #include "engine/native/noise.h"
 #include "engine/native/reuse.h"
 #include "engine/native/scheduler.h"
@@ -24,7 +25,33 @@ constexpr int kAwaitedPriority = std::numeric_limits<int>::max();
 // the same part in its own cache.
 bool is_on_odd_core() { return current_core() & 1; }
 
+// Short tasks are taken several at a time, up to the cost of a chunk in nanoseconds. Otherwise the
+// threads would spend longer passing the lock to each other than running them.
+constexpr double kBatchCost = 50'000;
+constexpr int64_t kLargestBatch = 16;
+
+// A task is taken alone if it has started, may lead a pass, or is awaited.
+double cost_in_batch(const Task& task) {
+  const bool goes_alone =
+      task.has_memory || task.fusion || task.may_lead() || task.priority == kAwaitedPriority;
+  return goes_alone ? std::numeric_limits<double>::infinity() : task.program->cost;
+}
+
 }  // namespace
+
+struct Scheduler::Piece {
+  Task* task;
+  int64_t number;
+  Instant start, end;  // set only if the task is traced
+  std::optional<Fault> fault;
+
+  void run(int most_threads) {
+    if (task->timeline) start = instant_now();
+    noise::maybe_stall();
+    fault = task->run_piece(number, most_threads);
+    if (task->timeline) end = instant_now();
+  }
+};
 
 void Scheduler::recruit() {
   if (const bool in_sight = can_work(); in_sight != work_in_sight_) {
@@ -36,7 +63,7 @@ void Scheduler::recruit() {
     if (sleeping_ > 0) {
       --sleeping_;
       ++wake_ups_;
-      wake_worker_.notify_one();
+      ++chores_.wake_ups;
     } else if (workers_ < threads_ && start_thread("plait-worker", [this] { serve_kernels(); })) {
       ++workers_;
     } else {
@@ -45,53 +72,82 @@ void Scheduler::recruit() {
   }
 }
 
+void Scheduler::wake_workers(int count) {
+  for (; count > 0; --count) wake_worker_.notify_one();
+}
+
 // The task that a waiting thread should run a piece of, or null if it should sleep.
 //
 // A kernel that is awaited and ready never waits for unrelated work. It goes to the front of the
 // queue, and if every thread is busy with something else, the waiter runs it as one thread more.
 Task* Scheduler::task_for_waiter(Task* awaited, bool help) {
-  if (!awaited) return can_work() && (help || workers_ == 0) ? *kernels_.begin() : nullptr;
+  if (!awaited) return can_work() && (help || workers_ == 0) ? kernels_.front() : nullptr;
   if (awaited->state != Task::State::offered || pauses_ > 0) return nullptr;
   if (awaited->priority != kAwaitedPriority) {
-    auto entry = kernels_.extract(awaited);
+    kernels_.erase(*awaited);
     awaited->priority = kAwaitedPriority;
-    kernels_.insert(std::move(entry));
+    kernels_.insert(*awaited);
   }
   const bool is_neglected = awaited->pieces_taken == awaited->pieces_done;
   return can_work() || is_neglected ? awaited : nullptr;
 }
 
-// Runs one piece of an offered task, letting go of the lock meanwhile. Returns an offered task that
-// is best done next, if there is one. The caller goes on working or settles.
+// Runs one piece of an offered task, letting go of the lock meanwhile. With a short task it also
+// takes short ones from the front of the queue, up to this thread's share of the queue. Returns an
+// offered task that is best done next, if there is one. The caller goes on working or settles.
 Task* Scheduler::work_on(Task& task, Lock& held, bool as_worker) {
   if (task.may_lead() && !begin_pass(task)) return nullptr;
-  task.may_fuse = false;
-
-  const bool from_back = task.pieces > 1 && is_on_odd_core();
-  const int64_t piece =
-      from_back ? task.pieces - ++task.pieces_from_back : task.pieces_taken - task.pieces_from_back;
-  ++task.pieces_taken;
-  if (task.pieces_taken == task.pieces) {
-    task.state = Task::State::running;
-    kernels_.erase(&task);
+  const int64_t share = std::min(open_pieces_ / threads_, kLargestBatch);
+  double cost = cost_in_batch(task);
+  Piece pieces[kLargestBatch];
+  int64_t count = 0;
+  take_piece(task, pieces[count++], as_worker);
+  while (count < share && cost < kBatchCost &&
+         (cost += cost_in_batch(*kernels_.front())) <= kBatchCost) {
+    take_piece(*kernels_.front(), pieces[count++], as_worker);
   }
-  task.ran_on_worker |= as_worker;
-  --open_pieces_;
+  const std::span batch(pieces, count);
   ++busy_;
   settle();
 
   const int most_threads = threads_ + 1;  // a waiter may run it beside the workers
   held.unlock();
   host_pool.trim();
-  Timeline* const timeline = task.timeline.get();
-  const Instant start = timeline ? instant_now() : 0;
-  noise::maybe_stall();
-  std::optional<Fault> fault = task.run_piece(piece, most_threads);
-  const Instant end = timeline ? instant_now() : 0;
-  relock(held);
-  if (timeline) timeline->add_piece(start, end);
+  for (Piece& piece : batch) piece.run(most_threads);
+  for (const Piece& piece : batch) {
+    if (piece.task->pieces == 1) piece.task->prefetch_for_retiring();
+  }
+  held.relock();
 
   --busy_;
+  Task* next = nullptr;
+  for (Piece& piece : batch) {
+    Task* const successor = finish_piece(piece);
+    if (!next) next = successor;
+  }
+  return next;
+}
+
+void Scheduler::take_piece(Task& task, Piece& piece, bool as_worker) {
+  const bool from_back = task.pieces > 1 && is_on_odd_core();
+  piece.task = &task;
+  piece.number =
+      from_back ? task.pieces - ++task.pieces_from_back : task.pieces_taken - task.pieces_from_back;
+  if (++task.pieces_taken == task.pieces) {
+    task.state = Task::State::running;
+    kernels_.erase(task);
+  }
+  task.may_fuse = false;
+  task.ran_on_worker |= as_worker;
+  --open_pieces_;
+}
+
+// Returns an offered task that follows from it, if there is one. Finishing other pieces leaves that
+// task offered, since it starts no task and forms no pass.
+Task* Scheduler::finish_piece(Piece& piece) {
+  Task& task = *piece.task;
+  std::optional<Fault>& fault = piece.fault;
+  if (task.timeline) task.timeline->add_piece(piece.start, piece.end);
   if (fault && &task == wide_pass_) {
     release_deferred();
     retire_listed();
@@ -104,12 +160,12 @@ Task* Scheduler::work_on(Task& task, Lock& held, bool as_worker) {
     retire_listed();
     return nullptr;
   }
-  if (fault && !task.progress && !task.is_last_try) {  // it got no memory to start with
+  if (fault && !task.has_memory && !task.is_last_try) {  // it got no memory to start with
     postpone(task);
     return nullptr;
   }
-  if (fault && (!task.first_fault || piece < task.first_fault->first)) {
-    task.first_fault = std::make_unique<std::pair<int64_t, Fault>>(piece, std::move(*fault));
+  if (fault && (!task.first_fault || piece.number < task.first_fault->first)) {
+    task.first_fault = std::make_unique<std::pair<int64_t, Fault>>(piece.number, std::move(*fault));
   }
   if (++task.pieces_done < task.pieces) return nullptr;
 
@@ -117,7 +173,7 @@ Task* Scheduler::work_on(Task& task, Lock& held, bool as_worker) {
     ++counters_.failed;
     task.fail(ledger_, std::move(task.first_fault->second));
   } else {
-    if (task.pieces > 1) ++task.progress->step;
+    if (task.pieces > 1) ++task.step;
     if (!task.is_computed()) {
       offer(task);
       return &task;
@@ -135,7 +191,7 @@ void Scheduler::spin_until(const std::atomic<bool>& flag, Lock& held) {
   host_pool.trim();
   const auto until = Clock::now() + kSpinTime;
   while (!flag.load(std::memory_order_relaxed) && Clock::now() < until) relax_cpu();
-  relock(held);
+  held.relock();
 }
 
 // Returns as a searcher. While tasks are held, one of the sleepers keeps the time for them.
@@ -144,10 +200,10 @@ void Scheduler::sleep_as_worker(Lock& held) {
   ++sleeping_;
   if (needs_timer()) {
     has_timer_ = true;
-    wake_worker_.wait_until(held, Clock::time_point(release_time_), is_woken);
+    wake_worker_.wait_until(held.for_sleep(), Clock::time_point(release_time_), is_woken);
     has_timer_ = false;
   } else {
-    wake_worker_.wait(held, is_woken);
+    wake_worker_.wait(held.for_sleep(), is_woken);
   }
   if (is_woken()) return void(--wake_ups_);
   --sleeping_;
@@ -167,17 +223,17 @@ void Scheduler::serve_kernels() {
     }
     Task* next = nullptr;
     for (int streak = 1; can_work(); ++streak) {
-      if (!next || streak % kLongestStreak == 0) next = *kernels_.begin();
+      if (!next || streak % kLongestStreak == 0) next = kernels_.front();
       next = work_on(*next, held, /*as_worker=*/true);
     }
     ++searching_;
     settle();
     if (searching_ == 1) {  // more spinners would take cores from the caller
       spin_until(work_in_sight_, held);
-    } else if (host_pool.is_over_limit()) {
+    } else if (chores_ || host_pool.is_over_limit()) {
       held.unlock();
       host_pool.trim();
-      relock(held);
+      held.relock();
     }
   }
 }
