@@ -85,8 +85,9 @@ EXPRESSIONS = {
     "column maxima": (lambda x, y: [abs(x).max(axis=0)], 1),
     "count": (lambda x, y: [(x > y).sum()], 1),
     "sum of a kept array": (lambda x, y: [product := x * y, product.sum()], 0),
+    "row sums of a kept array": (lambda x, y: [power := np.exp(x - y), power.sum(axis=1)], 2),
 }
 
-REDUCTIONS = ("sum", "row means", "column maxima", "count")
+REDUCTIONS = ("sum", "row means", "column maxima", "count", "row sums of a kept array")
 ON_GPUS = {name: (f, count - (name in REDUCTIONS)) for name, (f, count) in EXPRESSIONS.items()}
 """On a GPU, a reduction ends the pass."""

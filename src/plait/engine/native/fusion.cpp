@@ -12,6 +12,10 @@ constexpr int64_t kShortestRow = 64;
 // A segment of a reduction is computed into a buffer, which should stay in the cache.
 constexpr int64_t kLargestSegmentBytes = 4 << 20;
 
+// If the input has to be stored anyway, only short segments gain. Longer ones would leave the
+// cache, and threads cannot share one.
+constexpr int64_t kLargestStoredSegmentBytes = 64 << 10;
+
 int64_t count_elements(const Dims& shape) {
   int64_t size = 1;
   for (const int64_t each : shape) size *= each;
@@ -169,13 +173,16 @@ std::optional<size_t> Fusion::scratch_value(const Elements& elements, bool write
   return {};
 }
 
-// It is worth taking only if its input then needs no memory.
+// It is worth taking if its input then needs no memory, or is read while it is still in the cache.
 bool Fusion::add_reduction(Task& task) {
   const Reduction& candidate = *task.program->steps[0]->reduction();
   const Access& input = access_in(task, candidate.input.slot);
   const auto is_input_or_new = [&](const Access& access) {
     return &access == &input || access.mode == Mode::create;
   };
+  const bool has_short_segments =
+      !task.gpu_run &&
+      candidate.start_of(1) * candidate.input.itemsize <= kLargestStoredSegmentBytes;
   const auto found = std::ranges::find_if(values, [&](const Value& value) {
     return value.access && value.access->variable == input.variable;
   });
@@ -183,7 +190,7 @@ bool Fusion::add_reduction(Task& task) {
       start_of(*found->access, *found->elements) != start_of(input, candidate.input) ||
       found->elements->itemsize != candidate.input.itemsize ||
       !is_contiguous(*found->elements, lines[0].instruction->shape) ||
-      !is_dead_after(*input.variable, task) ||
+      !(has_short_segments || is_dead_after(*input.variable, task)) ||
       !std::ranges::all_of(task.accesses, is_input_or_new)) {
     return false;
   }

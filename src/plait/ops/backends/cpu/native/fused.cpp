@@ -23,25 +23,49 @@ constexpr int64_t kGapBytes = kAlignment;
 // Short segments of a reduction are computed together, up to this size.
 constexpr int64_t kBatchBytes = 16 << 10;
 
+// While the loops work on a tile, they ask nothing of memory, and the hardware stops prefetching.
+// So a pass over more than this prefetches its next tile. A smaller one is probably in the cache.
+constexpr int64_t kFewestStreamedBytes = 2 << 20;
+
+// Of arrays that are this near to each other, such as shifted views, only the foremost is
+// prefetched.
+constexpr int64_t kNearBytes = 128 << 10;
+
+// A line's cost is estimated for memory, and on a tile it is several times lower. So once a pass
+// has enough chunks for many cores, they get longer, and its threads visit the scheduler less
+// often.
+constexpr double kEnoughChunks = 256, kLongestStretch = 4;
+
 constexpr size_t kMostValues = Fusion::kMostLines * Instruction::kMostOperands;
 
 class Fused final : public RangeKernel {
  public:
   Fused(const Fusion& fusion, int threads, int64_t& scratch_bytes)
       : shape_(fusion.lines[0].instruction->shape), reduction_(fusion.reduction) {
+    int64_t size = 1;
+    for (const int64_t each : shape_) size *= each;
     place_arrays(fusion);
+    choose_streams(fusion, size);
     place_registers(fusion);
+    for (Stream& stream : streams_) {
+      stream.bytes_per_call = aligned(ceil_div(tile_ * stream.itemsize, std::ssize(calls_)));
+    }
 
     double element_cost = 0;
     for (const Fusion::Line& line : fusion.lines) element_cost += line.instruction->cost;
-    int64_t size = 1;
-    for (const int64_t each : shape_) size *= each;
+    if (reduction_) element_cost += reduction_->element_cost;
+    const double estimated_chunks = static_cast<double>(size) * element_cost / kChunkCost;
+    element_cost /= std::clamp(estimated_chunks / kEnoughChunks, 1.0, kLongestStretch);
     if (reduction_) {
       const int64_t segment = reduction_->start_of(1), itemsize = reduction_->input.itemsize;
-      cut(reduction_->segments,
-          static_cast<double>(segment) * (element_cost + reduction_->element_cost));
+      cut(reduction_->segments, static_cast<double>(segment) * element_cost);
       segments_per_batch_ = std::max<int64_t>(kBatchBytes / (segment * itemsize), 1);
-      workspace_bytes_ += aligned(segments_per_batch_ * segment * itemsize);
+      const Fusion::Value& input = fusion.values[reduced_value_];
+      if (input.is_register) {
+        workspace_bytes_ += aligned(segments_per_batch_ * segment * itemsize);
+      } else {
+        stored_input_ = input.address;
+      }
     } else {
       cut(size, element_cost, kChunkUnit);
     }
@@ -54,6 +78,10 @@ class Fused final : public RangeKernel {
   struct Array {
     size_t value;
     char* address;
+  };
+  struct Stream {
+    size_t value;
+    int64_t itemsize, bytes_per_call;
   };
   struct Register {
     size_t value;
@@ -85,6 +113,31 @@ class Fused final : public RangeKernel {
         call.strides[i] = instruction->operands[i].strides[last_axis];
       }
     }
+  }
+
+  // The streams are the arrays that are neither broadcast nor strided along a row.
+  void choose_streams(const Fusion& fusion, int64_t size) {
+    int64_t bytes = 0;
+    for (size_t i = 0; i < arrays_.size(); ++i) {
+      const size_t value = arrays_[i].value;
+      const int64_t itemsize = fusion.values[value].elements->itemsize;
+      const Dims& strides = strides_[i];
+      if (strides[strides.size() - 1] != itemsize || std::ranges::count(strides, 0)) continue;
+      const auto ahead_of = [&](const Stream& other) {
+        return reinterpret_cast<intptr_t>(arrays_[i].address) -
+               reinterpret_cast<intptr_t>(fusion.values[other.value].address);
+      };
+      const auto near = std::ranges::find_if(streams_, [&](const Stream& other) {
+        return other.itemsize == itemsize && std::abs(ahead_of(other)) < kNearBytes;
+      });
+      if (near == streams_.end()) {
+        streams_.push_back({value, itemsize});
+        bytes += size * itemsize;
+      } else if (ahead_of(*near) > 0) {
+        near->value = value;
+      }
+    }
+    if (bytes < kFewestStreamedBytes) streams_.clear();
   }
 
   // A register is used again once its value is dead, but never by the line that last reads it.
@@ -132,11 +185,13 @@ class Fused final : public RangeKernel {
     }
     char* const registers = slots[kScratchSlot] + workspaces_offset_ + number * workspace_bytes_;
     if (reduction_) {
-      char* const buffer = registers + registers_bytes_;
+      char* const buffer = stored_input_ ? nullptr : registers + registers_bytes_;
       for (int64_t first = begin; first < end; first += segments_per_batch_) {
         const int64_t last = std::min(first + segments_per_batch_, end);
-        evaluate(reduction_->start_of(first), reduction_->start_of(last), registers, buffer);
-        reduction_->reduce(buffer, slots, first, last);
+        const int64_t start = reduction_->start_of(first);
+        evaluate(start, reduction_->start_of(last), registers, buffer);
+        reduction_->reduce(buffer ? buffer : stored_input_ + start * reduction_->input.itemsize,
+                           slots, first, last);
       }
     } else {
       evaluate(begin, end, registers, nullptr);
@@ -144,7 +199,19 @@ class Fused final : public RangeKernel {
     is_workspace_taken_[number].store(false, std::memory_order_release);
   }
 
-  // Computes these elements, in row-major order. Those that are to be reduced go to `buffer`.
+  // Each call prefetches a part of the next tile, since a long run of prefetches would stall. The
+  // addresses need not be valid.
+  [[gnu::always_inline]] void prefetch(const Stream& stream, const char* tile, int64_t count,
+                                       int64_t call) const {
+    const uintptr_t next = reinterpret_cast<uintptr_t>(tile) + tile_ * stream.itemsize;
+    const int64_t begin = call * stream.bytes_per_call;
+    const int64_t end = std::min(begin + stream.bytes_per_call, count * stream.itemsize);
+    for (int64_t byte = begin; byte < end; byte += kAlignment) {
+      __builtin_prefetch(reinterpret_cast<const void*>(next + byte));
+    }
+  }
+
+  // Computes these elements, in row-major order. A reduced register goes to `buffer`.
   void evaluate(int64_t begin, int64_t end, char* registers, char* buffer) const {
     std::array<char*, kMostValues> tiles;
     for (const auto& [value, offset] : registers_) tiles[value] = registers + offset;
@@ -165,7 +232,11 @@ class Fused final : public RangeKernel {
       }
       if (buffer) tiles[reduced_value_] = buffer + (at - begin) * reduction_->input.itemsize;
 
+      int64_t calls_made = 0;
       for (const Call& call : calls_) {
+        for (const Stream& stream : streams_)
+          prefetch(stream, tiles[stream.value], count, calls_made);
+        ++calls_made;
         char* operands[Instruction::kMostOperands];
         for (size_t i = 0; i < std::size(operands); ++i) operands[i] = tiles[call.values[i]];
         call.loop(operands, &count, call.strides.data(), call.extra);
@@ -183,6 +254,7 @@ class Fused final : public RangeKernel {
   Dims shape_;
   std::vector<Array> arrays_;
   std::vector<Dims> strides_;  // of each of those
+  std::vector<Stream> streams_;
   std::vector<Register> registers_;
   std::vector<Call> calls_;
   int64_t tile_ = 0;
@@ -190,6 +262,7 @@ class Fused final : public RangeKernel {
   const Reduction* reduction_;
   size_t reduced_value_ = 0;
   int64_t segments_per_batch_ = 0;
+  const char* stored_input_ = nullptr;  // null if the reduction reads a register
 
   // Each thread that runs a chunk takes a workspace: the registers, and then a batch of segments.
   // The workspaces follow the reduction's own scratch.
