@@ -39,8 +39,9 @@ NUMPY_LOOPS = {
     "power": 1.0,
     "floor_divide": 3.0,
 }
-# For float32 and float64, our own loops give the same bits and start a row three times faster.
-OWN_LOOPS = ("add", "subtract", "multiply", "divide", "sqrt")
+# For float32 and float64, our own loops for these and for `sqrt` give the same bits, and start a
+# row three times faster.
+ARITHMETIC = ("add", "subtract", "multiply", "divide")
 # These are in `native/vector/`, beside the activations. Our `exp` is faster than NumPy's.
 VECTOR_LOOPS = ("exp", "erf", "gelu", "gelu_derivative")
 # Which of two zeros these return can depend on the position in a row, so they are never fused.
@@ -93,7 +94,7 @@ class CpuSteps(Steps):
         if function in VECTOR_LOOPS:
             self.activation(function, inputs, out)
         else:
-            self._map(_element_loop(function, out.dtype), inputs, out)
+            self._map(_element_loop(self.instruction_set, function, out.dtype), inputs, out)
 
     def update(
         self,
@@ -336,8 +337,16 @@ def _is_one_per_row(offsets: Spec) -> bool:
 
 
 @cache
-def _element_loop(function: str, dtype: DType) -> _core.Loop:
-    is_own = function in OWN_LOOPS and dtype in (float32, float64)
+def _element_loop(instruction_set: str, function: str, dtype: DType) -> _core.Loop:
+    is_native_float = dtype in (float32, float64)
+    if function in ARITHMETIC and is_native_float:
+        return _core.arithmetic_loop(instruction_set, function, dtype)
+    if function == "power" and is_native_float:
+        multiply = _element_loop(instruction_set, "multiply", dtype)
+        return _core.power_loop(_numpy_loop(function, dtype, dtype), multiply, dtype)
+    if function in ("sin", "cos") and dtype == float64:
+        return _core.circular_loop(instruction_set, function)
+    is_own = function == "sqrt" and is_native_float
     if is_own or function not in NUMPY_LOOPS or (function == "negative" and dtype != float16):
         try:
             return _core.own_loop(function, dtype)
@@ -346,8 +355,7 @@ def _element_loop(function: str, dtype: DType) -> _core.Loop:
                 f"the CPU has no function {function}({dtype}) in `own_loop` of "
                 "ops/backends/cpu/native/element_loops.cpp"
             ) from None
-    loop = _numpy_loop(function, dtype, dtype)
-    return _core.power_loop(loop, dtype) if function == "power" else loop
+    return _numpy_loop(function, dtype, dtype)
 
 
 @cache

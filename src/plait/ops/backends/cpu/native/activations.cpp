@@ -50,13 +50,22 @@ void element_loop(char** operands, const npy_intp* count, const npy_intp* stride
   }
 }
 
+template <class T>
+Loop loop_of(const ElementRoutine<T>& routine) {
+  const bool has_head = std::string_view(routine.name).ends_with("_backward");
+  return Loop{has_head ? element_loop<T, 2> : element_loop<T, 1>, routine.cost * sizeof(T),
+              std::make_shared<ElementRoutine<T>>(routine)}
+      .fusible();
+}
+
 Loop vector_loop(std::string_view instruction_set, std::string_view name, nb::handle dtype) {
-  return with_routines(instruction_set, dtype_from(dtype), [&]<class T>(const Routines<T>& all) {
-    const auto routine = std::make_shared<ElementRoutine<T>>(named(all.elements, name));
-    return Loop{name.ends_with("_backward") ? element_loop<T, 2> : element_loop<T, 1>,
-                routine->cost * sizeof(T), routine}
-        .fusible();
-  });
+  return with_routines(instruction_set, dtype_from(dtype),
+                       [&](const auto& all) { return loop_of(named(all.elements, name)); });
+}
+
+// For float64.
+Loop circular_loop(std::string_view instruction_set, std::string_view name) {
+  return loop_of(named(set_named(instruction_set).circular, name));
 }
 
 // An operand that may be None.
@@ -144,6 +153,7 @@ void bind_activations(nb::module_& module) {
     return names;
   });
   module.def("vector_loop", vector_loop);
+  module.def("circular_loop", circular_loop);
   module.def("softmax_steps", softmax_steps, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
              nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg());
 }

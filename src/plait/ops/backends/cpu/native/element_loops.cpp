@@ -6,6 +6,7 @@
 #include <functional>
 
 #include "ops/backends/cpu/native/formulas.h"
+#include "ops/backends/cpu/native/instruction_sets.h"
 #include "ops/backends/cpu/native/loop.h"
 
 // After NumPy's array header, which loop.h brings in.
@@ -133,6 +134,15 @@ struct TruncatedDivide {
   }
 };
 
+double truncated_remainder(double a, double b) { return std::fmod(a, b); }
+
+// The C library works bit by bit. For a small quotient, arithmetic on doubles is exact too.
+float truncated_remainder(float a, float b) {
+  const double quotient = double{a} / b;
+  if (!(std::fabs(quotient) < 0x1p24) || std::isinf(b)) return std::fmod(a, b);
+  return static_cast<float>(a - static_cast<int32_t>(quotient) * double{b});
+}
+
 // The result has the sign of the divisor, and is zero if the divisor is zero.
 struct Modulo {
   template <class T>
@@ -140,7 +150,7 @@ struct Modulo {
     if (b == 0) return 0;
     T rest;
     if constexpr (std::is_floating_point_v<T>) {
-      rest = std::fmod(a, b);
+      rest = truncated_remainder(a, b);
       if (rest == 0) return std::copysign(T{0}, b);
     } else {
       rest = std::is_signed_v<T> && b == static_cast<T>(-1) ? 0 : static_cast<T>(a % b);
@@ -232,11 +242,6 @@ Loop own_loop(std::string_view name, nb::handle dtype) {
                      if (name == "minimum") return {binary<T, formulas::Minimum>, cost};
                      if (name == "where") return {ternary<T, formulas::Where>, cost};
                      if constexpr (std::is_floating_point_v<T>) {
-                       if (name == "add") return {binary<T, Commuting<std::plus<>>>, cost};
-                       if (name == "subtract") return {binary<T, std::minus<>>, cost};
-                       if (name == "multiply")
-                         return {binary<T, Commuting<std::multiplies<>>>, cost};
-                       if (name == "divide") return {binary<T, std::divides<>>, cost};
                        if (name == "sqrt") return {unary<T, SquareRoot>, 1.5 * cost};
                      }
                      if constexpr (Floating<T>) {
@@ -275,26 +280,65 @@ Loop numpy_loop(nb::handle ufunc, int index, double cost, bool may_fuse) {
           may_fuse};
 }
 
+// Long contiguous runs go to the routine in `vector/`, which has the widest registers. Both give
+// the same bits.
+template <class T, class Function>
+void arithmetic(char** data, const npy_intp* count, const npy_intp* strides, void* extra) {
+  constexpr npy_intp kUnit = sizeof(T), kShortestRun = 256 / kUnit;
+  if (*count >= kShortestRun && strides[2] == kUnit) {
+    const auto& routine = *static_cast<const vector::ArithmeticRoutine<T>*>(extra);
+    const auto are = [&](npy_intp a, npy_intp b) { return strides[0] == a && strides[1] == b; };
+    const auto run = are(kUnit, kUnit) ? routine.of_arrays
+                     : are(kUnit, 0)   ? routine.of_array_and_number
+                     : are(0, kUnit)   ? routine.of_number_and_array
+                                       : nullptr;
+    const auto at = [&](int i) { return reinterpret_cast<T*>(data[i]); };
+    if (run) return run(at(0), at(1), at(2), *count);
+  }
+  binary<T, Function>(data, count, strides, nullptr);
+}
+
+Loop arithmetic_loop(std::string_view instruction_set, std::string_view name, nb::handle dtype) {
+  return with_type(dtype_from(dtype), [&]<class T>() -> Loop {
+    if constexpr (std::is_floating_point_v<T>) {
+      using Routine = vector::ArithmeticRoutine<T>;
+      const auto loop = []<class Function>(Function, const Routine& routine) {
+        return Loop{arithmetic<T, Function>, kSimpleCost<T>, std::make_shared<Routine>(routine)}
+            .fusible();
+      };
+      const vector::Routines<T>& all = routines_for<T>(instruction_set);
+      if (name == "add") return loop(Commuting<std::plus<>>{}, all.add);
+      if (name == "subtract") return loop(std::minus<>{}, all.subtract);
+      if (name == "multiply") return loop(Commuting<std::multiplies<>>{}, all.multiply);
+      if (name == "divide") return loop(std::divides<>{}, all.divide);
+    }
+    throw std::invalid_argument("no such loop for this dtype");
+  });
+}
+
+struct PowerLoops {
+  Loop general, multiply;
+};
+
 // Whether an exponent is 2 is known only at run time. NumPy's loop is not vectorised for it.
 template <class T>
 void square_or_raise(char** data, const npy_intp* count, const npy_intp* strides, void* extra) {
+  const auto& [general, multiply] = *static_cast<const PowerLoops*>(extra);
   if (strides[1] == 0 && element_at<T>(data[1], 0, 0) == 2) {
     char* operands[] = {data[0], data[0], data[2]};
     const npy_intp steps[] = {strides[0], strides[0], strides[2]};
-    binary<T, Commuting<std::multiplies<>>>(operands, count, steps, nullptr);
+    multiply.function(operands, count, steps, multiply.extra.get());
   } else {
-    const Loop& general = *static_cast<const Loop*>(extra);
     general.function(data, count, strides, general.extra.get());
   }
 }
 
-Loop power_loop(const Loop& general, nb::handle dtype) {
-  return with_type(dtype_from(dtype), [&]<class T>() -> Loop {
-    if constexpr (std::is_floating_point_v<T>) {
-      return Loop{square_or_raise<T>, general.cost, std::make_shared<Loop>(general)}.fusible();
-    }
-    return general;
-  });
+// For float32 and float64.
+Loop power_loop(const Loop& general, const Loop& multiply, nb::handle dtype) {
+  const bool is_single = dtype_from(dtype) == DType::float32;
+  return Loop{is_single ? square_or_raise<float> : square_or_raise<double>, general.cost,
+              std::make_shared<PowerLoops>(PowerLoops{general, multiply})}
+      .fusible();
 }
 
 // Compares integers with one whole number, which is a float since it may be outside their range.
@@ -340,6 +384,7 @@ Loop number_comparison_loop(const Loop& of_integers, nb::handle dtype, int posit
 
 void bind_element_loops(nb::module_& module) {
   module.def("cast_loop", cast_loop);
+  module.def("arithmetic_loop", arithmetic_loop);
   module.def("power_loop", power_loop);
   module.def("number_comparison_loop", number_comparison_loop);
   module.def("select_loop", select_loop);

@@ -17,6 +17,15 @@ struct ElementRoutine {
   double cost;  // nanoseconds for a byte of output
 };
 
+// An operation on two contiguous arrays, or on one of them and a number, which is read only once.
+// The output may be one of the arrays.
+template <class T>
+struct ArithmeticRoutine {
+  using Run = void (*)(const T* a, const T* b, T* out, int64_t count);
+
+  Run of_arrays, of_number_and_array, of_array_and_number;
+};
+
 // A long axis is split into segments. One step finds each segment's maximum and sum, and the next
 // combines those and writes the results. A short axis is done in one step, `whole`.
 enum class Phase { whole, summarise, finish };
@@ -60,12 +69,14 @@ struct Routines {
   ElementRoutine<T> elements[14];
   SoftmaxRoutine<T> softmaxes[4];
   SearchRoutine<T> smallest, largest;
+  ArithmeticRoutine<T> add, subtract, multiply, divide;
 };
 
 struct InstructionSet {
   Routines<float> float32;
   Routines<double> float64;
   VariateRoutine coarse_uniform, fine_uniform, exponential, normal;
+  ElementRoutine<double> circular[2];
 };
 
 extern const InstructionSet kBaseline, kAvx2, kAvx512;

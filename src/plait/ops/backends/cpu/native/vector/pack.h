@@ -149,6 +149,16 @@ struct Pack {
     return map(select, a, b, then, otherwise);
   }
 
+  // False if any lane of `a` is NaN.
+  friend bool are_all_less(Pack a, T limit) {
+    auto is_less = a.registers[0] < limit;
+#pragma GCC unroll 4
+    for (int i = 1; i < N; ++i) is_less &= a.registers[i] < limit;
+    auto all = is_less[0];
+    for (int lane = 1; lane < One::kLanes; ++lane) all &= is_less[lane];
+    return all;
+  }
+
   // Applies a function of unsigned integers to the bits.
   template <class... Packs>
   static Pack on_bits(auto function, const Packs&... packs) {

@@ -1,6 +1,8 @@
 // All the routines, for whichever instruction set the including file is compiled for.
 #pragma once
 
+#include "ops/backends/cpu/native/vector/arithmetic.h"
+#include "ops/backends/cpu/native/vector/circular.h"
 #include "ops/backends/cpu/native/vector/normal.h"
 #include "ops/backends/cpu/native/vector/search.h"
 #include "ops/backends/cpu/native/vector/softmax.h"
@@ -46,14 +48,20 @@ constexpr Routines<T> kRoutines = {
     },
     search<T, false>,
     search<T, true>,
+    arithmetic<T>(kAdd),
+    arithmetic<T>(kSubtract),
+    arithmetic<T>(kMultiply),
+    arithmetic<T>(kDivide),
 };
 
-constexpr InstructionSet kCompiled = {kRoutines<float>,
-                                      kRoutines<double>,
-                                      variates<CoarseUniform>,
-                                      variates<FineUniform>,
-                                      variates<StandardExponential>,
-                                      variates<StandardNormal>};
+constexpr InstructionSet kCompiled = {
+    kRoutines<float>,
+    kRoutines<double>,
+    variates<CoarseUniform>,
+    variates<FineUniform>,
+    variates<StandardExponential>,
+    variates<StandardNormal>,
+    {{"sin", forward<Circular<false>>, 0.15}, {"cos", forward<Circular<true>>, 0.15}}};
 
 }  // namespace
 }  // namespace plait::vector

@@ -2,7 +2,7 @@
 // distribution's `fill` makes kPerBlock of them from the words of a block.
 #pragma once
 
-#include "ops/backends/cpu/native/vector/functions.h"
+#include "ops/backends/cpu/native/vector/circular.h"
 #include "ops/backends/cpu/native/vector/interface.h"
 #include "ops/backends/cpu/native/vector/philox.h"
 
@@ -52,13 +52,6 @@ P exponential_of(P u) {
 
 template <class P>
 struct Direction {
-  // Taylor's series of (sin r - r) / r^3 and (cos r - 1) / r^2 in r^2, for |r| <= pi / 4.
-  static constexpr double kSine[] = {1 / 355687428096e3, -1 / 1307674368e3, 1 / 6227020800.0,
-                                     -1 / 39916800.0,    1 / 362880.0,      -1 / 5040.0,
-                                     1 / 120.0,          -1 / 6.0};
-  static constexpr double kCosine[] = {
-      1 / 20922789888e3, -1 / 87178291200.0, 1 / 479001600.0, -1 / 3628800.0,
-      1 / 40320.0,       -1 / 720.0,         1 / 24.0,        -1 / 2.0};
   // pi / 2, of which the first part has an exact product with a number of quarter turns.
   static constexpr double kQuarter = 0x1.921fb544p0, kQuarterLow = 0x1.0b4611a626331p-34;
 
@@ -68,14 +61,11 @@ struct Direction {
   explicit Direction(P angle) {
     const P rounded = multiply_add(angle, 1 / kQuarter, kWhole<P>), n = rounded - kWhole<P>;
     const P r = multiply_add(n, -kQuarterLow, multiply_add(n, -kQuarter, angle)), square = r * r;
-    const P s = multiply_add(r * square, polynomial(square, kSine), r);
-    const P c = multiply_add(square, polynomial(square, kCosine), 1);
-    // Each quarter turn swaps the two, and each half turn negates them.
-    const auto rotated = [](auto even, auto odd, auto turns) {
-      return (even ^ ((even ^ odd) & -(turns & 1))) ^ (turns >> 1 << 63);
-    };
-    sine = P::on_bits(rotated, s, c, rounded);
-    cosine = P::on_bits(rotated, s, c, rounded + 1);
+    const P odd = multiply_add(polynomial(square, kSineSeries), square, -kSixth);
+    const P even = multiply_add(polynomial(square, kCosineSeries), square, -0.5);
+    const P s = multiply_add(r * square, odd, r), c = multiply_add(square, even, 1);
+    sine = turned_sine(s, c, rounded);
+    cosine = turned_sine(s, c, rounded + 1);
   }
 };
 
