@@ -88,4 +88,9 @@ EXPRESSIONS = {
     "sum beside a kept array": (lambda x, y: [kept := x * y, (kept + 1).sum(initial=3)], 2),
     "complex": (lambda x, y: [np.where(abs(z := x + 1j * y) > 1, z**2 + 2j, z.conj())], 7),
     "sum of a kept array": (lambda x, y: [product := x * y, product.sum()], 0),
+    "row sums of a kept array": (lambda x, y: [power := np.exp(x - y), power.sum(axis=1)], 2),
 }
+
+KEPT = "row sums of a kept array"
+ON_GPUS = EXPRESSIONS | {KEPT: (EXPRESSIONS[KEPT][0], 1)}
+"""A GPU's reduction cannot also store its input."""

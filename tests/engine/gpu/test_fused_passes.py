@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 import numpy
 import pytest
-from fused_expressions import EXPRESSIONS, SHAPE, assert_same_bits_as_sync_mode, run_together
+from fused_expressions import ON_GPUS, SHAPE, assert_same_bits_as_sync_mode, run_together
 from gpus import driver_calls
 from support import DEADLINE, all_queued, failing, in_thread, run_script, until
 
@@ -38,8 +38,8 @@ def queued_ones():
 
 def test_expressions_are_fused_and_keep_their_bits(gpu, rng):
     hosts = rng.normal(size=(2, *SHAPE)).astype("float32")
-    fused = {name: assert_same_bits_as_sync_mode(f, hosts) for name, (f, _) in EXPRESSIONS.items()}
-    assert fused == {name: count for name, (_, count) in EXPRESSIONS.items()}
+    fused = {name: assert_same_bits_as_sync_mode(f, hosts) for name, (f, _) in ON_GPUS.items()}
+    assert fused == {name: count for name, (_, count) in ON_GPUS.items()}
 
 
 def test_the_backward_pass_is_fused_too(gpu, rng):

@@ -1,6 +1,8 @@
 // All the routines, for whichever instruction set the including file is compiled for.
 #pragma once
 
+#include "ops/backends/cpu/native/vector/arithmetic.h"
+#include "ops/backends/cpu/native/vector/circular.h"
 #include "ops/backends/cpu/native/vector/convolution_gradients.h"
 #include "ops/backends/cpu/native/vector/depthwise.h"
 #include "ops/backends/cpu/native/vector/normal.h"
@@ -52,6 +54,10 @@ constexpr Routines<T> kRoutines = {
     },
     search<T, false>,
     search<T, true>,
+    arithmetic<T>(kAdd),
+    arithmetic<T>(kSubtract),
+    arithmetic<T>(kMultiply),
+    arithmetic<T>(kDivide),
 };
 
 constexpr LayerRoutines kLayers = {pool,
@@ -68,15 +74,17 @@ constexpr ConvolutionRoutines kDense = {
 constexpr ConvolutionRoutines kDepthwise = {depthwise, depthwise_backward_data,
                                             depthwise_backward_weight, depthwise_by_rows};
 
-constexpr InstructionSet kCompiled = {&kLayers,
-                                      kRoutines<float>,
-                                      kRoutines<double>,
-                                      variates<CoarseUniform>,
-                                      variates<FineUniform>,
-                                      variates<StandardExponential>,
-                                      variates<StandardNormal>,
-                                      &kDense,
-                                      &kDepthwise};
+constexpr InstructionSet kCompiled = {
+    &kLayers,
+    kRoutines<float>,
+    kRoutines<double>,
+    variates<CoarseUniform>,
+    variates<FineUniform>,
+    variates<StandardExponential>,
+    variates<StandardNormal>,
+    &kDense,
+    &kDepthwise,
+    {{"sin", forward<Circular<false>>, 0.15}, {"cos", forward<Circular<true>>, 0.15}}};
 
 }  // namespace
 }  // namespace plait::vector
