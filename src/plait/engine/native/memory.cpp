@@ -107,10 +107,14 @@ char* HostPool::allocate(int64_t bytes) {
   if (bytes > kLargestBlock) return nullptr;
   const SizeClass size = classify(bytes);
   {
-    const auto held = lock_spinning(mutex_);
+    auto held = lock_spinning(mutex_);
     if (Bin& bin = bins_[size.index]; bin.newest) {
       in_use_ += size.bytes;
-      return pop(bin);
+      char* const data = pop(bin);
+      const FreeBlock* const next = bin.newest;
+      held.unlock();
+      __builtin_prefetch(next);  // or the next pop would wait for memory while it holds the lock
+      return data;
     }
   }
   char* data = allocate_from_system(size.bytes);
@@ -138,7 +142,6 @@ HostPool::Usage HostPool::usage() {
 char* HostPool::pop(Bin& bin) {
   FreeBlock* block = bin.newest;
   bin.newest = block->next;
-  __builtin_prefetch(bin.newest);  // or the next pop would wait for memory while it holds the lock
   cached_.store(cached_ - bin.block_bytes, std::memory_order_relaxed);
   return reinterpret_cast<char*>(block);
 }

@@ -4,6 +4,8 @@
 // runs dry until it has looked for work under the lock, and it sleeps only if that look found none.
 // So `recruit` may rely on each searcher to see whatever has been offered by now. A sleeper
 // is counted as woken under the lock, and is notified as soon as the lock is let go.
+#include <forward_list>
+
 #include "engine/native/noise.h"
 #include "engine/native/reuse.h"
 #include "engine/native/scheduler.h"
@@ -39,16 +41,18 @@ double cost_in_batch(const Task& task) {
 
 }  // namespace
 
+// It is trivial, so that the unused places of a batch cost nothing under the lock.
 struct Scheduler::Piece {
   Task* task;
   int64_t number;
   Instant start, end;  // set only if the task is traced
-  std::optional<Fault> fault;
+  Fault* fault;        // null unless it failed
 
-  void run(int most_threads) {
+  void run(int most_threads, std::forward_list<Fault>& faults) {
     if (task->timeline) start = instant_now();
     noise::maybe_stall();
-    fault = task->run_piece(number, most_threads);
+    std::optional<Fault> outcome = task->run_piece(number, most_threads);
+    fault = outcome ? &faults.emplace_front(std::move(*outcome)) : nullptr;
     if (task->timeline) end = instant_now();
   }
 };
@@ -113,7 +117,8 @@ Task* Scheduler::work_on(Task& task, Lock& held, bool as_worker) {
   const int most_threads = threads_ + 1;  // a waiter may run it beside the workers
   held.unlock();
   host_pool.trim();
-  for (Piece& piece : batch) piece.run(most_threads);
+  std::forward_list<Fault> faults;
+  for (Piece& piece : batch) piece.run(most_threads, faults);
   for (const Piece& piece : batch) {
     if (piece.task->pieces == 1) piece.task->prefetch_for_retiring();
   }
@@ -146,7 +151,7 @@ void Scheduler::take_piece(Task& task, Piece& piece, bool as_worker) {
 // task offered, since it starts no task and forms no pass.
 Task* Scheduler::finish_piece(Piece& piece) {
   Task& task = *piece.task;
-  std::optional<Fault>& fault = piece.fault;
+  Fault* const fault = piece.fault;
   if (task.timeline) task.timeline->add_piece(piece.start, piece.end);
   if (fault && &task == wide_pass_) {
     release_deferred();
