@@ -58,7 +58,9 @@ class Graph:
         ctx = inputs[0].context
         only = [ctx]  # nothing can start until these are collected, so the usual case is direct
         values = [
-            (each._data[0] if each._ctx_list == only else each.data(ctx)).as_nd_ndarray()
+            (
+                each._data[0] if each._data and each._ctx_list == only else each.data(ctx)
+            ).as_nd_ndarray()
             for each in self.parameters
         ]
         return refilled(self._layout, iter(self._program(inputs + values)))

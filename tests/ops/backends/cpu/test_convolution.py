@@ -30,13 +30,14 @@ LAYERS = {
     "only left-over positions": layer_of(1, 67, 5, (1, 2), 1),
     "parts of the filters and channels": layer_of(1, 64, 300, (5, 10), 3, pad=1),
     "pointwise, in several passes": layer_of(2, 5, 17, (31, 33), 1),
-    "pointwise, in blocks of terms": layer_of(1, 600, 3, (3, 6), 1),
-    "pointwise with padding": layer_of(1, 3, 2, (4, 5), 1, pad=2),
-    "a stride of 2": layer_of(2, 3, 10, (37, 41), 7, stride=2, pad=3),
-    "a stride that skips input": layer_of(2, 4, 3, (20, 61), 2, stride=(3, 4)),
-    "one column": layer_of(1, 2, 2, (70, 1), (3, 1), pad=(1, 0)),
-    "the most taps": layer_of(1, 5, 2, (30, 9), (16, 8)),
-    "too many taps": layer_of(1, 2, 2, (150,), 129),
+    "pointwise, in blocks of terms": layer_of(1, 600, 4, (3, 6), 1),
+    "pointwise with padding": layer_of(1, 4, 5, (4, 5), 1, pad=2),
+    "planes a power of two apart": layer_of(1, 19, 4, (16, 16), 3, pad=1),
+    "a stride of 2": layer_of(2, 11, 10, (37, 41), 7, stride=2, pad=3),
+    "a stride that skips input": layer_of(2, 4, 4, (20, 61), 1, stride=(3, 2)),
+    "one column": layer_of(1, 4, 4, (70, 1), (3, 1), pad=(1, 0)),
+    "the most taps": layer_of(1, 5, 4, (30, 12), (16, 8)),
+    "too many taps": layer_of(1, 4, 4, (150,), 129),
     "parts of the batch": layer_of(37, 6, 21, (12, 12), 5, groups=2),
     "parts of the positions": layer_of(1, 8, 24, (61, 63), 3),
     "Winograd, with odd sizes": layer_of(1, 16, 35, (23, 25), 3, pad=1),
@@ -49,7 +50,7 @@ LAYERS = {
     "depthwise, in parts of tiles": layer_of(1, 1, 1, (5, 6), 3, pad=1, groups=75),
     "depthwise, in several lists": layer_of(1, 1, 1, (150, 75), 5, stride=2, pad=2, groups=9),
     "depthwise, in parts of the positions": layer_of(1, 1, 1, (90, 70), 3, groups=11),
-    "several filters for each channel": layer_of(2, 1, 3, (9, 8), 3, groups=4),
+    "several filters for each channel": layer_of(2, 1, 5, (9, 8), 3, groups=4),
 }
 
 
@@ -57,7 +58,7 @@ def random_layer(rng):
     rank = int(rng.integers(1, 4))
     size = tuple(rng.integers(1, (90, 24, 8)[rank - 1], rank).tolist())
     window = (rng.integers(low, high, rank) for low, high in [(1, 5), (1, 4), (1, 3), (0, 4)])
-    counts = [1, 1] if rng.random() < 0.4 else rng.integers(1, 11, 2).tolist()
+    counts = [1, 1] if rng.random() < 0.4 else rng.integers(3, 11, 2).tolist()
     return layer_of(int(rng.integers(1, 3)), *counts, size, *window, int(rng.integers(1, 4)))
 
 
@@ -91,6 +92,19 @@ def test_each_way_of_dividing_the_work(name, instruction_set, rng):
 def test_random_layers(instruction_set, rng):
     for layout in (at_an_offset, strided) * 15:
         check(random_layer(rng), rng, layout)
+
+
+def test_plans_for_new_sizes(rng):
+    """After a few sizes they come from a template, which must choose its kernels as a rule does."""
+    for size in range(3, 28):
+        data, weight = (
+            nd.array(rng.integers(-3, 4, shape)) for shape in [(1, 16, size, size), (32, 16, 3, 3)]
+        )
+        found, expected = (
+            F.Convolution(data, weight, kernel=(3, 3), num_filter=32, no_bias=True).asnumpy()
+            for F in (KERNELS, REFERENCES)
+        )
+        np.testing.assert_array_equal(found, expected)
 
 
 @pytest.mark.parametrize("value", [math.nan, math.inf])
@@ -132,10 +146,11 @@ def test_the_bits_do_not_depend_on_the_number_of_threads():
 
         rng = np.random.default_rng(0)
         for groups in (1, 64):
-            x, w = (nd.array(rng.normal(size=s)) for s in [(5, 64, 14, 14), (64, 64 // groups, 3, 3)])
+            x = nd.array(rng.normal(size=(5, 64, 14, 14)))
+            w = nd.array(rng.normal(size=(64, 64 // groups, 3, 3)))
             x.attach_grad(), w.attach_grad()
             with autograd.record():
-                y = nd.Convolution(x, w, kernel=(3, 3), num_filter=64, num_group=groups, no_bias=True)
+                y = nd.Convolution(x, w, nd.ones(64), (3, 3), num_filter=64, num_group=groups)
             y.backward(y)
             for array in (y, x.grad, w.grad):
                 print(hashlib.sha256(array.asnumpy()).hexdigest())

@@ -2,7 +2,7 @@
 
 The kernels are ours and not oneDNN's, whose builds on PyPI are large, for x86 only, and run on
 threads of their own (OpenMP or TBB), with sums that may depend on how many there are (P5). Ours
-run on our workers, and come near the processor's peak without reordering the data or the weights.
+run on our workers, and come near the processor's peak on images in the users' own layout.
 """
 
 import math
@@ -17,14 +17,19 @@ from plait.ops.core.specs import Spec
 from plait.ops.core.windows import Convolution, Epilogue
 
 MAX_REACH = 2**16  # of a stride, dilation or padding, so that no offset overflows
-MIN_POSITIONS = 12  # fewer leave most lanes idle, and BLAS can multiply across the batch instead
-MIN_FOLDED_TERMS = 128  # in all planes; fewer cannot be shared by threads, and BLAS's tiles can
+
+# Below these, the default steps were the faster with AVX-512.
+MIN_ROW = 4  # outputs, unless the input's rows are as short
+MIN_POSITIONS = 12  # of an image in a batch, since BLAS fills its registers across images
+MIN_FILTERS = MIN_FOLDED_CHANNELS = 4
+MIN_FOLDED_TERMS = 128  # in all planes of a large layer; threads cannot share fewer
 
 WEIGHT_PARTS = 16  # the most partial sums of a weight's gradient, which threads can share
 WEIGHT_PART_PRODUCTS = 2**21  # the least work that is worth a partial sum
+WEIGHT_PARTS_SIZE = 2**17  # elements in all of them; a larger weight is shared by its channels
 
 # Winograd's method is the faster from about these sizes. A block is 2 x 2 outputs.
-MIN_BLOCKS_PER_IMAGE, MIN_BLOCKS, MIN_FILTERS = 40, 128, 32
+MIN_BLOCKS_PER_IMAGE, MIN_BLOCKS, MIN_BLOCK_FILTERS = 40, 128, 32
 
 
 class ConvolvingSteps(UnfoldingSteps):
@@ -48,7 +53,11 @@ class ConvolvingSteps(UnfoldingSteps):
         self, layer: Convolution, head: Spec, weight: Spec, bias: Spec | None, out: Spec
     ) -> None:
         is_serial = layer.batch * layer.groups * layer.depth < MIN_FOLDED_TERMS
-        if not self._has_kernels(layer, head) or (is_serial and head.size > self.min_tile_size):
+        is_thin = layer.channels < MIN_FOLDED_CHANNELS and not _is_depthwise(layer)
+        is_slower = (
+            is_thin or _is_mostly_product(layer) or (is_serial and head.size > self.min_tile_size)
+        )
+        if is_slower or not self._has_kernels(layer, head):
             super().convolve_backward_data(layer, head, weight, bias, out)
             return
         operands = self._plain(head, weight, bias)
@@ -57,12 +66,12 @@ class ConvolvingSteps(UnfoldingSteps):
     def convolve_backward_weight(
         self, layer: Convolution, data: Spec, head: Spec, out: Spec
     ) -> None:
-        if not self._has_kernels(layer, data, head):
+        if _is_mostly_product(layer) or not self._has_kernels(layer, data, head):
             super().convolve_backward_weight(layer, data, head, out)
             return
         # A product of a layer with few filters costs more, since its terms are used less often.
         products = layer.batch * layer.positions * layer.groups * layer.depth * (layer.filters + 8)
-        parts = min(WEIGHT_PARTS, products // WEIGHT_PART_PRODUCTS, WEIGHT_PARTS * 8192 // out.size)
+        parts = min(WEIGHT_PARTS, products // WEIGHT_PART_PRODUCTS, WEIGHT_PARTS_SIZE // out.size)
         parts = max(parts, 1)
         sums = self.scratch((1, parts, out.size), float32) if parts > 1 else out
         operands = *self._plain(data, head), sums.view(out.shape, out.strides), parts
@@ -79,20 +88,44 @@ class ConvolvingSteps(UnfoldingSteps):
         self._emit(make, self.instruction_set, *args, *window.stride, *window.dilate, *window.pad)
 
     def _has_kernels(self, layer: Convolution, *images: Spec) -> bool:
-        """Without AVX2, BLAS multiplies faster than they do. They copy only small images."""
-        window, is_depthwise = layer.window, layer.channels == layer.filters == 1
+        """Whether they can take the layer and are the faster, which needs AVX2 if it is dense.
+
+        Images that are not contiguous are copied whole, and so must be small.
+        """
+        window = layer.window
         return (
             all(each.dtype == float32 for each in images)
             and all(each.is_contiguous or each.size <= LARGE_TILE for each in images)
             and min(*layer.input_shape, *layer.output_shape) > 0
             and window.taps <= _core.MOST_TAPS
             and max(*window.stride, *window.dilate, *window.pad) <= MAX_REACH
-            and (is_depthwise or self.instruction_set != "baseline")
-            and (is_depthwise or layer.positions >= MIN_POSITIONS or layer.batch == 1)
+            and (
+                _is_depthwise(layer) or (self.instruction_set != "baseline" and _beats_blas(layer))
+            )
         )
 
     def _plain(self, *operands: Spec | None) -> list[Spec | None]:
         return [each and self.contiguous(each, float32) for each in operands]
+
+
+def _is_depthwise(layer: Convolution) -> bool:
+    return layer.channels == layer.filters == 1
+
+
+def _beats_blas(layer: Convolution) -> bool:
+    """The kernels unfold whole registers only along rows, with a stride of 1 or 2."""
+    window = layer.window
+    return (
+        window.stride[-1] <= 2
+        and window.output_size[-1] >= min(MIN_ROW, window.input_size[-1])
+        and layer.filters >= MIN_FILTERS
+        and (layer.positions >= MIN_POSITIONS or layer.batch == 1)
+    )
+
+
+def _is_mostly_product(layer: Convolution) -> bool:
+    """Then BLAS is the faster for the gradients, since it fills its registers across images."""
+    return min(layer.channels, layer.filters) >= 256 and layer.positions < 64
 
 
 def _suits_winograd(layer: Convolution) -> bool:
@@ -102,7 +135,7 @@ def _suits_winograd(layer: Convolution) -> bool:
         (window.kernel, window.stride, window.dilate) == ((3, 3), (1, 1), (1, 1))
         and layer.groups == 1
         and layer.channels % 16 == 0
-        and layer.filters >= MIN_FILTERS
+        and layer.filters >= MIN_BLOCK_FILTERS
         and 16 * layer.filters * layer.channels <= LARGE_TILE
         and blocks >= MIN_BLOCKS_PER_IMAGE
         and layer.batch * blocks >= MIN_BLOCKS

@@ -187,7 +187,11 @@ void unfold(auto taps, const WindowShape& window, const Piece* next, const float
     for (int64_t channel = 0; channel < channels; ++channel) {
       __builtin_prefetch(ahead + channel * window.plane, 0, 2);
     }
-    unfold(taps, window, pieces, data, channels, terms, 1, window.taps);
+    const int64_t most = window.plane % 256 ? channels : kPlanes;
+    for (int64_t first = 0; first < channels; first += most) {
+      unfold(taps, window, pieces, data + first * window.plane, smaller(most, channels - first),
+             terms + first * window.taps, 1, window.taps);
+    }
   });
 }
 

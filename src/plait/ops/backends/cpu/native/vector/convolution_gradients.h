@@ -12,11 +12,12 @@ namespace {
   with_taps(window, [&](auto taps) {
     Piece pieces[kMostPieces];
     const Piece* const end = taps.list(position, pieces);
-    const int64_t plane = window.plane, per_channel = window.taps;
-    for (const Piece* next = pieces; next != end; terms += next++->ends_tap) {
-      const Piece piece = *next;
-      for (int64_t channel = 0; channel < channels; ++channel) {
-        taps.add(planes + channel * plane, piece, terms[channel * per_channel]);
+    const int64_t per_channel = window.taps;
+    for (int64_t first = 0; first < channels; first += kPlanes) {
+      const Values* term = terms + first * per_channel;
+      for (const Piece* next = pieces; next != end; term += next++->ends_tap) {
+        taps.add(planes + first * window.plane, smaller(kPlanes, channels - first), Piece(*next),
+                 [=](int i) { return term[i * per_channel]; });
       }
     }
   });

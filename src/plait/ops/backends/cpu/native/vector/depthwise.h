@@ -7,6 +7,8 @@
 namespace plait::vector {
 namespace {
 
+static_assert(kTileRows <= kPlanes);
+
 // Lists the pieces of as many registers as fit, and calls `visit(taps, pieces, some channels, those
 // positions)` for each tile's channels.
 void for_each_strip(const WindowShape& window, Range channels, Range positions, auto visit) {
@@ -138,16 +140,14 @@ void depthwise_backward_data(const GradientWork& work, Range channels) {
   const auto visit = [&](auto taps, const Piece* next, Range some, Range run) {
     const TileRows heads = rows_of(work.head, window.positions, some);
     const TileWeights weights(work.other, window.taps, some);
-    const int64_t plane = window.plane, count = some.end - some.begin;
-    float* const out = work.out + some.begin * plane;
+    const int64_t count = some.end - some.begin;
+    float* const out = work.out + some.begin * window.plane;
     for (int64_t at = run.begin; at < run.end; at += kLanes) {
       Values head[kTileRows];
       for (int row = 0; row < count; ++row) head[row] = load_some(heads.at[row] + at, run.end - at);
       for (int64_t tap = 0; tap < window.taps; tap += next++->ends_tap) {
-        const Piece piece = *next;
-        for (int row = 0; row < count; ++row) {
-          taps.add(out + row * plane, piece, head[row] * weights.at[tap][row]);
-        }
+        taps.add(out, count, Piece(*next),
+                 [&](int row) { return head[row] * weights.at[tap][row]; });
       }
     }
   };

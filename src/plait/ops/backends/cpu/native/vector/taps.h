@@ -52,8 +52,22 @@ inline void store_where(float* to, uint32_t bits, Values values) {
 #endif
 }
 
-inline void add_where(float* to, uint32_t bits, Values values) {
-  store_where(to, bits, load_where(to, bits) + values);
+// Planes that are visited together. They are often a power of two apart, and then share one set of
+// the cache, which holds about this many lines.
+constexpr int64_t kPlanes = 8;
+
+// Adds `value_of(i)` to each of up to kPlanes planes. All the loads come first, since a load waits
+// for an earlier store whose address has the same low bits.
+inline void add_where(float* to, int64_t pitch, int64_t count, uint32_t bits, auto value_of) {
+  Values sums[kPlanes];
+#pragma GCC unroll 8
+  for (int i = 0; i < kPlanes; ++i) {
+    sums[i] = i < count ? load_where(to + i * pitch, bits) + value_of(i) : Values{};
+  }
+#pragma GCC unroll 8
+  for (int i = 0; i < kPlanes; ++i) {
+    if (i < count) store_where(to + i * pitch, bits, sums[i]);
+  }
 }
 
 // Each lane of one half of `values`, twice.
@@ -102,17 +116,23 @@ class Taps {
     }
   }
 
-  // The transpose of `read`.
-  void add(float* plane, const Piece& piece, Values values) const {
-    float* to = plane + piece.offset;
+  // The transpose of `read`, for up to kPlanes consecutive planes. Plane `i` gets `value_of(i)`.
+  void add(float* planes, int64_t count, const Piece& piece, auto value_of) const {
+    float* const to = planes + piece.offset;
+    const int64_t pitch = window_.plane;
     if constexpr (kStride == 1) {
-      add_where(to, piece.bits, values);
+      add_where(to, pitch, count, piece.bits, value_of);
     } else if constexpr (kStride == 2) {
-      add_where(to, piece.bits, doubled_lanes<0>(values, kEachLane));
-      add_where(to + kLanes, piece.bits >> kLanes, doubled_lanes<1>(values, kEachLane));
+      const auto low = [&](int i) { return doubled_lanes<0>(value_of(i), kEachLane); };
+      const auto high = [&](int i) { return doubled_lanes<1>(value_of(i), kEachLane); };
+      if (piece.bits % (1u << kLanes)) add_where(to, pitch, count, piece.bits, low);
+      if (piece.bits >> kLanes) add_where(to + kLanes, pitch, count, piece.bits >> kLanes, high);
     } else {
-      for (uint32_t bits = piece.bits; bits; bits &= bits - 1) {
-        to[__builtin_ctz(bits) * stride()] += values[__builtin_ctz(bits)];
+      for (int i = 0; i < count; ++i) {
+        const Values values = value_of(i);
+        for (uint32_t bits = piece.bits; bits; bits &= bits - 1) {
+          to[i * pitch + __builtin_ctz(bits) * stride()] += values[__builtin_ctz(bits)];
+        }
       }
     }
   }
