@@ -56,13 +56,7 @@ class Graph:
             for parameter in self.parameters:
                 parameter._finish_deferred_init()
         ctx = inputs[0].context
-        only = [ctx]  # nothing can start until these are collected, so the usual case is direct
-        values = [
-            (
-                each._data[0] if each._data and each._ctx_list == only else each.data(ctx)
-            ).as_nd_ndarray()
-            for each in self.parameters
-        ]
+        values = [parameter.data(ctx).as_nd_ndarray() for parameter in self.parameters]
         return refilled(self._layout, iter(self._program(inputs + values)))
 
     def save(self, symbol_file: _Path, param_file: _Path, remove_amp_cast: bool) -> None:
