@@ -110,9 +110,6 @@ class Methods(Common):
     cumsum = plait._stubs.np.cumsum
     data: Any
     """A `memoryview` of `numpy.asarray(x, copy=False)`. Plait does not order its uses."""
-    @property
-    def device(self) -> ndarray:
-        """The device that holds the array."""
     diagonal = plait._stubs.np.diagonal
     dot = plait._stubs.np.dot
     def dump(self, *args: Any, **kwargs: Any) -> Any:
