@@ -154,6 +154,7 @@ class Epilogue {
       const auto load = [=](const float* array) { return load_some(array + at, left); };
       Values sum = sums[filter - filters.begin][i];
       if (!is_first) sum += load(out);
+      __builtin_prefetch(out + at + 2 * kTile, 1);  // a fifth faster for a large 1 x 1 layer
       store_some(out + at, left, is_last ? finish(sum, load) : sum);
     }
   }

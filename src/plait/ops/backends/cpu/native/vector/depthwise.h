@@ -99,6 +99,7 @@ void depthwise_bands(const ConvolutionWork& work, Range channels, Range rows) {
     for (int64_t top = rows.begin; top < rows.end; top += kBand) {
       const int64_t bottom = smaller(top + kBand, rows.end);
       const float* ahead = plane + (top + kBand) * kStride * width;
+      const float* next_band = out + channel * window.positions + bottom * columns;
       for (int64_t first = 0; first < columns; first += kLanes) {
         const int64_t count = smaller(kLanes, columns - first);
         const Piece pieces[] = {taps.in_row(0, first, count), taps.in_row(1, first, count),
@@ -116,7 +117,8 @@ void depthwise_bands(const ConvolutionWork& work, Range channels, Range rows) {
           ++y;
         };
         for (int i = kStride; i < 3; ++i) move_down();
-        for (int64_t row = top; row < bottom; ++row) {
+        for (int64_t row = top; row < bottom; ++row, next_band += kLanes) {
+          __builtin_prefetch(next_band, 1);
           for (int i = 0; i < kStride; ++i) move_down();
           for (int i = 0; i < kStride * kStride; ++i, ahead += kLanes) __builtin_prefetch(ahead);
           Values sum = weights[0] * terms[0];
