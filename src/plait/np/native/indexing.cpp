@@ -103,17 +103,17 @@ nb::object as_key_array(PyObject* item, nb::handle context, const Modes& modes) 
 
 // For a key of basic parts, arrays of integers, and masks of one axis, which it waits for.
 std::optional<Points> find_points(PyObject* self, Items items, const Modes& modes) {
-  const Layout& layout = *Array::from(self)->layout;
-  const std::optional<size_t> unnamed = count_unnamed_axes(layout, items);
+  const LayoutRef layout = Array::from(self)->layout;  // the array may get another during a wait
+  const std::optional<size_t> unnamed = count_unnamed_axes(*layout, items);
   if (!unnamed || std::ranges::none_of(items, is_advanced)) return {};
   nb::list parts;
   size_t axis = 0;
   for (PyObject* item : items) {
     nb::object part =
-        is_advanced(item) ? as_key_array(item, layout.context, modes) : nb::borrow(item);
+        is_advanced(item) ? as_key_array(item, layout->context, modes) : nb::borrow(item);
     if (const Array* mask = part.is_valid() ? Array::from(part) : nullptr; is_mask(mask)) {
       const Dims& shape = mask->layout->shape;
-      if (shape.size() > 1 || shape[0] != layout.shape[axis]) return {};
+      if (shape.size() > 1 || shape[0] != layout->shape[axis]) return {};
       part = true_positions(*mask, modes);
     }
     if (!part.is_valid()) return {};
@@ -153,7 +153,7 @@ class Getter final : public Callable {
     nb::object result = read(*array, raw, items, modes);
     const bool has_axes = Array::from(result)->layout->shape.size() > 0;
     if (!has_axes && std::ranges::count(items, Py_Ellipsis) == 0) {
-      set_class(result, scalar_class(dtype_in(layout)));
+      set_class(result, scalar_class(dtype_in(*array->layout)));
     }
     return result;
   }
@@ -218,7 +218,7 @@ class Setter final : public Callable {
       nb::object made = from_host(value, dtype_in(layout), layout.context, modes);
       if (made.is_valid()) converted = std::move(made);
     }
-    if (!repeats && has_integer_scalars(items) && are_ready(layout, items, modes) &&
+    if (!repeats && has_integer_scalars(items) && are_ready(*array->layout, items, modes) &&
         can_write_through_view(*array, Array::from(converted))) {
       key = with_integers(raw.args[1]);
     } else if (put(*array, raw, converted.ptr(), modes)) {

@@ -108,16 +108,24 @@ const char* wait_for_mask(const Array& mask, const Modes& modes) {
   return contiguous_data(mask, modes);
 }
 
-// Allocating a result may let other threads run. This tells whether they left an input alone.
+// Allocating a result may let other threads run. This tells whether they left a ready input alone:
+// they may have written it, set its shape, or given it another storage by `resize`.
 class Unchanged {
  public:
-  explicit Unchanged(const Array& array) : array_(array), version_(array.variable->version) {}
+  explicit Unchanged(const Array& array)
+      : array_(array),
+        layout_(array.layout),
+        data_(ready_data(array)),
+        version_(array.variable->version) {}
   explicit operator bool() const {
-    return ready_data(array_) && array_.variable->version == version_;
+    return array_.layout == &*layout_ && ready_data(array_) == data_ &&
+           array_.variable->version == version_;
   }
 
  private:
   const Array& array_;
+  LayoutRef layout_;
+  const char* data_;
   uint64_t version_;
 };
 
@@ -204,10 +212,10 @@ nb::object true_positions(const Array& mask, const Modes& modes) {
 }
 
 nb::object read_masked(const Array& array, const Array& mask, const Modes& modes) {
-  const Layout& layout = *array.layout;
-  const int64_t bytes = row_bytes(layout, *mask.layout);
-  const char* bools = bytes ? wait_for_mask(mask, modes) : nullptr;
-  const char* source = bools ? contiguous_data(array, modes) : nullptr;
+  const char* bools = row_bytes(*array.layout, *mask.layout) ? wait_for_mask(mask, modes) : nullptr;
+  const Layout& layout = *array.layout;  // another thread may have replaced it during the wait
+  const int64_t bytes = bools ? row_bytes(layout, *mask.layout) : 0;
+  const char* source = bytes ? contiguous_data(array, modes) : nullptr;
   if (!source) return {};
 
   const Trues trues(bools, mask.layout->size);
