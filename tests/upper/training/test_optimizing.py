@@ -162,6 +162,21 @@ def test_a_stale_gradient_is_refused_or_skipped(grad_req):
     assert b.data().item() == 1
 
 
+def test_an_optimizers_own_writes_leave_a_gradient_stale():
+    class Clipping(mx.optimizer.Optimizer):
+        def update(self, index, weight, grad, state):
+            grad *= self.rescale_grad
+            grad[:] = nd.clip(grad, -0.5, 0.5)
+            weight -= grad
+
+    a, b, _ = scalars(mx.cpu())
+    trainer = gluon.Trainer([a, b], Clipping())
+    for used in (a, b), (a,):
+        use(*(param.data() for param in used))
+        trainer.step(1, ignore_stale_grad=True)
+    assert (a.data().item(), b.data().item()) == (1, 0.5)
+
+
 def test_gradients_can_be_changed_between_the_sum_and_the_update():
     a, b, trainer = scalars([mx.cpu(0), mx.cpu(1)])
     use(*a.list_data(), *b.list_data())

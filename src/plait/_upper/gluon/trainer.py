@@ -36,9 +36,8 @@ class _Slot:
         Autograd keeps no such flag, so this goes by the count of writes. One write by another
         operator, as in clipping, leaves a gradient stale. Several are taken to include a pass.
         """
-        if (
-            self.param._grad is not self.grads
-        ):  # a parameter replaces the list, and never changes it
+        # A parameter replaces its list of gradients, and never changes it.
+        if self.param._grad is not self.grads:
             count = len(self.param.list_grad())
             self.grads, self.is_summed = self.param._grad or [], False
             self.versions, self.fresh = [0] * count, [False] * count
@@ -222,13 +221,14 @@ class Trainer:
                 elif due[device]:
                     grad = slot.grads[device] if slot.total is None else slot.total
                     updates[device].append((slot.index, grad, weight))
-            slot.retire()
         self._add_updaters(max(updates, default=0) + 1)
         for device, each in updates.items():
             # One task for many parameters would wait for the last of their sums over the ranks.
             self._updaters[device]._update(device, each, together=not self._is_distributed)
         for first, other in copies:
             as_nd(first).copyto(as_nd(other))
+        for slot in slots:  # only now, since a user's optimizer may write to the gradients
+            slot.retire()
 
     def _add_updaters(self, devices: int) -> None:
         """A further device starts from the first one's states, which may have been loaded."""
