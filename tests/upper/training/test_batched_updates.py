@@ -37,7 +37,7 @@ def arrays_in(state):
 
 
 def trained(optimizer, seed, dtypes, ctx=None, shapes=SHAPES):
-    """The bytes of the weights and states. A parameter misses a step, so that the counts differ."""
+    """The bytes of the weights and states, and the counts, of which one misses a step."""
     rng, update = np.random.default_rng(seed), mx.optimizer.get_updater(optimizer)
     mx.random.seed(1)
 
@@ -50,7 +50,8 @@ def trained(optimizer, seed, dtypes, ctx=None, shapes=SHAPES):
     weights = arrays()
     for first in 0, 1, 0:
         update([*range(first, len(shapes))], arrays()[first:], weights[first:])
-    return [each.asnumpy().tobytes() for each in weights + arrays_in([*update.states.values()])]
+    results = weights + arrays_in([*update.states.values()])
+    return [each.asnumpy().tobytes() for each in results], optimizer._index_update_count
 
 
 @pytest.mark.parametrize(("name", "settings"), [*OPTIMIZERS, ("groupadagrad", {}), ("sgld", {})])
@@ -105,11 +106,21 @@ def test_updates_that_cannot_be_one_task_are_made_in_order(arrangement):
         assert [each[0].item() for each in weights] == expected[arrangement]
 
 
-def test_a_state_of_the_wrong_shape_is_refused_by_the_operator():
+@pytest.mark.parametrize(
+    ("size", "dtype", "cause"), [(3, "float32", r"\(3,\)"), (2, "float64", "float64")]
+)
+def test_a_wrong_state_is_refused_by_the_operator(size, dtype, cause):
     update = mx.optimizer.get_updater(mx.optimizer.SGD(momentum=0.5))
-    update.states[0] = nd.zeros(3)
-    with pytest.raises(ValueError, match=r"sgd_mom_update: .*\(3,\)"):
+    update.states[0] = nd.zeros(size, dtype=dtype)
+    with pytest.raises(mx.PlaitError, match=f"sgd_mom_update: .*{cause}"):
         update(0, nd.ones(2), nd.ones(2))
+
+
+def test_a_method_that_is_replaced_on_an_instance_is_called_for_each_parameter():
+    optimizer, weights = mx.optimizer.SGD(), [nd.zeros(1) for _ in range(3)]
+    optimizer._get_lr = lambda index: index + 1
+    mx.optimizer.get_updater(optimizer)([0, 1, 2], [nd.ones(1)] * 3, weights)
+    assert [each.item() for each in weights] == [-1, -2, -3]
 
 
 def test_a_subclass_is_given_real_arrays():

@@ -163,7 +163,10 @@ class Optimizer:
         return self._get_lr(index), self._get_wd(index), self._index_update_count[index]
 
     def _settings_key(self, index: Any) -> Hashable:
-        """Within a step, the updates of parameters with equal keys have the same numbers."""
+        """Within a step, the updates of parameters with equal keys have the same numbers.
+
+        So only the first of them runs `update`, and the others are just counted.
+        """
         count = self._index_update_count.get(index, self.begin_num_update) + 1
         latest = count if count > self.num_update else self.num_update
         if (param := self.param_dict.get(index)) is not None:

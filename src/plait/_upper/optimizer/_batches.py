@@ -12,6 +12,8 @@ from plait._upper.optimizer._scripts import Trace, run_scripts
 MAX_ELEMENTS = 2**16
 MAX_PARAMETERS = 64  # in one task
 
+_METHODS = frozenset(name for name, value in vars(Optimizer).items() if callable(value))
+
 
 class Batch:
     """`add` counts an update at once, but it may be queued only by `flush`."""
@@ -23,7 +25,7 @@ class Batch:
             together
             and optimizer._can_be_traced
             and type(optimizer).__module__.startswith("plait.")
-            and "update" not in vars(optimizer)
+            and _METHODS.isdisjoint(vars(optimizer))
             and nd.NDArray not in map(type, vars(optimizer).values())
             and _core.checks() == _core.Checks.none
         )
@@ -36,7 +38,7 @@ class Batch:
             return
         arrays = [weight]
         key = optimizer._settings_key(index), weight._dtype, _flatten(state, arrays)
-        if found := self._traced.get(key):
+        if found := self._traced.get(key):  # an earlier parameter's script and numbers serve
             optimizer._update_count(index)
         else:
             start, trace = len(self._numbers), Trace(self._numbers)

@@ -12,7 +12,7 @@ from typing import Annotated, Any, NamedTuple, NoReturn
 
 from plait import _core
 from plait import ndarray as nd
-from plait.engine._errors import ArgumentError
+from plait.engine._errors import ArgumentError, ArgumentTypeError
 from plait.ops.core.declaration import OPERATORS, Operator, plan_of
 from plait.ops.core.plans import Plan, Scalar, Writes
 from plait.ops.core.specs import DISJOINT, Number, Operand, Spec
@@ -60,6 +60,7 @@ class Trace:
         return Placeholder(self, self._arrays - 1, dtype)
 
     def call(self, name: str, *args: Any, out: Any = None, **attributes: Any) -> "Placeholder":
+        """The result has the dtype of the last placeholder, unless an attribute gives one."""
         arrays = []
         for arg in args:
             if type(arg) is Placeholder:
@@ -68,15 +69,17 @@ class Trace:
             else:
                 arrays.append(_NUMBER)
                 self._numbers.append(arg)
-        self._calls.append((name, (*arrays,), out and out.number, (*attributes.items(),)))
+        # A plain tuple equals the _Call that has its items, and is quicker to make at each step.
+        self._calls.append((name, tuple(arrays), out and out.number, tuple(attributes.items())))
         result = self.placeholder(attributes.get("dtype", dtype))
         return out or result
 
     def finish(self) -> int:
         """The position of the script."""
-        script: Any = self._arrays - len(self._calls) - 1, (*self._calls,)
+        written = self._arrays - len(self._calls) - 1  # all but the results and the gradient
+        script: Any = written, tuple(self._calls)
         if script not in _positions:
-            known = _Script(script[0], tuple(_Call(*each) for each in self._calls))
+            known = _Script(written, tuple(_Call(*each) for each in self._calls))
             _scripts.append(known)
             _positions[known] = _scripts.index(known)  # another thread may have added one since
         return _positions[script]
@@ -145,7 +148,7 @@ def run_scripts(
     try:
         _update_parameters(scripts, starts, grads, written, *numbers)
         return
-    except ArgumentError:
+    except (ArgumentError, ArgumentTypeError):
         pass  # Arrays may overlap, or be on several devices. Any other fault is raised again below.
     for calls, arrays, own_numbers in _each_update(scripts, starts, grads, written, numbers):
         for call in calls:

@@ -245,6 +245,9 @@ class Test(Optimizer):
     def create_state(self, index: Any, weight: Any) -> Any:
         return nd.zeros_like(weight)
 
+    def _settings_key(self, index: Any) -> Hashable:
+        return object()  # as in MXNet, its updates are not counted
+
     def update(self, index: Any, weight: Any, grad: Any, state: Any) -> None:
         weight += grad * self.rescale_grad
         state[...] = weight
