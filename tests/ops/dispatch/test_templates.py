@@ -286,6 +286,24 @@ def test_training_at_new_sizes_runs_no_rule(rng):
     assert _core.plans_made() == made
 
 
+@pytest.mark.parametrize("pool_type", ["max", "avg"])
+@pytest.mark.parametrize("groups", [1, 4])
+def test_gradients_of_windows_come_from_templates(pool_type, groups, instruction_set, rng):
+    def network(data, weight):
+        features = nd.Convolution(
+            data, weight, kernel=(3, 3), pad=(2, 1), num_filter=4, num_group=groups, no_bias=True
+        )
+        return nd.Pooling(features, (3, 2), pool_type, stride=(2, 2))
+
+    network._operator = nd.Pooling._operator
+    function, weight = with_gradients(network), rng.random((4, 4 // groups, 3, 3), "float32")
+    calls = [Call((rng.random((2, 4, 5, n), "float32"), weight), {}) for n in range(8, 24)]
+    check_against_the_rule(function, [(call, call, contiguous) for call in calls])
+    made = _core.plans_made()
+    run(function, Call((rng.random((2, 4, 5, 25), "float32"), weight), {}), contiguous)
+    assert _core.plans_made() == made
+
+
 def test_a_size_that_comes_again_is_cached():
     _core.forget_plans()
     for size in range(2, 40):

@@ -15,7 +15,7 @@ from plait.ops.core.dtypes import FLOATS, DType, float32, float64
 from plait.ops.core.gradients import Gradient
 from plait.ops.core.plans import Plan
 from plait.ops.core.samples import Call, Data, call
-from plait.ops.core.specs import Output, Shape, Spec
+from plait.ops.core.specs import Output, Shape, Sizes, Spec
 from plait.ops.core.steps import Steps
 from plait.ops.core.windows import Convolution, Epilogue, Window, extents_of
 from plait.ops.library.linalg.products import LONGEST_BLAS_SIDE
@@ -161,14 +161,14 @@ def _layer_samples(data: str, result: str) -> Iterator[Call]:
 
 
 @declare(_samples("input_shape", "weight_shape"), spellings="", epsilons=16)
-def convolution_forward(data: Spec, weight: Spec, window: Any, groups: int) -> Plan:
+def convolution_forward(data: Spec, weight: Spec, window: Sizes, groups: int) -> Plan:
     """A convolution with no bias."""
     layer = _Layer(Window(*window), groups, data.shape[0], data.shape[1], weight.shape[0])
     return _forward(layer, data, weight)
 
 
 @declare(_samples("output_shape", "weight_shape"), spellings="", epsilons=16)
-def convolution_backward_data(head: Spec, weight: Spec, window: Any, groups: int) -> Plan:
+def convolution_backward_data(head: Spec, weight: Spec, window: Sizes, groups: int) -> Plan:
     """The gradient of a convolution's data."""
     batch, filters = head.shape[:2]
     layer = _Layer(Window(*window), groups, batch, weight.shape[1] * groups, filters)
@@ -176,7 +176,7 @@ def convolution_backward_data(head: Spec, weight: Spec, window: Any, groups: int
 
 
 @declare(_samples("input_shape", "output_shape"), spellings="", epsilons=16)
-def convolution_backward_weight(data: Spec, head: Spec, window: Any, groups: int) -> Plan:
+def convolution_backward_weight(data: Spec, head: Spec, window: Sizes, groups: int) -> Plan:
     """The gradient of a convolution's weight."""
     layer = _Layer(Window(*window), groups, data.shape[0], data.shape[1], head.shape[1])
     return _backward_weight(layer, data, head)

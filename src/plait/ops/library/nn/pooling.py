@@ -21,7 +21,7 @@ from plait.ops.core.gradients import Gradient
 from plait.ops.core.plans import Composition, Plan, RuleResult
 from plait.ops.core.pooling import KINDS, Pooler, lowest_finite
 from plait.ops.core.samples import Call, Data, call
-from plait.ops.core.specs import Output, Shape, Spec
+from plait.ops.core.specs import Output, Shape, Sizes, Spec
 from plait.ops.core.steps import Steps
 from plait.ops.core.windows import Window
 from plait.ops.library.nn import windows
@@ -99,7 +99,7 @@ def _linear_samples(field: str) -> Callable[[], Iterator[Call]]:
 
 
 @declare(_linear_samples("input_size"), spellings="", epsilons=8)
-def pool(values: Spec, window: Any, kind: str, *maxima_of: Spec) -> Plan:
+def pool(values: Spec, window: Sizes, kind: str, *maxima_of: Spec) -> Plan:
     """Sums or averages windows. For "max", it takes the value where `maxima_of` has its maximum."""
     window = Window(*window)
     pooler = _Pool(window, kind, values.dtype)
@@ -125,7 +125,7 @@ def pool(values: Spec, window: Any, kind: str, *maxima_of: Spec) -> Plan:
 
 
 @declare(_linear_samples("output_size"), spellings="", epsilons=8)
-def unpool(head: Spec, window: Any, kind: str, *maxima_of: Spec) -> Plan:
+def unpool(head: Spec, window: Sizes, kind: str, *maxima_of: Spec) -> Plan:
     """The transpose of `pool`, and so its gradient."""
     window = Window(*window)
     pooler = _Pool(window, kind, head.dtype)
