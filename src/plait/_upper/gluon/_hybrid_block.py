@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from plait import _core, autograd, npx
+from plait import _core, npx
 from plait import ndarray as nd
 from plait import np as plait_np
 from plait._upper import numpy, numpy_extension, symbol
@@ -93,10 +93,10 @@ class HybridBlock(Block):
             return self._call_directly(nd, args, first)
         is_plain = _PLAIN.issuperset(map(type, args))  # the usual call, with nothing to take apart
         kinds = len(args) if is_plain else repr(mapped(self._kind_of, args))
-        key = kinds, autograd.is_training(), autograd.is_recording()
+        key = kinds, _core.is_training(), _core.is_recording()
         if key not in self._graphs:
             self._graphs[key] = self._trace(args)
-        if key != self._last_key:
+        if key != self._last_key:  # setting an attribute of a block is slow
             self._last_key = key
         arrays = args if is_plain else [a.as_nd_ndarray() for a in leaves(args) if a is not None]
         return self._graphs[key](arrays)

@@ -8,7 +8,8 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from plait import autograd
+from plait import _core
+from plait._upper._host import as_list
 from plait._upper.symbol._folding import Chain, find_chains
 from plait._upper.symbol._graph import Entry, Node, blaming, labels_of, nodes_of
 from plait._upper.symbol._legacy import WITHOUT_LABEL
@@ -25,6 +26,7 @@ from plait.ops.dispatch.binding import bind
 _MOST_CALLS, _MOST_ARGUMENTS, _MOST_VALUES = 64, 64, 256
 
 Values = dict[int, NDArray]
+_Runner = Callable[[Sequence[NDArray]], list[NDArray]]
 
 
 class _Step(NamedTuple):
@@ -54,15 +56,12 @@ class Program:
         if len(inputs) != len(self._names):
             raise ArgumentError(f"the graph has {len(self._names)} inputs, not {len(inputs)}")
         batch = self._batch_for(*((a.shape, a._dtype) for a in inputs)) if self._open else 0
-        is_inference = not (autograd.is_training() or autograd.is_recording())
-        steps, results = self._for_batch(batch, is_inference)
-        values = dict(enumerate(inputs))
+        is_inference = not (_core.is_training() or _core.is_recording())
+        run = self._for_batch(batch, is_inference)
         if self._creates:
             with inputs[0].context if inputs else current_context():
-                _run(steps, values)
-        else:
-            _run(steps, values)
-        return [values[slot] for slot in results]
+                return run(inputs)
+        return run(inputs)
 
     def _find_batch(self, *layouts: Any) -> int:
         shapes, dtypes = (
@@ -76,7 +75,7 @@ class Program:
             )
         return batch
 
-    def _build(self, batch: int, is_inference: bool) -> tuple[list[_Step], list[int]]:
+    def _build(self, batch: int, is_inference: bool) -> _Runner:
         places = {name: slot for slot, name in enumerate(self._names)}
         slots = {(n, 0): places[n.name] for n in self._nodes if not n.operator and n.name in places}
         steps, count = [], len(self._names)
@@ -89,7 +88,15 @@ class Program:
         if is_inference:
             steps = _with_chains(steps, find_chains(self._nodes, self._heads), slots)
         results = [slots[entry] for entry in self._heads]
-        return _with_drops(_in_segments(steps, results), results), results
+        return _runner(_in_segments(steps, results), len(self._names), results)
+
+
+def _runner(steps: Sequence[_Step], input_count: int, results: Sequence[int]) -> _Runner:
+    match steps:
+        case [_Step(run, used, outputs, None)] if outputs == results:  # a small graph's one segment
+            return lambda inputs: as_list(run(*[inputs[slot] for slot in used]))
+    compute = _computing(steps, range(input_count), results)
+    return lambda inputs: compute(None, *inputs)
 
 
 def _with_chains(
@@ -117,7 +124,7 @@ def _function_of(node: Node, count: int, batch: int) -> Callable[..., Any]:
     is_synced = node.attributes.get("ndev", "1") != "1" and not options.get("use_global_stats")
 
     def call(*arrays: NDArray) -> Any:
-        if is_synced and node.kind == "_contrib_SyncBatchNorm" and autograd.is_training():
+        if is_synced and node.kind == "_contrib_SyncBatchNorm" and _core.is_training():
             raise ArgumentError("devices cannot share their statistics, so train with ndev=1")
         args, keywords = node.arguments(arrays)
         return function(*args, **keywords)
