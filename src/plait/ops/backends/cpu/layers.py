@@ -3,11 +3,8 @@
 They take float32 in the usual layouts. Anything else gets the step's default body.
 """
 
-from abc import abstractmethod
-from collections.abc import Callable
-from typing import Any
-
 from plait import _core
+from plait.ops.backends.cpu.convolving import ConvolvingSteps
 from plait.ops.core.cells import GATES, Recurrence, RecurrenceGradients
 from plait.ops.core.dtypes import float32
 from plait.ops.core.layers import LayerSteps
@@ -26,12 +23,7 @@ MIN_PACKED_ROWS = 32
 MAX_PACKED_WEIGHTS = 2**21
 
 
-class CpuLayerSteps(LayerSteps):
-    instruction_set: str
-
-    @abstractmethod
-    def _emit(self, make: Callable[..., Any], *args: Any) -> None: ...
-
+class CpuLayerSteps(ConvolvingSteps, LayerSteps):
     def max_pool(self, window: Window, data: Spec, out: Spec) -> None:
         if _can_pool(window, data):
             self._pool(window, "max", data, None, out)
@@ -105,10 +97,8 @@ class CpuLayerSteps(LayerSteps):
 
     def recur(self, run: Recurrence, fed: Spec, bias: Spec) -> None:
         if _is_worth_packing(run):
-            panels, own = (
-                self._panels(run.weight.transpose(1, 0)),
-                self.scratch(fed.shape[1:], float32),
-            )
+            panels = self._panels(run.weight.transpose(1, 0))
+            own = self.scratch(fed.shape[1:], float32)
             self._recur(run, panels, bias, None, fed, own, None, None)
         else:
             super().recur(run, fed, bias)

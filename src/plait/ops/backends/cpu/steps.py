@@ -11,7 +11,6 @@ import numpy as np
 
 from plait import _core
 from plait.engine._errors import PlaitError
-from plait.ops.backends.cpu.convolving import ConvolvingSteps
 from plait.ops.backends.cpu.layers import CpuLayerSteps
 from plait.ops.core.dtypes import (
     DType,
@@ -79,7 +78,7 @@ SOFTMAX_MIN_SEGMENT = 2**15
 MakeSteps = Callable[..., _core.Step | list[_core.Step]]
 
 
-class CpuSteps(ConvolvingSteps, CpuLayerSteps):
+class CpuSteps(CpuLayerSteps):
     instruction_set = _core.instruction_sets()[0]
     min_tile_size = 2**19  # small enough to stay in the cache
 

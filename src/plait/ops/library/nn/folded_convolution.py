@@ -56,10 +56,8 @@ def folded_convolution(
     BatchNorm uses the moving statistics, and needs all its four vectors. There is no gradient.
     """
     layer = Convolution(Window(*window), groups, data.shape[0], data.shape[1], weight.shape[0])
-    plain, eps = (
-        plan_of(convolution_forward, data, weight, window, groups),
-        attributes.real("eps", eps),
-    )
+    plain = plan_of(convolution_forward, data, weight, window, groups)
+    eps = attributes.real("eps", eps)
     named = zip(
         ("bias", *_OF_BATCH_NORM, "residual"),
         (bias, gamma, beta, moving_mean, moving_var, residual),

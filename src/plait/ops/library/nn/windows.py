@@ -8,7 +8,7 @@ from typing import Any
 from plait.engine._errors import ArgumentError
 from plait.ops.core import attributes
 from plait.ops.core.specs import Shape, Spec
-from plait.ops.core.windows import Window as Window
+from plait.ops.core.windows import Window
 
 LAYOUTS = {1: ("NCW", "NWC"), 2: ("NCHW", "NHWC"), 3: ("NCDHW", "NDHWC")}
 """For each number of spatial axes: with the channels first, and with them last."""
