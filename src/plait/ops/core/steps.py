@@ -246,6 +246,11 @@ class Steps(ABC):
         """The dtype that floats of `dtype` must be converted to for `matmul`."""
         return compute_dtype(dtype)
 
+    def matmul_can_read(self, stack: Spec) -> bool:
+        """Whether `matmul` takes the strides of these matrices, which have any batch axes."""
+        rows = stack.ndim - 2
+        return stack.is_contiguous or stack.transpose(*range(rows), rows + 1, rows).is_contiguous
+
     def reduce_input_dtype(self, function: str, dtype: DType) -> DType:
         """The dtype that `reduce` converts elements of `dtype` to, in scratch, if they differ.
 
@@ -478,7 +483,7 @@ class Steps(ABC):
         The inputs have the dtype that `matmul_input_dtype` gives. So has the output, except that it
         may be float32 for float16. Products of float16 are added up in float32 either way.
 
-        The output is contiguous. So is each input, as it is or with its last two axes swapped.
+        The output is contiguous, and each input passes `matmul_can_read`.
         """
 
     # The arrays of these three have the shapes that `layer` gives, which may be empty, and one

@@ -1,7 +1,10 @@
+import itertools
+
 import numpy as np
 import pytest
 from checks import NUMERIC, assert_holds, numbered, raises
 
+import plait.np
 from plait import nd
 
 
@@ -56,3 +59,27 @@ def test_alpha_and_beta_are_read_on_every_call():
 def test_a_bias_is_added_before_a_float16_product_is_rounded():
     data, weight, bias = (nd.array(each, dtype="float16") for each in ([[320]], [[256]], [-32768]))
     assert nd.FullyConnected(data, weight, bias, 1).item() == 49152
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_products_of_blocks_and_of_vectors_with_gaps(dtype, rng):
+    """There are enough sizes for templates to make the later plans."""
+    host = rng.integers(-4, 5, (24, 24)).astype(dtype)
+    whole = plait.np.array(host)
+
+    def parts(x, rows, columns):
+        yield x[1 : rows + 1, 2 : columns + 2]
+        yield x[2 : columns + 2, :rows].T
+        yield x[::2, 1::2][:rows, :columns]
+        yield x[::-1][:rows, :columns]
+        yield x[None, :rows, :columns]
+        yield x.reshape(2, 12, 24)[:, :rows, :columns]
+
+    sizes = [*itertools.product((1, 3), repeat=3), *rng.integers(1, 12, (16, 3)).tolist()]
+    for m, k, n in sizes:
+        expected, found = (
+            [a @ b for a in (*parts(x, m, k), x[:k, 5]) for b in (*parts(x, k, n), x[:k, 7])]
+            for x in (host, whole)
+        )
+        for one, other in zip(found, expected, strict=True):
+            assert one.tolist() == other.tolist(), (m, k, n)

@@ -69,6 +69,7 @@ TOPK_MIN_SEGMENT = 2**16  # the shortest part of a row that is worth ranking sep
 TOPK_PIECES = 16  # rows, or parts of rows, that are enough to keep the threads busy
 
 # A long inner axis is split into parts, which threads can share and which are added up pairwise.
+MAX_BLAS_OFFSET = 2**31 - 1  # in elements, which it may count in an int
 MATMUL_MIN_DEPTH = 4096
 MATMUL_MAX_RESULT = 128**2  # a result with more elements is better split into tiles
 
@@ -259,6 +260,22 @@ class CpuSteps(ConvolvingSteps, CpuLayerSteps):
             rank(data, None, candidates, labels)
             data = candidates
         rank(data, labels, values, positions)
+
+    def matmul_can_read(self, stack: Spec) -> bool:
+        """BLAS also takes one block of a larger matrix, and one vector with gaps."""
+        if super().matmul_can_read(stack):
+            return True
+        if math.prod(stack.shape[:-2]) > 1:
+            return False
+        (rows, columns), (down, across) = stack.shape[-2:], stack.strides[-2:]
+        itemsize = stack.dtype.itemsize
+        if min(rows, columns) == 1 and stack.dtype != float64:
+            return False  # it would add the terms one after another, and lose too much
+        if columns > 1 and (rows == 1 or across != itemsize):
+            rows, columns, down, across = columns, rows, across, down
+        step, rest = divmod(down, itemsize)
+        has_dense_rows = columns == 1 or across == itemsize
+        return has_dense_rows and not rest and columns <= step <= MAX_BLAS_OFFSET // rows
 
     def matmul(self, a: Spec, b: Spec, out: Spec) -> None:
         _load_blas()

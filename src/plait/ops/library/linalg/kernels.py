@@ -1,7 +1,7 @@
 """Emits matrix products of operands with any strides, in bounded scratch.
 
-BLAS reads contiguous matrices or their transposes, and on the CPU no float16. Any other operand is
-copied. If the copies would be large beside the result, they are made one block at a time.
+An operand is copied if BLAS cannot read its strides or its dtype. If the copies would be large
+beside the result, they are made one block at a time.
 """
 
 import math
@@ -29,7 +29,7 @@ def emit_matmul(steps: Steps, a: Spec, b: Spec, out: Spec) -> None:
         return stack.broadcast_to((*batch, *stack.shape[-2:]))
 
     a, b = broadcast(a), broadcast(b)
-    if sum(each.size for each in (a, b) if _needs_copy(each, dtype)) <= max_copy:
+    if sum(each.size for each in (a, b) if _needs_copy(steps, each, dtype)) <= max_copy:
         _multiply(steps, a, b, out)
         return
 
@@ -66,21 +66,24 @@ def _multiply(steps: Steps, a: Spec, b: Spec, out: Spec) -> None:
 
 
 def _flat(stack: Spec) -> Spec:
-    """A contiguous or transposed stack, with one axis in place of all its batch axes."""
+    """A stack that BLAS can read, with one axis in place of all its batch axes."""
+    if math.prod(stack.shape[:-2]) == 1 and not stack.is_contiguous:
+        shape = stack.shape[-2:]
+        return stack.view(
+            (1, *shape), (math.prod(shape) * stack.dtype.itemsize, *stack.strides[-2:])
+        )
     if not stack.is_contiguous:
         return transposed_matrices(_flat(transposed_matrices(stack)))
     return stack.reshape(math.prod(stack.shape[:-2]), *stack.shape[-2:])
 
 
-def _needs_copy(stack: Spec, dtype: DType) -> bool:
-    return stack.dtype != dtype or not (
-        stack.is_contiguous or transposed_matrices(stack).is_contiguous
-    )
+def _needs_copy(steps: Steps, stack: Spec, dtype: DType) -> bool:
+    return stack.dtype != dtype or not steps.matmul_can_read(stack)
 
 
 def _for_blas(steps: Steps, stack: Spec, dtype: DType) -> Spec:
     """A copy keeps the order that the elements of each matrix have in memory."""
-    if not _needs_copy(stack, dtype):
+    if not _needs_copy(steps, stack, dtype):
         return stack
     if min(stack.shape[-2:]) > 1 and abs(stack.strides[-2]) < abs(stack.strides[-1]):
         return transposed_matrices(steps.copy_of(transposed_matrices(stack), dtype))

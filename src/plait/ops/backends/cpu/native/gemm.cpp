@@ -10,8 +10,8 @@ constexpr int64_t kTileSide = 512;
 constexpr int64_t kVectorTileSide = 4096;
 constexpr double kSplitAboveCost = 200'000;
 
-// A stack of matrices, each with unit stride along its rows or its columns. Strides are in
-// elements.
+// A stack of vectors, or of matrices with unit stride along their rows or their columns. Strides
+// are in elements.
 struct Matrices {
   Matrices(nb::handle spec, int64_t itemsize) : place(spec) {
     const Dims shape = shape_of(spec), strides = strides_of(spec);
@@ -88,20 +88,21 @@ class Gemm final : public RangeKernel {
     }
   }
 
-  // A matrix with a side of 1 is contiguous.
   void multiply(int m, int n, int k, const T* a, const T* b, T* c) const {
-    const auto by_vector = [&](const T* matrix, int leading, bool is_along_k, int count,
-                               const T* x) {
+    const int a_step = k == 1 ? 1 : static_cast<int>(a_.column_stride);
+    const int b_step = k == 1 ? 1 : static_cast<int>(b_.row_stride);
+    const auto by_vector = [&](const T* matrix, int leading, bool is_along_k, int count, const T* x,
+                               int step) {
       std::fill_n(c, count, T{0});  // some versions multiply what is there by zero, NaN too
       Blas<T>::gemv(kRowMajor, is_along_k ? kAsIs : kTransposed, is_along_k ? count : k,
-                    is_along_k ? k : count, 1, matrix, leading, x, 1, 1, c, 1);
+                    is_along_k ? k : count, 1, matrix, leading, x, step, 1, c, 1);
     };
     if (m_ == 1 && n_ == 1) {
-      *c = Blas<T>::dot(k, a, 1, b, 1);
+      *c = Blas<T>::dot(k, a, a_step, b, b_step);
     } else if (n_ == 1) {
-      by_vector(a, a_.leading, a_.form == kAsIs, m, b);
+      by_vector(a, a_.leading, a_.form == kAsIs, m, b, b_step);
     } else if (m_ == 1) {
-      by_vector(b, b_.leading, b_.form == kTransposed, n, a);
+      by_vector(b, b_.leading, b_.form == kTransposed, n, a, a_step);
     } else {
       Blas<T>::gemm(kRowMajor, a_.form, b_.form, m, n, k, 1, a, a_.leading, b, b_.leading, 0, c,
                     c_.leading);
