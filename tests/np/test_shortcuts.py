@@ -121,13 +121,24 @@ def test_a_draw_promotes_as_a_python_float_whether_or_not_it_is_ready(name, rng)
             assert (ready * half).dtype == (expected * half).dtype, other
 
 
+@pytest.mark.parametrize("dtype", [numpy.int8, numpy.int64, numpy.uint64, numpy.float64])
+def test_squares_and_powers_of_integers(dtype, rng):
+    exponents = [2, 2.0] if dtype is numpy.float64 else [0, 1, 2, 5, 127, numpy.uint8(67)]
+    values = values_of(dtype, rng)
+    if dtype is numpy.float64:  # NumPy's scalar squares with `pow`, which may round otherwise
+        values = rng.normal(size=20).astype(numpy.float32).astype(dtype)
+    compare_paths([*itertools.product([operator.pow], values, exponents)])
+
+
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_functions_of_one_scalar(dtype, rng):
     functions = [operator.neg, operator.pos, operator.invert, abs, numpy.sqrt]
     compare_paths([*itertools.product(functions, values_of(dtype, rng))])
 
 
-@pytest.mark.parametrize("name", ["add", "divide", "remainder", "left_shift", "less", "maximum"])
+@pytest.mark.parametrize(
+    "name", ["add", "divide", "remainder", "power", "left_shift", "less", "maximum"]
+)
 def test_functions_of_plain_numbers(name):
     function, numbers = getattr(np, name), [*NUMBERS, numpy.float32(0.1), numpy.uint8(9)]
     for a, b in itertools.product(numbers, repeat=2):

@@ -35,6 +35,15 @@ bool apply_to_reals(Operation operation, double& a, double b) {
     case subtract: a -= b; break;
     case multiply: a *= b; break;
     case divide: a /= b; break;
+    case remainder: {
+      const double rest = std::fmod(a, b);
+      a = rest == 0 ? std::copysign(0.0, b) : (rest < 0) != (b < 0) ? rest + b : rest;
+      break;
+    }
+    case power:
+      if (b != 2) return false;
+      a *= a;
+      break;
     case negative: a = -a; break;
     case absolute: a = std::fabs(a); break;
     case sqrt: a = std::sqrt(a); break;
@@ -59,6 +68,15 @@ bool apply_to_integers(Operation operation, DType dtype, int64_t& a, int64_t b) 
     case negative: a = -x; break;
     case invert: a = dtype == DType::boolean ? !x : ~x; break;
     case absolute: a = a < 0 && !is_huge ? -x : x; break;
+    case power: {
+      if (b < 0) return false;
+      uint64_t product = 1;
+      for (uint64_t base = x, bits = y; bits; base *= base, bits >>= 1) {
+        if (bits & 1) product *= base;
+      }
+      a = product;
+      break;
+    }
     case left_shift:
     case right_shift:
       if (y >= 64) return false;
@@ -111,7 +129,8 @@ Operation operation_named(std::string_view name) {
       PLAIT_ENTRY(left_shift),  PLAIT_ENTRY(right_shift),   PLAIT_ENTRY(equal),
       PLAIT_ENTRY(not_equal),   PLAIT_ENTRY(less),          PLAIT_ENTRY(less_equal),
       PLAIT_ENTRY(greater),     PLAIT_ENTRY(greater_equal), PLAIT_ENTRY(negative),
-      PLAIT_ENTRY(absolute),    PLAIT_ENTRY(invert),        PLAIT_ENTRY(sqrt)};
+      PLAIT_ENTRY(absolute),    PLAIT_ENTRY(invert),        PLAIT_ENTRY(sqrt),
+      PLAIT_ENTRY(power)};
 #undef PLAIT_ENTRY
   const auto found = operations.find(name);
   return found == operations.end() ? none : found->second;
@@ -124,6 +143,9 @@ nb::object compute(Operation operation, PyObject* a, PyObject* b, bool is_infix,
   if (!read_element(a, modes, context, x)) return {};
   if (b && !read_element(b, modes, context, y)) return {};
   if (!b) y = x;
+  // Only for such operands is it certain that the kernel squares by multiplying.
+  const bool is_real_power = operation == power && (is_real(x.dtype) || is_real(y.dtype));
+  if (is_real_power && (x.dtype != DType::float64 || Array::from(b))) return {};
   if (!context) context = default_host_context(modes);
   const bool are_weak = is_infix && x.is_weak && y.is_weak;
   if (!context || !allows_shortcuts(modes) || !apply(operation, x, y)) return {};

@@ -17,6 +17,7 @@ enum class Operation : uint8_t {
   divide,
   floor_divide,
   remainder,
+  power,
   bitwise_and,
   bitwise_or,
   bitwise_xor,
