@@ -61,3 +61,16 @@ def test_only_nd_lets_integers_be_variables():
     x = nd.ones(2, dtype="int32")
     x.attach_grad()
     assert x.grad.tolist() == [0, 0]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_scalar_is_rounded_to_numpys_digits(dtype):
+    for value in (2.675, 0.285, 1.005, -0.125, 0.1234):
+        expected = round(numpy.dtype(dtype).type(value), 2)
+        assert str(round(np.array(value, dtype)[()], 2)) == str(expected)
+    assert round(np.array(2.0**127, dtype)[()], 300) == 2.0**127
+
+
+def test_indices_refuses_a_negative_size():
+    with raises(ValueError, "negative"):
+        np.indices((-2, 3))

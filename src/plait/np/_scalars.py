@@ -117,6 +117,15 @@ class IntegerScalar(_Number):
 class FloatScalar(_Number):
     __slots__ = ()
 
+    def __round__(self, ndigits: int | None = None) -> Any:
+        """NumPy scales before it rounds, so 2.675 gives 2.68 where Python's float gives 2.67."""
+        value = self.item()
+        if ndigits is not None and type(self) is not WeakFloat:
+            with numpy.errstate(all="ignore"):
+                rounded = float(round(self._dtype.type(value), ndigits))
+            value = rounded if math.isfinite(rounded) else value
+        return round(value, ndigits)
+
     def hex(self) -> str:
         """As `float.hex`."""
         return float(self).hex()

@@ -86,6 +86,8 @@ def _dense(lines: Any, dtype: Any) -> Array:
 def indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:
     """For each axis, the index along it of every element. With `sparse` they are not broadcast."""
     lines = _from_numpy("indices", dimensions, dtype, True)
+    if not sparse and any(size < 0 for size in dimensions):
+        raise ArgumentError(f"np.indices: sizes cannot be negative, as in {dimensions}")
     return lines if sparse else _dense(lines, dtype)
 
 
