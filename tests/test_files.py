@@ -138,4 +138,5 @@ def test_no_other_module_opens_a_file_for_writing():
         for node in ast.walk(ast.parse(source))
         if isinstance(node, ast.Call) and opens_for_writing(node)
     }
-    assert found == {"_atomic.py", "harness.py"}  # that one opens only /dev/null and stderr
+    # The harness opens only /dev/null and stderr, and a record file is a stream that users extend.
+    assert found == {"_atomic.py", "harness.py", "recordio.py"}

@@ -34,7 +34,8 @@ def outcome(call, function, arrays):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_it_agrees_with_numpy_or_refuses(name):
-    m = numpy.array([[2 + 1j, -1j, 0.5], [1, 3 - 2j, 1j], [-0.5 + 1j, 0.25, 1 + 1j]])
+    # Each eigenvector has one largest element, since rounding would break a tie and set the phase.
+    m = numpy.array([[2.5 + 1j, -1j, 0.5], [1, 3 - 2j, 1j], [-0.5 + 1j, 0.25, 1 + 1j]])
     hosts = {"m": m, "h": m @ m.conj().T, "v": m[:, 0], "w": m[1], "x": numpy.array([-1, 0.5, 2])}
     hosts["i"] = numpy.array([1, 2, 2])
     for call in filter(None, map(str.strip, CALLS.split(";"))):

@@ -18,6 +18,7 @@ HOST_ONLY = {
     "test_kernels_run_while_another_thread_keeps_the_gil",
     "test_an_operator_written_in_python_runs_behind_a_gate_with_no_waiter",
     "test_a_waiter_that_is_helping_stops_long_before_the_work_does",
+    "test_ready_kernels_start_oldest_first_in_whatever_order_they_became_ready",
     "test_an_idle_engine_has_every_thread_asleep",
     "test_our_blas_is_private_and_starts_no_threads",
     "test_the_pool_reuses_blocks_and_keeps_only_so_many",

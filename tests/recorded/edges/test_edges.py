@@ -30,6 +30,7 @@ NOT_SWEPT = {
         empty_like zeros_like ones_like arange_like shape_array size_array imag
     """,
     "It is linear, and only gradients of gradients use it": "read_points roi_sample",
+    "It is linear, so its gradient is the same at every value": "centre",
     "It refuses float16, as NumPy does. tests/np/test_linalg_gradients.py has its edges": """
         linalg.inv linalg.det linalg.slogdet linalg.solve linalg.qr linalg.svd linalg.svdvals
     """,

@@ -228,3 +228,10 @@ def test_a_job_for_parameter_servers_is_refused(monkeypatch):
     monkeypatch.setenv("DMLC_ROLE", "worker")
     with pytest.raises(mx.PlaitError, match="mpiexec"):
         mx.kv.create("dist_sync")
+
+
+def test_a_scalar_of_plait_np_can_be_the_learning_rate():
+    optimizer, weight = mx.optimizer.SGD(), nd.ones(2)
+    optimizer.set_learning_rate(mx.np.cos(0.0) / 4)
+    mx.optimizer.get_updater(optimizer)(0, nd.ones(2), weight)
+    assert weight.tolist() == [0.75, 0.75]

@@ -6,13 +6,14 @@ pickles of saved states.
 
 import warnings
 from collections.abc import Hashable, Iterable
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
 
 from plait import ndarray as nd
 from plait._upper._registry import Registry
 from plait._upper.optimizer._scripts import ops
+from plait.arrays._common import Common
 from plait.engine._errors import ArgumentError
 
 C = TypeVar("C", bound=type)
@@ -70,8 +71,8 @@ class Optimizer:
     @property
     def learning_rate(self) -> float:
         """The current rate, before any parameter's multiplier."""
-        rate: float = self.lr if self.lr_scheduler is None else self.lr_scheduler(self.num_update)
-        return rate
+        rate = self.lr if self.lr_scheduler is None else self.lr_scheduler(self.num_update)
+        return cast(float, rate.item() if isinstance(rate, Common) else rate)
 
     def set_learning_rate(self, lr: float) -> None:
         """Sets the rate, unless a scheduler decides it."""

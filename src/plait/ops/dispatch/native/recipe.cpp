@@ -1,7 +1,5 @@
 #include "ops/dispatch/native/recipe.h"
 
-#include <nanobind/stl/vector.h>
-
 #include "engine/native/callbacks.h"
 
 namespace plait {
@@ -110,7 +108,11 @@ inline nb::object Recipe::make_item(const Item& item, std::span<PyObject* const>
 
 void bind_recipes(nb::module_& module) {
   using enum Recipe::Kind;
-  using Parts = std::vector<Recipe::Position>;
+  // nanobind's own conversion to a vector would end the process if it ran out of memory.
+  static const auto add_with_parts = [](Recipe& self, Recipe::Item item, const nb::list& parts) {
+    for (nb::handle part : parts) item.parts.push_back(nb::cast<Recipe::Position>(part));
+    return self.add(std::move(item));
+  };
   recipe_class =
       nb::class_<Recipe>(module, "Recipe", nb::is_final())
           .def(nb::init<>())
@@ -127,10 +129,12 @@ void bind_recipes(nb::module_& module) {
                  const NativeSpec native{.dtype = dtype_from(traced.dtype), .slot = traced.slot};
                  return self.add({spec, nb::cast(native, nb::rv_policy::copy), {}, {}, traced});
                })
-          .def("add_tuple", [](Recipe& self, Parts parts) { return self.add({tuple, {}, parts}); })
-          .def("add_list", [](Recipe& self, Parts parts) { return self.add({list, {}, parts}); })
-          .def("add_call", [](Recipe& self, nb::object function, Parts parts) {
-            return self.add({Recipe::Kind::call, function, parts});
+          .def("add_tuple",
+               [](Recipe& self, nb::list parts) { return add_with_parts(self, {tuple}, parts); })
+          .def("add_list",
+               [](Recipe& self, nb::list parts) { return add_with_parts(self, {list}, parts); })
+          .def("add_call", [](Recipe& self, nb::object function, nb::list parts) {
+            return add_with_parts(self, {Recipe::Kind::call, function}, parts);
           });
 }
 
