@@ -4,8 +4,8 @@ A step is the forward pass, the loss, the backward pass and the update. Each lib
 process of its own, and they take turns. Each example's losses over the first steps must agree.
 
 Python's share is the time that the calling thread takes to queue a step, over the time of a whole
-step. It is taken while a closure holds back the step's work, so no kernel runs on that thread. It
-includes the dispatcher's native code, and so is an upper bound.
+step, each in a run of ten. It is taken while a closure holds back the work, so no kernel runs on
+that thread. It includes the dispatcher's native code, and so is an upper bound.
 """
 
 import argparse
@@ -59,12 +59,13 @@ def print_share_of_python(rounds):
         net.add(*(nn.Dense(units, activation="relu") for units in (256, 128)), nn.Dense(CLASSES))
         return net
 
-    def seconds_to_queue(step, inputs):
+    def seconds_to_queue(step, inputs, steps=10):
         gate = threading.Event()
         library.engine.push(lambda *_: gate.wait(), writes=inputs)
         start = time.perf_counter()
-        step(*inputs)
-        seconds = time.perf_counter() - start
+        for _ in range(steps):
+            step(*inputs)
+        seconds = (time.perf_counter() - start) / steps
         gate.set()
         nd.waitall()
         return seconds

@@ -365,3 +365,15 @@ def test_results_stay_on_their_context():
         results += [np.sqrt(2.0), np.array([1]), np.array(numpy.ones(1))]
     assert {each.device for each in results} == {plait.cpu(1)}
     assert np.sqrt(2.0).device == np.ones(1)[0].device == plait.cpu()
+
+
+@pytest.mark.parametrize(
+    "shape", [1, 4096, 4097, (3, 5), (), 0, (2, 0), -1, (-2, -2), True, 2.0, 2**70, (1,) * 33]
+)
+def test_small_zeros_are_those_of_the_plan(shape):
+    np.ones(4096)  # whose memory may be used again
+    found = outcome(np.zeros, shape)
+    with queued():
+        expected = outcome(np.zeros, shape)
+    assert described(found) == described(expected)
+    assert getattr(found, "shape", None) == getattr(expected, "shape", None)

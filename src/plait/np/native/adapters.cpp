@@ -61,6 +61,7 @@ struct Form {
   bool needs_an_array;  // if its operands are all numbers, the first must become one
   bool is_infix, is_reflected;
   Operation operation;
+  bool is_zeros;
   nb::object cast_weak;  // gives the positional arguments with weak scalars cast, or is None
 };
 
@@ -74,6 +75,10 @@ class Adapter final : public Callable {
       PyObject *a = raw.args[0], *b = raw.positional == 2 ? raw.args[1] : nullptr;
       if (form_.is_reflected) std::swap(a, b);
       nb::object result = compute(form_.operation, a, b, form_.is_infix, modes);
+      if (result.is_valid()) return result;
+    }
+    if (form_.is_zeros && raw.positional == 1 && !raw.keywords) {
+      nb::object result = small_zeros(raw.args[0], modes);
       if (result.is_valid()) return result;
     }
     nb::object result = are_plain(raw) ? call_plain(raw, modes) : convert_and_call(raw, modes);
@@ -309,10 +314,10 @@ void bind_adapters(nb::module_& module) {
       [](nb::str name, nb::object function, std::vector<Takes> takes, Gives gives,
          bool needs_an_array, bool is_infix, bool is_reflected, std::string_view ufunc,
          nb::object cast_weak) {
-        Form form{std::move(takes),    gives,
-                  needs_an_array,      is_infix,
-                  is_reflected,        operation_named(ufunc),
-                  std::move(cast_weak)};
+        Form form{std::move(takes), gives,
+                  needs_an_array,   is_infix,
+                  is_reflected,     operation_named(ufunc),
+                  ufunc == "zeros", std::move(cast_weak)};
         return make_function(std::move(name),
                              std::make_unique<Adapter>(std::move(function), std::move(form)));
       },

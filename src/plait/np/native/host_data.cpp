@@ -217,6 +217,29 @@ nb::object from_host(PyObject* source, std::optional<DType> dtype, nb::handle co
                  : nb::object();
 }
 
+nb::object small_zeros(PyObject* shape, const Modes& modes) {
+  constexpr int64_t kMostElements = 4096;
+  const bool is_tuple = PyTuple_CheckExact(shape);
+  const size_t rank = is_tuple ? PyTuple_GET_SIZE(shape) : 1;
+  if (!allows_shortcuts(modes) || rank == 0 || rank > kMaxAxes) return {};
+  Dims sizes;
+  int64_t count = 1;
+  for (size_t axis = 0; axis < rank; ++axis) {
+    PyObject* const item = is_tuple ? PyTuple_GET_ITEM(shape, axis) : shape;
+    int overflow;
+    const int64_t size =
+        PyLong_CheckExact(item) ? PyLong_AsLongLongAndOverflow(item, &overflow) : 0;
+    if (size < 1 || size > kMostElements || (count *= size) > kMostElements) return {};
+    sizes.push_back(size);
+  }
+  const nb::handle context = default_host_context(modes);
+  nb::object result = context ? allocate(sizes, DType::float64, context) : nb::object();
+  if (!result.is_valid()) return {};
+  std::memset(data_of(result), 0, count * sizeof(double));
+  ++callers.ran_inline;
+  return result;
+}
+
 void bind_host_data(nb::module_& module) {
   module.def("make_creator", [](nb::str name, nb::object astype, nb::object stack,
                                 nb::object otherwise, bool copies) {

@@ -16,4 +16,7 @@ nb::object allocate(const Dims& shape, DType dtype, nb::handle context);
 nb::object from_host(PyObject* source, std::optional<DType> dtype, nb::handle context,
                      const Modes& modes);
 
+// `np.zeros(shape)` if that is small and on the host, and otherwise null.
+nb::object small_zeros(PyObject* shape, const Modes& modes);
+
 }  // namespace plait::np
