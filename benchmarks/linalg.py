@@ -21,7 +21,7 @@ def contestants():
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("calls", nargs="*", metavar="call", help=", ".join(CALLS))
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=11)
     parser.add_argument("--seconds", type=float, default=0.02, help="for each turn")
     options = parser.parse_args()
     if unknown := set(options.calls) - set(CALLS):
