@@ -226,7 +226,7 @@ def test_a_wrong_view_reference_or_composition_is_caught(name, rng):
     def rule(*args, **kwargs):
         return with_a_planted_bug(operator.rule(*args, **kwargs))
 
-    with pytest.raises(AssertionError, match=r"Mismatched elements|location mismatch"):
+    with pytest.raises(AssertionError, match=r"Mismatched elements|(location|values) mismatch"):
         check_conformance(operator._replace(rule=rule), rng)
 
 
