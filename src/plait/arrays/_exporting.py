@@ -4,7 +4,6 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from plait import _core
 from plait.arrays import _dlpack
@@ -68,7 +67,7 @@ def _to_dlpack(
     return _capsule(array, True, versioned)
 
 
-def _to_numpy(array: Any, dtype: DTypeLike | None = None, copy: bool | None = None) -> HostArray:
+def _to_numpy(array: Any, dtype: Any = None, copy: bool | None = None) -> HostArray:
     """Only `copy=False` shares, so that NumPy's functions do not see later writes by accident."""
     if copy is not False:
         return np.asarray(array.asnumpy(), dtype)

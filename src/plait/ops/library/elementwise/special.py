@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
-from statistics import NormalDist
 from types import ModuleType
 from typing import Any
 
@@ -35,6 +34,8 @@ def _python_loop(step: str, function: Callable[..., float]) -> Loop:
 
 
 def _erfinv(x: float) -> float:
+    from statistics import NormalDist  # here, since it would add 4 ms to `import plait`
+
     if not abs(x) < 1:
         return x * math.inf if abs(x) == 1 else math.nan
     y = -NormalDist().inv_cdf((1 - abs(x)) / 2) / math.sqrt(2)
