@@ -21,8 +21,8 @@ from plait.ops.core.declaration import OPERATORS
 from plait.ops.core.dtypes import float16, float32, float64, int64
 from plait.ops.core.plans import Plan, Scalar
 from plait.ops.core.samples import Data, Indices, call
+from plait.ops.core.scalar_arguments import ScalarArguments
 from plait.ops.core.specs import Number, Output, Spec
-from plait.ops.core.steps import ScalarArguments
 from plait.ops.core.windows import Window
 
 # The limits that docs/limits.md states.

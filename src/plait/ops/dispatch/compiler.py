@@ -24,8 +24,8 @@ from plait.ops.core.plans import (
     View,
 )
 from plait.ops.core.references import host_reference
+from plait.ops.core.scalar_arguments import ScalarArguments
 from plait.ops.core.specs import DISJOINT, Output, Spec, check_rank
-from plait.ops.core.steps import ScalarArguments
 from plait.ops.dispatch.compositions import DeclaredOutputs, make_runner
 
 

@@ -26,8 +26,9 @@ from plait.ops.core.dtypes import (
     float64,
     int64,
 )
+from plait.ops.core.scalar_arguments import ScalarArguments
 from plait.ops.core.specs import collapse_axes
-from plait.ops.core.steps import OPTIMISERS, REDUCTIONS, SOFTMAXES, ScalarArguments, reduction_dtype
+from plait.ops.core.steps import OPTIMISERS, REDUCTIONS, SOFTMAXES, reduction_dtype
 from plait.ops.core.windows import Convolution, Epilogue, Window
 
 TILED = [*zip(UNSIGNED, UNSIGNED, strict=True), (float64, float16), (bool_, int64), COMPLEX]

@@ -16,8 +16,8 @@ from plait import _core
 from plait.ops.backends.gpu import commands, sources
 from plait.ops.backends.gpu.commands import MAX_THREADS
 from plait.ops.backends.gpu.steps import GpuSteps
+from plait.ops.core.scalar_arguments import ScalarArguments
 from plait.ops.core.specs import Spec
-from plait.ops.core.steps import ScalarArguments
 
 HERE = Path(__file__).parent
 ALLOCATE, UPLOAD, DOWNLOAD, LAUNCH = range(4)

@@ -23,9 +23,10 @@ from plait.ops.core.dtypes import (
     part_dtype,
     uint8,
 )
+from plait.ops.core.scalar_arguments import ScalarArguments
 from plait.ops.core.sizes import computed
 from plait.ops.core.specs import Spec
-from plait.ops.core.steps import REDUCTIONS, ScalarArguments, reduction_dtype
+from plait.ops.core.steps import REDUCTIONS, reduction_dtype
 
 if TYPE_CHECKING:
     from plait.ops.backends.cpu.factorising import Factorising

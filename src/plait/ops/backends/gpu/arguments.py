@@ -6,9 +6,9 @@ from typing import NamedTuple
 from plait import _core
 from plait.ops.backends.gpu.commands import Address, Argument, Value, words
 from plait.ops.core.dtypes import DType, int32, int64
+from plait.ops.core.scalar_arguments import SCALAR_BYTES
 from plait.ops.core.sizes import computed
 from plait.ops.core.specs import Shape, Spec
-from plait.ops.core.steps import SCALAR_BYTES
 
 RANKS = (1, 4, 8, 64)
 """A kernel is compiled for the smallest of these ranks that holds the merged axes."""

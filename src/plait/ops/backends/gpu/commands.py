@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 from plait import _core
 from plait.ops.core.dtypes import DType, int64
+from plait.ops.core.scalar_arguments import ScalarArguments
 from plait.ops.core.sizes import computed
 from plait.ops.core.specs import Spec
-from plait.ops.core.steps import ScalarArguments, Steps
+from plait.ops.core.steps import Steps
 
 MAX_THREADS = 256
 """Threads in a block. The kernels declare the same limit in their launch bounds."""

@@ -16,8 +16,8 @@ from plait.ops.backends.gpu import solvers
 from plait.ops.backends.gpu.commands import MAX_THREADS, CommandSteps, LibraryCall, blocks_for
 from plait.ops.backends.gpu.sources import kernel
 from plait.ops.core.dtypes import int32, uint8
+from plait.ops.core.scalar_arguments import ScalarArguments
 from plait.ops.core.specs import Spec
-from plait.ops.core.steps import ScalarArguments
 
 
 class FactorisingSteps(CommandSteps):

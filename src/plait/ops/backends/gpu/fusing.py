@@ -35,8 +35,8 @@ from plait.ops.backends.gpu.programs import ProgramBuilder, is_host_kernel
 from plait.ops.backends.gpu.reducing import Reduction
 from plait.ops.backends.gpu.steps import GpuSteps
 from plait.ops.core.dtypes import DType
+from plait.ops.core.scalar_arguments import ScalarArguments
 from plait.ops.core.specs import Shape, Spec
-from plait.ops.core.steps import ScalarArguments
 
 MAX_KINDS = 1024
 """A kernel is never unloaded, so beyond this many, new kinds of pass stay unfused."""

@@ -42,8 +42,8 @@ from plait.ops.backends.gpu.functions import FUNCTIONS, NUMPY_MEANINGS
 from plait.ops.backends.gpu.sources import struct_name, type_name
 from plait.ops.core.complex_numbers import check_keeps_imaginary
 from plait.ops.core.dtypes import UNSIGNED, DType, int64
+from plait.ops.core.scalar_arguments import ScalarArguments
 from plait.ops.core.specs import Spec
-from plait.ops.core.steps import ScalarArguments
 
 MIN_TILED = 16
 """Along a shorter axis, most of a tile would be empty."""

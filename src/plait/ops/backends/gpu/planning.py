@@ -18,8 +18,9 @@ from plait.ops.core.declaration import Operator
 from plait.ops.core.dtypes import uint8
 from plait.ops.core.plans import Plan, Writes
 from plait.ops.core.references import HostArray, check_results, host_reference
+from plait.ops.core.scalar_arguments import ScalarArguments
 from plait.ops.core.specs import Spec
-from plait.ops.core.steps import ScalarArguments, Steps
+from plait.ops.core.steps import Steps
 
 StreamKind = _core.gpu.StreamKind
 

@@ -17,9 +17,10 @@ from plait.ops.backends.gpu.commands import IndexCheck, LibraryCall
 from plait.ops.backends.gpu.loading import load_command
 from plait.ops.backends.gpu.steps import FaultCheck, GpuSteps, SimulatedSteps
 from plait.ops.core.references import HostArray, read_scalars
+from plait.ops.core.scalar_arguments import ScalarArguments
 from plait.ops.core.sizes import Deferred
 from plait.ops.core.specs import Spec
-from plait.ops.core.steps import ScalarArguments, Steps
+from plait.ops.core.steps import Steps
 
 Program = _core.gpu.Program
 

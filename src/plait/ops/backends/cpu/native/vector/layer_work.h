@@ -1,5 +1,5 @@
 // What the routines for pooling, normalisation and recurrent layers are given. All their arrays are
-// contiguous float32. `ops/core/steps.py` says what each step means.
+// contiguous float32. `ops/core/layer_steps.py` says what each step means.
 #pragma once
 
 #include <cstdint>
