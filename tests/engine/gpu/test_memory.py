@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+from support import until
 
 import plait as mx
 from plait import _core, nd
+from plait.engine._trace import unfinished
 from plait.engine.gpu.simulator import stalled
 
 MB = 1 << 20
@@ -17,11 +19,17 @@ def held(gpu):
     return lambda: _core.simulator.bytes_allocated(gpu.ordinal) - at_first
 
 
+def until_launched():
+    """A large element-wise task is held for fusion, and takes memory only when it is launched."""
+    until(lambda: all(task.state == "launched" for task in unfinished(1000)))
+
+
 def test_memory_is_reused_while_the_device_lags(held):
     with stalled():
         x = nd.zeros(MB // 4)
         for _ in range(100):
             x = x + 1
+            until_launched()
         assert held() == 2 * MB
     assert x[-1].item() == 100
 
@@ -45,8 +53,9 @@ def test_small_arrays_keep_no_large_allocation_alive(held):
 def test_empty_cache_gives_back_everything_even_if_the_device_is_still_using_it(held):
     free = mx.context.gpu_memory_info()[0]
     with stalled():
-        for size in (1, 1000, MB, 3 * MB):
-            nd.ones(size) + 1
+        results = [nd.ones(size) + 1 for size in (1, 1000, MB, 3 * MB)]
+        until_launched()
+        del results
     mx.gpu().empty_cache()
     assert (held(), mx.context.gpu_memory_info()[0]) == (0, free)
 
