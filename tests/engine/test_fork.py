@@ -353,3 +353,16 @@ def test_the_oldest_closure_of_a_child_gets_a_thread_when_all_are_taken():
         """,
         PLAIT_NUM_THREADS="2",
     )
+
+
+def test_a_fork_while_a_closures_views_are_compared_blocks_no_closure_of_the_child():
+    run_forking("""
+        from plait.engine import _views
+        bounds, children = _views._bounds, []
+        def check():
+            _views._bounds = bounds
+            assert engine.push(np.copy, [nd.ones(1)]).result(DEADLINE) == 1
+        _views._bounds = lambda view: children.append(in_child(check)) or bounds(view)
+        assert engine.push(np.copy, [nd.ones(1)]).result(DEADLINE) == 1
+        assert children
+    """)

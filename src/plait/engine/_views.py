@@ -3,7 +3,6 @@
 import operator
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
-from functools import cached_property
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -56,9 +55,10 @@ class Footprint:
 
     def __init__(self, views: Sequence[View]) -> None:
         self._views = views
+        # No `cached_property`: in Python 3.11 that takes a shared lock, which a fork leaves held.
+        self._index: tuple[list[int], list[int]] | None = None
 
-    @cached_property
-    def _index(self) -> tuple[list[int], list[int]]:
+    def _make_index(self) -> tuple[list[int], list[int]]:
         """The sorted starts of the views, and their sorted ends."""
         bounds = [_bounds(view) for view in self._views if view.size]
         return sorted(start for start, _ in bounds), sorted(end for _, end in bounds)
@@ -67,6 +67,7 @@ class Footprint:
         """How many of the views may share memory with this one."""
         if not self._views or not view.size:
             return 0
+        self._index = self._index or self._make_index()
         (start, end), (starts, ends) = _bounds(view), self._index
         return bisect_left(starts, end) - bisect_right(ends, start)
 
