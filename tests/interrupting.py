@@ -18,6 +18,8 @@ import sys
 from collections import defaultdict
 from itertools import count
 
+import numpy as np
+
 CHECKING_OPCODES = {
     code
     for name, code in dis.opmap.items()
@@ -35,7 +37,7 @@ class Interrupt:
     def __call__(self, function):
         """Returns whether the point was reached. If so, KeyboardInterrupt must have come out."""
         handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-        tracer, collects = sys.gettrace(), gc.isenabled()
+        tracer, collects, float_errors = sys.gettrace(), gc.isenabled(), np.geterr()
         gc.disable()  # Python discards an interrupt that lands in a stranger's finaliser
         sys._getframe().f_trace_opcodes = True  # Python 3.12 needs this before settrace
         try:
@@ -50,11 +52,14 @@ class Interrupt:
         finally:
             sys.settrace(tracer)
             signal.signal(signal.SIGINT, handler)
+            np.seterr(**float_errors)  # an interrupt can leave an `np.errstate` block open
             if collects:
                 gc.enable()
         return self.was_sent
 
     def _trace(self, frame, event, argument):
+        if "repr_running" in frame.f_code.co_freevars:
+            return None  # if NumPy's guard is interrupted, any array at that address prints as ...
         frame.f_trace_opcodes, frame.f_trace_lines = True, False
         is_point = event == "call" or (
             event == "opcode" and frame.f_code.co_code[frame.f_lasti] in CHECKING_OPCODES

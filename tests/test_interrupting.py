@@ -2,6 +2,7 @@
 
 import threading
 
+import numpy as np
 import pytest
 from interrupting import every_interrupt
 
@@ -40,3 +41,15 @@ def test_a_swallowed_interrupt_is_reported():
 
     with pytest.raises(AssertionError, match="swallowed"):
         [interrupt(swallow) for interrupt in every_interrupt()]
+
+
+def test_it_leaves_numpy_as_it_was_for_later_tests():
+    values, errors = np.ones(1), np.geterr()
+
+    def work():
+        with np.errstate(all="raise"):
+            repr(values)
+
+    for interrupt in every_interrupt():
+        interrupt(work)
+        assert (np.geterr(), repr(values)) == (errors, "array([1.])")
