@@ -63,6 +63,7 @@ def test_a_slowed_call_ends_having_queued_nothing():
     run_interrupting(
         """
         x, accepted = nd.zeros(1), []
+        nd.waitall()  # or on a GPU that task could make room, and end the wait
         def produce():
             while True:
                 accepted.append(x.__iadd__(1))
