@@ -1,6 +1,5 @@
 """The trace says what ran, where and when, and its graph says what had to come first."""
 
-import gc
 import sys
 import threading
 from concurrent.futures import Future
@@ -67,14 +66,14 @@ def test_a_large_kernel_has_many_chunks_in_few_runs():
 
 
 def test_storage_numbers_are_not_reused_and_no_array_is_kept_alive():
-    nd.waitall()
-    gc.collect()
-    in_use = engine.stats()["bytes_in_use"]
-    with tracing() as trace:
-        for _ in range(50):
-            nd.ones(1000)
-    assert len({task.accesses[0].storage for task in trace.tasks()}) == 50
-    assert engine.stats()["bytes_in_use"] == in_use
+    run_script("""
+        from plait.engine._trace import tracing
+        with tracing() as trace:
+            for _ in range(50):
+                nd.ones(1000)
+        assert len({task.accesses[0].storage for task in trace.tasks()}) == 50
+        assert engine.stats()["bytes_in_use"] == 0
+    """)
 
 
 def test_the_times_show_an_overlap_that_really_happened():
