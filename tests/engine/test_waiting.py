@@ -1,5 +1,6 @@
 """A wait is for its own tasks only, and the cost of a closure is linear in its arrays."""
 
+import gc
 import sys
 from contextlib import nullcontext
 
@@ -14,7 +15,7 @@ def test_reading_a_finished_array_goes_ahead_of_ready_work_and_of_a_full_backlog
     run_script(
         """
         from plait.engine._trace import Trace
-        x, y = nd.ones(2**20), nd.ones(2**18)
+        x, y = nd.ones(2**24), nd.ones(2**18)
         nd.waitall()
         trace = Trace()
         trace.start()
@@ -22,7 +23,7 @@ def test_reading_a_finished_array_goes_ahead_of_ready_work_and_of_a_full_backlog
             for _ in range(100_000):
                 if engine.stats()["backlog_bytes"] > 2**20:
                     break
-                nd.sin(x, out=x)  # far more work than the read, and all of it older
+                nd.sin(x, out=x)  # many seconds of work, all of it older than the read
         assert y.asnumpy().sum() == 2**18
         assert engine.stats()["slowed"] == 0
         *unrelated, read = trace.tasks()
@@ -75,11 +76,13 @@ def test_a_closure_makes_calls_in_proportion_to_its_arrays(closure, mode):
     def calls(count):
         arguments, events = closure(count), []
         with mode():
+            gc.disable()  # it would call the finalisers of other tests' garbage
             sys.setprofile(lambda *_: events.append(None))
             try:
                 engine.push(*arguments)
             finally:
                 sys.setprofile(None)
+                gc.enable()
         return len(events)
 
     assert calls(200) < 11 * calls(20)
