@@ -57,10 +57,11 @@ def test_tasks_count_even_if_they_hold_no_memory(submit):
 def test_the_scratch_of_a_queued_task_counts():
     run_script(
         f"""
-        x = nd.ones((512, 512))
+        x = nd.ones((513, 512))
+        nd.waitall()  # on a GPU, that task counts for as much until it retires
         with Gate(writes=[x]):
             before = engine.stats()["backlog_bytes"]
-            x += x.T  # the overlapping input is copied first
+            x[1:] += x[:-1]  # the overlapping input is copied first
             assert engine.stats()["backlog_bytes"] - before >= {MB}
         """
     )
