@@ -22,6 +22,12 @@ from plait.ops.library.elementwise import arithmetic, functions
 from plait.ops.library.shape import reshaping
 
 
+@pytest.fixture(autouse=True)
+def empty_cache():
+    """Other tests' plans and templates would serve these calls, and a full cache may evict any."""
+    _core.forget_plans()
+
+
 def grid():
     return nd.arange(12).reshape(3, 4)
 
