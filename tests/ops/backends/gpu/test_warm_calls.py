@@ -13,9 +13,10 @@ driver = host_cost.IdleDriver()
 """
 
 
-@pytest.fixture(scope="module")
-def cache(tmp_path_factory):
-    return tmp_path_factory.mktemp("cache")
+@pytest.fixture
+def cache(tmp_path):
+    """An empty one for each test, since some count the kernels that are compiled."""
+    return tmp_path
 
 
 def run(script, cache):
