@@ -52,6 +52,8 @@ def test_a_function_of_two_operands(name, pair):
     a, b = pair
     if name == "power" and numpy.result_type(a, b).kind != "f":
         a, b = a % 3 if numpy.ndim(a) else a, abs(b)  # the rest is pinned below
+    if name == "power" and numpy.any(a == -numpy.inf) and numpy.any(b == 0.5):
+        a = numpy.where(numpy.isinf(a), abs(a), a)  # NumPy's strides decide between inf and NaN
     if "shift" in name:
         b = b & 1 if numpy.asarray(b).dtype.kind != "f" else b
     check(f"np.{name}(a, b)", a=a, b=b)
