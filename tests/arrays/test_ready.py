@@ -25,6 +25,11 @@ async def started(array):
     return task
 
 
+def is_written(array):
+    """`engine.wait` would also wait for readers, and on a GPU `ready` may still be one."""
+    return mx._core.wait_for((array,), False, 0.0)
+
+
 def test_the_loop_runs_until_the_values_exist(context):
     async def main():
         x = nd.ones(2)
@@ -32,7 +37,7 @@ def test_the_loop_runs_until_the_values_exist(context):
             y = x + 1
             waiting = await started(y)
         assert await waiting is y
-        assert engine.wait(y, timeout=0) is None
+        assert is_written(y)
         assert_holds(await y.ready(), [2, 2])
 
     run(main())
@@ -114,7 +119,7 @@ def test_on_a_gpu_launched_is_not_ready():
             await engine.push(lambda _: None, writes=[nd.ones(1)])
             assert not waiting.done()
         await waiting
-        engine.wait(x, timeout=0)
+        assert is_written(x)
 
     with simulated_gpus():
         run(main())
