@@ -1,6 +1,7 @@
 """Sharing host memory with NumPy, and what DLPack does alike on every device."""
 
 import ctypes
+import gc
 import weakref
 
 import numpy as np
@@ -114,6 +115,7 @@ def test_the_pool_has_exported_memory_back_only_when_the_consumer_is_done(export
         nd.waitall()
         return engine.stats()["bytes_in_use"]
 
+    gc.collect()
     before = in_use()
     held = export(nd.ones(2**14))
     assert in_use() >= before + 2**16
