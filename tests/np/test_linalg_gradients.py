@@ -47,6 +47,7 @@ def gradient(expression, values, create_graph=False):
 def check(expression, shape, rng, create_graph=False):
     for dtype in ("float64", *COMPLEX[1:]):
         x = random_array(rng, shape, dtype) / 4 + numpy.eye(*shape[1:]) * [2, 4, 6, 8][: shape[2]]
+        x += numpy.sign(x) / 100  # several norms have a kink where an element is 0
         step = 1e-6 * random_array(rng, shape, dtype)
         (_, found), (above, _), (below, _) = (
             gradient(expression, each, create_graph) for each in (x, x + step, x - step)
