@@ -50,7 +50,11 @@ def test_the_file_that_mypy_checks_also_runs():
         ("np.array([1]).sum", "initial", "sum"),
     ],
 )
-def test_an_editor_finds_the_signature_and_the_docstring(called, parameter, words):
+def test_an_editor_finds_the_signature_and_the_docstring(
+    called, parameter, words, tmp_path, monkeypatch
+):
+    # Another process could read a file of the shared cache that is half written.
+    monkeypatch.setattr(jedi.settings, "cache_directory", str(tmp_path))
     script = jedi.Script(
         f"import plait as mx\nfrom plait import nd, np\n{called}(",
         project=jedi.Project(ROOT / "src"),
