@@ -267,7 +267,7 @@ def test_no_factorisation_calls_numpys_lapack(rng, monkeypatch):
         assert np.allclose(results[0], np.eye(4), atol=1e-5)
 
 
-def test_the_bits_do_not_depend_on_the_number_of_threads(tmp_path, monkeypatch):
+def test_the_bits_do_not_depend_on_the_number_of_threads(tmp_path):
     script = tmp_path / "script.py"
     script.write_text("""
 import hashlib
@@ -278,9 +278,8 @@ print(hashlib.sha256(b"".join(each.tobytes() for each in results)).hexdigest())
 """)
     digests = set()
     for threads in "13":
-        monkeypatch.setenv("OPENBLAS_NUM_THREADS", threads)
-        monkeypatch.setenv("PLAIT_NUM_THREADS", threads)
-        digests.add(run_python(script).stdout)
+        result = run_python(script, OPENBLAS_NUM_THREADS=threads, PLAIT_NUM_THREADS=threads)
+        digests.add(result.stdout)
     assert len(digests) == 1
 
 
@@ -314,9 +313,7 @@ def test_a_failure_in_another_threads_part_is_raised():
         np.linalg.solve(a, [1, 2])
 
 
-def test_fork_and_exit_during_long_calls(tmp_path, monkeypatch):
-    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "2")
-    monkeypatch.setenv("PLAIT_NUM_THREADS", "2")
+def test_fork_and_exit_during_long_calls(tmp_path):
     script = tmp_path / "script.py"
     script.write_text("""
 import atexit, os
@@ -328,4 +325,5 @@ if not (child := os.fork()):
     os._exit(round(float(values[0].sum() + values[1].sum())) != 60_300)
 print(os.waitpid(child, 0)[1])
 """)
-    assert run_python(script).stdout.split() == ["0", "60000.0"]
+    result = run_python(script, OPENBLAS_NUM_THREADS="2", PLAIT_NUM_THREADS="2")
+    assert result.stdout.split() == ["0", "60000.0"]
