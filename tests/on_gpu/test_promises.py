@@ -34,6 +34,8 @@ HOST_ONLY = {
     # Sized for the host's lighter tasks. tests/engine/gpu has the GPU's form of each.
     "test_long_queues_do_not_recurse",
     "test_a_loop_that_keeps_failing_stays_bounded",
+    # A simulated GPU's memory would count as the host's. tests/engine/gpu has the GPU's form.
+    "test_peak_memory_of_a_loop_that_never_waits",
 }
 
 for module in (

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import until
+from support import run_script, until
 
 import plait as mx
 from plait import _core, nd
@@ -71,6 +71,26 @@ def test_sizes_that_keep_changing_do_not_fill_the_card(held):
     for size in range(8 * MB, 48 * MB, MB):  # together, they come to more than 1000 MB
         nd.empty(size, dtype="uint8").wait_to_read()
         assert held() <= 600 * MB
+
+
+@pytest.mark.not_under_tsan(reason="its shadow memory multiplies the peak")
+def test_peak_memory_of_a_loop_that_never_waits():
+    run_script(
+        f"""
+        with mx.gpu():
+            total, free = nd.zeros(1), mx.context.gpu_memory_info()[0]
+            for i in range(200):  # gigabytes in all, of ever different sizes
+                total += nd.exp(nd.array(np.zeros({MB} + 6001 * i, "float32")))[:5].sum()
+                assert engine.stats()["bytes_in_use"] < 50 * {MB}
+                # The pool keeps up to three times its peak use, plus the backlog and 128 MB.
+                assert free - mx.context.gpu_memory_info()[0] < 300 * {MB}
+        assert total.item() == 1000
+        nd.waitall()
+        assert engine.stats()["bytes_in_use"] == 0
+        """,
+        PLAIT_SIMULATE_GPUS="1",
+        PLAIT_BACKLOG_MB="16",
+    )
 
 
 def test_a_warm_loop_asks_the_driver_for_no_memory_and_no_event(gpu):
