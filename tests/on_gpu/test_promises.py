@@ -48,7 +48,7 @@ for module in (
     test_exit,
     test_interrupts,
 ):
-    for name, test in vars(module).items():
+    for name, value in vars(module).items():
         if name.startswith("test_") and name not in HOST_ONLY:
             assert name not in globals()
-            globals()[name] = test
+            globals()[name] = value
