@@ -144,6 +144,21 @@ def test_a_failing_program_is_shrunk_and_its_command_replays_it(plant, capsys, b
     assert json.loads(capsys.readouterr().out)["scenarios"][0]["rounds"] == 1
 
 
+def test_a_scenario_may_fork_while_the_watchdog_is_sending(plant):
+    plant(
+        "from multiprocessing.connection import Connection\n"
+        "send, (wanted, sending, forked) = Connection.send, (threading.Event() for _ in range(3))\n"
+        "os.register_at_fork(before=lambda: wanted.set() or sending.wait())\n"
+        "os.register_at_fork(after_in_parent=forked.set)\n"
+        "def send_slowly(connection, message):\n"
+        "    if wanted.is_set() and message is None:\n"
+        "        sending.set(), forked.wait()\n"
+        "    send(connection, message)\n"
+        "Connection.send = send_slowly"
+    )
+    assert main(["stress", "fork-with-failure"]) == 0
+
+
 def test_ctrl_c_ends_the_faults_that_are_running(plant, monkeypatch):
     def interrupt(*_):
         until(lambda: children)

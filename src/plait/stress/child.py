@@ -39,6 +39,8 @@ def serve(descriptor: int, late_hooks: list[Callable[[], None]]) -> None:
     connection, sending, pid = Connection(descriptor), threading.Lock(), os.getpid()
 
     def send(message: Message) -> None:
+        if os.getpid() != pid:  # a fork may have caught the watchdog with the lock
+            return
         try:
             with sending:
                 connection.send(message)
