@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Sequence
+from queue import SimpleQueue
 from typing import Any, Self
 
 from plait import engine
@@ -41,7 +42,8 @@ class Gate:
     def __init__(
         self, reads: Sequence[Any] = (), writes: Sequence[Any] = (), unless_sync: bool = False
     ) -> None:
-        self._entered, self._opened = threading.Event(), threading.Event()
+        self._entered = threading.Event()
+        self._opened = SimpleQueue[None]()  # an Event has a lock, which a fork can leave held
         self._pusher = threading.Thread(
             target=engine.push, args=(self._hold, reads, writes), daemon=True
         )
@@ -51,7 +53,7 @@ class Gate:
             self._entered.wait()
 
     def open(self) -> None:
-        self._opened.set()
+        self._opened.put(None)
         if self._pusher.is_alive():
             self._pusher.join()
 
@@ -63,4 +65,4 @@ class Gate:
 
     def _hold(self, *views: Any) -> None:
         self._entered.set()
-        self._opened.wait()
+        self._opened.get()
