@@ -3,7 +3,7 @@
 import os
 import signal
 import tempfile
-import time
+import timeit
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -68,10 +68,7 @@ def interrupted_calls(round_: Round) -> None:
             "backward": differentiate,
         }
         for name, call in calls.items():
-            call()  # makes the plans
-            start = time.monotonic()
-            call()
-            seconds = time.monotonic() - start
+            seconds = min(timeit.repeat(call, number=1, repeat=4))  # the first makes the plans
             for _ in range(INTERRUPTS_PER_CALL):
                 _repeat_until_interrupted(call, round_.noise.uniform(0, 2 * seconds))
                 require(not autograd.is_recording(), f"Ctrl-C in {name} left recording on")
