@@ -79,7 +79,13 @@ def test_a_scenario_that_runs_inline_fails():
 
 
 def test_a_scenario_whose_tasks_are_queued_but_run_one_at_a_time_fails():
+    """Each line of a program is left to the worker, since a read would run kernels beside it."""
     planted = (
+        "from threading import Lock\n"
+        "def check_alone(*args, check=child.Script._check_line, turn=Lock()):\n"
+        "    with turn:\n"
+        "        return (check(*args), _core.wait_until_idle(1e8))[0]\n"
+        "child.Script._check_line = check_alone\n"
         "_core.swap_inline_limit(-1); _core.swap_inline_limit = float;"
         "_core.configure(1, 2**28, False); _core.configure = lambda *_: None"
     )
