@@ -1,5 +1,6 @@
 """`plait.profile`: the block, and the figures of its summary."""
 
+import json
 import threading
 
 import pytest
@@ -8,6 +9,7 @@ from support import DEADLINE, Gate, failing, in_thread, run_script, until_a_thre
 import plait
 from plait import engine, nd
 from plait.engine._trace import Access, Launch, Line, Run, Task, Thread, Wait
+from plait.profiler._chrome import chrome_trace
 from plait.profiler._schedule import Schedule
 from plait.profiler._summary import Summary
 
@@ -86,6 +88,14 @@ def test_time_in_line_on_a_stream_is_not_counted_as_work():
         "1": 2e-3,
         "2": 3e-3,
     }
+
+
+def test_an_arrow_inside_a_fused_pass_of_several_runs_points_forward():
+    leader = task(0, "leader", [(1, 1, 5), (2, 6, 10)], writes=[1])
+    member = task(1, "member", [(1, 1, 10)], reads=[1], fused_into=0)._replace(runs=())
+    text = "".join(chrome_trace(Schedule([leader, member], [], [], [(MS, 10 * MS)], 0)))
+    arrow = [(e["ph"], e["ts"]) for e in json.loads(text)["traceEvents"] if "id" in e]
+    assert arrow == [("s", 1000), ("f", 3000)]
 
 
 def test_a_real_program_is_summed_by_operator_and_line():

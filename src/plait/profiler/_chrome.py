@@ -84,12 +84,17 @@ def _annotations(schedule: Schedule) -> Iterator[Event]:
 
 
 def _arrows(schedule: Schedule) -> Iterator[Event]:
-    """An arrow binds to the slice that contains its time, so it is put in the slice's middle."""
-    numbers = itertools.count(1)
+    """An arrow binds to the slice that contains its time, so it is put in the slice's middle.
+
+    The tasks of a fused pass share each of its runs, so an arrow between two stays in the first.
+    """
+    numbers, leaders = itertools.count(1), schedule.leaders
     for index, older in enumerate(schedule.predecessors):
         for source, hazard in older.items():
             arrow = {"id": next(numbers), "name": hazard, "cat": "dependency"}
-            yield {"ph": "s", **_position(schedule, schedule.work_spans(source)[-1], 0.5), **arrow}
+            is_one_pass = leaders.get(index) == leaders.get(source, source)
+            origin = schedule.work_spans(source)[0 if is_one_pass else -1]
+            yield {"ph": "s", **_position(schedule, origin, 0.5), **arrow}
             yield {
                 "ph": "f",
                 "bp": "e",
