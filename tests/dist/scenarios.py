@@ -158,9 +158,9 @@ def a_refused_call_keeps_the_ranks_in_step():
 def an_interrupted_call_keeps_the_ranks_in_step():
     x = mine()
     if LAST:
-        with mock.patch("plait._core.push", side_effect=KeyboardInterrupt):
-            with pytest.raises(KeyboardInterrupt):
-                dist.allreduce(x)
+        interrupting = mock.patch("plait._core.push", side_effect=KeyboardInterrupt)
+        with interrupting, pytest.raises(KeyboardInterrupt):
+            dist.allreduce(x)
     else:
         with fails_and_keeps(x, RuntimeError, "KeyboardInterrupt"):
             dist.allreduce(x)

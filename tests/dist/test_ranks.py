@@ -50,7 +50,7 @@ def test_the_example_trains_as_one_process_does(mode):
 def test_queued_collectives_finish_before_mpi_does(ending):
     result = on_two_ranks(f"""
         def is_ending():
-            return dist._world._is_leaving or not threading.main_thread().is_alive()
+            return dist._world._is_leaving or engine._exit._state.has_shut_down
 
         x = nd.ones(2)
         engine.push(lambda _: until(is_ending), writes=[x])
@@ -104,6 +104,10 @@ def test_a_rank_that_never_joins_ends_the_job():
         faulthandler.dump_traceback_later = lambda seconds, **options: timer(0.01, **options)
         if os.environ["PMI_RANK"] == "1":
             time.sleep(1000)
+        # The launcher overlooks a rank that exits before greeting it, which MPI may be slow to do.
+        launcher = int(os.environ["PMI_FD"])
+        os.write(launcher, b"cmd=init pmi_version=1 pmi_subversion=1\\n")
+        os.read(launcher, 1024)
     """)
     assert "_wait_for_all_ranks" in on_two_ranks("", before_import, status=1).stderr
 
