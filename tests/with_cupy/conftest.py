@@ -1,6 +1,7 @@
 """The default context is gpu(1), while CuPy's current device stays 0, so a mix-up shows."""
 
 import ctypes
+import gc
 import os
 
 import pytest
@@ -30,6 +31,7 @@ def room(on_gpu):
 
     def leave(size):
         mx.nd.waitall()
+        gc.collect()  # or an earlier test's garbage could make more room later
         on_gpu.empty_cache()
         free, now = mx.context.gpu_memory_info(1)
         set_capacity(1, ctypes.c_size_t(now - free + size))

@@ -8,7 +8,7 @@ from checks import assert_holds, raises
 from support import DEADLINE, Gate, until
 
 import plait as mx
-from plait import engine, nd
+from plait import _core, engine, nd
 
 pytestmark = pytest.mark.cupy
 
@@ -36,6 +36,7 @@ def test_an_allocation_is_ours_and_empty_cache_gives_it_back(cupy, run, room, on
     on_gpu.empty_cache()
     assert (kept.device.id, in_cupys_pool(cupy)) == (1, before)
     assert free_bytes() <= 32 * MIB
+    assert _core.wait_until_idle(DEADLINE)  # until then the closure's thread has the result too
     del kept
     on_gpu.empty_cache()
     assert free_bytes() >= 62 * MIB
