@@ -149,14 +149,16 @@ STARTS_NO_THREAD_AT_EXIT = (3, 12) <= sys.version_info < (3, 12, 3)
 @pytest.mark.parametrize("made", ["and used", "but unused", "by the closure"])
 def test_closures_and_callbacks_queued_at_exit_can_use_executors(executor, made):
     result = run_script(f"""
-        import concurrent.futures, warnings
+        import concurrent.futures, contextlib, warnings
         warnings.simplefilter("ignore", DeprecationWarning)  # of a fork with threads
         make = lambda: concurrent.futures.{executor}(1)
         pool, variable = make() if {made != "by the closure"} else None, engine.Var()
         if {made == "and used"}:
             pool.submit(int).result()
         def save(*_):
-            return (pool or make()).submit(print, "saved", flush=True).result()
+            # Python's own exit hook races with a process pool that is dropped while it is open.
+            with contextlib.nullcontext(pool) if pool else make() as executor:
+                return executor.submit(print, "saved", flush=True).result()
         engine.push(until_a_thread_waits, writes=[variable])
         engine.push(save, writes=[variable]).add_done_callback(save)
     """)
@@ -179,6 +181,16 @@ def test_executors_stay_open_for_the_tasks_that_callbacks_queue_at_exit():
         queue(0)
     """)
     assert (result.stdout.split(), result.stderr) == (list("01234"), "")
+
+
+def test_a_postponed_exit_hook_that_raises_does_not_stop_the_others():
+    result = run_script("""
+        threading._register_atexit(lambda: 1 / 0)
+        engine._exit.after_shut_down.extend([lambda: print("last"), lambda: print("first")])
+        engine.push(until_a_thread_waits)
+    """)
+    assert result.stdout == "first\nlast\n"
+    assert "ZeroDivisionError" in result.stderr
 
 
 def test_a_long_wait_is_announced():

@@ -11,7 +11,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 from plait import _core
 from plait.engine._failures import format_failure
@@ -97,10 +97,11 @@ def _shut_down() -> None:
         for failure in _core.unraised_failures():
             text = format_failure(failure)
             failure.set_exit_report(text.encode(errors="backslashreplace").decode())
-        while _state.postponed:
-            _state.postponed.pop(0)()
-        while after_shut_down:
-            after_shut_down.pop()()
+        with ExitStack() as hooks:  # each runs, last first, even if another raises
+            for hook in (*after_shut_down, *reversed(_state.postponed)):
+                hooks.callback(hook)
+            after_shut_down.clear()
+            _state.postponed.clear()
 
 
 def _hook_multiprocessing() -> None:
