@@ -11,7 +11,7 @@ import numpy
 import pytest
 from against_numpy import REFUSALS, check
 from checks import DTYPES, raises
-from support import DEADLINE, Gate, in_thread, python_calls_when_warm, until_a_thread_waits
+from support import Gate, python_calls_when_warm
 
 import plait
 from plait import PlaitError, _core, autograd, engine, np
@@ -212,23 +212,6 @@ def test_a_ready_mask_is_ordered_among_queued_work():
         x[mask] = values
         after = x[mask]
     assert (before.tolist(), after.tolist()) == ([0, 0, 0], [2, 2])
-
-
-def index_while_resized(x, key, mask, shape):
-    with Gate(writes=[mask]):
-        result = in_thread(operator.getitem, x, key)
-        until_a_thread_waits()
-        x.resize(shape)
-        _others = [np.zeros((size, 5, 7), "int8") for size in range(50)]  # they take freed memory
-    return result.result(DEADLINE).tolist()
-
-
-def test_an_array_that_is_resized_while_its_mask_is_awaited_is_read_as_it_then_is():
-    mask = np.ones(77, bool)
-    assert index_while_resized(np.ones((77, 3)), mask, mask, (77, 1)) == [[1]] * 77
-    assert index_while_resized(np.ones((77, 3)), (mask, [0]), mask, (77, 1)) == [1] * 77
-    with pytest.raises(IndexError):
-        index_while_resized(np.ones((77, 3)), mask, mask, 3)
 
 
 def test_a_write_by_a_mask_reads_its_own_storage_first():

@@ -135,3 +135,14 @@ def test_the_array_interface_describes_the_memory():
 def test_a_device_that_cannot_be_served_is_a_buffer_error(dl_device):
     with raises(BufferError, "__dlpack__", f"device type {dl_device[0]}"):
         nd.ones(2).__dlpack__(dl_device=dl_device)
+
+
+def test_resize_does_not_free_memory_that_cupy_has_the_address_of(cupy):
+    x = mx.np.ones(4, device=mx.gpu(1))
+    x.resize(6)
+    with cupy.cuda.Device(1):
+        shared = cupy.asarray(x)
+        with raises(ValueError, "resize: another library may be using the array"):
+            x.resize(2)
+        x.shape = 2, 3
+        assert shared.get().tolist() == [1, 1, 1, 1, 0, 0]

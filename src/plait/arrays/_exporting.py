@@ -75,14 +75,16 @@ def _to_numpy(array: Any, dtype: Any = None, copy: bool | None = None) -> HostAr
         raise SharingError(f"an array on {array.context} cannot reach NumPy without a copy")
     if dtype is not None and np.dtype(dtype) != array._dtype:
         raise SharingError(f"{array._dtype} cannot become {np.dtype(dtype)} without a copy")
+    array = _core.alias(array)  # as in `_capsule`
     description = Spec(array.shape, array._strides, array._dtype, array.context, 0)
-    return host_view(description, _wait_for_address(array, readers_too=True), _core.alias(array))
+    return host_view(description, _wait_for_address(array, readers_too=True), array)
 
 
 def _cuda_array_interface(array: _core.Array) -> dict[str, Any]:
     """Describes an array on a real GPU, once all its uses submitted so far have finished."""
     if _dlpack.device_of(array.context)[0] != _dlpack.CUDA:
         raise AttributeError("only an array on a real GPU has __cuda_array_interface__")
+    array = _core.alias(array)  # as in `_capsule`
     address = _wait_for_address(array, readers_too=True)
     return {
         "version": 3,
@@ -120,13 +122,14 @@ def _wait_for_address(array: _core.Array, readers_too: bool) -> int:
 def _capsule(
     array: _core.Array, readers_too: bool, versioned: bool = False, flags: int = 0
 ) -> object:
+    array = _core.alias(array)  # it holds no graph, and no other thread can change its shape
     dtype = array._dtype
     strides = tuple(stride // dtype.itemsize for stride in array._strides)
     element = _dlpack.CODES[dtype.kind], 8 * dtype.itemsize, 1
     device = _dlpack.device_of(array.context)
     address = _wait_for_address(array, readers_too)
     tensor = _dlpack.Tensor(address, array.shape, strides, *element, *device, flags)
-    return _core.make_capsule(tensor, _core.alias(array), versioned)  # the alias holds no graph
+    return _core.make_capsule(tensor, array, versioned)
 
 
 @cache

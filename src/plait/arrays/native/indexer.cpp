@@ -87,6 +87,7 @@ nb::object select(nb::handle self, PyObject* const& key) {
                                          : Items(&key, 1);
   if (!std::ranges::all_of(items, is_basic)) return {};
 
+  const ArraysInUse in_use(*array);  // a slice's bound may have to be waited for
   const Layout& layout = *array->layout;
   const size_t unnamed = layout.shape.size() - count_named_axes(items, layout);
   Dims shape, strides;

@@ -275,10 +275,20 @@ nb::object expose(nb::handle object) {
   return numpy_view(*array->variable, *array->layout, array->offset, /*writable=*/true);
 }
 
-// Pickle makes an object before it reads the contents. Nothing else may be using either array.
+// Gives `one` the elements of `other`, which nothing else refers to. It is for `resize`, for
+// setting `shape`, and for pickle, which makes an object before it reads the contents.
 void exchange(nb::handle one, nb::handle other) {
   if (!Array::from(one) || !Array::from(other)) throw nb::type_error("expected two arrays");
   auto &a = *reinterpret_cast<Array*>(one.ptr()), &b = *reinterpret_cast<Array*>(other.ptr());
+  if (a.uses > 0) {
+    refuse("ArgumentError",
+           "the array's shape cannot be changed while a call is using it, as one on another thread "
+           "may be. Use reshape or np.resize");
+  }
+  // A consumer of `__cuda_array_interface__` keeps only the array itself, not a view.
+  if (a.variable != b.variable && a.variable->is_on_gpu() && is_shared(*a.variable)) {
+    refuse("ArgumentError", "resize: another library may be using the array. Use np.resize");
+  }
   std::swap(a.variable, b.variable);
   std::swap(a.layout, b.layout);
   std::swap(a.offset, b.offset);

@@ -17,7 +17,9 @@ struct Array {
   PyObject* origin;          // its place in the graph, or null
   Array* base;               // the array that a view was ultimately taken from, or else null
   uint32_t recorded_writes;  // a view's origin is stale if this differs from its base's
-  bool is_detached;          // it has no base, but may share its storage with an older array
+  bool is_detached : 1;      // it has no base, but may share its storage with an older array
+
+  uint32_t uses : 31;  // by unfinished calls: see ArraysInUse
 
   static inline PyTypeObject* type = nullptr;
 
@@ -48,6 +50,28 @@ struct Array {
 
   Access access(size_t slot, Mode mode) const {
     return make_access(variable, offset, mode == Mode::create ? kWhole : range(), slot, mode);
+  }
+};
+
+// A call's arrays, which it owns. The call may let go of the GIL, and still rely on their variables
+// and layouts, because `resize` and setting `shape` are refused while an array is listed here.
+class ArraysInUse : public SmallVector<Array*, 8> {
+ public:
+  ArraysInUse() = default;
+  explicit ArraysInUse(const Array& array) { add(array); }
+  ArraysInUse(const ArraysInUse&) = delete;
+  ~ArraysInUse() {
+    for (Array* array : *this) {
+      --array->uses;
+      Py_DECREF(array);
+    }
+  }
+
+  void add(const Array& given) {
+    auto* array = const_cast<Array*>(&given);
+    push_back(array);
+    ++array->uses;
+    Py_INCREF(array);
   }
 };
 

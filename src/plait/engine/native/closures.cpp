@@ -26,6 +26,12 @@ std::span<PyObject* const> items_of(nb::handle tuple) {
 }
 
 void submit_closure(Job job, nb::handle reads, nb::handle writes, int priority, std::string name) {
+  ArraysInUse in_use;
+  for (nb::handle given : {reads, writes}) {
+    for (nb::handle object : items_of(given)) {
+      if (const Array* array = Array::from(object)) in_use.add(*array);
+    }
+  }
   wait_for_room();
   wait_for_memory(0);
 

@@ -21,6 +21,7 @@ bool wait_for(nb::tuple objects, bool readers_too, std::optional<double> timeout
   begin_wait("wait");
   const Clock::time_point deadline = deadline_after(timeout);
 
+  ArraysInUse in_use;
   std::vector<const Variable*> variables;
   std::vector<Range> ranges;
   std::vector<Condition> conditions;
@@ -31,6 +32,7 @@ bool wait_for(nb::tuple objects, bool readers_too, std::optional<double> timeout
     if (!variable->is_on_gpu() && variable->is_free_for(mode)) continue;
     variables.push_back(variable);
     const Array* array = Array::from(object);
+    if (array) in_use.add(*array);
     ranges.push_back(array ? array->range() : kWhole);
     conditions.push_back(scheduler.uses_finished(*variable, ranges.back(), readers_too));
   }

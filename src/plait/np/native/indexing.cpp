@@ -103,7 +103,7 @@ nb::object as_key_array(PyObject* item, nb::handle context, const Modes& modes) 
 
 // For a key of basic parts, arrays of integers, and masks of one axis, which it waits for.
 std::optional<Points> find_points(PyObject* self, Items items, const Modes& modes) {
-  const LayoutRef layout = Array::from(self)->layout;  // the array may get another during a wait
+  const Layout* layout = Array::from(self)->layout;
   const std::optional<size_t> unnamed = count_unnamed_axes(*layout, items);
   if (!unnamed || std::ranges::none_of(items, is_advanced)) return {};
   nb::list parts;
@@ -133,6 +133,7 @@ class Getter final : public Callable {
   nb::object call(const RawCall& raw, const Modes& modes) const override {
     const Array* array = raw.positional == 2 && !raw.keywords ? Array::from(raw.args[0]) : nullptr;
     if (!array) refuse("ArgumentTypeError", "np.index: it takes an array and a key");
+    const ArraysInUse in_use(*array);
     const Layout& layout = *array->layout;
     const Items items = items_of(raw.args[1]);
     if (const char* address = find_element(*array, items, Mode::read, modes)) {
@@ -194,6 +195,7 @@ class Setter final : public Callable {
   nb::object call(const RawCall& raw, const Modes& modes) const override {
     const Array* array = raw.positional == 3 && !raw.keywords ? Array::from(raw.args[0]) : nullptr;
     if (!array) return indexer_body_.call(raw, modes);
+    const ArraysInUse in_use(*array);
     const Layout& layout = *array->layout;
     const Items items = items_of(raw.args[1]);
     PyObject* value = raw.args[2];

@@ -108,23 +108,17 @@ const char* wait_for_mask(const Array& mask, const Modes& modes) {
   return contiguous_data(mask, modes);
 }
 
-// Allocating a result may let other threads run. This tells whether they left a ready input alone:
-// they may have written it, set its shape, or given it another storage by `resize`.
+// Allocating a result may let other threads run. This tells whether they left a ready input alone.
 class Unchanged {
  public:
   explicit Unchanged(const Array& array)
-      : array_(array),
-        layout_(array.layout),
-        data_(ready_data(array)),
-        version_(array.variable->version) {}
+      : array_(array), data_(ready_data(array)), version_(array.variable->version) {}
   explicit operator bool() const {
-    return array_.layout == &*layout_ && ready_data(array_) == data_ &&
-           array_.variable->version == version_;
+    return ready_data(array_) == data_ && array_.variable->version == version_;
   }
 
  private:
   const Array& array_;
-  LayoutRef layout_;
   const char* data_;
   uint64_t version_;
 };
@@ -206,16 +200,18 @@ bool spread_masked(const Array& array, const Array& mask, const Array& value, ch
 }  // namespace
 
 nb::object true_positions(const Array& mask, const Modes& modes) {
+  const ArraysInUse in_use(mask);
   const char* bools = wait_for_mask(mask, modes);
   if (!bools) return {};
   return positions_of(Trues(bools, mask.layout->size), mask.layout->context, Unchanged(mask));
 }
 
 nb::object read_masked(const Array& array, const Array& mask, const Modes& modes) {
-  const char* bools = row_bytes(*array.layout, *mask.layout) ? wait_for_mask(mask, modes) : nullptr;
-  const Layout& layout = *array.layout;  // another thread may have replaced it during the wait
-  const int64_t bytes = bools ? row_bytes(layout, *mask.layout) : 0;
-  const char* source = bytes ? contiguous_data(array, modes) : nullptr;
+  const ArraysInUse in_use(mask);  // the caller has listed `array`
+  const Layout& layout = *array.layout;
+  const int64_t bytes = row_bytes(layout, *mask.layout);
+  const char* bools = bytes ? wait_for_mask(mask, modes) : nullptr;
+  const char* source = bools ? contiguous_data(array, modes) : nullptr;
   if (!source) return {};
 
   const Trues trues(bools, mask.layout->size);

@@ -149,10 +149,6 @@ Arguments::Arguments(const Signature& signature, const RawCall& call, const Mode
   if (has_targets()) add_overlaps();
 }
 
-Arguments::~Arguments() {
-  for (Array* array : arrays) Py_DECREF(array);
-}
-
 inline Role Arguments::role_at(const RawCall& call, size_t position) const {
   if (position < call.positional) {
     return position < signature_.positional ? signature_.parameters[position].role
@@ -167,8 +163,7 @@ inline void Arguments::add(PyObject* value, Role role, int depth) {
   Array* array = Array::from(value);
   if (!array) return add_attribute(value, role, depth);
   if (role == Role::target) targets_.push_back(static_cast<uint32_t>(arrays.size()));
-  arrays.push_back(array);
-  Py_INCREF(value);
+  arrays.add(*array);
   if (sizes_) [[unlikely]] {
     return add_family(*array->layout);
   }

@@ -52,7 +52,6 @@ class Arguments {
   Arguments(const Signature& signature, const RawCall& call, const Modes& modes,
             Sizes* sizes = nullptr);
   Arguments(const Arguments&) = delete;
-  ~Arguments();
 
   // The same call as a rule sees it, with a Spec for each array and a Number for each number.
   // `call` must have come from `freeze`. If a list of `symbols` is given, they replace its Sizes.
@@ -65,7 +64,7 @@ class Arguments {
 
   Key key;
   bool is_cacheable = true;
-  SmallVector<Array*, 8> arrays;      // in the order met, and owned
+  ArraysInUse arrays;                 // in the order met
   SmallVector<PyObject*, 4> numbers;  // likewise, and owned by the caller
 
  private:
