@@ -11,7 +11,7 @@ from support import run_script
 from plait.engine._errors import DeviceError
 from plait.engine._settings import read_settings
 from plait.engine.gpu import libraries
-from plait.ops.backends.gpu import compiling, nvrtc
+from plait.ops.backends.gpu import compiling, disk_cache, nvrtc
 from plait.ops.backends.gpu.commands import CudaKernel
 
 SOURCE = "template <class T> __global__ void scale(T* x) { x[0] = x[1] * x[2] + x[3]; }"
@@ -139,6 +139,18 @@ def test_a_cache_that_cannot_be_written_loses_only_the_caching(cache, configure,
         configure(cache_dir=folder)
         assert compiling.compile_kernel(KERNEL, HOPPER) == good
     assert len(compilations) == 4
+
+
+def test_the_oldest_kernels_beyond_the_limit_are_deleted(tmp_path, monkeypatch):
+    monkeypatch.setattr(disk_cache, "LIMIT_BYTES", 250)
+    entries = [disk_cache.entry_for(tmp_path, str(age)) for age in range(5)]
+    entries[0].parent.mkdir()
+    files = [*entries[1:], entries[0].with_name("notes.txt")]
+    for age, file in enumerate(files):
+        file.write_bytes(bytes(100))
+        os.utime(file, (0, 1000 - age))
+    disk_cache.write(entries[0], b"new")
+    assert set(entries[0].parent.iterdir()) == {*entries[:3], files[-1]}
 
 
 def test_processes_share_the_cache(cache, compilations):
