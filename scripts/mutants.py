@@ -105,6 +105,11 @@ MUTANTS = {
     ),
     "lost-wake-up": only_if("false", "workers.cpp", "wake_worker_.notify_one()"),
     "lost-closure-wake-up": only_if("false", "waiters.cpp", "lane.wake.notify_one()"),
+    "batch-skipped-task": Mutant(
+        "engine/native/workers.cpp",
+        "piece.run(most_threads, faults);",
+        "&piece == pieces + 1 ? void(piece.fault = nullptr) : piece.run(most_threads, faults);",
+    ),
     "fused-live-temporary": Mutant(  # a temporary that a later task reads is not stored
         "engine/native/fusion.cpp",
         "variable.orphaned && variable.last()->task->sequence <= last.sequence",
