@@ -83,6 +83,7 @@ def in_thread(function, *args):
 def python_calls_when_warm(function):
     """The names of the Python functions that run in the second call of `function`."""
     names = []
+    plait._core.forget_plans()  # in a full cache, the first call could evict a plan that it uses
     function()
     sys.setprofile(lambda frame, event, _: event == "call" and names.append(frame.f_code.co_name))
     try:
