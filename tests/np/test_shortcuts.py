@@ -130,6 +130,16 @@ def test_squares_and_powers_of_integers(dtype, rng):
     compare_paths([*itertools.product([operator.pow], values, exponents)])
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_one_element_is_squared_by_multiplying_on_every_path(dtype, rng):
+    host = rng.uniform(1, 2, 300).astype(dtype)
+    x, expected = np.array(host), (host * host).tolist()
+    for mode in contextlib.nullcontext, queued:
+        with mode():
+            assert [(each**2).item() for each in x] == expected
+            assert [(each**2).item() for each in x[:, None]] == expected
+
+
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_functions_of_one_scalar(dtype, rng):
     functions = [operator.neg, operator.pos, operator.invert, abs, numpy.sqrt]

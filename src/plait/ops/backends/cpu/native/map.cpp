@@ -66,7 +66,10 @@ class Map final : public RangeKernel {
       for (size_t i = 0; i < operands_; ++i) along[i] = strides[i][axis];
       axes_.push_back({shape[axis], along});
     }
-    if (axes_.empty()) axes_.push_back({1, itemsizes});
+    if (axes_.empty()) {
+      axes_.push_back({1, itemsizes});
+      if (loop_.for_one_element) loop_.function = loop_.for_one_element;
+    }
 
     is_reordered |= may_reorder && choose_order(itemsizes);
 
