@@ -1,5 +1,6 @@
 """Tools for forcing a schedule, and for running a program in a process of its own."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -49,6 +50,7 @@ class Gate:
 def all_queued(*arrays):
     """No call on these arrays starts before the block ends, and none is then held for fusion."""
     with Gate(writes=[*arrays, unrelated := engine.Var()]):
+        del arrays  # or one that the block drops would still be alive when the gate opens
         yield
         with suppress(TimeoutError):
             engine.wait(unrelated, timeout=0)  # any wait releases held tasks
@@ -85,11 +87,13 @@ def python_calls_when_warm(function):
     names = []
     plait._core.forget_plans()  # in a full cache, the first call could evict a plan that it uses
     function()
+    gc.disable()  # a collection runs other code
     sys.setprofile(lambda frame, event, _: event == "call" and names.append(frame.f_code.co_name))
     try:
         function()
     finally:
         sys.setprofile(None)
+        gc.enable()
     return names
 
 

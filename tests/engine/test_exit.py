@@ -223,6 +223,7 @@ def test_ctrl_c_drops_queued_work_and_says_so(ending, status, has_thread_to_join
             pool = ThreadPoolExecutor()
             pool.submit(int)
         x = nd.ones(2)
+        nd.waitall()
         Gate(writes=[x]).wait_until_entered()
         x += 1
         {ending}
@@ -233,7 +234,7 @@ def test_ctrl_c_drops_queued_work_and_says_so(ending, status, has_thread_to_join
 
 
 def test_ctrl_c_with_nothing_queued_adds_no_message():
-    result = run_script("nd.ones(2).asnumpy(); raise KeyboardInterrupt", status=-signal.SIGINT)
+    result = run_script("nd.ones(2); nd.waitall(); raise KeyboardInterrupt", status=-signal.SIGINT)
     assert "plait:" not in result.stderr
 
 
