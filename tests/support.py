@@ -97,6 +97,11 @@ def python_calls_when_warm(function):
     return names
 
 
+def peak_memory():
+    """The process's largest resident size, in bytes. `ru_maxrss` would start at its parent's."""
+    return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+
+
 def failing(index=9):
     """An array of shape (1,) that fails late, with an IndexError that names `index`."""
     return nd.gather_nd(nd.arange(3), nd.array([[index]]))

@@ -121,8 +121,7 @@ def test_callbacks_and_finalisers_are_never_slowed(trigger):
 def test_peak_memory_of_a_loop_that_never_waits():
     run_script(
         f"""
-        import resource
-        peak = lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+        from support import peak_memory as peak
         before, total = peak(), nd.zeros(1)
         for i in range(400):  # gigabytes in all, of ever different sizes
             total += nd.exp(nd.array(np.zeros({MB} + 3001 * i, "float32")))[:5].sum()

@@ -304,14 +304,14 @@ def test_a_failed_allocation_in_an_operator_written_in_python():
 def test_a_loop_that_keeps_failing_stays_bounded():
     run_script(
         """
-        import resource
+        from support import peak_memory
         def peak_after(count):
             for _ in range(count):
                 weights.__iadd__(nd.gather_nd(data, index))
-            return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+            return peak_memory()
         weights, data, index = nd.ones(1), nd.ones(3), nd.array([[9]])
         early = peak_after(20_000)
-        assert peak_after(150_000) - early < 10_000, "kilobytes"
+        assert peak_after(150_000) - early < 10_000 * 1024
         try:
             nd.waitall()
         except IndexError as error:
