@@ -14,7 +14,7 @@ export PYTHONDONTWRITEBYTECODE :=
 
 .PHONY: stress quick test test-cupy stand-in test-torch test-versions package-check
 .PHONY: mutants sanitize generate lint format bench gpu-check gpu-wheels build clean
-.PHONY: test-operator record-mxnet record-pytorch
+.PHONY: test-lag test-operator record-mxnet record-pytorch
 
 stress: build
 	$(BIN)/plait stress
@@ -29,6 +29,15 @@ QUICK := $(addprefix tests/, arrays autograd ndarray ops/test_conformance.py ser
            engine/test_closures.py engine/test_order.py engine/test_ranges.py)
 quick: build $(VENV)/.group-test
 	$(PYTEST) -q $(QUICK)
+
+# The tests on a machine that seems busy, to find those that assume which thread is quicker.
+LAGGING ?= both
+TESTS ?= tests/engine
+test-lag: build $(VENV)/.group-test build/lag.so
+	LAGGING=$(LAGGING) LD_PRELOAD=$(abspath build/lag.so) $(PYTEST) -q $(TESTS)
+
+build/lag.so: tests/lag/lag.cpp
+	$(CXX) -std=c++20 -O2 -shared -fPIC -ftls-model=initial-exec $< -o $@
 
 # One operator's generated tests, its CUDA kernels, and the lists that must include it.
 LISTS := tests/interface/test_interface.py tests/declared/test_coverage.py \
