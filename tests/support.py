@@ -10,6 +10,7 @@ import time
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from queue import SimpleQueue
 
 import plait
 from plait import engine, nd
@@ -25,19 +26,20 @@ class Gate:
     """A closure that holds its variables, and a thread, until it is opened."""
 
     def __init__(self, reads=(), writes=(), **options):
-        self._entered, self._open = threading.Event(), threading.Event()
+        self._entered = threading.Event()
+        self._opened = SimpleQueue()  # an Event has a lock, which a fork can leave held
         self.future = engine.push(self._hold, reads, writes, **options)
 
     def _hold(self, *views):
         self._entered.set()
-        assert self._open.wait(2 * DEADLINE), "the gate was never opened"
+        self._opened.get(timeout=2 * DEADLINE)
 
     def wait_until_entered(self):
         assert self._entered.wait(DEADLINE), f"the gate never started: {engine.stats()}"
         return self
 
     def open(self):
-        self._open.set()
+        self._opened.put(None)
 
     def __enter__(self):
         return self
