@@ -7,6 +7,7 @@ import numbers
 from collections.abc import Callable
 
 from plait import _core
+from plait.autograd._graph import base_of, is_tracked
 from plait.dist import _launch
 from plait.dist._collectives import REDUCTIONS, Allreduce, Broadcast, Collective
 from plait.engine._errors import (
@@ -16,7 +17,6 @@ from plait.engine._errors import (
     PlaitError,
     named,
 )
-from plait.autograd._graph import base_of, is_tracked
 
 __all__ = ["allreduce", "broadcast", "rank", "size"]
 

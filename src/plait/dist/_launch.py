@@ -2,16 +2,14 @@
 
 import faulthandler
 import os
-import re
 import sys
 from functools import partial
 from typing import Any
 
-from plait import _core
 from plait.dist._world import World
-from plait.engine._failures import summarize
 from plait.engine._errors import RankError
 from plait.engine._exit import after_shut_down
+from plait.engine._failures import summarize
 
 SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
 OTHER_VARIABLES = ("PMI_RANK", "PMI_PORT", "PMIX_RANK", "PALS_RANKID")

@@ -19,8 +19,6 @@ from functools import partial
 from queue import SimpleQueue
 from typing import Any
 
-import numpy as np
-
 from plait import _core
 from plait.dist._agreement import Disagreement, Intent, Kind, agree
 from plait.dist._collectives import Collective
