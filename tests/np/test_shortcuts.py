@@ -131,13 +131,14 @@ def test_squares_and_powers_of_integers(dtype, rng):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_one_element_is_squared_by_multiplying_on_every_path(dtype, rng):
-    host = rng.uniform(1, 2, 300).astype(dtype)
-    x, expected = np.array(host), (host * host).tolist()
+@pytest.mark.parametrize("exponent", [2, 0.5, -1])
+def test_a_power_of_one_element_has_the_bits_that_it_has_among_many(dtype, exponent, rng):
+    x = np.array(rng.uniform(1, 2, 300), dtype)
+    expected = (x**exponent).tolist()
     for mode in contextlib.nullcontext, queued:
         with mode():
-            assert [(each**2).item() for each in x] == expected
-            assert [(each**2).item() for each in x[:, None]] == expected
+            assert [(each**exponent).item() for each in x] == expected
+            assert [(each**exponent).item() for each in x[:, None]] == expected
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

@@ -321,10 +321,10 @@ struct PowerLoops {
 };
 
 // Whether an exponent is 2 is known only at run time. NumPy's loop is not vectorised for it.
-template <class T, bool kIsOneElement = false>
+template <class T>
 void square_or_raise(char** data, const npy_intp* count, const npy_intp* strides, void* extra) {
   const auto& [general, multiply] = *static_cast<const PowerLoops*>(extra);
-  if ((kIsOneElement || strides[1] == 0) && element_at<T>(data[1], 0, 0) == 2) {
+  if (strides[1] == 0 && element_at<T>(data[1], 0, 0) == 2) {
     char* operands[] = {data[0], data[0], data[2]};
     const npy_intp steps[] = {strides[0], strides[0], strides[2]};
     multiply.function(operands, count, steps, multiply.extra.get());
@@ -336,10 +336,9 @@ void square_or_raise(char** data, const npy_intp* count, const npy_intp* strides
 // For float32 and float64.
 Loop power_loop(const Loop& general, const Loop& multiply, nb::handle dtype) {
   const bool is_single = dtype_from(dtype) == DType::float32;
-  Loop loop{is_single ? square_or_raise<float> : square_or_raise<double>, general.cost,
-            std::make_shared<PowerLoops>(PowerLoops{general, multiply})};
-  loop.for_one_element = is_single ? square_or_raise<float, true> : square_or_raise<double, true>;
-  return std::move(loop).fusible();
+  return Loop{is_single ? square_or_raise<float> : square_or_raise<double>, general.cost,
+              std::make_shared<PowerLoops>(PowerLoops{general, multiply})}
+      .fusible();
 }
 
 // Compares integers with one whole number, which is a float since it may be outside their range.

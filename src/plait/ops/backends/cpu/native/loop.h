@@ -23,8 +23,6 @@ struct Loop {
   Order order = Order::any;
   // It writes only its last operand, cannot fail, and gives the same bits at any position in a row.
   bool may_fuse = false;
-  // If set, it serves a map of one element, whose strides do not show which operands are numbers.
-  Function for_one_element = nullptr;
 
   Loop fusible() && {
     may_fuse = true;

@@ -67,8 +67,12 @@ class Map final : public RangeKernel {
       axes_.push_back({shape[axis], along});
     }
     if (axes_.empty()) {
-      axes_.push_back({1, itemsizes});
-      if (loop_.for_one_element) loop_.function = loop_.for_one_element;
+      // A number keeps its stride of 0, by which a loop may choose its method, as `power` does.
+      Strides along{};
+      for (size_t i = 0; i < operands_; ++i) {
+        along[i] = places_[i].slot == kScalarSlot ? 0 : itemsizes[i];
+      }
+      axes_.push_back({1, along});
     }
 
     is_reordered |= may_reorder && choose_order(itemsizes);
