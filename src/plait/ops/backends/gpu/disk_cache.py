@@ -40,7 +40,7 @@ def write(entry: Path, content: bytes) -> None:
 @cache
 def _trim(folder: Path) -> None:
     """Deletes the oldest entries beyond the limit, once in each process that adds any."""
-    with suppress(FileNotFoundError):  # another process is at work in it, and the next will trim
+    with suppress(OSError):  # as when another process is trimming too
         found = [(entry.stat(), entry) for entry in folder.glob("[0-9a-f]" * 2 * CHECKSUM_BYTES)]
         total = 0
         for status, entry in sorted(found, key=lambda pair: -pair[0].st_mtime):
