@@ -1,12 +1,16 @@
 """`x.resize` and `x.shape = ...` never change an array under a call that is using it."""
 
+import gc
 import operator
 
 import numpy
 import pytest
+from gpus import simulated_gpus
 from support import DEADLINE, Gate, in_thread, until_a_thread_waits
 
+import plait
 from plait import engine, np
+from plait.engine import _closures
 
 CHANGES = [lambda x: x.resize(3), lambda x: setattr(x, "shape", (2, 3))]
 IN_USE = "while a call is using it"
@@ -81,3 +85,55 @@ def test_queued_work_is_no_obstacle():
         doubled = x * 2
         x.shape = 2, 3
     assert (doubled.tolist(), x.shape) == ([0, 2, 4, 6, 8, 10], (2, 3))
+
+
+@pytest.mark.parametrize("use", [lambda x: x.__iadd__(1), lambda x: x[:2], np.ndarray.attach_grad])
+def test_resize_is_refused_if_the_array_is_used_while_it_waits(use):
+    x = np.ones(4)
+    with Gate(writes=[x]):
+        resizing = in_thread(x.resize, 6)
+        until_a_thread_waits()
+        _kept = use(x)
+    with pytest.raises(ValueError, match="another thread used the array"):
+        resizing.result(DEADLINE)
+    assert x.shape == (4,)
+
+
+def test_a_gpu_closure_gets_the_storage_whose_layout_it_read(monkeypatch):
+    def place_and_resize(*arguments, place=_closures.choose_placement):
+        placement = place(*arguments)
+        with pytest.raises(ValueError, match="shares its memory"):
+            x.resize(2)
+        return placement
+
+    with simulated_gpus():
+        x = np.ones(1000, device=plait.gpu())
+        monkeypatch.setattr(_closures, "choose_placement", place_and_resize)
+        engine.push(lambda view: view.fill(7), writes=[x])
+        x.view("int64").tolist()
+        x.resize(2)
+        assert x.tolist() == [7, 7]
+
+
+def test_a_view_keeps_its_layout_if_a_collection_changes_its_source():
+    """Before Python 3.12, allocating the view can start a collection."""
+
+    def change(*_):
+        if x.shape[0] != 2:
+            x.shape = 2, rows
+            others.extend(np.array(numpy.ones((rows, 7 + i), "int8")) for i in range(4))
+
+    thresholds, others = gc.get_threshold(), []
+    for rows in range(100, 160):  # a template makes the later plans, which no cache keeps
+        x = np.array(numpy.ones((rows, 2)))
+        detach = x.detach
+        gc.collect(0)
+        others.extend([] for _ in range(200))  # so that the next allocation passes the threshold
+        gc.callbacks.append(change)
+        try:
+            gc.set_threshold(1)
+            view = detach()
+        finally:
+            gc.set_threshold(*thresholds)
+            gc.callbacks.remove(change)
+        assert view.shape in [(rows, 2), (2, rows)]

@@ -2,6 +2,7 @@
 
 from functools import cache
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -16,6 +17,9 @@ from plait.ops.dispatch.binding import bind
 from plait.ops.library.shape import copies
 
 HostArray = np.ndarray[Any, Any]
+
+lent_by_address = WeakValueDictionary[int, _core.Array]()
+"""By their ids, the arrays whose memory another library may use while it keeps no view of them."""
 
 
 def to_dlpack_for_read(data: _core.Array) -> object:
@@ -84,6 +88,7 @@ def _cuda_array_interface(array: _core.Array) -> dict[str, Any]:
     """Describes an array on a real GPU, once all its uses submitted so far have finished."""
     if _dlpack.device_of(array.context)[0] != _dlpack.CUDA:
         raise AttributeError("only an array on a real GPU has __cuda_array_interface__")
+    lent_by_address[id(array)] = array
     array = _core.alias(array)  # as in `_capsule`
     address = _wait_for_address(array, readers_too=True)
     return {

@@ -67,7 +67,8 @@ def push(
     try:
         if ctx is None and _core.push_plain(fn, future, reads, writes, priority, label):
             return future
-        reads, writes = as_variables(reads, "push: reads"), as_variables(writes, "push: writes")
+        reads = _with_fixed_shapes(as_variables(reads, "push: reads"))
+        writes = _with_fixed_shapes(as_variables(writes, "push: writes"))
         kind = Closure if _core.checks() == _core.Checks.none else DebugClosure
         closure = kind(fn, choose_placement(reads + writes, ctx))
         _core.push(closure, reads, writes, priority, label, future)
@@ -90,6 +91,11 @@ def _check_runs_when_called(fn: Callable[..., Any]) -> None:
             raise ArgumentTypeError(
                 "push: fn cannot be a generator function, since a call does not run its body"
             )
+
+
+def _with_fixed_shapes(variables: tuple[ArrayOrVar, ...]) -> tuple[ArrayOrVar, ...]:
+    """A placement reads the layouts before the task is queued. No thread can change an alias's."""
+    return tuple([_core.alias(v) if isinstance(v, _core.Array) else v for v in variables])
 
 
 def as_variables(given: Iterable[ArrayOrVar], what: str) -> tuple[ArrayOrVar, ...]:

@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy
 
 from plait import _core
+from plait.arrays._exporting import lent_by_address
 from plait.autograd._graph import is_tracked
 from plait.engine._errors import ArgumentError, BoundsError, UnsupportedError
 from plait.np._array import Array, ndarray
@@ -125,9 +126,16 @@ def _resize(self: ndarray, *shape: Any, refcheck: bool = True) -> None:
         raise ArgumentError("resize: the array shares its memory with another. Use np.resize")
     if is_tracked(self):
         raise ArgumentError("resize: the array has a gradient. Use reshape")
+    version, origin = self._version, self._origin
     values = self.asnumpy().copy()
     values.resize(*shape, refcheck=False)
-    _core.exchange(self, asarray(values, device=self.context))
+    resized = asarray(values, device=self.context)
+    if id(self) in lent_by_address:
+        raise ArgumentError("resize: another library may be using the array. Use np.resize")
+    # No call comes between this test and the exchange, so no other thread can.
+    if self._array_count > 1 or self._version != version or self._origin is not origin:
+        raise ArgumentError("resize: another thread used the array meanwhile. Use np.resize")
+    _core.exchange(self, resized)
 
 
 def _set_shape(self: ndarray, shape: Any) -> None:

@@ -16,13 +16,14 @@ const Layout& layout_of(PyObject* self) { return *array_of(self).layout; }
 nb::object make_array(nb::handle array_class, Variable& variable, const Layout& layout,
                       int64_t offset) {
   auto* type = reinterpret_cast<PyTypeObject*>(array_class.ptr());
+  layout.inc_ref();  // first, since a collection may let another thread set the source's shape
   auto* array = reinterpret_cast<Array*>(type->tp_alloc(type, 0));
   if (!array) {
+    layout.dec_ref();
     --variable.handles;
     scheduler.release(variable);
     throw nb::python_error();
   }
-  layout.inc_ref();
   array->variable = &variable;
   array->layout = &layout;
   array->offset = offset;
@@ -119,7 +120,9 @@ PyGetSetDef properties[] = {
     {"context", [](PyObject* self, void*) { return Py_NewRef(layout_of(self).context.ptr()); },
      nullptr, "The device that holds the array.", nullptr},
     {"_strides",
-     [](PyObject* self, void*) { return tuple_from(layout_of(self).strides).release().ptr(); },
+     [](PyObject* self, void*) {
+       return tuple_from(LayoutRef(&layout_of(self))->strides).release().ptr();
+     },
      nullptr, nullptr, nullptr},
     {"_dtype", [](PyObject* self, void*) { return Py_NewRef(layout_of(self).dtype.ptr()); },
      nullptr, nullptr, nullptr},
@@ -284,10 +287,6 @@ void exchange(nb::handle one, nb::handle other) {
     refuse("ArgumentError",
            "the array's shape cannot be changed while a call is using it, as one on another thread "
            "may be. Use reshape or np.resize");
-  }
-  // A consumer of `__cuda_array_interface__` keeps only the array itself, not a view.
-  if (a.variable != b.variable && a.variable->is_on_gpu() && is_shared(*a.variable)) {
-    refuse("ArgumentError", "resize: another library may be using the array. Use np.resize");
   }
   std::swap(a.variable, b.variable);
   std::swap(a.layout, b.layout);

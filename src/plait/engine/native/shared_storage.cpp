@@ -46,11 +46,6 @@ std::vector<SharedStorage> find_shared(uintptr_t start, uintptr_t end) {
   return found;
 }
 
-bool is_shared(const Variable& variable) {
-  const std::lock_guard held(listing.mutex);
-  return listing.ends.contains(&variable);
-}
-
 void forget_shared(Variable& variable) {
   const std::lock_guard held(listing.mutex);
   if (const auto entry = listing.ends.extract(&variable)) listing.by_end.erase(entry.mapped());

@@ -14,9 +14,8 @@ struct SharedStorage {
   uintptr_t start;
 };
 
-// These are for the GIL's holder, who gets a handle to each storage that meets the addresses.
+// These two are for the GIL's holder, who gets a handle to each storage that meets the addresses.
 void add_shared(const SharedStorage& storage);
-bool is_shared(const Variable& variable);
 std::vector<SharedStorage> find_shared(uintptr_t start, uintptr_t end);
 
 // For a variable with an owner, as it is destroyed.
