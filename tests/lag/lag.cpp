@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <cmath>
 #include <cstdlib>
@@ -42,17 +43,17 @@ bool this_thread_lags() {
   return lags;
 }
 
-// Sleeps for 0.1 to 20 ms, one time in `rarity`. Beyond a first 100 ms, a thread sleeps for at most
-// half of its life, so that no deadline is missed.
+// Sleeps for 0.1 to 20 ms, one time in `rarity`. Beyond a first 200 ms, a process's sleeps add up
+// to at most two thirds of its life, so that threads which wait for each other still make progress.
 void pause_sometimes(unsigned rarity) {
   thread_local std::minstd_rand random(Clock::now().time_since_epoch().count());
-  thread_local Clock::time_point paid_until;
+  static constinit std::atomic<Clock::time_point> paid_until;
   if (random() % rarity) return;
   const auto now = Clock::now();
-  if (paid_until > now) return;
+  if (paid_until.load() > now) return;
   const auto length = std::chrono::duration_cast<Clock::duration>(
       100us * std::pow(200, std::uniform_real_distribution()(random)));
-  paid_until = std::max(paid_until, now - 200ms) + 2 * length;
+  paid_until = std::max(paid_until.load(), now - 300ms) + 3 * length / 2;
   std::this_thread::sleep_for(length);
 }
 
