@@ -22,6 +22,9 @@ from plait.ops.dispatch.binding import bind
 STEP = 1e-6
 LARGEST = 2000
 
+# A quotient by a smaller value could jump on both sides within a step.
+SMALLEST = 0.01
+
 # A sample is tried in each range on which its results are finite.
 RANGES = ((-2, 2), (0.1, 0.9), (1.1, 3))
 
@@ -55,6 +58,7 @@ def as_function(operator, sample, bounds, rng):
             values = index_values(item, rng)
         else:
             values = rng.uniform(*(bounds if item.dtype.kind == "f" else (0, 4)), item.shape)
+            values = values + np.copysign(SMALLEST, values) * (abs(values) < SMALLEST)
             values = item.prepare(np.asarray(values)) if item.prepare else values
         hosts.append(np.asarray(values).astype(item.dtype))
         is_free.append(isinstance(item, Data) and item.dtype.kind == "f")
