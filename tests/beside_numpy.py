@@ -20,7 +20,10 @@ def random_array(rng, shape, dtype="float64"):
 
 def evaluate(expression, module, values):
     arrays = {name: module.array(value) for name, value in values.items()}
-    return eval(expression, {**vars(module.linalg), "np": module, "inf": numpy.inf, **arrays})
+    names = {**vars(module.linalg), "np": module, "inf": numpy.inf, **arrays}
+    if module is numpy:  # older versions give a complex matrix a complex condition number
+        names["cond"] = lambda *args: numpy.linalg.cond(*args).real
+    return eval(expression, names)
 
 
 def assert_same(found, expected, where, epsilons=200):

@@ -176,7 +176,7 @@ def test_writes_convert_dtypes():
         lambda y: y.detach()[0],
         lambda y: y[0].detach(),
         nd.from_dlpack,
-        lambda y: nd.from_dlpack(numpy.from_dlpack(y), copy=False),
+        lambda y: nd.from_dlpack(numpy.asarray(y, copy=False), copy=False),
     ],
 )
 def test_a_write_that_another_array_would_miss_is_refused(alias):

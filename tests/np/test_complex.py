@@ -10,7 +10,7 @@ from checks import raises
 from engine.test_fusion import assert_same_bits_as_sync_mode
 from ops.test_gradients import check_gradients, gradient_of
 
-from plait import _core, autograd, engine, nd, np
+from plait import _core, autograd, cpu, engine, nd, np
 
 EXPRESSIONS = """
 x + 1j * y, 1j * i, h * 1j, f + 2j, f * np.complex128(1j), f * np.complex64(1j), w * 2.5, w * x
@@ -144,7 +144,7 @@ def test_pickles_and_dlpack(dtype):
     for each in z, z[0, 0], z.as_nd_ndarray():
         restored = pickle.loads(pickle.dumps(each))
         assert (type(restored), restored.tolist()) == (type(each), each.tolist())
-    assert_same(np.array(numpy.from_dlpack(z.T, device="cpu")), host.T)
+    assert_same(np.array(numpy.from_dlpack(z.T.to_device(cpu()))), host.T)
     shared = np.from_dlpack(host[:, ::-1])
     shared.imag[0] = 5
     shared.wait_to_read()

@@ -149,7 +149,8 @@ def test_what_plait_cannot_hold_stays_numpys(program):
 def test_nearly_all_of_numpy_resolves():
     attributes = [name for name in dir(numpy.ndarray) if not name.startswith("_")]
     attributes = [n for n in attributes if hasattr(numpy.ones((1, 1)), n)]  # some only refuse
-    assert [name for name in numpy.__all__ if not hasattr(np, name)] == []
+    names = [name for name in numpy.__all__ if name[0] != "_" or name.endswith("__")]
+    assert [name for name in names if not hasattr(np, name)] == []
     assert {n for n in attributes if not hasattr(np.ones((1, 1)), n)} <= {"tostring"}
     assert "polyfit" in dir(np)
     with pytest.raises(AttributeError, match=r"'plait.np' has no attribute 'polyfitt'$"):

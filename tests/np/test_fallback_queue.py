@@ -15,15 +15,17 @@ QUEUED = """
     np.fmax(f, 0.5); np.fmax(f, numpy.float64(0.5)); np.fmax(f, s); np.heaviside(a, h)
     np.gcd(i8, 4); np.gcd(i8, numpy.int64(4)); np.fmin(v, [1, 2.5, 3]); np.ldexp(a, i)
     np.float_power(v, 2, dtype=complex); np.fmax(v[:0], 1); np.fmax(a[:1], v[:, None, None])
-    np.matvec(a, v); np.vecmat(v, a[None]); np.matvec(a, v, out=v); np.fix(a)
     np.fmax(a, 2, out=a); np.fmax(v, 0, v); np.fmax(v, 9, out=(a,), where=a > 4); np.i0(v)
-    np.fmax(v[1:], 0, out=v[:-1]); numpy.fmax(v, 2, out=f)
+    np.fmax(v[1:], 0, out=v[:-1]); numpy.fmax(v, 2, out=f); np.fix(a)
     np.fmax.reduce(a, 1); np.fmax.reduce(v); np.gcd.accumulate(i); np.gcd.outer(i, i)
     np.fmax.at(v, i, 5.0); np.put(a, i, v); np.put(v, [0, 2], [7, 8]); a.put(1, s)
     np.putmask(a, a > 4, 0); np.put_along_axis(a, i[:, None], -1, 1); v.partition(1)
     np.choose(i, a, out=v); np.partition(a, 1); v.argpartition(1); np.sinc(s); np.unwrap(a * 9)
     np.vander(v, 4); np.isposinf(v); np.packbits(a > 4); np.ediff1d(a); np.diagflat(v, 1)
 """
+HAS_MATVEC = hasattr(numpy, "matvec")  # from NumPy 2.2
+if HAS_MATVEC:
+    QUEUED += "np.matvec(a, v); np.vecmat(v, a[None]); np.matvec(a, v, out=v)"
 WAITING = """
     np.fmax(a.T, 0); np.fmax(v, 0, out=a[:, 0]); np.fmax(v, 0, out=h); np.fmax(a, 0, order="F")
     np.vander(v, i[0]); np.put(v, i, v[::-1]); np.trim_zeros(v); numpy.gcd(i, 4)
@@ -106,7 +108,7 @@ def test_a_large_input_is_queued_but_a_large_target_is_not_copied():
         ("np.fmax(a, v[:2])", ValueError),
         ("np.fmax(a, v, out=v)", ValueError),
         ("np.fmax(a[:1], v, out=v)", ValueError),
-        ("np.matvec(v, v)", ValueError),
+        *[("np.matvec(v, v)", ValueError)] * HAS_MATVEC,
         ("np.gcd(v, v)", TypeError),
         ("np.fmax(v, v, out=i)", TypeError),
         ("np.gcd(i8, 300)", OverflowError),

@@ -67,7 +67,8 @@ def assert_same(found, wanted, where):
             assert_same(*pair, where)
         return
     assert isinstance(found, np.ndarray) or np.isscalar(found), where
-    found, wanted = numpy.asarray(found), numpy.from_dlpack(wanted)
+    # NumPy 2.0 cannot export a read-only view.
+    found, wanted = numpy.asarray(found), numpy.from_dlpack(strict.asarray(wanted, copy=True))
     assert (found.shape, found.dtype) == (wanted.shape, wanted.dtype), where
     if wanted.dtype.kind not in "fc":
         numpy.testing.assert_array_equal(found, wanted, where)
@@ -91,6 +92,8 @@ def test_special_cases_and_promotion_of_elementwise_functions(name):
         values = numpy.meshgrid(*map(special_values, dtypes))
         if name == "sign" and values[0].dtype.kind == "c":  # NumPy departs for infinite parts
             values = [each[~numpy.isinf(each)] for each in values]
+        if name in ("ceil", "floor", "trunc") and numpy.ceil(values[0].real).dtype != dtypes[0]:
+            continue  # NumPy 2.0 turns integers into floats, and so then does Plait
         try:
             with warnings.catch_warnings(action="ignore"):
                 wanted = getattr(strict, name)(*map(strict.asarray, values))
