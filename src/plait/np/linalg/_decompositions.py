@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+import numpy
+
 from plait import _core
 from plait.autograd._graph import is_tracked
 from plait.engine._context import cpu
@@ -12,6 +14,9 @@ from plait.np.linalg._calling import as_inexact, call_and_wait, check, operators
 from plait.np.rules.linalg import square_side
 from plait.np.rules.linalg_gradients import adjoint
 from plait.ops.core import attributes
+
+# From NumPy 2.5, `eig` gives complex results even if every eigenvalue is real.
+_MAY_BE_REAL = numpy.lib.NumpyVersion(numpy.__version__) < "2.5.0"
 
 
 class EigResult(NamedTuple):
@@ -82,7 +87,7 @@ def eigvalsh(a: ArrayLike, UPLO: str = "L") -> Array:
 def eig(a: ArrayLike) -> EigResult:
     """The eigenvalues of each square matrix, and its eigenvectors as columns.
 
-    The values decide whether the results are complex, so it waits, and computes on the host.
+    Before NumPy 2.5 the values decide if the results are complex. It waits, and runs on the host.
     """
     return EigResult(*_eigen("eig", a, has_vectors=True))
 
@@ -105,7 +110,7 @@ def _eigen(name: str, a: ArrayLike, has_vectors: bool) -> list[Array]:
             a.to_device(cpu()) if a.device.device_type == "gpu" else a, has_vectors
         )
         results = found if has_vectors else [found]
-        is_real = not results[0].asnumpy().imag.any() and a.dtype.kind == "f"
+        is_real = not results[0].asnumpy().imag.any() and a.dtype.kind == "f" and _MAY_BE_REAL
     except LinAlgError as error:  # one operator serves both functions
         raise LinAlgError(str(error).replace("linalg.eig:", f"linalg.{name}:")) from None
     return [(op.copy(each.real) if is_real else each).to_device(a.device) for each in results]
