@@ -1,8 +1,6 @@
 """Plait's errors. Each is a `PlaitError`, and also the built-in error that fits."""
 
 import operator
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import SupportsIndex
 
 import numpy.linalg
@@ -94,13 +92,21 @@ class FolderError(FileError, IsADirectoryError):
     """A folder is where a file should be."""
 
 
-@contextmanager
-def named(function: str) -> Iterator[None]:
-    """Prefixes the message of any PlaitError from the block with the function's name."""
-    try:
-        yield
-    except PlaitError as error:
-        raise type(error)(f"{function}: {error}") from None
+class named:
+    """Prefixes the message of any PlaitError from the block with the function's name.
+
+    A generator would put the error in a cycle, and so keep the caller's arrays, in Python 3.13.
+    """
+
+    def __init__(self, function: str) -> None:
+        self._function = function
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, PlaitError):
+            raise type(error)(f"{self._function}: {error}") from None
 
 
 def as_integer(value: SupportsIndex, what: str) -> int:
