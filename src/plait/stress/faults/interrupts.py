@@ -90,11 +90,14 @@ def _repeat_until_interrupted(call: Callable[[], object], seconds: float) -> Non
         was_raised = True
         raise KeyboardInterrupt
 
-    signal.signal(signal.SIGALRM, interrupt)
-    with suppress(KeyboardInterrupt):
+    def repeat() -> None:
         signal.setitimer(signal.ITIMER_REAL, seconds + 1e-6)  # 0 would stop the timer
         while not was_raised:  # Python discards an exception that is raised in a finaliser
             call()
+
+    signal.signal(signal.SIGALRM, interrupt)
+    with suppress(KeyboardInterrupt):
+        repeat()  # in Python 3.13, a loop's jump back can be outside the block that has the loop
 
 
 def _interrupt_when_blocked(action: Callable[[], object]) -> None:
