@@ -60,6 +60,7 @@ class Interrupt:
     def _trace(self, frame, event, argument):
         if "repr_running" in frame.f_code.co_freevars:
             return None  # if NumPy's guard is interrupted, any array at that address prints as ...
+        frame.f_trace = self._trace  # Python 3.13 needs this before the next line
         frame.f_trace_opcodes, frame.f_trace_lines = True, False
         is_point = event == "call" or (
             event == "opcode" and frame.f_code.co_code[frame.f_lasti] in CHECKING_OPCODES

@@ -1,5 +1,6 @@
 """P8: fork is safe at any moment."""
 
+import sys
 import textwrap
 
 import pytest
@@ -232,8 +233,8 @@ def test_a_full_inherited_backlog_does_not_hold_up_the_child():
     )
 
 
-def test_a_multiprocessing_child_leaves_inherited_work_alone_and_stops_at_ctrl_c():
-    result = run_forking("""
+def run_in_multiprocessing_child(target, status):
+    return run_forking(f"""
         import multiprocessing
         x = nd.zeros(2)
         def idle():
@@ -244,13 +245,20 @@ def test_a_multiprocessing_child_leaves_inherited_work_alone_and_stops_at_ctrl_c
             raise KeyboardInterrupt
         with Gate(reads=[x]):
             x += 1
-            for target, status in [(idle, 0), (interrupted, 1)]:
-                process = multiprocessing.get_context("fork").Process(target=target)
-                process.start()
-                process.join(DEADLINE)
-                assert process.exitcode == status
+            process = multiprocessing.get_context("fork").Process(target={target})
+            process.start()
+            process.join(DEADLINE)
+            assert process.exitcode == {status}
     """)
-    assert result.stdout == "0\n"
+
+
+def test_a_multiprocessing_child_leaves_inherited_work_alone():
+    assert run_in_multiprocessing_child("idle", 0).stdout == "0\n"
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 13), reason="a limit: Python has forgotten it by then")
+def test_a_multiprocessing_child_stops_at_ctrl_c():
+    result = run_in_multiprocessing_child("interrupted", 1)
     assert "interrupted, so 1 queued task was dropped" in result.stderr
 
 

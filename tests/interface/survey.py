@@ -24,6 +24,7 @@ MODULES = """
     plait.visualization
 """.split()  # noqa: SIM905
 COMMANDS = ["", "doctor", "run", "stress"]
+PYTHONS_OWN = {*vars(object), "__replace__"}  # Python 3.13 gives that to named tuples
 
 
 class Unlisted:
@@ -40,6 +41,8 @@ def is_literal(value):
 
 
 def parameters(function):
+    if inspect.isclass(function) and function.__module__ == "plait._core":
+        return ""  # from Python 3.13 it would seem to take anything
     try:
         signature = inspect.signature(function)
     except (TypeError, ValueError):  # not callable, or native
@@ -67,7 +70,7 @@ def members(cls):
         member = inspect.getattr_static(cls, name)
         if not name.startswith("_"):
             yield name + parameters(getattr(cls, name, None))
-        elif name.endswith("__") and callable(member) and name not in vars(object):
+        elif name.endswith("__") and callable(member) and name not in PYTHONS_OWN:
             yield name
 
 

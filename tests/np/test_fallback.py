@@ -115,6 +115,7 @@ def run(program, module, **options):
     return eval(last, scope), scope["x"], scope["v"]
 
 
+@pytest.mark.filterwarnings("ignore:Setting the shape on a NumPy array:DeprecationWarning")
 @pytest.mark.parametrize("program", PROGRAMS)
 def test_results_and_writes_are_numpys(program):
     assert_same(run(program, np), run(program, numpy), program)

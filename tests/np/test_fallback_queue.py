@@ -16,7 +16,7 @@ QUEUED = """
     np.gcd(i8, 4); np.gcd(i8, numpy.int64(4)); np.fmin(v, [1, 2.5, 3]); np.ldexp(a, i)
     np.float_power(v, 2, dtype=complex); np.fmax(v[:0], 1); np.fmax(a[:1], v[:, None, None])
     np.fmax(a, 2, out=a); np.fmax(v, 0, v); np.fmax(v, 9, out=(a,), where=a > 4); np.i0(v)
-    np.fmax(v[1:], 0, out=v[:-1]); numpy.fmax(v, 2, out=f); np.fix(a)
+    np.fmax(v[1:], 0, out=v[:-1]); numpy.fmax(v, 2, out=f)
     np.fmax.reduce(a, 1); np.fmax.reduce(v); np.gcd.accumulate(i); np.gcd.outer(i, i)
     np.fmax.at(v, i, 5.0); np.put(a, i, v); np.put(v, [0, 2], [7, 8]); a.put(1, s)
     np.putmask(a, a > 4, 0); np.put_along_axis(a, i[:, None], -1, 1); v.partition(1)
@@ -25,7 +25,9 @@ QUEUED = """
 """
 HAS_MATVEC = hasattr(numpy, "matvec")  # from NumPy 2.2
 if HAS_MATVEC:
-    QUEUED += "np.matvec(a, v); np.vecmat(v, a[None]); np.matvec(a, v, out=v)"
+    QUEUED += "np.matvec(a, v); np.vecmat(v, a[None]); np.matvec(a, v, out=v)\n"
+if numpy.lib.NumpyVersion(numpy.__version__) < "2.5.0":  # there it warns, and so must wait
+    QUEUED += "np.fix(a)"
 WAITING = """
     np.fmax(a.T, 0); np.fmax(v, 0, out=a[:, 0]); np.fmax(v, 0, out=h); np.fmax(a, 0, order="F")
     np.vander(v, i[0]); np.put(v, i, v[::-1]); np.trim_zeros(v); numpy.gcd(i, 4)

@@ -98,7 +98,7 @@ def test_arrays():
     assert tu.collapse_sum_like(np.ones((2, 3, 4)), (3, 1)).tolist() == [[8]] * 3
     assert tu.assign_each2(X, tu.assign_each(X, abs), min).tolist() == X.tolist()
     assert sorted(tu.random_sample("abc", 3)) == [*"abc"]
-    assert np.isrealobj(np.linalg.eigvals(tu.new_matrix_with_real_eigvals_nd((2, 3, 3))))
+    assert np.isreal(np.linalg.eigvals(tu.new_matrix_with_real_eigvals_nd((2, 3, 3)))).all()
     symmetric = tu.new_sym_matrix_with_real_eigvals_nd((3, 3))
     np.testing.assert_allclose(symmetric, symmetric.T, atol=1e-12)
 

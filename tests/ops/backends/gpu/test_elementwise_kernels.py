@@ -80,6 +80,11 @@ def gelu_derivative(x):
 
 
 # The exceptions to the rule in `reference_of`.
+def nextafter(a, b):
+    """Of two float16 zeros, NumPy gives the first before version 2.5, and then the second."""
+    return np.where((a == b) & (a.dtype == float16), a, np.nextafter(a, b))
+
+
 REFERENCES = {
     **{name: on_the_cpu(getattr(nd, name)) for name in ("maximum", "minimum", "sign", "rint")},
     **{own: getattr(np, name) for name, own in NUMPY_MEANINGS.items()},
@@ -88,6 +93,7 @@ REFERENCES = {
     "polygamma": for_each_number(bind(OPERATORS["polygamma"], nd.NDArray)),
     "clip": clip,
     "fmax": fmax,
+    "nextafter": nextafter,
     "gelu": in_float64(gelu),
     "gelu_derivative": in_float64(gelu_derivative),
 }
