@@ -41,7 +41,8 @@ SANITIZERS = {
         "thread",
         ["libtsan.so"],
         "TSAN_OPTIONS",
-        "halt_on_error=1:atexit_sleep_ms=0",
+        # GCC 12's guess at the size of a thread's storage can read garbage and end the process.
+        "halt_on_error=1:atexit_sleep_ms=0:intercept_tls_get_addr=0",
         ["setarch", platform.machine(), "-R"],  # it does not know recent kernels' random addresses
         "not gpu and not not_under_tsan",
         can_fork=False,
